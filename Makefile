@@ -1,0 +1,59 @@
+EXTENSION = gpusdtw
+EXTVERSION = 0.1.0
+MODULE_big = gpusdtw
+DATA = sql/gpusdtw--$(EXTVERSION).sql
+REGRESS = $(sort $(filter-out gpusdtw--%,$(basename $(notdir $(wildcard sql/*.sql)))))
+REGRESS_OPTS = --load-extension=gpusdtw --outputdir=build/regress
+EXTRA_CLEAN = build
+
+PG_CONFIG ?= pg_config
+NVCC ?= $(firstword $(shell command -v nvcc) $(wildcard /usr/local/cuda/bin/nvcc))
+HIPCC ?= $(firstword $(shell command -v hipcc) $(wildcard /opt/rocm/bin/hipcc))
+
+objects = $(patsubst %.c,build/%.o,$(wildcard $(1)))
+ENGINE_OBJS = $(call objects,src/engine/*.c src/cpu/*.c)
+SERVICE_OBJS = $(call objects,src/service/*.c)
+OBJS = $(ENGINE_OBJS) $(call objects,src/pg/*.c src/service/protocol.c)
+SHLIB_LINK = -lm
+
+# No query plan would inline these functions, so JIT bitcode is of no use.
+override with_llvm = no
+PGXS := $(shell $(PG_CONFIG) --pgxs)
+include $(PGXS)
+
+# Equal bits on every device need each operation rounded as it is written. CI sets WERROR=-Werror.
+WARNINGS = -Wall -Wextra -Wno-unused-parameter -Wno-missing-field-initializers $(WERROR)
+EXACT_FLAGS = -O3 -ffp-contract=off -fno-trapping-math -Isrc
+PLAIN_CFLAGS = -std=gnu11 -D_GNU_SOURCE -g -fPIC -fvisibility=hidden $(WARNINGS) $(EXACT_FLAGS) $(COPT)
+
+build/src/pg/%.o: src/pg/%.c
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) $(CPPFLAGS) $(WERROR) $(EXACT_FLAGS) -MMD -c -o $@ $<
+
+build/%.o: %.c
+	@mkdir -p $(@D)
+	$(CC) $(PLAIN_CFLAGS) -MMD -c -o $@ $<
+
+build/gpusdtw_service: $(ENGINE_OBJS) $(SERVICE_OBJS)
+	$(CC) $(PLAIN_CFLAGS) -o $@ $^ -pthread -ldl -lm
+
+-include $(wildcard build/*/*.d build/*/*/*.d)
+include gpu/backends.mk
+
+PROGRAMS = build/gpusdtw_service $(BACKENDS)
+
+all: $(PROGRAMS)
+	@echo "gpusdtw: built for the CPU$(if $(NVCC),; for NVIDIA $(CUDA_TARGETS))$(if $(HIPCC),; for AMD $(HIP_TARGETS))"
+	@$(if $(NVCC),,echo "gpusdtw: no NVIDIA back end, because nvcc was not found")
+	@$(if $(HIPCC),,echo "gpusdtw: no AMD back end, because hipcc was not found")
+
+install: install-programs
+install-programs: $(PROGRAMS) installdirs
+	$(INSTALL_SHLIB) $(PROGRAMS) '$(DESTDIR)$(pkglibdir)/'
+
+uninstall: uninstall-programs
+uninstall-programs:
+	cd '$(DESTDIR)$(pkglibdir)' && rm -f gpusdtw_service gpusdtw_cuda.so gpusdtw_hip.so
+
+.PHONY: install-programs uninstall-programs
+include test/tests.mk

@@ -1,0 +1,56 @@
+/* The kernels for x86-64 with AVX2 and FMA. */
+#include "cpu/kernels.h"
+
+#ifdef __x86_64__
+#include <immintrin.h>
+
+#define LANES 8
+#define TARGET __attribute__((target("avx2,fma")))
+
+typedef float Floats __attribute__((vector_size(32), may_alias));
+typedef int32_t Ints __attribute__((vector_size(32), may_alias));
+
+static bool
+supported(void)
+{
+	return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+}
+
+TARGET static inline Floats
+splat(float value)
+{
+	return _mm256_set1_ps(value);
+}
+
+TARGET static inline Floats
+fused(Floats a, Floats b, Floats c)
+{
+	return _mm256_fmadd_ps(a, b, c);
+}
+
+TARGET static inline Floats
+least(Floats a, Floats b)
+{
+	return (Floats) _mm256_min_epi32((__m256i) a, (__m256i) b);
+}
+
+TARGET static inline Ints
+if_less(Floats a, Floats b, Ints then, Ints other)
+{
+	return (Ints) _mm256_blendv_ps((Floats) other, (Floats) then, (Floats) ((Ints) a - (Ints) b));
+}
+
+TARGET static inline Ints
+shift_in(Ints vector, int32_t value)
+{
+	__m256i shifted =
+		_mm256_permutevar8x32_epi32((__m256i) vector, _mm256_setr_epi32(0, 0, 1, 2, 3, 4, 5, 6));
+
+	return (Ints) _mm256_blend_epi32(shifted, _mm256_set1_epi32(value), 1);
+}
+
+#include "cpu/kernel_template.h"
+
+const Kernels kernels_avx2 = KERNELS("AVX2");
+
+#endif

@@ -1,0 +1,55 @@
+/* The kernels for x86-64 with AVX-512. */
+#include "cpu/kernels.h"
+
+#ifdef __x86_64__
+#include <immintrin.h>
+
+#define LANES 16
+#define TARGET __attribute__((target("avx512f,avx512vl,avx512dq,avx512bw")))
+
+typedef float Floats __attribute__((vector_size(64), may_alias));
+typedef int32_t Ints __attribute__((vector_size(64), may_alias));
+
+static bool
+supported(void)
+{
+	return __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
+	       __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw");
+}
+
+TARGET static inline Floats
+splat(float value)
+{
+	return _mm512_set1_ps(value);
+}
+
+TARGET static inline Floats
+fused(Floats a, Floats b, Floats c)
+{
+	return _mm512_fmadd_ps(a, b, c);
+}
+
+TARGET static inline Floats
+least(Floats a, Floats b)
+{
+	return (Floats) _mm512_min_epi32((__m512i) a, (__m512i) b);
+}
+
+TARGET static inline Ints
+if_less(Floats a, Floats b, Ints then, Ints other)
+{
+	return (Ints) _mm512_mask_blend_epi32(_mm512_cmplt_epi32_mask((__m512i) a, (__m512i) b),
+	                                      (__m512i) other, (__m512i) then);
+}
+
+TARGET static inline Ints
+shift_in(Ints vector, int32_t value)
+{
+	return (Ints) _mm512_alignr_epi32((__m512i) vector, _mm512_set1_epi32(value), LANES - 1);
+}
+
+#include "cpu/kernel_template.h"
+
+const Kernels kernels_avx512 = KERNELS("AVX-512");
+
+#endif

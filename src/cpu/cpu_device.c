@@ -1,0 +1,348 @@
+/*
+ * A checkpoint here is the kernel's whole front, taken when the last lane reaches the end of a
+ * segment. The first lane is then already some steps into the next.
+ */
+#include "cpu/cpu_device.h"
+
+#include <string.h>
+
+#include "cpu/normalize.h"
+
+#define MIN_SEGMENT_COLUMNS 512
+
+/* On a long stream, segments grow up to this many times, to keep checkpoints within PLAN_FLOATS. */
+#define MAX_SEGMENT_STRETCH 8
+
+/* The memory for a plan, for each thread. A single query may need more. */
+#define PLAN_FLOATS (UINT32_C(1) << 20)
+
+/* More tiles than threads even out the load; each costs a segment or two to repair. */
+#define TILES_PER_THREAD 4
+#define MIN_TILE_SEGMENTS 8
+
+#define SWEEP_CELLS 1e9
+#define POLL_CELLS (UINT32_C(1) << 23)
+
+typedef struct Buffer
+{
+	void *memory;
+	size_t size;
+} Buffer;
+
+typedef struct PlannedQuery
+{
+	Wave wave; /* without a front */
+	float bound;
+	uint32_t front_floats;
+	uint32_t segment_blocks;
+	uint32_t poll_blocks;
+	float *checkpoints; /* the front after each segment */
+} PlannedQuery;
+
+typedef struct CpuDevice
+{
+	Device device;
+	const Kernels *kernels;
+	Host *host;
+	const Job *job;
+	uint32_t blocks;
+	float *stream;
+	PlannedQuery *queries;
+	float *minima;
+
+	/* The call in progress. Each of its sweeps or traces has a front of its own. */
+	SweepKind kind;
+	Sweep *sweeps;
+	const Trace *traces;
+	Cell *cells;
+	float *fronts;
+	size_t front_stride;
+
+	Buffer stream_buffer, query_buffer, plan_buffer, front_buffer, cell_buffer;
+} CpuDevice;
+
+/* Returns aligned memory, whose contents are lost. */
+static void *
+reserve(CpuDevice *cpu, Buffer *buffer, size_t count, size_t size)
+{
+	size_t needed = count * size + VECTOR_ALIGNMENT;
+
+	if (needed > buffer->size)
+	{
+		host_release(cpu->host, buffer->memory);
+		*buffer = (Buffer){host_allocate(cpu->host, needed, 1), needed};
+	}
+	return (char *) buffer->memory + (-(uintptr_t) buffer->memory & (VECTOR_ALIGNMENT - 1));
+}
+
+/* How far the first lane is ahead of the last. */
+static uint32_t
+lag_columns(const CpuDevice *cpu)
+{
+	return (cpu->kernels->lanes - 1) * STEP_COLUMNS;
+}
+
+static bool
+load(Device *device, const Job *job, const Stream *stream, uint32_t *row_out_of_range)
+{
+	CpuDevice *cpu = (CpuDevice *) device;
+
+	cpu->job = job;
+	cpu->blocks = stream->length / BLOCK_COLUMNS;
+	cpu->stream = reserve(cpu, &cpu->stream_buffer, stream->length + STREAM_MARGIN, sizeof(float));
+	*row_out_of_range = normalize_rows(cpu->kernels, cpu->host, job, stream, cpu->stream);
+	return true;
+}
+
+static PlannedQuery
+shape_query(const CpuDevice *cpu, const Query *query)
+{
+	const Options *options = &cpu->job->options;
+	uint32_t lanes = cpu->kernels->lanes;
+	uint32_t least_blocks = divide_up(max_u32(query->length, MIN_SEGMENT_COLUMNS), BLOCK_COLUMNS);
+	PlannedQuery planned = {
+		.wave = {.rows = query->length / lanes,
+	             .long_lanes = query->length % lanes,
+	             .metric = (Metric) options->metric,
+	             .penalty = options->penalty},
+		.bound = query->bound,
+		.front_floats = FRONT_COLUMN * lanes + round_up(query->length, lanes),
+		.poll_blocks = divide_up(POLL_CELLS / BLOCK_COLUMNS, query->length),
+	};
+	uint32_t fitting_blocks = cpu->blocks / (PLAN_FLOATS / planned.front_floats);
+
+	planned.segment_blocks =
+		min_u32(max_u32(fitting_blocks, least_blocks), MAX_SEGMENT_STRETCH * least_blocks);
+	return planned;
+}
+
+/* The dealt query takes less room than a front, and gets that of one. */
+static size_t
+query_floats(const CpuDevice *cpu, const PlannedQuery *query)
+{
+	return ((size_t) divide_up(cpu->blocks, query->segment_blocks) + 1) * query->front_floats;
+}
+
+static void
+deal_query(const Wave *wave, uint32_t lanes, const float *points, float *dealt)
+{
+	for (uint32_t lane = 0; lane < lanes; lane++)
+	{
+		for (uint32_t row = 0; row < wave->rows; row++)
+			dealt[row * lanes + lane] = *points++;
+		dealt[wave->rows * lanes + lane] = lane < wave->long_lanes ? *points++ : 0;
+	}
+}
+
+static Tiling
+tile_query(const CpuDevice *cpu, const PlannedQuery *query, uint32_t length, double share)
+{
+	Tiling tiling = {query->segment_blocks * BLOCK_COLUMNS, 1, 1};
+	uint32_t most_tiles = divide_up(cpu->blocks, query->segment_blocks * MIN_TILE_SEGMENTS);
+
+	if (cpu->host->threads > 1)
+		tiling.tiles =
+			min_u32(most_tiles, (uint32_t) ceil(share * cpu->host->threads * TILES_PER_THREAD));
+	tiling.sweep_segments += (uint32_t) (SWEEP_CELLS / tiling.segment_columns / length);
+	return tiling;
+}
+
+static bool
+plan(Device *device, const Query *queries, uint32_t *count, Tiling *tilings)
+{
+	CpuDevice *cpu = (CpuDevice *) device;
+	size_t floats = 0;
+	double points = 0;
+	uint32_t taken = 0;
+	float *memory;
+
+	*count = min_u32(*count, 64 * cpu->host->threads);
+	cpu->queries = reserve(cpu, &cpu->query_buffer, *count, sizeof(PlannedQuery));
+	for (; taken < *count && floats < (size_t) PLAN_FLOATS * cpu->host->threads; taken++)
+	{
+		cpu->queries[taken] = shape_query(cpu, &queries[taken]);
+		floats += query_floats(cpu, &cpu->queries[taken]) + cpu->blocks;
+		points += queries[taken].length;
+	}
+	*count = taken;
+
+	memory = reserve(cpu, &cpu->plan_buffer, floats, sizeof(float));
+	cpu->front_stride = 0;
+	for (uint32_t at = 0; at < taken; at++)
+	{
+		PlannedQuery *query = &cpu->queries[at];
+
+		deal_query(&query->wave, cpu->kernels->lanes, cpu->job->points + queries[at].offset,
+		           memory);
+		query->wave.query = memory;
+		query->checkpoints = memory + query->front_floats;
+		memory += query_floats(cpu, query);
+		tilings[at] = tile_query(cpu, query, queries[at].length, queries[at].length / points);
+		cpu->front_stride =
+			max_u32(cpu->front_stride, round_up(query->front_floats, VECTOR_ALIGNMENT));
+	}
+	cpu->minima = memory;
+	return true;
+}
+
+static float *
+checkpoint_after(const PlannedQuery *query, uint32_t segment)
+{
+	return query->checkpoints + (size_t) segment * query->front_floats;
+}
+
+static void
+start_fresh(const CpuDevice *cpu, const PlannedQuery *query, float *front)
+{
+	for (uint32_t at = 0; at < query->front_floats; at++)
+		front[at] = INFINITY;
+	front[(size_t) FRONT_CORNER * cpu->kernels->lanes] = 0;
+}
+
+static bool
+differs_within_bound(const PlannedQuery *query, const float *front, const float *checkpoint)
+{
+	int differs = 0;
+
+	for (uint32_t at = 0; at < query->front_floats; at++)
+		differs |= (front[at] != checkpoint[at]) &
+		           ((front[at] <= query->bound) | (checkpoint[at] <= query->bound));
+	return differs;
+}
+
+static void
+run_sweep(void *argument, size_t index)
+{
+	const CpuDevice *cpu = argument;
+	Sweep *sweep = &cpu->sweeps[index];
+	const PlannedQuery *query = &cpu->queries[sweep->query];
+	float *minima = cpu->minima + (size_t) sweep->query * cpu->blocks;
+	uint32_t block = sweep->first_segment * query->segment_blocks;
+	uint32_t until_poll = query->poll_blocks;
+	Wave wave = query->wave;
+
+	wave.front = cpu->fronts + index * cpu->front_stride;
+	if (cpu->kind == SWEEP_FRESH)
+		cpu->kernels->score(&wave, cpu->stream, block * BLOCK_COLUMNS, cpu->kernels->lanes - 1);
+
+	for (uint32_t segment = sweep->first_segment; segment < sweep->end_segment; segment++)
+	{
+		for (uint32_t end = min_u32(block + query->segment_blocks, cpu->blocks); block < end;
+		     block++)
+		{
+			minima[block] = cpu->kernels->score(
+				&wave, cpu->stream, block * BLOCK_COLUMNS + lag_columns(cpu), BLOCK_STEPS);
+			if (--until_poll > 0)
+				continue;
+			if (!cpu->host->keep_going(cpu->host))
+				return;
+			until_poll = query->poll_blocks;
+		}
+		if (cpu->kind == SWEEP_REPAIR &&
+		    !differs_within_bound(query, wave.front, checkpoint_after(query, segment)))
+			return;
+		memcpy(checkpoint_after(query, segment), wave.front, query->front_floats * sizeof(float));
+	}
+	sweep->unsettled = cpu->kind == SWEEP_REPAIR;
+}
+
+static bool
+sweep(Device *device, SweepKind kind, Sweep *sweeps, size_t count)
+{
+	CpuDevice *cpu = (CpuDevice *) device;
+
+	cpu->kind = kind;
+	cpu->sweeps = sweeps;
+	cpu->fronts = reserve(cpu, &cpu->front_buffer, count * cpu->front_stride, sizeof(float));
+
+	/* Before any sweep runs, because a repair may write the checkpoint where the next starts. */
+	for (size_t at = 0; at < count; at++)
+	{
+		const PlannedQuery *query = &cpu->queries[sweeps[at].query];
+		float *front = cpu->fronts + at * cpu->front_stride;
+
+		if (kind == SWEEP_FRESH)
+			start_fresh(cpu, query, front);
+		else
+			memcpy(front, checkpoint_after(query, sweeps[at].first_segment - 1),
+			       query->front_floats * sizeof(float));
+	}
+	host_spread(cpu->host, run_sweep, cpu, count);
+	return true;
+}
+
+static bool
+minima(Device *device, const float **result)
+{
+	*result = ((CpuDevice *) device)->minima;
+	return true;
+}
+
+/* Sets the wave's front, and returns the first lane's column. */
+static uint32_t
+begin_trace(const CpuDevice *cpu, const PlannedQuery *query, const Trace *trace, const Wave *wave)
+{
+	uint32_t lead = trace->fresh ? trace->from : trace->from + lag_columns(cpu);
+
+	if (trace->fresh)
+		start_fresh(cpu, query, wave->front);
+	else
+		memcpy(wave->front,
+		       checkpoint_after(query, trace->from / (query->segment_blocks * BLOCK_COLUMNS) - 1),
+		       query->front_floats * sizeof(float));
+	for (uint32_t at = 0; at < query->front_floats; at++)
+		wave->starts[at] = START_BEFORE | trace->from;
+	wave->starts[(size_t) FRONT_CORNER * cpu->kernels->lanes] = lead;
+	return lead;
+}
+
+static void
+run_trace(void *argument, size_t index)
+{
+	const CpuDevice *cpu = argument;
+	const Trace *trace = &cpu->traces[index];
+	const PlannedQuery *query = &cpu->queries[trace->query];
+	uint32_t lag = lag_columns(cpu);
+	Wave wave = query->wave;
+	uint32_t lead;
+
+	wave.front = cpu->fronts + 2 * index * cpu->front_stride;
+	wave.starts = (uint32_t *) (wave.front + cpu->front_stride);
+	lead = begin_trace(cpu, query, trace, &wave);
+
+	for (uint32_t block = 1; lead < trace->to + lag; block++, lead += BLOCK_COLUMNS)
+	{
+		Cell cells[BLOCK_COLUMNS];
+		uint32_t end = min_u32(lead + BLOCK_COLUMNS, trace->to + lag);
+
+		cpu->kernels->trace(&wave, cpu->stream, lead, divide_up(end - lead, STEP_COLUMNS), cells);
+		for (uint32_t at = max_u32(lead, trace->keep + lag); at < end; at++)
+			cpu->cells[trace->cell + (at - lag - trace->keep)] = cells[at - lead];
+		if (block % query->poll_blocks == 0 && !cpu->host->keep_going(cpu->host))
+			return;
+	}
+}
+
+static bool
+trace(Device *device, const Trace *traces, size_t count, const Cell **cells)
+{
+	CpuDevice *cpu = (CpuDevice *) device;
+
+	cpu->traces = traces;
+	cpu->cells = reserve(cpu, &cpu->cell_buffer, trace_cell_count(traces, count), sizeof(Cell));
+	cpu->fronts = reserve(cpu, &cpu->front_buffer, 2 * count * cpu->front_stride, sizeof(float));
+	host_spread(cpu->host, run_trace, cpu, count);
+	*cells = cpu->cells;
+	return true;
+}
+
+Device *
+cpu_device_create(const Kernels *kernels, Host *host)
+{
+	CpuDevice *cpu = host_allocate(host, 1, sizeof(CpuDevice));
+
+	*cpu = (CpuDevice){.device = {load, plan, sweep, minima, trace, host->threads},
+	                   .kernels = kernels,
+	                   .host = host};
+	return &cpu->device;
+}

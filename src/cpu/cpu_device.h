@@ -1,0 +1,11 @@
+/* The CPU as a device, on as many threads as its host has. */
+#ifndef GPUSDTW_CPU_DEVICE_H
+#define GPUSDTW_CPU_DEVICE_H
+
+#include "cpu/kernels.h"
+#include "engine/host.h"
+
+/* The device lives in the host's memory. */
+extern Device *cpu_device_create(const Kernels *kernels, Host *host);
+
+#endif

@@ -1,0 +1,77 @@
+/*
+ * The CPU kernels of one instruction set.
+ *
+ * The query is dealt out in strips, one to each SIMD lane. A step takes every lane STEP_COLUMNS
+ * further along the stream, and each lane runs one step behind the lane above it, whose bottom
+ * row it needs. So lanes are full whatever the lengths of the rows.
+ */
+#ifndef GPUSDTW_KERNELS_H
+#define GPUSDTW_KERNELS_H
+
+#include "engine/device.h"
+#include "engine/zscore.h"
+
+#define STEP_COLUMNS 8
+#define BLOCK_STEPS (BLOCK_COLUMNS / STEP_COLUMNS)
+#define VECTOR_ALIGNMENT 64
+
+/* The state between steps is an array of vectors, in this order. */
+enum
+{
+	FRONT_SAMPLES = 0,                           /* those that each lane has just used */
+	FRONT_BOTTOM = FRONT_SAMPLES + STEP_COLUMNS, /* each lane's last row, under them */
+	FRONT_CORNER = FRONT_BOTTOM + STEP_COLUMNS,  /* the cell above each lane's last column */
+	FRONT_COLUMN = FRONT_CORNER + 1              /* that column: a vector for each row */
+};
+
+typedef struct Wave
+{
+	const float *query;  /* a vector for each row of a lane */
+	uint32_t rows;       /* that every lane has */
+	uint32_t long_lanes; /* the first lanes, which have one more */
+	Metric metric;
+	float penalty;
+	float *front;
+	uint32_t *starts; /* of the paths to the front's cells; for tracing only */
+} Wave;
+
+typedef struct Kernels
+{
+	const char *name;
+	uint32_t lanes;
+	bool (*supported)(void);
+
+	/* Both feed the first lane from stream[lead], and report what comes out of the last. */
+	float (*score)(const Wave *wave, const float *stream, uint32_t lead, uint32_t steps);
+	void (*trace)(const Wave *wave, const float *stream, uint32_t lead, uint32_t steps,
+	              Cell *cells);
+
+	/* Measures a chunk of a series. */
+	Moments (*measure)(const float *values, uint32_t count);
+	void (*scale)(const float *values, uint32_t count, Scale scale, float *result);
+
+	/* Copies values, with gaps as +Infinity. Returns false if a sample is above MAX_MAGNITUDE. */
+	bool (*copy)(const float *values, uint32_t count, float *result);
+} Kernels;
+
+extern const Kernels kernels_avx512;
+extern const Kernels kernels_avx2;
+extern const Kernels kernels_neon;
+extern const Kernels kernels_portable;
+
+/* All that this build has, fastest first, and then NULL. */
+extern const Kernels *const all_kernels[];
+
+/* The fastest that this processor runs. */
+extern const Kernels *best_kernels(void);
+
+static inline double
+sum_slots(double *slots)
+{
+	for (int half = ZSCORE_SLOTS / 2; half > 0; half /= 2)
+		for (int slot = 0; slot < half; slot++)
+			slots[slot] += slots[slot + half];
+	return slots[0];
+}
+
+#endif

@@ -1,0 +1,53 @@
+/* The kernels for 64-bit Arm, which always has NEON. */
+#include "cpu/kernels.h"
+
+#ifdef __aarch64__
+#include <arm_neon.h>
+
+#define LANES 4
+#define TARGET
+
+typedef float Floats __attribute__((vector_size(16), may_alias));
+typedef int32_t Ints __attribute__((vector_size(16), may_alias));
+
+static bool
+supported(void)
+{
+	return true;
+}
+
+TARGET static inline Floats
+splat(float value)
+{
+	return vdupq_n_f32(value);
+}
+
+TARGET static inline Floats
+fused(Floats a, Floats b, Floats c)
+{
+	return vfmaq_f32(c, a, b);
+}
+
+TARGET static inline Floats
+least(Floats a, Floats b)
+{
+	return (Floats) vminq_s32((Ints) a, (Ints) b);
+}
+
+TARGET static inline Ints
+if_less(Floats a, Floats b, Ints then, Ints other)
+{
+	return vbslq_s32(vcltq_s32((Ints) a, (Ints) b), then, other);
+}
+
+TARGET static inline Ints
+shift_in(Ints vector, int32_t value)
+{
+	return vextq_s32(vdupq_n_s32(value), vector, LANES - 1);
+}
+
+#include "cpu/kernel_template.h"
+
+const Kernels kernels_neon = KERNELS("NEON");
+
+#endif

@@ -1,0 +1,140 @@
+/*
+ * The interface between the engine and whatever runs its kernels.
+ *
+ * A device lays a job's rows end to end as one stream, with gaps between them, so one long row
+ * and many short ones are the same work. A gap is +Infinity: it makes its whole column of the
+ * cost matrix infinite, and the kernels need no test for it.
+ *
+ * Scoring keeps two things: the least cost of a match that ends in each block of the stream,
+ * and the kernel's state (a checkpoint) after each segment, a whole number of blocks. Tracing
+ * computes a short stretch again, this time with the start of each path.
+ */
+#ifndef GPUSDTW_DEVICE_H
+#define GPUSDTW_DEVICE_H
+
+#include "engine/job.h"
+
+#if defined(__CUDACC__) || defined(__HIPCC__)
+#define ON_ANY_DEVICE __host__ __device__ static inline
+#else
+#define ON_ANY_DEVICE static inline
+#endif
+
+#define BLOCK_COLUMNS 128
+
+/* Rows start at multiples of this, and kernels may read this far past the stream's end. */
+#define ROW_ALIGNMENT 8
+#define STREAM_MARGIN 256
+
+typedef struct Stream
+{
+	const uint32_t *row_starts; /* one more than there are rows: the last is the length */
+	uint32_t length;            /* a whole number of blocks */
+} Stream;
+
+/* How a device wants one query cut up. */
+typedef struct Tiling
+{
+	uint32_t segment_columns;
+	uint32_t tiles;          /* stretches of the stream to score side by side */
+	uint32_t sweep_segments; /* the most that one Sweep may cover */
+} Tiling;
+
+typedef enum SweepKind
+{
+	SWEEP_FRESH,    /* as if a gap came just before the first segment */
+	SWEEP_CONTINUE, /* from the checkpoint before the first segment */
+	SWEEP_REPAIR    /* likewise, but only until a checkpoint comes out as it already stands */
+} SweepKind;
+
+typedef struct Sweep
+{
+	uint32_t query;
+	uint32_t first_segment;
+	uint32_t end_segment;
+	bool unsettled; /* set by a repair that changed even its last checkpoint */
+} Sweep;
+
+/* In a Cell's start: the path came from before the column in the other bits. */
+#define START_BEFORE (UINT32_C(1) << 31)
+
+/* The best match that ends at a column. */
+typedef struct Cell
+{
+	float cost;
+	uint32_t start;
+} Cell;
+
+/* Computes columns [from, to), and reports the cells of [keep, to). */
+typedef struct Trace
+{
+	uint32_t query;
+	uint32_t from;
+	uint32_t keep;
+	uint32_t to;
+	bool fresh;  /* as if a gap came just before; if not, `from` starts a segment */
+	size_t cell; /* where its first cell goes */
+} Trace;
+
+/* Each call waits for its work, and returns false on a failure that `error` then describes. */
+typedef struct Device Device;
+struct Device
+{
+	/* Normalizes the job's rows into the stream. Both must outlive the calls below. */
+	bool (*load)(Device *device, const Job *job, const Stream *stream, uint32_t *row_out_of_range);
+
+	/*
+	 * Takes as many of the queries as it has room for, at least one, and lowers *count to that.
+	 * Sweeps and traces number them from 0.
+	 */
+	bool (*plan)(Device *device, const Query *queries, uint32_t *count, Tiling *tilings);
+
+	/* Checkpoints need be right only where they are within the query's bound. */
+	bool (*sweep)(Device *device, SweepKind kind, Sweep *sweeps, size_t count);
+
+	/* Gives the least cost in each block, query after query, until the next plan. */
+	bool (*minima)(Device *device, const float **minima);
+
+	/* Gives the traces' cells, until the next trace. */
+	bool (*trace)(Device *device, const Trace *traces, size_t count, const Cell **cells);
+
+	/* How many traces take about as long as one: those beyond the needed ones are guesses. */
+	uint32_t parallel_traces;
+
+	const char *error;
+	double copy_seconds; /* of the last load, spent in moving rows to the device */
+};
+
+ON_ANY_DEVICE uint32_t
+divide_up(uint32_t value, uint32_t divisor)
+{
+	return (value + divisor - 1) / divisor;
+}
+
+ON_ANY_DEVICE uint32_t
+round_up(uint32_t value, uint32_t multiple)
+{
+	return divide_up(value, multiple) * multiple;
+}
+
+ON_ANY_DEVICE uint32_t
+min_u32(uint32_t a, uint32_t b)
+{
+	return a < b ? a : b;
+}
+
+ON_ANY_DEVICE uint32_t
+max_u32(uint32_t a, uint32_t b)
+{
+	return a > b ? a : b;
+}
+
+static inline size_t
+trace_cell_count(const Trace *traces, size_t count)
+{
+	const Trace *last = &traces[count - 1];
+
+	return last->cell + (last->to - last->keep);
+}
+
+#endif

@@ -1,0 +1,104 @@
+/*
+ * A job is the unit of work everywhere: some queries against one batch of rows.
+ *
+ * Options, Row, Query and Match also cross the service's socket, so they hold no pointers.
+ */
+#ifndef GPUSDTW_JOB_H
+#define GPUSDTW_JOB_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define MAX_QUERY_LENGTH 65536
+
+/* Past this, a sum of squares could overflow float32. It also bounds the penalty. */
+#define MAX_MAGNITUDE 1e14F
+
+/* Below this, every square underflows and all alignments tie. */
+#define MIN_QUERY_MAGNITUDE 1e-12F
+
+#define MAX_JOB_SAMPLES (UINT32_C(1) << 29)
+#define MAX_JOB_ROWS (UINT32_C(1) << 20)
+#define MAX_JOB_MATCHES (UINT32_C(1) << 26)
+
+#define UNBOUNDED UINT32_MAX
+#define NO_ROW UINT32_MAX
+
+typedef enum Metric
+{
+	METRIC_EUCLIDEAN,
+	METRIC_MANHATTAN
+} Metric;
+
+typedef enum Normalization
+{
+	NORMALIZATION_NONE,
+	NORMALIZATION_ZSCORE
+} Normalization;
+
+typedef struct Options
+{
+	uint32_t metric;        /* a Metric */
+	uint32_t normalization; /* a Normalization */
+	float penalty;          /* the cost of a step off the diagonal: squared already, if need be */
+	uint32_t k;             /* for each query; at least 1, or UNBOUNDED */
+	uint32_t per_row;       /* at least 1, or UNBOUNDED */
+} Options;
+
+typedef struct Row
+{
+	uint32_t offset; /* in Job.samples */
+	uint32_t length; /* at least 1 */
+	uint32_t rank;   /* of its key within the job, if Job.ranked; equal keys share a rank */
+} Row;
+
+typedef struct Query
+{
+	uint32_t offset; /* in Job.points */
+	uint32_t length;
+	float bound; /* no match that costs more is wanted; finite */
+} Query;
+
+/* A row's place in a GPU's memory, where it stays between jobs. */
+typedef struct Residence
+{
+	float *samples; /* NULL if it has none */
+	bool filled;    /* if so, the row is not in Job.samples; if not, loading the job fills it */
+} Residence;
+
+typedef struct Job
+{
+	Options options;
+	bool ranked;
+	uint32_t query_count;
+	uint32_t row_count;
+	uint32_t sample_count;
+	const Query *queries;
+	const Row *rows;
+	const float *points;         /* finite, and normalized already */
+	const float *samples;        /* as stored: anything that is not finite is a gap */
+	const Residence *residences; /* one for each row, or NULL */
+} Job;
+
+typedef struct Match
+{
+	uint32_t query;
+	uint32_t row;
+	float cost;
+	uint32_t start; /* 0-based and inclusive, like end */
+	uint32_t end;
+} Match;
+
+typedef struct Outcome
+{
+	/* Each query's k best in the job, and any that tie with the last in all but their start. */
+	Match *matches;
+	uint32_t match_count;
+
+	/* If either of these is set, the matches are void. */
+	uint32_t row_out_of_range; /* the first with a sample above MAX_MAGNITUDE, or NO_ROW */
+	bool needs_ranks;          /* rows tie for a last place: run the job again, ranked */
+} Outcome;
+
+#endif

@@ -1,0 +1,44 @@
+/* A job in progress: what the engine's own files share. */
+#ifndef GPUSDTW_RUN_H
+#define GPUSDTW_RUN_H
+
+#include "engine/device.h"
+#include "engine/host.h"
+
+typedef struct Run
+{
+	const Job *job;
+	Device *device;
+	Host *host;
+	Stream stream;
+
+	/* The queries that the device has planned. */
+	uint32_t first_query;
+	uint32_t query_count;
+	Tiling *tilings;
+
+	/* The traces that the next round will compute. */
+	Trace *traces;
+	size_t trace_count;
+	size_t trace_capacity;
+
+	Outcome outcome;
+	size_t match_capacity;
+} Run;
+
+/* Follows each call of the device. */
+static inline void
+run_check(const Run *run, bool succeeded)
+{
+	if (!succeeded)
+		run->host->fail(run->host, FAILURE_DEVICE, run->device->error);
+	host_check(run->host);
+}
+
+/* Leaves the device with exact minima and checkpoints for the planned queries. */
+extern void score_queries(const Run *run);
+
+/* Turns those into matches, in run->outcome. */
+extern void select_matches(Run *run);
+
+#endif

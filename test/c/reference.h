@@ -1,0 +1,24 @@
+/* Subsequence search as the manual defines it, written for plainness. It shares no code with the
+ * product. */
+#ifndef GPUSDTW_REFERENCE_H
+#define GPUSDTW_REFERENCE_H
+
+#include "engine/job.h"
+
+/* In place, with sums in long double. */
+extern void reference_zscore(float *values, uint32_t count);
+
+/*
+ * One query's matches, in order, from float32 costs. After each match its row is searched again
+ * from the start. `samples` stands for job->samples, normalized, and gets gaps at the matches.
+ */
+extern uint32_t reference_search(const Job *job, uint32_t query, float *samples, Match *matches);
+
+/* The least cost of any match in the series, in float64. */
+extern double reference_best_cost(const Options *options, const float *points, uint32_t point_count,
+                                  const float *samples, uint32_t sample_count);
+
+/* By cost, rank, end and start. */
+extern int reference_compare(const Job *job, const Match *a, const Match *b);
+
+#endif

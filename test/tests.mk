@@ -1,0 +1,18 @@
+# The programs that tests and benchmarks run.
+HARNESS_SOURCES = src/service/backend_loader.c test/c/signals.c
+ENGINE_TEST_SOURCES = test/c/engine_test.c test/c/reference.c $(HARNESS_SOURCES)
+
+build/engine_test: $(ENGINE_OBJS) $(call objects,$(ENGINE_TEST_SOURCES))
+	$(CC) $(PLAIN_CFLAGS) -o $@ $^ -ldl -lm
+
+build/bench/kernels.o: PLAIN_CFLAGS += -Itest/c
+build/kernel_bench: $(ENGINE_OBJS) $(call objects,bench/kernels.c $(HARNESS_SOURCES))
+	$(CC) $(PLAIN_CFLAGS) -o $@ $^ -ldl -lm
+
+build/engine_test_arm64: $(wildcard src/engine/* src/cpu/*) $(ENGINE_TEST_SOURCES)
+	aarch64-linux-gnu-gcc $(PLAIN_CFLAGS) -o $@ $(filter %.c,$^) -ldl -lm
+
+build/emulated_%.so: $(GPU_SOURCES) $(wildcard test/emulator/*)
+	@mkdir -p $(@D)
+	$(CXX) -std=c++17 -g -shared -fPIC -fvisibility=hidden $(WARNINGS) $(EXACT_FLAGS) $(COPT) \
+		-DEMULATED_LANES=$* -Itest/emulator -o $@ test/emulator/emulator.cpp -x c++ gpu/backend.hip
