@@ -1,0 +1,129 @@
+// The back end's one export: the GPU code behind a C interface.
+#include <cstdio>
+
+#include "engine/backend.h"
+#include "gpu_device.h"
+
+namespace
+{
+
+Chip chip;
+
+// Returns NULL, or what went wrong.
+template <class Work>
+const char *
+attempt(Work work) noexcept
+{
+	try
+	{
+		work();
+		return nullptr;
+	}
+	catch (const GpuError &error)
+	{
+		return error.message;
+	}
+	catch (const std::exception &)
+	{
+		return "out of host memory";
+	}
+}
+
+template <auto METHOD, class... Arguments>
+bool
+call_method(Device *device, Arguments... arguments)
+{
+	device->error = attempt([&] { (static_cast<GpuDevice *>(device)->*METHOD)(arguments...); });
+	return device->error == nullptr;
+}
+
+const char *
+open_gpu(char *name, size_t name_size, size_t *memory_size)
+{
+	return attempt(
+		[&]
+		{
+			hipDeviceProp_t properties;
+			int blocks = 0;
+
+			check(hipGetDeviceProperties(&properties, 0));
+			snprintf(name, name_size, "%s", properties.name);
+			*memory_size = properties.totalGlobalMem;
+
+			// This also fails if the kernels were not built for this GPU.
+			check(hipOccupancyMaxActiveBlocksPerMultiprocessor(
+				&blocks, score_kernel<Recurrence<METRIC_EUCLIDEAN, false>>, properties.warpSize,
+				0));
+			chip.processors = properties.multiProcessorCount;
+			chip.wave_lanes = properties.warpSize;
+			chip.resident_threads = blocks * properties.warpSize;
+			chip.memory = properties.totalGlobalMem;
+		});
+}
+
+Device *
+create_device()
+{
+	Device *device = nullptr;
+
+	if (attempt([&] { device = new GpuDevice(chip); }) != nullptr)
+		return nullptr;
+	device->load = call_method<&GpuDevice::load_rows>;
+	device->plan = call_method<&GpuDevice::plan_queries>;
+	device->sweep = call_method<&GpuDevice::run_sweeps>;
+	device->minima = call_method<&GpuDevice::fetch_minima>;
+	device->trace = call_method<&GpuDevice::run_traces>;
+	return device;
+}
+
+void
+destroy_device(Device *device)
+{
+	delete static_cast<GpuDevice *>(device);
+}
+
+size_t
+device_memory(const Device *device)
+{
+	return static_cast<const GpuDevice *>(device)->gpu_bytes();
+}
+
+bool
+pin(void *memory, size_t size)
+{
+	return attempt([&] { check(hipHostRegister(memory, size, hipHostRegisterDefault)); }) ==
+	       nullptr;
+}
+
+void
+unpin(void *memory)
+{
+	attempt([&] { check(hipHostUnregister(memory)); });
+}
+
+void *
+allocate(size_t size)
+{
+	void *memory = nullptr;
+
+	return attempt([&] { check(hipMalloc(&memory, size)); }) == nullptr ? memory : nullptr;
+}
+
+void
+release(void *memory)
+{
+	attempt([&] { check(hipFree(memory)); });
+}
+
+} // namespace
+
+// A function, because hipcc would also put a constant table on the GPU.
+extern "C" __attribute__((visibility("default"))) const Backend *
+gpusdtw_backend()
+{
+	static const Backend backend = {BACKEND_VERSION, open_gpu,      create_device,
+	                                destroy_device,  device_memory, pin,
+	                                unpin,           allocate,      release};
+
+	return &backend;
+}

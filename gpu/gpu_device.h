@@ -1,0 +1,285 @@
+// The GPU as a device: how a job is shaped to fill it, and the launches.
+#ifndef GPUSDTW_GPU_DEVICE_H
+#define GPUSDTW_GPU_DEVICE_H
+
+#include <atomic>
+#include <cmath>
+
+#include "normalizer.h"
+#include "sdtw_kernels.h"
+
+#include <stdlib.h>
+inline double
+knob(const char *name, double value)
+{
+	const char *text = getenv(name);
+	return text ? atof(text) : value;
+}
+
+struct Chip
+{
+	uint32_t processors;
+	uint32_t wave_lanes;
+	uint32_t resident_threads; // of the scoring kernel, on one processor
+	size_t memory;
+};
+
+// Calls use(rule) with the recurrence that the options ask for.
+template <class Use>
+void
+with_recurrence(const Options &options, Use use)
+{
+	if (options.metric == METRIC_EUCLIDEAN && options.penalty == 0)
+		use(Recurrence<METRIC_EUCLIDEAN, false>{0});
+	else if (options.metric == METRIC_EUCLIDEAN)
+		use(Recurrence<METRIC_EUCLIDEAN, true>{options.penalty});
+	else if (options.penalty == 0)
+		use(Recurrence<METRIC_MANHATTAN, false>{0});
+	else
+		use(Recurrence<METRIC_MANHATTAN, true>{options.penalty});
+}
+
+// The methods are those of Device, but throw.
+class GpuDevice : public Device
+{
+  public:
+	explicit GpuDevice(const Chip &chip) : Device{}, chip(chip)
+	{
+		parallel_traces = 8 * chip.processors;
+	}
+
+	void load_rows(const Job *new_job, const Stream *layout, uint32_t *row_out_of_range)
+	{
+		double began = clock_seconds();
+
+		job = new_job;
+		stream_length = layout->length;
+		stream.reserve(stream_length + STREAM_MARGIN);
+		normalizer.upload(urgent, *job, *layout);
+		copy_seconds = clock_seconds() - began;
+		*row_out_of_range = normalizer.normalize(urgent, *job, stream.data());
+	}
+
+	void plan_queries(const Query *given, uint32_t *count, Tiling *tilings)
+	{
+		PlannedQuery *planned = queries.host.reserve(*count);
+		size_t checkpoint_floats = 0;
+		uint32_t first_point = UINT32_MAX;
+		uint32_t end_point = 0;
+		double total_points = 0;
+
+		longest_query = 0;
+		for (query_count = 0;
+		     query_count < *count && checkpoint_floats + block_count() * query_count <
+		                                 chip.memory / PLAN_SHARE / sizeof(float);
+		     query_count++)
+		{
+			const Query &query = given[query_count];
+
+			planned[query_count] = {
+				nullptr, nullptr,    nullptr, query.length, segment_columns(query.length),
+				0,       query.bound};
+			checkpoint_floats += checkpoint_size(planned[query_count]);
+			first_point = min_u32(first_point, query.offset);
+			end_point = max_u32(end_point, query.offset + query.length);
+			longest_query = max_u32(longest_query, query.length);
+			total_points += query.length;
+		}
+		*count = query_count;
+		is_long_job = total_points * stream_length > SHORT_JOB_CELLS;
+
+		urgent.upload(points.reserve(end_point - first_point), job->points + first_point,
+		              end_point - first_point);
+		minima_table.gpu.reserve(block_count() * query_count);
+		float *next_checkpoints = checkpoints.reserve(checkpoint_floats);
+
+		score_threads = chip.wave_lanes;
+		for (uint32_t at = 0; at < query_count; at++)
+		{
+			PlannedQuery &query = planned[at];
+
+			query.points = points.data() + (given[at].offset - first_point);
+			query.minima = minima_table.gpu.data() + block_count() * at;
+			query.checkpoints = next_checkpoints;
+			next_checkpoints += checkpoint_size(query);
+			tilings[at] = tile_query(query, query.length / total_points);
+			score_threads = max_u32(score_threads, query.group_lanes);
+		}
+		queries.upload(urgent, query_count);
+		urgent.wait();
+	}
+
+	void run_sweeps(SweepKind kind, Sweep *given, size_t count)
+	{
+		Queue &queue = is_long_job && kind != SWEEP_REPAIR ? bulk : urgent;
+		Sweep *shared = sweeps.reserve(count);
+		size_t blocks = pack_blocks(given, count);
+		bool has_passes = longest_query > score_threads * SCORE_ROWS;
+		Workspace work = workspace<float>(
+			blocks, has_passes ? min_u32(segment_columns(longest_query), stream_length) : 0);
+
+		std::copy_n(given, count, shared);
+		with_recurrence(job->options,
+		                [&](auto rule)
+		                {
+							queue.launch(score_kernel<decltype(rule)>, blocks, score_threads, rule,
+			                             work, kind, shared, block_sweeps.data());
+						});
+		queue.wait();
+		if (kind == SWEEP_REPAIR)
+			std::copy_n(shared, count, given);
+	}
+
+	void fetch_minima(const float **result)
+	{
+		size_t count = block_count() * query_count;
+
+		urgent.download(minima_table.host.reserve(count), minima_table.gpu.data(), count);
+		urgent.wait();
+		*result = minima_table.host.data();
+	}
+
+	void run_traces(const Trace *given, size_t count, const Cell **result)
+	{
+		uint32_t threads = trace_threads(count);
+		uint32_t widest = 0;
+
+		for (size_t at = 0; at < count; at++)
+			widest = max_u32(widest, given[at].to - given[at].from);
+		Workspace work = workspace<Cell>(count, longest_query > threads * TRACE_ROWS ? widest : 0);
+
+		std::copy_n(given, count, traces.reserve(count));
+		*result = cells.reserve(trace_cell_count(given, count));
+		with_recurrence(job->options,
+		                [&](auto rule)
+		                {
+							urgent.launch(trace_kernel<decltype(rule)>, count, threads, rule, work,
+			                              traces.data(), cells.data());
+						});
+		urgent.wait();
+	}
+
+	size_t gpu_bytes() const
+	{
+		return normalizer.gpu_bytes() + stream.bytes() + points.bytes() + checkpoints.bytes() +
+		       minima_table.gpu.bytes() + pass_rows.bytes();
+	}
+
+  private:
+	// A plan takes about this fraction of the GPU's memory, unless one query needs more.
+	static constexpr size_t PLAN_SHARE = 128;
+
+	// The sweeps of a longer job yield to all other work, so that a short search does not wait.
+	static constexpr double SHORT_JOB_CELLS = 4e9;
+
+	// The cells that one thread computes in a launch: about ten milliseconds.
+	static constexpr uint32_t LAUNCH_CELLS = 1 << 21;
+
+	const Chip chip;
+	Queue urgent{true};
+	Queue bulk{false};
+	Normalizer normalizer;
+	Buffer<float, Place::GPU> stream, points, checkpoints;
+	Buffer<char, Place::GPU> pass_rows;
+	Table<PlannedQuery> queries;
+	Table<float> minima_table;
+
+	// Small and used once, so the kernels reach into the host for them.
+	Buffer<Sweep, Place::HOST> sweeps;
+	Buffer<BlockSweeps, Place::HOST> block_sweeps;
+	Buffer<Trace, Place::HOST> traces;
+	Buffer<Cell, Place::HOST> cells;
+
+	const Job *job = nullptr;
+	uint32_t stream_length = 0;
+	uint32_t query_count = 0;
+	uint32_t longest_query = 0;
+	uint32_t score_threads = 0;
+	bool is_long_job = false;
+
+	size_t block_count() const
+	{
+		return stream_length / BLOCK_COLUMNS;
+	}
+
+	// The wavefront drains at the end of each segment, which favours long ones. Repairs and
+	// traces go by whole segments, which favours short ones.
+	static uint32_t segment_columns(uint32_t query_length)
+	{
+		return round_up(max_u32(knob("K_SEG", 2) * query_length, knob("K_MINSEG", 512)),
+		                BLOCK_COLUMNS);
+	}
+
+	size_t checkpoint_size(const PlannedQuery &query) const
+	{
+		return size_t{divide_up(stream_length, query.segment_columns)} * query.length;
+	}
+
+	// Gives the query its share of the chip. The fewest lanes that hold it are the fastest, but
+	// a short stream is better spread over more lanes than over many short tiles.
+	Tiling tile_query(PlannedQuery &query, double share) const
+	{
+		const uint32_t GOOD_TILE_SEGMENTS = knob("K_TILE", 16);
+		double threads = share * chip.processors * knob("K_RES", chip.resident_threads);
+		uint32_t segments = divide_up(stream_length, query.segment_columns);
+		uint32_t lanes = 1;
+
+		while (lanes < MAX_THREADS && lanes * SCORE_ROWS < query.length)
+			lanes *= 2;
+		while (lanes < max_u32(chip.wave_lanes,
+		                       min_u32(MAX_THREADS, query.length / knob("K_WIDE", 16) / 2 + 1)) &&
+		       8 * lanes <= query.length && threads / lanes * GOOD_TILE_SEGMENTS > segments)
+			lanes *= 2;
+		query.group_lanes = lanes;
+
+		double segment_cells = static_cast<double>(query.segment_columns) * query.length / lanes;
+
+		return {query.segment_columns,
+		        min_u32(segments, max_u32(1, static_cast<uint32_t>(threads / lanes + 1e-6))),
+		        static_cast<uint32_t>(std::ceil(knob("K_LAUNCH", LAUNCH_CELLS) / segment_cells))};
+	}
+
+	size_t pack_blocks(const Sweep *given, size_t count)
+	{
+		const PlannedQuery *planned = queries.host.data();
+		BlockSweeps *blocks = block_sweeps.reserve(count);
+		size_t used = 0;
+
+		for (uint32_t at = 0; at < count; used++)
+		{
+			const PlannedQuery &shape = planned[given[at].query];
+			size_t end = std::min<size_t>(count, at + score_threads / shape.group_lanes);
+			uint32_t first = at;
+
+			while (at < end && planned[given[at].query].length == shape.length)
+				at++;
+			blocks[used] = {first, at - first};
+		}
+		return used;
+	}
+
+	// A few traces finish sooner on more lanes each; many are best on as few as hold the query.
+	uint32_t trace_threads(size_t count) const
+	{
+		const uint32_t QUICK_ROWS = knob("K_QUICK", 8);
+		uint32_t threads = chip.wave_lanes;
+
+		while (threads < MAX_THREADS &&
+		       (threads * TRACE_ROWS < longest_query ||
+		        (threads * QUICK_ROWS < longest_query &&
+		         count * threads < size_t{chip.processors} * chip.resident_threads / 2)))
+			threads *= 2;
+		return threads;
+	}
+
+	template <class Value>
+	Workspace workspace(size_t blocks, uint32_t pass_columns)
+	{
+		uint32_t steps = divide_up(pass_columns, STEP_COLUMNS);
+
+		return {stream.data(), stream_length, queries.gpu.data(),
+		        pass_rows.reserve(blocks * steps * sizeof(Columns<Value>)), steps};
+	}
+};
+
+#endif

@@ -1,0 +1,234 @@
+// The normalizer, which also gathers the rows into the stream. engine/zscore.h fixes its sums.
+//
+// A team of ZSCORE_SLOTS lanes takes a span of a row. A row of one span is measured and scaled at
+// once, while it is in the cache; a longer one takes three kernels.
+#ifndef GPUSDTW_NORMALIZER_KERNELS_H
+#define GPUSDTW_NORMALIZER_KERNELS_H
+
+#include "engine/zscore.h"
+#include "vendor.h"
+
+constexpr uint32_t SPAN_CHUNKS = 4;
+constexpr uint32_t SPAN_SAMPLES = SPAN_CHUNKS * ZSCORE_CHUNK;
+constexpr uint32_t CHUNK_SAMPLES_PER_LANE = ZSCORE_CHUNK / ZSCORE_SLOTS;
+constexpr uint32_t NORMALIZER_THREADS = 128;
+constexpr uint32_t NORMALIZER_TEAMS = NORMALIZER_THREADS / ZSCORE_SLOTS;
+
+struct Span
+{
+	const float *samples;
+	float *residence; // gets a copy of the samples, unless it is NULL
+	uint32_t column;  // in the stream
+	uint16_t length;
+	uint16_t gaps; // to write after it
+	uint32_t row;
+	uint32_t long_row; // which of the rows of several spans, or NO_ROW
+};
+
+struct LongRow
+{
+	uint32_t first_span;
+	uint32_t chunk_count;
+	Scale scale;
+};
+
+INLINE uint32_t
+team_index()
+{
+	return blockIdx.x * NORMALIZER_TEAMS + threadIdx.x / ZSCORE_SLOTS;
+}
+
+INLINE uint32_t
+team_slot()
+{
+	return threadIdx.x % ZSCORE_SLOTS;
+}
+
+template <class Number>
+INLINE Number
+team_sum(Number value)
+{
+	UNROLL
+	for (int half = ZSCORE_SLOTS / 2; half > 0; half /= 2)
+		value += __shfl_xor(value, half, ZSCORE_SLOTS);
+	return value;
+}
+
+// One lane's share of a chunk, with gaps past the end. All of its loads are in flight at once.
+struct ChunkShare
+{
+	float values[CHUNK_SAMPLES_PER_LANE];
+
+	INLINE ChunkShare(const Span &span, uint32_t first)
+	{
+		UNROLL
+		for (uint32_t at = 0; at < CHUNK_SAMPLES_PER_LANE; at++)
+			values[at] =
+				position(first, at) < span.length ? span.samples[position(first, at)] : INFINITY;
+	}
+
+	static INLINE uint32_t position(uint32_t first, uint32_t at)
+	{
+		return first + team_slot() + at * ZSCORE_SLOTS;
+	}
+
+	INLINE Moments measure() const
+	{
+		int count = 0;
+		double sum = 0;
+		double squares = 0;
+
+		UNROLL
+		for (float value : values)
+		{
+			count += is_sample(value);
+			sum += is_sample(value) ? value : 0;
+		}
+		count = team_sum(count);
+		sum = team_sum(sum);
+
+		double mean = mean_of(sum, count);
+
+		UNROLL
+		for (float value : values)
+			squares += square_about(value, mean);
+		return {static_cast<double>(count), sum, team_sum(squares)};
+	}
+};
+
+// Each lane gets the moments of the chunk that its slot numbers, or zeros.
+INLINE Moments
+measure_span(const Span &span)
+{
+	Moments own = {};
+
+	for (uint32_t chunk = 0; chunk * ZSCORE_CHUNK < span.length; chunk++)
+	{
+		Moments moments = ChunkShare(span, chunk * ZSCORE_CHUNK).measure();
+
+		if (chunk == team_slot())
+			own = moments;
+	}
+	return own;
+}
+
+// moments_of(chunk) is called only for the chunks of the lane's own slot.
+template <class MomentsOf>
+INLINE Scale
+merge_chunks(uint32_t count, MomentsOf moments_of)
+{
+	Moments series = {};
+
+	for (uint32_t chunk = team_slot(); chunk < count; chunk += ZSCORE_SLOTS)
+	{
+		series.count += moments_of(chunk).count;
+		series.sum += moments_of(chunk).sum;
+	}
+	series.count = team_sum(series.count);
+	series.sum = team_sum(series.sum);
+
+	double mean = mean_of(series.sum, series.count);
+
+	for (uint32_t chunk = team_slot(); chunk < count; chunk += ZSCORE_SLOTS)
+		series.squares += chunk_squares_about(moments_of(chunk), mean);
+	series.squares = team_sum(series.squares);
+	return scale_of(series);
+}
+
+// `chunks` has SPAN_CHUNKS places for each span.
+__global__ void
+__launch_bounds__(NORMALIZER_THREADS)
+	measure_kernel(const Span *spans, uint32_t span_count, Moments *chunks)
+{
+	if (team_index() >= span_count || spans[team_index()].long_row == NO_ROW)
+		return;
+
+	Moments own = measure_span(Span(spans[team_index()]));
+
+	if (team_slot() < SPAN_CHUNKS)
+		chunks[team_index() * SPAN_CHUNKS + team_slot()] = own;
+}
+
+__global__ void
+__launch_bounds__(NORMALIZER_THREADS)
+	merge_kernel(LongRow *rows, uint32_t row_count, const Moments *chunks)
+{
+	if (team_index() >= row_count)
+		return;
+
+	LongRow &row = rows[team_index()];
+	const Moments *own_chunks = chunks + size_t{row.first_span} * SPAN_CHUNKS;
+	Scale scale = merge_chunks(row.chunk_count, [&](uint32_t chunk) { return own_chunks[chunk]; });
+
+	if (team_slot() == 0)
+		row.scale = scale;
+}
+
+// Writes convert(sample) for each of the span's samples, and then its gaps.
+template <class Convert>
+INLINE void
+write_span(const Span &span, float *stream, Convert convert)
+{
+	for (uint32_t first = 0; first < span.length; first += ZSCORE_CHUNK)
+	{
+		ChunkShare share(span, first);
+
+		UNROLL
+		for (uint32_t at = 0; at < CHUNK_SAMPLES_PER_LANE; at++)
+		{
+			uint32_t position = ChunkShare::position(first, at);
+
+			if (position >= span.length)
+				break;
+			stream[span.column + position] = convert(share.values[at]);
+			if (span.residence != nullptr)
+				span.residence[position] = share.values[at];
+		}
+	}
+	for (uint32_t gap = team_slot(); gap < span.gaps; gap += ZSCORE_SLOTS)
+		stream[span.column + span.length + gap] = INFINITY;
+}
+
+__global__ void
+__launch_bounds__(NORMALIZER_THREADS)
+	zscore_kernel(const Span *spans, uint32_t span_count, const LongRow *long_rows, float *stream)
+{
+	if (team_index() >= span_count)
+		return;
+
+	const Span span = spans[team_index()];
+	Scale scale;
+
+	if (span.long_row == NO_ROW)
+	{
+		Moments own = measure_span(span);
+
+		scale = merge_chunks(SPAN_CHUNKS, [&](uint32_t) { return own; });
+	}
+	else
+		scale = long_rows[span.long_row].scale;
+	write_span(span, stream, [&](float value) { return scaled(value, scale); });
+}
+
+// Lowers *row_out_of_range to the first row with a sample above MAX_MAGNITUDE.
+__global__ void
+__launch_bounds__(NORMALIZER_THREADS)
+	copy_kernel(const Span *spans, uint32_t span_count, float *stream, uint32_t *row_out_of_range)
+{
+	if (team_index() >= span_count)
+		return;
+
+	const Span span = spans[team_index()];
+	bool out_of_range = false;
+
+	write_span(span, stream,
+	           [&](float value)
+	           {
+				   out_of_range |= is_sample(value) && fabsf(value) > MAX_MAGNITUDE;
+				   return is_sample(value) ? value : INFINITY;
+			   });
+	if (out_of_range)
+		atomicMin(row_out_of_range, span.row);
+}
+
+#endif

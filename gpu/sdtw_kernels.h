@@ -1,0 +1,275 @@
+// The scoring and tracing kernels. A checkpoint here is one column of the cost matrix.
+#ifndef GPUSDTW_SDTW_KERNELS_H
+#define GPUSDTW_SDTW_KERNELS_H
+
+#include <math.h>
+
+#include "wavefront.h"
+
+// Rows for each lane: what its registers hold, with room for a few waves on each scheduler.
+#ifndef BOUND_THREADS
+#define BOUND_THREADS 384
+#endif
+#define BOUND_BLOCKS 1
+constexpr uint32_t SCORE_ROWS = 64;
+constexpr uint32_t TRACE_ROWS = 32;
+
+struct PlannedQuery
+{
+	const float *points;
+	float *checkpoints; // the last column of each segment
+	float *minima;
+	uint32_t length;
+	uint32_t segment_columns;
+	uint32_t group_lanes; // when scoring; a power of two
+	float bound;
+
+	INLINE float *checkpoint_after(uint32_t segment) const
+	{
+		return checkpoints + size_t{segment} * length;
+	}
+};
+
+struct Workspace
+{
+	const float *stream;
+	uint32_t stream_length;
+	const PlannedQuery *queries;
+	void *pass_rows;      // where one pass leaves its bottom row for the next
+	uint32_t pass_stride; // the steps that each block has room for there
+};
+
+// The sweeps of one block, one for each group. Their queries are of one length.
+struct BlockSweeps
+{
+	uint32_t first;
+	uint32_t count;
+};
+
+struct ScoreEdges
+{
+	const Columns<float> *stream;
+	Columns<float> *pass_row;
+	float *minima;
+	bool first_pass;
+	bool last_pass;
+	float minimum;
+
+	INLINE Columns<float> samples(uint32_t step) const
+	{
+		return stream[step];
+	}
+
+	INLINE Columns<float> top(uint32_t step) const
+	{
+		return first_pass ? Columns<float>{} : pass_row[step];
+	}
+
+	INLINE void bottom(uint32_t step, const Columns<float> &cells)
+	{
+		constexpr uint32_t BLOCK_STEPS = BLOCK_COLUMNS / STEP_COLUMNS;
+
+		if (!last_pass)
+		{
+			pass_row[step] = cells;
+			return;
+		}
+		UNROLL
+		for (uint32_t column = 0; column < STEP_COLUMNS; column += 2)
+			minimum = cheapest(minimum, cells.at[column], cells.at[column + 1]);
+		if (step % BLOCK_STEPS == BLOCK_STEPS - 1)
+		{
+			minima[step / BLOCK_STEPS] = minimum;
+			minimum = INFINITY;
+		}
+	}
+};
+
+// Gives the lane its points, and the column to its left: a checkpoint, or if that is NULL a gap.
+template <class Value, uint32_t MAX_ROWS>
+INLINE void
+enter_strip(Lane<Value, MAX_ROWS> &lane, const Strip<MAX_ROWS> &strip, const float *points,
+            const float *checkpoint)
+{
+	uint32_t row = strip.first_row;
+
+	cost_of(lane.corner) = row == 0 ? 0 : checkpoint != nullptr ? checkpoint[row - 1] : INFINITY;
+	strip.each_slot(
+		[&](uint32_t slot)
+		{
+			lane.points[slot] = points[row];
+			cost_of(lane.left[slot]) = checkpoint != nullptr ? checkpoint[row] : INFINITY;
+			row++;
+		});
+}
+
+INLINE bool
+differs_within(float bound, const Lane<float, SCORE_ROWS> &lane, const Strip<SCORE_ROWS> &strip,
+               const float *checkpoint)
+{
+	const float *old = checkpoint + strip.first_row;
+	bool differs = false;
+
+	strip.each_slot(
+		[&](uint32_t slot)
+		{
+			differs |= (lane.left[slot] != *old) & (fminf(lane.left[slot], *old) <= bound);
+			old++;
+		});
+	return differs;
+}
+
+// A repair may read a checkpoint while the repair before it rewrites it. That is harmless: the
+// writer then reports it unsettled, and the engine sweeps from there again.
+template <class Rule>
+__global__ void
+__launch_bounds__(BOUND_THREADS, BOUND_BLOCKS)
+	score_kernel(Rule rule, Workspace work, SweepKind kind, Sweep *sweeps,
+                 const BlockSweeps *blocks)
+{
+	__shared__ uint32_t last_change[MAX_THREADS]; // of each group: the end of that segment
+	const BlockSweeps block = blocks[blockIdx.x];
+	const PlannedQuery shape = work.queries[sweeps[block.first].query];
+	const uint32_t passes = divide_up(shape.length, shape.group_lanes * SCORE_ROWS);
+	const uint32_t block_steps = min_u32(shape.segment_columns, work.stream_length) / STEP_COLUMNS;
+	const uint32_t group = threadIdx.x / shape.group_lanes;
+	Sweep *const own_sweep = &sweeps[block.first + min_u32(group, block.count - 1)];
+	const Sweep sweep = *own_sweep;
+	const PlannedQuery &query = work.queries[sweep.query];
+	uint32_t segment = sweep.first_segment;
+	bool active = group < block.count;
+	Lane<float, SCORE_ROWS> lane;
+
+	lane.index = threadIdx.x % shape.group_lanes;
+	lane.group_lanes = shape.group_lanes;
+	last_change[threadIdx.x] = 0;
+
+	for (bool first = true; __syncthreads_or(active); first = false)
+	{
+		uint32_t from = active ? segment * shape.segment_columns : 0;
+		uint32_t steps =
+			active ? min_u32(shape.segment_columns, work.stream_length - from) / STEP_COLUMNS : 0;
+
+		for (uint32_t pass = 0; pass < passes; pass++)
+		{
+			Strip<SCORE_ROWS> strip(shape.length, passes * shape.group_lanes,
+			                        pass * shape.group_lanes + lane.index);
+			ScoreEdges edges = {
+				reinterpret_cast<const Columns<float> *>(work.stream + from),
+				static_cast<Columns<float> *>(work.pass_rows) +
+					size_t{blockIdx.x} * work.pass_stride,
+				query.minima + from / BLOCK_COLUMNS,
+				pass == 0,
+				pass == passes - 1,
+				INFINITY,
+			};
+
+			if (active && (first || passes > 1))
+				enter_strip(lane, strip, query.points,
+				            first && kind == SWEEP_FRESH ? nullptr
+				                                         : query.checkpoint_after(segment - 1));
+			lane.pass(rule, strip, steps, block_steps, edges);
+			if (active)
+			{
+				float *checkpoint = query.checkpoint_after(segment);
+
+				if (kind == SWEEP_REPAIR && differs_within(query.bound, lane, strip, checkpoint))
+					last_change[group] = segment + 1;
+				checkpoint += strip.first_row;
+				strip.each_slot([&](uint32_t slot) { *checkpoint++ = lane.left[slot]; });
+			}
+			__syncthreads();
+		}
+		if (active)
+			active = ++segment < sweep.end_segment &&
+			         (kind != SWEEP_REPAIR || last_change[group] == segment);
+	}
+	if (group < block.count && lane.index == 0 && last_change[group] == sweep.end_segment)
+		own_sweep->unsettled = true;
+}
+
+struct TraceEdges
+{
+	const float *stream;
+	Trace trace;
+	Columns<Cell> *pass_row;
+	Cell *cells;
+	bool first_pass;
+	bool last_pass;
+
+	INLINE Columns<float> samples(uint32_t step) const
+	{
+		Columns<float> samples;
+
+		UNROLL
+		for (uint32_t column = 0; column < STEP_COLUMNS; column++)
+			samples.at[column] = stream[trace.from + step * STEP_COLUMNS + column];
+		return samples;
+	}
+
+	// Above the query is a row of zeros, from which a path starts at the next column.
+	INLINE Columns<Cell> top(uint32_t step) const
+	{
+		Columns<Cell> zeros;
+
+		UNROLL
+		for (uint32_t column = 0; column < STEP_COLUMNS; column++)
+			zeros.at[column] = {0, trace.from + step * STEP_COLUMNS + column + 1};
+		return first_pass ? zeros : pass_row[step];
+	}
+
+	INLINE void bottom(uint32_t step, const Columns<Cell> &row) const
+	{
+		uint32_t first = trace.from + step * STEP_COLUMNS;
+
+		if (!last_pass)
+			pass_row[step] = row;
+		else if (first + STEP_COLUMNS > trace.keep)
+		{
+			UNROLL
+			for (uint32_t column = 0; column < STEP_COLUMNS; column++)
+				if (first + column >= trace.keep && first + column < trace.to)
+					cells[trace.cell + (first + column - trace.keep)] = row.at[column];
+		}
+	}
+};
+
+// One block for each trace.
+template <class Rule>
+__global__ void
+__launch_bounds__(MAX_THREADS)
+	trace_kernel(Rule rule, Workspace work, const Trace *traces, Cell *cells)
+{
+	const Trace trace = traces[blockIdx.x];
+	const PlannedQuery query = work.queries[trace.query];
+	const uint32_t passes = divide_up(query.length, blockDim.x * TRACE_ROWS);
+	const uint32_t steps = divide_up(trace.to - trace.from, STEP_COLUMNS);
+	const float *checkpoint =
+		trace.fresh ? nullptr : query.checkpoint_after(trace.from / query.segment_columns - 1);
+	Lane<Cell, TRACE_ROWS> lane;
+
+	lane.index = threadIdx.x;
+	lane.group_lanes = min_u32(blockDim.x, query.length);
+	for (uint32_t pass = 0; pass < passes; pass++)
+	{
+		Strip<TRACE_ROWS> strip(query.length, passes * blockDim.x, pass * blockDim.x + lane.index);
+		TraceEdges edges = {
+			work.stream,
+			trace,
+			static_cast<Columns<Cell> *>(work.pass_rows) + size_t{blockIdx.x} * work.pass_stride,
+			cells,
+			pass == 0,
+			pass == passes - 1,
+		};
+
+		enter_strip(lane, strip, query.points, checkpoint);
+		lane.corner.start = strip.first_row == 0 ? trace.from : START_BEFORE | trace.from;
+		UNROLL
+		for (Cell &cell : lane.left)
+			cell.start = START_BEFORE | trace.from;
+		lane.pass(rule, strip, steps, steps, edges);
+		__syncthreads();
+	}
+}
+
+#endif

@@ -1,0 +1,59 @@
+// The GPU code is HIP. This maps the names that it uses to CUDA, so that nvcc needs no ROCm.
+#ifndef GPUSDTW_VENDOR_H
+#define GPUSDTW_VENDOR_H
+
+#if defined(EMULATED_LANES)
+
+#include "emulator.h"
+#define WAVE_LANES EMULATED_LANES
+
+#elif defined(__HIPCC__)
+
+#include <hip/hip_runtime.h>
+#define WAVE_LANES __AMDGCN_WAVEFRONT_SIZE
+
+#else
+
+#include <cuda_runtime.h>
+#define WAVE_LANES 32
+
+#define hipDeviceGetStreamPriorityRange cudaDeviceGetStreamPriorityRange
+#define hipDeviceProp_t cudaDeviceProp
+#define hipError_t cudaError_t
+#define hipErrorNotReady cudaErrorNotReady
+#define hipFree cudaFree
+#define hipGetDeviceProperties cudaGetDeviceProperties
+#define hipGetErrorString cudaGetErrorString
+#define hipGetLastError cudaGetLastError
+#define hipHostFree cudaFreeHost
+#define hipHostMalloc cudaHostAlloc
+#define hipHostMallocDefault cudaHostAllocDefault
+#define hipHostRegister cudaHostRegister
+#define hipHostRegisterDefault cudaHostRegisterDefault
+#define hipHostUnregister cudaHostUnregister
+#define hipMalloc cudaMalloc
+#define hipMemcpyAsync cudaMemcpyAsync
+#define hipMemcpyDeviceToHost cudaMemcpyDeviceToHost
+#define hipMemcpyHostToDevice cudaMemcpyHostToDevice
+#define hipOccupancyMaxActiveBlocksPerMultiprocessor cudaOccupancyMaxActiveBlocksPerMultiprocessor
+#define hipStream_t cudaStream_t
+#define hipStreamCreateWithPriority cudaStreamCreateWithPriority
+#define hipStreamDestroy cudaStreamDestroy
+#define hipStreamNonBlocking cudaStreamNonBlocking
+#define hipStreamQuery cudaStreamQuery
+#define hipSuccess cudaSuccess
+
+#define hipLaunchKernelGGL(kernel, blocks, threads, shared, stream, ...)                           \
+	kernel<<<blocks, threads, shared, stream>>>(__VA_ARGS__)
+#define __shfl_up(value, delta) __shfl_up_sync(~0U, value, delta)
+#define __shfl_xor(value, mask, width) __shfl_xor_sync(~0U, value, mask, width)
+
+#endif
+
+#ifndef UNROLL
+#define UNROLL _Pragma("unroll")
+#endif
+
+#define INLINE __device__ __forceinline__
+
+#endif

@@ -1,0 +1,216 @@
+// The recurrence, as a wavefront through registers.
+//
+// A group of lanes shares a query, and each lane keeps a strip of its rows. A step takes every
+// lane STEP_COLUMNS further along the stream, one step behind the lane above it, which hands
+// down its bottom row. A query too long for one group's registers takes several passes.
+#ifndef GPUSDTW_WAVEFRONT_H
+#define GPUSDTW_WAVEFRONT_H
+
+#include <string.h>
+
+#include "engine/device.h"
+#include "vendor.h"
+
+#ifndef STEP
+#define STEP 4
+#endif
+constexpr uint32_t STEP_COLUMNS = STEP;
+constexpr uint32_t MAX_THREADS = 256;
+
+// A Value is a float when scoring, and a Cell when tracing.
+template <class Value>
+struct alignas(16) Columns
+{
+	Value at[STEP_COLUMNS];
+};
+
+// Costs are never negative or NaN, so they order as integers. That makes the minimum of three
+// one instruction, on Hopper and on AMD.
+INLINE float
+cheapest(float a, float b, float c)
+{
+	return __int_as_float(min(min(__float_as_int(a), __float_as_int(b)), __float_as_int(c)));
+}
+
+// Keeps the first of equals.
+INLINE Cell
+cheapest(Cell a, Cell b, Cell c)
+{
+	float cost = cheapest(a.cost, b.cost, c.cost);
+	uint32_t start = b.cost == cost ? b.start : c.start;
+
+	return {cost, a.cost == cost ? a.start : start};
+}
+
+INLINE float &
+cost_of(float &value)
+{
+	return value;
+}
+
+INLINE float &
+cost_of(Cell &value)
+{
+	return value.cost;
+}
+
+template <Metric METRIC, bool PENALIZED>
+struct Recurrence
+{
+	float penalty;
+
+	template <class Value>
+	INLINE Value next(float difference, Value diagonal, Value above, Value left) const
+	{
+		if (PENALIZED)
+		{
+			cost_of(above) += penalty;
+			cost_of(left) += penalty;
+		}
+		Value best = cheapest(diagonal, above, left);
+
+		if (METRIC == METRIC_EUCLIDEAN)
+			cost_of(best) = fmaf(difference, difference, cost_of(best));
+		else
+			cost_of(best) += fabsf(difference);
+		return best;
+	}
+};
+
+// The rows that one lane has in one pass. All lanes agree on `rows`, so branching on it is free.
+template <uint32_t MAX_ROWS>
+struct Strip
+{
+	uint32_t first_row;
+	uint32_t rows;
+	bool has_extra_row;
+
+	INLINE Strip(uint32_t query_length, uint32_t strip_count, uint32_t index)
+		: rows(min_u32(query_length / strip_count, MAX_ROWS - 1))
+	{
+		uint32_t extra_rows = query_length - rows * strip_count;
+
+		first_row = index * rows + min_u32(index, extra_rows);
+		has_extra_row = index < extra_rows;
+	}
+
+	// Calls visit(slot) for each row, in order. Registers can only be indexed by constants, so
+	// the slots come in runs of 32, 16, 8 and so on, and the bits of `rows` choose the runs. That
+	// lets one kernel take any length with no padding.
+	template <uint32_t FIRST = 0, uint32_t RUN = MAX_ROWS / 2, class Visit>
+	INLINE void each_slot(Visit visit) const
+	{
+		if (rows & RUN)
+		{
+			UNROLL
+			for (uint32_t slot = FIRST; slot < FIRST + RUN; slot++)
+				visit(slot);
+		}
+		if constexpr (RUN > 1)
+			each_slot<FIRST + RUN, RUN / 2>(visit);
+		else if (has_extra_row)
+			visit(MAX_ROWS - 1);
+	}
+};
+
+// Gives each thread the previous thread's value. Every thread of the block must call it.
+template <class Value>
+INLINE Value
+hand_down(Value value, uint32_t turn)
+{
+	__shared__ Value last_lanes[2][MAX_THREADS / WAVE_LANES];
+	int words[sizeof(Value) / sizeof(int)];
+	uint32_t wave = threadIdx.x / WAVE_LANES;
+	uint32_t lane = threadIdx.x % WAVE_LANES;
+	Value result;
+
+	memcpy(words, &value, sizeof(Value));
+	UNROLL
+	for (int &word : words)
+		word = __shfl_up(word, 1);
+	memcpy(&result, words, sizeof(Value));
+
+	if (blockDim.x > WAVE_LANES)
+	{
+		if (lane == WAVE_LANES - 1)
+			last_lanes[turn % 2][wave] = value;
+		__syncthreads();
+		if (lane == 0 && wave > 0)
+			result = last_lanes[turn % 2][wave - 1];
+	}
+	return result;
+}
+
+template <class Value, uint32_t MAX_ROWS>
+struct Lane
+{
+	uint32_t index; // within its group
+	uint32_t group_lanes;
+	float points[MAX_ROWS];
+	Value left[MAX_ROWS]; // the last column that it computed
+	Value corner;         // the cell above that column
+
+	// Turns `cells` from the row above the strip into the strip's bottom row.
+	template <class Rule>
+	INLINE void step(Rule rule, const Strip<MAX_ROWS> &strip, Columns<float> samples,
+	                 Columns<Value> &cells)
+	{
+		Value row_corner = corner;
+		auto advance_row = [&](uint32_t slot)
+		{
+			Value diagonal = row_corner;
+
+			row_corner = left[slot];
+			UNROLL
+			for (uint32_t column = 0; column < STEP_COLUMNS; column++)
+			{
+				left[slot] = rule.next(points[slot] - samples.at[column], diagonal,
+				                       cells.at[column], left[slot]);
+				diagonal = cells.at[column];
+				cells.at[column] = left[slot];
+			}
+		};
+
+		corner = cells.at[STEP_COLUMNS - 1];
+#ifdef FULL
+		if (strip.rows == MAX_ROWS - 1 && __all_sync(__activemask(), strip.has_extra_row))
+		{
+			UNROLL
+			for (uint32_t slot = 0; slot < MAX_ROWS; slot++)
+				advance_row(slot);
+			return;
+		}
+#endif
+		strip.each_slot(advance_row);
+	}
+
+	// Runs the group for `steps`, while the whole block keeps time for `block_steps`. `edges`
+	// gives the samples and the row above the first lane, and takes the last lane's bottom row.
+	template <class Rule, class Edges>
+	INLINE void pass(Rule rule, const Strip<MAX_ROWS> &strip, uint32_t steps, uint32_t block_steps,
+	                 Edges &edges)
+	{
+		Columns<Value> cells = {};
+		Columns<float> upcoming = edges.samples(0);
+
+		for (uint32_t turn = 0; turn < block_steps + group_lanes - 1; turn++)
+		{
+			uint32_t own_step = turn - index;
+
+			cells = hand_down(cells, turn);
+			if (own_step >= steps)
+				continue;
+
+			Columns<float> samples = upcoming;
+
+			upcoming = edges.samples(own_step + 1);
+			if (index == 0)
+				cells = edges.top(own_step);
+			step(rule, strip, samples, cells);
+			if (index == group_lanes - 1)
+				edges.bottom(own_step, cells);
+		}
+	}
+};
+
+#endif

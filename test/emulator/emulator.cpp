@@ -1,0 +1,159 @@
+// The checked longjmp refuses to change stacks, which is what a coroutine needs it for.
+#undef _FORTIFY_SOURCE
+
+#include "emulator.h"
+
+#include <csetjmp>
+#include <cstdlib>
+#include <memory>
+#include <ucontext.h>
+#include <vector>
+
+namespace
+{
+
+constexpr size_t MAX_THREADS = 256;
+constexpr size_t STACK_BYTES = size_t{64} * 1024;
+
+// Collectives alternate between two slots, since a thread may reach its next one before the
+// others have read the last.
+struct Thread
+{
+	jmp_buf resume;
+	std::unique_ptr<char[]> stack;
+	uint64_t given[2];
+	uint32_t exchanges;
+	uint32_t barriers;
+};
+
+struct Block
+{
+	std::vector<Thread> threads{MAX_THREADS};
+	jmp_buf launcher;
+	const std::function<void()> *kernel = nullptr;
+	bool votes[3] = {};
+};
+
+thread_local Block block;
+
+// swapcontext would be simpler, but makes a system call each time.
+void
+switch_context(jmp_buf from, jmp_buf to)
+{
+	if (_setjmp(from) == 0)
+		_longjmp(to, 1);
+}
+
+void
+yield_to(uint32_t next)
+{
+	uint32_t self = threadIdx.x;
+
+	threadIdx.x = next;
+	switch_context(block.threads[self].resume,
+	               next < blockDim.x ? block.threads[next].resume : block.launcher);
+}
+
+void
+thread_main()
+{
+	switch_context(block.threads[threadIdx.x].resume, block.launcher);
+	for (;;)
+	{
+		(*block.kernel)();
+		yield_to(threadIdx.x + 1);
+	}
+}
+
+void
+start_thread(uint32_t index)
+{
+	ucontext_t context;
+
+	block.threads[index].stack.reset(new char[STACK_BYTES]);
+	getcontext(&context);
+	context.uc_stack = {};
+	context.uc_stack.ss_sp = block.threads[index].stack.get();
+	context.uc_stack.ss_size = STACK_BYTES;
+	makecontext(&context, thread_main, 0);
+	threadIdx.x = index;
+	if (_setjmp(block.launcher) == 0)
+		setcontext(&context);
+}
+
+} // namespace
+
+uint64_t
+emulator_exchange(uint64_t value, uint32_t source, uint32_t width)
+{
+	uint32_t self = threadIdx.x;
+	uint32_t first = self - self % width;
+	uint32_t slot = block.threads[self].exchanges++ % 2;
+
+	block.threads[self].given[slot] = value;
+	yield_to(first + (self + 1) % width);
+	return block.threads[first + source].given[slot];
+}
+
+bool
+__syncthreads_or(bool vote)
+{
+	uint32_t slot = block.threads[threadIdx.x].barriers++ % 3;
+
+	block.votes[slot] |= vote;
+	block.votes[(slot + 1) % 3] = false;
+	yield_to((threadIdx.x + 1) % blockDim.x);
+	return block.votes[slot];
+}
+
+void
+emulator_launch(dim3 blocks, dim3 threads, const std::function<void()> &kernel)
+{
+	if (blocks.x == 0 || threads.x > MAX_THREADS || threads.x % EMULATED_LANES != 0)
+		abort();
+	for (uint32_t index = 0; index < threads.x; index++)
+		if (block.threads[index].stack == nullptr)
+			start_thread(index);
+
+	block.kernel = &kernel;
+	blockDim = threads;
+	for (blockIdx.x = 0; blockIdx.x < blocks.x; blockIdx.x++)
+	{
+		for (uint32_t index = 0; index < threads.x; index++)
+			block.threads[index].exchanges = block.threads[index].barriers = 0;
+		block.votes[0] = false;
+		threadIdx.x = 0;
+		switch_context(block.launcher, block.threads[0].resume);
+	}
+}
+
+const char *
+hipGetErrorString(hipError_t error)
+{
+	return error == hipErrorOutOfMemory ? "out of memory" : "unknown error";
+}
+
+hipError_t
+hipGetDeviceProperties(hipDeviceProp_t *properties, int device)
+{
+	*properties = {"emulated GPU", size_t{1} << 30, 3, EMULATED_LANES};
+	return hipSuccess;
+}
+
+// New memory is full of NaNs, so that a kernel cannot get by on zeros that nothing wrote.
+hipError_t
+hipMalloc(void **memory, size_t size)
+{
+	*memory = malloc(size);
+	if (*memory == nullptr)
+		return hipErrorOutOfMemory;
+	memset(*memory, 0xFF, size);
+	return hipSuccess;
+}
+
+hipError_t
+hipFree(void *memory)
+{
+	free(memory);
+	return hipSuccess;
+}

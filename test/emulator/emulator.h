@@ -1,0 +1,129 @@
+// As much of HIP as the GPU code uses, on the CPU, with EMULATED_LANES lanes to a wave.
+//
+// A launch runs at once, a block at a time. Each thread is a coroutine that runs until its next
+// shuffle or barrier, so a wave runs as far ahead of the others as the barriers allow.
+#ifndef GPUSDTW_EMULATOR_H
+#define GPUSDTW_EMULATOR_H
+
+#include <algorithm>
+#include <cstdint>
+#include <cstring>
+#include <functional>
+
+#define __global__ inline
+#define __device__
+#define __forceinline__ inline
+#define __launch_bounds__(...)
+#define __shared__ static thread_local
+#define UNROLL
+
+struct dim3
+{
+	uint32_t x = 0;
+
+	dim3() = default;
+	explicit dim3(size_t x) : x(x)
+	{
+	}
+};
+
+inline thread_local dim3 threadIdx, blockIdx, blockDim;
+
+// Waits for the `width` threads around the caller, and returns what `source` among them gave.
+uint64_t emulator_exchange(uint64_t value, uint32_t source, uint32_t width);
+void emulator_launch(dim3 blocks, dim3 threads, const std::function<void()> &kernel);
+
+bool __syncthreads_or(bool vote);
+
+inline void
+__syncthreads()
+{
+	__syncthreads_or(false);
+}
+
+template <class To, class From>
+To
+same_bits(From from)
+{
+	To to = {};
+
+	memcpy(&to, &from, std::min(sizeof(To), sizeof(From)));
+	return to;
+}
+
+inline int
+__shfl_up(int value, uint32_t delta)
+{
+	uint32_t lane = threadIdx.x % EMULATED_LANES;
+
+	return static_cast<int>(
+		emulator_exchange(value, lane >= delta ? lane - delta : lane, EMULATED_LANES));
+}
+
+template <class Number>
+Number
+__shfl_xor(Number value, uint32_t mask, uint32_t width)
+{
+	return same_bits<Number>(
+		emulator_exchange(same_bits<uint64_t>(value), (threadIdx.x % width) ^ mask, width));
+}
+
+#define __float_as_int same_bits<int>
+#define __int_as_float same_bits<float>
+
+using std::min;
+
+inline void
+atomicMin(uint32_t *target, uint32_t value)
+{
+	*target = min(*target, value);
+}
+
+enum hipError_t
+{
+	hipSuccess,
+	hipErrorNotReady,
+	hipErrorOutOfMemory
+};
+
+enum
+{
+	hipHostMallocDefault,
+	hipHostRegisterDefault,
+	hipMemcpyDeviceToHost,
+	hipMemcpyHostToDevice,
+	hipStreamNonBlocking
+};
+
+struct hipDeviceProp_t
+{
+	const char *name;
+	size_t totalGlobalMem;
+	int multiProcessorCount;
+	int warpSize;
+};
+
+using hipStream_t = int;
+
+const char *hipGetErrorString(hipError_t error);
+hipError_t hipGetDeviceProperties(hipDeviceProp_t *properties, int device);
+hipError_t hipMalloc(void **memory, size_t size);
+hipError_t hipFree(void *memory);
+
+#define hipLaunchKernelGGL(kernel, blocks, threads, shared, stream, ...)                           \
+	emulator_launch(blocks, threads, [&] { kernel(__VA_ARGS__); })
+#define hipMemcpyAsync(to, from, size, kind, stream) (memcpy(to, from, size), hipSuccess)
+#define hipHostMalloc(memory, size, flags) hipMalloc(memory, size)
+#define hipHostFree hipFree
+#define hipOccupancyMaxActiveBlocksPerMultiprocessor(blocks, ...) (*(blocks) = 2, hipSuccess)
+
+// With nothing asynchronous and one kind of memory, these have nothing to do.
+#define hipDeviceGetStreamPriorityRange(least, greatest) (*(least) = *(greatest), hipSuccess)
+#define hipGetLastError() hipSuccess
+#define hipHostRegister(...) hipSuccess
+#define hipHostUnregister(...) hipSuccess
+#define hipStreamCreateWithPriority(...) hipSuccess
+#define hipStreamDestroy(...) hipSuccess
+#define hipStreamQuery(...) hipSuccess
+
+#endif
