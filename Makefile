@@ -16,6 +16,11 @@ SERVICE_OBJS = $(call objects,src/service/*.c)
 OBJS = $(ENGINE_OBJS) $(call objects,src/pg/*.c src/service/protocol.c)
 SHLIB_LINK = -lm
 
+# These install what they need first, so they must work before there is a PostgreSQL.
+ifneq ($(filter demo test bench lint,$(MAKECMDGOALS)),)
+include scripts/commands.mk
+else
+
 # No query plan would inline these functions, so JIT bitcode is of no use.
 override with_llvm = no
 PGXS := $(shell $(PG_CONFIG) --pgxs)
@@ -26,13 +31,23 @@ WARNINGS = -Wall -Wextra -Wno-unused-parameter -Wno-missing-field-initializers $
 EXACT_FLAGS = -O3 -ffp-contract=off -fno-trapping-math -Isrc
 PLAIN_CFLAGS = -std=gnu11 -D_GNU_SOURCE -g -fPIC -fvisibility=hidden $(WARNINGS) $(EXACT_FLAGS) $(COPT)
 
-build/src/pg/%.o: src/pg/%.c
+# Rewritten when it differs, so that no object is left from another PostgreSQL or other flags.
+build/configuration: FORCE
+	@mkdir -p $(@D)
+	@echo '$(includedir_server) $(CC) $(COPT)' | cmp -s - $@ || echo '$(includedir_server) $(CC) $(COPT)' >$@
+
+build/src/pg/%.o: src/pg/%.c build/configuration
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(CPPFLAGS) $(WERROR) $(EXACT_FLAGS) -MMD -c -o $@ $<
 
-build/%.o: %.c
+build/%.o: %.c build/configuration
 	@mkdir -p $(@D)
 	$(CC) $(PLAIN_CFLAGS) -MMD -c -o $@ $<
+
+# A backend finds the service by this id, so it never talks to one of another build.
+ALL_SOURCES = $(sort $(wildcard src/*/* gpu/*))
+build/src/service/protocol.o: $(ALL_SOURCES)
+build/src/service/protocol.o: PLAIN_CFLAGS += -DBUILD_ID='"$(firstword $(shell cat $(ALL_SOURCES) | cksum))"'
 
 build/gpusdtw_service: $(ENGINE_OBJS) $(SERVICE_OBJS)
 	$(CC) $(PLAIN_CFLAGS) -o $@ $^ -pthread -ldl -lm
@@ -55,5 +70,6 @@ uninstall: uninstall-programs
 uninstall-programs:
 	cd '$(DESTDIR)$(pkglibdir)' && rm -f gpusdtw_service gpusdtw_cuda.so gpusdtw_hip.so
 
-.PHONY: install-programs uninstall-programs
+.PHONY: FORCE install-programs uninstall-programs
 include test/tests.mk
+endif

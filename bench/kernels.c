@@ -50,7 +50,7 @@ timed_load(Device *device, const Job *job, const Stream *stream, uint32_t *row_o
 }
 
 static bool
-timed_plan(Device *device, const Query *queries, uint32_t *count, Tiling *tilings)
+timed_plan(Device *device, const JobQuery *queries, uint32_t *count, Tiling *tilings)
 {
 	Stopwatch *watch = (Stopwatch *) device;
 	bool succeeded = watch->real->plan(watch->real, queries, count, tilings);
@@ -101,7 +101,7 @@ search(uint32_t row_length, uint32_t query_length, Normalization normalization)
 	Row *rows = host_allocate(&heap.host, row_count, sizeof(Row));
 	Residence *residences = host_allocate(&heap.host, row_count, sizeof(Residence));
 	float *points = host_allocate(&heap.host, query_length, sizeof(float));
-	Query query = {0, query_length, FLT_MAX};
+	JobQuery query = {0, query_length, FLT_MAX};
 	Job job = {{METRIC_EUCLIDEAN, normalization, 0, 1, UNBOUNDED},
 	           true,
 	           1,

@@ -115,15 +115,21 @@ release(void *memory)
 	attempt([&] { check(hipFree(memory)); });
 }
 
+bool
+is_healthy()
+{
+	return attempt([] { Queue(true).wait(); }) == nullptr;
+}
+
 } // namespace
 
 // A function, because hipcc would also put a constant table on the GPU.
 extern "C" __attribute__((visibility("default"))) const Backend *
 gpusdtw_backend()
 {
-	static const Backend backend = {BACKEND_VERSION, open_gpu,      create_device,
-	                                destroy_device,  device_memory, pin,
-	                                unpin,           allocate,      release};
+	static const Backend backend = {BACKEND_VERSION, open_gpu,  create_device, destroy_device,
+	                                device_memory,   pin,       unpin,         allocate,
+	                                release,         is_healthy};
 
 	return &backend;
 }

@@ -60,7 +60,7 @@ class GpuDevice : public Device
 		*row_out_of_range = normalizer.normalize(urgent, *job, stream.data());
 	}
 
-	void plan_queries(const Query *given, uint32_t *count, Tiling *tilings)
+	void plan_queries(const JobQuery *given, uint32_t *count, Tiling *tilings)
 	{
 		PlannedQuery *planned = queries.host.reserve(*count);
 		size_t checkpoint_floats = 0;
@@ -74,7 +74,7 @@ class GpuDevice : public Device
 		                                 chip.memory / PLAN_SHARE / sizeof(float);
 		     query_count++)
 		{
-			const Query &query = given[query_count];
+			const JobQuery &query = given[query_count];
 
 			planned[query_count] = {
 				nullptr, nullptr,    nullptr, query.length, segment_columns(query.length),

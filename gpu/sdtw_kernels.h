@@ -8,7 +8,7 @@
 
 // Rows for each lane: what its registers hold, with room for a few waves on each scheduler.
 #ifndef BOUND_THREADS
-#define BOUND_THREADS 384
+#define BOUND_THREADS 256
 #endif
 #define BOUND_BLOCKS 1
 constexpr uint32_t SCORE_ROWS = 64;

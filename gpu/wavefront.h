@@ -12,7 +12,7 @@
 #include "vendor.h"
 
 #ifndef STEP
-#define STEP 4
+#define STEP 8
 #endif
 constexpr uint32_t STEP_COLUMNS = STEP;
 constexpr uint32_t MAX_THREADS = 256;

@@ -95,7 +95,7 @@ load(Device *device, const Job *job, const Stream *stream, uint32_t *row_out_of_
 }
 
 static PlannedQuery
-shape_query(const CpuDevice *cpu, const Query *query)
+shape_query(const CpuDevice *cpu, const JobQuery *query)
 {
 	const Options *options = &cpu->job->options;
 	uint32_t lanes = cpu->kernels->lanes;
@@ -148,7 +148,7 @@ tile_query(const CpuDevice *cpu, const PlannedQuery *query, uint32_t length, dou
 }
 
 static bool
-plan(Device *device, const Query *queries, uint32_t *count, Tiling *tilings)
+plan(Device *device, const JobQuery *queries, uint32_t *count, Tiling *tilings)
 {
 	CpuDevice *cpu = (CpuDevice *) device;
 	size_t floats = 0;

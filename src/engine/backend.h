@@ -26,6 +26,9 @@ typedef struct Backend
 	/* Memory on the GPU, for residences. NULL if there is none. */
 	void *(*allocate)(size_t size);
 	void (*release)(void *memory);
+
+	/* False after a fault that fails every later call in this process. */
+	bool (*is_healthy)(void);
 } Backend;
 
 #endif

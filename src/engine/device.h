@@ -87,7 +87,7 @@ struct Device
 	 * Takes as many of the queries as it has room for, at least one, and lowers *count to that.
 	 * Sweeps and traces number them from 0.
 	 */
-	bool (*plan)(Device *device, const Query *queries, uint32_t *count, Tiling *tilings);
+	bool (*plan)(Device *device, const JobQuery *queries, uint32_t *count, Tiling *tilings);
 
 	/* Checkpoints need be right only where they are within the query's bound. */
 	bool (*sweep)(Device *device, SweepKind kind, Sweep *sweeps, size_t count);

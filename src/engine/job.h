@@ -1,7 +1,7 @@
 /*
  * A job is the unit of work everywhere: some queries against one batch of rows.
  *
- * Options, Row, Query and Match also cross the service's socket, so they hold no pointers.
+ * Options, Row, JobQuery and Match also cross the service's socket, so they hold no pointers.
  */
 #ifndef GPUSDTW_JOB_H
 #define GPUSDTW_JOB_H
@@ -53,12 +53,12 @@ typedef struct Row
 	uint32_t rank;   /* of its key within the job, if Job.ranked; equal keys share a rank */
 } Row;
 
-typedef struct Query
+typedef struct JobQuery
 {
 	uint32_t offset; /* in Job.points */
 	uint32_t length;
 	float bound; /* no match that costs more is wanted; finite */
-} Query;
+} JobQuery;
 
 /* A row's place in a GPU's memory, where it stays between jobs. */
 typedef struct Residence
@@ -74,7 +74,7 @@ typedef struct Job
 	uint32_t query_count;
 	uint32_t row_count;
 	uint32_t sample_count;
-	const Query *queries;
+	const JobQuery *queries;
 	const Row *rows;
 	const float *points;         /* finite, and normalized already */
 	const float *samples;        /* as stored: anything that is not finite is a gap */
@@ -100,5 +100,9 @@ typedef struct Outcome
 	uint32_t row_out_of_range; /* the first with a sample above MAX_MAGNITUDE, or NO_ROW */
 	bool needs_ranks;          /* rows tie for a last place: run the job again, ranked */
 } Outcome;
+
+/* For what comes from another process, or from a caller. */
+extern bool options_are_valid(const Options *options);
+extern bool query_is_valid(const JobQuery *query, const Options *options, uint32_t point_count);
 
 #endif

@@ -45,7 +45,7 @@ static HeapHost heap;
 /* The case in hand. */
 static Random random_state;
 static Job job;
-static Query queries[MAX_QUERIES];
+static JobQuery queries[MAX_QUERIES];
 static Row rows[MAX_ROWS];
 static float points[MAX_VALUES];
 static float samples[MAX_VALUES];
@@ -75,10 +75,10 @@ begin_case(uint64_t seed, uint32_t k)
 static float *
 add_query(Signal kind, uint32_t length)
 {
-	const Query *last = job.query_count > 0 ? &queries[job.query_count - 1] : NULL;
+	const JobQuery *last = job.query_count > 0 ? &queries[job.query_count - 1] : NULL;
 	uint32_t offset = last != NULL ? last->offset + last->length : 0;
 
-	queries[job.query_count++] = (Query){offset, length, FLT_MAX};
+	queries[job.query_count++] = (JobQuery){offset, length, FLT_MAX};
 	signal_fill(&random_state, kind, points + offset, length);
 	if (job.options.normalization == NORMALIZATION_ZSCORE)
 		reference_zscore(points + offset, length);
@@ -183,7 +183,7 @@ normalize_case(void)
 static bool
 is_accurate(const Match *match)
 {
-	const Query *query = &queries[match->query];
+	const JobQuery *query = &queries[match->query];
 	const Row *row = &rows[match->row];
 	double exact = reference_best_cost(&job.options, points + query->offset, query->length,
 	                                   normalized + row->offset, row->length);

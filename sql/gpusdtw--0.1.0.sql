@@ -1,0 +1,147 @@
+\echo Use "CREATE EXTENSION gpusdtw" to load this file. \quit
+
+-- Series
+
+CREATE DOMAIN timeseries AS real[];
+COMMENT ON DOMAIN timeseries IS 'a signal; NULL, NaN and infinite values are gaps';
+
+CREATE FUNCTION gpusdtw_uncast_support(internal) RETURNS internal
+    AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE;
+COMMENT ON FUNCTION gpusdtw_uncast_support IS 'internal: removes casts of arguments to float8[]';
+
+CREATE FUNCTION series_znorm(series float8[]) RETURNS real[]
+    AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE COST 100
+    SUPPORT gpusdtw_uncast_support;
+COMMENT ON FUNCTION series_znorm IS 'scales a series to mean 0 and deviation 1; gaps become NaN';
+
+CREATE FUNCTION series_cbf(length integer, seed bigint, shape text DEFAULT NULL) RETURNS real[]
+    AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE PARALLEL SAFE COST 1000;
+COMMENT ON FUNCTION series_cbf IS 'generates a cylinder-bell-funnel series from a seed';
+
+-- Subsequence search
+
+CREATE FUNCTION sdtw_search(
+    query float8[], source regclass, k integer DEFAULT NULL,
+    series_column name DEFAULT NULL, key_column name DEFAULT NULL,
+    normalization text DEFAULT NULL, metric text DEFAULT 'euclidean',
+    max_distance float8 DEFAULT NULL, per_row integer DEFAULT NULL, penalty float8 DEFAULT 0,
+    radius integer DEFAULT NULL, width integer DEFAULT NULL)
+    RETURNS TABLE (key text, distance float8, start_pos integer, end_pos integer)
+    AS 'MODULE_PATHNAME' LANGUAGE C STABLE COST 10000 ROWS 10 SUPPORT gpusdtw_uncast_support;
+COMMENT ON FUNCTION sdtw_search IS 'finds where a shape occurs in the series of a relation';
+
+CREATE FUNCTION sdtw_search_batch(
+    queries regclass, source regclass, k integer DEFAULT NULL,
+    series_column name DEFAULT NULL, key_column name DEFAULT NULL,
+    query_column name DEFAULT NULL, query_key_column name DEFAULT NULL,
+    normalization text DEFAULT NULL, metric text DEFAULT 'euclidean',
+    max_distance float8 DEFAULT NULL, per_row integer DEFAULT NULL, penalty float8 DEFAULT 0,
+    radius integer DEFAULT NULL, width integer DEFAULT NULL)
+    RETURNS TABLE (query_key text, key text, distance float8, start_pos integer, end_pos integer)
+    AS 'MODULE_PATHNAME' LANGUAGE C STABLE COST 10000;
+COMMENT ON FUNCTION sdtw_search_batch IS 'searches a relation for each query of another';
+
+CREATE FUNCTION sdtw_match(
+    query float8[], series float8[], k integer DEFAULT NULL,
+    normalization text DEFAULT NULL, metric text DEFAULT 'euclidean',
+    max_distance float8 DEFAULT NULL, per_row integer DEFAULT NULL, penalty float8 DEFAULT 0,
+    radius integer DEFAULT NULL, width integer DEFAULT NULL)
+    RETURNS TABLE (distance float8, start_pos integer, end_pos integer)
+    AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE PARALLEL SAFE COST 100 ROWS 1
+    SUPPORT gpusdtw_uncast_support;
+COMMENT ON FUNCTION sdtw_match IS 'finds where a shape occurs in one series';
+
+CREATE FUNCTION sdtw_matches(matches jsonb)
+    RETURNS TABLE (key text, distance float8, start_pos integer, end_pos integer)
+    LANGUAGE sql IMMUTABLE PARALLEL SAFE ROWS 10
+BEGIN ATOMIC
+    SELECT m.key, m.distance, m.start_pos, m.end_pos
+    FROM pg_catalog.jsonb_to_recordset(matches)
+        AS m (key text, distance float8, start_pos integer, end_pos integer);
+END;
+COMMENT ON FUNCTION sdtw_matches IS 'returns the result of sdtw_agg as rows';
+
+-- The aggregates
+
+CREATE FUNCTION gpusdtw_combine(internal, internal) RETURNS internal
+    AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE PARALLEL SAFE;
+COMMENT ON FUNCTION gpusdtw_combine IS 'internal: merges the matches of two workers';
+
+CREATE FUNCTION gpusdtw_serialize(internal) RETURNS bytea
+    AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE;
+COMMENT ON FUNCTION gpusdtw_serialize IS 'internal: packs the matches of a worker';
+
+CREATE FUNCTION gpusdtw_deserialize(bytea, internal) RETURNS internal
+    AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE;
+COMMENT ON FUNCTION gpusdtw_deserialize IS 'internal: unpacks the matches of a worker';
+
+CREATE FUNCTION sdtw_agg_transition(internal, "any", "any", float8[]) RETURNS internal
+    AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE PARALLEL SAFE COST 1000;
+COMMENT ON FUNCTION sdtw_agg_transition(internal, "any", "any", float8[])
+    IS 'internal: adds a row to sdtw_agg';
+
+CREATE FUNCTION sdtw_agg_transition(internal, "any", "any", float8[], jsonb) RETURNS internal
+    AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE PARALLEL SAFE COST 1000;
+COMMENT ON FUNCTION sdtw_agg_transition(internal, "any", "any", float8[], jsonb)
+    IS 'internal: adds a row to sdtw_agg';
+
+CREATE FUNCTION sdtw_agg_final(internal) RETURNS jsonb
+    AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE PARALLEL SAFE;
+COMMENT ON FUNCTION sdtw_agg_final IS 'internal: ends sdtw_agg';
+
+CREATE AGGREGATE sdtw_agg(key "any", series "any", query float8[]) (
+    SFUNC = sdtw_agg_transition, FINALFUNC = sdtw_agg_final, STYPE = internal, SSPACE = 1048576,
+    COMBINEFUNC = gpusdtw_combine, SERIALFUNC = gpusdtw_serialize,
+    DESERIALFUNC = gpusdtw_deserialize, PARALLEL = SAFE);
+COMMENT ON AGGREGATE sdtw_agg("any", "any", float8[])
+    IS 'finds where a shape occurs in the rows of any SELECT';
+
+CREATE AGGREGATE sdtw_agg(key "any", series "any", query float8[], options jsonb) (
+    SFUNC = sdtw_agg_transition, FINALFUNC = sdtw_agg_final, STYPE = internal, SSPACE = 1048576,
+    COMBINEFUNC = gpusdtw_combine, SERIALFUNC = gpusdtw_serialize,
+    DESERIALFUNC = gpusdtw_deserialize, PARALLEL = SAFE);
+COMMENT ON AGGREGATE sdtw_agg("any", "any", float8[], jsonb)
+    IS 'finds where a shape occurs in the rows of any SELECT, with options';
+
+CREATE FUNCTION gpusdtw_scan_transition(internal, "any", "any", bytea, integer, integer)
+    RETURNS internal AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE PARALLEL SAFE COST 100000;
+COMMENT ON FUNCTION gpusdtw_scan_transition IS 'internal: adds a row to gpusdtw_scan';
+
+CREATE AGGREGATE gpusdtw_scan(
+    key "any", series "any", request bytea, share integer, shares integer) (
+    SFUNC = gpusdtw_scan_transition, FINALFUNC = gpusdtw_serialize, STYPE = internal,
+    COMBINEFUNC = gpusdtw_combine, SERIALFUNC = gpusdtw_serialize,
+    DESERIALFUNC = gpusdtw_deserialize, PARALLEL = SAFE);
+COMMENT ON AGGREGATE gpusdtw_scan("any", "any", bytea, integer, integer)
+    IS 'internal: what the search functions run over their source';
+
+-- Monitoring
+
+CREATE FUNCTION gpusdtw_last_search()
+    RETURNS TABLE (
+        device text, device_name text, readers integer, rows bigint, samples bigint, cells float8,
+        cache_hits bigint, read_ms float8, copy_ms float8, kernel_ms float8)
+    AS 'MODULE_PATHNAME' LANGUAGE C VOLATILE PARALLEL RESTRICTED ROWS 1;
+COMMENT ON FUNCTION gpusdtw_last_search IS 'where the last search of this session spent its time';
+
+CREATE FUNCTION gpusdtw_list_devices()
+    RETURNS TABLE (
+        device text, backend text, name text, usable boolean, problem text, memory_bytes bigint,
+        workspace_bytes bigint, staging_bytes bigint, cache_bytes bigint, cache_rows bigint)
+    AS 'MODULE_PATHNAME' LANGUAGE C VOLATILE ROWS 3;
+COMMENT ON FUNCTION gpusdtw_list_devices IS 'internal: the rows of gpusdtw_devices';
+
+CREATE VIEW gpusdtw_devices AS SELECT * FROM gpusdtw_list_devices();
+COMMENT ON VIEW gpusdtw_devices IS 'each device, why it is unused if so, its memory and its cache';
+
+CREATE FUNCTION gpusdtw_list_progress()
+    RETURNS TABLE (
+        pid integer, role regrole, started timestamptz, device text, rows_done bigint,
+        cells_done float8, cells_running float8)
+    AS 'MODULE_PATHNAME' LANGUAGE C VOLATILE ROWS 10;
+COMMENT ON FUNCTION gpusdtw_list_progress IS 'internal: the rows of gpusdtw_progress';
+
+CREATE VIEW gpusdtw_progress AS SELECT * FROM gpusdtw_list_progress();
+COMMENT ON VIEW gpusdtw_progress IS 'the searches that the service is running';
+
+GRANT SELECT ON gpusdtw_devices, gpusdtw_progress TO PUBLIC;

@@ -1,0 +1,32 @@
+/* The arguments that say what a search should return. */
+#ifndef GPUSDTW_ARGUMENTS_H
+#define GPUSDTW_ARGUMENTS_H
+
+#include "fmgr.h"
+#include "utils/jsonb.h"
+
+#include "engine/job.h"
+
+/* With no bound at all: for a search of many rows by one query, and otherwise. */
+#define DEFAULT_K 10
+#define DEFAULT_SINGLE_K 1
+
+typedef struct Criteria
+{
+	Options options;
+	float bound;        /* the greatest cost within max_distance */
+	bool wants_nothing; /* k or per_row is 0 */
+} Criteria;
+
+/* `rest` is where normalization and the arguments after it begin. */
+extern Criteria criteria_from_call(FunctionCallInfo fcinfo, int k, int rest, uint32 default_k);
+
+/* The object may be NULL. */
+extern Criteria criteria_from_json(Jsonb *object, uint32 default_k);
+
+/* Returns the word's place in the list, which ends with NULL. Case does not matter. */
+extern int choose_word(const char *argument, const char *word, const char *const *words);
+
+extern double distance_of_cost(Metric metric, float cost);
+
+#endif

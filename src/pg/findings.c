@@ -1,0 +1,196 @@
+#include "postgres.h"
+
+#include <float.h>
+
+#include "libpq/pqformat.h"
+#include "miscadmin.h"
+
+#include "pg/findings.h"
+#include "pg/keys.h"
+
+#define MIN_SORT_COUNT 64
+
+typedef struct SerialHeader
+{
+	Options options;
+	uint32 query_count;
+	uint32 request_hash;
+	bool overflowed;
+	size_t count;
+	Statistics statistics;
+} SerialHeader;
+
+static Findings *
+create_unbounded(Options options, uint32 query_count)
+{
+	Findings *findings = palloc0(sizeof(Findings));
+
+	findings->memory = backend_host(CurrentMemoryContext);
+	findings->options = options;
+	findings->query_count = query_count;
+	findings->sort_at = MIN_SORT_COUNT;
+	findings->cutoffs = palloc(query_count * sizeof(Cutoff));
+	for (uint32 query = 0; query < query_count; query++)
+		findings->cutoffs[query] = (Cutoff){.value = FLT_MAX, .k = options.k};
+	return findings;
+}
+
+Findings *
+findings_create(const Request *request)
+{
+	Findings *findings = create_unbounded(request->options, request->query_count);
+
+	for (uint32 query = 0; query < request->query_count; query++)
+		findings->cutoffs[query].value = request_queries(request)[query].bound;
+	return findings;
+}
+
+Findings *
+findings_create_like(const Findings *other)
+{
+	Findings *findings = create_unbounded(other->options, other->query_count);
+
+	findings->request_hash = other->request_hash;
+	return findings;
+}
+
+static size_t
+size_of(const Found *found)
+{
+	return sizeof(Found) + (found->key != NULL ? strlen(found->key) + 1 : 0);
+}
+
+static void
+drop(Findings *findings, const Found *found)
+{
+	findings->bytes -= size_of(found);
+	host_release(&findings->memory.host, found->key);
+}
+
+void
+findings_add(Findings *findings, Found found)
+{
+	Cutoff *cutoff = &findings->cutoffs[found.query];
+	Host *host = &findings->memory.host;
+
+	if (found.cost > cutoff->value || findings->overflowed)
+		return;
+	if (findings->options.k != UNBOUNDED)
+		cutoff_add(cutoff, host, found.cost);
+	if (found.key != NULL)
+		found.key = MemoryContextStrdup(findings->memory.context, found.key);
+	findings->list =
+		host_reserve(host, findings->list, &findings->capacity, findings->count + 1, sizeof(Found));
+	findings->list[findings->count++] = found;
+	findings->bytes += size_of(&found);
+
+	if (findings->count < findings->sort_at)
+		return;
+	if (findings->count > findings->options.k)
+		findings_sort(findings);
+	findings->sort_at = 2 * findings->count + MIN_SORT_COUNT;
+	findings->overflowed = findings->byte_limit > 0 && findings->bytes > findings->byte_limit;
+	if (findings->overflowed)
+		findings_clear(findings);
+}
+
+void
+findings_merge(Findings *findings, const Findings *other)
+{
+	for (size_t at = 0; at < other->count; at++)
+		findings_add(findings, other->list[at]);
+	findings->overflowed |= other->overflowed;
+	statistics_add(&findings->statistics, &other->statistics);
+}
+
+static int
+compare_found(const void *first, const void *second, void *unused)
+{
+	const Found *a = first;
+	const Found *b = second;
+	int key_order;
+
+	if (a->query != b->query)
+		return a->query < b->query ? -1 : 1;
+	if (a->cost != b->cost)
+		return a->cost < b->cost ? -1 : 1;
+	key_order = key_compare(a->key, b->key);
+	if (key_order != 0)
+		return key_order;
+	if (a->end != b->end)
+		return a->end < b->end ? -1 : 1;
+	return (a->start > b->start) - (a->start < b->start);
+}
+
+void
+findings_sort(Findings *findings)
+{
+	Found *list = findings->list;
+	uint32 k = findings->options.k;
+	size_t kept = 0;
+
+	qsort_interruptible(list, findings->count, sizeof(Found), compare_found, NULL);
+	for (size_t at = 0; at < findings->count; at++)
+		if (kept >= k && list[kept - k].query == list[at].query)
+			drop(findings, &list[at]);
+		else
+			list[kept++] = list[at];
+	findings->count = kept;
+}
+
+void
+findings_clear(Findings *findings)
+{
+	while (findings->count > 0)
+		drop(findings, &findings->list[--findings->count]);
+}
+
+/* Only processes of one server read these bytes, so they are the structs as they stand. */
+bytea *
+findings_serialize(Findings *findings)
+{
+	SerialHeader header;
+	StringInfoData bytes;
+
+	findings_sort(findings);
+	memset(&header, 0, sizeof(header));
+	header.options = findings->options;
+	header.query_count = findings->query_count;
+	header.request_hash = findings->request_hash;
+	header.overflowed = findings->overflowed;
+	header.count = findings->count;
+	header.statistics = findings->statistics;
+	pq_begintypsend(&bytes);
+	appendBinaryStringInfo(&bytes, (const char *) &header, sizeof(header));
+	for (const Found *found = findings->list; found < findings->list + findings->count; found++)
+	{
+		appendBinaryStringInfo(&bytes, (const char *) found, offsetof(Found, key));
+		pq_sendbyte(&bytes, found->key != NULL);
+		if (found->key != NULL)
+			appendBinaryStringInfo(&bytes, found->key, (int) strlen(found->key) + 1);
+	}
+	return pq_endtypsend(&bytes);
+}
+
+Findings *
+findings_deserialize(const bytea *serialized)
+{
+	StringInfoData bytes = {(char *) VARDATA_ANY(serialized), (int) VARSIZE_ANY_EXHDR(serialized)};
+	SerialHeader header;
+	Findings *findings;
+
+	pq_copymsgbytes(&bytes, (char *) &header, sizeof(header));
+	findings = create_unbounded(header.options, header.query_count);
+	findings->request_hash = header.request_hash;
+	findings->overflowed = header.overflowed;
+	findings->statistics = header.statistics;
+	for (size_t at = 0; at < header.count; at++)
+	{
+		Found found;
+
+		pq_copymsgbytes(&bytes, (char *) &found, offsetof(Found, key));
+		found.key = pq_getmsgbyte(&bytes) ? (char *) pq_getmsgrawstring(&bytes) : NULL;
+		findings_add(findings, found);
+	}
+	return findings;
+}

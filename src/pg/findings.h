@@ -1,0 +1,57 @@
+/* The best matches so far for each query of a request, and what finding them took. */
+#ifndef GPUSDTW_FINDINGS_H
+#define GPUSDTW_FINDINGS_H
+
+#include "engine/cutoff.h"
+#include "pg/backend_host.h"
+#include "pg/request.h"
+#include "pg/statistics.h"
+
+typedef struct Found
+{
+	uint32 query;
+	float cost;
+	uint32 start; /* 0-based and inclusive, like end */
+	uint32 end;
+	char *key; /* or NULL */
+} Found;
+
+typedef struct Findings
+{
+	BackendHost memory;
+	Options options;
+	uint32 query_count;
+	uint32 request_hash; /* where workers might have been given different ones; else 0 */
+	Cutoff *cutoffs;     /* for each query: no match that costs more can be among its best */
+
+	/* In no order, and with some that have been beaten, until findings_sort. */
+	Found *list;
+	size_t count;
+	size_t capacity;
+	size_t sort_at;
+
+	size_t bytes;
+	size_t byte_limit; /* 0 for none */
+	bool overflowed;   /* the limit was passed, and the list is void */
+
+	Statistics statistics;
+} Findings;
+
+/* These allocate in the current memory context, then and later. */
+extern Findings *findings_create(const Request *request);
+extern Findings *findings_create_like(const Findings *other);
+extern Findings *findings_deserialize(const bytea *bytes);
+
+/* Copies the key. */
+extern void findings_add(Findings *findings, Found found);
+extern void findings_merge(Findings *findings, const Findings *other);
+
+/* Leaves each query's k best, in the order in which they are returned. */
+extern void findings_sort(Findings *findings);
+
+/* Empties the list, but keeps the cutoffs. */
+extern void findings_clear(Findings *findings);
+
+extern bytea *findings_serialize(Findings *findings);
+
+#endif

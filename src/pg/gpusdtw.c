@@ -1,0 +1,17 @@
+#include "postgres.h"
+
+#include "fmgr.h"
+
+#include "pg/planning.h"
+#include "pg/settings.h"
+
+PG_MODULE_MAGIC;
+
+PGDLLEXPORT void _PG_init(void);
+
+void
+_PG_init(void)
+{
+	define_settings();
+	install_planner_hook();
+}

@@ -1,0 +1,46 @@
+/* Rows' keys, which may be of any type until they are returned as text. */
+#ifndef GPUSDTW_KEYS_H
+#define GPUSDTW_KEYS_H
+
+#include "fmgr.h"
+
+typedef struct KeyType
+{
+	Oid type;
+	int16 length;
+	bool by_value;
+} KeyType;
+
+/* For a search whose keys are all NULL. */
+#define NO_KEY_TYPE ((KeyType){InvalidOid, 0, true})
+
+extern KeyType key_type_of(Oid type);
+
+/* Copies it into the context. */
+extern NullableDatum key_copy(KeyType type, NullableDatum key, MemoryContext context);
+
+/*
+ * Prints keys the same whatever the session's settings, in the current memory context. Those
+ * settings stay changed from the first key until key_printer_end.
+ */
+typedef struct KeyPrinter
+{
+	KeyType type;
+	FmgrInfo output;
+	int nest_level;
+} KeyPrinter;
+
+/* Returns NULL for a NULL key. */
+extern char *key_print(KeyPrinter *printer, NullableDatum key);
+extern void key_printer_end(KeyPrinter *printer);
+
+/* Both of the above, for one key. */
+extern char *key_to_text(KeyType type, NullableDatum key);
+
+/* Bytewise, with NULL last. */
+extern int key_compare(const char *a, const char *b);
+
+/* For messages: `the series with key "7"`, where the noun is "series". */
+extern char *key_describe(const char *noun, KeyType type, NullableDatum key);
+
+#endif

@@ -1,0 +1,177 @@
+#include "postgres.h"
+
+#include <math.h>
+
+#include "fmgr.h"
+
+#include "cpu/normalize.h"
+#include "pg/backend_host.h"
+#include "pg/request.h"
+#include "pg/series.h"
+#include "service/protocol.h"
+
+/* Each request reads the source again, which costs nothing beside searching for this many. */
+#define FULL_REQUEST_POINTS (STAGING_FLOATS / 2)
+
+RequestBuilder
+request_begin(Criteria criteria)
+{
+	RequestBuilder builder = {criteria};
+	Request header = {.options = criteria.options};
+
+	initStringInfo(&builder.bytes);
+	initStringInfo(&builder.queries);
+	appendBinaryStringInfo(&builder.bytes, (const char *) &header, offsetof(Request, points));
+	return builder;
+}
+
+static bool
+check_length(const Series *query, Problem *problem)
+{
+	if (query->length == 0)
+		return complain(problem, ERRCODE_INVALID_PARAMETER_VALUE, "is empty",
+		                "A query needs at least one point.");
+	if (query->length > MAX_QUERY_LENGTH)
+		return complain(
+			problem, ERRCODE_PROGRAM_LIMIT_EXCEEDED,
+			psprintf("has %u points, and the limit is %d", query->length, MAX_QUERY_LENGTH),
+			"Search for a part of it, or resample both it and the series.");
+	return true;
+}
+
+/* Not finite if there is a gap. Magnitudes order as integers, with NaN last. */
+static float
+greatest_magnitude(const float *points, uint32 count)
+{
+	union
+	{
+		float value;
+		int32 bits;
+	} greatest = {0};
+
+	for (size_t at = 0; at < count; at++)
+	{
+		int32 bits;
+
+		memcpy(&bits, &points[at], sizeof(bits));
+		greatest.bits = Max(greatest.bits, bits & PG_INT32_MAX);
+	}
+	return greatest.value;
+}
+
+static bool
+check_points(const Series *query, const float *points, Normalization normalization,
+             Problem *problem)
+{
+	float magnitude = greatest_magnitude(points, query->length);
+	uint32 gap = 0;
+
+	if (!is_sample(magnitude))
+	{
+		while (is_sample(points[gap]))
+			gap++;
+		return complain(problem, ERRCODE_INVALID_PARAMETER_VALUE,
+		                psprintf("has a NULL, NaN or infinite value at position %u", gap + 1),
+		                "A query cannot have gaps: fill this one, or search for a part beside it.");
+	}
+	if (normalization != NORMALIZATION_NONE)
+		return true;
+	if (magnitude > MAX_MAGNITUDE)
+	{
+		*problem = problem_of_magnitude();
+		return false;
+	}
+	if (magnitude > 0 && magnitude < MIN_QUERY_MAGNITUDE)
+		return complain(problem, ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE,
+		                psprintf("is out of range: all its values are below %g in magnitude",
+		                         MIN_QUERY_MAGNITUDE),
+		                "Scale the values up, or use normalization => 'zscore'.");
+	return true;
+}
+
+bool
+request_add(RequestBuilder *builder, Datum array, Problem *problem)
+{
+	Normalization normalization = builder->criteria.options.normalization;
+	BackendHost host = backend_host(CurrentMemoryContext);
+	Series series;
+	Request *request;
+	JobQuery query;
+	float *points;
+
+	if (!series_open(array, &series, problem) || !check_length(&series, problem))
+		return false;
+	enlargeStringInfo(&builder->bytes, (int) (series.length * sizeof(float)));
+	request = (Request *) builder->bytes.data;
+	points = request->points + request->point_count;
+	if (!series_read(&series, points, problem) ||
+	    !check_points(&series, points, normalization, problem))
+		return false;
+	if (normalization == NORMALIZATION_ZSCORE)
+		zscore_series(best_kernels(), &host.host, points, series.length, points);
+
+	query = (JobQuery){request->point_count, series.length, builder->criteria.bound};
+	appendBinaryStringInfo(&builder->queries, (const char *) &query, sizeof(query));
+	builder->bytes.len += (int) (series.length * sizeof(float));
+	request->point_count += series.length;
+	request->query_count++;
+	series_close(&series, array);
+	return true;
+}
+
+bool
+request_is_full(const RequestBuilder *builder)
+{
+	const Request *request = (const Request *) builder->bytes.data;
+
+	return request->point_count >= FULL_REQUEST_POINTS || request->query_count == MAX_JOB_QUERIES;
+}
+
+const Request *
+request_end(RequestBuilder *builder)
+{
+	if (builder->queries.len == 0 || builder->criteria.wants_nothing)
+		return NULL;
+	appendBinaryStringInfo(&builder->bytes, builder->queries.data, builder->queries.len);
+	SET_VARSIZE(builder->bytes.data, builder->bytes.len);
+	return (const Request *) builder->bytes.data;
+}
+
+const Request *
+request_for_query(Criteria criteria, NullableDatum query)
+{
+	RequestBuilder builder = request_begin(criteria);
+	Problem problem;
+
+	if (!query.isnull && !request_add(&builder, query.value, &problem))
+		report_problem(ERROR, "the query", &problem);
+	return request_end(&builder);
+}
+
+static bool
+is_sound(const Request *request)
+{
+	uint64 listed_points = 0;
+
+	if (VARSIZE(request) < offsetof(Request, points) || request->query_count < 1 ||
+	    request->query_count > MAX_JOB_QUERIES || !options_are_valid(&request->options) ||
+	    VARSIZE(request) != offsetof(Request, points) + request->point_count * sizeof(float) +
+	                            request->query_count * sizeof(JobQuery))
+		return false;
+	for (uint32 at = 0; at < request->query_count; at++)
+	{
+		if (!query_is_valid(&request_queries(request)[at], &request->options, request->point_count))
+			return false;
+		listed_points += request_queries(request)[at].length;
+	}
+	return listed_points == request->point_count &&
+	       greatest_magnitude(request->points, request->point_count) <= MAX_MAGNITUDE;
+}
+
+void
+request_check(const Request *request)
+{
+	if (!is_sound(request))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("malformed search request"),
+		        errhint("This aggregate is internal. Use sdtw_agg."));
+}

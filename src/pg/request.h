@@ -1,0 +1,49 @@
+/* What is searched for: options and normalized queries, as one bytea that workers can be given. */
+#ifndef GPUSDTW_REQUEST_H
+#define GPUSDTW_REQUEST_H
+
+#include "lib/stringinfo.h"
+
+#include "pg/arguments.h"
+#include "pg/problem.h"
+
+typedef struct Request
+{
+	int32 vl_len_;
+	Options options;
+	uint32 query_count;
+	uint32 point_count;
+	float points[FLEXIBLE_ARRAY_MEMBER]; /* and then a JobQuery for each query */
+} Request;
+
+static inline const JobQuery *
+request_queries(const Request *request)
+{
+	return (const JobQuery *) (request->points + request->point_count);
+}
+
+typedef struct RequestBuilder
+{
+	Criteria criteria;
+	StringInfoData bytes;
+	StringInfoData queries;
+} RequestBuilder;
+
+extern RequestBuilder request_begin(Criteria criteria);
+
+/* A bad query leaves the request as it was. */
+extern bool request_add(RequestBuilder *builder, Datum query, Problem *problem);
+
+/* True when further queries should go into another request. */
+extern bool request_is_full(const RequestBuilder *builder);
+
+/* Returns NULL if there is nothing to search for. */
+extern const Request *request_end(RequestBuilder *builder);
+
+/* The above for one query, with an error if it is bad. */
+extern const Request *request_for_query(Criteria criteria, NullableDatum query);
+
+/* Any caller can pass any bytea, so this raises an error unless it is a sound request. */
+extern void request_check(const Request *request);
+
+#endif

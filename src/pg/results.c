@@ -1,0 +1,152 @@
+#include "postgres.h"
+
+#include "catalog/pg_collation.h"
+#include "catalog/pg_operator.h"
+#include "catalog/pg_type.h"
+#include "funcapi.h"
+#include "miscadmin.h"
+#include "utils/builtins.h"
+#include "utils/memutils.h"
+#include "utils/tuplesort.h"
+
+#include "pg/results.h"
+
+enum
+{
+	QUERY_KEY_COLUMN,
+	KEY_COLUMN,
+	DISTANCE_COLUMN,
+	START_COLUMN,
+	END_COLUMN,
+	QUERY_COLUMN, /* its number among all the queries */
+	COLUMN_COUNT
+};
+
+static const Oid column_types[] = {TEXTOID, TEXTOID, FLOAT8OID, INT4OID, INT4OID, INT8OID};
+
+struct Results
+{
+	ReturnSetInfo *caller;
+	Options options;
+	bool is_batch;
+	MemoryContext request_context;
+	List *query_keys; /* of the current request, as text */
+	int64 earlier_queries;
+	TupleDesc columns;
+	TupleTableSlot *slot;
+	Tuplesortstate *sort;
+	Statistics statistics;
+};
+
+static Tuplesortstate *
+begin_sort(TupleDesc columns, bool is_batch)
+{
+	AttrNumber numbers[] = {QUERY_KEY_COLUMN + 1, DISTANCE_COLUMN + 1, KEY_COLUMN + 1,
+	                        END_COLUMN + 1, START_COLUMN + 1};
+	Oid operators[] = {TextLessOperator, Float8LessOperator, TextLessOperator, Int4LessOperator,
+	                   Int4LessOperator};
+	Oid collations[] = {C_COLLATION_OID, InvalidOid, C_COLLATION_OID, InvalidOid, InvalidOid};
+	bool nulls_first[lengthof(numbers)] = {false};
+	int first = is_batch ? 0 : 1;
+
+	return tuplesort_begin_heap(columns, (int) lengthof(numbers) - first, numbers + first,
+	                            operators + first, collations + first, nulls_first, work_mem, NULL,
+	                            TUPLESORT_NONE);
+}
+
+Results *
+results_begin(FunctionCallInfo fcinfo, const Options *options, bool is_batch)
+{
+	Results *results = palloc0(sizeof(Results));
+
+	InitMaterializedSRF(fcinfo, 0);
+	results->caller = (ReturnSetInfo *) fcinfo->resultinfo;
+	results->options = *options;
+	results->is_batch = is_batch;
+	results->request_context =
+		AllocSetContextCreate(CurrentMemoryContext, "gpusdtw query keys", ALLOCSET_DEFAULT_SIZES);
+	results->columns = CreateTemplateTupleDesc(COLUMN_COUNT);
+	for (int at = 0; at < COLUMN_COUNT; at++)
+		TupleDescInitEntry(results->columns, (AttrNumber) (at + 1), NULL, column_types[at], -1, 0);
+	results->slot = MakeSingleTupleTableSlot(results->columns, &TTSOpsVirtual);
+	results->sort = begin_sort(results->columns, is_batch);
+	return results;
+}
+
+void
+results_add_query(Results *results, const char *key)
+{
+	MemoryContext caller = MemoryContextSwitchTo(results->request_context);
+
+	results->query_keys = lappend(results->query_keys, key != NULL ? cstring_to_text(key) : NULL);
+	MemoryContextSwitchTo(caller);
+}
+
+static void
+add_row(Results *results, const Found *found)
+{
+	TupleTableSlot *slot = ExecClearTuple(results->slot);
+	const text *query_key = list_nth(results->query_keys, (int) found->query);
+	text *key = found->key != NULL ? cstring_to_text(found->key) : NULL;
+	Datum values[] = {
+		PointerGetDatum(query_key),
+		PointerGetDatum(key),
+		Float8GetDatum(distance_of_cost(results->options.metric, found->cost)),
+		Int32GetDatum(found->start + 1),
+		Int32GetDatum(found->end + 1),
+		Int64GetDatum(results->earlier_queries + found->query),
+	};
+	bool nulls[COLUMN_COUNT] = {query_key == NULL, key == NULL};
+
+	memcpy(slot->tts_values, values, sizeof(values));
+	memcpy(slot->tts_isnull, nulls, sizeof(nulls));
+	tuplesort_puttupleslot(results->sort, ExecStoreVirtualTuple(slot));
+	if (key != NULL)
+		pfree(key);
+}
+
+void
+results_take(Results *results, Findings *findings)
+{
+	for (size_t at = 0; at < findings->count; at++)
+	{
+		CHECK_FOR_INTERRUPTS();
+		add_row(results, &findings->list[at]);
+	}
+	findings_clear(findings);
+}
+
+void
+results_end_request(Results *results, const Statistics *statistics)
+{
+	int32 readers = Max(results->statistics.readers, statistics->readers);
+
+	statistics_add(&results->statistics, statistics);
+	results->statistics.readers = readers;
+	results->earlier_queries += list_length(results->query_keys);
+	results->query_keys = NIL;
+	MemoryContextReset(results->request_context);
+}
+
+/* A match that was among a query's k best when it was taken may have been beaten since. */
+void
+results_end(Results *results)
+{
+	TupleTableSlot *slot = MakeSingleTupleTableSlot(results->columns, &TTSOpsMinimalTuple);
+	int first = results->is_batch ? QUERY_KEY_COLUMN : KEY_COLUMN;
+	uint32 *counts = palloc_extended(results->earlier_queries * sizeof(uint32),
+	                                 MCXT_ALLOC_HUGE | MCXT_ALLOC_ZERO);
+
+	tuplesort_performsort(results->sort);
+	while (tuplesort_gettupleslot(results->sort, true, false, slot, NULL))
+	{
+		CHECK_FOR_INTERRUPTS();
+		slot_getallattrs(slot);
+		if (results->options.k == UNBOUNDED ||
+		    counts[DatumGetInt64(slot->tts_values[QUERY_COLUMN])]++ < results->options.k)
+			tuplestore_putvalues(results->caller->setResult, results->caller->setDesc,
+			                     slot->tts_values + first, slot->tts_isnull + first);
+	}
+	tuplesort_end(results->sort);
+	statistics_publish(&results->statistics);
+}

@@ -1,0 +1,25 @@
+/* The rows that a search of a relation returns. They are sorted, and spill past work_mem. */
+#ifndef GPUSDTW_RESULTS_H
+#define GPUSDTW_RESULTS_H
+
+#include "fmgr.h"
+
+#include "pg/findings.h"
+
+typedef struct Results Results;
+
+/* The function returns rows of query_key (if it is a batch), key, distance and positions. */
+extern Results *results_begin(FunctionCallInfo fcinfo, const Options *options, bool is_batch);
+
+/* Names the next query of the next request. The key may be NULL. */
+extern void results_add_query(Results *results, const char *key);
+
+/* Moves the matches out of the findings, which are for the current request. */
+extern void results_take(Results *results, Findings *findings);
+
+extern void results_end_request(Results *results, const Statistics *statistics);
+
+/* Gives the rows to the function's caller. */
+extern void results_end(Results *results);
+
+#endif

@@ -1,0 +1,142 @@
+/*
+ * Reads a source through the executor, so that privileges, row-level security and the snapshot
+ * apply as in any SELECT.
+ *
+ * An aggregate lets parallel workers read, but keeps its matches in memory. Where those outgrow
+ * work_mem, one process reads the rows instead and hands the matches on as they come.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "miscadmin.h"
+#include "parser/parse_func.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/plancache.h"
+
+#include "pg/launcher.h"
+#include "pg/planning.h"
+#include "pg/scan.h"
+#include "pg/search.h"
+
+#define AGGREGATE_NAME "gpusdtw_scan"
+
+/* With a short key. */
+#define BYTES_PER_MATCH 32
+
+typedef struct RowStream
+{
+	Search *search;
+	Findings *findings;
+	Results *results;
+} RowStream;
+
+/* Someone who can create objects in the schema could offer a closer match than "any". */
+static void
+check_aggregate(SPIPlanPtr statement, char *schema)
+{
+	const Oid types[] = {ANYOID, ANYOID, BYTEAOID, INT4OID, INT4OID};
+	const CachedPlanSource *source = linitial(SPI_plan_get_plan_sources(statement));
+	const List *targets = ((const Query *) linitial(source->query_list))->targetList;
+	const Aggref *call = (const Aggref *) linitial_node(TargetEntry, targets)->expr;
+	List *name = list_make2(makeString(schema), makeString(AGGREGATE_NAME));
+
+	if (!IsA(call, Aggref) || call->aggfnoid != LookupFuncName(name, lengthof(types), types, false))
+		ereport(ERROR, errcode(ERRCODE_AMBIGUOUS_FUNCTION),
+		        errmsg("another function named %s hides the extension's own", AGGREGATE_NAME),
+		        errhint("Drop it from schema \"%s\".", schema));
+}
+
+static SPIPlanPtr
+prepare_aggregate(const Source *source, char *schema, int shares)
+{
+	Oid request_type = BYTEAOID;
+	StringInfoData select;
+	SPIPlanPtr statement;
+
+	initStringInfo(&select);
+	appendStringInfo(&select, "SELECT %s(key, series, $1, share, %d) FROM (",
+	                 quote_qualified_identifier(schema, AGGREGATE_NAME), shares);
+	for (int share = 0; share < shares; share++)
+		appendStringInfo(&select, "%sSELECT %s, %s, %d FROM %s", share > 0 ? " UNION ALL " : "",
+		                 source->key, source->series, share, source->relation);
+	appendStringInfoString(&select, ") AS source (key, series, share)");
+
+	statement = SPI_prepare_cursor(select.data, 1, &request_type,
+	                               CURSOR_OPT_GENERIC_PLAN | CURSOR_OPT_PARALLEL_OK);
+	check_aggregate(statement, schema);
+	return statement;
+}
+
+/* The workers may take every free slot, and the service needs one too. */
+static void
+start_service(void)
+{
+	const char *problem;
+	int connection = service_connect(START_IF_ABSENT, &problem);
+
+	if (connection >= 0)
+		service_disconnect(connection);
+}
+
+/* Returns false, with nothing added to the results, if the matches do not fit in memory. */
+static bool
+scan_by_aggregate(const Source *source, const Request *request, char *schema, Results *results)
+{
+	SPIPlanPtr statement = prepare_aggregate(source, schema, 1);
+	Readers readers = choose_readers(statement);
+	NullableDatum found;
+	Findings *findings;
+
+	if (readers.workers == 0 &&
+	    (double) request->options.k * request->query_count * BYTES_PER_MATCH > work_mem * 1024.0)
+		return false;
+	if (readers.shares > 1 && source->is_table)
+		statement = prepare_aggregate(source, schema, readers.shares);
+	if (readers.workers > 0)
+		start_service();
+	plan_with_workers(statement, readers.workers);
+
+	if (SPI_execute_plan(statement, &(Datum){PointerGetDatum(request)}, NULL, true, 0) !=
+	    SPI_OK_SELECT)
+		elog(ERROR, "could not read %s", source->relation);
+	found.value = SPI_getbinval(SPI_tuptable->vals[0], SPI_tuptable->tupdesc, 1, &found.isnull);
+	findings = found.isnull ? findings_create(request)
+	                        : findings_deserialize(DatumGetByteaPP(found.value));
+	if (findings->overflowed)
+		return false;
+	results_take(results, findings);
+	results_end_request(results, &findings->statistics);
+	return true;
+}
+
+static void
+stream_row(void *argument, const NullableDatum *columns)
+{
+	const RowStream *stream = argument;
+
+	if (!columns[1].isnull)
+		search_add_row(stream->search, columns[0], columns[1].value);
+	results_take(stream->results, stream->findings);
+}
+
+static void
+scan_as_stream(const Source *source, const Request *request, Results *results)
+{
+	RowStream stream = {.findings = findings_create(request), .results = results};
+
+	stream.search = search_begin(request, source->key_type, stream.findings);
+	source_visit_rows(source, stream_row, &stream);
+	search_end(stream.search);
+	results_take(results, stream.findings);
+	results_end_request(results, &stream.findings->statistics);
+}
+
+void
+scan_source(const Source *source, const Request *request, Oid schema, Results *results)
+{
+	SPI_connect();
+	if (!scan_by_aggregate(source, request, get_namespace_name(schema), results))
+		scan_as_stream(source, request, results);
+	SPI_finish();
+}

@@ -1,0 +1,267 @@
+/* Gathers rows into batches. */
+#include "postgres.h"
+
+#include <math.h>
+
+#include "miscadmin.h"
+#include "utils/memutils.h"
+
+#include "engine/clock.h"
+#include "pg/search_state.h"
+#include "pg/series.h"
+#include "pg/settings.h"
+#include "pg/value_id.h"
+
+#define MAX_BATCH_ROWS (UINT32_C(1) << 17)
+
+/* What normalizing a sample costs on the CPU, beside a cell of the recurrence. */
+#define CELLS_PER_SAMPLE 16
+
+/* Where k does not bound a job's matches to about this many, the size of its batch does. */
+#define MAX_BATCH_MATCHES (UINT32_C(1) << 22)
+
+/* A GPU's work for about 15 ms. More from the cache at once would only make others wait. */
+#define CACHED_JOB_CELLS 1e11
+
+static uint32
+batch_limit(const Request *request)
+{
+	double samples = Max(CACHED_JOB_CELLS / request->point_count, STAGING_FLOATS);
+
+	if ((double) request->options.k * request->query_count > MAX_BATCH_MATCHES)
+		return MAX_BATCH_MATCHES / request->query_count;
+	return gpusdtw_verify ? STAGING_FLOATS : (uint32) Min(samples, MAX_JOB_SAMPLES / 2);
+}
+
+Search *
+search_begin(const Request *request, KeyType key_type, Findings *findings)
+{
+	MemoryContext context =
+		AllocSetContextCreate(CurrentMemoryContext, "gpusdtw search", ALLOCSET_DEFAULT_SIZES);
+	Search *search = MemoryContextAllocZero(context, sizeof(Search));
+
+	search->context = context;
+	search->request = request;
+	search->findings = findings;
+	search->batches[0] = batch_create(context, key_type);
+	search->filling = &search->batches[0];
+	search->batch_limit = batch_limit(request);
+	search->route = gpusdtw_device == DEVICE_CPU ? ROUTE_SERVICE_CPU : ROUTE_GPU;
+	search->cpu_memory = backend_host(context);
+	search->began = clock_seconds();
+	return search;
+}
+
+static void
+run_filling_batch(Search *search)
+{
+	if (search->filling->is_staged)
+		run_in_service(search);
+	else
+		run_in_backend(search, search->filling);
+}
+
+/* The first jobs from the cache are small, so that the GPU starts early. */
+static bool
+is_at_limit(const Search *search, uint32 length)
+{
+	const Batch *batch = search->filling;
+	uint64 limit = search->batch_limit;
+
+	if (batch->cached_samples > 0)
+		limit = Min(Min(limit, batch->link->began.cached_samples),
+		            (uint64) STAGING_FLOATS << (2 * Min(search->staged_batches, 8)));
+	return batch->row_count >= MAX_BATCH_ROWS ||
+	       (uint64) batch->sample_count + batch->cached_samples + length > limit;
+}
+
+static bool
+has_room(const Search *search, uint32 length)
+{
+	const Batch *batch = search->filling;
+	uint32 capacity = batch->is_staged
+	                      ? batch->link->began.staging_floats - search->request->point_count
+	                      : PRIVATE_BATCH_SAMPLES;
+
+	return batch->sample_count + length <= capacity && !is_at_limit(search, length);
+}
+
+/* Leaves the filling batch ready for the row, and returns whether that batch is staged. */
+static bool
+make_room(Search *search, uint32 length)
+{
+	if (!search->filling->is_staged)
+		stage_batch(search, 0);
+	if (search->filling->row_count > 0 && !has_room(search, length))
+		run_filling_batch(search);
+	if (stage_batch(search, length))
+		return true;
+
+	/* The service has failed under this batch. */
+	if (search->filling->is_staged)
+		rerun_in_backend(search, search->filling);
+	return false;
+}
+
+static void
+count_work(Search *search, double samples)
+{
+	search->unrouted_cells += samples * (search->request->point_count + CELLS_PER_SAMPLE);
+}
+
+static void
+add_fetched_row(Search *search, NullableDatum key, const Series *series, const ValueId *id)
+{
+	bool is_staged = make_room(search, series->length);
+	Batch *batch = search->filling;
+	Problem problem;
+
+	if (!is_staged && batch->row_count == 0 && series->length >= PRIVATE_BATCH_SAMPLES &&
+	    series_in_place(series) != NULL)
+	{
+		batch->samples = unconstify(float *, series_in_place(series));
+		batch_add(batch, key, series->length, NULL);
+		run_in_backend(search, batch);
+		return;
+	}
+	if (!is_staged)
+		batch_reserve_private(batch, series->length);
+	if (!is_staged || batch->link->began.cached_samples == 0)
+		id = NULL;
+	if (!series_read(series, batch_add(batch, key, series->length, id), &problem))
+		report_problem(ERROR, key_describe("series", batch->key_type, key), &problem);
+}
+
+static void
+fetch_row(Search *search, NullableDatum key, Datum array, const ValueId *id)
+{
+	Series series;
+	Problem problem;
+
+	if (!series_open(array, &series, &problem))
+		report_problem(ERROR, key_describe("series", search->filling->key_type, key), &problem);
+	if (id == NULL)
+		count_work(search, series.length);
+	if (series.length > 0)
+		add_fetched_row(search, key, &series, id);
+	series_close(&series, array);
+}
+
+static bool
+can_use_cache(Search *search)
+{
+	return search->route == ROUTE_GPU && stage_batch(search, 0) &&
+	       search->filling->link->began.cached_samples > 0;
+}
+
+/* Returns the lengths of those that are cached, and 0 for the others; or NULL if none is. */
+static const uint32 *
+look_up(Search *search, Deferred *deferred)
+{
+	Link *link;
+	size_t size;
+
+	if (!can_use_cache(search))
+		return NULL;
+	link = search->filling->link;
+	value_ids_complete(deferred->ids, deferred->count);
+	link_send(link, REQUEST_LOOKUP,
+	          &(struct iovec){deferred->ids, deferred->count * sizeof(ValueId)}, 1);
+	return link_receive(link, &size);
+}
+
+static void
+resolve_deferred(Search *search)
+{
+	Deferred *deferred = search->deferred;
+	MemoryContext caller = MemoryContextSwitchTo(deferred->context);
+	const uint32 *lengths = look_up(search, deferred);
+
+	/* The service holds the hits for this batch only, so they go in before it can fill up. */
+	for (int at = 0; lengths != NULL && at < deferred->count; at++)
+		if (lengths[at] > 0)
+			batch_add_cached(search->filling, deferred->keys[at], lengths[at], &deferred->ids[at]);
+	for (int at = 0; at < deferred->count; at++)
+		if (lengths == NULL || lengths[at] == 0)
+			fetch_row(search, deferred->keys[at], value_id_to_pointer(&deferred->ids[at]),
+			          &deferred->ids[at]);
+	if (search->filling->row_count > 0 && is_at_limit(search, 1))
+		run_filling_batch(search);
+
+	MemoryContextSwitchTo(caller);
+	MemoryContextReset(deferred->context);
+	deferred->count = 0;
+	deferred->bytes = 0;
+}
+
+static void
+defer_row(Search *search, NullableDatum key, const ValueId *id)
+{
+	Deferred *deferred = search->deferred;
+
+	if (deferred == NULL)
+	{
+		deferred = search->deferred = MemoryContextAllocZero(search->context, sizeof(Deferred));
+		deferred->context =
+			AllocSetContextCreate(search->context, "gpusdtw deferred rows", ALLOCSET_DEFAULT_SIZES);
+	}
+	deferred->keys[deferred->count] = key_copy(search->filling->key_type, key, deferred->context);
+	deferred->ids[deferred->count++] = *id;
+	deferred->bytes += id->raw_size;
+	if (deferred->count == MAX_LOOKUPS ||
+	    deferred->bytes >= Min(search->batch_limit, STAGING_FLOATS) * sizeof(float))
+		resolve_deferred(search);
+}
+
+static void
+check_undamaged(const Search *search)
+{
+	if (search->is_damaged)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+		        errmsg("the search cannot go on after an error that a search within it caught"));
+}
+
+void
+search_add_row(Search *search, NullableDatum key, Datum series)
+{
+	ValueId id;
+
+	check_undamaged(search);
+	if (!value_id_from_pointer(series, &id))
+	{
+		fetch_row(search, key, series, NULL);
+		return;
+	}
+	count_work(search, (double) id.raw_size / sizeof(float));
+	if (can_use_cache(search))
+		defer_row(search, key, &id);
+	else
+		fetch_row(search, key, series, &id);
+}
+
+void
+search_drain(Search *search)
+{
+	if (search->deferred != NULL && search->deferred->count > 0)
+		resolve_deferred(search);
+	if (search->filling->row_count > 0)
+		run_filling_batch(search);
+	leave_service(search);
+}
+
+void
+search_end(Search *search)
+{
+	Statistics *statistics = &search->findings->statistics;
+
+	check_undamaged(search);
+	if (search->filling->row_count > 0 && gpusdtw_device == DEVICE_GPU)
+	{
+		search->unrouted_cells = INFINITY;
+		stage_batch(search, 0);
+	}
+	search_drain(search);
+	statistics->readers = 1;
+	statistics->read_seconds += clock_seconds() - search->began - search->busy_seconds;
+	MemoryContextDelete(search->context);
+}

@@ -1,0 +1,91 @@
+/* What the files behind search.h share. */
+#ifndef GPUSDTW_SEARCH_STATE_H
+#define GPUSDTW_SEARCH_STATE_H
+
+#include "engine/device.h"
+#include "pg/batch.h"
+#include "pg/search.h"
+
+/* Small enough to stay in a core's cache between normalizing and scoring. */
+#define PRIVATE_BATCH_SAMPLES (UINT32_C(1) << 18)
+
+/* The best place that is still open to a search. Each failure takes it one further down. */
+typedef enum Route
+{
+	ROUTE_GPU,
+	ROUTE_SERVICE_CPU,
+	ROUTE_BACKEND
+} Route;
+
+/* TOASTed rows that will be fetched only if the cache does not have them. */
+typedef struct Deferred
+{
+	MemoryContext context;
+	NullableDatum keys[MAX_LOOKUPS];
+	ValueId ids[MAX_LOOKUPS];
+	int count;
+	size_t bytes;
+} Deferred;
+
+struct Search
+{
+	MemoryContext context;
+	const Request *request;
+	Findings *findings;
+
+	/* On a GPU, one fills while the other runs. */
+	Batch batches[2];
+	Batch *filling;
+	Deferred *deferred;
+	uint32 batch_limit; /* in samples, cached ones included */
+	bool has_ties;
+
+	Route route;
+	double unrouted_cells; /* the work seen since it last held no links */
+	uint32 staged_batches;
+	MemoryContextCallback disowner;
+	bool is_damaged; /* an error came while another search was finishing its batches */
+
+	BackendHost cpu_memory;
+	Device *cpu;
+
+	double began;
+	double busy_seconds; /* in kernels, or waiting for them */
+};
+
+/* backend_jobs.c */
+
+/* Seals the batch, and ranks it if that is cheap or likely to be needed. */
+extern void prepare_job(Search *search, Batch *batch);
+
+/* Runs a batch that is in the backend's memory, reports it and resets it. */
+extern void run_in_backend(Search *search, Batch *batch);
+
+/* Likewise, but for a batch that the service did not finish. */
+extern void rerun_in_backend(Search *search, Batch *batch);
+
+/* Raises an error unless the CPU finds the same matches in those rows. */
+extern void verify_in_backend(Search *search, Batch *batch, Outcome *outcome);
+
+extern void count_batch(Search *search, const Batch *batch, bool on_gpu, const char *device);
+
+/* service_jobs.c */
+
+/*
+ * Moves the filling batch to a staging buffer with room for `length` more samples, if the service
+ * is the better place for it. A staged batch must be empty, unless it has that room already.
+ */
+extern bool stage_batch(Search *search, uint32 length);
+
+/* Starts the filling batch, which is staged, and leaves an empty one in its place. */
+extern void run_in_service(Search *search);
+
+/* Waits for the running batch, if there is one, and hangs up. */
+extern void leave_service(Search *search);
+
+/* search.c */
+
+/* Runs every row that has been added, and hangs up. */
+extern void search_drain(Search *search);
+
+#endif

@@ -1,0 +1,36 @@
+/* Numeric arrays as series of float32. */
+#ifndef GPUSDTW_SERIES_H
+#define GPUSDTW_SERIES_H
+
+#include "utils/array.h"
+
+#include "pg/problem.h"
+
+typedef struct Series
+{
+	ArrayType *array;
+	uint32 length;
+} Series;
+
+/* Also true of a domain over one, and of an array of a domain. */
+extern bool is_numeric_array_type(Oid type);
+
+/* Detoasts the array, and checks its shape. */
+extern bool series_open(Datum array, Series *series, Problem *problem);
+
+/* Frees the copy that series_open may have made. */
+extern void series_close(const Series *series, Datum array);
+
+/* Writes the series' values, with NaN for a NULL. Fails if one is too large for a float. */
+extern bool series_read(const Series *series, float *values, Problem *problem);
+
+/* Returns its values if they can be used where they are, or else NULL. */
+extern const float *series_in_place(const Series *series);
+
+/* Returns a real[] for the caller to fill. */
+extern ArrayType *series_allocate(uint32 length);
+
+/* For a magnitude above MAX_MAGNITUDE. */
+extern Problem problem_of_magnitude(void);
+
+#endif

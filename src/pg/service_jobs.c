@@ -1,0 +1,254 @@
+/* Sends batches to the service, and falls back when it fails. */
+#include "postgres.h"
+
+#include "engine/clock.h"
+#include "pg/search_state.h"
+#include "pg/settings.h"
+
+/* A core does about this much while the service takes a job and hands it back. */
+#define SERVICE_CELLS 2e7
+
+/* And about this much while a GPU is opened. */
+#define GPU_OPENING_CELLS 1e10
+
+/* One search in a process has links at a time, or GROUP BY could take a buffer for each group. */
+static Search *link_owner;
+
+static void
+disown_links(void *search)
+{
+	if (link_owner == search)
+		link_owner = NULL;
+}
+
+static void
+take_links(Search *search)
+{
+	Search *owner = link_owner;
+
+	if (owner != NULL && owner != search && !owner->is_damaged)
+	{
+		owner->is_damaged = true;
+		search_drain(owner);
+		owner->is_damaged = false;
+	}
+	link_owner = search;
+	if (search->disowner.func == NULL)
+	{
+		search->disowner = (MemoryContextCallback){disown_links, search};
+		MemoryContextRegisterResetCallback(search->context, &search->disowner);
+		search->batches[1] = batch_create(search->context, search->filling->key_type);
+	}
+}
+
+static bool
+is_worth_sending(const Search *search)
+{
+	if (search->route == ROUTE_BACKEND ||
+	    (search->route == ROUTE_SERVICE_CPU && gpusdtw_max_cores == 1))
+		return false;
+
+	/* Even under "gpu", searches that take turns at rows gather some before they take the links. */
+	if (gpusdtw_device == DEVICE_GPU && (link_owner == NULL || link_owner == search))
+		return true;
+	return search->unrouted_cells >= SERVICE_CELLS ||
+	       (gpusdtw_device == DEVICE_GPU && search->filling->row_count >= MAX_LOOKUPS);
+}
+
+static GpuWish
+gpu_wish(const Search *search)
+{
+	if (search->route != ROUTE_GPU)
+		return GPU_UNWANTED;
+	if (gpusdtw_device == DEVICE_GPU ||
+	    search->unrouted_cells >= GPU_OPENING_CELLS * gpusdtw_max_cores)
+		return GPU_AWAITED;
+	return GPU_IF_READY;
+}
+
+static void
+report_no_gpu(const char *problem)
+{
+	ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE), errmsg("no GPU can be used"),
+	        errdetail("%s", problem),
+	        errhint("Set gpusdtw.device to auto or cpu, to search without one."));
+}
+
+/* Returns if the search can go on without this link. */
+static void
+give_up_on(Search *search, const Link *link, bool was_on_gpu)
+{
+	if (link->failure == FAILURE_TOO_MANY_MATCHES || (gpusdtw_device == DEVICE_GPU && was_on_gpu))
+		report_failure(link->failure, link->problem);
+	if (gpusdtw_device == DEVICE_GPU)
+		report_no_gpu(link->problem);
+	elog(DEBUG1, "gpusdtw falls back to the CPU: %s", link->problem);
+	search->route = Max(search->route, was_on_gpu ? ROUTE_SERVICE_CPU : ROUTE_BACKEND);
+}
+
+static void
+hang_up(Batch *batch)
+{
+	if (batch->link != NULL)
+		link_close(batch->link);
+	batch->link = NULL;
+}
+
+/* The staging buffer holds the queries' points, and then the samples. */
+static bool
+begin_staging(Search *search, Batch *batch, uint32 length)
+{
+	const Request *request = search->request;
+	uint32 floats = request->point_count + batch->sample_count + length;
+	bool has_points;
+
+	take_links(search);
+	if (batch->link != NULL && batch->link->failure != FAILURE_NONE)
+		hang_up(batch);
+	if (batch->link == NULL)
+		batch->link = link_open(search->context,
+		                        gpusdtw_device == DEVICE_GPU ? WAIT_FOR_RESTART : START_IF_ABSENT);
+	has_points = batch->link->usable_bytes > 0 && floats <= batch->link->began.staging_floats;
+
+	batch->is_staged = false;
+	if (!link_begin(batch->link, gpu_wish(search), floats) || !link_prepare(batch->link, floats))
+	{
+		give_up_on(search, batch->link, false);
+		return false;
+	}
+	if (gpusdtw_device == DEVICE_GPU && !batch->link->began.on_gpu)
+		report_no_gpu(batch->link->began.gpu_problem);
+
+	if (!has_points)
+		memcpy(batch->link->staging, request->points, request->point_count * sizeof(float));
+	batch->samples = batch->link->staging + request->point_count;
+	if (batch->sample_count > 0)
+		memcpy(batch->samples, batch->private_samples, batch->sample_count * sizeof(float));
+	batch->is_staged = true;
+	return true;
+}
+
+bool
+stage_batch(Search *search, uint32 length)
+{
+	Batch *batch = search->filling;
+	uint32 floats = search->request->point_count + batch->sample_count + length;
+
+	if (!batch->is_staged)
+		return is_worth_sending(search) && begin_staging(search, batch, length);
+	if (floats > batch->link->began.staging_floats)
+		return begin_staging(search, batch, length);
+	if (link_prepare(batch->link, floats))
+		return true;
+	give_up_on(search, batch->link, false);
+	return false;
+}
+
+static void
+send_job(const Search *search, Batch *batch)
+{
+	const Request *request = search->request;
+	RunRequest run = {request->options,
+	                  batch->is_ranked,
+	                  request->query_count,
+	                  batch->row_count,
+	                  batch->has_ids ? batch->row_count : 0,
+	                  request->point_count,
+	                  batch->sample_count};
+	struct iovec parts[] = {{&run, sizeof(run)},
+	                        {batch->queries, run.query_count * sizeof(JobQuery)},
+	                        {batch->rows, run.row_count * sizeof(Row)},
+	                        {batch->ids, run.id_count * sizeof(ValueId)}};
+
+	link_send(batch->link, REQUEST_RUN, parts, lengthof(parts));
+	batch->is_running = true;
+}
+
+static bool
+receive_outcome(Search *search, Batch *batch, Outcome *outcome)
+{
+	MemoryContext caller = MemoryContextSwitchTo(batch->scratch);
+	double began = clock_seconds();
+	size_t size;
+	RunReply *reply = link_receive(batch->link, &size);
+
+	MemoryContextSwitchTo(caller);
+	search->busy_seconds += clock_seconds() - began;
+	if (reply == NULL)
+		return false;
+	search->findings->statistics.copy_seconds += reply->copy_seconds;
+	search->findings->statistics.kernel_seconds += reply->kernel_seconds;
+	*outcome = (Outcome){(Match *) (reply + 1), (size - sizeof(RunReply)) / sizeof(Match),
+	                     reply->row_out_of_range, reply->needs_ranks};
+	return true;
+}
+
+static void
+collect(Search *search, Batch *batch)
+{
+	const Began *began = &batch->link->began;
+	Outcome outcome;
+	bool succeeded = receive_outcome(search, batch, &outcome);
+
+	if (succeeded && outcome.needs_ranks)
+	{
+		search->has_ties = true;
+		batch_rank(batch);
+		send_job(search, batch);
+		succeeded = receive_outcome(search, batch, &outcome);
+	}
+	if (!succeeded)
+	{
+		give_up_on(search, batch->link, began->on_gpu);
+		rerun_in_backend(search, batch);
+		hang_up(batch);
+		return;
+	}
+	if (gpusdtw_verify && began->on_gpu && outcome.match_count > 0)
+		verify_in_backend(search, batch, &outcome);
+	batch_report(batch, &outcome, search->findings);
+	count_batch(search, batch, began->on_gpu, began->device);
+	batch_reset(batch);
+}
+
+static Batch *
+other_batch(Search *search)
+{
+	return &search->batches[search->filling == &search->batches[0]];
+}
+
+/* On the CPU the reader waits, and lends its core to the job. */
+void
+run_in_service(Search *search)
+{
+	Batch *batch = search->filling;
+	Batch *other = other_batch(search);
+
+	prepare_job(search, batch);
+	send_job(search, batch);
+	search->staged_batches++;
+	if (other->is_running)
+		collect(search, other);
+	if (batch->link->began.on_gpu)
+		search->filling = other;
+	else
+	{
+		hang_up(other);
+		collect(search, batch);
+	}
+}
+
+void
+leave_service(Search *search)
+{
+	if (other_batch(search)->is_running)
+		collect(search, other_batch(search));
+	for (size_t at = 0; at < lengthof(search->batches); at++)
+	{
+		if (search->batches[at].is_staged)
+			batch_reset(&search->batches[at]);
+		hang_up(&search->batches[at]);
+	}
+	search->unrouted_cells = 0;
+	disown_links(search);
+}

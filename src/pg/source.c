@@ -1,0 +1,239 @@
+#include "postgres.h"
+
+#include "access/relation.h"
+#include "catalog/dependency.h"
+#include "catalog/pg_constraint.h"
+#include "catalog/pg_type.h"
+#include "executor/spi.h"
+#include "parser/parse_relation.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/rel.h"
+
+#include "pg/series.h"
+#include "pg/source.h"
+
+#define MAX_VISITED_COLUMNS 3
+
+static Form_pg_attribute
+column_at(Relation relation, int number)
+{
+	return TupleDescAttr(RelationGetDescr(relation), number - 1);
+}
+
+static char *
+column_names(Relation relation, const List *numbers)
+{
+	StringInfoData names;
+	ListCell *cell;
+
+	initStringInfo(&names);
+	foreach (cell, numbers)
+		appendStringInfo(&names, "%s%s", names.len > 0 ? ", " : "",
+		                 quote_identifier(NameStr(column_at(relation, lfirst_int(cell))->attname)));
+	return names.data;
+}
+
+static List *
+all_columns(Relation relation)
+{
+	List *numbers = NIL;
+
+	for (int number = 1; number <= RelationGetNumberOfAttributes(relation); number++)
+		if (!column_at(relation, number)->attisdropped)
+			numbers = lappend_int(numbers, number);
+	return numbers;
+}
+
+static int
+named_column(Relation relation, Datum name)
+{
+	int number = attnameAttNum(relation, NameStr(*DatumGetName(name)), false);
+
+	if (number == InvalidAttrNumber)
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
+		        errmsg("column \"%s\" of relation \"%s\" does not exist",
+		               NameStr(*DatumGetName(name)), RelationGetRelationName(relation)),
+		        errhint("Its columns are: %s.", column_names(relation, all_columns(relation))));
+	return number;
+}
+
+static int
+series_column(Relation relation, const ColumnChoice *choice)
+{
+	List *columns = all_columns(relation);
+	List *candidates = NIL;
+	ListCell *cell;
+
+	if (!choice->series.isnull)
+	{
+		Form_pg_attribute column =
+			column_at(relation, named_column(relation, choice->series.value));
+
+		if (!is_numeric_array_type(column->atttypid))
+			ereport(
+				ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+				errmsg("column \"%s\" is of type %s, not a numeric array", NameStr(column->attname),
+			           format_type_be(column->atttypid)),
+				errhint(
+					"Name a column of real[], float8[], smallint[], integer[], bigint[] or numeric[]."));
+		return column->attnum;
+	}
+
+	foreach (cell, columns)
+		if (is_numeric_array_type(column_at(relation, lfirst_int(cell))->atttypid))
+			candidates = lappend_int(candidates, lfirst_int(cell));
+	if (candidates == NIL)
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
+		        errmsg("relation \"%s\" has no numeric array column",
+		               RelationGetRelationName(relation)),
+		        errdetail("Its columns are: %s.", column_names(relation, columns)),
+		        errhint("Search a view that builds each series with array_agg."));
+	if (list_length(candidates) > 1)
+		ereport(ERROR, errcode(ERRCODE_AMBIGUOUS_COLUMN),
+		        errmsg("relation \"%s\" has several numeric array columns",
+		               RelationGetRelationName(relation)),
+		        errhint("Pass one of them as %s: %s.", choice->series_argument,
+		                column_names(relation, candidates)));
+	return linitial_int(candidates);
+}
+
+static List *
+primary_key_columns(Relation relation)
+{
+	List *numbers = NIL;
+	Oid constraint;
+	Relation index;
+
+	if (get_primary_key_attnos(RelationGetRelid(relation), true, &constraint) == NULL)
+		return NIL;
+	index = relation_open(get_constraint_index(constraint), AccessShareLock);
+	for (int at = 0; at < index->rd_index->indnkeyatts; at++)
+		numbers = lappend_int(numbers, index->rd_index->indkey.values[at]);
+	relation_close(index, AccessShareLock);
+	return numbers;
+}
+
+static List *
+key_columns(Relation relation, const ColumnChoice *choice, int series)
+{
+	List *columns;
+
+	if (!choice->key.isnull)
+		return list_make1_int(named_column(relation, choice->key.value));
+	columns = primary_key_columns(relation);
+	if (columns != NIL)
+		return columns;
+
+	columns = list_delete_int(all_columns(relation), series);
+	if (list_length(columns) > 1)
+		ereport(NOTICE,
+		        errmsg("using column \"%s\" as the key of \"%s\"",
+		               NameStr(column_at(relation, linitial_int(columns))->attname),
+		               RelationGetRelationName(relation)),
+		        errhint("It has no primary key. Pass %s to choose.", choice->key_argument));
+	return list_truncate(columns, 1);
+}
+
+static Relation
+open_relation(Oid id)
+{
+	Relation relation = try_relation_open(id, AccessShareLock);
+
+	if (relation == NULL)
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
+		        errmsg("relation with OID %u does not exist", id));
+	if (relation->rd_rel->relkind == RELKIND_INDEX ||
+	    relation->rd_rel->relkind == RELKIND_PARTITIONED_INDEX ||
+	    relation->rd_rel->relkind == RELKIND_COMPOSITE_TYPE)
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+		        errmsg("\"%s\" is not a table or a view", RelationGetRelationName(relation)));
+	return relation;
+}
+
+static void
+choose_key(Source *source, Relation relation, const List *columns)
+{
+	Oid type = RECORDOID;
+
+	if (columns == NIL)
+	{
+		source->key = "NULL::pg_catalog.text";
+		type = TEXTOID;
+	}
+	else if (list_length(columns) == 1)
+	{
+		source->key = column_names(relation, columns);
+		type = column_at(relation, linitial_int(columns))->atttypid;
+	}
+	else
+		source->key = psprintf("ROW(%s)", column_names(relation, columns));
+	source->key_type = key_type_of(type);
+}
+
+Source
+source_resolve(Oid id, ColumnChoice choice)
+{
+	Relation relation = open_relation(id);
+	char kind = relation->rd_rel->relkind;
+	int series = series_column(relation, &choice);
+	Source source = {
+		.relation = quote_qualified_identifier(get_namespace_name(RelationGetNamespace(relation)),
+	                                           RelationGetRelationName(relation)),
+		.series = column_names(relation, list_make1_int(series)),
+		.is_table = kind == RELKIND_RELATION || kind == RELKIND_PARTITIONED_TABLE ||
+	                kind == RELKIND_MATVIEW,
+	};
+
+	choose_key(&source, relation, key_columns(relation, &choice, series));
+	relation_close(relation, NoLock);
+	return source;
+}
+
+typedef struct Visit
+{
+	DestReceiver receiver;
+	MemoryContext row_context;
+	RowVisitor visit;
+	void *argument;
+} Visit;
+
+static bool
+receive_row(TupleTableSlot *slot, DestReceiver *receiver)
+{
+	const Visit *visit = (const Visit *) receiver;
+	NullableDatum columns[MAX_VISITED_COLUMNS];
+	MemoryContext caller;
+
+	slot_getallattrs(slot);
+	for (int at = 0; at < slot->tts_nvalid && at < MAX_VISITED_COLUMNS; at++)
+		columns[at] = (NullableDatum){slot->tts_values[at], slot->tts_isnull[at]};
+	caller = MemoryContextSwitchTo(visit->row_context);
+	visit->visit(visit->argument, columns);
+	MemoryContextSwitchTo(caller);
+	MemoryContextReset(visit->row_context);
+	return true;
+}
+
+void
+visit_rows(const char *select, RowVisitor visitor, void *argument)
+{
+	Visit visit = {*None_Receiver, NULL, visitor, argument};
+	SPIExecuteOptions options = {.read_only = true, .dest = &visit.receiver};
+
+	SPI_connect();
+	visit.receiver.receiveSlot = receive_row;
+	visit.row_context =
+		AllocSetContextCreate(CurrentMemoryContext, "gpusdtw row", ALLOCSET_DEFAULT_SIZES);
+	if (SPI_execute_plan_extended(SPI_prepare(select, 0, NULL), &options) < 0)
+		elog(ERROR, "could not run: %s", select);
+	SPI_finish();
+}
+
+void
+source_visit_rows(const Source *source, RowVisitor visit, void *argument)
+{
+	visit_rows(psprintf("SELECT %s, %s FROM %s", source->key, source->series, source->relation),
+	           visit, argument);
+}

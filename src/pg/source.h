@@ -1,0 +1,37 @@
+/* A relation of series: which columns to read, and reading them as a SELECT would. */
+#ifndef GPUSDTW_SOURCE_H
+#define GPUSDTW_SOURCE_H
+
+#include "pg/keys.h"
+
+/* The strings are SQL, already quoted. */
+typedef struct Source
+{
+	char *relation;
+	char *series;
+	char *key;
+	KeyType key_type;
+	bool is_table; /* plain or partitioned, so reading it twice gives the same rows */
+} Source;
+
+/* The columns' arguments, and their names for messages. */
+typedef struct ColumnChoice
+{
+	NullableDatum series;
+	NullableDatum key;
+	const char *series_argument;
+	const char *key_argument;
+} ColumnChoice;
+
+extern Source source_resolve(Oid relation, ColumnChoice choice);
+
+/* It is called in a memory context that is reset after each row. */
+typedef void (*RowVisitor)(void *argument, const NullableDatum *columns);
+
+/* Runs the SELECT in this process, and keeps none of its rows. */
+extern void visit_rows(const char *select, RowVisitor visit, void *argument);
+
+/* The columns are the key and the series. */
+extern void source_visit_rows(const Source *source, RowVisitor visit, void *argument);
+
+#endif

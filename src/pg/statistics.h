@@ -1,0 +1,28 @@
+/* Where a search's time went. */
+#ifndef GPUSDTW_STATISTICS_H
+#define GPUSDTW_STATISTICS_H
+
+#include "service/protocol.h"
+
+/* The times are summed over all the processes that took part. */
+typedef struct Statistics
+{
+	bool on_gpu; /* any part of it */
+	char device[NAME_SIZE];
+	int32 readers;
+	int64 rows;
+	int64 samples;
+	int64 cache_hits;
+	double cells;
+	double read_seconds;
+	double copy_seconds;
+	double kernel_seconds;
+} Statistics;
+
+extern void statistics_note_device(Statistics *statistics, bool on_gpu, const char *name);
+extern void statistics_add(Statistics *total, const Statistics *part);
+
+/* Makes these what gpusdtw_last_search() returns. */
+extern void statistics_publish(const Statistics *statistics);
+
+#endif

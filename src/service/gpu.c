@@ -1,0 +1,251 @@
+#include "service/gpu.h"
+
+#include <limits.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/queue.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "service/cache.h"
+#include "service/staging.h"
+#include "service/thread_pool.h"
+
+/*
+ * A few large jobs keep the GPU full, and their workspaces are what takes its memory. Small jobs
+ * have a line of their own, so that they never wait behind those.
+ */
+#define LARGE_JOB_SAMPLES (2 * STAGING_FLOATS)
+#define LARGE_JOB_DEVICES 4
+#define SMALL_JOB_DEVICES 32
+
+#define CANCEL_POLL_NANOSECONDS 20000000
+
+typedef struct Candidate
+{
+	const char *label;
+	const char *compiler;
+	char path[PATH_MAX];
+	LoadedBackend loaded;
+} Candidate;
+
+typedef struct Waiter
+{
+	TAILQ_ENTRY(Waiter) link;
+} Waiter;
+
+typedef struct DevicePool
+{
+	int free_turns;
+	int idle_count;
+	Device *idle[SMALL_JOB_DEVICES];
+	TAILQ_HEAD(, Waiter) line;
+} DevicePool;
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
+static Candidate candidates[MAX_BACKENDS] = {{"cuda", "nvcc"}, {"hip", "hipcc"}};
+static size_t candidate_count = MAX_BACKENDS;
+static enum
+{
+	CLOSED,
+	OPENING,
+	OPENED
+} state;
+static const LoadedBackend *gpu;
+static size_t workspace_bytes;
+static DevicePool small_jobs = {SMALL_JOB_DEVICES, .line = TAILQ_HEAD_INITIALIZER(small_jobs.line)};
+static DevicePool large_jobs = {LARGE_JOB_DEVICES, .line = TAILQ_HEAD_INITIALIZER(large_jobs.line)};
+
+void
+gpu_find_backends(const char *directory)
+{
+	const char *chosen = getenv("GPUSDTW_BACKEND");
+
+	for (size_t at = 0; at < candidate_count; at++)
+		snprintf(candidates[at].path, PATH_MAX, "%s/gpusdtw_%s.so", directory,
+		         candidates[at].label);
+	if (chosen != NULL)
+	{
+		candidate_count = 1;
+		candidates[0].label = "custom";
+		candidates[0].compiler = NULL;
+		snprintf(candidates[0].path, PATH_MAX, "%s", chosen);
+	}
+}
+
+static void *
+open_first_usable(void *unused)
+{
+	const LoadedBackend *found = NULL;
+
+	for (Candidate *candidate = candidates; candidate < candidates + candidate_count; candidate++)
+	{
+		LoadedBackend *loaded = &candidate->loaded;
+
+		if (candidate->compiler != NULL && access(candidate->path, F_OK) != 0)
+			snprintf(loaded->problem, sizeof(loaded->problem),
+			         "not installed; building it needs %s", candidate->compiler);
+		else if (found != NULL)
+			snprintf(loaded->problem, sizeof(loaded->problem), "another GPU is in use");
+		else if ((*loaded = backend_load(candidate->path)).backend != NULL)
+			found = loaded;
+	}
+	if (found != NULL)
+		cache_init(found->backend, found->memory_size);
+
+	pthread_mutex_lock(&lock);
+	gpu = found;
+	state = OPENED;
+	pthread_cond_broadcast(&changed);
+	pthread_mutex_unlock(&lock);
+	return NULL;
+}
+
+const LoadedBackend *
+gpu_open(GpuWish wish, char problem[PROBLEM_SIZE])
+{
+	int length = 0;
+	bool is_opened;
+
+	if (wish == GPU_UNWANTED)
+		return NULL;
+	pthread_mutex_lock(&lock);
+	if (state == CLOSED && thread_start(open_first_usable, NULL))
+		state = OPENING;
+	while (state == OPENING && wish == GPU_AWAITED)
+		pthread_cond_wait(&changed, &lock);
+	is_opened = state == OPENED;
+	pthread_mutex_unlock(&lock);
+
+	if (!is_opened)
+	{
+		snprintf(problem, PROBLEM_SIZE, "the GPU is not open yet");
+		return NULL;
+	}
+	for (size_t at = 0; gpu == NULL && at < candidate_count && length < PROBLEM_SIZE; at++)
+		length += snprintf(problem + length, PROBLEM_SIZE - length, "%s%s: %s", at > 0 ? ". " : "",
+		                   candidates[at].label, candidates[at].loaded.problem);
+	return gpu;
+}
+
+/* A workspace takes about 8 bytes a sample, so those of the large jobs take an eighth in all. */
+uint32_t
+gpu_job_samples(void)
+{
+	size_t fitting = gpu->memory_size / 64 / LARGE_JOB_DEVICES;
+
+	return fitting < MAX_JOB_SAMPLES / 2 ? (uint32_t) fitting : MAX_JOB_SAMPLES / 2;
+}
+
+/* Called with the lock held. Returns false if the job was cancelled first. */
+static bool
+wait_in_line(DevicePool *pool, Host *host)
+{
+	Waiter waiter;
+	bool is_wanted = true;
+
+	TAILQ_INSERT_TAIL(&pool->line, &waiter, link);
+	while (is_wanted && (pool->free_turns == 0 || TAILQ_FIRST(&pool->line) != &waiter))
+	{
+		struct timespec deadline;
+
+		clock_gettime(CLOCK_MONOTONIC, &deadline);
+		deadline.tv_nsec += CANCEL_POLL_NANOSECONDS;
+		deadline.tv_sec += deadline.tv_nsec / 1000000000;
+		deadline.tv_nsec %= 1000000000;
+		pthread_cond_clockwait(&changed, &lock, CLOCK_MONOTONIC, &deadline);
+		is_wanted = host->keep_going(host);
+	}
+	TAILQ_REMOVE(&pool->line, &waiter, link);
+	pthread_cond_broadcast(&changed);
+	return is_wanted;
+}
+
+static void
+release_turn(const Turn *turn, size_t memory)
+{
+	pthread_mutex_lock(&lock);
+	if (turn->device != NULL)
+		turn->pool->idle[turn->pool->idle_count++] = turn->device;
+	turn->pool->free_turns++;
+	workspace_bytes += memory - turn->memory;
+	pthread_cond_broadcast(&changed);
+	pthread_mutex_unlock(&lock);
+}
+
+Turn
+gpu_take_turn(Host *host, uint32_t samples)
+{
+	Turn turn = {.pool = samples > LARGE_JOB_SAMPLES ? &large_jobs : &small_jobs};
+	bool has_turn;
+
+	pthread_mutex_lock(&lock);
+	has_turn = wait_in_line(turn.pool, host);
+	turn.pool->free_turns -= has_turn;
+	if (has_turn && turn.pool->idle_count > 0)
+		turn.device = turn.pool->idle[--turn.pool->idle_count];
+	pthread_mutex_unlock(&lock);
+
+	if (!has_turn)
+		host->fail(host, FAILURE_CANCELLED, "the search was cancelled");
+	if (turn.device != NULL)
+		turn.memory = gpu->backend->device_memory(turn.device);
+	else if ((turn.device = gpu->backend->create_device()) == NULL)
+	{
+		release_turn(&turn, 0);
+		host->fail(host, FAILURE_DEVICE, "could not create a stream on the GPU");
+	}
+	return turn;
+}
+
+void
+gpu_end_turn(Turn *turn, bool device_failed)
+{
+	size_t memory = gpu->backend->device_memory(turn->device);
+	size_t usual_samples = turn->pool == &large_jobs ? gpu_job_samples() : LARGE_JOB_SAMPLES;
+
+	/* An outsized job does not leave its workspace behind. */
+	if (device_failed || memory > 32 * usual_samples)
+	{
+		gpu->backend->destroy_device(turn->device);
+		turn->device = NULL;
+		memory = 0;
+	}
+	release_turn(turn, memory);
+	turn->device = NULL;
+}
+
+bool
+gpu_is_healthy(void)
+{
+	return gpu->backend->is_healthy();
+}
+
+size_t
+gpu_describe(GpuStatus statuses[MAX_BACKENDS])
+{
+	size_t count;
+
+	pthread_mutex_lock(&lock);
+	count = state == OPENED ? candidate_count : 0;
+	for (size_t at = 0; at < count; at++)
+	{
+		const LoadedBackend *loaded = &candidates[at].loaded;
+		GpuStatus *status = &statuses[at];
+
+		*status = (GpuStatus){.memory_bytes = loaded->memory_size};
+		snprintf(status->backend, NAME_SIZE, "%s", candidates[at].label);
+		snprintf(status->name, NAME_SIZE, "%s", loaded->name);
+		snprintf(status->problem, PROBLEM_SIZE, "%s", loaded->problem);
+		if (loaded == gpu)
+		{
+			status->workspace_bytes = workspace_bytes;
+			status->staging_bytes = staging_pool_bytes();
+			cache_usage(&status->cache_bytes, &status->cache_rows);
+		}
+	}
+	pthread_mutex_unlock(&lock);
+	return count;
+}

@@ -1,0 +1,155 @@
+/*
+ * What a backend and the service say to each other, over a Unix socket.
+ *
+ * A connection carries one batch at a time: BEGIN, any number of LOOKUPs, and RUN. Each request
+ * gets one reply. Samples travel in shared memory, the staging buffer, which holds the queries'
+ * points and then the rows. Hanging up cancels the job.
+ *
+ * Both sides are of one build, since the socket's name contains the build's id.
+ */
+#ifndef GPUSDTW_PROTOCOL_H
+#define GPUSDTW_PROTOCOL_H
+
+#include <sys/uio.h>
+
+#include "engine/job.h"
+
+/* In the data directory; base backups leave this folder out. */
+extern const char service_socket_path[];
+extern const char service_lock_path[];
+
+#define STAGING_FLOATS (UINT32_C(1) << 22)
+#define MAX_STAGING_FLOATS (UINT32_C(1) << 30)
+#define MAX_JOB_QUERIES (UINT32_C(1) << 14)
+#define MAX_LOOKUPS 1024
+#define MAX_CORES 1024
+#define MAX_REQUEST_BYTES (UINT32_C(1) << 26)
+
+#define NAME_SIZE 128
+#define PROBLEM_SIZE 256
+
+/* A Row's offset, when its samples are in the cache and not in the staging buffer. */
+#define ROW_IN_CACHE UINT32_MAX
+
+typedef enum RequestKind
+{
+	REQUEST_BEGIN,   /* Begin -> Began */
+	REQUEST_LOOKUP,  /* ValueId[] -> uint32_t[]: each value's length, or 0 if it is not cached */
+	REQUEST_RUN,     /* RunRequest, JobQuery[], Row[], ValueId[] -> RunReply, Match[] */
+	REQUEST_GPUS,    /* nothing -> GpuStatus[], once the GPU has been opened */
+	REQUEST_PROGRESS /* nothing -> Progress[] */
+} RequestKind;
+
+typedef struct Header
+{
+	uint32_t kind; /* a RequestKind; in a reply, a Failure, and then the body is its message */
+	uint32_t size; /* of the body */
+} Header;
+
+/* The same in a statement's leader and in its parallel workers. */
+typedef struct SearchId
+{
+	int64_t started;
+	int32_t pid;
+	uint32_t role;
+} SearchId;
+
+typedef enum GpuWish
+{
+	GPU_UNWANTED,
+	GPU_IF_READY, /* it is opened in the background */
+	GPU_AWAITED
+} GpuWish;
+
+typedef struct Begin
+{
+	SearchId search;
+	uint32_t wish; /* a GpuWish */
+	uint32_t max_cores;
+	uint32_t staging_floats; /* at least */
+	int32_t cache_megabytes; /* -1 for the default */
+} Begin;
+
+/* A new staging buffer's descriptor comes with this, if the last one was too small. */
+typedef struct Began
+{
+	uint32_t staging_floats;
+	uint32_t on_gpu;
+	uint32_t cached_samples; /* the most that one job should take from the cache; 0 if it is off */
+	char device[NAME_SIZE];
+	char gpu_problem[PROBLEM_SIZE];
+} Began;
+
+/* Names one TOASTed value for as long as the cluster runs. Any other row has no database. */
+typedef struct ValueId
+{
+	uint32_t database;
+	uint32_t relation;
+	uint32_t tablespace;
+	uint32_t file_node;
+	uint32_t value;
+	uint32_t raw_size;
+	uint32_t stored_size;
+	uint32_t xmin;
+} ValueId;
+
+typedef struct RunRequest
+{
+	Options options;
+	uint32_t ranked;
+	uint32_t query_count;
+	uint32_t row_count;
+	uint32_t id_count; /* 0, or one for each row */
+	uint32_t point_count;
+	uint32_t sample_count;
+} RunRequest;
+
+typedef struct RunReply
+{
+	uint32_t row_out_of_range;
+	uint32_t needs_ranks;
+	double copy_seconds;
+	double kernel_seconds;
+} RunReply;
+
+typedef struct GpuStatus
+{
+	char backend[NAME_SIZE];
+	char name[NAME_SIZE];
+	char problem[PROBLEM_SIZE]; /* empty for the one in use */
+	uint64_t memory_bytes;
+	uint64_t workspace_bytes;
+	uint64_t staging_bytes;
+	uint64_t cache_bytes;
+	uint64_t cache_rows;
+} GpuStatus;
+
+typedef struct Progress
+{
+	SearchId search;
+	uint32_t on_gpu;
+	uint32_t connections;
+	uint64_t rows_done;
+	double cells_done;
+	double cells_running;
+} Progress;
+
+typedef struct Channel
+{
+	int socket;
+
+	/* For a socket that does not block: returns when it may be ready. */
+	void (*wait)(int socket, bool writing);
+} Channel;
+
+#define MAX_MESSAGE_PARTS 4
+
+/*
+ * These return false if the other side has gone. A descriptor, unless it is -1, travels with
+ * the header; *descriptor is left alone if none came.
+ */
+extern bool channel_send(Channel channel, uint32_t kind, const struct iovec *parts, int part_count,
+                         int descriptor);
+extern bool channel_receive(Channel channel, void *buffer, size_t size, int *descriptor);
+
+#endif

@@ -1,0 +1,31 @@
+/* The searches in progress. A leader's connections and those of its workers share one. */
+#ifndef GPUSDTW_SEARCHES_H
+#define GPUSDTW_SEARCHES_H
+
+#include <sys/queue.h>
+
+#include "service/protocol.h"
+#include "service/thread_pool.h"
+
+typedef struct ActiveSearch
+{
+	LIST_ENTRY(ActiveSearch) link;
+	uint64_t serial; /* never 0, and never used again */
+	uint32_t max_cores;
+	HelperBudget helpers;
+	Progress progress;
+} ActiveSearch;
+
+/* Returns NULL if there is no memory. */
+extern ActiveSearch *searches_join(SearchId id, uint32_t max_cores);
+extern void searches_leave(ActiveSearch *search);
+
+extern void searches_job_began(ActiveSearch *search, bool on_gpu, double cells);
+
+/* rows_done is 0 if the job gave no result. */
+extern void searches_job_ended(ActiveSearch *search, double cells, uint32_t rows_done);
+
+/* Returns how many it wrote. */
+extern size_t searches_list(Progress *list, size_t capacity);
+
+#endif
