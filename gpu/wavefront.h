@@ -84,6 +84,7 @@ struct Strip
 	uint32_t first_row;
 	uint32_t rows;
 	bool has_extra_row;
+	bool is_full; // in every lane
 
 	INLINE Strip(uint32_t query_length, uint32_t strip_count, uint32_t index)
 		: rows(min_u32(query_length / strip_count, MAX_ROWS - 1))
@@ -92,6 +93,7 @@ struct Strip
 
 		first_row = index * rows + min_u32(index, extra_rows);
 		has_extra_row = index < extra_rows;
+		is_full = query_length == strip_count * MAX_ROWS;
 	}
 
 	// Calls visit(slot) for each row, in order. Registers can only be indexed by constants, so
@@ -172,16 +174,16 @@ struct Lane
 		};
 
 		corner = cells.at[STEP_COLUMNS - 1];
-#ifdef FULL
-		if (strip.rows == MAX_ROWS - 1 && __all_sync(__activemask(), strip.has_extra_row))
+
+		// One straight run is faster than seven.
+		if (strip.is_full)
 		{
 			UNROLL
 			for (uint32_t slot = 0; slot < MAX_ROWS; slot++)
 				advance_row(slot);
-			return;
 		}
-#endif
-		strip.each_slot(advance_row);
+		else
+			strip.each_slot(advance_row);
 	}
 
 	// Runs the group for `steps`, while the whole block keeps time for `block_steps`. `edges`

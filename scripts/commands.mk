@@ -15,7 +15,8 @@ test:
 bench:
 	@scripts/setup bench
 	@$(BUILD) all build/kernel_bench
-	@SETTINGS="$$(cat bench/postgresql.conf)" scripts/cluster run $(PYTHON_IN_USE) -m bench $(ONLY)
+	@SETTINGS="$$(awk '/MemTotal/ {print "shared_buffers = " int($$2 / 6) "kB"}' /proc/meminfo)" \
+		scripts/cluster run $(PYTHON_IN_USE) -m bench $(ONLY)
 
 lint:
 	@scripts/setup lint

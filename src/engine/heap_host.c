@@ -3,8 +3,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-static void
-fail(Host *host, Failure failure, const char *message)
+void
+heap_host_fail(Host *host, Failure failure, const char *message)
 {
 	HeapHost *heap = (HeapHost *) host;
 
@@ -21,7 +21,7 @@ resize(Host *host, void *memory, size_t size)
 		realloc(memory != NULL ? (Allocation *) memory - 1 : NULL, sizeof(Allocation) + size);
 
 	if (allocation == NULL)
-		fail(host, FAILURE_MEMORY, "out of memory");
+		heap_host_fail(host, FAILURE_MEMORY, "out of memory");
 	if (memory == NULL)
 		*allocation = (Allocation){list, list->next};
 	allocation->previous->next = allocation;
@@ -48,8 +48,11 @@ keep_going(Host *host)
 void
 heap_host_init(HeapHost *heap)
 {
-	heap->host = (Host){
-		.resize = resize, .release = release, .keep_going = keep_going, .fail = fail, .threads = 1};
+	heap->host = (Host){.resize = resize,
+	                    .release = release,
+	                    .keep_going = keep_going,
+	                    .fail = heap_host_fail,
+	                    .threads = 1};
 	heap->allocations = (Allocation){&heap->allocations, &heap->allocations};
 }
 

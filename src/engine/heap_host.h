@@ -23,6 +23,8 @@ typedef struct HeapHost
 
 extern void heap_host_init(HeapHost *heap);
 
+_Noreturn extern void heap_host_fail(Host *host, Failure failure, const char *message);
+
 /* Calls work(argument), and catches its failure. */
 extern Failure heap_host_try(HeapHost *heap, void (*work)(void *), void *argument);
 

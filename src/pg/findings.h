@@ -40,7 +40,7 @@ typedef struct Findings
 /* These allocate in the current memory context, then and later. */
 extern Findings *findings_create(const Request *request);
 extern Findings *findings_create_like(const Findings *other);
-extern Findings *findings_deserialize(const bytea *bytes);
+extern Findings *findings_deserialize(const bytea *serialized);
 
 /* Copies the key. */
 extern void findings_add(Findings *findings, Found found);

@@ -32,7 +32,7 @@ typedef struct RequestBuilder
 extern RequestBuilder request_begin(Criteria criteria);
 
 /* A bad query leaves the request as it was. */
-extern bool request_add(RequestBuilder *builder, Datum query, Problem *problem);
+extern bool request_add(RequestBuilder *builder, Datum array, Problem *problem);
 
 /* True when further queries should go into another request. */
 extern bool request_is_full(const RequestBuilder *builder);

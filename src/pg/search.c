@@ -21,12 +21,12 @@
 #define MAX_BATCH_MATCHES (UINT32_C(1) << 22)
 
 /* A GPU's work for about 15 ms. More from the cache at once would only make others wait. */
-#define CACHED_JOB_CELLS 1e11
+#define CACHED_JOB_CELLS UINT64CONST(100000000000)
 
 static uint32
 batch_limit(const Request *request)
 {
-	double samples = Max(CACHED_JOB_CELLS / request->point_count, STAGING_FLOATS);
+	uint64 samples = Max(CACHED_JOB_CELLS / request->point_count, STAGING_FLOATS);
 
 	if ((double) request->options.k * request->query_count > MAX_BATCH_MATCHES)
 		return MAX_BATCH_MATCHES / request->query_count;

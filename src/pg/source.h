@@ -23,13 +23,13 @@ typedef struct ColumnChoice
 	const char *key_argument;
 } ColumnChoice;
 
-extern Source source_resolve(Oid relation, ColumnChoice choice);
+extern Source source_resolve(Oid id, ColumnChoice choice);
 
 /* It is called in a memory context that is reset after each row. */
 typedef void (*RowVisitor)(void *argument, const NullableDatum *columns);
 
 /* Runs the SELECT in this process, and keeps none of its rows. */
-extern void visit_rows(const char *select, RowVisitor visit, void *argument);
+extern void visit_rows(const char *select, RowVisitor visitor, void *argument);
 
 /* The columns are the key and the series. */
 extern void source_visit_rows(const Source *source, RowVisitor visit, void *argument);

@@ -58,7 +58,7 @@ static void
 require(Connection *connection, bool condition, Failure failure, const char *message)
 {
 	if (!condition)
-		connection->heap.host.fail(&connection->heap.host, failure, message);
+		heap_host_fail(&connection->heap.host, failure, message);
 }
 
 /* A client that has gone is noticed at the next receive. */

@@ -96,4 +96,4 @@ thread_pool_spread(HelperBudget *budget, Task task, void *argument, size_t count
 		pthread_cond_wait(&spread.all_finished, &lock);
 	pthread_mutex_unlock(&lock);
 	pthread_cond_destroy(&spread.all_finished);
-}
+} /* NOLINT(clang-analyzer-core.StackAddressEscape): its last task took it off the list */

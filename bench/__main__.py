@@ -1,0 +1,62 @@
+"""usage: python -m bench [NAME ...], in a throwaway cluster"""
+
+import subprocess
+import sys
+import time
+
+from bench import cpu_search, gpu_search, harness, scaling
+from bench.tables import PROJECT, one_row
+
+
+def kernels() -> None:
+    """The kernels alone."""
+    program = PROJECT / "build" / "kernel_bench"
+    subprocess.run([program], check=True)
+    for backend in PROJECT.glob("build/gpusdtw_*.so"):
+        subprocess.run([program, backend], check=True)
+
+
+ANYWHERE = [
+    kernels,
+    cpu_search.one_core,
+    cpu_search.all_cores,
+    cpu_search.lateral,
+    scaling.rows,
+    scaling.many_matches,
+]
+ON_A_GPU = [
+    gpu_search.paper,
+    gpu_search.cached,
+    gpu_search.short_rows,
+    gpu_search.users,
+    scaling.auto,
+    gpu_search.first,
+]
+
+
+def main(names: list[str]) -> None:
+    benchmarks = {benchmark.__name__: benchmark for benchmark in ANYWHERE + ON_A_GPU}
+    if unknown := set(names) - set(benchmarks):
+        sys.exit(f"unknown: {', '.join(unknown)}. The benchmarks are: {', '.join(benchmarks)}")
+    with harness.connect() as db:
+        db.execute("CREATE EXTENSION gpusdtw")
+        version, simd = one_row(
+            db,
+            "SELECT current_setting('server_version'), name FROM gpusdtw_devices WHERE device = 'cpu'",
+        )
+    print(
+        f"PostgreSQL {version}; {harness.CORES} cores with {simd}; {harness.gpu_name() or 'no GPU'}"
+    )
+
+    for name in names or benchmarks:
+        benchmark = benchmarks[name]
+        print(f"\n{name}: {benchmark.__doc__}", flush=True)
+        if benchmark in ON_A_GPU and harness.gpu_name() is None:
+            print("  skipped, since there is no GPU")
+        else:
+            began = time.monotonic()
+            benchmark()
+            print(f"  (ran for {time.monotonic() - began:.0f} s)")
+
+
+main(sys.argv[1:])

@@ -1,0 +1,150 @@
+"""What the benchmarks share: connections, ECG-like tables, timing and checks of answers."""
+
+import concurrent.futures
+import functools
+import os
+import statistics
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import psycopg
+from numpy.typing import NDArray
+
+from bench.tables import Connection, copy_rows, create_table, last_search, one_row
+
+Signal = NDArray[np.float32]
+Matches = list[tuple[Any, ...]]
+
+CORES = len(os.sched_getaffinity(0))
+POOL_SAMPLES = 1 << 24
+
+
+def connect(device: str = "auto", cores: int = CORES) -> Connection:
+    options = f"-c gpusdtw.device={device} -c gpusdtw.max_cores={cores}"
+    return psycopg.connect(autocommit=True, options=f"{options} -c client_min_messages=warning")
+
+
+@functools.cache
+def gpu_name() -> str | None:
+    with connect() as db:
+        name: str | None = one_row(
+            db, "SELECT min(name) FROM gpusdtw_devices WHERE device = 'gpu' AND usable"
+        )[0]
+    return name
+
+
+@functools.cache
+def pools() -> tuple[Signal, Signal]:
+    """Heartbeats of varying rate and height on a wandering baseline; and noise."""
+    random = np.random.default_rng(1)
+    lengths = random.integers(240, 340, POOL_SAMPLES // 240)
+    beat = np.repeat(np.arange(len(lengths)), lengths)[:POOL_SAMPLES]
+    phase = (np.arange(POOL_SAMPLES) - (lengths.cumsum() - lengths)[beat]) / lengths[beat]
+    waves = [
+        (0.2, 0.03, 25),
+        (0.37, 0.01, -30),
+        (0.4, 0.012, 260),
+        (0.44, 0.01, -50),
+        (0.7, 0.05, 45),
+    ]
+    grid = np.linspace(0, 1, 4096)
+    shape = sum(height * np.exp(-(((grid - at) / width) ** 2)) for at, width, height in waves)
+    heights = random.uniform(0.8, 1.2, len(lengths))[beat]
+    wander = 20 * np.sin(np.arange(POOL_SAMPLES, dtype=np.float32) / 211)
+    signal = 960 + wander + heights * np.interp(phase, grid, shape)
+    noise = random.normal(0, 2, POOL_SAMPLES)
+    return signal.round().astype(np.float32), noise.round().astype(np.float32)
+
+
+def ecg_like(seed: int, length: int) -> Signal:
+    """Whole ADC values, which compress as a real record does. No two seeds share a stretch."""
+    signal, noise = pools()
+    first, second = (seed * step % (POOL_SAMPLES - length) for step in (7_368_787, 2_750_159))
+    return signal[first : first + length] + noise[second : second + length]
+
+
+def fill_share(name: str, keys: range, length: int) -> None:
+    with connect() as db:
+        copy_rows(db, name, ((key, ecg_like(key, length)) for key in keys))
+
+
+@functools.cache
+def ecg_table(rows: int, length: int, storage: str = "external") -> str:
+    """Loads it on first use, and returns its name."""
+    name = f"ecg_{rows}_{length}_{storage}"
+    pools()
+    with connect() as db, concurrent.futures.ProcessPoolExecutor(min(CORES, rows)) as loaders:
+        create_table(db, name, [], storage)
+        db.execute(f"ALTER TABLE {name} SET UNLOGGED".encode())
+        shares = [range(first, rows, CORES) for first in range(min(CORES, rows))]
+        list(loaders.map(functools.partial(fill_share, name, length=length), shares))
+        db.execute(f"VACUUM (FREEZE, ANALYZE) {name}".encode())
+    return name
+
+
+def new_query(length: int) -> Signal:
+    return ecg_like(int(np.random.default_rng().integers(1 << 30, 1 << 31)), length)
+
+
+def search(db: Connection, query: Signal, table: str, options: str = "k => 10") -> Matches:
+    statement = f"SELECT * FROM sdtw_search(%b::float8[], '{table}', {options})"
+    return db.execute(statement.encode(), [query.tolist()]).fetchall()
+
+
+def timed(work: Callable[[], object]) -> float:
+    began = time.perf_counter()
+    work()
+    return 1000 * (time.perf_counter() - began)
+
+
+def median_ms(work: Callable[[], object], repeats: int = 7) -> float:
+    """After one run that is not counted."""
+    work()
+    return statistics.median(timed(work) for _ in range(repeats))
+
+
+def zscore(values: Signal) -> NDArray[np.float64]:
+    exact = values.astype(np.float64)
+    scaled: NDArray[np.float64] = (exact - exact.mean()) / exact.std()
+    return scaled
+
+
+def whole_distance(a: NDArray[np.float64], b: NDArray[np.float64]) -> float:
+    """Plain DTW in float64, a row at a time."""
+    row = np.square(a[0] - b).cumsum()
+    for point in a[1:]:
+        costs = np.square(point - b)
+        entering = np.minimum(row, np.concatenate(([np.inf], row[:-1])))
+        sums = costs.cumsum()
+        row = sums + np.minimum.accumulate(entering + costs - sums)
+    return float(np.sqrt(row[-1]))
+
+
+def check_distance(query: Signal, series: Signal, match: tuple[Any, ...]) -> None:
+    *_, distance, start, end = match
+    expected = whole_distance(zscore(query), zscore(series)[start - 1 : end])
+    assert abs(distance - expected) <= 1e-4 * (1 + expected), (match, expected)
+
+
+def time_search(db: Connection, table: str, points: int, repeats: int = 7) -> float:
+    """The median for new queries, whose best matches are then checked in float64."""
+    queries = [new_query(points) for _ in range(repeats + 1)]
+    found: list[Matches] = []
+    result = median_ms(lambda: found.append(search(db, queries[len(found)], table)), repeats)
+    length = int(table.split("_")[2])
+    for query, matches in zip(queries, found, strict=True):
+        check_distance(query, ecg_like(int(matches[0][0]), length), matches[0])
+    return result
+
+
+def breakdown(db: Connection) -> str:
+    return (
+        "{device}, {readers} readers, {cache_hits} cached; summed: read {read_ms:.1f}, "
+        "copy {copy_ms:.1f}, kernels {kernel_ms:.1f} ms"
+    ).format(**last_search(db))
+
+
+def report(work: str, figure: str, detail: str = "") -> None:
+    print(f"  {work:<58} {figure:>12}  {detail}", flush=True)

@@ -1,0 +1,57 @@
+"""How to call each function. The tests of access, cancel, faults and equal bits run them all."""
+
+import numpy as np
+import pytest
+
+from bench.tables import create_table
+
+# Each reads the table {source} (id, samples) for the queries in {queries} (id, samples).
+QUERY = "(SELECT samples FROM {queries} ORDER BY id LIMIT 1)"
+CALLS = {
+    "sdtw_search": f"SELECT * FROM sdtw_search({QUERY}, '{{source}}')",
+    "sdtw_search unbounded": f"SELECT * FROM sdtw_search({QUERY}, '{{source}}', per_row => 2)",
+    "sdtw_search_batch": "SELECT * FROM sdtw_search_batch('{queries}', '{source}', 3)",
+    "sdtw_agg": f"SELECT * FROM sdtw_matches((SELECT sdtw_agg(id, samples, {QUERY}) FROM {{source}}))",
+    "sdtw_match": f"SELECT id, m.* FROM {{source}}, sdtw_match({QUERY}, samples) m ORDER BY 2, 1",
+}
+
+
+def call(db, name, source, queries):
+    return db.execute(CALLS[name].format(source=source, queries=queries)).fetchall()
+
+
+def search(db, query, source, **options):
+    named = "".join(f", {name} => %({name})s" for name in options)
+    return db.execute(
+        f"SELECT * FROM sdtw_search(%(query)s::float8[], %(source)s{named})",
+        {"query": [float(point) for point in query], "source": source, **options},
+    ).fetchall()
+
+
+def near(rows):
+    """Rows whose floats need agree only as closely as the manual promises."""
+    return [
+        tuple(pytest.approx(v, rel=1e-4, abs=1e-4) if isinstance(v, float) else v for v in row)
+        for row in rows
+    ]
+
+
+def create_walks(db, name, count, length, seed=1, storage="external"):
+    random = np.random.default_rng(seed)
+    rows = [(key, random.normal(size=length).cumsum().astype(np.float32)) for key in range(count)]
+    create_table(db, name, rows, storage)
+    return rows
+
+
+PEAK = [0, 50, 0]
+
+
+def with_peak(length, start, height):
+    """Far from PEAK everywhere but at `start`, where the distance is |height - 50|, up to 50."""
+    values = np.full(length, 1000, dtype=np.float32)
+    values[start - 1 : start + 2] = [0, height, 0]
+    return values
+
+
+def search_peaks(db, source, **options):
+    return search(db, PEAK, source, normalization="none", max_distance=500, **options)

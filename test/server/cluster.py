@@ -1,0 +1,99 @@
+"""A throwaway cluster, from scripts/cluster."""
+
+import contextlib
+import os
+import shutil
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+import psycopg
+
+from bench.tables import PROJECT
+
+EMULATOR = PROJECT / "build" / "emulated_32.so"
+NO_GPU = Path("/dev/null")
+
+# With this set, the installed back end and a real GPU take the emulator's place.
+REAL_GPU = "GPUSDTW_TEST_REAL_GPU" in os.environ
+
+
+def wait_until(condition, seconds=30):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.01)
+    return result
+
+
+class Cluster:
+    def __init__(self, backend, settings="", **environment):
+        self.root = Path(tempfile.mkdtemp())
+        self.environment = {**os.environ, "SETTINGS": settings, **environment}
+        if backend is not None:
+            self.environment["GPUSDTW_BACKEND"] = str(backend)
+        self.script("create", self.root)
+        with self.connect() as db:
+            db.execute("CREATE EXTENSION gpusdtw")
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *error):
+        log = self.log()
+        self.control("stop", "-m", "immediate")
+        shutil.rmtree(self.root)
+        assert "terminating any other active server processes" not in log, log[-3000:]
+
+    def script(self, *arguments):
+        subprocess.run([PROJECT / "scripts/cluster", *arguments], env=self.environment, check=True)
+
+    def control(self, *arguments):
+        self.script("ctl", self.root, *arguments)
+
+    def log(self):
+        return (self.root / "log").read_text()
+
+    def connect(self, device=None, user="postgres", dbname="postgres", **settings):
+        db = psycopg.connect(
+            host=str(self.root), port=5432, user=user, dbname=dbname, autocommit=True
+        )
+        if device is not None:
+            settings["gpusdtw.device"] = device
+        for name, value in settings.items():
+            db.execute("SELECT set_config(%s, %s, false)", (name, str(value)))
+        return db
+
+    def service_pid(self):
+        """None if it is not running."""
+        for process in Path("/proc").glob("[0-9]*"):
+            with contextlib.suppress(OSError):
+                program = (process / "cmdline").read_bytes().split(b"\0")[0].decode()
+                if program.startswith(str(self.root)) and program.endswith("gpusdtw_service"):
+                    return int(process.name)
+        return None
+
+    @contextlib.contextmanager
+    def configured(self, name, value):
+        """Changes a server-wide setting for the connections that are opened meanwhile."""
+
+        def is_in_effect(wanted):
+            with self.connect() as db:
+                db.execute("LOAD 'gpusdtw'")
+                return db.execute(f"SHOW {name}").fetchone()[0] == wanted
+
+        with self.connect() as db:
+            db.execute("LOAD 'gpusdtw'")
+            before = db.execute(f"SHOW {name}").fetchone()[0]
+
+            def change(wanted):
+                db.execute(f"ALTER SYSTEM SET {name} = '{wanted}'")
+                db.execute("SELECT pg_reload_conf()")
+                wait_until(lambda: is_in_effect(wanted))
+
+            change(value)
+            try:
+                yield
+            finally:
+                change(before)

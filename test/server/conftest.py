@@ -1,0 +1,48 @@
+import pytest
+from cluster import EMULATOR, NO_GPU, REAL_GPU, Cluster
+
+from bench.tables import DATA
+
+# More cores than the machine may have, so that every machine tests workers and threads.
+SETTINGS = "gpusdtw.max_cores = 4"
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    with Cluster(None if REAL_GPU else EMULATOR, SETTINGS) as cluster:
+        yield cluster
+
+
+@pytest.fixture(scope="session")
+def cluster_without_gpu():
+    with Cluster(NO_GPU, SETTINGS) as cluster:
+        yield cluster
+
+
+@pytest.fixture(params=["cpu", "gpu"])
+def device(request):
+    return request.param
+
+
+@pytest.fixture
+def db(cluster, device):
+    with cluster.connect(device) as db:
+        yield db
+
+
+@pytest.fixture
+def gpu(cluster):
+    with cluster.connect("gpu") as db:
+        yield db
+
+
+@pytest.fixture
+def cpu(cluster):
+    with cluster.connect("cpu") as db:
+        yield db
+
+
+@pytest.fixture(scope="session")
+def public_data():
+    if not DATA.is_dir():
+        pytest.skip("the public data sets are missing; GPUSDTW_DATA names their folder")

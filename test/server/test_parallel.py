@@ -1,0 +1,133 @@
+"""Parallel readers, and the service's threads."""
+
+import concurrent.futures
+
+import psycopg
+import pytest
+from calls import PEAK, search, search_peaks, with_peak
+
+from bench.tables import create_table, last_search, one_row
+
+ROWS = 30
+LENGTH = 300_000
+EXPECTED = [(str(n), n, 1000 * n + 1, 1000 * n + 3) for n in range(ROWS)]
+
+
+@pytest.fixture(scope="module", autouse=True)
+def tables(cluster):
+    with cluster.connect() as db:
+        create_table(
+            db, "toasted", ((n, with_peak(LENGTH, 1000 * n + 1, 50 + n)) for n in range(ROWS))
+        )
+        db.execute("""
+            CREATE TABLE parted (LIKE toasted INCLUDING STORAGE) PARTITION BY HASH (id);
+            CREATE TABLE part0 PARTITION OF parted FOR VALUES WITH (MODULUS 2, REMAINDER 0);
+            CREATE TABLE part1 PARTITION OF parted FOR VALUES WITH (MODULUS 2, REMAINDER 1);
+            INSERT INTO parted TABLE toasted;
+            CREATE TABLE inline AS
+                SELECT id, array_fill(1000::real, '{200}') || ARRAY[0, 50 + id / 1024.0, 0]::real[] AS samples
+                FROM generate_series(0, 44999) id
+        """)
+        assert one_row(db, "SELECT pg_relation_size('toasted')") == (8192,)
+
+
+@pytest.mark.parametrize("source", ["toasted", "parted"])
+def test_workers_share_a_heap_of_one_page(db, source):
+    db.execute("SET parallel_leader_participation = off")
+    assert search_peaks(db, source, k=100) == EXPECTED
+    assert last_search(db)["rows"] == ROWS
+
+    # One worker may finish before the next has started.
+    assert any(
+        search_peaks(db, source) == EXPECTED and last_search(db)["readers"] > 1 for _ in range(20)
+    )
+
+
+def test_workers_share_inline_rows(db):
+    expected = [(str(n), n / 1024, 201, 203) for n in range(10)]
+    assert any(
+        search_peaks(db, "inline", k=10) == expected and last_search(db)["readers"] > 1
+        for _ in range(5)
+    )
+    assert last_search(db)["rows"] == 45000
+
+
+def test_matches_that_outgrow_the_workers_memory(cpu):
+    cpu.execute("SET work_mem = '64kB'")
+    found = search(cpu, PEAK, "inline", normalization="none", metric="manhattan", per_row=1)
+    assert found == [(str(n), n / 1024, 201, 203) for n in range(45000)]
+    assert last_search(cpu)["readers"] == 1
+
+
+@pytest.mark.parametrize(
+    "setting", ["gpusdtw.max_cores = 1", "max_parallel_workers_per_gather = 0"]
+)
+def test_settings_that_forbid_workers(cpu, setting):
+    cpu.execute(f"SET {setting}")
+    assert search_peaks(cpu, "toasted") == EXPECTED
+    assert last_search(cpu)["readers"] == 1
+
+
+def test_the_sessions_planner_settings_are_left_alone(cpu):
+    settings = "SELECT name, setting FROM pg_settings WHERE name ~ 'parallel|jit'"
+    before = cpu.execute(settings).fetchall()
+    with cpu.transaction():
+        search_peaks(cpu, "toasted")
+        assert cpu.execute(settings).fetchall() == before
+
+
+def test_sdtw_agg_in_a_parallel_plan(db):
+    db.execute("SET parallel_setup_cost = 0")
+    statement = """
+        SELECT sdtw_agg(id, samples, '{0,50,0}', '{"k": 3, "normalization": "none"}')
+        FROM inline WHERE id % 10 = 7
+    """
+    assert "Partial Aggregate" in str(db.execute("EXPLAIN " + statement).fetchall())
+    assert [match["key"] for match in one_row(db, statement)[0]] == ["7", "17", "27"]
+
+
+def test_groups_that_take_turns_at_the_service(db):
+    db.execute(
+        "SET enable_sort = off; SET work_mem = '1GB'; SET max_parallel_workers_per_gather = 0"
+    )
+    found = db.execute("""
+        SELECT id::int % 3, sdtw_agg(id, samples, '{0,50,0}', '{"max_distance": 500, "normalization": "none"}')
+        FROM toasted GROUP BY 1
+    """).fetchall()
+    assert {group: [int(match["key"]) for match in matches] for group, matches in found} == {
+        group: list(range(group, ROWS, 3)) for group in range(3)
+    }
+
+
+def test_many_connections_at_once(cluster, device):
+    def client(_):
+        with cluster.connect(device) as db:
+            return search_peaks(db, "part0", k=100)
+
+    with cluster.connect() as db:
+        keys = {key for (key,) in db.execute("SELECT id FROM part0")}
+    with concurrent.futures.ThreadPoolExecutor(8) as threads:
+        assert list(threads.map(client, range(8))) == [[m for m in EXPECTED if m[0] in keys]] * 8
+
+
+def test_auto_chooses_by_size(cluster):
+    with cluster.connect("auto") as db:
+        assert one_row(db, "SELECT bool_and(usable) FROM gpusdtw_devices WHERE name IS NOT NULL")[0]
+        db.execute("SELECT sdtw_match('{1,2}', '{1,2,3}')")
+        assert last_search(db)["device"] == "cpu"
+        assert search_peaks(db, "toasted") == EXPECTED
+        assert last_search(db)["device"] == "gpu"
+
+
+def test_with_no_gpu(cluster_without_gpu):
+    with cluster_without_gpu.connect() as db:
+        create_table(db, "huge", [(1, with_peak(5_000_000, 2_500_000, 51))])
+        assert search_peaks(db, "huge") == [("1", 1, 2_500_000, 2_500_002)]
+        assert last_search(db)["device"] == "cpu"
+        assert cluster_without_gpu.service_pid() is not None
+        (problem,) = one_row(db, "SELECT problem FROM gpusdtw_devices WHERE NOT usable")
+
+        db.execute("SET gpusdtw.device = gpu")
+        with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState, match="no GPU") as error:
+            search_peaks(db, "huge")
+        assert problem in error.value.diag.message_detail
