@@ -41,7 +41,7 @@ def time_once_read(table: str, cores: int) -> float:
         for _ in range(3):
             elapsed = harness.timed(lambda: harness.search(db, harness.new_query(1024), table))
             times.append(elapsed - last_search(db)["read_ms"])
-    return statistics.median(times)
+    return float(statistics.median(times))
 
 
 def time_on_cores(table: str, cores: int) -> float:

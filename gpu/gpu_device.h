@@ -202,17 +202,18 @@ class GpuDevice : public Device
 		return stream_length / BLOCK_COLUMNS;
 	}
 
-	// The wavefront drains at the end of each segment, which favours long ones. Repairs and
-	// traces go by whole segments, which favours short ones.
+	// Each segment writes a checkpoint, which favours long ones. Repairs and traces go by whole
+	// segments, which favours short ones.
 	static uint32_t segment_columns(uint32_t query_length)
 	{
 		return round_up(max_u32(knob("K_SEG", 2) * query_length, knob("K_MINSEG", 512)),
 		                BLOCK_COLUMNS);
 	}
 
+	// Rounded so that the next query's checkpoints are aligned for a Quad.
 	size_t checkpoint_size(const PlannedQuery &query) const
 	{
-		return size_t{divide_up(stream_length, query.segment_columns)} * query.length;
+		return size_t{divide_up(stream_length, query.segment_columns)} * round_up(query.length, 4);
 	}
 
 	// Gives the query its share of the chip. The fewest lanes that hold it are the fastest, but
@@ -249,11 +250,12 @@ class GpuDevice : public Device
 		{
 			const PlannedQuery &shape = planned[given[at].query];
 			size_t end = std::min<size_t>(count, at + score_threads / shape.group_lanes);
-			uint32_t first = at;
+			BlockSweeps block = {at, 0, 0};
 
-			while (at < end && planned[given[at].query].length == shape.length)
-				at++;
-			blocks[used] = {first, at - first};
+			for (; at < end && planned[given[at].query].length == shape.length; at++, block.count++)
+				block.most_segments =
+					max_u32(block.most_segments, given[at].end_segment - given[at].first_segment);
+			blocks[used] = block;
 		}
 		return used;
 	}

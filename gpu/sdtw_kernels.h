@@ -11,8 +11,19 @@
 #define BOUND_THREADS 256
 #endif
 #define BOUND_BLOCKS 1
-constexpr uint32_t SCORE_ROWS = 64;
-constexpr uint32_t TRACE_ROWS = 32;
+#ifndef SROWS
+#define SROWS 64
+#endif
+#ifndef TROWS
+#define TROWS 32
+#endif
+constexpr uint32_t SCORE_ROWS = SROWS;
+constexpr uint32_t TRACE_ROWS = TROWS;
+
+struct alignas(16) Quad
+{
+	float at[4];
+};
 
 struct PlannedQuery
 {
@@ -44,45 +55,98 @@ struct BlockSweeps
 {
 	uint32_t first;
 	uint32_t count;
+	uint32_t most_segments;
 };
+
+using ScoreLane = Lane<float, SCORE_ROWS>;
+using TraceLane = Lane<Cell, TRACE_ROWS>;
 
 struct ScoreEdges
 {
 	const Columns<float> *stream;
 	Columns<float> *pass_row;
-	float *minima;
 	bool first_pass;
 	bool last_pass;
+
+	float *minima; // NULL unless this lane has the query's last row
 	float minimum;
+
+	// The lane's part of the next checkpoint, which follows that many steps.
+	float *checkpoint;
+	uint32_t checkpoint_steps;
+	uint32_t steps;
+	uint32_t segment_steps;
+	uint32_t query_length;
+
+	float watched_bound; // in a repair; otherwise negative
+	bool has_changed;
 
 	INLINE Columns<float> samples(uint32_t step) const
 	{
 		return stream[step];
 	}
 
-	INLINE Columns<float> top(uint32_t step) const
+	INLINE Columns<float> zeros(uint32_t step) const
 	{
-		return first_pass ? Columns<float>{} : pass_row[step];
+		return {};
 	}
 
-	INLINE void bottom(uint32_t step, const Columns<float> &cells)
+	template <class Rows>
+	INLINE void after_step(uint32_t step, const Columns<float> &cells, const ScoreLane &lane,
+	                       const Rows &strip)
 	{
 		constexpr uint32_t BLOCK_STEPS = BLOCK_COLUMNS / STEP_COLUMNS;
 
-		if (!last_pass)
-		{
-			pass_row[step] = cells;
-			return;
-		}
 		UNROLL
 		for (uint32_t column = 0; column < STEP_COLUMNS; column += 2)
 			minimum = cheapest(minimum, cells.at[column], cells.at[column + 1]);
-		if (step % BLOCK_STEPS == BLOCK_STEPS - 1)
-		{
+		if (step % BLOCK_STEPS != BLOCK_STEPS - 1)
+			return;
+		if (minima != nullptr)
 			minima[step / BLOCK_STEPS] = minimum;
-			minimum = INFINITY;
-		}
+		minimum = INFINITY;
+		if (step + 1 != checkpoint_steps)
+			return;
+
+		if (watched_bound >= 0)
+			compare_checkpoint(lane, strip);
+		store_checkpoint(lane, strip);
+		checkpoint += query_length;
+		checkpoint_steps = min_u32(steps, checkpoint_steps + segment_steps);
 	}
+
+	template <class Rows>
+	INLINE void compare_checkpoint(const ScoreLane &lane, const Rows &strip)
+	{
+		const float *old = checkpoint;
+
+		strip.each_slot(
+			[&](uint32_t slot)
+			{
+				has_changed |=
+					(lane.left[slot] != *old) & (fminf(lane.left[slot], *old) <= watched_bound);
+				old++;
+			});
+	}
+
+	template <class Rows>
+	INLINE void store_checkpoint(const ScoreLane &lane, const Rows &strip) const
+	{
+		float *place = checkpoint;
+
+		strip.each_slot([&](uint32_t slot) { *place++ = lane.left[slot]; });
+	}
+
+#ifndef NOQUAD
+	// Each store goes to memory by itself, so fewer and wider ones are much faster.
+	INLINE void store_checkpoint(const ScoreLane &lane, const FullStrip<SCORE_ROWS> &strip) const
+	{
+		UNROLL
+		for (uint32_t slot = 0; slot < SCORE_ROWS; slot += 4)
+			*reinterpret_cast<Quad *>(checkpoint + slot) = {
+				{lane.left[slot], lane.left[slot + 1], lane.left[slot + 2], lane.left[slot + 3]}};
+	}
+#endif
 };
 
 // Gives the lane its points, and the column to its left: a checkpoint, or if that is NULL a gap.
@@ -103,22 +167,6 @@ enter_strip(Lane<Value, MAX_ROWS> &lane, const Strip<MAX_ROWS> &strip, const flo
 		});
 }
 
-INLINE bool
-differs_within(float bound, const Lane<float, SCORE_ROWS> &lane, const Strip<SCORE_ROWS> &strip,
-               const float *checkpoint)
-{
-	const float *old = checkpoint + strip.first_row;
-	bool differs = false;
-
-	strip.each_slot(
-		[&](uint32_t slot)
-		{
-			differs |= (lane.left[slot] != *old) & (fminf(lane.left[slot], *old) <= bound);
-			old++;
-		});
-	return differs;
-}
-
 // A repair may read a checkpoint while the repair before it rewrites it. That is harmless: the
 // writer then reports it unsettled, and the engine sweeps from there again.
 template <class Rule>
@@ -131,14 +179,18 @@ __launch_bounds__(BOUND_THREADS, BOUND_BLOCKS)
 	const BlockSweeps block = blocks[blockIdx.x];
 	const PlannedQuery shape = work.queries[sweeps[block.first].query];
 	const uint32_t passes = divide_up(shape.length, shape.group_lanes * SCORE_ROWS);
-	const uint32_t block_steps = min_u32(shape.segment_columns, work.stream_length) / STEP_COLUMNS;
 	const uint32_t group = threadIdx.x / shape.group_lanes;
 	Sweep *const own_sweep = &sweeps[block.first + min_u32(group, block.count - 1)];
 	const Sweep sweep = *own_sweep;
 	const PlannedQuery &query = work.queries[sweep.query];
+
+	// The wavefront drains after each stretch. Only repairs and passes need that at every segment.
+	const uint32_t stretch = kind == SWEEP_REPAIR || passes > 1 ? 1 : block.most_segments;
+	const uint32_t block_steps =
+		min_u32(stretch * shape.segment_columns, work.stream_length) / STEP_COLUMNS;
 	uint32_t segment = sweep.first_segment;
 	bool active = group < block.count;
-	Lane<float, SCORE_ROWS> lane;
+	ScoreLane lane;
 
 	lane.index = threadIdx.x % shape.group_lanes;
 	lane.group_lanes = shape.group_lanes;
@@ -146,43 +198,52 @@ __launch_bounds__(BOUND_THREADS, BOUND_BLOCKS)
 
 	for (bool first = true; __syncthreads_or(active); first = false)
 	{
+		uint32_t end_segment = min_u32(segment + stretch, sweep.end_segment);
 		uint32_t from = active ? segment * shape.segment_columns : 0;
-		uint32_t steps =
-			active ? min_u32(shape.segment_columns, work.stream_length - from) / STEP_COLUMNS : 0;
+		uint32_t to = active ? min_u32(end_segment * shape.segment_columns, work.stream_length) : 0;
+		uint32_t steps = (to - from) / STEP_COLUMNS;
 
 		for (uint32_t pass = 0; pass < passes; pass++)
 		{
 			Strip<SCORE_ROWS> strip(shape.length, passes * shape.group_lanes,
 			                        pass * shape.group_lanes + lane.index);
+			bool has_last_row = pass == passes - 1 && lane.index == shape.group_lanes - 1;
 			ScoreEdges edges = {
 				reinterpret_cast<const Columns<float> *>(work.stream + from),
 				static_cast<Columns<float> *>(work.pass_rows) +
 					size_t{blockIdx.x} * work.pass_stride,
-				query.minima + from / BLOCK_COLUMNS,
 				pass == 0,
 				pass == passes - 1,
+				has_last_row ? query.minima + from / BLOCK_COLUMNS : nullptr,
 				INFINITY,
+				query.checkpoint_after(segment) + strip.first_row,
+				min_u32(steps, shape.segment_columns / STEP_COLUMNS),
+				steps,
+				shape.segment_columns / STEP_COLUMNS,
+				shape.length,
+				kind == SWEEP_REPAIR ? query.bound : -1,
+				false,
 			};
 
 			if (active && (first || passes > 1))
 				enter_strip(lane, strip, query.points,
 				            first && kind == SWEEP_FRESH ? nullptr
 				                                         : query.checkpoint_after(segment - 1));
-			lane.pass(rule, strip, steps, block_steps, edges);
-			if (active)
-			{
-				float *checkpoint = query.checkpoint_after(segment);
-
-				if (kind == SWEEP_REPAIR && differs_within(query.bound, lane, strip, checkpoint))
-					last_change[group] = segment + 1;
-				checkpoint += strip.first_row;
-				strip.each_slot([&](uint32_t slot) { *checkpoint++ = lane.left[slot]; });
-			}
+			if (shape.group_lanes > WAVE_LANES || passes > 1)
+				lane.pass<false>(rule, strip, steps, block_steps, edges);
+#ifndef NOFULL
+			else if (shape.length == shape.group_lanes * SCORE_ROWS)
+				lane.pass<true>(rule, FullStrip<SCORE_ROWS>(), steps, block_steps, edges);
+#endif
+			else
+				lane.pass<true>(rule, strip, steps, block_steps, edges);
+			if (edges.has_changed)
+				last_change[group] = end_segment;
 			__syncthreads();
 		}
-		if (active)
-			active = ++segment < sweep.end_segment &&
-			         (kind != SWEEP_REPAIR || last_change[group] == segment);
+		segment = end_segment;
+		active = active && segment < sweep.end_segment &&
+		         (kind != SWEEP_REPAIR || last_change[group] == segment);
 	}
 	if (group < block.count && lane.index == 0 && last_change[group] == sweep.end_segment)
 		own_sweep->unsettled = true;
@@ -208,23 +269,22 @@ struct TraceEdges
 	}
 
 	// Above the query is a row of zeros, from which a path starts at the next column.
-	INLINE Columns<Cell> top(uint32_t step) const
+	INLINE Columns<Cell> zeros(uint32_t step) const
 	{
-		Columns<Cell> zeros;
+		Columns<Cell> row;
 
 		UNROLL
 		for (uint32_t column = 0; column < STEP_COLUMNS; column++)
-			zeros.at[column] = {0, trace.from + step * STEP_COLUMNS + column + 1};
-		return first_pass ? zeros : pass_row[step];
+			row.at[column] = {0, trace.from + step * STEP_COLUMNS + column + 1};
+		return row;
 	}
 
-	INLINE void bottom(uint32_t step, const Columns<Cell> &row) const
+	INLINE void after_step(uint32_t step, const Columns<Cell> &row, const TraceLane &lane,
+	                       const Strip<TRACE_ROWS> &strip) const
 	{
 		uint32_t first = trace.from + step * STEP_COLUMNS;
 
-		if (!last_pass)
-			pass_row[step] = row;
-		else if (first + STEP_COLUMNS > trace.keep)
+		if (first + STEP_COLUMNS > trace.keep && last_pass && lane.index == lane.group_lanes - 1)
 		{
 			UNROLL
 			for (uint32_t column = 0; column < STEP_COLUMNS; column++)
@@ -246,7 +306,7 @@ __launch_bounds__(MAX_THREADS)
 	const uint32_t steps = divide_up(trace.to - trace.from, STEP_COLUMNS);
 	const float *checkpoint =
 		trace.fresh ? nullptr : query.checkpoint_after(trace.from / query.segment_columns - 1);
-	Lane<Cell, TRACE_ROWS> lane;
+	TraceLane lane;
 
 	lane.index = threadIdx.x;
 	lane.group_lanes = min_u32(blockDim.x, query.length);
@@ -267,7 +327,7 @@ __launch_bounds__(MAX_THREADS)
 		UNROLL
 		for (Cell &cell : lane.left)
 			cell.start = START_BEFORE | trace.from;
-		lane.pass(rule, strip, steps, steps, edges);
+		lane.pass<false>(rule, strip, steps, steps, edges);
 		__syncthreads();
 	}
 }

@@ -84,7 +84,6 @@ struct Strip
 	uint32_t first_row;
 	uint32_t rows;
 	bool has_extra_row;
-	bool is_full; // in every lane
 
 	INLINE Strip(uint32_t query_length, uint32_t strip_count, uint32_t index)
 		: rows(min_u32(query_length / strip_count, MAX_ROWS - 1))
@@ -93,7 +92,6 @@ struct Strip
 
 		first_row = index * rows + min_u32(index, extra_rows);
 		has_extra_row = index < extra_rows;
-		is_full = query_length == strip_count * MAX_ROWS;
 	}
 
 	// Calls visit(slot) for each row, in order. Registers can only be indexed by constants, so
@@ -115,15 +113,25 @@ struct Strip
 	}
 };
 
+// A strip that fills its lane: one straight run is faster than seven.
+template <uint32_t MAX_ROWS>
+struct FullStrip
+{
+	template <class Visit>
+	INLINE void each_slot(Visit visit) const
+	{
+		UNROLL
+		for (uint32_t slot = 0; slot < MAX_ROWS; slot++)
+			visit(slot);
+	}
+};
+
 // Gives each thread the previous thread's value. Every thread of the block must call it.
-template <class Value>
+template <bool ACROSS_WAVES, class Value>
 INLINE Value
 hand_down(Value value, uint32_t turn)
 {
-	__shared__ Value last_lanes[2][MAX_THREADS / WAVE_LANES];
 	int words[sizeof(Value) / sizeof(int)];
-	uint32_t wave = threadIdx.x / WAVE_LANES;
-	uint32_t lane = threadIdx.x % WAVE_LANES;
 	Value result;
 
 	memcpy(words, &value, sizeof(Value));
@@ -132,8 +140,12 @@ hand_down(Value value, uint32_t turn)
 		word = __shfl_up(word, 1);
 	memcpy(&result, words, sizeof(Value));
 
-	if (blockDim.x > WAVE_LANES)
+	if (ACROSS_WAVES && blockDim.x > WAVE_LANES)
 	{
+		__shared__ Value last_lanes[2][MAX_THREADS / WAVE_LANES];
+		uint32_t wave = threadIdx.x / WAVE_LANES;
+		uint32_t lane = threadIdx.x % WAVE_LANES;
+
 		if (lane == WAVE_LANES - 1)
 			last_lanes[turn % 2][wave] = value;
 		__syncthreads();
@@ -153,43 +165,35 @@ struct Lane
 	Value corner;         // the cell above that column
 
 	// Turns `cells` from the row above the strip into the strip's bottom row.
-	template <class Rule>
-	INLINE void step(Rule rule, const Strip<MAX_ROWS> &strip, Columns<float> samples,
-	                 Columns<Value> &cells)
+	template <class Rule, class Rows>
+	INLINE void step(Rule rule, const Rows &strip, Columns<float> samples, Columns<Value> &cells)
 	{
 		Value row_corner = corner;
-		auto advance_row = [&](uint32_t slot)
-		{
-			Value diagonal = row_corner;
-
-			row_corner = left[slot];
-			UNROLL
-			for (uint32_t column = 0; column < STEP_COLUMNS; column++)
-			{
-				left[slot] = rule.next(points[slot] - samples.at[column], diagonal,
-				                       cells.at[column], left[slot]);
-				diagonal = cells.at[column];
-				cells.at[column] = left[slot];
-			}
-		};
 
 		corner = cells.at[STEP_COLUMNS - 1];
+		strip.each_slot(
+			[&](uint32_t slot)
+			{
+				Value diagonal = row_corner;
 
-		// One straight run is faster than seven.
-		if (strip.is_full)
-		{
-			UNROLL
-			for (uint32_t slot = 0; slot < MAX_ROWS; slot++)
-				advance_row(slot);
-		}
-		else
-			strip.each_slot(advance_row);
+				row_corner = left[slot];
+				UNROLL
+				for (uint32_t column = 0; column < STEP_COLUMNS; column++)
+				{
+					left[slot] = rule.next(points[slot] - samples.at[column], diagonal,
+				                           cells.at[column], left[slot]);
+					diagonal = cells.at[column];
+					cells.at[column] = left[slot];
+				}
+			});
 	}
 
 	// Runs the group for `steps`, while the whole block keeps time for `block_steps`. `edges`
-	// gives the samples and the row above the first lane, and takes the last lane's bottom row.
-	template <class Rule, class Edges>
-	INLINE void pass(Rule rule, const Strip<MAX_ROWS> &strip, uint32_t steps, uint32_t block_steps,
+	// gives the samples and the row above the first lane, and sees the result of each step.
+	//
+	// A narrow group fits in a wave, and takes one pass. Knowing that makes its loop leaner.
+	template <bool NARROW, class Rule, class Rows, class Edges>
+	INLINE void pass(Rule rule, const Rows &strip, uint32_t steps, uint32_t block_steps,
 	                 Edges &edges)
 	{
 		Columns<Value> cells = {};
@@ -199,7 +203,7 @@ struct Lane
 		{
 			uint32_t own_step = turn - index;
 
-			cells = hand_down(cells, turn);
+			cells = hand_down<!NARROW>(cells, turn);
 			if (own_step >= steps)
 				continue;
 
@@ -207,10 +211,12 @@ struct Lane
 
 			upcoming = edges.samples(own_step + 1);
 			if (index == 0)
-				cells = edges.top(own_step);
+				cells =
+					NARROW || edges.first_pass ? edges.zeros(own_step) : edges.pass_row[own_step];
 			step(rule, strip, samples, cells);
-			if (index == group_lanes - 1)
-				edges.bottom(own_step, cells);
+			if (!NARROW && !edges.last_pass && index == group_lanes - 1)
+				edges.pass_row[own_step] = cells;
+			edges.after_step(own_step, cells, *this, strip);
 		}
 	}
 };

@@ -198,9 +198,25 @@ trace(const Wave *wave, const float *stream, uint32_t lead, uint32_t steps, Cell
 
 /* The normalizer is plain C, for the compiler to vectorize. */
 
+/* Adds up to one term to each slot. */
+SPECIALIZED void
+add_samples(const float *values, size_t count, double *sums)
+{
+	for (size_t slot = 0; slot < count; slot++)
+		sums[slot] += is_sample(values[slot]) ? values[slot] : 0;
+}
+
+SPECIALIZED void
+add_squares(const float *values, size_t count, double mean, double *squares)
+{
+	for (size_t slot = 0; slot < count; slot++)
+		squares[slot] += square_about(values[slot], mean);
+}
+
 TARGET static Moments
 measure(const float *values, uint32_t count)
 {
+	const size_t whole = count - count % ZSCORE_SLOTS;
 	double sums[ZSCORE_SLOTS] = {0};
 	double squares[ZSCORE_SLOTS] = {0};
 	uint32_t samples = 0;
@@ -209,16 +225,16 @@ measure(const float *values, uint32_t count)
 
 	for (size_t at = 0; at < count; at++)
 		samples += is_sample(values[at]);
-	for (size_t first = 0; first < count; first += ZSCORE_SLOTS)
-		for (size_t slot = 0, end = min_u32(ZSCORE_SLOTS, count - first); slot < end; slot++)
-			sums[slot] += is_sample(values[first + slot]) ? values[first + slot] : 0;
+	for (size_t first = 0; first < whole; first += ZSCORE_SLOTS)
+		add_samples(values + first, ZSCORE_SLOTS, sums);
+	add_samples(values + whole, count - whole, sums);
 	moments.count = samples;
 	moments.sum = sum_slots(sums);
 
 	mean = mean_of(moments.sum, moments.count);
-	for (size_t first = 0; first < count; first += ZSCORE_SLOTS)
-		for (size_t slot = 0, end = min_u32(ZSCORE_SLOTS, count - first); slot < end; slot++)
-			squares[slot] += square_about(values[first + slot], mean);
+	for (size_t first = 0; first < whole; first += ZSCORE_SLOTS)
+		add_squares(values + first, ZSCORE_SLOTS, mean, squares);
+	add_squares(values + whole, count - whole, mean, squares);
 	moments.squares = sum_slots(squares);
 	return moments;
 }
