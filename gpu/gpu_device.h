@@ -8,14 +8,6 @@
 #include "normalizer.h"
 #include "sdtw_kernels.h"
 
-#include <stdlib.h>
-inline double
-knob(const char *name, double value)
-{
-	const char *text = getenv(name);
-	return text ? atof(text) : value;
-}
-
 struct Chip
 {
 	uint32_t processors;
@@ -172,8 +164,16 @@ class GpuDevice : public Device
 	// The sweeps of a longer job yield to all other work, so that a short search does not wait.
 	static constexpr double SHORT_JOB_CELLS = 4e9;
 
-	// The cells that one thread computes in a launch: about ten milliseconds.
+	// The cells that one thread computes in a launch: about ten milliseconds. Urgent work gets
+	// its turn only between launches, so they are shorter when there are other jobs.
 	static constexpr uint32_t LAUNCH_CELLS = 1 << 21;
+	static constexpr uint32_t SHARED_LAUNCH_CELLS = 1 << 18;
+
+	// Each tile costs a segment to repair, so a shorter one wastes too much.
+	static constexpr uint32_t GOOD_TILE_SEGMENTS = 8;
+
+	// With fewer rows to a lane than this, a trace spends its time on handing them down.
+	static constexpr uint32_t QUICK_ROWS = 16;
 
 	const Chip chip;
 	Queue urgent{true};
@@ -206,38 +206,41 @@ class GpuDevice : public Device
 	// segments, which favours short ones.
 	static uint32_t segment_columns(uint32_t query_length)
 	{
-		return round_up(max_u32(knob("K_SEG", 2) * query_length, knob("K_MINSEG", 512)),
-		                BLOCK_COLUMNS);
+		return round_up(max_u32(query_length, 512), BLOCK_COLUMNS);
 	}
 
-	// Rounded so that the next query's checkpoints are aligned for a Quad.
 	size_t checkpoint_size(const PlannedQuery &query) const
 	{
-		return size_t{divide_up(stream_length, query.segment_columns)} * round_up(query.length, 4);
+		return size_t{divide_up(stream_length, query.segment_columns)} * query.length;
 	}
 
 	// Gives the query its share of the chip. The fewest lanes that hold it are the fastest, but
 	// a short stream is better spread over more lanes than over many short tiles.
 	Tiling tile_query(PlannedQuery &query, double share) const
 	{
-		const uint32_t GOOD_TILE_SEGMENTS = knob("K_TILE", 16);
-		double threads = share * chip.processors * knob("K_RES", chip.resident_threads);
+		double threads = share * chip.processors * chip.resident_threads;
 		uint32_t segments = divide_up(stream_length, query.segment_columns);
 		uint32_t lanes = 1;
 
 		while (lanes < MAX_THREADS && lanes * SCORE_ROWS < query.length)
 			lanes *= 2;
-		while (lanes < max_u32(chip.wave_lanes,
-		                       min_u32(MAX_THREADS, query.length / knob("K_WIDE", 16) / 2 + 1)) &&
-		       8 * lanes <= query.length && threads / lanes * GOOD_TILE_SEGMENTS > segments)
-			lanes *= 2;
+		for (; lanes < MAX_THREADS && 8 * lanes <= query.length; lanes *= 2)
+		{
+			// Lanes in several waves must wait for each other, so they are a last resort.
+			uint32_t wanted_segments = lanes < chip.wave_lanes ? GOOD_TILE_SEGMENTS : 2;
+
+			if (threads / lanes * wanted_segments <= segments ||
+			    (lanes >= chip.wave_lanes && 32 * lanes > query.length))
+				break;
+		}
 		query.group_lanes = lanes;
 
 		double segment_cells = static_cast<double>(query.segment_columns) * query.length / lanes;
 
 		return {query.segment_columns,
 		        min_u32(segments, max_u32(1, static_cast<uint32_t>(threads / lanes + 1e-6))),
-		        static_cast<uint32_t>(std::ceil(knob("K_LAUNCH", LAUNCH_CELLS) / segment_cells))};
+		        static_cast<uint32_t>(
+					std::ceil((is_shared ? SHARED_LAUNCH_CELLS : LAUNCH_CELLS) / segment_cells))};
 	}
 
 	size_t pack_blocks(const Sweep *given, size_t count)
@@ -263,7 +266,6 @@ class GpuDevice : public Device
 	// A few traces finish sooner on more lanes each; many are best on as few as hold the query.
 	uint32_t trace_threads(size_t count) const
 	{
-		const uint32_t QUICK_ROWS = knob("K_QUICK", 8);
 		uint32_t threads = chip.wave_lanes;
 
 		while (threads < MAX_THREADS &&

@@ -7,23 +7,11 @@
 #include "wavefront.h"
 
 // Rows for each lane: what its registers hold, with room for a few waves on each scheduler.
-#ifndef BOUND_THREADS
-#define BOUND_THREADS 256
-#endif
-#define BOUND_BLOCKS 1
-#ifndef SROWS
-#define SROWS 64
-#endif
-#ifndef TROWS
-#define TROWS 32
-#endif
-constexpr uint32_t SCORE_ROWS = SROWS;
-constexpr uint32_t TRACE_ROWS = TROWS;
+constexpr uint32_t SCORE_ROWS = 64;
+constexpr uint32_t TRACE_ROWS = 32;
 
-struct alignas(16) Quad
-{
-	float at[4];
-};
+// What queries of 250, 500, 1,000 and 2,000 points leave in each lane.
+constexpr uint32_t NEARLY_FULL_ROWS = 62;
 
 struct PlannedQuery
 {
@@ -136,17 +124,6 @@ struct ScoreEdges
 
 		strip.each_slot([&](uint32_t slot) { *place++ = lane.left[slot]; });
 	}
-
-#ifndef NOQUAD
-	// Each store goes to memory by itself, so fewer and wider ones are much faster.
-	INLINE void store_checkpoint(const ScoreLane &lane, const FullStrip<SCORE_ROWS> &strip) const
-	{
-		UNROLL
-		for (uint32_t slot = 0; slot < SCORE_ROWS; slot += 4)
-			*reinterpret_cast<Quad *>(checkpoint + slot) = {
-				{lane.left[slot], lane.left[slot + 1], lane.left[slot + 2], lane.left[slot + 3]}};
-	}
-#endif
 };
 
 // Gives the lane its points, and the column to its left: a checkpoint, or if that is NULL a gap.
@@ -171,9 +148,8 @@ enter_strip(Lane<Value, MAX_ROWS> &lane, const Strip<MAX_ROWS> &strip, const flo
 // writer then reports it unsettled, and the engine sweeps from there again.
 template <class Rule>
 __global__ void
-__launch_bounds__(BOUND_THREADS, BOUND_BLOCKS)
-	score_kernel(Rule rule, Workspace work, SweepKind kind, Sweep *sweeps,
-                 const BlockSweeps *blocks)
+__launch_bounds__(MAX_THREADS) score_kernel(Rule rule, Workspace work, SweepKind kind,
+                                            Sweep *sweeps, const BlockSweeps *blocks)
 {
 	__shared__ uint32_t last_change[MAX_THREADS]; // of each group: the end of that segment
 	const BlockSweeps block = blocks[blockIdx.x];
@@ -231,10 +207,12 @@ __launch_bounds__(BOUND_THREADS, BOUND_BLOCKS)
 				                                         : query.checkpoint_after(segment - 1));
 			if (shape.group_lanes > WAVE_LANES || passes > 1)
 				lane.pass<false>(rule, strip, steps, block_steps, edges);
-#ifndef NOFULL
 			else if (shape.length == shape.group_lanes * SCORE_ROWS)
-				lane.pass<true>(rule, FullStrip<SCORE_ROWS>(), steps, block_steps, edges);
-#endif
+				lane.pass<true>(rule, LongStrip<SCORE_ROWS, SCORE_ROWS>{strip}, steps, block_steps,
+				                edges);
+			else if (strip.rows >= NEARLY_FULL_ROWS)
+				lane.pass<true>(rule, LongStrip<SCORE_ROWS, NEARLY_FULL_ROWS>{strip}, steps,
+				                block_steps, edges);
 			else
 				lane.pass<true>(rule, strip, steps, block_steps, edges);
 			if (edges.has_changed)

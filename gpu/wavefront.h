@@ -11,10 +11,7 @@
 #include "engine/device.h"
 #include "vendor.h"
 
-#ifndef STEP
-#define STEP 8
-#endif
-constexpr uint32_t STEP_COLUMNS = STEP;
+constexpr uint32_t STEP_COLUMNS = 8;
 constexpr uint32_t MAX_THREADS = 256;
 
 // A Value is a float when scoring, and a Cell when tracing.
@@ -113,16 +110,18 @@ struct Strip
 	}
 };
 
-// A strip that fills its lane: one straight run is faster than seven.
-template <uint32_t MAX_ROWS>
-struct FullStrip
+// A strip with at least SURE_ROWS, which make one straight run: that is faster than several.
+template <uint32_t MAX_ROWS, uint32_t SURE_ROWS>
+struct LongStrip : Strip<MAX_ROWS>
 {
 	template <class Visit>
 	INLINE void each_slot(Visit visit) const
 	{
 		UNROLL
-		for (uint32_t slot = 0; slot < MAX_ROWS; slot++)
+		for (uint32_t slot = 0; slot < SURE_ROWS; slot++)
 			visit(slot);
+		if constexpr (SURE_ROWS < MAX_ROWS)
+			Strip<MAX_ROWS>::template each_slot<SURE_ROWS, (MAX_ROWS - SURE_ROWS) / 2>(visit);
 	}
 };
 

@@ -1,6 +1,10 @@
 #include "engine/candidates.h"
 
+#include <string.h>
+
 #include "engine/cutoff.h"
+
+#define GROUP_BLOCKS 32
 
 Candidates
 candidates_create(const Run *run, const float *minima, float bound)
@@ -82,30 +86,70 @@ admit_block(Candidates *candidates, uint32_t block)
 	}
 }
 
+/* Costs order as integers, which lets this be vectorized. */
+static float
+least_of(const float *costs, uint32_t count)
+{
+	int32_t least = INT32_MAX;
+	float cost;
+
+	for (size_t at = 0; at < count; at++)
+	{
+		int32_t bits;
+
+		memcpy(&bits, &costs[at], sizeof(bits));
+		least = bits < least ? bits : least;
+	}
+	memcpy(&cost, &least, sizeof(cost));
+	return cost;
+}
+
+/* A cost that about next_intake more of these stay within. */
+static float
+next_limit(Candidates *candidates, const float *costs, uint32_t count)
+{
+	Host *host = candidates->run->host;
+	Cutoff cutoff = {.value = candidates->bound, .k = (uint32_t) candidates->next_intake};
+
+	if (candidates->next_intake >= count)
+		return candidates->bound;
+	for (uint32_t at = 0; at < count; at++)
+		if (costs[at] < cutoff.value && costs[at] > candidates->admitted)
+			cutoff_add(&cutoff, host, costs[at]);
+	host_release(host, cutoff.costs);
+	candidates->next_intake *= 8;
+	return cutoff.value;
+}
+
+/* On a long stream it looks at groups of blocks first, and passes over most of them. */
 static void
 admit_blocks(Candidates *candidates)
 {
 	Host *host = candidates->run->host;
 	const float *minima = candidates->minima;
 	uint32_t blocks = candidates->run->stream.length / BLOCK_COLUMNS;
-	float admitted = candidates->admitted;
-	float limit = candidates->bound;
+	uint32_t group_size = blocks / GROUP_BLOCKS > 8 * candidates->next_intake ? GROUP_BLOCKS : 1;
+	uint32_t groups = divide_up(blocks, group_size);
+	float *group_minima = group_size > 1 ? host_allocate(host, groups, sizeof(float)) : NULL;
+	const float *costs = group_size > 1 ? group_minima : minima;
+	float limit;
 
-	if (candidates->next_intake < blocks)
+	for (uint32_t first = 0; group_minima != NULL && first < blocks; first += GROUP_BLOCKS)
+		group_minima[first / GROUP_BLOCKS] =
+			least_of(minima + first, min_u32(GROUP_BLOCKS, blocks - first));
+	limit = next_limit(candidates, costs, groups);
+
+	for (uint32_t group = 0; group < groups; group++)
 	{
-		Cutoff cutoff = {.value = limit, .k = (uint32_t) candidates->next_intake};
-
-		for (uint32_t block = 0; block < blocks; block++)
-			if (minima[block] < cutoff.value && minima[block] > admitted)
-				cutoff_add(&cutoff, host, minima[block]);
-		host_release(host, cutoff.costs);
-		limit = cutoff.value;
-		candidates->next_intake *= 8;
+		if (costs[group] > limit)
+			continue;
+		for (uint32_t block = group * group_size; block < min_u32(blocks, (group + 1) * group_size);
+		     block++)
+			if (minima[block] <= limit && minima[block] > candidates->admitted)
+				admit_block(candidates, block);
 	}
-	for (uint32_t block = 0; block < blocks; block++)
-		if (minima[block] <= limit && minima[block] > admitted)
-			admit_block(candidates, block);
 	candidates->admitted = limit;
+	host_release(host, group_minima);
 }
 
 bool

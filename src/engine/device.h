@@ -101,6 +101,8 @@ struct Device
 	/* How many traces take about as long as one: those beyond the needed ones are guesses. */
 	uint32_t parallel_traces;
 
+	bool is_shared; /* set by its user, if other jobs are on the same hardware */
+
 	const char *error;
 	double copy_seconds; /* of the last load, spent in moving rows to the device */
 };

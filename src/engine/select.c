@@ -115,7 +115,7 @@ request_likely_traces(Selection *selection)
 	const Options *options = &run->job->options;
 	uint32_t wanted = options->k - min_u32(options->k, selection->match_count + 1);
 	uint32_t room = (run->device->parallel_traces - 1) / run->query_count;
-	uint32_t limit = wanted < room / 3 ? 3 * wanted : room;
+	uint32_t limit = min_u32(3 * min_u32(wanted, room), room);
 	uint32_t count = 0;
 	Candidate *next;
 

@@ -25,6 +25,7 @@
 
 #include "engine/clock.h"
 #include "pg/launcher.h"
+#include "pg/value_id.h"
 #include "service/protocol.h"
 
 #define STARTER_BYTE 0
@@ -189,18 +190,25 @@ spawn_service(void)
 	return service;
 }
 
-/* Returns its wait status. A stopped service would hold up every search, so it is killed. */
+/*
+ * Returns its wait status. A stopped service would hold up every search, so it is killed; so is
+ * one whose cache is about to become unsafe, once in four billion OIDs.
+ */
 static int
 watch_service(pid_t service)
 {
+	bool were_expiring = value_ids_are_expiring();
 	int status = 0;
 
 	while (waitpid(service, &status, WNOHANG | WUNTRACED) == 0 || WIFSTOPPED(status))
 	{
-		if (WIFSTOPPED(status) || ShutdownRequestPending)
+		bool are_expiring = value_ids_are_expiring();
+
+		if (WIFSTOPPED(status) || ShutdownRequestPending || (are_expiring && !were_expiring))
 			kill(service, SIGKILL);
+		were_expiring = are_expiring;
 		status = 0;
-		nap(LAST_BACKOFF_MILLISECONDS);
+		nap(1000);
 	}
 	return status;
 }

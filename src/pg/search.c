@@ -61,16 +61,15 @@ run_filling_batch(Search *search)
 		run_in_backend(search, search->filling);
 }
 
-/* The first jobs from the cache are small, so that the GPU starts early. */
+/* The first job from the cache is smaller, so that the GPU starts early. */
 static bool
 is_at_limit(const Search *search, uint32 length)
 {
 	const Batch *batch = search->filling;
-	uint64 limit = search->batch_limit;
+	uint32 limit = search->batch_limit;
 
 	if (batch->cached_samples > 0)
-		limit = Min(Min(limit, batch->link->began.cached_samples),
-		            (uint64) STAGING_FLOATS << (2 * Min(search->staged_batches, 8)));
+		limit = Min(limit, batch->link->began.cached_samples / (search->has_sent_job ? 1 : 4));
 	return batch->row_count >= MAX_BATCH_ROWS ||
 	       (uint64) batch->sample_count + batch->cached_samples + length > limit;
 }

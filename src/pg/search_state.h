@@ -42,7 +42,7 @@ struct Search
 
 	Route route;
 	double unrouted_cells; /* the work seen since it last held no links */
-	uint32 staged_batches;
+	bool has_sent_job;
 	MemoryContextCallback disowner;
 	bool is_damaged; /* an error came while another search was finishing its batches */
 

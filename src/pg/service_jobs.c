@@ -226,7 +226,7 @@ run_in_service(Search *search)
 
 	prepare_job(search, batch);
 	send_job(search, batch);
-	search->staged_batches++;
+	search->has_sent_job = true;
 	if (other->is_running)
 		collect(search, other);
 	if (batch->link->began.on_gpu)

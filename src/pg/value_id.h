@@ -18,4 +18,10 @@ extern void value_ids_complete(ValueId *ids, int count);
 /* Returns the TOAST pointer again. */
 extern Datum value_id_to_pointer(const ValueId *id);
 
+/*
+ * Whether the OID counter is so near its end that the cache must be emptied. Asked every second,
+ * this leaves no id from one round of the counter for the next.
+ */
+extern bool value_ids_are_expiring(void);
+
 #endif

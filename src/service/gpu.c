@@ -180,9 +180,12 @@ gpu_take_turn(Host *host, uint32_t samples)
 {
 	Turn turn = {.pool = samples > LARGE_JOB_SAMPLES ? &large_jobs : &small_jobs};
 	bool has_turn;
+	bool is_shared;
 
 	pthread_mutex_lock(&lock);
 	has_turn = wait_in_line(turn.pool, host);
+	is_shared =
+		small_jobs.free_turns + large_jobs.free_turns < SMALL_JOB_DEVICES + LARGE_JOB_DEVICES;
 	turn.pool->free_turns -= has_turn;
 	if (has_turn && turn.pool->idle_count > 0)
 		turn.device = turn.pool->idle[--turn.pool->idle_count];
@@ -196,7 +199,9 @@ gpu_take_turn(Host *host, uint32_t samples)
 	{
 		release_turn(&turn, 0);
 		host->fail(host, FAILURE_DEVICE, "could not create a stream on the GPU");
+		return turn;
 	}
+	turn.device->is_shared = is_shared;
 	return turn;
 }
 

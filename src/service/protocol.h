@@ -90,7 +90,7 @@ typedef struct ValueId
 	uint32_t value;
 	uint32_t raw_size;
 	uint32_t stored_size;
-	uint32_t xmin;
+	uint32_t xmin; /* 0 unless its number might be given out again */
 } ValueId;
 
 typedef struct RunRequest

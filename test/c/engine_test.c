@@ -319,7 +319,7 @@ test_full_lanes(void)
 
 	for (uint32_t number = 0; number < lengthof(shapes); number++)
 	{
-		begin_case(number, 1);
+		begin_case(number, 1 + number % 2);
 		for (uint32_t query = 0; query < (number < 2 ? 2 : 1); query++)
 			add_query(SIGNAL_BEATS, shapes[number][0]);
 		add_row(SIGNAL_BEATS, shapes[number][1]);
