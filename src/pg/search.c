@@ -12,6 +12,7 @@
 #include "pg/settings.h"
 #include "pg/value_id.h"
 
+#define CACHE_LINE_BYTES 64
 #define MAX_BATCH_ROWS (UINT32_C(1) << 17)
 
 /* What normalizing a sample costs on the CPU, beside a cell of the recurrence. */
@@ -108,6 +109,22 @@ count_work(Search *search, double samples)
 	search->unrouted_cells += samples * (search->request->point_count + CELLS_PER_SAMPLE);
 }
 
+/*
+ * Copying short rows waits on memory more than anything else. A page's rows lie back to front, so
+ * the next one is probably just before this one; where it is not, nothing is harmed.
+ */
+static void
+prefetch_next_row(const Series *series, const float *next_place)
+{
+	size_t size = VARSIZE(series->array);
+
+	for (size_t at = 0; size < BLCKSZ / 2 && at <= size; at += CACHE_LINE_BYTES)
+	{
+		__builtin_prefetch((const void *) ((uintptr_t) series->array - at - CACHE_LINE_BYTES));
+		__builtin_prefetch((const void *) ((uintptr_t) next_place + at), 1);
+	}
+}
+
 static void
 add_fetched_row(Search *search, NullableDatum key, const Series *series, const ValueId *id)
 {
@@ -127,6 +144,7 @@ add_fetched_row(Search *search, NullableDatum key, const Series *series, const V
 		batch_reserve_private(batch, series->length);
 	if (!is_staged || batch->link->began.cached_samples == 0)
 		id = NULL;
+	prefetch_next_row(series, batch->samples + batch->sample_count + series->length);
 	if (!series_read(series, batch_add(batch, key, series->length, id), &problem))
 		report_problem(ERROR, key_describe("series", batch->key_type, key), &problem);
 }
