@@ -1,6 +1,7 @@
 """Searches of whole tables on the GPU."""
 
 import concurrent.futures
+import functools
 import statistics
 import time
 
@@ -69,8 +70,10 @@ def first() -> None:
             for _ in range(3):
                 empty_cache(db)
                 times.append(
-                    harness.timed(lambda: harness.search(db, harness.new_query(256), table))
-                )  # noqa: B023
+                    harness.timed(
+                        functools.partial(harness.search, db, harness.new_query(256), table)
+                    )
+                )
                 assert last_search(db)["cache_hits"] == 0
             report(storage, f"{statistics.median(times):.0f} ms", breakdown(db))
 

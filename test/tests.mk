@@ -15,7 +15,7 @@ build/engine_test_arm64: $(wildcard src/engine/* src/cpu/*) $(ENGINE_TEST_SOURCE
 build/emulated_%.so: $(GPU_SOURCES) $(wildcard test/emulator/*)
 	@mkdir -p $(@D)
 	$(CXX) -std=c++17 -g -shared -fPIC -fvisibility=hidden $(WARNINGS) $(EXACT_FLAGS) $(COPT) \
-		-DEMULATED_LANES=$* -Itest/emulator -o $@ test/emulator/emulator.cpp -x c++ gpu/backend.hip
+		-DEMULATED_LANES=$* -Itest/emulator -o $@ $(filter %.cpp,$^) -x c++ gpu/backend.hip
 
 test-programs: build/engine_test build/emulated_32.so build/emulated_64.so \
 	$(if $(shell command -v aarch64-linux-gnu-gcc),build/engine_test_arm64)

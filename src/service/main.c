@@ -69,6 +69,9 @@ tune_process(void)
 		fclose(score);
 	}
 
+	/* Past a limit on file size, making a staging buffer should fail, not kill the service. */
+	signal(SIGXFSZ, SIG_IGN);
+
 	/* Each job would otherwise fault its buffers in afresh. */
 	mallopt(M_MMAP_THRESHOLD, 32 << 20);
 	mallopt(M_TRIM_THRESHOLD, 64 << 20);

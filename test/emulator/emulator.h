@@ -31,6 +31,7 @@ inline thread_local dim3 threadIdx, blockIdx, blockDim;
 
 // Waits for the `width` threads around the caller, and returns what `source` among them gave.
 uint64_t emulator_exchange(uint64_t value, uint32_t source, uint32_t width);
+void emulator_run(dim3 blocks, dim3 threads, const std::function<void()> &kernel);
 void emulator_launch(dim3 blocks, dim3 threads, const std::function<void()> &kernel);
 
 bool __syncthreads_or(bool vote);
@@ -83,7 +84,8 @@ enum hipError_t
 {
 	hipSuccess,
 	hipErrorNotReady,
-	hipErrorOutOfMemory
+	hipErrorOutOfMemory,
+	hipErrorInjected
 };
 
 enum
@@ -105,25 +107,29 @@ struct hipDeviceProp_t
 
 using hipStream_t = int;
 
+// Counts a call of the runtime, and returns the failure that a test has planned for it.
+hipError_t emulator_call();
+hipError_t emulator_copy(void *to, const void *from, size_t size);
+
 const char *hipGetErrorString(hipError_t error);
 hipError_t hipGetDeviceProperties(hipDeviceProp_t *properties, int device);
+hipError_t hipGetLastError();
 hipError_t hipMalloc(void **memory, size_t size);
 hipError_t hipFree(void *memory);
 
 #define hipLaunchKernelGGL(kernel, blocks, threads, shared, stream, ...)                           \
 	emulator_launch(blocks, threads, [&] { kernel(__VA_ARGS__); })
-#define hipMemcpyAsync(to, from, size, kind, stream) (memcpy(to, from, size), hipSuccess)
+#define hipMemcpyAsync(to, from, size, kind, stream) emulator_copy(to, from, size)
 #define hipHostMalloc(memory, size, flags) hipMalloc(memory, size)
 #define hipHostFree hipFree
-#define hipOccupancyMaxActiveBlocksPerMultiprocessor(blocks, ...) (*(blocks) = 2, hipSuccess)
+#define hipOccupancyMaxActiveBlocksPerMultiprocessor(blocks, ...) (*(blocks) = 2, emulator_call())
 
-// With nothing asynchronous and one kind of memory, these have nothing to do.
-#define hipDeviceGetStreamPriorityRange(least, greatest) (*(least) = *(greatest), hipSuccess)
-#define hipGetLastError() hipSuccess
-#define hipHostRegister(...) hipSuccess
-#define hipHostUnregister(...) hipSuccess
-#define hipStreamCreateWithPriority(...) hipSuccess
+// With nothing asynchronous and one kind of memory, these can only fail.
+#define hipDeviceGetStreamPriorityRange(least, greatest) (*(least) = *(greatest), emulator_call())
+#define hipHostRegister(...) emulator_call()
+#define hipHostUnregister(...) emulator_call()
+#define hipStreamCreateWithPriority(...) emulator_call()
 #define hipStreamDestroy(...) hipSuccess
-#define hipStreamQuery(...) hipSuccess
+#define hipStreamQuery(...) emulator_call()
 
 #endif

@@ -65,6 +65,17 @@ class Cluster:
             db.execute("SELECT set_config(%s, %s, false)", (name, str(value)))
         return db
 
+    def as_server(self, *command):
+        self.script("exec", self.root, *command)
+
+    @contextlib.contextmanager
+    def limited(self, pid, resource, limit):
+        self.as_server("prlimit", f"--pid={pid}", f"--{resource}={limit}:")
+        try:
+            yield
+        finally:
+            self.as_server("prlimit", f"--pid={pid}", f"--{resource}=unlimited:")
+
     def service_pid(self):
         """None if it is not running."""
         for process in Path("/proc").glob("[0-9]*"):

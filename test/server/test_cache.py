@@ -5,6 +5,7 @@ import threading
 
 import pytest
 from calls import search_peaks, with_peak
+from cluster import EMULATOR, Cluster, wait_until
 
 from bench.tables import create_table, last_search, one_row
 
@@ -148,3 +149,54 @@ def test_eviction(cluster):
 
     with cluster.configured("gpusdtw.cache_size", "0"), cluster.connect("gpu") as db:
         assert (search_peaks(db, "first"), hits(db), cache(db)) == (expected, 0, (0, 0))
+
+
+def use_oids(db, last):
+    """Uses up OIDs until the counter has given out `last`."""
+    db.execute(f"""
+        DO $$ DECLARE object oid; BEGIN
+            LOOP object := lo_create(0); PERFORM lo_unlink(object); EXIT WHEN object = {last}; END LOOP;
+        END $$
+    """)
+
+
+def restart_at_oid(cluster, oid):
+    cluster.control("stop")
+    cluster.as_server("pg_resetwal", "-o", str(oid), cluster.root / "data")
+    cluster.control("start")
+
+
+@pytest.mark.parametrize("last_oid", [2**32 - 50, 19_900])
+def test_a_value_number_that_is_given_out_again(last_oid):
+    """The value is cached before or after the OID counter wraps, and then the counter comes to it."""
+    with Cluster(EMULATOR) as cluster:
+        with cluster.connect() as db:
+            create_table(db, "peaks", [])
+            use_oids(db, 20_000)
+            db.execute(REFILL % 60)
+            (toast,) = one_row(
+                db, "SELECT reltoastrelid::regclass::text FROM pg_class WHERE relname = 'peaks'"
+            )
+        restart_at_oid(cluster, 2**32 - 100)
+
+        with cluster.connect("gpu") as db:
+            use_oids(db, last_oid)
+            assert (seen(db), seen(db), hits(db)) == ({"a": 60}, {"a": 60}, 1)
+            db.execute("DELETE FROM peaks")
+            db.execute("VACUUM peaks")
+            use_oids(db, 20_000)
+            db.execute(REFILL % 61)
+            assert one_row(db, f"SELECT DISTINCT chunk_id FROM {toast}") == (20_001,)
+            assert seen(db) == {"a": 61}
+
+
+def test_the_cache_is_emptied_before_the_oid_counter_wraps():
+    with Cluster(EMULATOR) as cluster:
+        restart_at_oid(cluster, 0xF0000000 - 100)
+        with cluster.connect("gpu") as db:
+            create_table(db, "peaks", [("a", with_peak(LENGTH, 10, 60))])
+            assert (seen(db), cache(db)[1]) == ({"a": 60}, 1)
+            service = cluster.service_pid()
+            use_oids(db, 0xF0000000)
+            wait_until(lambda: cluster.service_pid() not in (service, None))
+            assert cache(db) == (0, 0)

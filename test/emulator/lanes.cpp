@@ -107,7 +107,7 @@ __syncthreads_or(bool vote)
 }
 
 void
-emulator_launch(dim3 blocks, dim3 threads, const std::function<void()> &kernel)
+emulator_run(dim3 blocks, dim3 threads, const std::function<void()> &kernel)
 {
 	if (blocks.x == 0 || threads.x > MAX_THREADS || threads.x % EMULATED_LANES != 0)
 		abort();
@@ -125,35 +125,4 @@ emulator_launch(dim3 blocks, dim3 threads, const std::function<void()> &kernel)
 		threadIdx.x = 0;
 		switch_context(block.launcher, block.threads[0].resume);
 	}
-}
-
-const char *
-hipGetErrorString(hipError_t error)
-{
-	return error == hipErrorOutOfMemory ? "out of memory" : "unknown error";
-}
-
-hipError_t
-hipGetDeviceProperties(hipDeviceProp_t *properties, int device)
-{
-	*properties = {"emulated GPU", size_t{1} << 30, 3, EMULATED_LANES};
-	return hipSuccess;
-}
-
-// New memory is full of NaNs, so that a kernel cannot get by on zeros that nothing wrote.
-hipError_t
-hipMalloc(void **memory, size_t size)
-{
-	*memory = malloc(size);
-	if (*memory == nullptr)
-		return hipErrorOutOfMemory;
-	memset(*memory, 0xFF, size);
-	return hipSuccess;
-}
-
-hipError_t
-hipFree(void *memory)
-{
-	free(memory);
-	return hipSuccess;
 }
