@@ -3,6 +3,7 @@
 import concurrent.futures
 import itertools
 import re
+import statistics
 import time
 from pathlib import Path
 
@@ -77,10 +78,15 @@ def auto() -> None:
     sizes += [(10, 100_000), (100, 100_000), (1000, 10_000), (400, 100_000), (10_000, 100_000)]
     for count, length in sizes:
         table = ecg_table(count, length)
-        times = {}
-        for device in ("cpu", "gpu", "auto"):
-            with connect(device) as db:
-                times[device] = time_search(db, table, min(length, 256), 1 if count > 1000 else 15)
+        rounds: dict[str, list[float]] = {"cpu": [], "gpu": [], "auto": []}
+        with connect() as db:
+            for _ in range(1 if count > 1000 else 7):
+                for device, medians in rounds.items():
+                    db.execute(f"SET gpusdtw.device = {device}".encode())
+                    medians.append(
+                        time_search(db, table, min(length, 256), 1 if count > 1000 else 3)
+                    )
+        times = {device: statistics.median(medians) for device, medians in rounds.items()}
         allowed = 1.2 * min(times["cpu"], times["gpu"]) + 0.2
         report(
             f"{count:,} rows of {length:,}",

@@ -14,13 +14,15 @@
 #define FULL_REQUEST_POINTS (STAGING_FLOATS / 2)
 
 RequestBuilder
-request_begin(Criteria criteria)
+request_begin(Criteria criteria, bool expects_many)
 {
 	RequestBuilder builder = {criteria};
 	Request header = {.options = criteria.options};
 
 	initStringInfo(&builder.bytes);
 	initStringInfo(&builder.queries);
+	if (expects_many)
+		enlargeStringInfo(&builder.bytes, FULL_REQUEST_POINTS * sizeof(float));
 	appendBinaryStringInfo(&builder.bytes, (const char *) &header, offsetof(Request, points));
 	return builder;
 }
@@ -140,7 +142,7 @@ request_end(RequestBuilder *builder)
 const Request *
 request_for_query(Criteria criteria, NullableDatum query)
 {
-	RequestBuilder builder = request_begin(criteria);
+	RequestBuilder builder = request_begin(criteria, false);
 	Problem problem;
 
 	if (!query.isnull && !request_add(&builder, query.value, &problem))

@@ -29,7 +29,8 @@ typedef struct RequestBuilder
 	StringInfoData queries;
 } RequestBuilder;
 
-extern RequestBuilder request_begin(Criteria criteria);
+/* If many queries will come, it takes the room for a full request at once. */
+extern RequestBuilder request_begin(Criteria criteria, bool expects_many);
 
 /* A bad query leaves the request as it was. */
 extern bool request_add(RequestBuilder *builder, Datum array, Problem *problem);

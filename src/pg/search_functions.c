@@ -70,7 +70,7 @@ run_request(BatchSearch *batch)
 	if (request != NULL)
 		scan_source(&batch->source, request, batch->schema, batch->results);
 	MemoryContextReset(batch->request_context);
-	batch->builder = request_begin(batch->criteria);
+	batch->builder = request_begin(batch->criteria, true);
 	MemoryContextSwitchTo(caller);
 }
 
@@ -109,7 +109,7 @@ sdtw_search_batch(PG_FUNCTION_ARGS)
 		batch.schema = get_func_namespace(fcinfo->flinfo->fn_oid);
 		batch.request_context =
 			AllocSetContextCreate(CurrentMemoryContext, "gpusdtw request", ALLOCSET_DEFAULT_SIZES);
-		batch.builder = request_begin(batch.criteria);
+		batch.builder = request_begin(batch.criteria, true);
 		source_visit_rows(&batch.queries, add_query, &batch);
 		run_request(&batch);
 	}

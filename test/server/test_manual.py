@@ -1,0 +1,48 @@
+"""The manual's examples print what it says, and every object is documented."""
+
+import re
+import subprocess
+
+from bench.tables import PROJECT
+
+
+def examples(page):
+    """Each SQL block, split into its statements and the table that follows them."""
+    for block in re.findall(r"```sql\n(.*?)```", (PROJECT / page).read_text(), re.DOTALL):
+        statements, _, output = block.rpartition(";\n")
+        yield statements, output
+
+
+def run_psql(cluster, database, script):
+    command = ["psql", "-Xq", "-v", "ON_ERROR_STOP=1", "-P", "footer=off"]
+    address = ["-h", cluster.root, "-p", "5432", "-U", "postgres", database]
+    done = subprocess.run(command + address, input=script, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def words(table):
+    return [line.split() for line in table.splitlines() if line.strip()]
+
+
+def test_reference(cluster):
+    run_psql(cluster, "postgres", "CREATE DATABASE manual")
+    statements, outputs = zip(*examples("docs/reference.md"), strict=True)
+    printed = run_psql(cluster, "manual", ";\n".join(["CREATE EXTENSION gpusdtw", *statements]))
+    assert words(printed) == words("".join(outputs))
+
+
+def test_every_object_has_a_comment_and_an_entry(cpu):
+    objects = cpu.execute("""
+        SELECT (pg_identify_object_as_address(classid, objid, 0)).object_names,
+               obj_description(objid, classid::regclass::text)
+        FROM pg_depend JOIN pg_extension e ON e.oid = refobjid AND extname = 'gpusdtw'
+        WHERE deptype = 'e' AND NOT EXISTS (
+            SELECT FROM pg_type t WHERE t.oid = objid AND (typtype = 'c' OR typelem <> 0))
+    """).fetchall()
+    reference = (PROJECT / "docs/reference.md").read_text()
+    assert len(objects) > 20
+    for names, comment in objects:
+        name = names[-1].split(".")[-1]
+        assert comment is not None, name
+        assert comment.startswith("internal") or re.search(rf"\b{name}\b", reference), name
