@@ -28,7 +28,7 @@ include $(PGXS)
 
 # Equal bits on every device need each operation rounded as it is written. CI sets WERROR=-Werror.
 WARNINGS = -Wall -Wextra -Wno-unused-parameter -Wno-missing-field-initializers $(WERROR)
-EXACT_FLAGS = -O3 -ffp-contract=off -fno-trapping-math -Isrc
+EXACT_FLAGS = -O3 -ffp-contract=off -fno-trapping-math -fno-math-errno -Isrc
 PLAIN_CFLAGS = -std=gnu11 -D_GNU_SOURCE -g -fPIC -fvisibility=hidden $(WARNINGS) $(EXACT_FLAGS) $(COPT)
 
 # Rewritten when it differs, so that no object is left from another PostgreSQL or other flags.

@@ -102,7 +102,7 @@ search(uint32_t row_length, uint32_t query_length, Normalization normalization)
 	Residence *residences = host_allocate(&heap.host, row_count, sizeof(Residence));
 	float *points = host_allocate(&heap.host, query_length, sizeof(float));
 	JobQuery query = {0, query_length, FLT_MAX};
-	Job job = {{METRIC_EUCLIDEAN, normalization, 0, 1, UNBOUNDED},
+	Job job = {{METRIC_EUCLIDEAN, normalization, 0, 1, UNBOUNDED, 1, BY_QUERY, BY_QUERY},
 	           true,
 	           1,
 	           row_count,
@@ -112,7 +112,8 @@ search(uint32_t row_length, uint32_t query_length, Normalization normalization)
 	           points,
 	           samples,
 	           gpu != NULL ? residences : NULL};
-	Stopwatch watch = {{timed_load, timed_plan, timed_sweep, timed_minima, timed_trace, 1}};
+	Stopwatch watch = {
+		{timed_load, timed_plan, timed_sweep, timed_minima, timed_trace, .parallel_traces = 1}};
 	const float *last_row = samples + (size_t) (row_count - 1) * row_length;
 	Outcome outcome;
 

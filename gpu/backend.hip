@@ -73,6 +73,10 @@ create_device()
 	device->sweep = call_method<&GpuDevice::run_sweeps>;
 	device->minima = call_method<&GpuDevice::fetch_minima>;
 	device->trace = call_method<&GpuDevice::run_traces>;
+	device->row_scale = call_method<&GpuDevice::fetch_row_scale>;
+	device->plan_windows = call_method<&GpuDevice::plan_window_scan>;
+	device->sweep_windows = call_method<&GpuDevice::run_window_sweep>;
+	device->trace_windows = call_method<&GpuDevice::run_window_traces>;
 	return device;
 }
 

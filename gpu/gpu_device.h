@@ -7,6 +7,7 @@
 
 #include "normalizer.h"
 #include "sdtw_kernels.h"
+#include "window_searcher.h"
 
 struct Chip
 {
@@ -15,21 +16,6 @@ struct Chip
 	uint32_t resident_threads; // of the scoring kernel, on one processor
 	size_t memory;
 };
-
-// Calls use(rule) with the recurrence that the options ask for.
-template <class Use>
-void
-with_recurrence(const Options &options, Use use)
-{
-	if (options.metric == METRIC_EUCLIDEAN && options.penalty == 0)
-		use(Recurrence<METRIC_EUCLIDEAN, false>{0});
-	else if (options.metric == METRIC_EUCLIDEAN)
-		use(Recurrence<METRIC_EUCLIDEAN, true>{options.penalty});
-	else if (options.penalty == 0)
-		use(Recurrence<METRIC_MANHATTAN, false>{0});
-	else
-		use(Recurrence<METRIC_MANHATTAN, true>{options.penalty});
-}
 
 // The methods are those of Device, but throw.
 class GpuDevice : public Device
@@ -46,10 +32,16 @@ class GpuDevice : public Device
 
 		job = new_job;
 		stream_length = layout->length;
-		stream.reserve(stream_length + STREAM_MARGIN);
+		stream.reserve(size_t{plane_size(stream_length)} * job->options.channels);
+		windows.forget_stream();
 		normalizer.upload(urgent, *job, *layout);
 		copy_seconds = clock_seconds() - began;
 		*row_out_of_range = normalizer.normalize(urgent, *job, stream.data());
+	}
+
+	void fetch_row_scale(uint32_t row, Scale *scale)
+	{
+		*scale = normalizer.row_scale(urgent, row);
 	}
 
 	void plan_queries(const JobQuery *given, uint32_t *count, Tiling *tilings)
@@ -73,12 +65,12 @@ class GpuDevice : public Device
 				0,       query.bound};
 			checkpoint_floats += checkpoint_size(planned[query_count]);
 			first_point = min_u32(first_point, query.offset);
-			end_point = max_u32(end_point, query.offset + query.length);
+			end_point = max_u32(end_point, query.offset + query.length * job->options.channels);
 			longest_query = max_u32(longest_query, query.length);
 			total_points += query.length;
 		}
 		*count = query_count;
-		is_long_job = total_points * stream_length > SHORT_JOB_CELLS;
+		is_long_job = total_points * job->options.channels * stream_length > SHORT_JOB_CELLS;
 
 		urgent.upload(points.reserve(end_point - first_point), job->points + first_point,
 		              end_point - first_point);
@@ -151,10 +143,26 @@ class GpuDevice : public Device
 		urgent.wait();
 	}
 
+	void plan_window_scan(const WindowScan *scan)
+	{
+		windows.plan(urgent, *scan, stream.data(), stream_length);
+	}
+
+	void run_window_sweep(float limit, uint32_t from, uint32_t to, float *result)
+	{
+		windows.sweep(to - from > parallel_traces ? bulk : urgent, limit, from, to, result);
+	}
+
+	void run_window_traces(const Trace *given, size_t count, const Cell **result)
+	{
+		*result = cells.reserve(trace_cell_count(given, count));
+		windows.trace(urgent, given, count, cells.data());
+	}
+
 	size_t gpu_bytes() const
 	{
-		return normalizer.gpu_bytes() + stream.bytes() + points.bytes() + checkpoints.bytes() +
-		       minima_table.gpu.bytes() + pass_rows.bytes();
+		return normalizer.gpu_bytes() + windows.gpu_bytes() + stream.bytes() + points.bytes() +
+		       checkpoints.bytes() + minima_table.gpu.bytes() + pass_rows.bytes();
 	}
 
   private:
@@ -179,6 +187,7 @@ class GpuDevice : public Device
 	Queue urgent{true};
 	Queue bulk{false};
 	Normalizer normalizer;
+	WindowSearcher windows{chip.processors};
 	Buffer<float, Place::GPU> stream, points, checkpoints;
 	Buffer<char, Place::GPU> pass_rows;
 	Table<PlannedQuery> queries;
@@ -235,7 +244,8 @@ class GpuDevice : public Device
 		}
 		query.group_lanes = lanes;
 
-		double segment_cells = static_cast<double>(query.segment_columns) * query.length / lanes;
+		double segment_cells = static_cast<double>(query.segment_columns) * query.length *
+		                       job->options.channels / lanes;
 
 		return {query.segment_columns,
 		        min_u32(segments, max_u32(1, static_cast<uint32_t>(threads / lanes + 1e-6))),

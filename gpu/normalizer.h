@@ -22,77 +22,117 @@ class Normalizer
 	// Returns the first row that is out of range, or NO_ROW.
 	uint32_t normalize(Queue &queue, const Job &job, float *stream)
 	{
-		uint32_t blocks = divide_up(span_count, NORMALIZER_TEAMS);
-
-		if (job.options.normalization == NORMALIZATION_NONE)
-		{
-			queue.launch(copy_kernel, blocks, NORMALIZER_THREADS, spans.gpu.data(), span_count,
-			             stream, out_of_range.gpu.data());
-			queue.download(out_of_range.host.data(), out_of_range.gpu.data(), 1);
-		}
+		if (job.options.normalization == NORMALIZATION_ZSCORE)
+			zscore(queue, job, stream);
+		else if (job.options.normalization == NORMALIZATION_SLIDING)
+			slide(queue, job, stream);
 		else
-		{
-			if (long_row_count > 0)
-			{
-				chunks.reserve(size_t{span_count} * SPAN_CHUNKS);
-				queue.launch(measure_kernel, blocks, NORMALIZER_THREADS, spans.gpu.data(),
-				             span_count, chunks.data());
-				queue.launch(merge_kernel, divide_up(long_row_count, NORMALIZER_TEAMS),
-				             NORMALIZER_THREADS, long_rows.gpu.data(), long_row_count,
-				             chunks.data());
-			}
-			queue.launch(zscore_kernel, blocks, NORMALIZER_THREADS, spans.gpu.data(), span_count,
-			             long_rows.gpu.data(), stream);
-		}
+			launch(queue, copy_kernel, stream, out_of_range.gpu.data());
+		if (job.options.normalization == NORMALIZATION_NONE)
+			queue.download(out_of_range.host.data(), out_of_range.gpu.data(), 1);
 		queue.wait();
 		return *out_of_range.host.data();
 	}
 
+	Scale row_scale(Queue &queue, uint32_t row)
+	{
+		queue.download(row_scales.host.reserve(1), row_scales.gpu.data() + row, 1);
+		queue.wait();
+		return *row_scales.host.data();
+	}
+
 	size_t gpu_bytes() const
 	{
-		return samples.bytes() + spans.gpu.bytes() + long_rows.gpu.bytes() + chunks.bytes();
+		return samples.bytes() + spans.gpu.bytes() + long_rows.gpu.bytes() + chunks.bytes() +
+		       tallies.bytes() + row_scales.gpu.bytes();
 	}
 
   private:
 	Buffer<float, Place::GPU> samples;
 	Buffer<Moments, Place::GPU> chunks;
+	Buffer<Tally, Place::GPU> tallies;
 	Table<Span> spans;
 	Table<LongRow> long_rows;
+	Table<Scale> row_scales;
 	Table<uint32_t> out_of_range;
 	uint32_t span_count = 0;
 	uint32_t long_row_count = 0;
+	uint32_t longest_row = 0;
+	uint32_t plane = 0;
+
+	// With a team for each span.
+	template <class Kernel, class... Arguments>
+	void launch(Queue &queue, Kernel kernel, Arguments... arguments)
+	{
+		queue.launch(kernel, divide_up(span_count, NORMALIZER_TEAMS), NORMALIZER_THREADS,
+		             spans.gpu.data(), span_count, arguments...);
+	}
+
+	void zscore(Queue &queue, const Job &job, float *stream)
+	{
+		if (long_row_count > 0)
+		{
+			launch(queue, measure_kernel, chunks.reserve(size_t{span_count} * SPAN_CHUNKS));
+			queue.launch(merge_kernel, divide_up(long_row_count, NORMALIZER_TEAMS),
+			             NORMALIZER_THREADS, long_rows.gpu.data(), long_row_count, chunks.data());
+		}
+		launch(queue, zscore_kernel, long_rows.gpu.data(), stream, plane,
+		       row_scales.gpu.reserve(job.row_count));
+	}
+
+	void slide(Queue &queue, const Job &job, float *stream)
+	{
+		uint32_t total = plane * job.options.channels;
+
+		tallies.reserve(pyramid_size(total));
+		for (uint32_t shift = RUN_SHIFT;
+		     pyramid_needs_level(min_u32(job.options.width, longest_row), shift);
+		     shift += LEVEL_SHIFT)
+			launch(queue, tally_rows_kernel, tallies.data(), total, shift);
+		launch(queue, slide_kernel, tallies.data(), total, job.options.width, stream);
+	}
+
+	void cut_channel(const Job &job, const Stream &stream, uint32_t index, uint32_t channel)
+	{
+		const Row &row = job.rows[index];
+		Residence residence = job.residences != nullptr ? job.residences[index] : Residence{};
+		const float *source = residence.filled ? residence.samples : samples.data() + row.offset;
+		bool fills = residence.samples != nullptr && !residence.filled;
+		uint32_t long_row = row.length > SPAN_SAMPLES ? long_row_count++ : NO_ROW;
+		uint32_t skipped = channel * row.length;
+		Span *span_table = spans.host.data();
+
+		if (long_row != NO_ROW)
+			long_rows.host.data()[long_row] = {span_count, divide_up(row.length, ZSCORE_CHUNK), {}};
+		for (uint32_t first = 0; first < row.length; first += SPAN_SAMPLES)
+			span_table[span_count++] = {
+				source + skipped + first,
+				fills ? residence.samples + skipped + first : nullptr,
+				channel * plane + stream.row_starts[index] + first,
+				static_cast<uint16_t>(min_u32(SPAN_SAMPLES, row.length - first)),
+				0,
+				index,
+				long_row,
+				first,
+				row.length,
+			};
+		span_table[span_count - 1].gaps = stream.row_starts[index + 1] - stream.row_starts[index] -
+		                                  row.length +
+		                                  (index + 1 == job.row_count ? STREAM_MARGIN : 0);
+		longest_row = max_u32(longest_row, row.length);
+	}
 
 	void cut_spans(const Job &job, const Stream &stream)
 	{
-		Span *span_table = spans.host.reserve(job.row_count + stream.length / SPAN_SAMPLES);
-		LongRow *long_row_table = long_rows.host.reserve(stream.length / SPAN_SAMPLES + 1);
+		size_t channels = job.options.channels;
 
-		span_count = long_row_count = 0;
-		for (uint32_t at = 0; at < job.row_count; at++)
-		{
-			const Row &row = job.rows[at];
-			Residence residence = job.residences != nullptr ? job.residences[at] : Residence{};
-			const float *source =
-				residence.filled ? residence.samples : samples.data() + row.offset;
-			bool fills = residence.samples != nullptr && !residence.filled;
-			uint32_t long_row = row.length > SPAN_SAMPLES ? long_row_count++ : NO_ROW;
-
-			if (long_row != NO_ROW)
-				long_row_table[long_row] = {span_count, divide_up(row.length, ZSCORE_CHUNK), {}};
-			for (uint32_t first = 0; first < row.length; first += SPAN_SAMPLES)
-				span_table[span_count++] = {
-					source + first,
-					fills ? residence.samples + first : nullptr,
-					stream.row_starts[at] + first,
-					static_cast<uint16_t>(min_u32(SPAN_SAMPLES, row.length - first)),
-					0,
-					at,
-					long_row,
-				};
-			span_table[span_count - 1].gaps =
-				stream.row_starts[at + 1] - stream.row_starts[at] - row.length;
-		}
-		span_table[span_count - 1].gaps += STREAM_MARGIN;
+		spans.host.reserve(channels * (job.row_count + stream.length / SPAN_SAMPLES));
+		long_rows.host.reserve(channels * (stream.length / SPAN_SAMPLES + 1));
+		span_count = long_row_count = longest_row = 0;
+		plane = plane_size(stream.length);
+		for (uint32_t index = 0; index < job.row_count; index++)
+			for (uint32_t channel = 0; channel < channels; channel++)
+				cut_channel(job, stream, index, channel);
 	}
 };
 

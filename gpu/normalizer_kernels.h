@@ -1,11 +1,11 @@
 // The normalizer, which also gathers the rows into the stream. engine/zscore.h fixes its sums.
 //
-// A team of ZSCORE_SLOTS lanes takes a span of a row. A row of one span is measured and scaled at
-// once, while it is in the cache; a longer one takes three kernels.
+// A team of ZSCORE_SLOTS lanes takes a span of one channel of a row. A row of one span is measured
+// and scaled at once, while it is in the cache; a longer one takes three kernels.
 #ifndef GPUSDTW_NORMALIZER_KERNELS_H
 #define GPUSDTW_NORMALIZER_KERNELS_H
 
-#include "engine/zscore.h"
+#include "engine/tally.h"
 #include "vendor.h"
 
 constexpr uint32_t SPAN_CHUNKS = 4;
@@ -23,6 +23,8 @@ struct Span
 	uint16_t gaps; // to write after it
 	uint32_t row;
 	uint32_t long_row; // which of the rows of several spans, or NO_ROW
+	uint32_t first;    // within the row
+	uint32_t row_length;
 };
 
 struct LongRow
@@ -164,6 +166,13 @@ __launch_bounds__(NORMALIZER_THREADS)
 		row.scale = scale;
 }
 
+INLINE void
+write_gaps(const Span &span, float *stream)
+{
+	for (uint32_t gap = team_slot(); gap < span.gaps; gap += ZSCORE_SLOTS)
+		stream[span.column + span.length + gap] = INFINITY;
+}
+
 // Writes convert(sample) for each of the span's samples, and then its gaps.
 template <class Convert>
 INLINE void
@@ -185,13 +194,13 @@ write_span(const Span &span, float *stream, Convert convert)
 				span.residence[position] = share.values[at];
 		}
 	}
-	for (uint32_t gap = team_slot(); gap < span.gaps; gap += ZSCORE_SLOTS)
-		stream[span.column + span.length + gap] = INFINITY;
+	write_gaps(span, stream);
 }
 
 __global__ void
 __launch_bounds__(NORMALIZER_THREADS)
-	zscore_kernel(const Span *spans, uint32_t span_count, const LongRow *long_rows, float *stream)
+	zscore_kernel(const Span *spans, uint32_t span_count, const LongRow *long_rows, float *stream,
+                  uint32_t plane, Scale *row_scales)
 {
 	if (team_index() >= span_count)
 		return;
@@ -207,6 +216,8 @@ __launch_bounds__(NORMALIZER_THREADS)
 	}
 	else
 		scale = long_rows[span.long_row].scale;
+	if (span.column < plane && span.first == 0 && team_slot() == 0)
+		row_scales[span.row] = scale;
 	write_span(span, stream, [&](float value) { return scaled(value, scale); });
 }
 
@@ -229,6 +240,69 @@ __launch_bounds__(NORMALIZER_THREADS)
 			   });
 	if (out_of_range)
 		atomicMin(row_out_of_range, span.row);
+}
+
+// All the rows share one array of tallies, laid out as the stream is.
+INLINE Pyramid
+pyramid_of(const Span &span, Tally *tallies, uint32_t total)
+{
+	return {span.samples - span.first, span.row_length, tallies, span.column - span.first, total};
+}
+
+// Builds the tallies of one level that end in each span.
+__global__ void
+__launch_bounds__(NORMALIZER_THREADS)
+	tally_rows_kernel(const Span *spans, uint32_t span_count, Tally *tallies, uint32_t total,
+                      uint32_t shift)
+{
+	if (team_index() >= span_count)
+		return;
+
+	const Span span = spans[team_index()];
+	const Pyramid pyramid = pyramid_of(span, tallies, total);
+
+	for (uint32_t index = (span.first >> shift) + team_slot();
+	     index < (span.first + span.length) >> shift; index += ZSCORE_SLOTS)
+		pyramid_build(&pyramid, shift, index);
+}
+
+struct alignas(16) Quad
+{
+	float at[4];
+};
+
+__global__ void
+__launch_bounds__(NORMALIZER_THREADS)
+	slide_kernel(const Span *spans, uint32_t span_count, Tally *tallies, uint32_t total,
+                 uint32_t width, float *stream)
+{
+	if (team_index() >= span_count)
+		return;
+
+	const Span span = spans[team_index()];
+	const Pyramid pyramid = pyramid_of(span, tallies, total);
+
+	for (uint32_t run = team_slot() * RUN_LENGTH; run < span.length;
+	     run += ZSCORE_SLOTS * RUN_LENGTH)
+	{
+		float scores[RUN_LENGTH];
+
+		if (!slide_whole_run(&pyramid, width, span.first + run, scores))
+		{
+			slide_one_by_one(&pyramid, width, span.first + run, stream + span.column + run);
+			continue;
+		}
+
+		// The lanes' stores are far apart, so each should be as wide as it can.
+		UNROLL
+		for (uint32_t at = 0; at < RUN_LENGTH; at += 4)
+			*reinterpret_cast<Quad *>(stream + span.column + run + at) = {
+				{scores[at], scores[at + 1], scores[at + 2], scores[at + 3]}};
+	}
+	for (uint32_t at = team_slot(); span.residence != nullptr && at < span.length;
+	     at += ZSCORE_SLOTS)
+		span.residence[at] = span.samples[at];
+	write_gaps(span, stream);
 }
 
 #endif

@@ -52,6 +52,7 @@ using TraceLane = Lane<Cell, TRACE_ROWS>;
 struct ScoreEdges
 {
 	const Columns<float> *stream;
+	uint32_t plane_steps;
 	Columns<float> *pass_row;
 	bool first_pass;
 	bool last_pass;
@@ -69,9 +70,9 @@ struct ScoreEdges
 	float watched_bound; // in a repair; otherwise negative
 	bool has_changed;
 
-	INLINE Columns<float> samples(uint32_t step) const
+	INLINE Columns<float> samples(uint32_t step, uint32_t channel) const
 	{
-		return stream[step];
+		return stream[channel * plane_steps + step];
 	}
 
 	INLINE Columns<float> zeros(uint32_t step) const
@@ -129,11 +130,14 @@ struct ScoreEdges
 // Gives the lane its points, and the column to its left: a checkpoint, or if that is NULL a gap.
 template <class Value, uint32_t MAX_ROWS>
 INLINE void
-enter_strip(Lane<Value, MAX_ROWS> &lane, const Strip<MAX_ROWS> &strip, const float *points,
+enter_strip(Lane<Value, MAX_ROWS> &lane, const Strip<MAX_ROWS> &strip, const PlannedQuery &query,
             const float *checkpoint)
 {
+	const float *points = query.points;
 	uint32_t row = strip.first_row;
 
+	lane.strip_points = points + row;
+	lane.query_length = query.length;
 	cost_of(lane.corner) = row == 0 ? 0 : checkpoint != nullptr ? checkpoint[row - 1] : INFINITY;
 	strip.each_slot(
 		[&](uint32_t slot)
@@ -186,6 +190,7 @@ __launch_bounds__(MAX_THREADS) score_kernel(Rule rule, Workspace work, SweepKind
 			bool has_last_row = pass == passes - 1 && lane.index == shape.group_lanes - 1;
 			ScoreEdges edges = {
 				reinterpret_cast<const Columns<float> *>(work.stream + from),
+				plane_size(work.stream_length) / STEP_COLUMNS,
 				static_cast<Columns<float> *>(work.pass_rows) +
 					size_t{blockIdx.x} * work.pass_stride,
 				pass == 0,
@@ -202,10 +207,10 @@ __launch_bounds__(MAX_THREADS) score_kernel(Rule rule, Workspace work, SweepKind
 			};
 
 			if (active && (first || passes > 1))
-				enter_strip(lane, strip, query.points,
+				enter_strip(lane, strip, query,
 				            first && kind == SWEEP_FRESH ? nullptr
 				                                         : query.checkpoint_after(segment - 1));
-			if (shape.group_lanes > WAVE_LANES || passes > 1)
+			if (Rule::HAS_CHANNELS || shape.group_lanes > WAVE_LANES || passes > 1)
 				lane.pass<false>(rule, strip, steps, block_steps, edges);
 			else if (shape.length == shape.group_lanes * SCORE_ROWS)
 				lane.pass<true>(rule, LongStrip<SCORE_ROWS, SCORE_ROWS>{strip}, steps, block_steps,
@@ -230,19 +235,21 @@ __launch_bounds__(MAX_THREADS) score_kernel(Rule rule, Workspace work, SweepKind
 struct TraceEdges
 {
 	const float *stream;
+	uint32_t plane;
 	Trace trace;
 	Columns<Cell> *pass_row;
 	Cell *cells;
 	bool first_pass;
 	bool last_pass;
 
-	INLINE Columns<float> samples(uint32_t step) const
+	INLINE Columns<float> samples(uint32_t step, uint32_t channel) const
 	{
 		Columns<float> samples;
 
 		UNROLL
 		for (uint32_t column = 0; column < STEP_COLUMNS; column++)
-			samples.at[column] = stream[trace.from + step * STEP_COLUMNS + column];
+			samples.at[column] =
+				stream[channel * plane + trace.from + step * STEP_COLUMNS + column];
 		return samples;
 	}
 
@@ -293,6 +300,7 @@ __launch_bounds__(MAX_THREADS)
 		Strip<TRACE_ROWS> strip(query.length, passes * blockDim.x, pass * blockDim.x + lane.index);
 		TraceEdges edges = {
 			work.stream,
+			plane_size(work.stream_length),
 			trace,
 			static_cast<Columns<Cell> *>(work.pass_rows) + size_t{blockIdx.x} * work.pass_stride,
 			cells,
@@ -300,7 +308,7 @@ __launch_bounds__(MAX_THREADS)
 			pass == passes - 1,
 		};
 
-		enter_strip(lane, strip, query.points, checkpoint);
+		enter_strip(lane, strip, query, checkpoint);
 		lane.corner.start = strip.first_row == 0 ? trace.from : START_BEFORE | trace.from;
 		UNROLL
 		for (Cell &cell : lane.left)

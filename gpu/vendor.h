@@ -52,6 +52,7 @@
 
 #ifndef UNROLL
 #define UNROLL _Pragma("unroll")
+#define NO_UNROLL _Pragma("unroll 1")
 #endif
 
 #define INLINE __device__ __forceinline__

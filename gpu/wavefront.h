@@ -8,70 +8,15 @@
 
 #include <string.h>
 
-#include "engine/device.h"
-#include "vendor.h"
+#include "recurrence.h"
 
 constexpr uint32_t STEP_COLUMNS = 8;
 constexpr uint32_t MAX_THREADS = 256;
 
-// A Value is a float when scoring, and a Cell when tracing.
 template <class Value>
 struct alignas(16) Columns
 {
 	Value at[STEP_COLUMNS];
-};
-
-// Costs are never negative or NaN, so they order as integers. That makes the minimum of three
-// one instruction, on Hopper and on AMD.
-INLINE float
-cheapest(float a, float b, float c)
-{
-	return __int_as_float(min(min(__float_as_int(a), __float_as_int(b)), __float_as_int(c)));
-}
-
-// Keeps the first of equals.
-INLINE Cell
-cheapest(Cell a, Cell b, Cell c)
-{
-	float cost = cheapest(a.cost, b.cost, c.cost);
-	uint32_t start = b.cost == cost ? b.start : c.start;
-
-	return {cost, a.cost == cost ? a.start : start};
-}
-
-INLINE float &
-cost_of(float &value)
-{
-	return value;
-}
-
-INLINE float &
-cost_of(Cell &value)
-{
-	return value.cost;
-}
-
-template <Metric METRIC, bool PENALIZED>
-struct Recurrence
-{
-	float penalty;
-
-	template <class Value>
-	INLINE Value next(float difference, Value diagonal, Value above, Value left) const
-	{
-		if (PENALIZED)
-		{
-			cost_of(above) += penalty;
-			cost_of(left) += penalty;
-		}
-		Value best = cheapest(diagonal, above, left);
-
-		if (METRIC == METRIC_EUCLIDEAN)
-			cost_of(best) = fmaf(difference, difference, cost_of(best));
-		else
-			cost_of(best) += fabsf(difference);
-		return best;
-	}
 };
 
 // The rows that one lane has in one pass. All lanes agree on `rows`, so branching on it is free.
@@ -163,24 +108,54 @@ struct Lane
 	Value left[MAX_ROWS]; // the last column that it computed
 	Value corner;         // the cell above that column
 
+	// The channels after the first stay in memory: this is the strip's first point in the first.
+	const float *strip_points;
+	uint32_t query_length;
+
+	template <class Rule, class Edges>
+	INLINE Columns<float> other_channels(Rule rule, const Edges &edges, uint32_t step,
+	                                     uint32_t row) const
+	{
+		Columns<float> costs = {};
+
+		NO_UNROLL
+		for (uint32_t channel = 1; channel < rule.channels; channel++)
+		{
+			float point = strip_points[channel * query_length + row];
+			Columns<float> samples = edges.samples(step, channel);
+
+			UNROLL
+			for (uint32_t column = 0; column < STEP_COLUMNS; column++)
+				costs.at[column] = Rule::add_cost(point - samples.at[column], costs.at[column]);
+		}
+		return costs;
+	}
+
 	// Turns `cells` from the row above the strip into the strip's bottom row.
-	template <class Rule, class Rows>
-	INLINE void step(Rule rule, const Rows &strip, Columns<float> samples, Columns<Value> &cells)
+	template <class Rule, class Rows, class Edges>
+	INLINE void step(Rule rule, const Rows &strip, const Edges &edges, uint32_t step,
+	                 Columns<float> samples, Columns<Value> &cells)
 	{
 		Value row_corner = corner;
+		uint32_t row = 0;
 
 		corner = cells.at[STEP_COLUMNS - 1];
 		strip.each_slot(
 			[&](uint32_t slot)
 			{
 				Value diagonal = row_corner;
+				Columns<float> others = {};
 
+				if constexpr (Rule::HAS_CHANNELS)
+					others = other_channels(rule, edges, step, row++);
 				row_corner = left[slot];
 				UNROLL
 				for (uint32_t column = 0; column < STEP_COLUMNS; column++)
 				{
 					left[slot] = rule.next(points[slot] - samples.at[column], diagonal,
 				                           cells.at[column], left[slot]);
+					if constexpr (Rule::HAS_CHANNELS)
+						cost_of(left[slot]) += others.at[column];
 					diagonal = cells.at[column];
 					cells.at[column] = left[slot];
 				}
@@ -196,7 +171,7 @@ struct Lane
 	                 Edges &edges)
 	{
 		Columns<Value> cells = {};
-		Columns<float> upcoming = edges.samples(0);
+		Columns<float> upcoming = edges.samples(0, 0);
 
 		for (uint32_t turn = 0; turn < block_steps + group_lanes - 1; turn++)
 		{
@@ -208,11 +183,11 @@ struct Lane
 
 			Columns<float> samples = upcoming;
 
-			upcoming = edges.samples(own_step + 1);
+			upcoming = edges.samples(own_step + 1, 0);
 			if (index == 0)
 				cells =
 					NARROW || edges.first_pass ? edges.zeros(own_step) : edges.pass_row[own_step];
-			step(rule, strip, samples, cells);
+			step(rule, strip, edges, own_step, samples, cells);
 			if (!NARROW && !edges.last_pass && index == group_lanes - 1)
 				edges.pass_row[own_step] = cells;
 			edges.after_step(own_step, cells, *this, strip);

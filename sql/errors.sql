@@ -25,8 +25,14 @@ SELECT pg_temp.failure($$sdtw_match('{-Infinity}', NULL)$$);
 SELECT pg_temp.failure($$sdtw_match('{{{1}}}', '{1}')$$);
 SELECT pg_temp.failure($$sdtw_match(array_fill(0, '{65537}'), '{1}')$$);
 SELECT pg_temp.failure($$sdtw_match(array_fill(0, '{65536}'), '{1}')$$);
+SELECT pg_temp.failure($$sdtw_match('{{1,2},{3,NULL}}', '{1}')$$);
+SELECT pg_temp.failure($$sdtw_search('{{1},{2}}', 'one')$$);
+SELECT pg_temp.failure($$sdtw_match(array_fill(0, '{257,2}'), '{1}')$$);
 
 -- Range
+SELECT pg_temp.failure($$sdtw_match('{1e-50,0}', '{0,0}', normalization => 'none')$$);
+SELECT pg_temp.failure($$sdtw_agg(7, '{1e400}'::numeric[], '{1}')$$);
+SELECT pg_temp.failure($$sdtw_agg(7, '{1e-400,Infinity,NaN}'::numeric[], '{1}')$$);
 SELECT pg_temp.failure($$sdtw_match('{3e19,0}', '{0,0}', normalization => 'none')$$);
 SELECT pg_temp.failure($$sdtw_match('{1e-13,0}', '{0,0}', normalization => 'none')$$);
 SELECT pg_temp.failure($$sdtw_search('{1}', 'one', normalization => 'none')$$);
@@ -43,7 +49,30 @@ SELECT pg_temp.failure($$sdtw_search('{1}', 'one', metric => 'cosine')$$);
 SELECT pg_temp.failure($$sdtw_search('{1}', 'one', normalization => 'z')$$);
 SELECT pg_temp.failure($$sdtw_search('{1}', 'one', radius => 3)$$);
 SELECT pg_temp.failure($$sdtw_search('{1}', 'one', width => 3)$$);
+SELECT pg_temp.failure($$sdtw_search('{1}', 'one', normalization => 'sliding', width => 0)$$);
+SELECT pg_temp.failure($$sdtw_search('{1}', 'one', normalization => 'window', radius => -1)$$);
+
+-- Preparing
 SELECT pg_temp.failure($$series_cbf(-1, 1)$$);
+SELECT pg_temp.failure($$series_resample('{1}', 2000000000)$$);
+SELECT pg_temp.failure($$series_filter('{1}', '{}')$$);
+SELECT pg_temp.failure($$series_filter('{1}', '{1,NULL}')$$);
+SELECT pg_temp.failure($$series_filter('{1e30}', '{1e30}')$$);
+SELECT pg_temp.failure($$series_smooth('{1}', 0)$$);
+SELECT pg_temp.failure($$series_agg(id, 1, 0) FROM one$$);
+SELECT pg_temp.failure($$series_agg(id, 1, 1e-300) FROM one$$);
+SELECT pg_temp.failure($$series_agg(nullif(id, 1), 1, 1) FROM one$$);
+
+-- Tables of samples
+CREATE TABLE readings (at date, value real, site text, note text);
+INSERT INTO readings VALUES (NULL, 1, 'north', '');
+SELECT pg_temp.failure($$sdtw_search_samples('{1}', 'readings', 'value', 'at')$$);
+SELECT pg_temp.failure($$sdtw_search_samples('{1}', 'readings', 'at', 'value', 'site')$$);
+SELECT pg_temp.failure($$sdtw_search_samples('{1}', 'readings', 'value', 'note', 'site')$$);
+SELECT pg_temp.failure($$sdtw_search_samples('{1}', 'readings', 'value', NULL)$$);
+SELECT pg_temp.failure($$sdtw_search_samples('{1}', 'readings', 'value', 'at', 'site')$$);
+SELECT pg_temp.failure($$sdtw_search_samples('{1}', 'readings', 'value', 'at', 'site', max_gap => 'soon')$$);
+SELECT pg_temp.failure($$sdtw_search_samples('{1}', 'readings', 'value', 'at', 'site', max_gap => '-1 day')$$);
 
 -- Sources
 SELECT pg_temp.failure($$sdtw_search('{1}', 'one', series_column => 'Samples')$$);
@@ -65,4 +94,4 @@ SELECT pg_temp.failure($$sdtw_agg(id, samples, '{1}', '{"k": "1"}') FROM one$$);
 SELECT pg_temp.failure($$sdtw_agg(id, samples, '{1}', '{"k": 1.5}') FROM one$$);
 SELECT pg_temp.failure($$gpusdtw_scan(id, samples, '\x00', 0, 1) FROM one$$);
 
-DROP TABLE one, two, scalars;
+DROP TABLE one, two, scalars, readings;

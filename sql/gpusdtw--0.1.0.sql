@@ -14,6 +14,65 @@ CREATE FUNCTION series_znorm(series float8[]) RETURNS real[]
     SUPPORT gpusdtw_uncast_support;
 COMMENT ON FUNCTION series_znorm IS 'scales a series to mean 0 and deviation 1; gaps become NaN';
 
+CREATE FUNCTION series_filter(series float8[], weights float8[]) RETURNS real[]
+    AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE COST 100
+    SUPPORT gpusdtw_uncast_support;
+COMMENT ON FUNCTION series_filter IS 'convolves a series with a centred FIR filter';
+
+CREATE FUNCTION series_smooth(series float8[], width integer) RETURNS real[]
+    AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE COST 100
+    SUPPORT gpusdtw_uncast_support;
+COMMENT ON FUNCTION series_smooth IS 'takes the centred moving average of a series';
+
+CREATE FUNCTION series_resample(series float8[], length integer) RETURNS real[]
+    AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE COST 100
+    SUPPORT gpusdtw_uncast_support;
+COMMENT ON FUNCTION series_resample IS 'stretches or shrinks a series, by linear interpolation';
+
+CREATE FUNCTION series_agg_final(internal) RETURNS real[]
+    AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE;
+COMMENT ON FUNCTION series_agg_final IS 'internal: ends series_agg';
+
+CREATE FUNCTION series_agg_transition(internal, timestamptz, float8, interval) RETURNS internal
+    AS 'MODULE_PATHNAME', 'series_agg_timestamp' LANGUAGE C IMMUTABLE PARALLEL SAFE;
+COMMENT ON FUNCTION series_agg_transition(internal, timestamptz, float8, interval)
+    IS 'internal: adds a row to series_agg';
+
+CREATE AGGREGATE series_agg(at timestamptz, value float8, step interval) (
+    SFUNC = series_agg_transition, FINALFUNC = series_agg_final, STYPE = internal, PARALLEL = SAFE);
+COMMENT ON AGGREGATE series_agg(timestamptz, float8, interval)
+    IS 'puts samples on a regular grid, with gaps where there are none';
+
+CREATE FUNCTION series_agg_transition(internal, timestamp, float8, interval) RETURNS internal
+    AS 'MODULE_PATHNAME', 'series_agg_timestamp' LANGUAGE C IMMUTABLE PARALLEL SAFE;
+COMMENT ON FUNCTION series_agg_transition(internal, timestamp, float8, interval)
+    IS 'internal: adds a row to series_agg';
+
+CREATE AGGREGATE series_agg(at timestamp, value float8, step interval) (
+    SFUNC = series_agg_transition, FINALFUNC = series_agg_final, STYPE = internal, PARALLEL = SAFE);
+COMMENT ON AGGREGATE series_agg(timestamp, float8, interval)
+    IS 'puts samples on a regular grid, with gaps where there are none';
+
+CREATE FUNCTION series_agg_transition(internal, date, float8, interval) RETURNS internal
+    AS 'MODULE_PATHNAME', 'series_agg_date' LANGUAGE C IMMUTABLE PARALLEL SAFE;
+COMMENT ON FUNCTION series_agg_transition(internal, date, float8, interval)
+    IS 'internal: adds a row to series_agg';
+
+CREATE AGGREGATE series_agg(at date, value float8, step interval) (
+    SFUNC = series_agg_transition, FINALFUNC = series_agg_final, STYPE = internal, PARALLEL = SAFE);
+COMMENT ON AGGREGATE series_agg(date, float8, interval)
+    IS 'puts samples on a regular grid, with gaps where there are none';
+
+CREATE FUNCTION series_agg_transition(internal, float8, float8, float8) RETURNS internal
+    AS 'MODULE_PATHNAME', 'series_agg_number' LANGUAGE C IMMUTABLE PARALLEL SAFE;
+COMMENT ON FUNCTION series_agg_transition(internal, float8, float8, float8)
+    IS 'internal: adds a row to series_agg';
+
+CREATE AGGREGATE series_agg(at float8, value float8, step float8) (
+    SFUNC = series_agg_transition, FINALFUNC = series_agg_final, STYPE = internal, PARALLEL = SAFE);
+COMMENT ON AGGREGATE series_agg(float8, float8, float8)
+    IS 'puts samples on a regular grid, with gaps where there are none';
+
 CREATE FUNCTION series_cbf(length integer, seed bigint, shape text DEFAULT NULL) RETURNS real[]
     AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE PARALLEL SAFE COST 1000;
 COMMENT ON FUNCTION series_cbf IS 'generates a cylinder-bell-funnel series from a seed';
@@ -50,6 +109,17 @@ CREATE FUNCTION sdtw_match(
     AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE PARALLEL SAFE COST 100 ROWS 1
     SUPPORT gpusdtw_uncast_support;
 COMMENT ON FUNCTION sdtw_match IS 'finds where a shape occurs in one series';
+
+CREATE FUNCTION sdtw_search_samples(
+    query float8[], source regclass, value_column name, time_column name,
+    key_column name DEFAULT NULL, k integer DEFAULT NULL,
+    normalization text DEFAULT NULL, metric text DEFAULT 'euclidean',
+    max_distance float8 DEFAULT NULL, per_row integer DEFAULT NULL, penalty float8 DEFAULT 0,
+    radius integer DEFAULT NULL, width integer DEFAULT NULL, max_gap text DEFAULT NULL)
+    RETURNS TABLE (
+        key text, distance float8, start_pos integer, end_pos integer, start_at text, end_at text)
+    AS 'MODULE_PATHNAME' LANGUAGE C STABLE COST 10000 ROWS 10 SUPPORT gpusdtw_uncast_support;
+COMMENT ON FUNCTION sdtw_search_samples IS 'finds where a shape occurs in a table of one sample a row';
 
 CREATE FUNCTION sdtw_matches(matches jsonb)
     RETURNS TABLE (key text, distance float8, start_pos integer, end_pos integer)

@@ -1,11 +1,12 @@
 -- Small inputs that DTW tools are known to get wrong. Each answer was worked out on paper.
 CREATE FUNCTION pg_temp.found(
     query float8[], series float8[], k integer DEFAULT NULL, normalization text DEFAULT 'none',
-    metric text DEFAULT 'euclidean', max_distance float8 DEFAULT NULL, penalty float8 DEFAULT 0)
+    metric text DEFAULT 'euclidean', max_distance float8 DEFAULT NULL, penalty float8 DEFAULT 0,
+    radius integer DEFAULT NULL, width integer DEFAULT NULL)
     RETURNS text LANGUAGE sql
 RETURN (
     SELECT string_agg(format('%s @ %s-%s', round(distance::numeric, 5)::float8, start_pos, end_pos), ', ')
-    FROM sdtw_match(query, series, k, normalization, metric, max_distance, penalty => penalty));
+    FROM sdtw_match(query, series, k, normalization, metric, max_distance, NULL, penalty, radius, width));
 
 SELECT what, found, found IS NOT DISTINCT FROM expected AS ok
 FROM (VALUES
@@ -23,6 +24,17 @@ FROM (VALUES
     ('constants', pg_temp.found('{0.1,0.1,0.1}', '{7,7,7,7}', NULL, 'zscore'), '0 @ 1-1'),
     ('a large offset', pg_temp.found('{1,2,4,3}', '{1000001,1000002,1000004,1000003}', NULL, NULL), '0 @ 1-4'),
     ('huge values, z-scored', pg_temp.found('{1,2,3}', '{-3e38,0,3e38}', NULL, 'zscore'), '0 @ 1-3'),
+    ('no window fits', pg_temp.found('{1,2,3,4,5}', '{2,3}', NULL, 'window'), NULL),
+    ('a tiny window', pg_temp.found('{1e-9,2e-9,4e-9,3e-9}', '{7e-9,3e-9,9e-9,1e-9,2e-9,4e-9,3e-9,8e-9}', NULL, 'window'), '0 @ 4-7'),
+    ('a constant window', pg_temp.found('{2,2,2,2}', '{5,5,5,5,6}', NULL, 'window', radius => 0), '0 @ 1-4'),
+    ('windows of any scale', pg_temp.found('{1,2}', '{5,9,NULL,1,1,-3e38,3e38}', 3, 'window'), '0 @ 1-2, 0 @ 6-7, 1.41421 @ 4-5'),
+    ('no band', pg_temp.found('{0,1,0,0}', '{0,0,1,0}', NULL, 'window', radius => 0), '3.26599 @ 1-4'),
+    ('a band', pg_temp.found('{0,1,0,0}', '{0,0,1,0}', NULL, 'window', radius => 1), '0 @ 1-4'),
+    ('sliding', pg_temp.found('{1,2,1}', '{900,800,700,800,10}', NULL, 'sliding', width => 2), '0 @ 3-5'),
+    ('one path for all channels', pg_temp.found('{{1,2},{5,6}}', '{{1,2,1,2},{6,5,5,7}}'), '1 @ 3-4'),
+    ('a gap in one channel', pg_temp.found('{{1,2},{5,6}}', '{{1,2,2},{5,NaN,6}}'), '1.41421 @ 1-1'),
+    ('channels are scaled alone', pg_temp.found('{{1,2},{6,5}}', '{{10,30},{0.2,0.1}}', NULL, 'zscore'), '0 @ 1-2'),
+    ('one channel is one dimension', pg_temp.found('{{1,2}}', '{3,1,2}'), '0 @ 2-3'),
     ('other lower bounds', pg_temp.found('[0:1]={1,2}', '[-5:-3]={9,1,2}'), '0 @ 2-3'),
     ('k = 0', pg_temp.found('{1}', '{1}', 0), NULL),
     ('an empty series', pg_temp.found('{1}', '{}'), NULL),

@@ -1,6 +1,6 @@
 # The programs that tests and benchmarks run.
 HARNESS_SOURCES = src/service/backend_loader.c test/c/signals.c
-ENGINE_TEST_SOURCES = test/c/engine_test.c test/c/reference.c $(HARNESS_SOURCES)
+ENGINE_TEST_SOURCES = test/c/engine_test.c test/c/cases.c test/c/reference.c $(HARNESS_SOURCES)
 
 build/engine_test: $(ENGINE_OBJS) $(call objects,$(ENGINE_TEST_SOURCES))
 	$(CC) $(PLAIN_CFLAGS) -o $@ $^ -ldl -lm

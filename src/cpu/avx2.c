@@ -49,6 +49,18 @@ shift_in(Ints vector, int32_t value)
 	return (Ints) _mm256_blend_epi32(shifted, _mm256_set1_epi32(value), 1);
 }
 
+TARGET static inline Floats
+gather(const float *values, Ints places)
+{
+	return _mm256_i32gather_ps(values, (__m256i) places, sizeof(float));
+}
+
+TARGET static inline bool
+any_set(Ints mask)
+{
+	return _mm256_movemask_ps((__m256) mask) != 0;
+}
+
 #include "cpu/kernel_template.h"
 
 const Kernels kernels_avx2 = KERNELS("AVX2");

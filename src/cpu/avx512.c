@@ -48,6 +48,18 @@ shift_in(Ints vector, int32_t value)
 	return (Ints) _mm512_alignr_epi32((__m512i) vector, _mm512_set1_epi32(value), LANES - 1);
 }
 
+TARGET static inline Floats
+gather(const float *values, Ints places)
+{
+	return _mm512_i32gather_ps((__m512i) places, values, sizeof(float));
+}
+
+TARGET static inline bool
+any_set(Ints mask)
+{
+	return _mm512_movepi32_mask((__m512i) mask) != 0;
+}
+
 #include "cpu/kernel_template.h"
 
 const Kernels kernels_avx512 = KERNELS("AVX-512");

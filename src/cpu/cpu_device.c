@@ -6,6 +6,7 @@
 
 #include <string.h>
 
+#include "cpu/cpu_windows.h"
 #include "cpu/normalize.h"
 
 #define MIN_SEGMENT_COLUMNS 512
@@ -21,13 +22,6 @@
 #define MIN_TILE_SEGMENTS 8
 
 #define SWEEP_CELLS 1e9
-#define POLL_CELLS (UINT32_C(1) << 23)
-
-typedef struct Buffer
-{
-	void *memory;
-	size_t size;
-} Buffer;
 
 typedef struct PlannedQuery
 {
@@ -49,6 +43,7 @@ typedef struct CpuDevice
 	float *stream;
 	PlannedQuery *queries;
 	float *minima;
+	CpuWindows windows;
 
 	/* The call in progress. Each of its sweeps or traces has a front of its own. */
 	SweepKind kind;
@@ -60,20 +55,6 @@ typedef struct CpuDevice
 
 	Buffer stream_buffer, query_buffer, plan_buffer, front_buffer, cell_buffer;
 } CpuDevice;
-
-/* Returns aligned memory, whose contents are lost. */
-static void *
-reserve(CpuDevice *cpu, Buffer *buffer, size_t count, size_t size)
-{
-	size_t needed = count * size + VECTOR_ALIGNMENT;
-
-	if (needed > buffer->size)
-	{
-		host_release(cpu->host, buffer->memory);
-		*buffer = (Buffer){host_allocate(cpu->host, needed, 1), needed};
-	}
-	return (char *) buffer->memory + (-(uintptr_t) buffer->memory & (VECTOR_ALIGNMENT - 1));
-}
 
 /* How far the first lane is ahead of the last. */
 static uint32_t
@@ -89,7 +70,14 @@ load(Device *device, const Job *job, const Stream *stream, uint32_t *row_out_of_
 
 	cpu->job = job;
 	cpu->blocks = stream->length / BLOCK_COLUMNS;
-	cpu->stream = reserve(cpu, &cpu->stream_buffer, stream->length + STREAM_MARGIN, sizeof(float));
+	cpu->windows.tallied_length = 0;
+
+	/* The first run of windows reads a little before the stream. */
+	cpu->stream = buffer_reserve(
+		cpu->host, &cpu->stream_buffer,
+		RUN_LENGTH + (size_t) plane_size(stream->length) * job->options.channels, sizeof(float));
+	memset(cpu->stream, 0, RUN_LENGTH * sizeof(float));
+	cpu->stream += RUN_LENGTH;
 	*row_out_of_range = normalize_rows(cpu->kernels, cpu->host, job, stream, cpu->stream);
 	return true;
 }
@@ -103,11 +91,12 @@ shape_query(const CpuDevice *cpu, const JobQuery *query)
 	PlannedQuery planned = {
 		.wave = {.rows = query->length / lanes,
 	             .long_lanes = query->length % lanes,
-	             .metric = (Metric) options->metric,
-	             .penalty = options->penalty},
+	             .plane = plane_size(cpu->blocks * BLOCK_COLUMNS),
+	             .options = *options},
 		.bound = query->bound,
-		.front_floats = FRONT_COLUMN * lanes + round_up(query->length, lanes),
-		.poll_blocks = divide_up(POLL_CELLS / BLOCK_COLUMNS, query->length),
+		.front_floats = (FRONT_COLUMN + (options->channels - 1) * STEP_COLUMNS) * lanes +
+	                    round_up(query->length, lanes),
+		.poll_blocks = divide_up(POLL_CELLS / BLOCK_COLUMNS, query->length * options->channels),
 	};
 	uint32_t fitting_blocks = cpu->blocks / (PLAN_FLOATS / planned.front_floats);
 
@@ -116,22 +105,30 @@ shape_query(const CpuDevice *cpu, const JobQuery *query)
 	return planned;
 }
 
-/* The dealt query takes less room than a front, and gets that of one. */
+static size_t
+dealt_floats(const CpuDevice *cpu, const PlannedQuery *query)
+{
+	return (size_t) (query->wave.rows + 1) * cpu->kernels->lanes * query->wave.options.channels;
+}
+
 static size_t
 query_floats(const CpuDevice *cpu, const PlannedQuery *query)
 {
-	return ((size_t) divide_up(cpu->blocks, query->segment_blocks) + 1) * query->front_floats;
+	return dealt_floats(cpu, query) +
+	       (size_t) divide_up(cpu->blocks, query->segment_blocks) * query->front_floats;
 }
 
 static void
 deal_query(const Wave *wave, uint32_t lanes, const float *points, float *dealt)
 {
-	for (uint32_t lane = 0; lane < lanes; lane++)
-	{
-		for (uint32_t row = 0; row < wave->rows; row++)
-			dealt[row * lanes + lane] = *points++;
-		dealt[wave->rows * lanes + lane] = lane < wave->long_lanes ? *points++ : 0;
-	}
+	for (uint32_t channel = 0; channel < wave->options.channels;
+	     channel++, dealt += (size_t) (wave->rows + 1) * lanes)
+		for (uint32_t lane = 0; lane < lanes; lane++)
+		{
+			for (uint32_t row = 0; row < wave->rows; row++)
+				dealt[row * lanes + lane] = *points++;
+			dealt[wave->rows * lanes + lane] = lane < wave->long_lanes ? *points++ : 0;
+		}
 }
 
 static Tiling
@@ -143,7 +140,8 @@ tile_query(const CpuDevice *cpu, const PlannedQuery *query, uint32_t length, dou
 	if (cpu->host->threads > 1)
 		tiling.tiles =
 			min_u32(most_tiles, (uint32_t) ceil(share * cpu->host->threads * TILES_PER_THREAD));
-	tiling.sweep_segments += (uint32_t) (SWEEP_CELLS / tiling.segment_columns / length);
+	tiling.sweep_segments +=
+		(uint32_t) (SWEEP_CELLS / tiling.segment_columns / length / query->wave.options.channels);
 	return tiling;
 }
 
@@ -157,7 +155,7 @@ plan(Device *device, const JobQuery *queries, uint32_t *count, Tiling *tilings)
 	float *memory;
 
 	*count = min_u32(*count, 64 * cpu->host->threads);
-	cpu->queries = reserve(cpu, &cpu->query_buffer, *count, sizeof(PlannedQuery));
+	cpu->queries = buffer_reserve(cpu->host, &cpu->query_buffer, *count, sizeof(PlannedQuery));
 	for (; taken < *count && floats < (size_t) PLAN_FLOATS * cpu->host->threads; taken++)
 	{
 		cpu->queries[taken] = shape_query(cpu, &queries[taken]);
@@ -166,7 +164,7 @@ plan(Device *device, const JobQuery *queries, uint32_t *count, Tiling *tilings)
 	}
 	*count = taken;
 
-	memory = reserve(cpu, &cpu->plan_buffer, floats, sizeof(float));
+	memory = buffer_reserve(cpu->host, &cpu->plan_buffer, floats, sizeof(float));
 	cpu->front_stride = 0;
 	for (uint32_t at = 0; at < taken; at++)
 	{
@@ -175,7 +173,7 @@ plan(Device *device, const JobQuery *queries, uint32_t *count, Tiling *tilings)
 		deal_query(&query->wave, cpu->kernels->lanes, cpu->job->points + queries[at].offset,
 		           memory);
 		query->wave.query = memory;
-		query->checkpoints = memory + query->front_floats;
+		query->checkpoints = memory + dealt_floats(cpu, query);
 		memory += query_floats(cpu, query);
 		tilings[at] = tile_query(cpu, query, queries[at].length, queries[at].length / points);
 		cpu->front_stride =
@@ -253,7 +251,8 @@ sweep(Device *device, SweepKind kind, Sweep *sweeps, size_t count)
 
 	cpu->kind = kind;
 	cpu->sweeps = sweeps;
-	cpu->fronts = reserve(cpu, &cpu->front_buffer, count * cpu->front_stride, sizeof(float));
+	cpu->fronts =
+		buffer_reserve(cpu->host, &cpu->front_buffer, count * cpu->front_stride, sizeof(float));
 
 	/* Before any sweep runs, because a repair may write the checkpoint where the next starts. */
 	for (size_t at = 0; at < count; at++)
@@ -329,9 +328,51 @@ trace(Device *device, const Trace *traces, size_t count, const Cell **cells)
 	CpuDevice *cpu = (CpuDevice *) device;
 
 	cpu->traces = traces;
-	cpu->cells = reserve(cpu, &cpu->cell_buffer, trace_cell_count(traces, count), sizeof(Cell));
-	cpu->fronts = reserve(cpu, &cpu->front_buffer, 2 * count * cpu->front_stride, sizeof(float));
+	cpu->cells =
+		buffer_reserve(cpu->host, &cpu->cell_buffer, trace_cell_count(traces, count), sizeof(Cell));
+	cpu->fronts =
+		buffer_reserve(cpu->host, &cpu->front_buffer, 2 * count * cpu->front_stride, sizeof(float));
 	host_spread(cpu->host, run_trace, cpu, count);
+	*cells = cpu->cells;
+	return true;
+}
+
+static bool
+row_scale(Device *device, uint32_t row, Scale *scale)
+{
+	const CpuDevice *cpu = (CpuDevice *) device;
+
+	*scale = measure_series(cpu->kernels, cpu->host, cpu->job->samples + cpu->job->rows[row].offset,
+	                        cpu->job->rows[row].length);
+	return true;
+}
+
+static bool
+plan_windows(Device *device, const WindowScan *given)
+{
+	CpuDevice *cpu = (CpuDevice *) device;
+	WindowScan scan = *given;
+
+	scan_set_stream(&scan, cpu->stream, cpu->blocks * BLOCK_COLUMNS);
+	cpu_windows_plan(&cpu->windows, &scan);
+	return true;
+}
+
+static bool
+sweep_windows(Device *device, float limit, uint32_t from, uint32_t to, float *result)
+{
+	cpu_windows_sweep(&((CpuDevice *) device)->windows, limit, from, to, result);
+	return true;
+}
+
+static bool
+trace_windows(Device *device, const Trace *traces, size_t count, const Cell **cells)
+{
+	CpuDevice *cpu = (CpuDevice *) device;
+
+	cpu->cells =
+		buffer_reserve(cpu->host, &cpu->cell_buffer, trace_cell_count(traces, count), sizeof(Cell));
+	cpu_windows_trace(&cpu->windows, traces, count, cpu->cells);
 	*cells = cpu->cells;
 	return true;
 }
@@ -341,8 +382,10 @@ cpu_device_create(const Kernels *kernels, Host *host)
 {
 	CpuDevice *cpu = host_allocate(host, 1, sizeof(CpuDevice));
 
-	*cpu = (CpuDevice){.device = {load, plan, sweep, minima, trace, host->threads},
+	*cpu = (CpuDevice){.device = {load, plan, sweep, minima, trace, row_scale, plan_windows,
+	                              sweep_windows, trace_windows, host->threads},
 	                   .kernels = kernels,
-	                   .host = host};
+	                   .host = host,
+	                   .windows = {kernels, host}};
 	return &cpu->device;
 }

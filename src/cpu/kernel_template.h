@@ -7,6 +7,8 @@
  * least(a, b)                 the minimum, on costs
  * if_less(a, b, then, other)  a < b ? then : other, on costs
  * shift_in(vector, x)         each lane moves up by one, and lane 0 becomes x
+ * gather(values, places)      values[places] in each lane
+ * any_set(mask)               whether a comparison held in any lane
  *
  * Costs are never negative or NaN, so they order as integers, which is faster on most processors.
  */
@@ -27,8 +29,37 @@ typedef struct Variant
 {
 	Metric metric;
 	bool penalized;
+	bool has_channels;
 	bool traced;
 } Variant;
+
+/* Expands use(variant) for each variant, and runs the one that the options need. */
+#define WITH_METRIC(options, metric, traced, use)                                                  \
+	if ((options)->channels > 1)                                                                   \
+		use(((Variant){metric, true, true, traced}));                                              \
+	else if ((options)->penalty > 0)                                                               \
+		use(((Variant){metric, true, false, traced}));                                             \
+	else                                                                                           \
+		use(((Variant){metric, false, false, traced}))
+#define WITH_VARIANT(options, traced, use)                                                         \
+	if ((options)->metric == METRIC_EUCLIDEAN)                                                     \
+		WITH_METRIC(options, METRIC_EUCLIDEAN, traced, use);                                       \
+	else                                                                                           \
+		WITH_METRIC(options, METRIC_MANHATTAN, traced, use)
+
+SPECIALIZED Floats
+magnitude(Floats values)
+{
+	return (Floats) ((Ints) values & INT32_MAX);
+}
+
+SPECIALIZED Floats
+add_cost(Metric metric, Floats difference, Floats cost)
+{
+	if (metric == METRIC_EUCLIDEAN)
+		return fused(difference, difference, cost);
+	return cost + magnitude(difference);
+}
 
 SPECIALIZED Cells
 load_cells(const Wave *wave, Variant variant, size_t at)
@@ -68,11 +99,43 @@ next_cell(Variant variant, Floats penalty, Floats difference, Cells diagonal, Ce
 		left.cost += penalty;
 	}
 	best = cheaper(cheaper(diagonal, above), left);
-	if (variant.metric == METRIC_EUCLIDEAN)
-		best.cost = fused(difference, difference, best.cost);
-	else
-		best.cost += (Floats) ((Ints) difference & INT32_MAX);
+	best.cost = add_cost(variant.metric, difference, best.cost);
 	return best;
+}
+
+SPECIALIZED Floats *
+channel_samples(const Wave *wave, size_t channel)
+{
+	size_t column_end = FRONT_COLUMN + wave->rows + (wave->long_lanes > 0);
+
+	return (Floats *) wave->front +
+	       (channel == 0 ? FRONT_SAMPLES : column_end + (channel - 1) * STEP_COLUMNS);
+}
+
+SPECIALIZED void
+feed_samples(const Wave *wave, size_t channel, const float *stream)
+{
+	Floats *samples = channel_samples(wave, channel);
+
+	UNROLL
+	for (int column = 0; column < STEP_COLUMNS; column++)
+		samples[column] =
+			(Floats) shift_in((Ints) samples[column], ((Ints) splat(stream[column]))[0]);
+}
+
+/* The channels after the first are summed apart, and added to the cell last. */
+SPECIALIZED void
+sum_other_channels(const Wave *wave, Metric metric, size_t row, Floats *costs)
+{
+	for (size_t channel = 1; channel < wave->options.channels; channel++)
+	{
+		Floats point = ((const Floats *) wave->query)[channel * (wave->rows + 1) + row];
+		const Floats *samples = channel_samples(wave, channel);
+
+		UNROLL
+		for (int column = 0; column < STEP_COLUMNS; column++)
+			costs[column] = add_cost(metric, point - samples[column], costs[column]);
+	}
 }
 
 /* Turns `cells` from the row above into this row, and *corner likewise. */
@@ -83,13 +146,18 @@ advance_row(const Wave *wave, Variant variant, size_t row, const Floats *samples
 	Floats point = ((const Floats *) wave->query)[row];
 	Cells diagonal = *corner;
 	Cells left = load_cells(wave, variant, FRONT_COLUMN + row);
+	Floats others[STEP_COLUMNS] = {{0}};
 
+	if (variant.has_channels)
+		sum_other_channels(wave, variant.metric, row, others);
 	*corner = left;
 	UNROLL
 	for (int column = 0; column < STEP_COLUMNS; column++)
 	{
-		left = next_cell(variant, splat(wave->penalty), point - samples[column], diagonal,
+		left = next_cell(variant, splat(wave->options.penalty), point - samples[column], diagonal,
 		                 cells[column], left);
+		if (variant.has_channels)
+			left.cost += others[column];
 		diagonal = cells[column];
 		cells[column] = left;
 	}
@@ -137,12 +205,14 @@ run_steps(const Wave *shared_wave, Variant variant, const float *stream, uint32_
 	{
 		Cells corner = load_cells(&wave, variant, FRONT_CORNER);
 
+		feed_samples(&wave, 0, stream + lead);
+		for (size_t channel = 1; variant.has_channels && channel < wave.options.channels; channel++)
+			feed_samples(&wave, channel, stream + channel * wave.plane + lead);
+
 		/* Above the query is a row of zeros, from which a path starts at the next column. */
 		UNROLL
 		for (int column = 0; column < STEP_COLUMNS; column++)
 		{
-			samples[column] =
-				(Floats) shift_in((Ints) samples[column], ((Ints) splat(stream[lead + column]))[0]);
 			cells[column].cost = (Floats) shift_in((Ints) cells[column].cost, 0);
 			cells[column].start = shift_in(cells[column].start, (int32_t) lead + column + 1);
 		}
@@ -168,100 +238,25 @@ run_steps(const Wave *shared_wave, Variant variant, const float *stream, uint32_
 	return minimum[LANES - 1];
 }
 
-SPECIALIZED float
-run_variant(const Wave *wave, bool traced, const float *stream, uint32_t lead, uint32_t steps,
-            Cell *output)
-{
-	if (wave->metric == METRIC_EUCLIDEAN && wave->penalty == 0)
-		return run_steps(wave, (Variant){METRIC_EUCLIDEAN, false, traced}, stream, lead, steps,
-		                 output);
-	if (wave->metric == METRIC_EUCLIDEAN)
-		return run_steps(wave, (Variant){METRIC_EUCLIDEAN, true, traced}, stream, lead, steps,
-		                 output);
-	if (wave->penalty == 0)
-		return run_steps(wave, (Variant){METRIC_MANHATTAN, false, traced}, stream, lead, steps,
-		                 output);
-	return run_steps(wave, (Variant){METRIC_MANHATTAN, true, traced}, stream, lead, steps, output);
-}
-
 TARGET static float
 score(const Wave *wave, const float *stream, uint32_t lead, uint32_t steps)
 {
-	return run_variant(wave, false, stream, lead, steps, NULL);
+#define SCORE(variant) return run_steps(wave, variant, stream, lead, steps, NULL)
+	WITH_VARIANT(&wave->options, false, SCORE);
 }
 
 TARGET static void
 trace(const Wave *wave, const float *stream, uint32_t lead, uint32_t steps, Cell *cells)
 {
-	run_variant(wave, true, stream, lead, steps, cells);
+#define TRACE(variant) run_steps(wave, variant, stream, lead, steps, cells)
+	WITH_VARIANT(&wave->options, true, TRACE);
 }
 
-/* The normalizer is plain C, for the compiler to vectorize. */
-
-/* Adds up to one term to each slot. */
-SPECIALIZED void
-add_samples(const float *values, size_t count, double *sums)
-{
-	for (size_t slot = 0; slot < count; slot++)
-		sums[slot] += is_sample(values[slot]) ? values[slot] : 0;
-}
-
-SPECIALIZED void
-add_squares(const float *values, size_t count, double mean, double *squares)
-{
-	for (size_t slot = 0; slot < count; slot++)
-		squares[slot] += square_about(values[slot], mean);
-}
-
-TARGET static Moments
-measure(const float *values, uint32_t count)
-{
-	const size_t whole = count - count % ZSCORE_SLOTS;
-	double sums[ZSCORE_SLOTS] = {0};
-	double squares[ZSCORE_SLOTS] = {0};
-	uint32_t samples = 0;
-	Moments moments;
-	double mean;
-
-	for (size_t at = 0; at < count; at++)
-		samples += is_sample(values[at]);
-	for (size_t first = 0; first < whole; first += ZSCORE_SLOTS)
-		add_samples(values + first, ZSCORE_SLOTS, sums);
-	add_samples(values + whole, count - whole, sums);
-	moments.count = samples;
-	moments.sum = sum_slots(sums);
-
-	mean = mean_of(moments.sum, moments.count);
-	for (size_t first = 0; first < whole; first += ZSCORE_SLOTS)
-		add_squares(values + first, ZSCORE_SLOTS, mean, squares);
-	add_squares(values + whole, count - whole, mean, squares);
-	moments.squares = sum_slots(squares);
-	return moments;
-}
-
-TARGET static void
-scale(const float *values, uint32_t count, Scale by, float *result)
-{
-	for (size_t at = 0; at < count; at++)
-		result[at] = scaled(values[at], by);
-}
-
-TARGET static bool
-copy(const float *values, uint32_t count, float *result)
-{
-	int out_of_range = 0;
-
-	for (size_t at = 0; at < count; at++)
-	{
-		float value = values[at];
-
-		out_of_range |= is_sample(value) & (fabsf(value) > MAX_MAGNITUDE);
-		result[at] = is_sample(value) ? value : INFINITY;
-	}
-	return !out_of_range;
-}
+#include "cpu/normalizer_template.h"
+#include "cpu/window_template.h"
 
 #define KERNELS(name)                                                                              \
 	{                                                                                              \
-		name, LANES, supported, score, trace, measure, scale, copy                                 \
+		name, LANES, supported, score, trace, measure, scale, copy, tally, slide, filter_windows,  \
+			align_windows                                                                          \
 	}

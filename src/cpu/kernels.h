@@ -8,12 +8,14 @@
 #ifndef GPUSDTW_KERNELS_H
 #define GPUSDTW_KERNELS_H
 
-#include "engine/device.h"
-#include "engine/zscore.h"
+#include "engine/host.h"
+#include "engine/window_scan.h"
 
 #define STEP_COLUMNS 8
 #define BLOCK_STEPS (BLOCK_COLUMNS / STEP_COLUMNS)
-#define VECTOR_ALIGNMENT 64
+
+/* The work between two checks for a cancel. */
+#define POLL_CELLS (UINT32_C(1) << 23)
 
 /* The state between steps is an array of vectors, in this order. */
 enum
@@ -22,15 +24,16 @@ enum
 	FRONT_BOTTOM = FRONT_SAMPLES + STEP_COLUMNS, /* each lane's last row, under them */
 	FRONT_CORNER = FRONT_BOTTOM + STEP_COLUMNS,  /* the cell above each lane's last column */
 	FRONT_COLUMN = FRONT_CORNER + 1              /* that column: a vector for each row */
+	/* Then FRONT_SAMPLES again, for each channel after the first. */
 };
 
 typedef struct Wave
 {
-	const float *query;  /* a vector for each row of a lane */
+	const float *query;  /* for each channel, a vector for each row of a lane, and one more */
 	uint32_t rows;       /* that every lane has */
 	uint32_t long_lanes; /* the first lanes, which have one more */
-	Metric metric;
-	float penalty;
+	uint32_t plane;
+	Options options;
 	float *front;
 	uint32_t *starts; /* of the paths to the front's cells; for tracing only */
 } Wave;
@@ -52,6 +55,18 @@ typedef struct Kernels
 
 	/* Copies values, with gaps as +Infinity. Returns false if a sample is above MAX_MAGNITUDE. */
 	bool (*copy)(const float *values, uint32_t count, float *result);
+
+	/* These take positions [from, to) of the pyramid's series; `from` starts a run. */
+	void (*tally)(const Pyramid *pyramid, uint32_t from, uint32_t to);
+	void (*slide)(const Pyramid *pyramid, uint32_t width, uint32_t from, uint32_t to,
+	              float *result);
+
+	/* Lists those of a run of windows that might be within the limit, and returns how many. */
+	uint32_t (*filter_windows)(const WindowScan *scan, uint32_t column, uint32_t *survivors);
+
+	/* Takes a window for each lane. A cost above the limit may be given as infinite. */
+	void (*align_windows)(const WindowScan *scan, Host *host, const uint32_t *columns,
+	                      float *scratch, float *costs);
 } Kernels;
 
 extern const Kernels kernels_avx512;

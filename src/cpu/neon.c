@@ -46,6 +46,18 @@ shift_in(Ints vector, int32_t value)
 	return vextq_s32(vdupq_n_s32(value), vector, LANES - 1);
 }
 
+TARGET static inline Floats
+gather(const float *values, Ints places)
+{
+	return (Floats){values[places[0]], values[places[1]], values[places[2]], values[places[3]]};
+}
+
+TARGET static inline bool
+any_set(Ints mask)
+{
+	return vmaxvq_u32((uint32x4_t) mask) != 0;
+}
+
 #include "cpu/kernel_template.h"
 
 const Kernels kernels_neon = KERNELS("NEON");

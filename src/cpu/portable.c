@@ -48,6 +48,18 @@ shift_in(Ints vector, int32_t value)
 	return (Ints){value, vector[0], vector[1], vector[2]};
 }
 
+TARGET static inline Floats
+gather(const float *values, Ints places)
+{
+	return (Floats){values[places[0]], values[places[1]], values[places[2]], values[places[3]]};
+}
+
+TARGET static inline bool
+any_set(Ints mask)
+{
+	return (mask[0] | mask[1] | mask[2] | mask[3]) != 0;
+}
+
 #include "cpu/kernel_template.h"
 
 const Kernels kernels_portable = KERNELS("portable");

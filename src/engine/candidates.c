@@ -51,8 +51,7 @@ remove_best(Candidates *candidates)
 	return best;
 }
 
-/* The last row that starts at or before the column. */
-static uint32_t
+uint32_t
 row_at(const Run *run, uint32_t column)
 {
 	uint32_t low = 0;
@@ -87,8 +86,8 @@ admit_block(Candidates *candidates, uint32_t block)
 }
 
 /* Costs order as integers, which lets this be vectorized. */
-static float
-least_of(const float *costs, uint32_t count)
+float
+least_cost(const float *costs, uint32_t count)
 {
 	int32_t least = INT32_MAX;
 	float cost;
@@ -131,12 +130,12 @@ admit_blocks(Candidates *candidates)
 	uint32_t group_size = blocks / GROUP_BLOCKS > 8 * candidates->next_intake ? GROUP_BLOCKS : 1;
 	uint32_t groups = divide_up(blocks, group_size);
 	float *group_minima = group_size > 1 ? host_allocate(host, groups, sizeof(float)) : NULL;
-	const float *costs = group_size > 1 ? group_minima : minima;
+	const float *costs = group_minima != NULL ? group_minima : minima;
 	float limit;
 
 	for (uint32_t first = 0; group_minima != NULL && first < blocks; first += GROUP_BLOCKS)
 		group_minima[first / GROUP_BLOCKS] =
-			least_of(minima + first, min_u32(GROUP_BLOCKS, blocks - first));
+			least_cost(minima + first, min_u32(GROUP_BLOCKS, blocks - first));
 	limit = next_limit(candidates, costs, groups);
 
 	for (uint32_t group = 0; group < groups; group++)

@@ -15,9 +15,13 @@
 #include "engine/job.h"
 
 #if defined(__CUDACC__) || defined(__HIPCC__)
-#define ON_ANY_DEVICE __host__ __device__ static inline
+#define ON_ANY_DEVICE __host__ __device__ static inline __attribute__((always_inline))
+#define UNROLL_RUN _Pragma("unroll")
+#define UNROLL_ON_GPU _Pragma("unroll")
 #else
-#define ON_ANY_DEVICE static inline
+#define ON_ANY_DEVICE static inline __attribute__((always_inline))
+#define UNROLL_RUN _Pragma("GCC unroll 16")
+#define UNROLL_ON_GPU /* a CPU's compiler vectorizes the loop instead */
 #endif
 
 #define BLOCK_COLUMNS 128
@@ -31,6 +35,13 @@ typedef struct Stream
 	const uint32_t *row_starts; /* one more than there are rows: the last is the length */
 	uint32_t length;            /* a whole number of blocks */
 } Stream;
+
+/* Each channel has a stream of its own, with its margin. This is how far apart they are. */
+ON_ANY_DEVICE uint32_t
+plane_size(uint32_t stream_length)
+{
+	return stream_length + STREAM_MARGIN;
+}
 
 /* How a device wants one query cut up. */
 typedef struct Tiling
@@ -78,9 +89,13 @@ typedef struct Trace
 
 /* Each call waits for its work, and returns false on a failure that `error` then describes. */
 typedef struct Device Device;
+struct WindowScan;
 struct Device
 {
-	/* Normalizes the job's rows into the stream. Both must outlive the calls below. */
+	/*
+	 * Normalizes the job's rows into the stream; for window search it only copies them. Both must
+	 * outlive the calls below. The job's width must be a number.
+	 */
 	bool (*load)(Device *device, const Job *job, const Stream *stream, uint32_t *row_out_of_range);
 
 	/*
@@ -97,6 +112,19 @@ struct Device
 
 	/* Gives the traces' cells, until the next trace. */
 	bool (*trace)(Device *device, const Trace *traces, size_t count, const Cell **cells);
+
+	/* After a load under zscore. */
+	bool (*row_scale)(Device *device, uint32_t row, Scale *scale);
+
+	/* In place of plan, for one query of window search. The scan's arrays must outlive the calls.
+	 */
+	bool (*plan_windows)(Device *device, const struct WindowScan *scan);
+
+	/* Writes the least cost in each of these blocks, or anything above the limit if it is. */
+	bool (*sweep_windows)(Device *device, float limit, uint32_t from, uint32_t to, float *minima);
+
+	/* As trace, under the last limit. A window's start is known, so every cell's is 0. */
+	bool (*trace_windows)(Device *device, const Trace *traces, size_t count, const Cell **cells);
 
 	/* How many traces take about as long as one: those beyond the needed ones are guesses. */
 	uint32_t parallel_traces;

@@ -17,24 +17,58 @@ stream_lay_out(const Job *job, Host *host)
 	return (Stream){starts, starts[job->row_count]};
 }
 
+/* How many of the next queries can use one stream: under sliding, each width needs its own. */
+static uint32_t
+count_alike(const Job *job, uint32_t first)
+{
+	uint32_t end = first + 1;
+
+	if (job->options.normalization != NORMALIZATION_SLIDING || job->options.width != BY_QUERY)
+		return job->query_count - first;
+	while (end < job->query_count && job->queries[end].length == job->queries[first].length)
+		end++;
+	return end - first;
+}
+
+static void
+search_subsequences(Run *run)
+{
+	Device *device = run->device;
+	const float *minima;
+
+	run_check(run, device->plan(device, &run->job->queries[run->first_query], &run->query_count,
+	                            run->tilings));
+	score_queries(run);
+	run_check(run, device->minima(device, &minima));
+	select_matches(run, minima);
+}
+
 Outcome
 engine_run(const Job *job, Device *device, Host *host)
 {
+	Job loaded = *job;
 	Run run = {.job = job, .device = device, .host = host, .stream = stream_lay_out(job, host)};
-
-	run_check(&run, device->load(device, job, &run.stream, &run.outcome.row_out_of_range));
-	if (run.outcome.row_out_of_range != NO_ROW)
-		return run.outcome;
+	Outcome *outcome = &run.outcome;
 
 	run.tilings = host_allocate(host, job->query_count, sizeof(Tiling));
-	while (run.first_query < job->query_count && !run.outcome.needs_ranks)
+	for (uint32_t end = 0; run.first_query < job->query_count && !outcome->needs_ranks;
+	     run.first_query += run.query_count)
 	{
-		run.query_count = job->query_count - run.first_query;
-		run_check(&run, device->plan(device, &job->queries[run.first_query], &run.query_count,
-		                             run.tilings));
-		score_queries(&run);
-		select_matches(&run);
-		run.first_query += run.query_count;
+		if (run.first_query == end)
+		{
+			end += count_alike(job, end);
+			loaded.options.width = query_width(&job->options, job->queries[run.first_query].length);
+			run_check(&run, device->load(device, &loaded, &run.stream, &outcome->row_out_of_range));
+			if (outcome->row_out_of_range != NO_ROW)
+				break;
+		}
+		run.query_count = run_has_windows(&run) ? 1 : end - run.first_query;
+		if (run_has_windows(&run))
+			search_windows(&run);
+		else
+			search_subsequences(&run);
 	}
-	return run.outcome;
+	if (job->options.wants_scale && outcome->match_count > 0)
+		run_check(&run, device->row_scale(device, outcome->matches[0].row, &outcome->scale));
+	return *outcome;
 }

@@ -11,6 +11,7 @@
 #include <stdint.h>
 
 #define MAX_QUERY_LENGTH 65536
+#define MAX_CHANNELS 256
 
 /* Past this, a sum of squares could overflow float32. It also bounds the penalty. */
 #define MAX_MAGNITUDE 1e14F
@@ -23,6 +24,7 @@
 #define MAX_JOB_MATCHES (UINT32_C(1) << 26)
 
 #define UNBOUNDED UINT32_MAX
+#define BY_QUERY UINT32_MAX
 #define NO_ROW UINT32_MAX
 
 typedef enum Metric
@@ -34,7 +36,9 @@ typedef enum Metric
 typedef enum Normalization
 {
 	NORMALIZATION_NONE,
-	NORMALIZATION_ZSCORE
+	NORMALIZATION_ZSCORE,
+	NORMALIZATION_SLIDING,
+	NORMALIZATION_WINDOW
 } Normalization;
 
 typedef struct Options
@@ -44,12 +48,16 @@ typedef struct Options
 	float penalty;          /* the cost of a step off the diagonal: squared already, if need be */
 	uint32_t k;             /* for each query; at least 1, or UNBOUNDED */
 	uint32_t per_row;       /* at least 1, or UNBOUNDED */
+	uint32_t channels;      /* of every row and query; each has all of one, and then the next */
+	uint32_t width;         /* for sliding; at least 1, or BY_QUERY */
+	uint32_t radius;        /* for window; or BY_QUERY */
+	uint32_t wants_scale;   /* see Outcome; only for zscore */
 } Options;
 
 typedef struct Row
 {
 	uint32_t offset; /* in Job.samples */
-	uint32_t length; /* at least 1 */
+	uint32_t length; /* of a channel; at least 1 */
 	uint32_t rank;   /* of its key within the job, if Job.ranked; equal keys share a rank */
 } Row;
 
@@ -90,16 +98,27 @@ typedef struct Match
 	uint32_t end;
 } Match;
 
+/* A z-score is (value - mean) * factor. */
+typedef struct Scale
+{
+	double mean;
+	double factor;
+} Scale;
+
 typedef struct Outcome
 {
 	/* Each query's k best in the job, and any that tie with the last in all but their start. */
 	Match *matches;
 	uint32_t match_count;
+	Scale scale; /* of the first channel in the first match's row, if the options want it */
 
 	/* If either of these is set, the matches are void. */
 	uint32_t row_out_of_range; /* the first with a sample above MAX_MAGNITUDE, or NO_ROW */
 	bool needs_ranks;          /* rows tie for a last place: run the job again, ranked */
 } Outcome;
+
+extern uint32_t query_width(const Options *options, uint32_t query_length);
+extern uint32_t query_radius(const Options *options, uint32_t query_length);
 
 /* For what comes from another process, or from a caller. */
 extern bool options_are_valid(const Options *options);

@@ -26,6 +26,12 @@ typedef struct Run
 	size_t match_capacity;
 } Run;
 
+static inline bool
+run_has_windows(const Run *run)
+{
+	return run->job->options.normalization == NORMALIZATION_WINDOW;
+}
+
 /* Follows each call of the device. */
 static inline void
 run_check(const Run *run, bool succeeded)
@@ -39,6 +45,14 @@ run_check(const Run *run, bool succeeded)
 extern void score_queries(const Run *run);
 
 /* Turns those into matches, in run->outcome. */
-extern void select_matches(Run *run);
+extern void select_matches(Run *run, const float *minima);
+
+/* Does both for run->first_query, in window search. */
+extern void search_windows(Run *run);
+
+/* The last row that starts at or before the column. */
+extern uint32_t row_at(const Run *run, uint32_t column);
+
+extern float least_cost(const float *costs, uint32_t count);
 
 #endif

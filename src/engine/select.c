@@ -11,6 +11,9 @@
  * the paths that come through it, and those are never taken; any other path keeps its cost and
  * its place among equals.
  *
+ * In window search a cell has one possible start. Taking a match rules out every window that
+ * overlaps it, and nothing is traced twice.
+ *
  * All queries advance together, in rounds, so that a GPU gets many traces at a time.
  */
 #include <string.h>
@@ -48,6 +51,12 @@ typedef struct Piece
 	Cell best;
 } Piece;
 
+static uint32_t
+query_length(const Selection *selection)
+{
+	return selection->run->job->queries[selection->run->first_query + selection->query].length;
+}
+
 static Piece
 piece_of(const Selection *selection, Candidate candidate)
 {
@@ -66,7 +75,7 @@ static uint32_t
 trace_origin(const Selection *selection, const Piece *piece)
 {
 	const Run *run = selection->run;
-	uint32_t length = run->job->queries[run->first_query + selection->query].length;
+	uint32_t length = query_length(selection);
 	uint32_t segment = run->tilings[selection->query].segment_columns;
 	uint32_t reach = length + length / 4;
 	uint32_t origin;
@@ -80,10 +89,9 @@ trace_origin(const Selection *selection, const Piece *piece)
 	return max_u32(origin, piece->row_start);
 }
 
-static void
-request_trace(Selection *selection, const Piece *piece, uint32_t row)
+static Trace
+trace_for_path(const Selection *selection, const Piece *piece)
 {
-	Run *run = selection->run;
 	uint32_t origin = trace_origin(selection, piece);
 	Trace trace = {.query = selection->query, .keep = piece->from, .to = piece->to};
 
@@ -98,6 +106,15 @@ request_trace(Selection *selection, const Piece *piece, uint32_t row)
 		trace.to = min_u32(trace.from + span, piece->row_end);
 	}
 	trace.to = ledger_free_until(&selection->ledger, piece->best_column, trace.to);
+	return trace;
+}
+
+static void
+request_trace(Selection *selection, const Piece *piece, uint32_t row)
+{
+	Run *run = selection->run;
+	Trace trace = run_has_windows(run) ? (Trace){0, piece->from, piece->from, piece->to}
+	                                   : trace_for_path(selection, piece);
 
 	trace.cell = run->trace_count > 0 ? trace_cell_count(run->traces, run->trace_count) : 0;
 	run->traces = host_reserve(run->host, run->traces, &run->trace_capacity, run->trace_count + 1,
@@ -148,7 +165,14 @@ take(Selection *selection, Candidate candidate, const Piece *piece)
 {
 	Run *run = selection->run;
 	Outcome *outcome = &run->outcome;
+	uint32_t start = piece->best.start;
+	uint32_t ruled_out = piece->best_column + 1;
 
+	if (run_has_windows(run))
+	{
+		start = ruled_out - query_length(selection);
+		ruled_out = min_u32(ruled_out + query_length(selection) - 1, piece->row_end);
+	}
 	if (outcome->match_count == MAX_JOB_MATCHES)
 		run->host->fail(run->host, FAILURE_TOO_MANY_MATCHES,
 		                "too many matches in one batch of rows");
@@ -156,7 +180,7 @@ take(Selection *selection, Candidate candidate, const Piece *piece)
 	                                (size_t) outcome->match_count + 1, sizeof(Match));
 	outcome->matches[outcome->match_count++] =
 		(Match){run->first_query + selection->query, candidate.row, candidate.cost,
-	            piece->best.start - piece->row_start, candidate.end};
+	            start - piece->row_start, candidate.end};
 
 	if (selection->match_count++ == 0 || candidate.cost != selection->last_match.cost)
 		selection->first_tied_row = candidate.row;
@@ -169,7 +193,7 @@ take(Selection *selection, Candidate candidate, const Piece *piece)
 	/* Only a later match in the same row needs to know. */
 	if (!row_is_full(selection, candidate.row) && run->job->options.k > 1)
 	{
-		ledger_take(&selection->ledger, piece->best.start, piece->best_column + 1);
+		ledger_take(&selection->ledger, start, ruled_out);
 		candidates_push(&selection->candidates, candidate);
 	}
 }
@@ -196,7 +220,8 @@ path_is_free(const Selection *selection, const Piece *piece)
 	uint32_t start = piece->best.start;
 
 	return start < START_BEFORE &&
-	       ledger_free_since(&selection->ledger, start, piece->best_column) == start;
+	       (run_has_windows(selection->run) ||
+	        ledger_free_since(&selection->ledger, start, piece->best_column) == start);
 }
 
 /* Takes matches until there are no more, or until it has had to request a trace. */
@@ -263,13 +288,12 @@ begin_selection(Run *run, uint32_t query, const float *minima)
 }
 
 void
-select_matches(Run *run)
+select_matches(Run *run, const float *minima)
 {
 	Selection *selections = host_allocate(run->host, run->query_count, sizeof(Selection));
 	size_t blocks = run->stream.length / BLOCK_COLUMNS;
-	const float *minima;
+	Device *device = run->device;
 
-	run_check(run, run->device->minima(run->device, &minima));
 	for (uint32_t query = 0; query < run->query_count; query++)
 		selections[query] = begin_selection(run, query, minima + query * blocks);
 
@@ -284,7 +308,8 @@ select_matches(Run *run)
 		if (run->trace_count == 0 || run->outcome.needs_ranks)
 			break;
 
-		run_check(run, run->device->trace(run->device, run->traces, run->trace_count, &cells));
+		run_check(run, (run_has_windows(run) ? device->trace_windows : device->trace)(
+						   device, run->traces, run->trace_count, &cells));
 		for (const Trace *trace = run->traces; trace < run->traces + run->trace_count; trace++)
 			ledger_record(&selections[trace->query].ledger, trace->keep, trace->to,
 			              cells + trace->cell);

@@ -26,12 +26,6 @@ typedef struct Moments
 	double squares;
 } Moments;
 
-typedef struct Scale
-{
-	double mean;
-	double factor;
-} Scale;
-
 ON_ANY_DEVICE int
 is_sample(float value)
 {

@@ -105,7 +105,8 @@ add_row(AggregateState *state, FunctionCallInfo fcinfo)
 		state->search = search_begin(state->request, state->key_type, state->findings);
 		MemoryContextSwitchTo(caller);
 	}
-	search_add_row(state->search, fcinfo->args[KEY_ARGUMENT], PG_GETARG_DATUM(SERIES_ARGUMENT));
+	search_add_row(state->search, (RowKey){fcinfo->args[KEY_ARGUMENT]},
+	               PG_GETARG_DATUM(SERIES_ARGUMENT));
 }
 
 /* A window function may add more rows afterwards. */

@@ -108,12 +108,17 @@ interpret(const NullableDatum *given, uint32 default_k)
 	options->metric = word_argument(given, ARGUMENT_METRIC, metric_words, METRIC_EUCLIDEAN);
 	options->normalization =
 		word_argument(given, ARGUMENT_NORMALIZATION, normalization_words, NORMALIZATION_ZSCORE);
-	if (options->normalization > NORMALIZATION_ZSCORE)
-		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-		        errmsg("normalization \"%s\" is not supported",
-		               normalization_words[options->normalization]));
-	refuse_unless(false, given, ARGUMENT_RADIUS, "window");
-	refuse_unless(false, given, ARGUMENT_WIDTH, "sliding");
+	criteria.chose_normalization = !given[ARGUMENT_NORMALIZATION].isnull;
+	refuse_unless(options->normalization == NORMALIZATION_WINDOW, given, ARGUMENT_RADIUS, "window");
+	refuse_unless(options->normalization == NORMALIZATION_SLIDING, given, ARGUMENT_WIDTH,
+	              "sliding");
+	if (!given[ARGUMENT_WIDTH].isnull && DatumGetInt32(given[ARGUMENT_WIDTH].value) < 1)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+		        errmsg("width must be one or more"),
+		        errhint("Leave it out, for the query's length."));
+	options->radius = (uint32) number_argument(given, ARGUMENT_RADIUS, BY_QUERY);
+	options->width = (uint32) number_argument(given, ARGUMENT_WIDTH, BY_QUERY);
+	options->channels = 1;
 
 	if (penalty > 1e14)
 		ereport(ERROR, errcode(ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE),

@@ -14,7 +14,8 @@
 typedef struct Criteria
 {
 	Options options;
-	float bound;        /* the greatest cost within max_distance */
+	float bound; /* the greatest cost within max_distance */
+	bool chose_normalization;
 	bool wants_nothing; /* k or per_row is 0 */
 } Criteria;
 

@@ -33,7 +33,7 @@ count_batch(Search *search, const Batch *batch, bool on_gpu, const char *device)
 	statistics_note_device(statistics, on_gpu, device);
 	statistics->rows += batch->row_count;
 	statistics->samples += samples;
-	statistics->cells += (double) samples * search->request->point_count;
+	statistics->cells += (double) samples * search->request->point_count / batch->channels;
 	for (uint32 row = 0; batch->cached_samples > 0 && row < batch->row_count; row++)
 		statistics->cache_hits += batch->rows[row].offset == ROW_IN_CACHE;
 }
@@ -83,7 +83,7 @@ create_spare(const Batch *batch)
 {
 	return batch_create(
 		AllocSetContextCreate(batch->scratch, "gpusdtw spare batch", ALLOCSET_DEFAULT_SIZES),
-		batch->key_type);
+		batch->key_type, batch->channels);
 }
 
 void

@@ -8,12 +8,13 @@
 #include "pg/value_id.h"
 
 Batch
-batch_create(MemoryContext context, KeyType key_type)
+batch_create(MemoryContext context, KeyType key_type, uint32 channels)
 {
 	return (Batch){
 		.lasting = context,
 		.scratch = AllocSetContextCreate(context, "gpusdtw batch", ALLOCSET_DEFAULT_SIZES),
 		.key_type = key_type,
+		.channels = channels,
 	};
 }
 
@@ -27,13 +28,13 @@ batch_reset(Batch *batch)
 }
 
 void
-batch_reserve_private(Batch *batch, uint32 length)
+batch_reserve_private(Batch *batch, uint32 size)
 {
 	BackendHost memory = backend_host(batch->lasting);
 
 	batch->private_samples =
 		host_reserve(&memory.host, batch->private_samples, &batch->private_capacity,
-	                 (size_t) batch->sample_count + length, sizeof(float));
+	                 (size_t) batch->sample_count + size, sizeof(float));
 	batch->samples = batch->private_samples;
 }
 
@@ -52,7 +53,7 @@ grow_rows(Batch *batch)
 }
 
 static void
-list_row(Batch *batch, NullableDatum key, Row row, const ValueId *id)
+list_row(Batch *batch, RowKey key, Row row, const ValueId *id)
 {
 	if (batch->row_count == batch->row_capacity)
 		grow_rows(batch);
@@ -65,45 +66,46 @@ list_row(Batch *batch, NullableDatum key, Row row, const ValueId *id)
 	}
 	if (batch->has_ids)
 		batch->ids[batch->row_count] = id != NULL ? *id : (ValueId){0};
-	batch->keys[batch->row_count] = (RowKey){key_copy(batch->key_type, key, batch->scratch)};
+	batch->keys[batch->row_count] = key_copy(batch->key_type, key, batch->scratch);
 	batch->rows[batch->row_count++] = row;
 }
 
 float *
-batch_add(Batch *batch, NullableDatum key, uint32 length, const ValueId *id)
+batch_add(Batch *batch, RowKey key, uint32 length, const ValueId *id)
 {
 	float *place = batch->samples + batch->sample_count;
 
 	list_row(batch, key, (Row){batch->sample_count, length}, id);
-	batch->sample_count += length;
+	batch->sample_count += length * batch->channels;
 	return place;
 }
 
 void
-batch_add_cached(Batch *batch, NullableDatum key, uint32 length, const ValueId *id)
+batch_add_cached(Batch *batch, RowKey key, uint32 length, const ValueId *id)
 {
 	list_row(batch, key, (Row){ROW_IN_CACHE, length}, id);
-	batch->cached_samples += length;
+	batch->cached_samples += length * batch->channels;
 }
 
 void
 batch_copy_row(Batch *batch, const Batch *from, uint32 row)
 {
 	const Row *original = &from->rows[row];
+	uint32 size = original->length * batch->channels;
 	Datum pointer;
 	Series series;
 	Problem problem;
 	float *place;
 
-	batch_reserve_private(batch, original->length);
-	place = batch_add(batch, from->keys[row].value, original->length, NULL);
+	batch_reserve_private(batch, size);
+	place = batch_add(batch, from->keys[row], original->length, NULL);
 	if (original->offset != ROW_IN_CACHE)
 	{
-		memcpy(place, from->samples + original->offset, original->length * sizeof(float));
+		memcpy(place, from->samples + original->offset, size * sizeof(float));
 		return;
 	}
 	pointer = value_id_to_pointer(&from->ids[row]);
-	if (!series_open(pointer, &series, &problem) || series.length != original->length ||
+	if (!series_open(pointer, &series, &problem) || series.size != size ||
 	    !series_read(&series, place, &problem))
 		elog(ERROR, "a cached row differs from the stored one");
 	series_close(&series, pointer);
@@ -175,12 +177,15 @@ batch_report(Batch *batch, const Outcome *outcome, Findings *findings)
 
 		report_problem(ERROR, key_describe("series", batch->key_type, key), &problem);
 	}
+	if (findings->options.wants_scale && outcome->match_count > 0)
+		findings_note_row(findings, (BestRow){true, outcome->matches[0].cost, outcome->scale});
 	for (uint32 at = 0; at < outcome->match_count; at++)
 	{
 		const Match *match = &outcome->matches[at];
 
 		if (match->cost <= findings->cutoffs[match->query].value)
 			findings_add(findings, (Found){match->query, match->cost, match->start, match->end,
+			                               batch->keys[match->row].tag,
 			                               key_text(batch, match->row, &printer)});
 	}
 	key_printer_end(&printer);

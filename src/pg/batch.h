@@ -6,17 +6,12 @@
 #include "pg/keys.h"
 #include "pg/link.h"
 
-typedef struct RowKey
-{
-	NullableDatum value;
-	char *text; /* once it has been printed */
-} RowKey;
-
 typedef struct Batch
 {
 	MemoryContext lasting; /* for the arrays, which the next batch uses again */
 	MemoryContext scratch; /* for keys and results; reset with the batch */
 	KeyType key_type;
+	uint32 channels;
 
 	Row *rows;
 	RowKey *keys;
@@ -27,7 +22,7 @@ typedef struct Batch
 	bool is_ranked;
 
 	float *samples;
-	uint32 sample_count;
+	uint32 sample_count;   /* like the other sizes here, of all channels */
 	uint32 cached_samples; /* of the rows that are not in `samples` */
 	float *private_samples;
 	size_t private_capacity;
@@ -39,15 +34,15 @@ typedef struct Batch
 	JobQuery *queries; /* with their bounds, from batch_seal on */
 } Batch;
 
-extern Batch batch_create(MemoryContext context, KeyType key_type);
+extern Batch batch_create(MemoryContext context, KeyType key_type, uint32 channels);
 extern void batch_reset(Batch *batch);
 
 /* Makes room for a row in the backend's memory. */
-extern void batch_reserve_private(Batch *batch, uint32 length);
+extern void batch_reserve_private(Batch *batch, uint32 size);
 
 /* Adds a row, and returns where to write its samples; there must be room. The id may be NULL. */
-extern float *batch_add(Batch *batch, NullableDatum key, uint32 length, const ValueId *id);
-extern void batch_add_cached(Batch *batch, NullableDatum key, uint32 length, const ValueId *id);
+extern float *batch_add(Batch *batch, RowKey key, uint32 length, const ValueId *id);
+extern void batch_add_cached(Batch *batch, RowKey key, uint32 length, const ValueId *id);
 
 /* Adds a row of another batch to the backend's memory, fetching it if that one has no copy. */
 extern void batch_copy_row(Batch *batch, const Batch *from, uint32 row);

@@ -17,6 +17,7 @@ typedef struct SerialHeader
 	uint32 request_hash;
 	bool overflowed;
 	size_t count;
+	BestRow best_row;
 	Statistics statistics;
 } SerialHeader;
 
@@ -95,11 +96,19 @@ findings_add(Findings *findings, Found found)
 }
 
 void
+findings_note_row(Findings *findings, BestRow row)
+{
+	if (row.is_known && (!findings->best_row.is_known || row.cost < findings->best_row.cost))
+		findings->best_row = row;
+}
+
+void
 findings_merge(Findings *findings, const Findings *other)
 {
 	for (size_t at = 0; at < other->count; at++)
 		findings_add(findings, other->list[at]);
 	findings->overflowed |= other->overflowed;
+	findings_note_row(findings, other->best_row);
 	statistics_add(&findings->statistics, &other->statistics);
 }
 
@@ -159,6 +168,7 @@ findings_serialize(Findings *findings)
 	header.request_hash = findings->request_hash;
 	header.overflowed = findings->overflowed;
 	header.count = findings->count;
+	header.best_row = findings->best_row;
 	header.statistics = findings->statistics;
 	pq_begintypsend(&bytes);
 	appendBinaryStringInfo(&bytes, (const char *) &header, sizeof(header));
@@ -183,6 +193,7 @@ findings_deserialize(const bytea *serialized)
 	findings = create_unbounded(header.options, header.query_count);
 	findings->request_hash = header.request_hash;
 	findings->overflowed = header.overflowed;
+	findings->best_row = header.best_row;
 	findings->statistics = header.statistics;
 	for (size_t at = 0; at < header.count; at++)
 	{

@@ -13,8 +13,17 @@ typedef struct Found
 	float cost;
 	uint32 start; /* 0-based and inclusive, like end */
 	uint32 end;
+	int64 tag; /* its row's */
 	char *key; /* or NULL */
 } Found;
+
+/* Noted if the options want a scale. */
+typedef struct BestRow
+{
+	bool is_known;
+	float cost;
+	Scale scale;
+} BestRow;
 
 typedef struct Findings
 {
@@ -34,6 +43,7 @@ typedef struct Findings
 	size_t byte_limit; /* 0 for none */
 	bool overflowed;   /* the limit was passed, and the list is void */
 
+	BestRow best_row;
 	Statistics statistics;
 } Findings;
 
@@ -44,6 +54,7 @@ extern Findings *findings_deserialize(const bytea *serialized);
 
 /* Copies the key. */
 extern void findings_add(Findings *findings, Found found);
+extern void findings_note_row(Findings *findings, BestRow row);
 extern void findings_merge(Findings *findings, const Findings *other);
 
 /* Leaves each query's k best, in the order in which they are returned. */

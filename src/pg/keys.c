@@ -17,16 +17,17 @@ key_type_of(Oid type)
 	return key_type;
 }
 
-NullableDatum
-key_copy(KeyType type, NullableDatum key, MemoryContext context)
+RowKey
+key_copy(KeyType type, RowKey key, MemoryContext context)
 {
-	if (!key.isnull && !type.by_value)
+	if (!key.value.isnull && !type.by_value)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(context);
 
-		key.value = datumCopy(key.value, false, type.length);
+		key.value.value = datumCopy(key.value.value, false, type.length);
 		MemoryContextSwitchTo(caller);
 	}
+	key.text = NULL;
 	return key;
 }
 

@@ -16,8 +16,15 @@ typedef struct KeyType
 
 extern KeyType key_type_of(Oid type);
 
+typedef struct RowKey
+{
+	NullableDatum value;
+	int64 tag;  /* the caller's own, which comes back with the row's matches */
+	char *text; /* once it has been printed */
+} RowKey;
+
 /* Copies it into the context. */
-extern NullableDatum key_copy(KeyType type, NullableDatum key, MemoryContext context);
+extern RowKey key_copy(KeyType type, RowKey key, MemoryContext context);
 
 /*
  * Prints keys the same whatever the session's settings, in the current memory context. Those

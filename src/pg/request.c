@@ -7,7 +7,6 @@
 #include "cpu/normalize.h"
 #include "pg/backend_host.h"
 #include "pg/request.h"
-#include "pg/series.h"
 #include "service/protocol.h"
 
 /* Each request reads the source again, which costs nothing beside searching for this many. */
@@ -65,16 +64,19 @@ static bool
 check_points(const Series *query, const float *points, Normalization normalization,
              Problem *problem)
 {
-	float magnitude = greatest_magnitude(points, query->length);
+	float magnitude = greatest_magnitude(points, query->size);
 	uint32 gap = 0;
 
 	if (!is_sample(magnitude))
 	{
 		while (is_sample(points[gap]))
 			gap++;
-		return complain(problem, ERRCODE_INVALID_PARAMETER_VALUE,
-		                psprintf("has a NULL, NaN or infinite value at position %u", gap + 1),
-		                "A query cannot have gaps: fill this one, or search for a part beside it.");
+		return complain(
+			problem, ERRCODE_INVALID_PARAMETER_VALUE,
+			psprintf("has a NULL, NaN or infinite value at position %u%s", gap % query->length + 1,
+		             query->channels > 1 ? psprintf(" of channel %u", gap / query->length + 1)
+		                                 : ""),
+			"A query cannot have gaps: fill this one, or search for a part beside it.");
 	}
 	if (normalization != NORMALIZATION_NONE)
 		return true;
@@ -83,7 +85,7 @@ check_points(const Series *query, const float *points, Normalization normalizati
 		*problem = problem_of_magnitude();
 		return false;
 	}
-	if (magnitude > 0 && magnitude < MIN_QUERY_MAGNITUDE)
+	if ((magnitude > 0 || query->has_underflow) && magnitude < MIN_QUERY_MAGNITUDE)
 		return complain(problem, ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE,
 		                psprintf("is out of range: all its values are below %g in magnitude",
 		                         MIN_QUERY_MAGNITUDE),
@@ -92,41 +94,41 @@ check_points(const Series *query, const float *points, Normalization normalizati
 }
 
 bool
-request_add(RequestBuilder *builder, Datum array, Problem *problem)
-{
-	Normalization normalization = builder->criteria.options.normalization;
-	BackendHost host = backend_host(CurrentMemoryContext);
-	Series series;
-	Request *request;
-	JobQuery query;
-	float *points;
-
-	if (!series_open(array, &series, problem) || !check_length(&series, problem))
-		return false;
-	enlargeStringInfo(&builder->bytes, (int) (series.length * sizeof(float)));
-	request = (Request *) builder->bytes.data;
-	points = request->points + request->point_count;
-	if (!series_read(&series, points, problem) ||
-	    !check_points(&series, points, normalization, problem))
-		return false;
-	if (normalization == NORMALIZATION_ZSCORE)
-		zscore_series(best_kernels(), &host.host, points, series.length, points);
-
-	query = (JobQuery){request->point_count, series.length, builder->criteria.bound};
-	appendBinaryStringInfo(&builder->queries, (const char *) &query, sizeof(query));
-	builder->bytes.len += (int) (series.length * sizeof(float));
-	request->point_count += series.length;
-	request->query_count++;
-	series_close(&series, array);
-	return true;
-}
-
-bool
-request_is_full(const RequestBuilder *builder)
+request_can_take(const RequestBuilder *builder, const Series *query)
 {
 	const Request *request = (const Request *) builder->bytes.data;
 
-	return request->point_count >= FULL_REQUEST_POINTS || request->query_count == MAX_JOB_QUERIES;
+	return request->query_count == 0 ||
+	       (request->point_count + query->size <= FULL_REQUEST_POINTS &&
+	        request->query_count < MAX_JOB_QUERIES && query->channels == request->options.channels);
+}
+
+bool
+request_add(RequestBuilder *builder, Series *query, Problem *problem)
+{
+	BackendHost host = backend_host(CurrentMemoryContext);
+	int size = (int) (query->size * sizeof(float));
+	Request *request;
+	JobQuery listed;
+	float *points;
+
+	if (!check_length(query, problem))
+		return false;
+	enlargeStringInfo(&builder->bytes, size);
+	request = (Request *) builder->bytes.data;
+	points = request->points + request->point_count;
+	if (!series_read(query, points, problem) ||
+	    !check_points(query, points, request->options.normalization, problem))
+		return false;
+	request->options.channels = query->channels;
+	normalize_query(best_kernels(), &host.host, &request->options, points, query->length);
+
+	listed = (JobQuery){request->point_count, query->length, builder->criteria.bound};
+	appendBinaryStringInfo(&builder->queries, (const char *) &listed, sizeof(listed));
+	builder->bytes.len += size;
+	request->point_count += query->size;
+	request->query_count++;
+	return true;
 }
 
 const Request *
@@ -143,9 +145,11 @@ const Request *
 request_for_query(Criteria criteria, NullableDatum query)
 {
 	RequestBuilder builder = request_begin(criteria, false);
+	Series series;
 	Problem problem;
 
-	if (!query.isnull && !request_add(&builder, query.value, &problem))
+	if (!query.isnull &&
+	    !(series_open(query.value, &series, &problem) && request_add(&builder, &series, &problem)))
 		report_problem(ERROR, "the query", &problem);
 	return request_end(&builder);
 }
@@ -164,7 +168,7 @@ is_sound(const Request *request)
 	{
 		if (!query_is_valid(&request_queries(request)[at], &request->options, request->point_count))
 			return false;
-		listed_points += request_queries(request)[at].length;
+		listed_points += (uint64) request_queries(request)[at].length * request->options.channels;
 	}
 	return listed_points == request->point_count &&
 	       greatest_magnitude(request->points, request->point_count) <= MAX_MAGNITUDE;

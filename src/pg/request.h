@@ -5,7 +5,7 @@
 #include "lib/stringinfo.h"
 
 #include "pg/arguments.h"
-#include "pg/problem.h"
+#include "pg/series.h"
 
 typedef struct Request
 {
@@ -32,11 +32,11 @@ typedef struct RequestBuilder
 /* If many queries will come, it takes the room for a full request at once. */
 extern RequestBuilder request_begin(Criteria criteria, bool expects_many);
 
-/* A bad query leaves the request as it was. */
-extern bool request_add(RequestBuilder *builder, Datum array, Problem *problem);
+/* False if the query should go into another request. */
+extern bool request_can_take(const RequestBuilder *builder, const Series *query);
 
-/* True when further queries should go into another request. */
-extern bool request_is_full(const RequestBuilder *builder);
+/* A bad query leaves the request as it was. */
+extern bool request_add(RequestBuilder *builder, Series *query, Problem *problem);
 
 /* Returns NULL if there is nothing to search for. */
 extern const Request *request_end(RequestBuilder *builder);

@@ -18,11 +18,14 @@ enum
 	DISTANCE_COLUMN,
 	START_COLUMN,
 	END_COLUMN,
+	START_AT_COLUMN,
+	END_AT_COLUMN,
 	QUERY_COLUMN, /* its number among all the queries */
 	COLUMN_COUNT
 };
 
-static const Oid column_types[] = {TEXTOID, TEXTOID, FLOAT8OID, INT4OID, INT4OID, INT8OID};
+static const Oid column_types[] = {TEXTOID, TEXTOID, FLOAT8OID, INT4OID,
+                                   INT4OID, TEXTOID, TEXTOID,   INT8OID};
 
 struct Results
 {
@@ -35,6 +38,10 @@ struct Results
 	TupleDesc columns;
 	TupleTableSlot *slot;
 	Tuplesortstate *sort;
+	Locator locate;
+	void *locator_argument;
+	MemoryContext row_context;
+	BestRow best_row;
 	Statistics statistics;
 };
 
@@ -65,6 +72,8 @@ results_begin(FunctionCallInfo fcinfo, const Options *options, bool is_batch)
 	results->is_batch = is_batch;
 	results->request_context =
 		AllocSetContextCreate(CurrentMemoryContext, "gpusdtw query keys", ALLOCSET_DEFAULT_SIZES);
+	results->row_context =
+		AllocSetContextCreate(CurrentMemoryContext, "gpusdtw result row", ALLOCSET_SMALL_SIZES);
 	results->columns = CreateTemplateTupleDesc(COLUMN_COUNT);
 	for (int at = 0; at < COLUMN_COUNT; at++)
 		TupleDescInitEntry(results->columns, (AttrNumber) (at + 1), NULL, column_types[at], -1, 0);
@@ -82,45 +91,68 @@ results_add_query(Results *results, const char *key)
 	MemoryContextSwitchTo(caller);
 }
 
+void
+results_locate_with(Results *results, Locator locate, void *argument)
+{
+	results->locate = locate;
+	results->locator_argument = argument;
+}
+
+static Datum
+text_or_nothing(const char *string)
+{
+	return string != NULL ? CStringGetTextDatum(string) : 0;
+}
+
 static void
-add_row(Results *results, const Found *found)
+add_row(Results *results, const Found *found, char *times[2])
 {
 	TupleTableSlot *slot = ExecClearTuple(results->slot);
-	const text *query_key = list_nth(results->query_keys, (int) found->query);
-	text *key = found->key != NULL ? cstring_to_text(found->key) : NULL;
 	Datum values[] = {
-		PointerGetDatum(query_key),
-		PointerGetDatum(key),
+		PointerGetDatum(list_nth(results->query_keys, (int) found->query)),
+		text_or_nothing(found->key),
 		Float8GetDatum(distance_of_cost(results->options.metric, found->cost)),
 		Int32GetDatum(found->start + 1),
 		Int32GetDatum(found->end + 1),
+		text_or_nothing(times[0]),
+		text_or_nothing(times[1]),
 		Int64GetDatum(results->earlier_queries + found->query),
 	};
-	bool nulls[COLUMN_COUNT] = {query_key == NULL, key == NULL};
 
-	memcpy(slot->tts_values, values, sizeof(values));
-	memcpy(slot->tts_isnull, nulls, sizeof(nulls));
+	for (int at = 0; at < COLUMN_COUNT; at++)
+	{
+		slot->tts_values[at] = values[at];
+		slot->tts_isnull[at] = column_types[at] == TEXTOID && values[at] == 0;
+	}
 	tuplesort_puttupleslot(results->sort, ExecStoreVirtualTuple(slot));
-	if (key != NULL)
-		pfree(key);
 }
 
 void
 results_take(Results *results, Findings *findings)
 {
+	MemoryContext caller = MemoryContextSwitchTo(results->row_context);
+
 	for (size_t at = 0; at < findings->count; at++)
 	{
+		char *times[2] = {NULL, NULL};
+
 		CHECK_FOR_INTERRUPTS();
-		add_row(results, &findings->list[at]);
+		if (results->locate != NULL)
+			results->locate(results->locator_argument, &findings->list[at], times);
+		add_row(results, &findings->list[at], times);
+		MemoryContextReset(results->row_context);
 	}
+	MemoryContextSwitchTo(caller);
 	findings_clear(findings);
 }
 
 void
-results_end_request(Results *results, const Statistics *statistics)
+results_end_request(Results *results, const Findings *findings)
 {
+	const Statistics *statistics = &findings->statistics;
 	int32 readers = Max(results->statistics.readers, statistics->readers);
 
+	results->best_row = findings->best_row;
 	statistics_add(&results->statistics, statistics);
 	results->statistics.readers = readers;
 	results->earlier_queries += list_length(results->query_keys);
@@ -129,7 +161,7 @@ results_end_request(Results *results, const Statistics *statistics)
 }
 
 /* A match that was among a query's k best when it was taken may have been beaten since. */
-void
+BestRow
 results_end(Results *results)
 {
 	TupleTableSlot *slot = MakeSingleTupleTableSlot(results->columns, &TTSOpsMinimalTuple);
@@ -149,4 +181,5 @@ results_end(Results *results)
 	}
 	tuplesort_end(results->sort);
 	statistics_publish(&results->statistics);
+	return results->best_row;
 }

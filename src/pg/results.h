@@ -11,15 +11,21 @@ typedef struct Results Results;
 /* The function returns rows of query_key (if it is a batch), key, distance and positions. */
 extern Results *results_begin(FunctionCallInfo fcinfo, const Options *options, bool is_batch);
 
+/* May change the match's positions, and gives its start_at and end_at. */
+typedef void (*Locator)(void *argument, Found *found, char *times[2]);
+
+/* For a function that returns those two columns as well. */
+extern void results_locate_with(Results *results, Locator locate, void *argument);
+
 /* Names the next query of the next request. The key may be NULL. */
 extern void results_add_query(Results *results, const char *key);
 
 /* Moves the matches out of the findings, which are for the current request. */
 extern void results_take(Results *results, Findings *findings);
 
-extern void results_end_request(Results *results, const Statistics *statistics);
+extern void results_end_request(Results *results, const Findings *findings);
 
 /* Gives the rows to the function's caller. */
-extern void results_end(Results *results);
+extern BestRow results_end(Results *results);
 
 #endif

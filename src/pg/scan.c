@@ -106,7 +106,7 @@ scan_by_aggregate(const Source *source, const Request *request, char *schema, Re
 	if (findings->overflowed)
 		return false;
 	results_take(results, findings);
-	results_end_request(results, &findings->statistics);
+	results_end_request(results, findings);
 	return true;
 }
 
@@ -116,7 +116,7 @@ stream_row(void *argument, const NullableDatum *columns)
 	const RowStream *stream = argument;
 
 	if (!columns[1].isnull)
-		search_add_row(stream->search, columns[0], columns[1].value);
+		search_add_row(stream->search, (RowKey){columns[0]}, columns[1].value);
 	results_take(stream->results, stream->findings);
 }
 
@@ -129,7 +129,7 @@ scan_as_stream(const Source *source, const Request *request, Results *results)
 	source_visit_rows(source, stream_row, &stream);
 	search_end(stream.search);
 	results_take(results, stream.findings);
-	results_end_request(results, &stream.findings->statistics);
+	results_end_request(results, stream.findings);
 }
 
 void

@@ -1,8 +1,6 @@
 /* Gathers rows into batches. */
 #include "postgres.h"
 
-#include <math.h>
-
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
@@ -27,7 +25,8 @@
 static uint32
 batch_limit(const Request *request)
 {
-	uint64 samples = Max(CACHED_JOB_CELLS / request->point_count, STAGING_FLOATS);
+	uint64 samples =
+		Max(CACHED_JOB_CELLS * request->options.channels / request->point_count, STAGING_FLOATS);
 
 	if ((double) request->options.k * request->query_count > MAX_BATCH_MATCHES)
 		return MAX_BATCH_MATCHES / request->query_count;
@@ -44,7 +43,7 @@ search_begin(const Request *request, KeyType key_type, Findings *findings)
 	search->context = context;
 	search->request = request;
 	search->findings = findings;
-	search->batches[0] = batch_create(context, key_type);
+	search->batches[0] = batch_create(context, key_type, request->options.channels);
 	search->filling = &search->batches[0];
 	search->batch_limit = batch_limit(request);
 	search->route = gpusdtw_device == DEVICE_CPU ? ROUTE_SERVICE_CPU : ROUTE_GPU;
@@ -53,48 +52,39 @@ search_begin(const Request *request, KeyType key_type, Findings *findings)
 	return search;
 }
 
-static void
-run_filling_batch(Search *search)
-{
-	if (search->filling->is_staged)
-		run_in_service(search);
-	else
-		run_in_backend(search, search->filling);
-}
-
 /* The first job from the cache is smaller, so that the GPU starts early. */
 static bool
-is_at_limit(const Search *search, uint32 length)
+is_at_limit(const Search *search, uint32 size)
 {
 	const Batch *batch = search->filling;
 	uint32 limit = search->batch_limit;
 
 	if (batch->cached_samples > 0)
 		limit = Min(limit, batch->link->began.cached_samples / (search->has_sent_job ? 1 : 4));
-	return batch->row_count >= MAX_BATCH_ROWS ||
-	       (uint64) batch->sample_count + batch->cached_samples + length > limit;
+	return batch->row_count * batch->channels >= MAX_BATCH_ROWS ||
+	       (uint64) batch->sample_count + batch->cached_samples + size > limit;
 }
 
 static bool
-has_room(const Search *search, uint32 length)
+has_room(const Search *search, uint32 size)
 {
 	const Batch *batch = search->filling;
 	uint32 capacity = batch->is_staged
 	                      ? batch->link->began.staging_floats - search->request->point_count
 	                      : PRIVATE_BATCH_SAMPLES;
 
-	return batch->sample_count + length <= capacity && !is_at_limit(search, length);
+	return batch->sample_count + size <= capacity && !is_at_limit(search, size);
 }
 
 /* Leaves the filling batch ready for the row, and returns whether that batch is staged. */
 static bool
-make_room(Search *search, uint32 length)
+make_room(Search *search, uint32 size)
 {
 	if (!search->filling->is_staged)
 		stage_batch(search, 0);
-	if (search->filling->row_count > 0 && !has_room(search, length))
+	if (search->filling->row_count > 0 && !has_room(search, size))
 		run_filling_batch(search);
-	if (stage_batch(search, length))
+	if (stage_batch(search, size))
 		return true;
 
 	/* The service has failed under this batch. */
@@ -106,7 +96,10 @@ make_room(Search *search, uint32 length)
 static void
 count_work(Search *search, double samples)
 {
-	search->unrouted_cells += samples * (search->request->point_count + CELLS_PER_SAMPLE);
+	const Request *request = search->request;
+
+	search->cells_seen +=
+		samples * ((double) request->point_count / request->options.channels + CELLS_PER_SAMPLE);
 }
 
 /*
@@ -126,39 +119,52 @@ prefetch_next_row(const Series *series, const float *next_place)
 }
 
 static void
-add_fetched_row(Search *search, NullableDatum key, const Series *series, const ValueId *id)
+add_fetched_row(Search *search, RowKey key, Series *series, const ValueId *id)
 {
-	bool is_staged = make_room(search, series->length);
+	bool is_staged = make_room(search, series->size);
 	Batch *batch = search->filling;
 	Problem problem;
 
-	if (!is_staged && batch->row_count == 0 && series->length >= PRIVATE_BATCH_SAMPLES &&
+	if (!is_staged && batch->row_count == 0 && series->size >= PRIVATE_BATCH_SAMPLES &&
 	    series_in_place(series) != NULL)
 	{
 		batch->samples = unconstify(float *, series_in_place(series));
 		batch_add(batch, key, series->length, NULL);
-		run_in_backend(search, batch);
+		run_filling_batch(search);
 		return;
 	}
 	if (!is_staged)
-		batch_reserve_private(batch, series->length);
+		batch_reserve_private(batch, series->size);
 	if (!is_staged || batch->link->began.cached_samples == 0)
 		id = NULL;
-	prefetch_next_row(series, batch->samples + batch->sample_count + series->length);
+	prefetch_next_row(series, batch->samples + batch->sample_count + series->size);
 	if (!series_read(series, batch_add(batch, key, series->length, id), &problem))
-		report_problem(ERROR, key_describe("series", batch->key_type, key), &problem);
+		report_problem(ERROR, key_describe("series", batch->key_type, key.value), &problem);
+}
+
+static bool
+check_channels(const Search *search, const Series *series, Problem *problem)
+{
+	uint32 channels = search->request->options.channels;
+
+	return series->length == 0 || series->channels == channels ||
+	       complain(problem, ERRCODE_ARRAY_SUBSCRIPT_ERROR,
+	                psprintf("has %u channel%s, but the query has %u", series->channels,
+	                         series->channels == 1 ? "" : "s", channels),
+	                "The dimensions are [channel][time], in that order.");
 }
 
 static void
-fetch_row(Search *search, NullableDatum key, Datum array, const ValueId *id)
+fetch_row(Search *search, RowKey key, Datum array, const ValueId *id)
 {
 	Series series;
 	Problem problem;
 
-	if (!series_open(array, &series, &problem))
-		report_problem(ERROR, key_describe("series", search->filling->key_type, key), &problem);
+	if (!series_open(array, &series, &problem) || !check_channels(search, &series, &problem))
+		report_problem(ERROR, key_describe("series", search->filling->key_type, key.value),
+		               &problem);
 	if (id == NULL)
-		count_work(search, series.length);
+		count_work(search, series.size);
 	if (series.length > 0)
 		add_fetched_row(search, key, &series, id);
 	series_close(&series, array);
@@ -171,8 +177,8 @@ can_use_cache(Search *search)
 	       search->filling->link->began.cached_samples > 0;
 }
 
-/* Returns the lengths of those that are cached, and 0 for the others; or NULL if none is. */
-static const uint32 *
+/* Returns NULL if none of them is cached. */
+static const Shape *
 look_up(Search *search, Deferred *deferred)
 {
 	Link *link;
@@ -192,14 +198,16 @@ resolve_deferred(Search *search)
 {
 	Deferred *deferred = search->deferred;
 	MemoryContext caller = MemoryContextSwitchTo(deferred->context);
-	const uint32 *lengths = look_up(search, deferred);
+	const Shape *shapes = look_up(search, deferred);
+	uint32 channels = search->request->options.channels;
 
 	/* The service holds the hits for this batch only, so they go in before it can fill up. */
-	for (int at = 0; lengths != NULL && at < deferred->count; at++)
-		if (lengths[at] > 0)
-			batch_add_cached(search->filling, deferred->keys[at], lengths[at], &deferred->ids[at]);
+	for (int at = 0; shapes != NULL && at < deferred->count; at++)
+		if (shapes[at].channels == channels)
+			batch_add_cached(search->filling, deferred->keys[at], shapes[at].length,
+			                 &deferred->ids[at]);
 	for (int at = 0; at < deferred->count; at++)
-		if (lengths == NULL || lengths[at] == 0)
+		if (shapes == NULL || shapes[at].channels != channels)
 			fetch_row(search, deferred->keys[at], value_id_to_pointer(&deferred->ids[at]),
 			          &deferred->ids[at]);
 	if (search->filling->row_count > 0 && is_at_limit(search, 1))
@@ -212,7 +220,7 @@ resolve_deferred(Search *search)
 }
 
 static void
-defer_row(Search *search, NullableDatum key, const ValueId *id)
+defer_row(Search *search, RowKey key, const ValueId *id)
 {
 	Deferred *deferred = search->deferred;
 
@@ -230,20 +238,11 @@ defer_row(Search *search, NullableDatum key, const ValueId *id)
 		resolve_deferred(search);
 }
 
-static void
-check_undamaged(const Search *search)
-{
-	if (search->is_damaged)
-		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-		        errmsg("the search cannot go on after an error that a search within it caught"));
-}
-
 void
-search_add_row(Search *search, NullableDatum key, Datum series)
+search_add_row(Search *search, RowKey key, Datum series)
 {
 	ValueId id;
 
-	check_undamaged(search);
 	if (!value_id_from_pointer(series, &id))
 	{
 		fetch_row(search, key, series, NULL);
@@ -257,27 +256,15 @@ search_add_row(Search *search, NullableDatum key, Datum series)
 }
 
 void
-search_drain(Search *search)
+search_end(Search *search)
 {
+	Statistics *statistics = &search->findings->statistics;
+
 	if (search->deferred != NULL && search->deferred->count > 0)
 		resolve_deferred(search);
 	if (search->filling->row_count > 0)
 		run_filling_batch(search);
 	leave_service(search);
-}
-
-void
-search_end(Search *search)
-{
-	Statistics *statistics = &search->findings->statistics;
-
-	check_undamaged(search);
-	if (search->filling->row_count > 0 && gpusdtw_device == DEVICE_GPU)
-	{
-		search->unrouted_cells = INFINITY;
-		stage_batch(search, 0);
-	}
-	search_drain(search);
 	statistics->readers = 1;
 	statistics->read_seconds += clock_seconds() - search->began - search->busy_seconds;
 	MemoryContextDelete(search->context);

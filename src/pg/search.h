@@ -11,7 +11,7 @@ typedef struct Search Search;
 extern Search *search_begin(const Request *request, KeyType key_type, Findings *findings);
 
 /* The series is any numeric array. Call this in a context that is reset between rows. */
-extern void search_add_row(Search *search, NullableDatum key, Datum series);
+extern void search_add_row(Search *search, RowKey key, Datum series);
 
 /* Completes the findings, and frees the search. */
 extern void search_end(Search *search);

@@ -6,6 +6,7 @@
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
+#include "pg/advice.h"
 #include "pg/scan.h"
 #include "pg/search.h"
 
@@ -45,9 +46,11 @@ Datum
 sdtw_search(PG_FUNCTION_ARGS)
 {
 	Criteria criteria = criteria_from_call(fcinfo, K_ARGUMENT, AFTER_COLUMNS, DEFAULT_K);
-	const Request *request = request_for_query(criteria, fcinfo->args[QUERY_ARGUMENT]);
 	Results *results = results_begin(fcinfo, &criteria.options, false);
+	const Request *request;
 
+	criteria.options.wants_scale = !criteria.chose_normalization;
+	request = request_for_query(criteria, fcinfo->args[QUERY_ARGUMENT]);
 	if (!PG_ARGISNULL(SOURCE_ARGUMENT))
 	{
 		Source source = source_argument(fcinfo);
@@ -56,7 +59,7 @@ sdtw_search(PG_FUNCTION_ARGS)
 		if (request != NULL)
 			scan_source(&source, request, get_func_namespace(fcinfo->flinfo->fn_oid), results);
 	}
-	results_end(results);
+	advise_on_normalization(fcinfo->args[QUERY_ARGUMENT], results_end(results));
 	return (Datum) 0;
 }
 
@@ -79,16 +82,16 @@ add_query(void *argument, const NullableDatum *columns)
 {
 	BatchSearch *batch = argument;
 	Problem problem = {ERRCODE_NULL_VALUE_NOT_ALLOWED, "is NULL"};
+	Series query;
+	bool is_open = !columns[1].isnull && series_open(columns[1].value, &query, &problem);
 
-	if (columns[1].isnull || !request_add(&batch->builder, columns[1].value, &problem))
-	{
+	if (is_open && !request_can_take(&batch->builder, &query))
+		run_request(batch);
+	if (is_open && request_add(&batch->builder, &query, &problem))
+		results_add_query(batch->results, key_to_text(batch->queries.key_type, columns[0]));
+	else
 		report_problem(WARNING, key_describe("query", batch->queries.key_type, columns[0]),
 		               &problem);
-		return;
-	}
-	results_add_query(batch->results, key_to_text(batch->queries.key_type, columns[0]));
-	if (request_is_full(&batch->builder))
-		run_request(batch);
 }
 
 PG_FUNCTION_INFO_V1(sdtw_search_batch);
@@ -129,7 +132,7 @@ match_one_series(FunctionCallInfo fcinfo)
 		return NULL;
 	findings = findings_create(request);
 	search = search_begin(request, NO_KEY_TYPE, findings);
-	search_add_row(search, (NullableDatum){0, true}, PG_GETARG_DATUM(SOURCE_ARGUMENT));
+	search_add_row(search, (RowKey){{0, true}}, PG_GETARG_DATUM(SOURCE_ARGUMENT));
 	search_end(search);
 	findings_sort(findings);
 	return findings;

@@ -21,7 +21,7 @@ typedef enum Route
 typedef struct Deferred
 {
 	MemoryContext context;
-	NullableDatum keys[MAX_LOOKUPS];
+	RowKey keys[MAX_LOOKUPS];
 	ValueId ids[MAX_LOOKUPS];
 	int count;
 	size_t bytes;
@@ -41,10 +41,9 @@ struct Search
 	bool has_ties;
 
 	Route route;
-	double unrouted_cells; /* the work seen since it last held no links */
+	double cells_seen;
 	bool has_sent_job;
 	MemoryContextCallback disowner;
-	bool is_damaged; /* an error came while another search was finishing its batches */
 
 	BackendHost cpu_memory;
 	Device *cpu;
@@ -72,20 +71,15 @@ extern void count_batch(Search *search, const Batch *batch, bool on_gpu, const c
 /* service_jobs.c */
 
 /*
- * Moves the filling batch to a staging buffer with room for `length` more samples, if the service
+ * Moves the filling batch to a staging buffer with room for `size` more samples, if the service
  * is the better place for it. A staged batch must be empty, unless it has that room already.
  */
-extern bool stage_batch(Search *search, uint32 length);
+extern bool stage_batch(Search *search, uint32 size);
 
-/* Starts the filling batch, which is staged, and leaves an empty one in its place. */
-extern void run_in_service(Search *search);
+/* Starts the filling batch, here or in the service, and leaves an empty one in its place. */
+extern void run_filling_batch(Search *search);
 
 /* Waits for the running batch, if there is one, and hangs up. */
 extern void leave_service(Search *search);
-
-/* search.c */
-
-/* Runs every row that has been added, and hangs up. */
-extern void search_drain(Search *search);
 
 #endif

@@ -6,12 +6,12 @@
 #include "miscadmin.h"
 #include "utils/fmgrprotos.h"
 #include "utils/lsyscache.h"
-#include "utils/numeric.h"
+#include "utils/memutils.h"
 
 #include "engine/job.h"
 #include "pg/series.h"
 
-static bool
+bool
 is_number_type(Oid type)
 {
 	return type == FLOAT4OID || type == FLOAT8OID || type == INT2OID || type == INT4OID ||
@@ -34,10 +34,16 @@ series_open(Datum array, Series *series, Problem *problem)
 		return complain(problem, ERRCODE_ARRAY_SUBSCRIPT_ERROR,
 		                psprintf("has %d dimensions", ARR_NDIM(series->array)),
 		                "A series has one dimension, or two for [channel][time].");
-	if (ARR_NDIM(series->array) == 2)
-		return complain(problem, ERRCODE_FEATURE_NOT_SUPPORTED,
-		                "has channels, which are not supported", NULL);
-	series->length = ARR_NDIM(series->array) == 0 ? 0 : ARR_DIMS(series->array)[0];
+	series->channels = ARR_NDIM(series->array) == 2 ? ARR_DIMS(series->array)[0] : 1;
+	series->length =
+		ARR_NDIM(series->array) == 0 ? 0 : ARR_DIMS(series->array)[ARR_NDIM(series->array) - 1];
+	series->size = series->channels * series->length;
+	series->has_underflow = false;
+	if (series->channels > MAX_CHANNELS)
+		return complain(
+			problem, ERRCODE_PROGRAM_LIMIT_EXCEEDED,
+			psprintf("has %u channels, and the limit is %d", series->channels, MAX_CHANNELS),
+			"The dimensions are [channel][time], in that order.");
 	return true;
 }
 
@@ -57,36 +63,49 @@ series_in_place(const Series *series)
 }
 
 static bool
-overflows(double value)
-{
-	return (fabsf((float) value) == INFINITY) & (fabs(value) < INFINITY);
-}
-
-static bool
-read_numerics(const Series *series, uint32 count, float *values)
+read_numerics(Series *series, uint32 count, float *values)
 {
 	const char *element = ARR_DATA_PTR(series->array);
 
 	for (uint32 at = 0; at < count; at++)
 	{
-		Datum number = PointerGetDatum(element);
+		char *digits = DatumGetCString(DirectFunctionCall1(numeric_out, PointerGetDatum(element)));
 
-		values[at] = (float) DatumGetFloat8(DirectFunctionCall1(numeric_float8, number));
-		if (isinf(values[at]) && !numeric_is_inf(DatumGetNumeric(number)))
+		/* The cast to float8 does the same, but raises an error of its own. */
+		values[at] = (float) strtod(digits, NULL);
+		if (isinf(values[at]) && strstr(digits, "Infinity") == NULL)
 			return false;
+		series->has_underflow |= values[at] == 0 && strpbrk(digits, "123456789") != NULL;
+		pfree(digits);
 		element += INTALIGN(VARSIZE_ANY(element));
 		CHECK_FOR_INTERRUPTS();
 	}
 	return true;
 }
 
+static bool
+read_doubles(Series *series, uint32 count, float *values)
+{
+	const double *elements = (const double *) ARR_DATA_PTR(series->array);
+	int overflows = 0;
+	int underflows = 0;
+
+	for (size_t at = 0; at < count; at++)
+	{
+		values[at] = (float) elements[at];
+		overflows |= (fabsf(values[at]) == INFINITY) & (fabs(elements[at]) < INFINITY);
+		underflows |= (values[at] == 0) & (elements[at] != 0);
+	}
+	series->has_underflow = underflows;
+	return !overflows;
+}
+
 /* Every type goes by way of float8, as it would in an argument. */
 static bool
-read_elements(const Series *series, uint32 count, float *values)
+read_elements(Series *series, uint32 count, float *values)
 {
 	const void *elements = ARR_DATA_PTR(series->array);
 	Oid type = ARR_ELEMTYPE(series->array);
-	int any_overflow = 0;
 
 	switch (is_number_type(type) ? type : getBaseType(type))
 	{
@@ -94,12 +113,7 @@ read_elements(const Series *series, uint32 count, float *values)
 			memcpy(values, elements, count * sizeof(float));
 			return true;
 		case FLOAT8OID:
-			for (size_t at = 0; at < count; at++)
-			{
-				values[at] = (float) ((const double *) elements)[at];
-				any_overflow |= overflows(((const double *) elements)[at]);
-			}
-			return !any_overflow;
+			return read_doubles(series, count, values);
 		case INT2OID:
 			for (size_t at = 0; at < count; at++)
 				values[at] = ((const int16 *) elements)[at];
@@ -126,18 +140,19 @@ is_present(const bits8 *bitmap, uint32 at)
 }
 
 bool
-series_read(const Series *series, float *values, Problem *problem)
+series_read(Series *series, float *values, Problem *problem)
 {
 	const bits8 *bitmap = ARR_NULLBITMAP(series->array);
-	uint32 count = series->length;
+	uint32 count = series->size;
 	uint32 present = count;
 
 	for (uint32 at = 0; bitmap != NULL && at < count; at++)
 		present -= !is_present(bitmap, at);
 	if (!read_elements(series, present, values))
-		return complain(problem, ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE,
-		                "has a value that is out of range for type real",
-		                "Scale the values down, or replace that one with NULL.");
+	{
+		*problem = problem_of_overflow();
+		return false;
+	}
 
 	/* NULLs take no room in an array, so the others move up to their places. */
 	for (uint32 at = count; at > present; at--)
@@ -145,22 +160,53 @@ series_read(const Series *series, float *values, Problem *problem)
 	return true;
 }
 
-ArrayType *
-series_allocate(uint32 length)
+float *
+series_values(Datum array, const char *subject, Series *series)
 {
-	Size size = ARR_OVERHEAD_NONULLS(1) + length * sizeof(float);
+	Problem problem;
+	float *values;
+
+	if (!series_open(array, series, &problem))
+		report_problem(ERROR, subject, &problem);
+	values = palloc(series->size * sizeof(float));
+	if (!series_read(series, values, &problem))
+		report_problem(ERROR, subject, &problem);
+	return values;
+}
+
+ArrayType *
+series_allocate(const Series *like, int64 length)
+{
+	int dimensions = like != NULL && ARR_NDIM(like->array) == 2 ? 2 : 1;
+	int64 channels = like != NULL ? like->channels : 1;
+	Size size = ARR_OVERHEAD_NONULLS(dimensions) + channels * length * sizeof(float);
 	ArrayType *array;
 
+	if (length < 0)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+		        errmsg("length must be zero or more"));
+	if (length > (int64) MaxArraySize / channels)
+		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+		        errmsg("the series would have more than %d samples", (int) MaxArraySize));
 	if (length == 0)
 		return construct_empty_array(FLOAT4OID);
 	array = palloc(size);
-	memset(array, 0, ARR_OVERHEAD_NONULLS(1));
+	memset(array, 0, ARR_OVERHEAD_NONULLS(dimensions));
 	SET_VARSIZE(array, size);
-	array->ndim = 1;
+	array->ndim = dimensions;
 	array->elemtype = FLOAT4OID;
-	ARR_DIMS(array)[0] = (int) length;
-	ARR_LBOUND(array)[0] = 1;
+	ARR_DIMS(array)[0] = (int) channels;
+	ARR_DIMS(array)[dimensions - 1] = (int) length;
+	ARR_LBOUND(array)[0] = ARR_LBOUND(array)[dimensions - 1] = 1;
 	return array;
+}
+
+Problem
+problem_of_overflow(void)
+{
+	return (Problem){ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE,
+	                 "has a value that is out of range for type real",
+	                 "Scale the values down, or replace that one with NULL."};
 }
 
 Problem

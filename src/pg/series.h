@@ -9,8 +9,13 @@
 typedef struct Series
 {
 	ArrayType *array;
-	uint32 length;
+	uint32 channels;
+	uint32 length;      /* of a channel */
+	uint32 size;        /* of them all */
+	bool has_underflow; /* set by series_read, if a value too small for a float became 0 */
 } Series;
+
+extern bool is_number_type(Oid type);
 
 /* Also true of a domain over one, and of an array of a domain. */
 extern bool is_numeric_array_type(Oid type);
@@ -22,15 +27,20 @@ extern bool series_open(Datum array, Series *series, Problem *problem);
 extern void series_close(const Series *series, Datum array);
 
 /* Writes the series' values, with NaN for a NULL. Fails if one is too large for a float. */
-extern bool series_read(const Series *series, float *values, Problem *problem);
+extern bool series_read(Series *series, float *values, Problem *problem);
 
 /* Returns its values if they can be used where they are, or else NULL. */
 extern const float *series_in_place(const Series *series);
 
-/* Returns a real[] for the caller to fill. */
-extern ArrayType *series_allocate(uint32 length);
+/* Opens and reads it, or raises an error about `subject`. */
+extern float *series_values(Datum array, const char *subject, Series *series);
 
-/* For a magnitude above MAX_MAGNITUDE. */
+/* Returns a real[] for the caller to fill. It has two dimensions if `like` does, which may be NULL.
+ */
+extern ArrayType *series_allocate(const Series *like, int64 length);
+
+/* For a value that a float cannot hold, and for a magnitude above MAX_MAGNITUDE. */
+extern Problem problem_of_overflow(void);
 extern Problem problem_of_magnitude(void);
 
 #endif

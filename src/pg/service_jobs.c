@@ -1,6 +1,8 @@
 /* Sends batches to the service, and falls back when it fails. */
 #include "postgres.h"
 
+#include "access/xact.h"
+
 #include "engine/clock.h"
 #include "pg/search_state.h"
 #include "pg/settings.h"
@@ -11,33 +13,61 @@
 /* And about this much while a GPU is opened. */
 #define GPU_OPENING_CELLS 1e10
 
-/* One search in a process has links at a time, or GROUP BY could take a buffer for each group. */
+/*
+ * One search in a process may keep links between rows, or GROUP BY could take buffers for each
+ * group. Any other is a guest: it gathers a batch first, and has a link only while that runs.
+ */
 static Search *link_owner;
+
+/* It stays set if an error ends the wait for a job. */
+static Search *waiting_search;
+
+static void
+hang_up(Batch *batch)
+{
+	if (batch->link != NULL)
+		link_close(batch->link);
+	batch->link = NULL;
+}
 
 static void
 disown_links(void *search)
 {
 	if (link_owner == search)
 		link_owner = NULL;
+	if (waiting_search == search)
+		waiting_search = NULL;
+}
+
+/* A cursor that has failed keeps its memory until it is closed, but its job should stop now. */
+static void
+cancel_abandoned_jobs(SubXactEvent event, SubTransactionId own, SubTransactionId parent,
+                      void *unused)
+{
+	if (event == SUBXACT_EVENT_ABORT_SUB && waiting_search != NULL)
+	{
+		hang_up(&waiting_search->batches[0]);
+		hang_up(&waiting_search->batches[1]);
+		disown_links(waiting_search);
+	}
 }
 
 static void
-take_links(Search *search)
+join_service(Search *search)
 {
-	Search *owner = link_owner;
+	static bool has_callback;
 
-	if (owner != NULL && owner != search && !owner->is_damaged)
-	{
-		owner->is_damaged = true;
-		search_drain(owner);
-		owner->is_damaged = false;
-	}
-	link_owner = search;
+	if (!has_callback)
+		RegisterSubXactCallback(cancel_abandoned_jobs, NULL);
+	has_callback = true;
+	if (link_owner == NULL)
+		link_owner = search;
 	if (search->disowner.func == NULL)
 	{
 		search->disowner = (MemoryContextCallback){disown_links, search};
 		MemoryContextRegisterResetCallback(search->context, &search->disowner);
-		search->batches[1] = batch_create(search->context, search->filling->key_type);
+		search->batches[1] =
+			batch_create(search->context, search->filling->key_type, search->filling->channels);
 	}
 }
 
@@ -47,12 +77,13 @@ is_worth_sending(const Search *search)
 	if (search->route == ROUTE_BACKEND ||
 	    (search->route == ROUTE_SERVICE_CPU && gpusdtw_max_cores == 1))
 		return false;
+	return gpusdtw_device == DEVICE_GPU || search->cells_seen >= SERVICE_CELLS;
+}
 
-	/* Even under "gpu", searches that take turns at rows gather some before they take the links. */
-	if (gpusdtw_device == DEVICE_GPU && (link_owner == NULL || link_owner == search))
-		return true;
-	return search->unrouted_cells >= SERVICE_CELLS ||
-	       (gpusdtw_device == DEVICE_GPU && search->filling->row_count >= MAX_LOOKUPS);
+static bool
+is_guest(const Search *search)
+{
+	return link_owner != NULL && link_owner != search;
 }
 
 static GpuWish
@@ -60,8 +91,7 @@ gpu_wish(const Search *search)
 {
 	if (search->route != ROUTE_GPU)
 		return GPU_UNWANTED;
-	if (gpusdtw_device == DEVICE_GPU ||
-	    search->unrouted_cells >= GPU_OPENING_CELLS * gpusdtw_max_cores)
+	if (gpusdtw_device == DEVICE_GPU || search->cells_seen >= GPU_OPENING_CELLS * gpusdtw_max_cores)
 		return GPU_AWAITED;
 	return GPU_IF_READY;
 }
@@ -86,23 +116,15 @@ give_up_on(Search *search, const Link *link, bool was_on_gpu)
 	search->route = Max(search->route, was_on_gpu ? ROUTE_SERVICE_CPU : ROUTE_BACKEND);
 }
 
-static void
-hang_up(Batch *batch)
-{
-	if (batch->link != NULL)
-		link_close(batch->link);
-	batch->link = NULL;
-}
-
 /* The staging buffer holds the queries' points, and then the samples. */
 static bool
-begin_staging(Search *search, Batch *batch, uint32 length)
+begin_staging(Search *search, Batch *batch, uint32 size)
 {
 	const Request *request = search->request;
-	uint32 floats = request->point_count + batch->sample_count + length;
+	uint32 floats = request->point_count + batch->sample_count + size;
 	bool has_points;
 
-	take_links(search);
+	join_service(search);
 	if (batch->link != NULL && batch->link->failure != FAILURE_NONE)
 		hang_up(batch);
 	if (batch->link == NULL)
@@ -121,23 +143,24 @@ begin_staging(Search *search, Batch *batch, uint32 length)
 
 	if (!has_points)
 		memcpy(batch->link->staging, request->points, request->point_count * sizeof(float));
-	batch->samples = batch->link->staging + request->point_count;
 	if (batch->sample_count > 0)
-		memcpy(batch->samples, batch->private_samples, batch->sample_count * sizeof(float));
+		memcpy(batch->link->staging + request->point_count, batch->samples,
+		       batch->sample_count * sizeof(float));
+	batch->samples = batch->link->staging + request->point_count;
 	batch->is_staged = true;
 	return true;
 }
 
 bool
-stage_batch(Search *search, uint32 length)
+stage_batch(Search *search, uint32 size)
 {
 	Batch *batch = search->filling;
-	uint32 floats = search->request->point_count + batch->sample_count + length;
+	uint32 floats = search->request->point_count + batch->sample_count + size;
 
 	if (!batch->is_staged)
-		return is_worth_sending(search) && begin_staging(search, batch, length);
+		return !is_guest(search) && is_worth_sending(search) && begin_staging(search, batch, size);
 	if (floats > batch->link->began.staging_floats)
-		return begin_staging(search, batch, length);
+		return begin_staging(search, batch, size);
 	if (link_prepare(batch->link, floats))
 		return true;
 	give_up_on(search, batch->link, false);
@@ -170,8 +193,11 @@ receive_outcome(Search *search, Batch *batch, Outcome *outcome)
 	MemoryContext caller = MemoryContextSwitchTo(batch->scratch);
 	double began = clock_seconds();
 	size_t size;
-	RunReply *reply = link_receive(batch->link, &size);
+	RunReply *reply;
 
+	waiting_search = search;
+	reply = link_receive(batch->link, &size);
+	waiting_search = NULL;
 	MemoryContextSwitchTo(caller);
 	search->busy_seconds += clock_seconds() - began;
 	if (reply == NULL)
@@ -179,7 +205,7 @@ receive_outcome(Search *search, Batch *batch, Outcome *outcome)
 	search->findings->statistics.copy_seconds += reply->copy_seconds;
 	search->findings->statistics.kernel_seconds += reply->kernel_seconds;
 	*outcome = (Outcome){(Match *) (reply + 1), (size - sizeof(RunReply)) / sizeof(Match),
-	                     reply->row_out_of_range, reply->needs_ranks};
+	                     reply->scale, reply->row_out_of_range, reply->needs_ranks};
 	return true;
 }
 
@@ -218,7 +244,7 @@ other_batch(Search *search)
 }
 
 /* On the CPU the reader waits, and lends its core to the job. */
-void
+static void
 run_in_service(Search *search)
 {
 	Batch *batch = search->filling;
@@ -239,6 +265,20 @@ run_in_service(Search *search)
 }
 
 void
+run_filling_batch(Search *search)
+{
+	Batch *batch = search->filling;
+	bool as_guest = is_guest(search);
+
+	if (!batch->is_staged && !(is_worth_sending(search) && begin_staging(search, batch, 0)))
+		run_in_backend(search, batch);
+	else
+		run_in_service(search);
+	if (as_guest)
+		leave_service(search);
+}
+
+void
 leave_service(Search *search)
 {
 	if (other_batch(search)->is_running)
@@ -249,6 +289,5 @@ leave_service(Search *search)
 			batch_reset(&search->batches[at]);
 		hang_up(&search->batches[at]);
 	}
-	search->unrouted_cells = 0;
 	disown_links(search);
 }

@@ -1,63 +1,15 @@
 #include "postgres.h"
 
 #include "access/relation.h"
-#include "catalog/dependency.h"
-#include "catalog/pg_constraint.h"
-#include "catalog/pg_type.h"
 #include "executor/spi.h"
-#include "parser/parse_relation.h"
 #include "utils/builtins.h"
-#include "utils/lsyscache.h"
 #include "utils/memutils.h"
-#include "utils/rel.h"
 
+#include "pg/columns.h"
 #include "pg/series.h"
 #include "pg/source.h"
 
 #define MAX_VISITED_COLUMNS 3
-
-static Form_pg_attribute
-column_at(Relation relation, int number)
-{
-	return TupleDescAttr(RelationGetDescr(relation), number - 1);
-}
-
-static char *
-column_names(Relation relation, const List *numbers)
-{
-	StringInfoData names;
-	ListCell *cell;
-
-	initStringInfo(&names);
-	foreach (cell, numbers)
-		appendStringInfo(&names, "%s%s", names.len > 0 ? ", " : "",
-		                 quote_identifier(NameStr(column_at(relation, lfirst_int(cell))->attname)));
-	return names.data;
-}
-
-static List *
-all_columns(Relation relation)
-{
-	List *numbers = NIL;
-
-	for (int number = 1; number <= RelationGetNumberOfAttributes(relation); number++)
-		if (!column_at(relation, number)->attisdropped)
-			numbers = lappend_int(numbers, number);
-	return numbers;
-}
-
-static int
-named_column(Relation relation, Datum name)
-{
-	int number = attnameAttNum(relation, NameStr(*DatumGetName(name)), false);
-
-	if (number == InvalidAttrNumber)
-		ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
-		        errmsg("column \"%s\" of relation \"%s\" does not exist",
-		               NameStr(*DatumGetName(name)), RelationGetRelationName(relation)),
-		        errhint("Its columns are: %s.", column_names(relation, all_columns(relation))));
-	return number;
-}
 
 static int
 series_column(Relation relation, const ColumnChoice *choice)
@@ -100,22 +52,6 @@ series_column(Relation relation, const ColumnChoice *choice)
 }
 
 static List *
-primary_key_columns(Relation relation)
-{
-	List *numbers = NIL;
-	Oid constraint;
-	Relation index;
-
-	if (get_primary_key_attnos(RelationGetRelid(relation), true, &constraint) == NULL)
-		return NIL;
-	index = relation_open(get_constraint_index(constraint), AccessShareLock);
-	for (int at = 0; at < index->rd_index->indnkeyatts; at++)
-		numbers = lappend_int(numbers, index->rd_index->indkey.values[at]);
-	relation_close(index, AccessShareLock);
-	return numbers;
-}
-
-static List *
 key_columns(Relation relation, const ColumnChoice *choice, int series)
 {
 	List *columns;
@@ -136,42 +72,6 @@ key_columns(Relation relation, const ColumnChoice *choice, int series)
 	return list_truncate(columns, 1);
 }
 
-static Relation
-open_relation(Oid id)
-{
-	Relation relation = try_relation_open(id, AccessShareLock);
-
-	if (relation == NULL)
-		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
-		        errmsg("relation with OID %u does not exist", id));
-	if (relation->rd_rel->relkind == RELKIND_INDEX ||
-	    relation->rd_rel->relkind == RELKIND_PARTITIONED_INDEX ||
-	    relation->rd_rel->relkind == RELKIND_COMPOSITE_TYPE)
-		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
-		        errmsg("\"%s\" is not a table or a view", RelationGetRelationName(relation)));
-	return relation;
-}
-
-static void
-choose_key(Source *source, Relation relation, const List *columns)
-{
-	Oid type = RECORDOID;
-
-	if (columns == NIL)
-	{
-		source->key = "NULL::pg_catalog.text";
-		type = TEXTOID;
-	}
-	else if (list_length(columns) == 1)
-	{
-		source->key = column_names(relation, columns);
-		type = column_at(relation, linitial_int(columns))->atttypid;
-	}
-	else
-		source->key = psprintf("ROW(%s)", column_names(relation, columns));
-	source->key_type = key_type_of(type);
-}
-
 Source
 source_resolve(Oid id, ColumnChoice choice)
 {
@@ -179,14 +79,13 @@ source_resolve(Oid id, ColumnChoice choice)
 	char kind = relation->rd_rel->relkind;
 	int series = series_column(relation, &choice);
 	Source source = {
-		.relation = quote_qualified_identifier(get_namespace_name(RelationGetNamespace(relation)),
-	                                           RelationGetRelationName(relation)),
+		.relation = relation_sql(relation),
 		.series = column_names(relation, list_make1_int(series)),
 		.is_table = kind == RELKIND_RELATION || kind == RELKIND_PARTITIONED_TABLE ||
 	                kind == RELKIND_MATVIEW,
 	};
 
-	choose_key(&source, relation, key_columns(relation, &choice, series));
+	source.key = key_sql(relation, key_columns(relation, &choice, series), &source.key_type);
 	relation_close(relation, NoLock);
 	return source;
 }

@@ -16,7 +16,7 @@ typedef struct Entry
 	struct Entry *next_in_slab;
 	struct Slab *slab;
 	float *samples;
-	uint32_t length;
+	Shape shape;
 } Entry;
 
 typedef struct Slab
@@ -174,14 +174,14 @@ cache_clear(void)
 }
 
 void
-cache_look_up(Holds *holds, const ValueId *ids, size_t count, uint32_t *lengths)
+cache_look_up(Holds *holds, const ValueId *ids, size_t count, Shape *shapes)
 {
 	pthread_mutex_lock(&lock);
 	for (size_t at = 0; at < count; at++)
 	{
 		const Entry *entry = find(&ids[at]);
 
-		lengths[at] = entry != NULL && hold(holds, entry->slab) ? entry->length : 0;
+		shapes[at] = entry != NULL && hold(holds, entry->slab) ? entry->shape : (Shape){0, 0};
 	}
 	pthread_mutex_unlock(&lock);
 }
@@ -189,7 +189,9 @@ cache_look_up(Holds *holds, const ValueId *ids, size_t count, uint32_t *lengths)
 static void
 place_new_row(Holds *holds, const Placement *placement, uint32_t row)
 {
-	size_t size = round_up(placement->job->rows[row].length, ROW_ALIGNMENT) * sizeof(float);
+	size_t size = round_up(placement->job->rows[row].length * placement->job->options.channels,
+	                       ROW_ALIGNMENT) *
+	              sizeof(float);
 	Slab *slab = slab_with_room(size, holds->search);
 
 	if (slab == NULL || !hold(holds, slab))
@@ -218,8 +220,8 @@ cache_place(Holds *holds, Host *host, const Job *job, const ValueId *ids)
 			if (entry == NULL && ids[row].database != 0)
 				place_new_row(holds, &placement, row);
 		}
-		else if (entry != NULL && entry->length == job->rows[row].length &&
-		         hold(holds, entry->slab))
+		else if (entry != NULL && entry->shape.length == job->rows[row].length &&
+		         entry->shape.channels == job->options.channels && hold(holds, entry->slab))
 			placement.residences[row] = (Residence){entry->samples, true};
 		else
 			is_complete = false;
@@ -242,8 +244,11 @@ cache_publish(const Placement *placement)
 
 		if (entry == NULL)
 			continue;
-		*entry = (Entry){placement->ids[row], slab->entries, slab,
-		                 placement->residences[row].samples, placement->job->rows[row].length};
+		*entry = (Entry){placement->ids[row],
+		                 slab->entries,
+		                 slab,
+		                 placement->residences[row].samples,
+		                 {placement->job->options.channels, placement->job->rows[row].length}};
 
 		/* Another search may have brought the same row meanwhile. */
 		listed = tsearch(entry, &entries, compare_ids);

@@ -39,8 +39,8 @@ extern bool cache_resize(int32_t megabytes);
 /* Frees every slab that nobody holds. */
 extern void cache_clear(void);
 
-/* Gives each value's length, or 0 if it is not cached, and holds those that are. */
-extern void cache_look_up(Holds *holds, const ValueId *ids, size_t count, uint32_t *lengths);
+/* Gives each value's shape, and holds those that are cached. */
+extern void cache_look_up(Holds *holds, const ValueId *ids, size_t count, Shape *shapes);
 
 /* Finds the cached rows, and makes room for the others if it can. Fails through the host. */
 extern Placement cache_place(Holds *holds, Host *host, const Job *job, const ValueId *ids);

@@ -109,13 +109,13 @@ begin_batch(Connection *connection)
 static void
 look_up(Connection *connection)
 {
-	uint32_t lengths[MAX_LOOKUPS];
+	Shape shapes[MAX_LOOKUPS];
 	size_t count = connection->header.size / sizeof(ValueId);
 
 	require(connection, connection->gpu != NULL && count <= MAX_LOOKUPS, FAILURE_PROTOCOL,
 	        "malformed request");
-	cache_look_up(&connection->holds, connection->body, count, lengths);
-	reply(connection, lengths, count * sizeof(uint32_t), -1);
+	cache_look_up(&connection->holds, connection->body, count, shapes);
+	reply(connection, shapes, count * sizeof(Shape), -1);
 }
 
 static Device *
@@ -159,8 +159,8 @@ run_job(Connection *connection)
 	                                 : cpu_device_create(best_kernels(), host);
 	began = clock_seconds();
 	outcome = engine_run(&run.job, device, host);
-	result = (RunReply){outcome.row_out_of_range, outcome.needs_ranks, device->copy_seconds,
-	                    clock_seconds() - began - device->copy_seconds};
+	result = (RunReply){outcome.row_out_of_range, outcome.needs_ranks, outcome.scale,
+	                    device->copy_seconds, clock_seconds() - began - device->copy_seconds};
 
 	is_void = outcome.needs_ranks || outcome.row_out_of_range != NO_ROW;
 	if (connection->turn.device != NULL)

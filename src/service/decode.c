@@ -16,7 +16,8 @@ static bool
 counts_are_valid(const RunRequest *request, size_t size, uint32_t staging_floats)
 {
 	return request->query_count >= 1 && request->query_count <= MAX_JOB_QUERIES &&
-	       request->row_count >= 1 && request->row_count <= MAX_JOB_ROWS &&
+	       request->row_count >= 1 &&
+	       (uint64_t) request->row_count * request->options.channels <= MAX_JOB_ROWS &&
 	       (request->id_count == 0 || request->id_count == request->row_count) &&
 	       (uint64_t) request->point_count + request->sample_count <= staging_floats &&
 	       size == sizeof(RunRequest) + request->query_count * sizeof(JobQuery) +
@@ -47,14 +48,14 @@ decode_run(const void *body, size_t size, const float *staging, uint32_t staging
 	rows = (const Row *) (queries + request->query_count);
 	for (uint32_t at = 0; at < request->row_count; at++)
 	{
-		bool is_placed =
-			rows[at].offset == ROW_IN_CACHE
-				? request->id_count > 0
-				: (uint64_t) rows[at].offset + rows[at].length <= request->sample_count;
+		uint64_t floats = (uint64_t) rows[at].length * request->options.channels;
+		bool is_placed = rows[at].offset == ROW_IN_CACHE
+		                     ? request->id_count > 0
+		                     : rows[at].offset + floats <= request->sample_count;
 
-		if (rows[at].length == 0 || !is_placed)
+		if (floats == 0 || !is_placed)
 			return false;
-		samples += rows[at].length;
+		samples += floats;
 	}
 
 	*run = (DecodedRun){

@@ -34,7 +34,7 @@ extern const char service_lock_path[];
 typedef enum RequestKind
 {
 	REQUEST_BEGIN,   /* Begin -> Began */
-	REQUEST_LOOKUP,  /* ValueId[] -> uint32_t[]: each value's length, or 0 if it is not cached */
+	REQUEST_LOOKUP,  /* ValueId[] -> Shape[] */
 	REQUEST_RUN,     /* RunRequest, JobQuery[], Row[], ValueId[] -> RunReply, Match[] */
 	REQUEST_GPUS,    /* nothing -> GpuStatus[], once the GPU has been opened */
 	REQUEST_PROGRESS /* nothing -> Progress[] */
@@ -93,6 +93,13 @@ typedef struct ValueId
 	uint32_t xmin; /* 0 unless its number might be given out again */
 } ValueId;
 
+/* Both are 0 for a value that is not cached. */
+typedef struct Shape
+{
+	uint32_t channels;
+	uint32_t length;
+} Shape;
+
 typedef struct RunRequest
 {
 	Options options;
@@ -108,6 +115,7 @@ typedef struct RunReply
 {
 	uint32_t row_out_of_range;
 	uint32_t needs_ranks;
+	Scale scale;
 	double copy_seconds;
 	double kernel_seconds;
 } RunReply;

@@ -8,237 +8,15 @@
  * tiles, and the back ends that are named. CASES is the number of random ones.
  */
 #include <float.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "cpu/cpu_device.h"
-#include "cpu/normalize.h"
-#include "engine/engine.h"
-#include "engine/heap_host.h"
-#include "reference.h"
-#include "service/backend_loader.h"
-#include "signals.h"
+#include "cases.h"
+#include "engine/device.h"
 
-#define MAX_SUBJECTS 8
-#define MAX_QUERIES 8
-#define MAX_ROWS 512
-#define MAX_VALUES (1 << 19)
 #define lengthof(array) (sizeof(array) / sizeof((array)[0]))
-
-typedef struct Subject
-{
-	const char *name;
-	const Kernels *kernels;
-	unsigned threads;
-	Device *gpu;
-	int failures; /* in the current group of cases */
-} Subject;
-
-static Subject subjects[MAX_SUBJECTS];
-static int subject_count;
-static int passed;
-static int failed;
-static int reference_failures;
-static HeapHost heap;
-
-/* The case in hand. */
-static Random random_state;
-static Job job;
-static JobQuery queries[MAX_QUERIES];
-static Row rows[MAX_ROWS];
-static float points[MAX_VALUES];
-static float samples[MAX_VALUES];
-static float normalized[MAX_VALUES];
-static Match expected[MAX_VALUES];
-static uint32_t expected_counts[MAX_QUERIES];
-static Outcome outcome;
-
-static uint32_t
-pick(uint32_t limit)
-{
-	return random_below(&random_state, limit);
-}
-
-static void
-begin_case(uint64_t seed, uint32_t k)
-{
-	random_state = seed * UINT64_C(0x9E3779B97F4A7C15);
-	job = (Job){.queries = queries, .rows = rows, .points = points, .samples = samples};
-	job.options.metric = pick(2);
-	job.options.normalization = pick(2);
-	job.options.penalty = pick(3) == 0 ? 0.25F * (float) (1 + pick(4)) : 0;
-	job.options.k = k;
-	job.options.per_row = UNBOUNDED;
-}
-
-static float *
-add_query(Signal kind, uint32_t length)
-{
-	const JobQuery *last = job.query_count > 0 ? &queries[job.query_count - 1] : NULL;
-	uint32_t offset = last != NULL ? last->offset + last->length : 0;
-
-	queries[job.query_count++] = (JobQuery){offset, length, FLT_MAX};
-	signal_fill(&random_state, kind, points + offset, length);
-	if (job.options.normalization == NORMALIZATION_ZSCORE)
-		reference_zscore(points + offset, length);
-	return points + offset;
-}
-
-/* Ranks repeat, and are not in the rows' order. */
-static float *
-add_row(Signal kind, uint32_t length)
-{
-	float *values = samples + job.sample_count;
-
-	rows[job.row_count++] = (Row){job.sample_count, length, pick(8)};
-	job.sample_count += length;
-	signal_fill(&random_state, kind, values, length);
-	return values;
-}
-
-static void
-spread_backwards(Host *host, Task task, void *argument, size_t count)
-{
-	while (count > 0)
-		task(argument, --count);
-}
-
-static int
-compare_matches(const void *a, const void *b)
-{
-	const Match *first = a;
-	const Match *second = b;
-
-	if (first->query != second->query)
-		return first->query < second->query ? -1 : 1;
-	return reference_compare(&job, first, second);
-}
-
-static void
-run_subject(void *argument)
-{
-	const Subject *subject = argument;
-	Device *device =
-		subject->gpu != NULL ? subject->gpu : cpu_device_create(subject->kernels, &heap.host);
-
-	job.ranked = false;
-	outcome = engine_run(&job, device, &heap.host);
-	job.ranked = true;
-	if (outcome.needs_ranks)
-		outcome = engine_run(&job, device, &heap.host);
-	if (outcome.match_count > 0)
-		qsort(outcome.matches, outcome.match_count, sizeof(Match), compare_matches);
-}
-
-/* Matches past the k-th are ties, which the engine leaves to its caller. */
-static bool
-outcome_is_expected(void)
-{
-	const Match *wanted = expected;
-	uint32_t at = 0;
-
-	for (uint32_t query = 0; query < job.query_count; query++)
-	{
-		uint32_t count = 0;
-
-		for (; at < outcome.match_count && outcome.matches[at].query == query; at++)
-			if (count < job.options.k && (++count > expected_counts[query] ||
-			                              compare_matches(&outcome.matches[at], wanted++) != 0))
-				return false;
-		if (count != expected_counts[query])
-			return false;
-	}
-	return true;
-}
-
-/*
- * The reference's z-scores come from other sums, so they may differ in the last place. Once
- * they agree that far, the portable kernel's are the ones that every device must reproduce.
- */
-static bool
-normalize_case(void)
-{
-	static float plain[MAX_VALUES];
-
-	memcpy(normalized, samples, job.sample_count * sizeof(float));
-	if (job.options.normalization == NORMALIZATION_NONE)
-		return true;
-
-	memcpy(plain, samples, job.sample_count * sizeof(float));
-	for (const Row *row = rows; row < rows + job.row_count; row++)
-	{
-		reference_zscore(plain + row->offset, row->length);
-		zscore_series(&kernels_portable, &heap.host, samples + row->offset, row->length,
-		              normalized + row->offset);
-	}
-	for (uint32_t at = 0; at < job.sample_count; at++)
-		if (isfinite(plain[at])
-		        ? !(fabsf(plain[at] - normalized[at]) <= FLT_EPSILON * fabsf(plain[at]) + 1e-9F)
-		        : isfinite(normalized[at]))
-			return false;
-	return true;
-}
-
-static bool
-is_accurate(const Match *match)
-{
-	const JobQuery *query = &queries[match->query];
-	const Row *row = &rows[match->row];
-	double exact = reference_best_cost(&job.options, points + query->offset, query->length,
-	                                   normalized + row->offset, row->length);
-	double tolerance = fmax(1e-4, 1.2e-7 * (query->length + match->end - match->start));
-
-	return fabs(match->cost - exact) <= tolerance * exact;
-}
-
-static void
-check_case(uint32_t number, uint32_t row_out_of_range)
-{
-	static float scratch[MAX_VALUES];
-	Match *next = expected;
-
-	reference_failures += !normalize_case();
-	for (uint32_t query = 0; query < job.query_count && row_out_of_range == NO_ROW; query++)
-	{
-		memcpy(scratch, normalized, job.sample_count * sizeof(float));
-		expected_counts[query] = reference_search(&job, query, scratch, next);
-		reference_failures += expected_counts[query] > 0 && !is_accurate(next);
-		next += expected_counts[query];
-	}
-
-	for (Subject *subject = subjects; subject < subjects + subject_count; subject++)
-	{
-		heap.host.threads = subject->threads;
-		if (heap_host_try(&heap, run_subject, subject) != FAILURE_NONE ||
-		    outcome.row_out_of_range != row_out_of_range ||
-		    (row_out_of_range == NO_ROW && !outcome_is_expected()))
-		{
-			printf("# case %u differs on %s %s\n", number, subject->name,
-			       heap.failure != FAILURE_NONE ? heap.message : "");
-			subject->failures++;
-		}
-		heap_host_reset(&heap);
-	}
-}
-
-static void
-report(const char *group, const char *subject, int *failures)
-{
-	printf("%s - %s: %s\n", *failures == 0 ? "ok" : "not ok", group, subject);
-	fflush(stdout);
-	passed += *failures == 0;
-	failed += *failures != 0;
-	*failures = 0;
-}
-
-static void
-end_group(const char *group)
-{
-	report(group, "accuracy against float64", &reference_failures);
-	for (int at = 0; at < subject_count; at++)
-		report(group, subjects[at].name, &subjects[at].failures);
-}
 
 /* Both sides of each number of lanes, of rows to a lane, and of passes. */
 static void
@@ -356,74 +134,145 @@ add_gaps(float *values, uint32_t length)
 }
 
 static void
-test_random(uint32_t cases)
+add_random_rows(Signal kind, uint32_t total)
+{
+	uint32_t row_count = 1 + pick(2) * pick(pick(4) == 0 ? 300 : 6);
+
+	for (uint32_t row = 0; row < row_count; row++)
+	{
+		uint32_t length = 1 + pick(2 * total / row_count);
+		float *values = add_row(kind, length);
+
+		if (pick(3) == 0)
+			add_gaps(values, length * job.options.channels);
+	}
+}
+
+static void
+test_random(uint32_t cases, Normalization first_mode, uint32_t mode_count, const char *group)
 {
 	for (uint32_t number = 0; number < cases; number++)
 	{
 		Signal kind = number % SIGNAL_KINDS;
 		bool unbounded = number % 7 == 0;
-		uint32_t total = unbounded ? 700 : 6000;
-		uint32_t row_count;
 
-		begin_case(number + 1000000, 1);
+		begin_case(number + 1000000 * (first_mode + 1), 1);
+		job.options.normalization = first_mode + pick(mode_count);
 		job.options.k = unbounded ? UNBOUNDED : 1 + pick(2) * pick(16);
 		job.options.per_row = pick(3) == 0 ? 1 + pick(3) : UNBOUNDED;
+		job.options.channels = pick(4) == 0 ? 2 + pick(3) : 1;
+		job.options.width = pick(2) == 0 ? 1 + pick(pick(2) == 0 ? 40 : 400) : BY_QUERY;
+		job.options.radius = pick(2) == 0 ? pick(pick(4) == 0 ? 40 : 5) : BY_QUERY;
 		for (uint32_t count = 1 + pick(2) * pick(3); count > 0; count--)
 			add_query(pick(3) == 0 ? pick(SIGNAL_KINDS) : kind,
-			          1 + pick(unbounded || pick(3) > 0 ? 20 : 200));
+			          1 + pick(unbounded || pick(3) > 0 ? 30 : 150));
 		if (pick(3) == 0)
 			queries[0].bound = (float) pick(20);
+		add_random_rows(kind, (unbounded ? 700 : 6000) / job.options.channels);
+		check_case(number, NO_ROW);
+	}
+	end_group(group);
+}
 
-		row_count = 1 + pick(2) * pick(pick(4) == 0 ? 300 : 6);
-		for (uint32_t row = 0; row < row_count; row++)
+/* Many channels, and queries of several waves and passes, in every mode. */
+static void
+test_channels(void)
+{
+	static const uint32_t shapes[][3] = {
+		{64, 33, 700}, {MAX_CHANNELS, 5, 300}, {2, 2100, 2200}, {3, 20, 9000}};
+
+	for (uint32_t number = 0; number < 4 * lengthof(shapes); number++)
+	{
+		begin_case(number, 2);
+		job.options.normalization = number % 4;
+		job.options.channels = shapes[number / 4][0];
+		job.options.radius = 9;
+		job.options.width = 70;
+		add_query(SIGNAL_WALK, shapes[number / 4][1]);
+		add_row(SIGNAL_WALK, shapes[number / 4][2]);
+		add_row(SIGNAL_WALK, 40);
+		check_case(number, NO_ROW);
+	}
+	end_group("channels");
+}
+
+/* Widths on both sides of a run and of each level, beside spikes that dwarf the signal. */
+static void
+test_widths(void)
+{
+	static const uint32_t edges[] = {2, 16, 31, 64, 256, 1024, 4096};
+
+	for (size_t edge = 0; edge < lengthof(edges); edge++)
+		for (uint32_t width = edges[edge] - 1; width <= edges[edge] + 1; width++)
 		{
-			uint32_t length = 1 + pick(2 * total / row_count);
-			float *values = add_row(kind, length);
+			uint32_t length = width < 100 ? 66000 : 4500;
+			float *values;
 
-			if (pick(3) == 0)
-				add_gaps(values, length);
+			begin_case(width, 2);
+			job.options.normalization = NORMALIZATION_SLIDING;
+			job.options.width = width;
+			add_query(SIGNAL_NOISE, 9);
+			add_row(SIGNAL_NOISE, 11);
+			values = add_row(width % 2 ? SIGNAL_OFFSET : SIGNAL_PLATEAUS, length);
+			values[pick(100)] = width % 3 ? 1e30F : -FLT_MAX;
+			add_gaps(values, length);
+			check_case(width, NO_ROW);
+		}
+	end_group("sliding widths");
+}
+
+/* Streams long enough for the bounds to drop most windows, at scales that strain rough z-scores. */
+static void
+test_pruning(void)
+{
+	static const float scales[] = {1, 1, 1e-9F, 1e-25F, 1e30F, 1e-42F};
+
+	for (uint32_t number = 0; number < 18; number++)
+	{
+		Signal kind = number % 3 == 0   ? SIGNAL_BEATS
+		              : number % 3 == 1 ? SIGNAL_WALK
+		                                : SIGNAL_OFFSET;
+		uint32_t length = 16 + 7 * number;
+
+		begin_case(number, 1 + number % 4 * 2);
+		job.options.normalization = NORMALIZATION_WINDOW;
+		job.options.per_row = number % 5 < 2 ? 1 + number % 5 : UNBOUNDED;
+		job.options.radius = number % 4;
+		add_query(kind, length);
+		for (uint32_t row = 0; row < 12; row++)
+		{
+			uint32_t count = 1 + pick(5000);
+			float *values = add_row(kind, count);
+
+			for (uint32_t at = 0; at < count; at++)
+				values[at] *= scales[number / 3];
 		}
 		check_case(number, NO_ROW);
 	}
-	end_group("random cases");
+	end_group("pruned windows");
 }
 
 int
 main(int argc, char **argv)
 {
-	if (argc < 2 || argc > MAX_SUBJECTS - 2)
+	uint32_t cases = argc > 1 ? (uint32_t) strtoul(argv[1], NULL, 10) : 0;
+
+	if (argc < 2 || argc > 2 + MAX_BACKENDS)
 	{
 		fprintf(stderr, "usage: engine_test CASES [BACKEND.so ...]\n");
 		return 2;
 	}
-	heap_host_init(&heap);
-	heap.host.spread = spread_backwards;
-
-	for (const Kernels *const *kernels = all_kernels; *kernels != NULL; kernels++)
-		if ((*kernels)->supported())
-			subjects[subject_count++] =
-				(Subject){.name = (*kernels)->name, .kernels = *kernels, .threads = 1};
-		else
-			printf("# this processor has no %s\n", (*kernels)->name);
-	subjects[subject_count++] =
-		(Subject){.name = "CPU in tiles", .kernels = best_kernels(), .threads = 5};
-	for (int at = 2; at < argc; at++)
-	{
-		LoadedBackend loaded = backend_load(argv[at]);
-
-		if (loaded.backend == NULL)
-			printf("# %s cannot run here: %s\n", argv[at], loaded.problem);
-		else
-			subjects[subject_count++] =
-				(Subject){.name = argv[at], .threads = 1, .gpu = loaded.backend->create_device()};
-	}
-
+	choose_devices(argv + 2, argc - 2);
 	test_query_lengths();
 	test_row_lengths();
 	test_long_matches();
 	test_full_lanes();
 	test_range();
-	test_random((uint32_t) strtoul(argv[1], NULL, 10));
-	printf("engine: %d passed, %d failed\n", passed, failed);
-	return failed > 0;
+	test_channels();
+	test_widths();
+	test_pruning();
+	test_random(cases, NORMALIZATION_NONE, 2, "random cases");
+	test_random(cases / 2, NORMALIZATION_SLIDING, 1, "random sliding cases");
+	test_random(cases / 2, NORMALIZATION_WINDOW, 1, "random window cases");
+	return end_tests();
 }

@@ -10,7 +10,8 @@ typedef struct Path
 } Path;
 
 void
-reference_zscore(float *values, uint32_t count)
+reference_zscore(const float *window, uint32_t width, const float *values, uint32_t count,
+                 float *result)
 {
 	long double samples = 0;
 	long double mean = 0;
@@ -18,22 +19,62 @@ reference_zscore(float *values, uint32_t count)
 	float least = INFINITY;
 	float greatest = -INFINITY;
 
-	for (uint32_t at = 0; at < count; at++)
-		if (isfinite(values[at]))
+	for (uint32_t at = 0; at < width; at++)
+		if (isfinite(window[at]))
 		{
 			samples++;
-			mean += values[at];
-			least = fminf(least, values[at]);
-			greatest = fmaxf(greatest, values[at]);
+			mean += window[at];
+			least = fminf(least, window[at]);
+			greatest = fmaxf(greatest, window[at]);
 		}
 	mean /= samples;
+	for (uint32_t at = 0; at < width; at++)
+		if (isfinite(window[at]))
+			squares += (window[at] - mean) * (window[at] - mean);
 	for (uint32_t at = 0; at < count; at++)
-		if (isfinite(values[at]))
-			squares += (values[at] - mean) * (values[at] - mean);
+		result[at] = !isfinite(values[at]) ? NAN
+		             : least == greatest   ? 0
+		                                 : (float) ((values[at] - mean) / sqrtl(squares / samples));
+}
+
+void
+reference_slide(const float *values, uint32_t count, uint32_t width, float *result)
+{
 	for (uint32_t at = 0; at < count; at++)
-		if (isfinite(values[at]))
-			values[at] =
-				least == greatest ? 0 : (float) ((values[at] - mean) / sqrtl(squares / samples));
+	{
+		uint32_t start = at > width / 2 ? at - width / 2 : 0;
+
+		if (width >= count)
+			reference_zscore(values, count, &values[at], 1, &result[at]);
+		else
+			reference_zscore(values + (start + width > count ? count - width : start), width,
+			                 &values[at], 1, &result[at]);
+	}
+}
+
+/* A point of a query or a sample of a series, whose channels lie `length` apart. */
+typedef struct Point
+{
+	const float *values;
+	uint32_t length;
+} Point;
+
+static float
+add_costs(const Options *options, Point a, Point b, float best)
+{
+	float sums[2] = {best, 0}; /* of the first channel, and of the others */
+
+	for (size_t channel = 0; channel < options->channels; channel++)
+	{
+		float difference = a.values[channel * a.length] - b.values[channel * b.length];
+		float *sum = &sums[channel > 0];
+
+		if (!isfinite(difference))
+			return INFINITY;
+		*sum = options->metric == METRIC_EUCLIDEAN ? fmaf(difference, difference, *sum)
+		                                           : *sum + fabsf(difference);
+	}
+	return sums[0] + sums[1];
 }
 
 static Match
@@ -49,25 +90,18 @@ best_in_row(const Job *job, uint32_t query, uint32_t row, const float *samples)
 		column[i].cost = INFINITY;
 	for (uint32_t j = 0; j < job->rows[row].length; j++)
 	{
-		float sample = samples[job->rows[row].offset + j];
+		Point sample = {samples + job->rows[row].offset + j, job->rows[row].length};
 		Path diagonal = {0, j};
 
 		for (uint32_t i = 0; i < length; i++)
 		{
 			Path from = diagonal;
-			float difference = points[i] - sample;
 
 			if (i > 0 && column[i - 1].cost + penalty < from.cost)
 				from = (Path){column[i - 1].cost + penalty, column[i - 1].start};
 			if (i > 0 && column[i].cost + penalty < from.cost)
 				from = (Path){column[i].cost + penalty, column[i].start};
-
-			if (!isfinite(sample))
-				from.cost = INFINITY;
-			else if (job->options.metric == METRIC_EUCLIDEAN)
-				from.cost = fmaf(difference, difference, from.cost);
-			else
-				from.cost += fabsf(difference);
+			from.cost = add_costs(&job->options, (Point){points + i, length}, sample, from.cost);
 			diagonal = column[i];
 			column[i] = from;
 		}
@@ -76,6 +110,97 @@ best_in_row(const Job *job, uint32_t query, uint32_t row, const float *samples)
 	}
 	free(column);
 	return best;
+}
+
+/* Sums about the first sample, in order, as the product fixes them for a window. */
+void
+reference_zscore_window(const float *values, uint32_t count, float *result)
+{
+	double first = values[0];
+	double sum = 0;
+	double squares = 0;
+	double spread;
+
+	for (uint32_t at = 0; at < count; at++)
+	{
+		sum += values[at] - first;
+		squares += (values[at] - first) * (values[at] - first);
+	}
+	spread = count * squares - sum * sum;
+	for (uint32_t at = 0; at < count; at++)
+		result[at] = spread == 0
+		                 ? 0
+		                 : (float) ((values[at] - (first + sum / count)) * (count / sqrt(spread)));
+}
+
+static float
+banded_cost(const Options *options, const float *a, const float *b, uint32_t length)
+{
+	uint32_t radius = options->radius == BY_QUERY ? length * 5 / 100 : options->radius;
+	float *rows = calloc(2 * ((size_t) length + 1), sizeof(float));
+	float *above = rows;
+	float cost;
+
+	for (size_t at = 1; at < 2 * ((size_t) length + 1); at++)
+		rows[at] = INFINITY;
+	for (uint32_t i = 1; i <= length; i++)
+	{
+		float *row = rows + (size_t) (i % 2) * (length + 1);
+		uint32_t first = i > radius ? i - radius : 1;
+
+		row[first - 1] = INFINITY;
+		for (uint32_t j = first; j <= length && j <= i + radius; j++)
+			row[j] = add_costs(options, (Point){a + i - 1, length}, (Point){b + j - 1, length},
+			                   fminf(above[j - 1], fminf(above[j], row[j - 1]) + options->penalty));
+		above = row;
+	}
+	cost = above[length];
+	free(rows);
+	return cost;
+}
+
+/* Writes the cost of the window that ends at each sample, with nothing pruned. */
+static void
+cost_windows(const Job *job, uint32_t query, const float *samples, float *costs)
+{
+	uint32_t length = job->queries[query].length;
+	float *scores = calloc((size_t) length * job->options.channels, sizeof(float));
+
+	for (const Row *row = job->rows; row < job->rows + job->row_count; row++)
+		for (uint32_t end = length - 1; end < row->length; end++)
+		{
+			for (size_t channel = 0; channel < job->options.channels; channel++)
+				reference_zscore_window(samples + row->offset + channel * row->length + end + 1 -
+				                            length,
+				                        length, scores + channel * length);
+			costs[row->offset + end] = banded_cost(
+				&job->options, job->points + job->queries[query].offset, scores, length);
+		}
+	free(scores);
+}
+
+static Match
+best_window(const Job *job, uint32_t query, uint32_t row, const float *samples, const float *costs)
+{
+	uint32_t length = job->queries[query].length;
+	uint32_t offset = job->rows[row].offset;
+	uint32_t since_gap = 0;
+	Match best = {query, row, INFINITY, 0, 0};
+
+	for (uint32_t end = 0; end < job->rows[row].length; end++)
+	{
+		since_gap = isfinite(samples[offset + end]) ? since_gap + 1 : 0;
+		if (since_gap >= length && costs[offset + end] < best.cost)
+			best = (Match){query, row, costs[offset + end], end + 1 - length, end};
+	}
+	return best;
+}
+
+static Match
+best_match(const Job *job, uint32_t query, uint32_t row, const float *samples, const float *costs)
+{
+	return costs != NULL ? best_window(job, query, row, samples, costs)
+	                     : best_in_row(job, query, row, samples);
 }
 
 int
@@ -95,10 +220,13 @@ reference_search(const Job *job, uint32_t query, float *samples, Match *matches)
 {
 	Match *best = calloc(job->row_count, sizeof(Match));
 	uint32_t *taken = calloc(job->row_count, sizeof(uint32_t));
+	float *costs = NULL;
 	uint32_t count = 0;
 
+	if (job->options.normalization == NORMALIZATION_WINDOW)
+		cost_windows(job, query, samples, costs = calloc(job->sample_count, sizeof(float)));
 	for (uint32_t row = 0; row < job->row_count; row++)
-		best[row] = best_in_row(job, query, row, samples);
+		best[row] = best_match(job, query, row, samples, costs);
 	while (count < job->options.k)
 	{
 		Match next = best[0];
@@ -115,10 +243,11 @@ reference_search(const Job *job, uint32_t query, float *samples, Match *matches)
 		if (++taken[next.row] == job->options.per_row)
 			best[next.row].cost = INFINITY;
 		else if (count < job->options.k)
-			best[next.row] = best_in_row(job, query, next.row, samples);
+			best[next.row] = best_match(job, query, next.row, samples, costs);
 	}
 	free(best);
 	free(taken);
+	free(costs);
 	return count;
 }
 

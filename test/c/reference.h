@@ -5,8 +5,13 @@
 
 #include "engine/job.h"
 
-/* In place, with sums in long double. */
-extern void reference_zscore(float *values, uint32_t count);
+/* Scales the values by the window's mean and deviation, with sums in long double. */
+extern void reference_zscore(const float *window, uint32_t width, const float *values,
+                             uint32_t count, float *result);
+extern void reference_slide(const float *values, uint32_t count, uint32_t width, float *result);
+
+/* To the bit, for window search. */
+extern void reference_zscore_window(const float *values, uint32_t count, float *result);
 
 /*
  * One query's matches, in order, from float32 costs. After each match its row is searched again
@@ -14,7 +19,7 @@ extern void reference_zscore(float *values, uint32_t count);
  */
 extern uint32_t reference_search(const Job *job, uint32_t query, float *samples, Match *matches);
 
-/* The least cost of any match in the series, in float64. */
+/* The least cost of any match in a series of one channel, in float64. */
 extern double reference_best_cost(const Options *options, const float *points, uint32_t point_count,
                                   const float *samples, uint32_t sample_count);
 

@@ -16,6 +16,7 @@
 #define __launch_bounds__(...)
 #define __shared__ static thread_local
 #define UNROLL
+#define NO_UNROLL
 
 struct dim3
 {
@@ -27,7 +28,7 @@ struct dim3
 	}
 };
 
-inline thread_local dim3 threadIdx, blockIdx, blockDim;
+inline thread_local dim3 threadIdx, blockIdx, blockDim, gridDim;
 
 // Waits for the `width` threads around the caller, and returns what `source` among them gave.
 uint64_t emulator_exchange(uint64_t value, uint32_t source, uint32_t width);
@@ -78,6 +79,12 @@ inline void
 atomicMin(uint32_t *target, uint32_t value)
 {
 	*target = min(*target, value);
+}
+
+inline uint32_t
+atomicAdd(uint32_t *target, uint32_t value)
+{
+	return (*target += value) - value;
 }
 
 enum hipError_t

@@ -117,6 +117,7 @@ emulator_run(dim3 blocks, dim3 threads, const std::function<void()> &kernel)
 
 	block.kernel = &kernel;
 	blockDim = threads;
+	gridDim = blocks;
 	for (blockIdx.x = 0; blockIdx.x < blocks.x; blockIdx.x++)
 	{
 		for (uint32_t index = 0; index < threads.x; index++)

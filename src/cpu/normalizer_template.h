@@ -1,0 +1,79 @@
+/* The normalizer: plain C, for the compiler to vectorize. kernel_template.h includes this. */
+
+/* Adds up to one term to each slot. */
+SPECIALIZED void
+add_samples(const float *values, size_t count, double *sums)
+{
+	for (size_t slot = 0; slot < count; slot++)
+		sums[slot] += is_sample(values[slot]) ? values[slot] : 0;
+}
+
+SPECIALIZED void
+add_squares(const float *values, size_t count, double mean, double *squares)
+{
+	for (size_t slot = 0; slot < count; slot++)
+		squares[slot] += square_about(values[slot], mean);
+}
+
+TARGET static Moments
+measure(const float *values, uint32_t count)
+{
+	const size_t whole = count - count % ZSCORE_SLOTS;
+	double sums[ZSCORE_SLOTS] = {0};
+	double squares[ZSCORE_SLOTS] = {0};
+	uint32_t samples = 0;
+	Moments moments;
+	double mean;
+
+	for (size_t at = 0; at < count; at++)
+		samples += is_sample(values[at]);
+	for (size_t first = 0; first < whole; first += ZSCORE_SLOTS)
+		add_samples(values + first, ZSCORE_SLOTS, sums);
+	add_samples(values + whole, count - whole, sums);
+	moments.count = samples;
+	moments.sum = sum_slots(sums);
+
+	mean = mean_of(moments.sum, moments.count);
+	for (size_t first = 0; first < whole; first += ZSCORE_SLOTS)
+		add_squares(values + first, ZSCORE_SLOTS, mean, squares);
+	add_squares(values + whole, count - whole, mean, squares);
+	moments.squares = sum_slots(squares);
+	return moments;
+}
+
+TARGET static void
+scale(const float *values, uint32_t count, Scale by, float *result)
+{
+	for (size_t at = 0; at < count; at++)
+		result[at] = scaled(values[at], by);
+}
+
+TARGET static bool
+copy(const float *values, uint32_t count, float *result)
+{
+	int out_of_range = 0;
+
+	for (size_t at = 0; at < count; at++)
+	{
+		float value = values[at];
+
+		out_of_range |= is_sample(value) & (fabsf(value) > MAX_MAGNITUDE);
+		result[at] = is_sample(value) ? value : INFINITY;
+	}
+	return !out_of_range;
+}
+
+TARGET static void
+tally(const Pyramid *pyramid, uint32_t from, uint32_t to)
+{
+	for (uint32_t run = from / RUN_LENGTH; run < to / RUN_LENGTH; run++)
+		pyramid_build(pyramid, RUN_SHIFT, run);
+}
+
+TARGET static void
+slide(const Pyramid *pyramid, uint32_t width, uint32_t from, uint32_t to, float *result)
+{
+	for (; from < to; from += RUN_LENGTH)
+		if (!slide_whole_run(pyramid, width, from, result + from))
+			slide_one_by_one(pyramid, width, from, result + from);
+}

@@ -1,0 +1,280 @@
+#include "cases.h"
+
+#include <float.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "cpu/cpu_device.h"
+#include "cpu/normalize.h"
+#include "engine/engine.h"
+#include "engine/heap_host.h"
+#include "reference.h"
+#include "service/backend_loader.h"
+
+#define MAX_SUBJECTS 8
+#define MAX_QUERIES 8
+#define MAX_ROWS 512
+#define MAX_VALUES (1 << 19)
+
+typedef struct Subject
+{
+	const char *name;
+	const Kernels *kernels;
+	unsigned threads;
+	Device *gpu;
+	int failures; /* in the current group of cases */
+} Subject;
+
+static Subject subjects[MAX_SUBJECTS];
+static int subject_count;
+static int passed;
+static int failed;
+int reference_failures;
+static HeapHost heap;
+
+static Random random_state;
+Job job;
+JobQuery queries[MAX_QUERIES];
+static Row rows[MAX_ROWS];
+static float points[MAX_VALUES];
+static float samples[MAX_VALUES];
+static float normalized[MAX_VALUES];
+Match expected[MAX_VALUES];
+static uint32_t expected_counts[MAX_QUERIES];
+static Outcome outcome;
+
+uint32_t
+pick(uint32_t limit)
+{
+	return random_below(&random_state, limit);
+}
+
+void
+begin_case(uint64_t seed, uint32_t k)
+{
+	random_state = seed * UINT64_C(0x9E3779B97F4A7C15);
+	job = (Job){.queries = queries, .rows = rows, .points = points, .samples = samples};
+	job.options.metric = pick(2);
+	job.options.normalization = pick(2);
+	job.options.penalty = pick(3) == 0 ? 0.25F * (float) (1 + pick(4)) : 0;
+	job.options.k = k;
+	job.options.per_row = UNBOUNDED;
+	job.options.channels = 1;
+	job.options.width = job.options.radius = BY_QUERY;
+}
+
+float *
+add_query(Signal kind, uint32_t length)
+{
+	const JobQuery *last = job.query_count > 0 ? &queries[job.query_count - 1] : NULL;
+	uint32_t offset = last != NULL ? last->offset + last->length * job.options.channels : 0;
+
+	queries[job.query_count++] = (JobQuery){offset, length, FLT_MAX};
+	signal_fill(&random_state, kind, points + offset, length * job.options.channels);
+	return points + offset;
+}
+
+/* Ranks repeat, and are not in the rows' order. */
+float *
+add_row(Signal kind, uint32_t length)
+{
+	float *values = samples + job.sample_count;
+
+	rows[job.row_count++] = (Row){job.sample_count, length, pick(8)};
+	job.sample_count += length * job.options.channels;
+	signal_fill(&random_state, kind, values, length * job.options.channels);
+	return values;
+}
+
+static void
+spread_backwards(Host *host, Task task, void *argument, size_t count)
+{
+	while (count > 0)
+		task(argument, --count);
+}
+
+static int
+compare_matches(const void *a, const void *b)
+{
+	const Match *first = a;
+	const Match *second = b;
+
+	if (first->query != second->query)
+		return first->query < second->query ? -1 : 1;
+	return reference_compare(&job, first, second);
+}
+
+static void
+run_subject(void *argument)
+{
+	const Subject *subject = argument;
+	Device *device =
+		subject->gpu != NULL ? subject->gpu : cpu_device_create(subject->kernels, &heap.host);
+
+	job.ranked = false;
+	outcome = engine_run(&job, device, &heap.host);
+	job.ranked = true;
+	if (outcome.needs_ranks)
+		outcome = engine_run(&job, device, &heap.host);
+	if (outcome.match_count > 0)
+		qsort(outcome.matches, outcome.match_count, sizeof(Match), compare_matches);
+}
+
+/* Matches past the k-th are ties, which the engine leaves to its caller. */
+static bool
+outcome_is_expected(void)
+{
+	const Match *wanted = expected;
+	uint32_t at = 0;
+
+	for (uint32_t query = 0; query < job.query_count; query++)
+	{
+		uint32_t count = 0;
+
+		for (; at < outcome.match_count && outcome.matches[at].query == query; at++)
+			if (count < job.options.k && (++count > expected_counts[query] ||
+			                              compare_matches(&outcome.matches[at], wanted++) != 0))
+				return false;
+		if (count != expected_counts[query])
+			return false;
+	}
+	return true;
+}
+
+/*
+ * The reference's z-scores come from other sums, so they may differ in the last place. Once
+ * they agree that far, the portable kernel's are the ones that every device must reproduce.
+ */
+static void
+normalize(float *values, uint32_t length, uint32_t width)
+{
+	static float plain[MAX_VALUES];
+	Options options = job.options;
+
+	options.channels = 1;
+	options.width = width;
+	if (options.normalization == NORMALIZATION_NONE)
+		return;
+	for (uint32_t channel = 0; channel < job.options.channels; channel++, values += length)
+	{
+		if (options.normalization == NORMALIZATION_SLIDING)
+			reference_slide(values, length, width, plain);
+		else
+			reference_zscore(values, length, values, length, plain);
+		normalize_query(&kernels_portable, &heap.host, &options, values, length);
+		for (uint32_t at = 0; at < length; at++)
+			reference_failures +=
+				isfinite(plain[at])
+					? !(fabsf(plain[at] - values[at]) <= FLT_EPSILON * fabsf(plain[at]) + 1e-8F)
+					: isfinite(values[at]);
+	}
+}
+
+/* Windows are z-scored by the reference's search itself. */
+static void
+normalize_for(const JobQuery *query)
+{
+	uint32_t width = job.options.width == BY_QUERY ? query->length : job.options.width;
+
+	normalize(points + query->offset, query->length, width);
+	memcpy(normalized, samples, job.sample_count * sizeof(float));
+	for (uint32_t row = 0; row < job.row_count && job.options.normalization != NORMALIZATION_WINDOW;
+	     row++)
+		normalize(normalized + rows[row].offset, rows[row].length, width);
+}
+
+static bool
+is_accurate(const Match *match)
+{
+	const JobQuery *query = &queries[match->query];
+	const Row *row = &rows[match->row];
+	double exact = reference_best_cost(&job.options, points + query->offset, query->length,
+	                                   normalized + row->offset, row->length);
+	double tolerance = fmax(1e-4, 1.2e-7 * (query->length + match->end - match->start));
+
+	return fabs(match->cost - exact) <= tolerance * exact;
+}
+
+void
+check_case(uint32_t number, uint32_t row_out_of_range)
+{
+	static float scratch[MAX_VALUES];
+	Match *next = expected;
+	bool has_float64 =
+		job.options.channels == 1 && job.options.normalization != NORMALIZATION_WINDOW;
+
+	for (uint32_t query = 0; query < job.query_count && row_out_of_range == NO_ROW; query++)
+	{
+		normalize_for(&queries[query]);
+		memcpy(scratch, normalized, job.sample_count * sizeof(float));
+		expected_counts[query] = reference_search(&job, query, scratch, next);
+		reference_failures += has_float64 && expected_counts[query] > 0 && !is_accurate(next);
+		next += expected_counts[query];
+	}
+
+	for (Subject *subject = subjects; subject < subjects + subject_count; subject++)
+	{
+		heap.host.threads = subject->threads;
+		if (heap_host_try(&heap, run_subject, subject) != FAILURE_NONE ||
+		    outcome.row_out_of_range != row_out_of_range ||
+		    (row_out_of_range == NO_ROW && !outcome_is_expected()))
+		{
+			printf("# case %u differs on %s %s\n", number, subject->name,
+			       heap.failure != FAILURE_NONE ? heap.message : "");
+			subject->failures++;
+		}
+		heap_host_reset(&heap);
+	}
+}
+
+static void
+report(const char *group, const char *subject, int *failures)
+{
+	printf("%s - %s: %s\n", *failures == 0 ? "ok" : "not ok", group, subject);
+	fflush(stdout);
+	passed += *failures == 0;
+	failed += *failures != 0;
+	*failures = 0;
+}
+
+void
+end_group(const char *group)
+{
+	report(group, "accuracy against float64", &reference_failures);
+	for (int at = 0; at < subject_count; at++)
+		report(group, subjects[at].name, &subjects[at].failures);
+}
+
+void
+choose_devices(char **backends, int backend_count)
+{
+	heap_host_init(&heap);
+	heap.host.spread = spread_backwards;
+
+	for (const Kernels *const *kernels = all_kernels; *kernels != NULL; kernels++)
+		if ((*kernels)->supported())
+			subjects[subject_count++] =
+				(Subject){.name = (*kernels)->name, .kernels = *kernels, .threads = 1};
+		else
+			printf("# this processor has no %s\n", (*kernels)->name);
+	subjects[subject_count++] =
+		(Subject){.name = "CPU in tiles", .kernels = best_kernels(), .threads = 5};
+	for (int at = 0; at < backend_count; at++)
+	{
+		LoadedBackend loaded = backend_load(backends[at]);
+
+		if (loaded.backend == NULL)
+			printf("# %s cannot run here: %s\n", backends[at], loaded.problem);
+		else
+			subjects[subject_count++] = (Subject){
+				.name = backends[at], .threads = 1, .gpu = loaded.backend->create_device()};
+	}
+}
+
+int
+end_tests(void)
+{
+	printf("engine: %d passed, %d failed\n", passed, failed);
+	return failed > 0;
+}

@@ -1,0 +1,30 @@
+/* Builds one case at a time, and checks every device against the reference on it. */
+#ifndef GPUSDTW_CASES_H
+#define GPUSDTW_CASES_H
+
+#include "engine/job.h"
+#include "signals.h"
+
+#define MAX_BACKENDS 3
+
+/* The case in hand. Its options may be changed until its first query or row is added. */
+extern Job job;
+extern JobQuery queries[];
+extern Match expected[];
+extern int reference_failures;
+
+extern void choose_devices(char **backends, int backend_count);
+extern uint32_t pick(uint32_t limit);
+extern void begin_case(uint64_t seed, uint32_t k);
+
+/* Both return the values, channel after channel, for the caller to change. */
+extern float *add_query(Signal kind, uint32_t length);
+extern float *add_row(Signal kind, uint32_t length);
+
+extern void check_case(uint32_t number, uint32_t row_out_of_range);
+extern void end_group(const char *group);
+
+/* Prints the totals, and returns the exit status. */
+extern int end_tests(void);
+
+#endif
