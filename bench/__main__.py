@@ -4,7 +4,7 @@ import subprocess
 import sys
 import time
 
-from bench import cpu_search, gpu_search, harness, scaling
+from bench import cpu_search, gpu_search, harness, modes, scaling
 from bench.tables import PROJECT, one_row
 
 
@@ -21,6 +21,9 @@ ANYWHERE = [
     cpu_search.one_core,
     cpu_search.all_cores,
     cpu_search.lateral,
+    modes.window,
+    modes.sliding,
+    modes.samples,
     scaling.rows,
     scaling.many_matches,
 ]

@@ -5,11 +5,14 @@ import pytest
 
 from bench.tables import create_table
 
-# Each reads the table {source} (id, samples) for the queries in {queries} (id, samples).
+# Each reads the table {source} (id, samples), or its view {source}_samples, for the queries in {queries} (id, samples).
 QUERY = "(SELECT samples FROM {queries} ORDER BY id LIMIT 1)"
 CALLS = {
     "sdtw_search": f"SELECT * FROM sdtw_search({QUERY}, '{{source}}')",
     "sdtw_search unbounded": f"SELECT * FROM sdtw_search({QUERY}, '{{source}}', per_row => 2)",
+    "sliding": f"SELECT * FROM sdtw_search({QUERY}, '{{source}}', normalization => 'sliding')",
+    "window": f"SELECT * FROM sdtw_search({QUERY}, '{{source}}', normalization => 'window')",
+    "sdtw_search_samples": f"SELECT * FROM sdtw_search_samples({QUERY}, '{{source}}_samples', 'value', 'at')",
     "sdtw_search_batch": "SELECT * FROM sdtw_search_batch('{queries}', '{source}', 3)",
     "sdtw_agg": f"SELECT * FROM sdtw_matches((SELECT sdtw_agg(id, samples, {QUERY}) FROM {{source}}))",
     "sdtw_match": f"SELECT id, m.* FROM {{source}}, sdtw_match({QUERY}, samples) m ORDER BY 2, 1",
@@ -24,7 +27,7 @@ def search(db, query, source, **options):
     named = "".join(f", {name} => %({name})s" for name in options)
     return db.execute(
         f"SELECT * FROM sdtw_search(%(query)s::float8[], %(source)s{named})",
-        {"query": [float(point) for point in query], "source": source, **options},
+        {"query": np.asarray(query, float).tolist(), "source": source, **options},
     ).fetchall()
 
 
@@ -36,10 +39,19 @@ def near(rows):
     ]
 
 
+def create_samples_view(db, name):
+    db.execute(f"""
+        CREATE VIEW {name}_samples WITH (security_invoker) AS
+            SELECT id, at, value FROM {name}, unnest(samples) WITH ORDINALITY AS s (value, at);
+        GRANT SELECT ON {name}_samples TO PUBLIC
+    """)
+
+
 def create_walks(db, name, count, length, seed=1, storage="external"):
     random = np.random.default_rng(seed)
     rows = [(key, random.normal(size=length).cumsum().astype(np.float32)) for key in range(count)]
     create_table(db, name, rows, storage)
+    create_samples_view(db, name)
     return rows
 
 

@@ -1,37 +1,74 @@
 """Subsequence search as the manual defines it, in float64, written for plainness."""
 
+import collections
 import math
 
 import numpy as np
 
 
-def zscore(values):
-    values = np.asarray(values, dtype=np.float32).astype(float)
-    samples = values[np.isfinite(values)]
+def zscore(values, within=None):
+    samples = values if within is None else within
+    samples = samples[np.isfinite(samples)]
     if len(samples) == 0 or samples.min() == samples.max():
         return np.where(np.isfinite(values), 0.0, np.nan)
     return (values - samples.mean()) / samples.std()
 
 
-def best_match(query, series, metric, penalty):
+def slide(values, width):
+    starts = np.clip(np.arange(len(values)) - width // 2, 0, max(len(values) - width, 0))
+    return np.array([zscore(v, values[s : s + width]) for v, s in zip(values, starts, strict=True)])
+
+
+def normalize(series, normalization, width=None):
+    """Takes and returns [channel][time]."""
+    scale = {"zscore": zscore, "sliding": lambda values: slide(values, width)}
+    return np.array([scale.get(normalization, np.array)(channel) for channel in series])
+
+
+def cell_costs(query, series, power):
+    """[time of the series][time of the query]; a gap costs infinity."""
+    costs = (abs(series[:, :, None] - query[:, None, :]) ** power).sum(axis=0)
+    return np.where(np.isfinite(costs), costs, math.inf).tolist()
+
+
+def best_match(query, series, power, penalty):
     """The cheapest (cost, end, start), 1-based, or None."""
-    power = 2 if metric == "euclidean" else 1
     step = penalty**power
-    column = [(math.inf, 0)] * len(query)
+    column = [(math.inf, 0)] * query.shape[1]
     found = []
-    for j, sample in enumerate(series, 1):
+    for j, costs in enumerate(cell_costs(query, series, power), 1):
         previous, column = column, []
-        for i, point in enumerate(query):
+        for i, own in enumerate(costs):
             cost, start = 0, j
             if i > 0:
                 above, left = column[i - 1], previous[i]
                 ways = [previous[i - 1], (above[0] + step, above[1]), (left[0] + step, left[1])]
                 cost, start = min(ways, key=lambda way: way[0])
-            own = abs(point - sample) ** power if math.isfinite(sample) else math.inf
             column.append((cost + own, start))
         if column[-1][0] < math.inf:
             found.append((column[-1][0], j, column[-1][1]))
     return min(found, default=None)
+
+
+def best_window(query, series, power, penalty, radius):
+    length = query.shape[1]
+    found = []
+    for end in range(length, series.shape[1] + 1):
+        window = series[:, end - length : end]
+        if not np.isfinite(window).all():
+            continue
+        costs = cell_costs(normalize(query, "zscore"), normalize(window, "zscore"), power)
+        total = collections.defaultdict(lambda: math.inf, {(-1, -1): 0})
+        for i in range(length):
+            for j in range(max(i - radius, 0), min(i + radius + 1, length)):
+                warped = min(total[i - 1, j], total[i, j - 1]) + penalty**power
+                total[i, j] = costs[i][j] + min(total[i - 1, j - 1], warped)
+        found.append((total[length - 1, length - 1], end, end - length + 1))
+    return min(found, default=None)
+
+
+def as_channels(values):
+    return np.atleast_2d(np.asarray(values, dtype=np.float32)).astype(float)
 
 
 def search(
@@ -43,22 +80,31 @@ def search(
     max_distance=None,
     per_row=None,
     penalty=0,
+    radius=None,
+    width=None,
 ):
     """Rows are (key, values). Returns (key, distance, start, end), in order."""
-    normalize = zscore if normalization == "zscore" else np.array
-    query = normalize(query).tolist()
+    query = as_channels(query)
+    width = width or query.shape[1]
+    radius = query.shape[1] * 5 // 100 if radius is None else radius
+    power = 2 if metric == "euclidean" else 1
+    query = normalize(query, normalization, width)
     if k is None and per_row is None and max_distance is None:
         k = 10
     matches = []
     for key, values in rows:
-        series = normalize(values).astype(float).tolist()
-        for _ in range(min(limit for limit in (k, per_row, len(series)) if limit is not None)):
-            if (match := best_match(query, series, metric, penalty)) is None:
+        series = normalize(as_channels(values), normalization, width)
+        for _ in range(min(limit for limit in (k, per_row, series.size) if limit is not None)):
+            if normalization == "window":
+                match = best_window(query, series, power, penalty, radius)
+            else:
+                match = best_match(query, series, power, penalty)
+            if match is None:
                 break
             cost, end, start = match
             distance = math.sqrt(cost) if metric == "euclidean" else cost
             if max_distance is not None and distance > max_distance:
                 break
             matches.append((str(key), distance, start, end))
-            series[start - 1 : end] = [math.nan] * (end - start + 1)
+            series[:, start - 1 : end] = math.nan
     return sorted(matches, key=lambda m: (m[1], m[0].encode(), m[3], m[2]))[:k]

@@ -2,7 +2,7 @@
 
 import psycopg
 import pytest
-from calls import CALLS, call, create_walks
+from calls import CALLS, call, create_samples_view, create_walks
 
 
 @pytest.fixture
@@ -38,6 +38,8 @@ def test_row_level_security_and_barrier_views(db, reader, name):
         CREATE POLICY two_rows ON private USING (id IN ('2', '5'));
         GRANT SELECT ON private, barrier TO reader
     """)
+    create_samples_view(db, "visible")
+    create_samples_view(db, "barrier")
     expected = call(db, name, "visible", "shapes")
     assert call(db, name, "private", "shapes") != expected
     assert call(reader, name, "private", "shapes") == expected

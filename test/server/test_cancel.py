@@ -7,7 +7,7 @@ import pytest
 from calls import CALLS, call, create_walks
 from cluster import REAL_GPU, wait_until
 
-from bench.tables import one_row
+from bench.tables import last_search, one_row
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -54,3 +54,40 @@ def test_progress_shows_a_search_until_it_is_stopped(cluster, db, device, functi
         watcher.execute(f"SELECT {function}({pid})")
         assert isinstance(running.exception(), psycopg.OperationalError)
         wait_until(lambda: progress(watcher) == [])
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "SELECT series_smooth(samples, 65536) FROM long_rows",
+        "SELECT series_filter(l.samples, q.samples) FROM long_rows l, long_queries q",
+        "SELECT cardinality(series_resample('{1,2}', 130000000 + n)) FROM generate_series(1, 99) n",
+        "SELECT cardinality(series_cbf(130000000, n)) FROM generate_series(1, 99) n",
+        "SELECT series_agg(n, n, 1) FROM (SELECT generate_series(1, 100000000)) AS s (n)",
+    ],
+)
+def test_preparing_a_series_times_out(cluster, statement):
+    with cluster.connect(statement_timeout=100) as db, pytest.raises(psycopg.errors.QueryCanceled):
+        db.execute(statement)
+
+
+@pytest.mark.parametrize(
+    "failure", [psycopg.errors.QueryCanceled, psycopg.errors.NumericValueOutOfRange]
+)
+def test_a_failed_cursor_does_not_disturb_the_next_search(db, device, failure):
+    query = f"(SELECT samples FROM {queries_for(device)} LIMIT 1)"
+    series = "samples" if failure is psycopg.errors.QueryCanceled else "samples || 1e20::real"
+    with db.transaction():
+        db.execute(
+            f"""DECLARE c CURSOR FOR SELECT sdtw_agg(id, {series}, {query}, '{{"normalization": "none"}}') FROM long_rows"""
+        )
+        with pytest.raises(failure), db.transaction():
+            if failure is psycopg.errors.QueryCanceled:
+                db.execute("SET LOCAL statement_timeout = 300")
+            db.execute("FETCH c")
+        wait_until(lambda: all(row[2] == 0 for row in progress(db)))
+        assert one_row(
+            db,
+            "SELECT * FROM sdtw_match('{1,2}', array_fill(0, '{2000000}') || '{1,2}', 1, 'none')",
+        ) == (0, 2000001, 2000002)
+        assert last_search(db)["device"] == device

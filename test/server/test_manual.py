@@ -3,22 +3,33 @@
 import re
 import subprocess
 
-from bench.tables import PROJECT
+import pytest
+
+from bench.tables import DATA, PROJECT
 
 
 def examples(page):
-    """Each SQL block, split into its statements and the table that follows them."""
+    """Each SQL block, split into its statements and the table that follows them, if any."""
     for block in re.findall(r"```sql\n(.*?)```", (PROJECT / page).read_text(), re.DOTALL):
-        statements, _, output = block.rpartition(";\n")
-        yield statements, output
+        table = re.search(r"^.*\n-+[-+]*\n", block, re.MULTILINE)
+        end = table.start() if table else len(block)
+        yield block[:end], block[end:]
 
 
-def run_psql(cluster, database, script):
-    command = ["psql", "-Xq", "-v", "ON_ERROR_STOP=1", "-P", "footer=off"]
-    address = ["-h", cluster.root, "-p", "5432", "-U", "postgres", database]
-    done = subprocess.run(command + address, input=script, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    return done.stdout
+def check_page(cluster, page, folder=None):
+    def psql(database, script):
+        command = ["psql", "-Xq", "-v", "ON_ERROR_STOP=1", "-P", "footer=off"]
+        address = ["-h", cluster.root, "-p", "5432", "-U", "postgres", database]
+        done = subprocess.run(
+            command + address, input=script, capture_output=True, text=True, cwd=folder
+        )
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    psql("postgres", "DROP DATABASE IF EXISTS manual; CREATE DATABASE manual")
+    statements, outputs = zip(*examples(page), strict=True)
+    setup = "CREATE EXTENSION gpusdtw; SET gpusdtw.device = cpu;\n"
+    assert words(psql("manual", setup + "".join(statements))) == words("".join(outputs))
 
 
 def words(table):
@@ -26,10 +37,12 @@ def words(table):
 
 
 def test_reference(cluster):
-    run_psql(cluster, "postgres", "CREATE DATABASE manual")
-    statements, outputs = zip(*examples("docs/reference.md"), strict=True)
-    printed = run_psql(cluster, "manual", ";\n".join(["CREATE EXTENSION gpusdtw", *statements]))
-    assert words(printed) == words("".join(outputs))
+    check_page(cluster, "docs/reference.md")
+
+
+@pytest.mark.parametrize("guide", ["ecg", "nanopore", "sensors"])
+def test_guide(cluster, public_data, guide):
+    check_page(cluster, f"docs/guides/{guide}.md", DATA)
 
 
 def test_every_object_has_a_comment_and_an_entry(cpu):

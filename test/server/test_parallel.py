@@ -86,7 +86,7 @@ def test_sdtw_agg_in_a_parallel_plan(db):
     assert [match["key"] for match in one_row(db, statement)[0]] == ["7", "17", "27"]
 
 
-def test_groups_that_take_turns_at_the_service(db):
+def test_groups_that_take_turns_at_the_service(db, device):
     db.execute(
         "SET enable_sort = off; SET work_mem = '1GB'; SET max_parallel_workers_per_gather = 0"
     )
@@ -97,6 +97,7 @@ def test_groups_that_take_turns_at_the_service(db):
     assert {group: [int(match["key"]) for match in matches] for group, matches in found} == {
         group: list(range(group, ROWS, 3)) for group in range(3)
     }
+    assert last_search(db)["device"] == device
 
 
 def test_many_connections_at_once(cluster, device):

@@ -1,11 +1,12 @@
 """Seeded cases against the plain reference, and the edges of batches."""
 
 import numpy as np
+import psycopg
 import pytest
 import reference
 from calls import CALLS, call, create_walks, near, search, search_peaks, with_peak
 
-from bench.tables import create_table, last_search
+from bench.tables import create_table, last_search, one_row
 
 PRIVATE_BATCH = 1 << 18
 STAGED_BATCH = (1 << 22) - 3
@@ -40,14 +41,94 @@ def test_whole_numbers_give_the_references_bits(db):
         )
 
 
-def test_zscore_is_near_float64(db):
+@pytest.mark.parametrize("normalization", ["none", "zscore", "sliding", "window"])
+def test_each_mode_is_near_float64(db, normalization):
+    for seed in range(8):
+        random = np.random.default_rng(seed)
+        channels = [1, 1, 3, 64][seed % 4]
+        level = 0 if normalization == "none" else 1e4
+        rows = [
+            (key, level * key + random.normal(size=(channels, 70 + 450 * (key == 0 and seed == 0))))
+            for key in range(3)
+        ]
+        rows[1][1][-1, 20] = np.nan
+        query = random.normal(size=(channels, random.integers(5, 25)))
+        options = {
+            "k": 3,
+            "normalization": normalization,
+            "penalty": seed % 3 / 4,
+            "metric": ["euclidean", "manhattan"][seed // 4],
+        }
+        if seed % 2 and normalization in ("sliding", "window"):
+            options["width" if normalization == "sliding" else "radius"] = 3 + 4 * seed
+        create_table(db, "cases", rows)
+        expected = near(reference.search(query, rows, **options))
+
+        # The second time, the GPU has the larger rows in its cache.
+        assert (
+            search(db, query, "cases", **options)
+            == expected
+            == search(db, query, "cases", **options)
+        )
+
+
+@pytest.mark.parametrize("normalization", ["sliding", "window"])
+def test_a_batch_of_queries_of_several_lengths(db, normalization):
+    create_walks(db, "walks", 3, 2000)
+    queries = [
+        (n, np.random.default_rng(n).normal(size=size)) for n, size in enumerate([40, 40, 90, 17])
+    ]
+    create_table(db, "shapes", queries)
+    found = db.execute(
+        f"SELECT * FROM sdtw_search_batch('shapes', 'walks', 2, normalization => '{normalization}')"
+    )
+    assert found.fetchall() == [
+        (str(n), *match)
+        for n, query in queries
+        for match in search(db, query, "walks", k=2, normalization=normalization)
+    ]
+
+
+def test_a_cached_row_with_other_channels_is_an_error(gpu):
+    create_table(gpu, "pairs", [(1, np.ones((2, 2000)))])
+    assert len(search(gpu, [[1], [2]], "pairs", k=1)) == 1
+    with pytest.raises(psycopg.errors.ArraySubscriptError, match="has 2 channels"):
+        search(gpu, [1], "pairs")
+
+
+@pytest.mark.parametrize(("keys", "length"), [(3, 9000), (4000, 6)])
+def test_samples_in_any_order_are_the_same_series(db, keys, length):
+    """With so little work_mem, every key's samples are spilled in several pieces."""
+    create_walks(db, "walks", keys, length)
+    db.execute("""
+        CREATE TEMP TABLE shuffled AS SELECT id, 10 * at AS at, value FROM walks_samples ORDER BY md5(id || at);
+        SET work_mem = '64kB'
+    """)
+    found = db.execute(
+        "SELECT * FROM sdtw_search_samples('{1,3,2,5}', 'shuffled', 'value', 'at', k => 2000, normalization => 'none')"
+    )
+    assert found.fetchall() == [
+        (*match, str(10 * match[2]), str(10 * match[3]))
+        for match in search(db, [1, 3, 2, 5], "walks", k=2000, normalization="none")
+    ]
+
+
+def test_filter_and_resample_agree_with_numpy(cpu):
     for seed in range(20):
         random = np.random.default_rng(seed)
-        rows = [(key, 1e4 * key + random.normal(size=200).astype(np.float32)) for key in range(3)]
-        query = random.normal(size=random.integers(5, 30))
-        create_table(db, "cases", rows)
-        expected = reference.search(query, rows, k=3)
-        assert search(db, query, "cases", k=3) == near(expected)
+        values, weights = (random.normal(size=random.integers(2, 30)) for _ in range(2))
+        padded = np.pad(values, (len(weights) // 2, (len(weights) - 1) // 2), "edge")
+        places = np.linspace(0, len(values) - 1, 2 + 3 * seed)
+        filtered, resampled = one_row(
+            cpu,
+            "SELECT series_filter(%s, %s), series_resample(%s, %s)",
+            values.tolist(),
+            weights.tolist(),
+            values.tolist(),
+            len(places),
+        )
+        assert filtered == pytest.approx(np.convolve(padded, weights, "valid"), abs=1e-5)
+        assert resampled == pytest.approx(np.interp(places, range(len(values)), values), abs=1e-5)
 
 
 @pytest.mark.parametrize("edge", [PRIVATE_BATCH, STAGED_BATCH])

@@ -16,7 +16,7 @@ def records(cluster, public_data):
     return records
 
 
-@pytest.mark.parametrize("normalization", ["none", "zscore"])
+@pytest.mark.parametrize("normalization", ["none", "zscore", "sliding"])
 def test_ecg(db, records, normalization):
     answers = [
         row for row in read_csv("ecg/expected_matches.csv") if row["normalization"] == normalization
@@ -35,6 +35,34 @@ def test_ecg(db, records, normalization):
             )
             for row in rows
         ]
+
+
+def test_ucr_suite(db, records):
+    answers = read_csv("ecg/expected_ucr_suite.csv")
+    assert len(answers) == 3
+    create_table(db, "record", [(208, records["208"])])
+    for row in answers:
+        start, length = int(row["query_start"]) - 1, int(row["query_length"])
+        query = records[row["query_record"]][start : start + length]
+        place = int(row["start_pos"])
+        assert search(
+            db, query, "record", k=1, normalization="window", radius=int(row["radius"])
+        ) == near([(row["record"], float(row["distance"]), place, place + length - 1)])
+
+
+def notices_of(db, *arguments, **options):
+    notices = []
+    db.add_notice_handler(lambda notice: notices.append(notice.message_hint))
+    search(db, *arguments, **options)
+    return list(notices)
+
+
+def test_the_default_gives_a_notice_for_an_excerpt(db, records):
+    beat = records["119"][13529:13785]
+    (hint,) = notices_of(db, beat, "ecg")
+    assert "'none'" in hint
+    assert notices_of(db, beat, "ecg", normalization="zscore") == []
+    assert notices_of(db, beat / 200 - 5, "ecg") == []
 
 
 @pytest.mark.parametrize(("kind", "count"), [("dna", 5), ("rna", 8)])
@@ -61,3 +89,4 @@ def test_nanopore(db, public_data, kind, count):
     ).fetchall()
     assert len(found) == count
     assert found == near(expected)
+    assert [notices_of(db, row[1:], "reference", k=1) for row in reads[:2]] == [[], []]
