@@ -21,8 +21,13 @@ def ucr_suite(program: str, query: Signal, series: Signal) -> tuple[float, int]:
         for file, values in zip(files, (series, query), strict=True):
             np.savetxt(file, values, "%d")
         command = [program, *map(str, files), str(len(query)), "0.05"]
-        elapsed = harness.median_ms(lambda: subprocess.check_output(command), 3)
-        (start,) = re.findall(r"Location : (\d+)", subprocess.check_output(command, text=True))
+        elapsed = harness.median_ms(
+            lambda: subprocess.check_output(command, stderr=subprocess.DEVNULL), 3
+        )
+        (start,) = re.findall(
+            r"Location : (\d+)",
+            subprocess.check_output(command, text=True, stderr=subprocess.DEVNULL),
+        )
     return elapsed, int(start) + 1
 
 

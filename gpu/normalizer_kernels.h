@@ -281,15 +281,22 @@ __launch_bounds__(NORMALIZER_THREADS)
 
 	const Span span = spans[team_index()];
 	const Pyramid pyramid = pyramid_of(span, tallies, total);
+	const Framing framing = sliding_framing(&pyramid, width);
 
 	for (uint32_t run = team_slot() * RUN_LENGTH; run < span.length;
 	     run += ZSCORE_SLOTS * RUN_LENGTH)
 	{
+		uint32_t position = span.first + run;
+		Tally core = tally_core(&pyramid, framing, position);
+		bool is_whole = run_is_whole(&pyramid, position, core);
+		RunTallies run_tallies;
 		float scores[RUN_LENGTH];
 
-		if (!slide_whole_run(&pyramid, width, span.first + run, scores))
+		if (is_whole)
+			tally_run(&pyramid, framing, position, core, &run_tallies);
+		if (!is_whole || !score_run(&run_tallies, span.samples + run, scores))
 		{
-			slide_one_by_one(&pyramid, width, span.first + run, stream + span.column + run);
+			slide_one_by_one(&pyramid, framing, position, stream + span.column + run);
 			continue;
 		}
 

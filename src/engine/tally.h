@@ -114,14 +114,26 @@ tally_scale(Tally tally)
 	return scale;
 }
 
-/* As scaled(), for a tally that is used only once. */
-ON_ANY_DEVICE float
-tally_zscore(Tally tally, float value)
+/* Whether a float can hold the spread and its root. */
+ON_ANY_DEVICE bool
+is_moderate(double spread)
 {
-	double excess = ((double) value - tally.pivot) * tally.count - tally.sum;
-	float result = (float) (excess / sqrt(tally_spread(tally)));
+	return (spread > 1e-30) & (spread < 1e30);
+}
 
-	return !is_sample(value) ? INFINITY : tally_spread(tally) > 0 ? result : 0;
+/*
+ * As scaled(), for a spread that is moderate or 0. A float's root and one step of Newton's method
+ * are right to 14 digits, and much quicker than a double's root and a division.
+ */
+ON_ANY_DEVICE float
+quick_zscore(Tally tally, float value)
+{
+	double spread = tally_spread(tally);
+	double guess = is_moderate(spread) ? 1 / sqrtf((float) spread) : 0.0F;
+	double excess = ((double) value - tally.pivot) * tally.count - tally.sum;
+	float result = (float) (excess * guess * (1.5 - 0.5 * spread * guess * guess));
+
+	return is_sample(value) ? result : INFINITY;
 }
 
 /* The level whose tallies are each of 1 << shift samples. Only whole ones are kept. */
@@ -142,6 +154,56 @@ pyramid_needs_level(uint32_t width, uint32_t shift)
 	return (width >> shift) > 0;
 }
 
+/* What each sample of a run adds to a tally. */
+typedef struct Terms
+{
+	uint32_t counts[RUN_LENGTH];
+	double sums[RUN_LENGTH];
+	double squares[RUN_LENGTH];
+} Terms;
+
+/* `values` has RUN_LENGTH, of which only those in [from, to) are counted. */
+ON_ANY_DEVICE void
+measure_terms(const float *values, uint32_t from, uint32_t to, float pivot, Terms *terms)
+{
+	UNROLL_ON_GPU
+	for (uint32_t at = 0; at < RUN_LENGTH; at++)
+	{
+		uint32_t counts = (at >= from) & (at < to) & is_sample(values[at]);
+		double deviation = (double) (counts ? values[at] : pivot) - pivot;
+
+		terms->counts[at] = counts;
+		terms->sums[at] = deviation;
+		terms->squares[at] = deviation * deviation;
+	}
+}
+
+ON_ANY_DEVICE Tally
+tally_whole_run(const float *values)
+{
+	Tally tally = {0};
+	Terms terms;
+
+	for (uint32_t at = 0; at < RUN_LENGTH && tally.count == 0; at++)
+		tally_add(&tally, values, at, at + 1);
+	measure_terms(values, 0, RUN_LENGTH, tally.pivot, &terms);
+	UNROLL_RUN
+	for (uint32_t half = RUN_LENGTH / 2; half > 0; half /= 2)
+	{
+		UNROLL_RUN
+		for (uint32_t at = 0; at < half; at++)
+		{
+			terms.counts[at] += terms.counts[at + half];
+			terms.sums[at] += terms.sums[at + half];
+			terms.squares[at] += terms.squares[at + half];
+		}
+	}
+	tally.count = terms.counts[0];
+	tally.sum = terms.sums[0];
+	tally.squares = terms.squares[0];
+	return tally;
+}
+
 /* The level below must be complete. */
 ON_ANY_DEVICE void
 pyramid_build(const Pyramid *pyramid, uint32_t shift, uint32_t index)
@@ -149,7 +211,7 @@ pyramid_build(const Pyramid *pyramid, uint32_t shift, uint32_t index)
 	Tally tally = {0};
 
 	if (shift == RUN_SHIFT)
-		tally_add(&tally, pyramid->values, index * RUN_LENGTH, (index + 1) * RUN_LENGTH);
+		tally = tally_whole_run(pyramid->values + (size_t) index * RUN_LENGTH);
 	else
 		for (uint32_t part = index * LEVEL_FAN; part < (index + 1) * LEVEL_FAN; part++)
 			tally_merge(&tally, pyramid_level(pyramid, shift - LEVEL_SHIFT)[part]);
@@ -201,30 +263,51 @@ tally_core(const Pyramid *pyramid, Framing framing, uint32_t position)
 ON_ANY_DEVICE void
 tally_run(const Pyramid *pyramid, Framing framing, uint32_t position, Tally core, RunTallies *run)
 {
+	uint32_t first = window_start(pyramid, framing, position);
+	uint32_t moves = window_start(pyramid, framing, position + RUN_LENGTH - 1) - first;
 	Tally before = {core.pivot};
+	Terms leaving;
+	Terms entering;
+
+	if (moves == RUN_LENGTH - 1)
+	{
+		measure_terms(pyramid->values + first, 0, moves, core.pivot, &leaving);
+		measure_terms(pyramid->values + first + framing.width - 1, 1, RUN_LENGTH, core.pivot,
+		              &entering);
+	}
+	else
+	{
+		/* Near an end of the series, some of the windows are the same. */
+		float lefts[RUN_LENGTH];
+		float rights[RUN_LENGTH];
+		uint32_t still = min_u32(max_u32(position, framing.lead) - position, RUN_LENGTH);
+
+		UNROLL_ON_GPU
+		for (uint32_t at = 0; at < RUN_LENGTH; at++)
+		{
+			uint32_t start = window_start(pyramid, framing, position + at);
+
+			lefts[at] = pyramid->values[start];
+			rights[at] = pyramid->values[start + framing.width - 1];
+		}
+		measure_terms(lefts, still, still + moves, core.pivot, &leaving);
+		measure_terms(rights, still + 1, still + moves + 1, core.pivot, &entering);
+	}
 
 	run->pivot = core.pivot;
 	UNROLL_RUN
 	for (uint32_t at = RUN_LENGTH; at-- > 0;)
 	{
-		uint32_t start = window_start(pyramid, framing, position + at);
-
-		if (at < RUN_LENGTH - 1 && start < window_start(pyramid, framing, position + at + 1))
-			tally_extend(&before, pyramid->values[start]);
-		run->counts[at] = before.count;
-		run->sums[at] = before.sum;
-		run->squares[at] = before.squares;
+		run->counts[at] = before.count += leaving.counts[at];
+		run->sums[at] = before.sum += leaving.sums[at];
+		run->squares[at] = before.squares += leaving.squares[at];
 	}
 	UNROLL_RUN
 	for (uint32_t at = 0; at < RUN_LENGTH; at++)
 	{
-		uint32_t start = window_start(pyramid, framing, position + at);
-
-		if (at > 0 && start > window_start(pyramid, framing, position + at - 1))
-			tally_extend(&core, pyramid->values[start + framing.width - 1]);
-		run->counts[at] += core.count;
-		run->sums[at] += core.sum;
-		run->squares[at] += core.squares;
+		run->counts[at] += core.count += entering.counts[at];
+		run->sums[at] += core.sum += entering.sums[at];
+		run->squares[at] += core.squares += entering.squares[at];
 	}
 }
 
@@ -244,30 +327,34 @@ sliding_framing(const Pyramid *pyramid, uint32_t width)
 	return framing;
 }
 
-/* Writes the sliding z-scores of the run from `position`, unless it is cut short or has no core. */
+/* Whether the run from `position` can be tallied all at once, and then scored by score_run. */
 ON_ANY_DEVICE bool
-slide_whole_run(const Pyramid *pyramid, uint32_t width, uint32_t position, float *__restrict scores)
+run_is_whole(const Pyramid *pyramid, uint32_t position, Tally core)
 {
-	Framing framing = sliding_framing(pyramid, width);
-	Tally core = tally_core(pyramid, framing, position);
-	const float *values = pyramid->values + position;
-	RunTallies run;
+	return core.count > 0 && position + RUN_LENGTH <= pyramid->length;
+}
 
-	if (core.count == 0 || position + RUN_LENGTH > pyramid->length)
-		return false;
-	tally_run(pyramid, framing, position, core, &run);
+/* Returns false if a spread is too extreme for it. */
+ON_ANY_DEVICE bool
+score_run(const RunTallies *run, const float *values, float *__restrict scores)
+{
+	uint32_t extremes = 0;
+
 	UNROLL_ON_GPU
 	for (uint32_t at = 0; at < RUN_LENGTH; at++)
-		scores[at] = tally_zscore(run_tally(&run, at), values[at]);
-	return true;
+	{
+		double spread = tally_spread(run_tally(run, at));
+
+		scores[at] = quick_zscore(run_tally(run, at), values[at]);
+		extremes += !is_moderate(spread) & (spread != 0);
+	}
+	return extremes == 0;
 }
 
 /* For the other runs. */
 ON_ANY_DEVICE void
-slide_one_by_one(const Pyramid *pyramid, uint32_t width, uint32_t position, float *scores)
+slide_one_by_one(const Pyramid *pyramid, Framing framing, uint32_t position, float *scores)
 {
-	Framing framing = sliding_framing(pyramid, width);
-
 	for (uint32_t at = position; at < min_u32(position + RUN_LENGTH, pyramid->length); at++)
 	{
 		uint32_t start = window_start(pyramid, framing, at);
@@ -275,7 +362,7 @@ slide_one_by_one(const Pyramid *pyramid, uint32_t width, uint32_t position, floa
 
 		scores[at - position] =
 			is_sample(value)
-				? tally_zscore(pyramid_tally(pyramid, start, start + framing.width), value)
+				? scaled(value, tally_scale(pyramid_tally(pyramid, start, start + framing.width)))
 				: INFINITY;
 	}
 }

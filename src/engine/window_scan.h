@@ -78,14 +78,15 @@ focus_lenses(const WindowScan *scan, uint32_t channel, uint32_t column, Lenses *
 		double spread = tally_spread(run_tally(&run, at));
 		double mean = run.pivot + run.sums[at] * (1.0 / scan->length);
 		bool is_whole = (run.counts[at] == scan->length) & (column + at + 1 >= scan->length);
-		bool is_moderate = (spread > 1e-30) & (spread < 1e30);
-		float factor = is_moderate ? (float) scan->length / sqrtf((float) spread) : 0;
+		float factor = is_moderate(spread) ? (float) scan->length / sqrtf((float) spread) : 0;
 		float center = (float) mean;
 
 		lenses->center[at] = center;
 		lenses->factor[at] = factor;
 		lenses->offset[at] = (float) (center - mean) * factor;
-		lenses->floor[at] = !is_whole ? INFINITY : is_moderate | (spread == 0) ? 0 : -INFINITY;
+		lenses->floor[at] = !is_whole                             ? INFINITY
+		                    : is_moderate(spread) | (spread == 0) ? 0
+		                                                          : -INFINITY;
 	}
 }
 
