@@ -204,7 +204,7 @@ struct Alignment
 				diagonal = left[row];
 				above = left[row] = place - row <= diameter ? cell : INFINITY;
 			}
-			if (place >= ROWS - 1)
+			if (place + 1 >= ROWS)
 				band[place - (ROWS - 1)] = above;
 			minimum = fminf(minimum, above);
 		}

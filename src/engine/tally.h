@@ -178,6 +178,18 @@ measure_terms(const float *values, uint32_t from, uint32_t to, float pivot, Term
 	}
 }
 
+ON_ANY_DEVICE void
+fold_terms(Terms *terms, uint32_t half)
+{
+	UNROLL_RUN
+	for (uint32_t at = 0; at < half; at++)
+	{
+		terms->counts[at] += terms->counts[at + half];
+		terms->sums[at] += terms->sums[at + half];
+		terms->squares[at] += terms->squares[at + half];
+	}
+}
+
 ON_ANY_DEVICE Tally
 tally_whole_run(const float *values)
 {
@@ -187,17 +199,10 @@ tally_whole_run(const float *values)
 	for (uint32_t at = 0; at < RUN_LENGTH && tally.count == 0; at++)
 		tally_add(&tally, values, at, at + 1);
 	measure_terms(values, 0, RUN_LENGTH, tally.pivot, &terms);
-	UNROLL_RUN
-	for (uint32_t half = RUN_LENGTH / 2; half > 0; half /= 2)
-	{
-		UNROLL_RUN
-		for (uint32_t at = 0; at < half; at++)
-		{
-			terms.counts[at] += terms.counts[at + half];
-			terms.sums[at] += terms.sums[at + half];
-			terms.squares[at] += terms.squares[at + half];
-		}
-	}
+	fold_terms(&terms, 8);
+	fold_terms(&terms, 4);
+	fold_terms(&terms, 2);
+	fold_terms(&terms, 1);
 	tally.count = terms.counts[0];
 	tally.sum = terms.sums[0];
 	tally.squares = terms.squares[0];
