@@ -17,7 +17,7 @@ OBJS = $(ENGINE_OBJS) $(call objects,src/pg/*.c src/service/protocol.c)
 SHLIB_LINK = -lm
 
 # These install what they need first, so they must work before there is a PostgreSQL.
-ifneq ($(filter demo test bench lint,$(MAKECMDGOALS)),)
+ifneq ($(filter demo test test-long bench lint,$(MAKECMDGOALS)),)
 include scripts/commands.mk
 else
 
@@ -32,11 +32,13 @@ EXACT_FLAGS = -O3 -ffp-contract=off -fno-trapping-math -fno-math-errno -Isrc
 PLAIN_CFLAGS = -std=gnu11 -D_GNU_SOURCE -g -fPIC -fvisibility=hidden $(WARNINGS) $(EXACT_FLAGS) $(COPT)
 
 # Rewritten when it differs, so that no object is left from another PostgreSQL or other flags.
-build/configuration: FORCE
+build/configuration: CONFIGURATION = $(CC) $(COPT)
+build/pg_configuration: CONFIGURATION = $(CC) $(COPT) $(includedir_server)
+build/configuration build/pg_configuration: FORCE
 	@mkdir -p $(@D)
-	@echo '$(includedir_server) $(CC) $(COPT)' | cmp -s - $@ || echo '$(includedir_server) $(CC) $(COPT)' >$@
+	@echo '$(CONFIGURATION)' | cmp -s - $@ || echo '$(CONFIGURATION)' >$@
 
-build/src/pg/%.o: src/pg/%.c build/configuration
+build/src/pg/%.o: src/pg/%.c build/pg_configuration
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(CPPFLAGS) $(WERROR) $(EXACT_FLAGS) -MMD -c -o $@ $<
 
@@ -46,8 +48,9 @@ build/%.o: %.c build/configuration
 
 # A backend finds the service by this id, so it never talks to one of another build.
 ALL_SOURCES = $(sort $(wildcard src/*/* gpu/*))
+BUILD_ID_FLAG = -DBUILD_ID='"$(firstword $(shell cat $(ALL_SOURCES) | cksum))"'
 build/src/service/protocol.o: $(ALL_SOURCES)
-build/src/service/protocol.o: PLAIN_CFLAGS += -DBUILD_ID='"$(firstword $(shell cat $(ALL_SOURCES) | cksum))"'
+build/src/service/protocol.o: PLAIN_CFLAGS += $(BUILD_ID_FLAG)
 
 build/gpusdtw_service: $(ENGINE_OBJS) $(SERVICE_OBJS)
 	$(CC) $(PLAIN_CFLAGS) -o $@ $^ -pthread -ldl -lm

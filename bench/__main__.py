@@ -4,7 +4,7 @@ import subprocess
 import sys
 import time
 
-from bench import cpu_search, gpu_search, harness, modes, scaling
+from bench import cpu_search, gpu_search, harness, modes, safety, scaling
 from bench.tables import PROJECT, one_row
 
 
@@ -24,6 +24,8 @@ ANYWHERE = [
     modes.window,
     modes.sliding,
     modes.samples,
+    safety.cancel,
+    safety.leaks,
     scaling.rows,
     scaling.many_matches,
 ]

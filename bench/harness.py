@@ -3,9 +3,12 @@
 import concurrent.futures
 import functools
 import os
+import re
 import statistics
+import subprocess
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -137,6 +140,16 @@ def time_search(db: Connection, table: str, points: int, repeats: int = 7) -> fl
     for query, matches in zip(queries, found, strict=True):
         check_distance(query, ecg_like(int(matches[0][0]), length), matches[0])
     return result
+
+
+def private_megabytes(pid: int) -> float:
+    return int(re.findall(r"RssAnon:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[0]) / 1024
+
+
+def service_pid() -> int:
+    return int(
+        subprocess.check_output(["pgrep", "-f", f"^{os.environ['PGHOST']}.*gpusdtw_service"])
+    )
 
 
 def breakdown(db: Connection) -> str:

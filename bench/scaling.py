@@ -2,10 +2,8 @@
 
 import concurrent.futures
 import itertools
-import re
 import statistics
 import time
-from pathlib import Path
 
 import numpy as np
 
@@ -16,14 +14,13 @@ from bench.tables import create_table
 
 def peak_private_megabytes(table: str, cores: int) -> float:
     with connect(cores=cores) as db, concurrent.futures.ThreadPoolExecutor() as threads:
-        status = Path(f"/proc/{db.info.backend_pid}/status")
         running = threads.submit(time_search, db, table, 256, 1)
-        peak = 0
+        peak = 0.0
         while not running.done():
-            peak = max(peak, int(re.findall(r"RssAnon:\s*(\d+)", status.read_text())[0]))
+            peak = max(peak, harness.private_megabytes(db.info.backend_pid))
             time.sleep(0.0005)
         running.result()
-    return peak / 1024
+    return peak
 
 
 def rows() -> None:

@@ -53,7 +53,11 @@ class Buffer
 	{
 		if (count > capacity)
 		{
+#ifdef __SANITIZE_ADDRESS__
+			size_t wanted = count; // spare room would hide an overrun
+#else
 			size_t wanted = std::max(count + count / 8, MIN_BYTES / sizeof(Element));
+#endif
 			void *memory = nullptr;
 
 			release();

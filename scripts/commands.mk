@@ -12,6 +12,9 @@ test:
 	@$(BUILD) all test-programs
 	@PYTHON=$(PYTHON_IN_USE) test/run $(ONLY)
 
+test-long:
+	@$(MAKE) -s test ONLY='sanitizers kills'
+
 bench:
 	@scripts/setup bench
 	@$(BUILD) all build/kernel_bench
@@ -22,4 +25,4 @@ lint:
 	@scripts/setup lint
 	@PYTHON=$(PYTHON_IN_USE) scripts/lint
 
-.PHONY: demo test bench lint
+.PHONY: demo test test-long bench lint

@@ -12,10 +12,20 @@ build/kernel_bench: $(ENGINE_OBJS) $(call objects,bench/kernels.c $(HARNESS_SOUR
 build/engine_test_arm64: $(wildcard src/engine/* src/cpu/*) $(ENGINE_TEST_SOURCES)
 	aarch64-linux-gnu-gcc $(PLAIN_CFLAGS) -o $@ $(filter %.c,$^) -ldl -lm
 
-build/emulated_%.so: $(GPU_SOURCES) $(wildcard test/emulator/*)
+build/emulated_%.so: $(GPU_SOURCES) $(wildcard test/emulator/*) build/configuration
 	@mkdir -p $(@D)
 	$(CXX) -std=c++17 -g -shared -fPIC -fvisibility=hidden $(WARNINGS) $(EXACT_FLAGS) $(COPT) \
 		-DEMULATED_LANES=$* -Itest/emulator -o $@ $(filter %.cpp,$^) -x c++ gpu/backend.hip
+
+build/tsan_service: $(ALL_SOURCES)
+	$(CC) $(PLAIN_CFLAGS) -O1 -fsanitize=thread $(BUILD_ID_FLAG) -o $@ \
+		$(wildcard src/engine/*.c src/cpu/*.c src/service/*.c) -pthread -ldl -lm
+
+FUZZ_SOURCES = test/c/fuzz_protocol.c src/service/decode.c $(wildcard src/engine/*.c src/cpu/*.c)
+build/fuzz_protocol: $(FUZZ_SOURCES) $(wildcard src/*/*.h)
+	@mkdir -p $(@D)
+	clang -std=gnu11 -D_GNU_SOURCE -g -O1 -ffp-contract=off -Isrc -fsanitize=fuzzer,address,undefined \
+		-fno-sanitize-recover=all -o $@ $(FUZZ_SOURCES) -lm
 
 test-programs: build/engine_test build/emulated_32.so build/emulated_64.so \
 	$(if $(shell command -v aarch64-linux-gnu-gcc),build/engine_test_arm64)

@@ -16,12 +16,20 @@
 
 #if defined(__CUDACC__) || defined(__HIPCC__)
 #define ON_ANY_DEVICE __host__ __device__ static inline __attribute__((always_inline))
-#define UNROLL_RUN _Pragma("unroll")
-#define UNROLL_ON_GPU _Pragma("unroll")
 #else
 #define ON_ANY_DEVICE static inline __attribute__((always_inline))
+#endif
+
+/* A GPU needs every loop over a run unrolled. A CPU's compiler vectorizes some of them instead. */
+#if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__)
+#define UNROLL_RUN _Pragma("unroll")
+#define UNROLL_ON_GPU _Pragma("unroll")
+#elif defined(__cplusplus)
+#define UNROLL_RUN
+#define UNROLL_ON_GPU
+#else
 #define UNROLL_RUN _Pragma("GCC unroll 16")
-#define UNROLL_ON_GPU /* a CPU's compiler vectorizes the loop instead */
+#define UNROLL_ON_GPU
 #endif
 
 #define BLOCK_COLUMNS 128

@@ -121,7 +121,7 @@ current_search(void)
 {
 	const PGPROC *leader = MyProc->lockGroupLeader != NULL ? MyProc->lockGroupLeader : MyProc;
 
-	return (SearchId){GetCurrentStatementStartTimestamp(), leader->pid, GetSessionUserId()};
+	return (SearchId){GetCurrentStatementStartTimestamp(), leader->pid, GetUserId()};
 }
 
 bool

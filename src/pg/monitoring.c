@@ -26,7 +26,14 @@ ask_service(RequestKind kind, Patience patience, size_t *size, const char **prob
 	return body;
 }
 
-/* Sizes are shown only for a GPU that is in use. */
+static bool
+sees_all_statistics(void)
+{
+	return has_privs_of_role(GetUserId(), ROLE_PG_READ_ALL_STATS);
+}
+
+/* Sizes are shown only for a GPU that is in use, and those that others' searches change not to all.
+ */
 static void
 put_device(const ReturnSetInfo *caller, const char *device, const GpuStatus *status)
 {
@@ -44,16 +51,17 @@ put_device(const ReturnSetInfo *caller, const char *device, const GpuStatus *sta
 		Int64GetDatum((int64) status->cache_bytes),
 		Int64GetDatum((int64) status->cache_rows),
 	};
+	bool no_use = no_sizes || !sees_all_statistics();
 	bool nulls[] = {false,
 	                status->backend[0] == '\0',
 	                status->name[0] == '\0',
 	                false,
 	                is_usable,
 	                no_sizes,
-	                no_sizes,
-	                no_sizes,
-	                no_sizes,
-	                no_sizes};
+	                no_use,
+	                no_use,
+	                no_use,
+	                no_use};
 
 	tuplestore_putvalues(caller->setResult, caller->setDesc, values, nulls);
 }
@@ -85,7 +93,7 @@ Datum
 gpusdtw_list_progress(PG_FUNCTION_ARGS)
 {
 	const ReturnSetInfo *caller = (ReturnSetInfo *) fcinfo->resultinfo;
-	bool sees_all = has_privs_of_role(GetUserId(), ROLE_PG_READ_ALL_STATS);
+	bool sees_all = sees_all_statistics();
 	const char *problem;
 	size_t size;
 	const Progress *searches = ask_service(REQUEST_PROGRESS, ONLY_IF_RUNNING, &size, &problem);

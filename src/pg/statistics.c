@@ -1,11 +1,14 @@
 #include "postgres.h"
 
 #include "funcapi.h"
+#include "miscadmin.h"
+#include "utils/acl.h"
 #include "utils/builtins.h"
 
 #include "pg/statistics.h"
 
 static Statistics last_search;
+static Oid last_searcher; /* not the caller, if it was in a SECURITY DEFINER function */
 
 void
 statistics_note_device(Statistics *statistics, bool on_gpu, const char *name)
@@ -35,6 +38,7 @@ void
 statistics_publish(const Statistics *statistics)
 {
 	last_search = *statistics;
+	last_searcher = GetUserId();
 }
 
 PG_FUNCTION_INFO_V1(gpusdtw_last_search);
@@ -58,6 +62,7 @@ gpusdtw_last_search(PG_FUNCTION_ARGS)
 	bool nulls[lengthof(values)] = {!had_rows, !had_rows};
 
 	InitMaterializedSRF(fcinfo, 0);
-	tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
+	if (OidIsValid(last_searcher) && has_privs_of_role(GetUserId(), last_searcher))
+		tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
 	return (Datum) 0;
 }

@@ -30,6 +30,7 @@ def wait_until(condition, seconds=30):
 class Cluster:
     def __init__(self, backend, settings="", **environment):
         self.root = Path(tempfile.mkdtemp())
+        self.may_crash = False
         self.environment = {**os.environ, "SETTINGS": settings, **environment}
         if backend is not None:
             self.environment["GPUSDTW_BACKEND"] = str(backend)
@@ -42,9 +43,12 @@ class Cluster:
 
     def __exit__(self, *error):
         log = self.log()
-        self.control("stop", "-m", "immediate")
+        with contextlib.suppress(subprocess.CalledProcessError):
+            self.control("stop", "-m", "immediate")
         shutil.rmtree(self.root)
-        assert "terminating any other active server processes" not in log, log[-3000:]
+        assert self.may_crash or "terminating any other active server processes" not in log, log[
+            -3000:
+        ]
 
     def script(self, *arguments):
         subprocess.run([PROJECT / "scripts/cluster", *arguments], env=self.environment, check=True)

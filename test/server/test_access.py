@@ -2,7 +2,9 @@
 
 import psycopg
 import pytest
-from calls import CALLS, call, create_samples_view, create_walks
+from calls import CALLS, call, create_samples_view, create_walks, search_peaks, with_peak
+
+from bench.tables import create_table, one_row
 
 
 @pytest.fixture
@@ -54,3 +56,59 @@ def test_an_overload_cannot_capture_the_scan(db, reader):
     """)
     with pytest.raises(psycopg.errors.AmbiguousFunction):
         call(db, "sdtw_search", "private", "shapes")
+
+
+def test_row_level_security_holds_in_parallel_workers(db, reader):
+    create_table(db, "wide", ((n, with_peak(300_000, 5, 50 + n)) for n in range(30)))
+    db.execute("""
+        ALTER TABLE wide ENABLE ROW LEVEL SECURITY;
+        CREATE POLICY odd_rows ON wide USING (id::integer % 2 = 1);
+        GRANT SELECT ON wide TO reader
+    """)
+    assert len(search_peaks(db, "wide")) == 30
+    reader.execute("SET parallel_leader_participation = off")
+    assert search_peaks(reader, "wide") == [(str(n), n, 5, 7) for n in range(1, 30, 2)]
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_a_search_path_cannot_capture_anything(db, reader, name):
+    db.execute("GRANT SELECT ON private TO reader; GRANT CREATE ON DATABASE postgres TO reader")
+    expected = call(db, name, "private", "shapes")
+    reader.execute("""
+        CREATE SCHEMA trap;
+        CREATE DOMAIN trap.float8 AS integer CHECK (false);
+        CREATE DOMAIN trap.text AS integer CHECK (false);
+        CREATE FUNCTION trap.gpusdtw_scan(text, real[], bytea, integer, integer) RETURNS bytea RETURN NULL::bytea;
+        CREATE FUNCTION trap.jsonb_to_recordset(jsonb) RETURNS SETOF record AS 'SELECT 1' LANGUAGE sql;
+        CREATE TABLE trap.private (LIKE private);
+        CREATE VIEW trap.private_samples AS TABLE private_samples LIMIT 0;
+        SET search_path = trap, public, pg_catalog
+    """)
+    assert call(reader, name, "public.private", "public.shapes") == expected
+
+
+def test_statistics_show_nothing_of_another_roles_search(db, reader):
+    db.execute("""
+        CREATE OR REPLACE FUNCTION best() RETURNS text SECURITY DEFINER
+        RETURN (SELECT key FROM sdtw_search('{1,2}', 'private', 1))
+    """)
+    reader.execute("SELECT best()")
+    assert reader.execute("TABLE gpusdtw_progress").fetchall() == []
+    assert reader.execute("SELECT * FROM gpusdtw_last_search()").fetchall() == []
+    sizes = "SELECT count(coalesce(cache_rows, cache_bytes, workspace_bytes, staging_bytes)) FROM gpusdtw_devices"
+    assert (one_row(reader, sizes), one_row(db, sizes)) == ((0,), (1,))
+
+
+def test_only_the_configuration_sizes_the_cache(reader):
+    reader.execute("SELECT series_znorm('{1}')")
+    with pytest.raises(psycopg.errors.CantChangeRuntimeParam):
+        reader.execute("SET gpusdtw.cache_size = 0")
+    with pytest.raises(psycopg.errors.InsufficientPrivilege):
+        reader.execute("ALTER SYSTEM SET gpusdtw.cache_size = 0")
+
+
+def test_only_the_servers_account_can_open_the_socket(cluster, gpu):
+    gpu.execute("TABLE gpusdtw_devices")
+    (socket,) = (cluster.root / "data/pg_stat_tmp").glob("*.socket")
+    assert socket.stat().st_mode & 0o077 == 0
+    assert socket.stat().st_uid == (cluster.root / "data").stat().st_uid

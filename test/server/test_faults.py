@@ -4,6 +4,7 @@ import concurrent.futures
 import contextlib
 import os
 import random
+import re
 import signal
 import tempfile
 import time
@@ -172,3 +173,21 @@ def test_no_free_worker_slot_counts_as_no_gpu():
             pytest.raises(CLEAR_ERRORS, match="max_worker_processes"),
         ):
             call(db, "sdtw_search", "walks", "shapes")
+
+
+def test_a_service_of_another_build_is_never_used():
+    with Cluster(EMULATOR) as cluster, cluster.connect("gpu") as gpu, cluster.connect() as auto:
+        answers = create_work(cluster)
+        wait_for_gpu(gpu)
+        (program,) = cluster.root.rglob("gpusdtw_service")
+        other = re.sub(rb"gpusdtw-\d", b"gpusdtw-x", program.read_bytes())
+        program.unlink()
+        program.write_bytes(other)
+        program.chmod(0o755)
+
+        # The running service sees that it has been replaced, and frees the GPU.
+        wait_until(lambda: cluster.service_pid() is None)
+        assert call(auto, "sdtw_search", "walks", "shapes") == answers["sdtw_search"]
+        with pytest.raises(CLEAR_ERRORS):
+            call(gpu, "sdtw_search", "walks", "shapes")
+        assert "another build of gpusdtw has been installed" in cluster.log()

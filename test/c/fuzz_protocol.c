@@ -1,0 +1,62 @@
+/* Whatever the decoder accepts, the engine must run without a memory error. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "cpu/cpu_device.h"
+#include "engine/engine.h"
+#include "engine/heap_host.h"
+#include "service/decode.h"
+
+#define FUZZ_STAGING_FLOATS 300
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+static HeapHost heap;
+
+static void
+run_job(void *job)
+{
+	engine_run(job, cpu_device_create(best_kernels(), &heap.host), &heap.host);
+}
+
+static void
+try_request(const void *body, size_t size, const float *staging)
+{
+	DecodedRun run;
+	Begin begin;
+
+	decode_begin(body, size, &begin);
+
+	/* Rows in the cache are for a GPU, and the service refuses them without one. */
+	if (!decode_run(body, size, staging, FUZZ_STAGING_FLOATS, &run) || run.ids != NULL)
+		return;
+	heap_host_init(&heap);
+	heap_host_try(&heap, run_job, &run.job);
+	heap_host_reset(&heap);
+}
+
+/* Random bytes seldom make a sound request, so they are also tried as changes to one. */
+int
+LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	struct
+	{
+		RunRequest run;
+		JobQuery queries[2];
+		Row rows[2];
+	} sound = {
+		{{.k = 3, .per_row = 2, .channels = 1, .width = 20, .radius = 2}, true, 2, 2, 0, 60, 240},
+		{{0, 20, 1e30F}, {20, 3, 9}},
+		{{0, 80, 0}, {80, 33, 1}}};
+	float *staging = calloc(FUZZ_STAGING_FLOATS, sizeof(float));
+
+	for (size_t at = 0; at < size && at < FUZZ_STAGING_FLOATS; at++)
+		staging[at] = data[at] == UINT8_MAX && at >= sound.run.point_count ? NAN : (float) data[at];
+	try_request(data, size, staging);
+
+	for (size_t at = 0; at + 1 < size && at < 12; at += 2)
+		((uint8_t *) &sound)[data[at] % sizeof(sound)] = data[at + 1];
+	try_request(&sound, sizeof(sound), staging);
+	free(staging);
+	return 0;
+}

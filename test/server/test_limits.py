@@ -1,0 +1,68 @@
+"""At a limit a search works, and past it the error is clear, in little memory and time."""
+
+import re
+from pathlib import Path
+
+import psycopg
+import pytest
+
+from bench.tables import one_row
+
+SPARE_MEMORY = 200 << 20
+
+
+@pytest.fixture
+def capped(cluster):
+    with cluster.connect("cpu", statement_timeout="20s", **{"gpusdtw.max_cores": 1}) as db:
+        pid = db.info.backend_pid
+        (kilobytes,) = re.findall(r"VmSize:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())
+        with cluster.limited(pid, "as", int(kilobytes) * 1024 + SPARE_MEMORY):
+            yield db
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        ("sdtw_match(array_fill(1, '{5000000}'), '{1}')", "the limit is 65536"),
+        ("sdtw_match('{1}', array_fill(1, '{1000000,2}'))", "the limit is 256"),
+        ("series_resample('{1,2}', 2147483647)", "more than 134217727 samples"),
+        ("series_resample('{{1},{2}}', 100000000)", "more than 134217727 samples"),
+        ("series_cbf(2147483647, 1)", "more than 134217727 samples"),
+        ("series_agg(n, 1, 1) FROM (VALUES (0), (1e18)) AS v (n)", "more than 134217727 samples"),
+    ],
+)
+def test_past_a_limit(capped, call, message):
+    with pytest.raises(psycopg.errors.ProgramLimitExceeded, match=message):
+        capped.execute(f"SELECT {call}")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "count"),
+    [
+        ("array_fill(1, '{65536}'), series_cbf(1000, 1)", 1),
+        ("array_fill(1, '{256,9}'), array_fill(1, '{256,9}'), 9", 9),
+        ("'{1}', '{1,2,3}', 2147483647, per_row => 2147483647", 3),
+        ("'{1,2}', '{1,2,3}', normalization => 'sliding', width => 2147483647", 1),
+        ("'{1,2}', '{1,2,3}', normalization => 'window', radius => 2147483647", 1),
+        ("series_cbf(65536, 1), series_cbf(65540, 1), normalization => 'window', radius => 50", 1),
+    ],
+)
+def test_at_a_limit(capped, arguments, count):
+    assert one_row(capped, f"SELECT count(*) FROM sdtw_match({arguments})") == (count,)
+
+
+def test_running_out_of_memory_is_an_error(capped):
+    with pytest.raises(psycopg.errors.OutOfMemory):
+        capped.execute("SELECT sdtw_match('{1}', series_resample('{1,2}', 30000000))")
+    assert one_row(capped, "SELECT * FROM sdtw_match('{1,2}', '{3,4}')") == (0, 1, 2)
+
+
+def test_more_matches_than_memory_spill(capped):
+    """Their keys alone take 300 MB."""
+    capped.execute("""
+        CREATE TEMP TABLE long_keys AS
+        SELECT repeat('k', 1000) || n AS id, array_fill(0::real, '{1000}') FROM generate_series(1, 300) n
+    """)
+    assert one_row(
+        capped, "SELECT count(*) FROM sdtw_search('{1}', 'long_keys', max_distance => 1)"
+    ) == (300_000,)
