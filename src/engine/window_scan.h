@@ -84,9 +84,9 @@ focus_lenses(const WindowScan *scan, uint32_t channel, uint32_t column, Lenses *
 		lenses->center[at] = center;
 		lenses->factor[at] = factor;
 		lenses->offset[at] = (float) (center - mean) * factor;
-		lenses->floor[at] = !is_whole                             ? INFINITY
-		                    : is_moderate(spread) | (spread == 0) ? 0
-		                                                          : -INFINITY;
+		lenses->floor[at] = !is_whole                               ? INFINITY
+		                    : (is_moderate(spread) | (spread == 0)) ? 0
+		                                                            : -INFINITY;
 	}
 }
 

@@ -85,14 +85,21 @@ findings_add(Findings *findings, Found found)
 	findings->list[findings->count++] = found;
 	findings->bytes += size_of(&found);
 
-	if (findings->count < findings->sort_at)
+	if (findings->count >= findings->sort_at)
+	{
+		if (findings->count > findings->options.k)
+			findings_sort(findings);
+		findings->sort_at = 2 * findings->count + MIN_SORT_COUNT;
+	}
+	if (findings->byte_limit == 0 || findings->bytes <= findings->byte_limit)
 		return;
-	if (findings->count > findings->options.k)
-		findings_sort(findings);
-	findings->sort_at = 2 * findings->count + MIN_SORT_COUNT;
-	findings->overflowed = findings->byte_limit > 0 && findings->bytes > findings->byte_limit;
-	if (findings->overflowed)
+	if (findings->spill != NULL)
+		findings->spill(findings->spill_argument, findings);
+	else
+	{
+		findings->overflowed = true;
 		findings_clear(findings);
+	}
 }
 
 void

@@ -39,9 +39,12 @@ typedef struct Findings
 	size_t capacity;
 	size_t sort_at;
 
+	/* Past the limit, spill must empty the list. Without that, it overflows and is void. */
 	size_t bytes;
 	size_t byte_limit; /* 0 for none */
-	bool overflowed;   /* the limit was passed, and the list is void */
+	void (*spill)(void *argument, struct Findings *findings);
+	void *spill_argument;
+	bool overflowed;
 
 	BestRow best_row;
 	Statistics statistics;

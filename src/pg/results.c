@@ -127,9 +127,10 @@ add_row(Results *results, const Found *found, char *times[2])
 	tuplesort_puttupleslot(results->sort, ExecStoreVirtualTuple(slot));
 }
 
-void
-results_take(Results *results, Findings *findings)
+static void
+take_matches(void *argument, Findings *findings)
 {
+	Results *results = argument;
 	MemoryContext caller = MemoryContextSwitchTo(results->row_context);
 
 	for (size_t at = 0; at < findings->count; at++)
@@ -146,12 +147,24 @@ results_take(Results *results, Findings *findings)
 	findings_clear(findings);
 }
 
+Findings *
+results_create_findings(Results *results, const Request *request)
+{
+	Findings *findings = findings_create(request);
+
+	findings->byte_limit = (size_t) work_mem * 1024;
+	findings->spill = take_matches;
+	findings->spill_argument = results;
+	return findings;
+}
+
 void
-results_end_request(Results *results, const Findings *findings)
+results_end_request(Results *results, Findings *findings)
 {
 	const Statistics *statistics = &findings->statistics;
 	int32 readers = Max(results->statistics.readers, statistics->readers);
 
+	take_matches(results, findings);
 	results->best_row = findings->best_row;
 	statistics_add(&results->statistics, statistics);
 	results->statistics.readers = readers;

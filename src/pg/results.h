@@ -20,10 +20,11 @@ extern void results_locate_with(Results *results, Locator locate, void *argument
 /* Names the next query of the next request. The key may be NULL. */
 extern void results_add_query(Results *results, const char *key);
 
-/* Moves the matches out of the findings, which are for the current request. */
-extern void results_take(Results *results, Findings *findings);
+/* Returns findings that spill into the results whenever they outgrow work_mem. */
+extern Findings *results_create_findings(Results *results, const Request *request);
 
-extern void results_end_request(Results *results, const Findings *findings);
+/* Takes the findings of the current request. */
+extern void results_end_request(Results *results, Findings *findings);
 
 /* Gives the rows to the function's caller. */
 extern BestRow results_end(Results *results);

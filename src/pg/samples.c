@@ -210,7 +210,7 @@ locate_match(void *table, Found *found, char *times[2])
 static void
 search_table(SampleSearch *table, const Request *request, Results *results)
 {
-	Findings *findings = findings_create(request);
+	Findings *findings = results_create_findings(results, request);
 	Search *search = search_begin(request, table->key_type, findings);
 	MemoryContext series_context =
 		AllocSetContextCreate(CurrentMemoryContext, "gpusdtw series", ALLOCSET_DEFAULT_SIZES);
@@ -230,12 +230,9 @@ search_table(SampleSearch *table, const Request *request, Results *results)
 		search_add_row(search, key, build_series(table, group));
 		MemoryContextSwitchTo(caller);
 		MemoryContextReset(series_context);
-		if (findings->bytes > (size_t) work_mem * 1024)
-			results_take(results, findings);
 	}
 	search_end(search);
 	findings_sort(findings);
-	results_take(results, findings);
 	results_end_request(results, findings);
 	BufFileClose(table->marks);
 }

@@ -21,15 +21,8 @@
 
 #define AGGREGATE_NAME "gpusdtw_scan"
 
-/* With a short key. */
-#define BYTES_PER_MATCH 32
-
-typedef struct RowStream
-{
-	Search *search;
-	Findings *findings;
-	Results *results;
-} RowStream;
+/* With a short key, and as many again that have been beaten. */
+#define BYTES_PER_MATCH 96
 
 /* Someone who can create objects in the schema could offer a closer match than "any". */
 static void
@@ -105,31 +98,26 @@ scan_by_aggregate(const Source *source, const Request *request, char *schema, Re
 	                        : findings_deserialize(DatumGetByteaPP(found.value));
 	if (findings->overflowed)
 		return false;
-	results_take(results, findings);
 	results_end_request(results, findings);
 	return true;
 }
 
 static void
-stream_row(void *argument, const NullableDatum *columns)
+stream_row(void *search, const NullableDatum *columns)
 {
-	const RowStream *stream = argument;
-
 	if (!columns[1].isnull)
-		search_add_row(stream->search, (RowKey){columns[0]}, columns[1].value);
-	results_take(stream->results, stream->findings);
+		search_add_row(search, (RowKey){columns[0]}, columns[1].value);
 }
 
 static void
 scan_as_stream(const Source *source, const Request *request, Results *results)
 {
-	RowStream stream = {.findings = findings_create(request), .results = results};
+	Findings *findings = results_create_findings(results, request);
+	Search *search = search_begin(request, source->key_type, findings);
 
-	stream.search = search_begin(request, source->key_type, stream.findings);
-	source_visit_rows(source, stream_row, &stream);
-	search_end(stream.search);
-	results_take(results, stream.findings);
-	results_end_request(results, stream.findings);
+	source_visit_rows(source, stream_row, search);
+	search_end(search);
+	results_end_request(results, findings);
 }
 
 void
