@@ -2,94 +2,98 @@
 
 -- Series
 
-CREATE DOMAIN timeseries AS real[];
-COMMENT ON DOMAIN timeseries IS 'a signal; NULL, NaN and infinite values are gaps';
+CREATE DOMAIN @extschema@.timeseries AS real[];
+COMMENT ON DOMAIN @extschema@.timeseries IS 'a signal; NULL, NaN and infinite values are gaps';
 
-CREATE FUNCTION gpusdtw_uncast_support(internal) RETURNS internal
+CREATE FUNCTION @extschema@.gpusdtw_uncast_support(internal) RETURNS internal
     AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE;
-COMMENT ON FUNCTION gpusdtw_uncast_support IS 'internal: removes casts of arguments to float8[]';
+COMMENT ON FUNCTION @extschema@.gpusdtw_uncast_support IS 'internal: removes casts of arguments to float8[]';
 
-CREATE FUNCTION series_znorm(series float8[]) RETURNS real[]
+CREATE FUNCTION @extschema@.series_znorm(series float8[]) RETURNS real[]
     AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE COST 100
-    SUPPORT gpusdtw_uncast_support;
-COMMENT ON FUNCTION series_znorm IS 'scales a series to mean 0 and deviation 1; gaps become NaN';
+    SUPPORT @extschema@.gpusdtw_uncast_support;
+COMMENT ON FUNCTION @extschema@.series_znorm IS 'scales a series to mean 0 and deviation 1; gaps become NaN';
 
-CREATE FUNCTION series_filter(series float8[], weights float8[]) RETURNS real[]
+CREATE FUNCTION @extschema@.series_filter(series float8[], weights float8[]) RETURNS real[]
     AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE COST 100
-    SUPPORT gpusdtw_uncast_support;
-COMMENT ON FUNCTION series_filter IS 'convolves a series with a centred FIR filter';
+    SUPPORT @extschema@.gpusdtw_uncast_support;
+COMMENT ON FUNCTION @extschema@.series_filter IS 'convolves a series with a centred FIR filter';
 
-CREATE FUNCTION series_smooth(series float8[], width integer) RETURNS real[]
+CREATE FUNCTION @extschema@.series_smooth(series float8[], width integer) RETURNS real[]
     AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE COST 100
-    SUPPORT gpusdtw_uncast_support;
-COMMENT ON FUNCTION series_smooth IS 'takes the centred moving average of a series';
+    SUPPORT @extschema@.gpusdtw_uncast_support;
+COMMENT ON FUNCTION @extschema@.series_smooth IS 'takes the centred moving average of a series';
 
-CREATE FUNCTION series_resample(series float8[], length integer) RETURNS real[]
+CREATE FUNCTION @extschema@.series_resample(series float8[], length integer) RETURNS real[]
     AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE COST 100
-    SUPPORT gpusdtw_uncast_support;
-COMMENT ON FUNCTION series_resample IS 'stretches or shrinks a series, by linear interpolation';
+    SUPPORT @extschema@.gpusdtw_uncast_support;
+COMMENT ON FUNCTION @extschema@.series_resample IS 'stretches or shrinks a series, by linear interpolation';
 
-CREATE FUNCTION series_agg_final(internal) RETURNS real[]
+CREATE FUNCTION @extschema@.series_agg_final(internal) RETURNS real[]
     AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE;
-COMMENT ON FUNCTION series_agg_final IS 'internal: ends series_agg';
+COMMENT ON FUNCTION @extschema@.series_agg_final IS 'internal: ends series_agg';
 
-CREATE FUNCTION series_agg_transition(internal, timestamptz, float8, interval) RETURNS internal
+CREATE FUNCTION @extschema@.series_agg_transition(internal, timestamptz, float8, interval) RETURNS internal
     AS 'MODULE_PATHNAME', 'series_agg_timestamp' LANGUAGE C IMMUTABLE PARALLEL SAFE;
-COMMENT ON FUNCTION series_agg_transition(internal, timestamptz, float8, interval)
+COMMENT ON FUNCTION @extschema@.series_agg_transition(internal, timestamptz, float8, interval)
     IS 'internal: adds a row to series_agg';
 
-CREATE AGGREGATE series_agg(at timestamptz, value float8, step interval) (
-    SFUNC = series_agg_transition, FINALFUNC = series_agg_final, STYPE = internal, PARALLEL = SAFE);
-COMMENT ON AGGREGATE series_agg(timestamptz, float8, interval)
+CREATE AGGREGATE @extschema@.series_agg(at timestamptz, value float8, step interval) (
+    SFUNC = @extschema@.series_agg_transition,
+    FINALFUNC = @extschema@.series_agg_final, STYPE = internal, PARALLEL = SAFE);
+COMMENT ON AGGREGATE @extschema@.series_agg(timestamptz, float8, interval)
     IS 'puts samples on a regular grid, with gaps where there are none';
 
-CREATE FUNCTION series_agg_transition(internal, timestamp, float8, interval) RETURNS internal
+CREATE FUNCTION @extschema@.series_agg_transition(internal, timestamp, float8, interval) RETURNS internal
     AS 'MODULE_PATHNAME', 'series_agg_timestamp' LANGUAGE C IMMUTABLE PARALLEL SAFE;
-COMMENT ON FUNCTION series_agg_transition(internal, timestamp, float8, interval)
+COMMENT ON FUNCTION @extschema@.series_agg_transition(internal, timestamp, float8, interval)
     IS 'internal: adds a row to series_agg';
 
-CREATE AGGREGATE series_agg(at timestamp, value float8, step interval) (
-    SFUNC = series_agg_transition, FINALFUNC = series_agg_final, STYPE = internal, PARALLEL = SAFE);
-COMMENT ON AGGREGATE series_agg(timestamp, float8, interval)
+CREATE AGGREGATE @extschema@.series_agg(at timestamp, value float8, step interval) (
+    SFUNC = @extschema@.series_agg_transition,
+    FINALFUNC = @extschema@.series_agg_final, STYPE = internal, PARALLEL = SAFE);
+COMMENT ON AGGREGATE @extschema@.series_agg(timestamp, float8, interval)
     IS 'puts samples on a regular grid, with gaps where there are none';
 
-CREATE FUNCTION series_agg_transition(internal, date, float8, interval) RETURNS internal
+CREATE FUNCTION @extschema@.series_agg_transition(internal, date, float8, interval) RETURNS internal
     AS 'MODULE_PATHNAME', 'series_agg_date' LANGUAGE C IMMUTABLE PARALLEL SAFE;
-COMMENT ON FUNCTION series_agg_transition(internal, date, float8, interval)
+COMMENT ON FUNCTION @extschema@.series_agg_transition(internal, date, float8, interval)
     IS 'internal: adds a row to series_agg';
 
-CREATE AGGREGATE series_agg(at date, value float8, step interval) (
-    SFUNC = series_agg_transition, FINALFUNC = series_agg_final, STYPE = internal, PARALLEL = SAFE);
-COMMENT ON AGGREGATE series_agg(date, float8, interval)
+CREATE AGGREGATE @extschema@.series_agg(at date, value float8, step interval) (
+    SFUNC = @extschema@.series_agg_transition,
+    FINALFUNC = @extschema@.series_agg_final, STYPE = internal, PARALLEL = SAFE);
+COMMENT ON AGGREGATE @extschema@.series_agg(date, float8, interval)
     IS 'puts samples on a regular grid, with gaps where there are none';
 
-CREATE FUNCTION series_agg_transition(internal, float8, float8, float8) RETURNS internal
+CREATE FUNCTION @extschema@.series_agg_transition(internal, float8, float8, float8) RETURNS internal
     AS 'MODULE_PATHNAME', 'series_agg_number' LANGUAGE C IMMUTABLE PARALLEL SAFE;
-COMMENT ON FUNCTION series_agg_transition(internal, float8, float8, float8)
+COMMENT ON FUNCTION @extschema@.series_agg_transition(internal, float8, float8, float8)
     IS 'internal: adds a row to series_agg';
 
-CREATE AGGREGATE series_agg(at float8, value float8, step float8) (
-    SFUNC = series_agg_transition, FINALFUNC = series_agg_final, STYPE = internal, PARALLEL = SAFE);
-COMMENT ON AGGREGATE series_agg(float8, float8, float8)
+CREATE AGGREGATE @extschema@.series_agg(at float8, value float8, step float8) (
+    SFUNC = @extschema@.series_agg_transition,
+    FINALFUNC = @extschema@.series_agg_final, STYPE = internal, PARALLEL = SAFE);
+COMMENT ON AGGREGATE @extschema@.series_agg(float8, float8, float8)
     IS 'puts samples on a regular grid, with gaps where there are none';
 
-CREATE FUNCTION series_cbf(length integer, seed bigint, shape text DEFAULT NULL) RETURNS real[]
+CREATE FUNCTION @extschema@.series_cbf(length integer, seed bigint, shape text DEFAULT NULL) RETURNS real[]
     AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE PARALLEL SAFE COST 1000;
-COMMENT ON FUNCTION series_cbf IS 'generates a cylinder-bell-funnel series from a seed';
+COMMENT ON FUNCTION @extschema@.series_cbf IS 'generates a cylinder-bell-funnel series from a seed';
 
 -- Subsequence search
 
-CREATE FUNCTION sdtw_search(
+CREATE FUNCTION @extschema@.sdtw_search(
     query float8[], source regclass, k integer DEFAULT NULL,
     series_column name DEFAULT NULL, key_column name DEFAULT NULL,
     normalization text DEFAULT NULL, metric text DEFAULT 'euclidean',
     max_distance float8 DEFAULT NULL, per_row integer DEFAULT NULL, penalty float8 DEFAULT 0,
     radius integer DEFAULT NULL, width integer DEFAULT NULL)
     RETURNS TABLE (key text, distance float8, start_pos integer, end_pos integer)
-    AS 'MODULE_PATHNAME' LANGUAGE C STABLE COST 10000 ROWS 10 SUPPORT gpusdtw_uncast_support;
-COMMENT ON FUNCTION sdtw_search IS 'finds where a shape occurs in the series of a relation';
+    AS 'MODULE_PATHNAME' LANGUAGE C STABLE COST 10000 ROWS 10 SUPPORT @extschema@.gpusdtw_uncast_support;
+COMMENT ON FUNCTION @extschema@.sdtw_search IS 'finds where a shape occurs in the series of a relation';
 
-CREATE FUNCTION sdtw_search_batch(
+CREATE FUNCTION @extschema@.sdtw_search_batch(
     queries regclass, source regclass, k integer DEFAULT NULL,
     series_column name DEFAULT NULL, key_column name DEFAULT NULL,
     query_column name DEFAULT NULL, query_key_column name DEFAULT NULL,
@@ -98,19 +102,19 @@ CREATE FUNCTION sdtw_search_batch(
     radius integer DEFAULT NULL, width integer DEFAULT NULL)
     RETURNS TABLE (query_key text, key text, distance float8, start_pos integer, end_pos integer)
     AS 'MODULE_PATHNAME' LANGUAGE C STABLE COST 10000;
-COMMENT ON FUNCTION sdtw_search_batch IS 'searches a relation for each query of another';
+COMMENT ON FUNCTION @extschema@.sdtw_search_batch IS 'searches a relation for each query of another';
 
-CREATE FUNCTION sdtw_match(
+CREATE FUNCTION @extschema@.sdtw_match(
     query float8[], series float8[], k integer DEFAULT NULL,
     normalization text DEFAULT NULL, metric text DEFAULT 'euclidean',
     max_distance float8 DEFAULT NULL, per_row integer DEFAULT NULL, penalty float8 DEFAULT 0,
     radius integer DEFAULT NULL, width integer DEFAULT NULL)
     RETURNS TABLE (distance float8, start_pos integer, end_pos integer)
     AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE PARALLEL SAFE COST 100 ROWS 1
-    SUPPORT gpusdtw_uncast_support;
-COMMENT ON FUNCTION sdtw_match IS 'finds where a shape occurs in one series';
+    SUPPORT @extschema@.gpusdtw_uncast_support;
+COMMENT ON FUNCTION @extschema@.sdtw_match IS 'finds where a shape occurs in one series';
 
-CREATE FUNCTION sdtw_search_samples(
+CREATE FUNCTION @extschema@.sdtw_search_samples(
     query float8[], source regclass, value_column name, time_column name,
     key_column name DEFAULT NULL, k integer DEFAULT NULL,
     normalization text DEFAULT NULL, metric text DEFAULT 'euclidean',
@@ -118,100 +122,104 @@ CREATE FUNCTION sdtw_search_samples(
     radius integer DEFAULT NULL, width integer DEFAULT NULL, max_gap text DEFAULT NULL)
     RETURNS TABLE (
         key text, distance float8, start_pos integer, end_pos integer, start_at text, end_at text)
-    AS 'MODULE_PATHNAME' LANGUAGE C STABLE COST 10000 ROWS 10 SUPPORT gpusdtw_uncast_support;
-COMMENT ON FUNCTION sdtw_search_samples IS 'finds where a shape occurs in a table of one sample a row';
+    AS 'MODULE_PATHNAME' LANGUAGE C STABLE COST 10000 ROWS 10 SUPPORT @extschema@.gpusdtw_uncast_support;
+COMMENT ON FUNCTION @extschema@.sdtw_search_samples IS 'finds where a shape occurs in a table of one sample a row';
 
-CREATE FUNCTION sdtw_matches(matches jsonb)
+CREATE FUNCTION @extschema@.sdtw_matches(matches jsonb)
     RETURNS TABLE (key text, distance float8, start_pos integer, end_pos integer)
-    LANGUAGE sql IMMUTABLE PARALLEL SAFE ROWS 10
-BEGIN ATOMIC
-    SELECT m.key, m.distance, m.start_pos, m.end_pos
-    FROM pg_catalog.jsonb_to_recordset(matches)
-        AS m (key text, distance float8, start_pos integer, end_pos integer);
-END;
-COMMENT ON FUNCTION sdtw_matches IS 'returns the result of sdtw_agg as rows';
+    LANGUAGE sql IMMUTABLE PARALLEL SAFE ROWS 10 SET search_path = pg_catalog, pg_temp AS $$
+        SELECT * FROM jsonb_to_recordset(matches)
+            AS m (key text, distance float8, start_pos integer, end_pos integer)
+    $$;
+COMMENT ON FUNCTION @extschema@.sdtw_matches IS 'returns the result of sdtw_agg as rows';
 
 -- The aggregates
 
-CREATE FUNCTION gpusdtw_combine(internal, internal) RETURNS internal
+CREATE FUNCTION @extschema@.gpusdtw_combine(internal, internal) RETURNS internal
     AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE PARALLEL SAFE;
-COMMENT ON FUNCTION gpusdtw_combine IS 'internal: merges the matches of two workers';
+COMMENT ON FUNCTION @extschema@.gpusdtw_combine IS 'internal: merges the matches of two workers';
 
-CREATE FUNCTION gpusdtw_serialize(internal) RETURNS bytea
+CREATE FUNCTION @extschema@.gpusdtw_serialize(internal) RETURNS bytea
     AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE;
-COMMENT ON FUNCTION gpusdtw_serialize IS 'internal: packs the matches of a worker';
+COMMENT ON FUNCTION @extschema@.gpusdtw_serialize IS 'internal: packs the matches of a worker';
 
-CREATE FUNCTION gpusdtw_deserialize(bytea, internal) RETURNS internal
+CREATE FUNCTION @extschema@.gpusdtw_deserialize(bytea, internal) RETURNS internal
     AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE;
-COMMENT ON FUNCTION gpusdtw_deserialize IS 'internal: unpacks the matches of a worker';
+COMMENT ON FUNCTION @extschema@.gpusdtw_deserialize IS 'internal: unpacks the matches of a worker';
 
-CREATE FUNCTION sdtw_agg_transition(internal, "any", "any", float8[]) RETURNS internal
+CREATE FUNCTION @extschema@.sdtw_agg_transition(internal, "any", "any", float8[]) RETURNS internal
     AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE PARALLEL SAFE COST 1000;
-COMMENT ON FUNCTION sdtw_agg_transition(internal, "any", "any", float8[])
+COMMENT ON FUNCTION @extschema@.sdtw_agg_transition(internal, "any", "any", float8[])
     IS 'internal: adds a row to sdtw_agg';
 
-CREATE FUNCTION sdtw_agg_transition(internal, "any", "any", float8[], jsonb) RETURNS internal
+CREATE FUNCTION @extschema@.sdtw_agg_transition(internal, "any", "any", float8[], jsonb) RETURNS internal
     AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE PARALLEL SAFE COST 1000;
-COMMENT ON FUNCTION sdtw_agg_transition(internal, "any", "any", float8[], jsonb)
+COMMENT ON FUNCTION @extschema@.sdtw_agg_transition(internal, "any", "any", float8[], jsonb)
     IS 'internal: adds a row to sdtw_agg';
 
-CREATE FUNCTION sdtw_agg_final(internal) RETURNS jsonb
+CREATE FUNCTION @extschema@.sdtw_agg_final(internal) RETURNS jsonb
     AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE PARALLEL SAFE;
-COMMENT ON FUNCTION sdtw_agg_final IS 'internal: ends sdtw_agg';
+COMMENT ON FUNCTION @extschema@.sdtw_agg_final IS 'internal: ends sdtw_agg';
 
-CREATE AGGREGATE sdtw_agg(key "any", series "any", query float8[]) (
-    SFUNC = sdtw_agg_transition, FINALFUNC = sdtw_agg_final, STYPE = internal, SSPACE = 1048576,
-    COMBINEFUNC = gpusdtw_combine, SERIALFUNC = gpusdtw_serialize,
-    DESERIALFUNC = gpusdtw_deserialize, PARALLEL = SAFE);
-COMMENT ON AGGREGATE sdtw_agg("any", "any", float8[])
+CREATE AGGREGATE @extschema@.sdtw_agg(key "any", series "any", query float8[]) (
+    SFUNC = @extschema@.sdtw_agg_transition,
+    FINALFUNC = @extschema@.sdtw_agg_final, STYPE = internal, SSPACE = 1048576,
+    COMBINEFUNC = @extschema@.gpusdtw_combine,
+    SERIALFUNC = @extschema@.gpusdtw_serialize,
+    DESERIALFUNC = @extschema@.gpusdtw_deserialize, PARALLEL = SAFE);
+COMMENT ON AGGREGATE @extschema@.sdtw_agg("any", "any", float8[])
     IS 'finds where a shape occurs in the rows of any SELECT';
 
-CREATE AGGREGATE sdtw_agg(key "any", series "any", query float8[], options jsonb) (
-    SFUNC = sdtw_agg_transition, FINALFUNC = sdtw_agg_final, STYPE = internal, SSPACE = 1048576,
-    COMBINEFUNC = gpusdtw_combine, SERIALFUNC = gpusdtw_serialize,
-    DESERIALFUNC = gpusdtw_deserialize, PARALLEL = SAFE);
-COMMENT ON AGGREGATE sdtw_agg("any", "any", float8[], jsonb)
+CREATE AGGREGATE @extschema@.sdtw_agg(key "any", series "any", query float8[], options jsonb) (
+    SFUNC = @extschema@.sdtw_agg_transition,
+    FINALFUNC = @extschema@.sdtw_agg_final, STYPE = internal, SSPACE = 1048576,
+    COMBINEFUNC = @extschema@.gpusdtw_combine,
+    SERIALFUNC = @extschema@.gpusdtw_serialize,
+    DESERIALFUNC = @extschema@.gpusdtw_deserialize, PARALLEL = SAFE);
+COMMENT ON AGGREGATE @extschema@.sdtw_agg("any", "any", float8[], jsonb)
     IS 'finds where a shape occurs in the rows of any SELECT, with options';
 
-CREATE FUNCTION gpusdtw_scan_transition(internal, "any", "any", bytea, integer, integer)
+CREATE FUNCTION @extschema@.gpusdtw_scan_transition(internal, "any", "any", bytea, integer, integer)
     RETURNS internal AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE PARALLEL SAFE COST 100000;
-COMMENT ON FUNCTION gpusdtw_scan_transition IS 'internal: adds a row to gpusdtw_scan';
+COMMENT ON FUNCTION @extschema@.gpusdtw_scan_transition IS 'internal: adds a row to gpusdtw_scan';
 
-CREATE AGGREGATE gpusdtw_scan(
+CREATE AGGREGATE @extschema@.gpusdtw_scan(
     key "any", series "any", request bytea, share integer, shares integer) (
-    SFUNC = gpusdtw_scan_transition, FINALFUNC = gpusdtw_serialize, STYPE = internal,
-    COMBINEFUNC = gpusdtw_combine, SERIALFUNC = gpusdtw_serialize,
-    DESERIALFUNC = gpusdtw_deserialize, PARALLEL = SAFE);
-COMMENT ON AGGREGATE gpusdtw_scan("any", "any", bytea, integer, integer)
+    SFUNC = @extschema@.gpusdtw_scan_transition,
+    FINALFUNC = @extschema@.gpusdtw_serialize, STYPE = internal,
+    COMBINEFUNC = @extschema@.gpusdtw_combine,
+    SERIALFUNC = @extschema@.gpusdtw_serialize,
+    DESERIALFUNC = @extschema@.gpusdtw_deserialize, PARALLEL = SAFE);
+COMMENT ON AGGREGATE @extschema@.gpusdtw_scan("any", "any", bytea, integer, integer)
     IS 'internal: what the search functions run over their source';
 
 -- Monitoring
 
-CREATE FUNCTION gpusdtw_last_search()
+CREATE FUNCTION @extschema@.gpusdtw_last_search()
     RETURNS TABLE (
         device text, device_name text, readers integer, rows bigint, samples bigint, cells float8,
         cache_hits bigint, read_ms float8, copy_ms float8, kernel_ms float8)
     AS 'MODULE_PATHNAME' LANGUAGE C VOLATILE PARALLEL RESTRICTED ROWS 1;
-COMMENT ON FUNCTION gpusdtw_last_search IS 'where the last search of this session spent its time';
+COMMENT ON FUNCTION @extschema@.gpusdtw_last_search IS 'where the last search of this session spent its time';
 
-CREATE FUNCTION gpusdtw_list_devices()
+CREATE FUNCTION @extschema@.gpusdtw_list_devices()
     RETURNS TABLE (
         device text, backend text, name text, usable boolean, problem text, memory_bytes bigint,
         workspace_bytes bigint, staging_bytes bigint, cache_bytes bigint, cache_rows bigint)
     AS 'MODULE_PATHNAME' LANGUAGE C VOLATILE ROWS 3;
-COMMENT ON FUNCTION gpusdtw_list_devices IS 'internal: the rows of gpusdtw_devices';
+COMMENT ON FUNCTION @extschema@.gpusdtw_list_devices IS 'internal: the rows of gpusdtw_devices';
 
-CREATE VIEW gpusdtw_devices AS SELECT * FROM gpusdtw_list_devices();
-COMMENT ON VIEW gpusdtw_devices IS 'each device, why it is unused if so, its memory and its cache';
+CREATE VIEW @extschema@.gpusdtw_devices AS SELECT * FROM @extschema@.gpusdtw_list_devices();
+COMMENT ON VIEW @extschema@.gpusdtw_devices IS 'each device, why it is unused if so, its memory and its cache';
 
-CREATE FUNCTION gpusdtw_list_progress()
+CREATE FUNCTION @extschema@.gpusdtw_list_progress()
     RETURNS TABLE (
         pid integer, role regrole, started timestamptz, device text, rows_done bigint,
         cells_done float8, cells_running float8)
     AS 'MODULE_PATHNAME' LANGUAGE C VOLATILE ROWS 10;
-COMMENT ON FUNCTION gpusdtw_list_progress IS 'internal: the rows of gpusdtw_progress';
+COMMENT ON FUNCTION @extschema@.gpusdtw_list_progress IS 'internal: the rows of gpusdtw_progress';
 
-CREATE VIEW gpusdtw_progress AS SELECT * FROM gpusdtw_list_progress();
-COMMENT ON VIEW gpusdtw_progress IS 'the searches that the service is running';
+CREATE VIEW @extschema@.gpusdtw_progress AS SELECT * FROM @extschema@.gpusdtw_list_progress();
+COMMENT ON VIEW @extschema@.gpusdtw_progress IS 'the searches that the service is running';
 
-GRANT SELECT ON gpusdtw_devices, gpusdtw_progress TO PUBLIC;
+GRANT SELECT ON @extschema@.gpusdtw_devices, @extschema@.gpusdtw_progress TO PUBLIC;

@@ -92,12 +92,10 @@ def test_hot_standby_and_read_only_transactions(origin):
 def test_any_schema(origin):
     with origin.connect() as db:
         answers = {name: call(db, name, "walks", "shapes") for name in CALLS}
-        db.execute('CREATE SCHEMA "Odd one"; ALTER EXTENSION gpusdtw SET SCHEMA "Odd one"')
-        assert contents(db)[0] == origin.expected[0]
+        db.execute('CREATE SCHEMA "Odd one"; DROP EXTENSION gpusdtw CASCADE')
+        db.execute('CREATE EXTENSION gpusdtw SCHEMA "Odd one"')
         with pytest.raises(psycopg.errors.UndefinedFunction):
             call(db, "sdtw_search", "walks", "shapes")
-
-        db.execute('DROP EXTENSION gpusdtw CASCADE; CREATE EXTENSION gpusdtw SCHEMA "Odd one"')
         db.execute('SET search_path = public, "Odd one"')
         assert {name: call(db, name, "walks", "shapes") for name in CALLS} == answers
 
