@@ -14,6 +14,9 @@ constexpr uint32_t CHUNK_SAMPLES_PER_LANE = ZSCORE_CHUNK / ZSCORE_SLOTS;
 constexpr uint32_t NORMALIZER_THREADS = 128;
 constexpr uint32_t NORMALIZER_TEAMS = NORMALIZER_THREADS / ZSCORE_SLOTS;
 
+// On each processor. With fewer, too few loads are in flight to keep its memory busy.
+constexpr uint32_t ZSCORE_BLOCKS = 4;
+
 struct Span
 {
 	const float *samples;
@@ -198,7 +201,7 @@ write_span(const Span &span, float *stream, Convert convert)
 }
 
 __global__ void
-__launch_bounds__(NORMALIZER_THREADS)
+__launch_bounds__(NORMALIZER_THREADS, ZSCORE_BLOCKS)
 	zscore_kernel(const Span *spans, uint32_t span_count, const LongRow *long_rows, float *stream,
                   uint32_t plane, Scale *row_scales)
 {

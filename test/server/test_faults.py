@@ -150,7 +150,7 @@ def test_the_service_is_killed_or_stopped_under_load():
             killing = threads.submit(kill)
             list(threads.map(client, ["auto", "auto", "cpu", "gpu"]))
             killing.result()
-        assert cluster.log().count("gpusdtw service ended") == KILLS
+        wait_until(lambda: cluster.log().count("gpusdtw service ended") == KILLS)
 
 
 def test_a_service_that_keeps_dying_waits_longer_each_time(faulty, faults):
