@@ -15,7 +15,7 @@ build/engine_test_arm64: $(wildcard src/engine/* src/cpu/*) $(ENGINE_TEST_SOURCE
 build/emulated_%.so: $(GPU_SOURCES) $(wildcard test/emulator/*) build/configuration
 	@mkdir -p $(@D)
 	$(CXX) -std=c++17 -g -shared -fPIC -fvisibility=hidden $(WARNINGS) $(EXACT_FLAGS) $(COPT) \
-		-DEMULATED_LANES=$* -Itest/emulator -o $@ $(filter %.cpp,$^) -x c++ gpu/backend.hip
+		-fcf-protection=none -DEMULATED_LANES=$* -Itest/emulator -o $@ $(filter %.cpp,$^) -x c++ gpu/backend.hip
 
 build/tsan_service: $(ALL_SOURCES)
 	$(CC) $(PLAIN_CFLAGS) -O1 -fsanitize=thread $(BUILD_ID_FLAG) -o $@ \

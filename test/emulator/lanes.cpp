@@ -1,9 +1,6 @@
-// The checked longjmp refuses to change stacks, which is what a coroutine needs it for.
-#undef _FORTIFY_SOURCE
-
+// The emulator's threads, as coroutines.
 #include "emulator.h"
 
-#include <csetjmp>
 #include <cstdlib>
 #include <memory>
 #include <ucontext.h>
@@ -15,11 +12,13 @@ namespace
 constexpr size_t MAX_THREADS = 256;
 constexpr size_t STACK_BYTES = size_t{64} * 1024;
 
+using Context = void *[5];
+
 // Collectives alternate between two slots, since a thread may reach its next one before the
 // others have read the last.
 struct Thread
 {
-	jmp_buf resume;
+	Context resume;
 	std::unique_ptr<char[]> stack;
 	uint64_t given[2];
 	uint32_t exchanges;
@@ -29,19 +28,26 @@ struct Thread
 struct Block
 {
 	std::vector<Thread> threads{MAX_THREADS};
-	jmp_buf launcher;
+	Context launcher;
 	const std::function<void()> *kernel = nullptr;
 	bool votes[3] = {};
 };
 
 thread_local Block block;
 
-// swapcontext would be simpler, but makes a system call each time.
-void
-switch_context(jmp_buf from, jmp_buf to)
+// swapcontext would be simpler, but makes a system call each time; and sanitizers take the C
+// library's longjmp to stay on one stack.
+[[gnu::noinline, gnu::no_sanitize_address]] void
+resume(Context context)
 {
-	if (_setjmp(from) == 0)
-		_longjmp(to, 1);
+	__builtin_longjmp(context, 1);
+}
+
+[[gnu::noinline, gnu::no_sanitize_address]] void
+switch_context(Context from, Context to)
+{
+	if (from != to && __builtin_setjmp(from) == 0)
+		resume(to);
 }
 
 void
@@ -77,7 +83,7 @@ start_thread(uint32_t index)
 	context.uc_stack.ss_size = STACK_BYTES;
 	makecontext(&context, thread_main, 0);
 	threadIdx.x = index;
-	if (_setjmp(block.launcher) == 0)
+	if (__builtin_setjmp(block.launcher) == 0)
 		setcontext(&context);
 }
 
