@@ -1,11 +1,20 @@
 export PG_CONFIG
+
+# As it was typed: make would otherwise expand any $ in the name.
+override FILE := $(value FILE)
+export FILE
 PYTHON_IN_USE = $(or $(PYTHON),.venv/bin/python)
 BUILD = $(MAKE) -s -j$(shell nproc)
 
 demo:
 	@scripts/setup build
 	@$(BUILD)
-	@scripts/cluster run psql -X -f scripts/demo.sql
+	@scripts/cluster run psql -X $(if $(FILE),-f scripts/demo_file.sql <"$$FILE",-f scripts/demo.sql)
+
+paper:
+	@scripts/setup build
+	@$(BUILD)
+	@scripts/cluster run scripts/paper "$${DIR:-.}"/query.raw "$${DIR:-.}"/reference.raw "$${DIR:-.}"/result.raw
 
 test:
 	@scripts/setup test
@@ -25,4 +34,18 @@ lint:
 	@scripts/setup lint
 	@PYTHON=$(PYTHON_IN_USE) scripts/lint
 
-.PHONY: demo test test-long bench lint
+pictures:
+	@scripts/setup bench
+	@$(BUILD)
+	@scripts/cluster run $(PYTHON_IN_USE) -m bench.pictures
+
+deb:
+	@scripts/setup deb
+	@$(BUILD)
+	@scripts/deb $(EXTVERSION)
+
+dist:
+	@mkdir -p build
+	git archive --prefix=gpusdtw-$(EXTVERSION)/ -o build/gpusdtw-$(EXTVERSION).zip HEAD
+
+.PHONY: demo paper test test-long bench pictures lint deb dist

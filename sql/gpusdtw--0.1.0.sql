@@ -81,6 +81,31 @@ CREATE FUNCTION @extschema@.series_cbf(length integer, seed bigint, shape text D
     AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE PARALLEL SAFE COST 1000;
 COMMENT ON FUNCTION @extschema@.series_cbf IS 'generates a cylinder-bell-funnel series from a seed';
 
+CREATE FUNCTION @extschema@.series_from_bytes(bytes bytea, format text DEFAULT 'float32')
+    RETURNS real[] AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE COST 100
+    SUPPORT @extschema@.gpusdtw_uncast_support;
+COMMENT ON FUNCTION @extschema@.series_from_bytes IS 'reads little-endian float32, float64 or int16';
+
+CREATE FUNCTION @extschema@.series_to_bytes(series float8[], format text DEFAULT 'float32')
+    RETURNS bytea AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE COST 100
+    SUPPORT @extschema@.gpusdtw_uncast_support;
+COMMENT ON FUNCTION @extschema@.series_to_bytes IS 'writes little-endian float32, float64 or int16';
+
+-- Pictures
+
+CREATE FUNCTION @extschema@.series_sparkline(series float8[], width integer DEFAULT 60)
+    RETURNS text AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE COST 100
+    SUPPORT @extschema@.gpusdtw_uncast_support;
+COMMENT ON FUNCTION @extschema@.series_sparkline IS 'draws a series as one line of text';
+
+CREATE FUNCTION @extschema@.sdtw_svg(
+    query float8[], series float8[], start_pos integer, end_pos integer, title text DEFAULT NULL,
+    normalization text DEFAULT NULL, metric text DEFAULT 'euclidean', penalty float8 DEFAULT 0,
+    radius integer DEFAULT NULL, width integer DEFAULT NULL)
+    RETURNS text AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE PARALLEL SAFE COST 100
+    SUPPORT @extschema@.gpusdtw_uncast_support;
+COMMENT ON FUNCTION @extschema@.sdtw_svg IS 'draws a query over its match, with the warping';
+
 -- Subsequence search
 
 CREATE FUNCTION @extschema@.sdtw_search(

@@ -143,6 +143,16 @@ criteria_from_call(FunctionCallInfo fcinfo, int k, int rest, uint32 default_k)
 	return interpret(given, default_k);
 }
 
+Criteria
+criteria_of_alignment(FunctionCallInfo fcinfo, int first)
+{
+	const NullableDatum *own = &fcinfo->args[first];
+	const NullableDatum none = {0, true};
+
+	return interpret((NullableDatum[]){none, own[0], own[1], none, none, own[2], own[3], own[4]},
+	                 DEFAULT_SINGLE_K);
+}
+
 static Datum
 datum_of_option(Argument argument, const JsonbValue *value)
 {

@@ -22,6 +22,9 @@ typedef struct Criteria
 /* `rest` is where normalization and the arguments after it begin. */
 extern Criteria criteria_from_call(FunctionCallInfo fcinfo, int k, int rest, uint32 default_k);
 
+/* For a call with only normalization, metric, penalty, radius and width, from `first` on. */
+extern Criteria criteria_of_alignment(FunctionCallInfo fcinfo, int first);
+
 /* The object may be NULL. */
 extern Criteria criteria_from_json(Jsonb *object, uint32 default_k);
 
