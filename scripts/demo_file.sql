@@ -13,7 +13,7 @@
 \getenv start START
 \getenv length LENGTH
 \getenv normalization NORMALIZATION
-\copy lines (line) FROM pstdin (FORMAT csv, DELIMITER E'\x01', QUOTE E'\x02')
+\copy lines (line) FROM PROGRAM 'tr -d "\r"' (FORMAT csv, DELIMITER E'\x01', QUOTE E'\x02')
 \o /dev/null
 
 CREATE FUNCTION pg_temp.is_time(cell text) RETURNS boolean IMMUTABLE
@@ -25,13 +25,14 @@ SELECT n, ARRAY(
     FROM unnest(parts) WITH ORDINALITY AS p (part, place),
          regexp_replace(btrim(part), '^"([^"]*)"$', '\1') AS cell
     ORDER BY place) AS cells
-FROM lines, regexp_split_to_array(btrim(line, U&'\FEFF \000D'), CASE :'separator'
+FROM lines, regexp_split_to_array(btrim(line, U&'\FEFF '), CASE :'separator'
     WHEN 'tab' THEN '\t' WHEN 'space' THEN '\s+' ELSE '[' || :'separator' || ']' END) AS parts;
 
 -- A line with nothing in it is no record. Unless told otherwise, the header is each line of words
 -- before the data.
 SELECT pg_temp.refuse('HEADER is not a number', 'It counts the lines to skip.') WHERE :'header' !~ '^\d*$';
-DELETE FROM records WHERE num_nonnulls(VARIADIC cells) = 0 AND (SELECT line FROM lines WHERE n = records.n) !~* '[a-z"]';
+DELETE FROM records USING lines
+WHERE lines.n = records.n AND num_nonnulls(VARIADIC cells) = 0 AND coalesce(line, '') !~* '[a-z"]';
 DELETE FROM records WHERE n < coalesce(nullif(:'header', '')::integer + 1, (
     SELECT min(n) FROM records
     WHERE EXISTS (SELECT FROM unnest(cells) AS cell WHERE cell ~ '^[-+.]*\d')));

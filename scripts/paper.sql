@@ -1,11 +1,11 @@
 \ir lines.sql
 ALTER TABLE lines ALTER file SET DEFAULT 'query';
-\copy lines (line) FROM PROGRAM 'cat -- "$QUERY"' (FORMAT csv, DELIMITER E'\x01', QUOTE E'\x02')
+\copy lines (line) FROM PROGRAM 'tr -d "\r" <"$QUERY"' (FORMAT csv, DELIMITER E'\x01', QUOTE E'\x02')
 ALTER TABLE lines ALTER file SET DEFAULT 'reference', ALTER n RESTART;
-\copy lines (line) FROM PROGRAM 'cat -- "$REFERENCE"' (FORMAT csv, DELIMITER E'\x01', QUOTE E'\x02')
+\copy lines (line) FROM PROGRAM 'tr -d "\r" <"$REFERENCE"' (FORMAT csv, DELIMITER E'\x01', QUOTE E'\x02')
 \o /dev/null
 
-CREATE TEMP VIEW cells AS SELECT file, n, cell FROM lines, btrim(line, U&'\FEFF \000D\0009') AS cell WHERE cell <> '';
+CREATE TEMP VIEW cells AS SELECT file, n, cell FROM lines, btrim(line, U&'\FEFF \0009') AS cell WHERE cell <> '';
 SELECT pg_temp.refuse(format('line %s of the %s file: %L is not a finite number', n, file, left(cell, 40)), 'Each line has one number.')
 FROM (SELECT * FROM cells WHERE NOT pg_temp.is_number(cell) OR cell ~* 'n' ORDER BY file, n LIMIT 1) AS wrong;
 

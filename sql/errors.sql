@@ -62,6 +62,16 @@ SELECT pg_temp.failure($$series_smooth('{1}', 0)$$);
 SELECT pg_temp.failure($$series_agg(id, 1, 0) FROM one$$);
 SELECT pg_temp.failure($$series_agg(id, 1, 1e-300) FROM one$$);
 SELECT pg_temp.failure($$series_agg(nullif(id, 1), 1, 1) FROM one$$);
+SELECT pg_temp.failure($$series_agg(current_date, 1, '1 month')$$);
+SELECT pg_temp.failure($$series_from_bytes('\x000000')$$);
+SELECT pg_temp.failure($$series_from_bytes('\xffffffffffffef7f', 'float64')$$);
+SELECT pg_temp.failure($$series_to_bytes('{1,32768}', 'int16')$$);
+SELECT pg_temp.failure($$series_to_bytes('{NULL}', 'int16')$$);
+SELECT pg_temp.failure($$series_to_bytes('{1}', 'int8')$$);
+SELECT pg_temp.failure($$series_sparkline('{1}', 0)$$);
+SELECT pg_temp.failure($$sdtw_svg('{1}', '{1,2}', 2, 3)$$);
+SELECT pg_temp.failure($$sdtw_svg('{1}', '{1,NULL}', 1, 2)$$);
+SELECT pg_temp.failure($$sdtw_svg(series_cbf(20000, 1), series_cbf(20000, 1), 1, 20000)$$);
 
 -- Tables of samples
 CREATE TABLE readings (at date, value real, site text, note text);

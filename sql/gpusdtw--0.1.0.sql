@@ -77,6 +77,17 @@ CREATE AGGREGATE @extschema@.series_agg(at float8, value float8, step float8) (
 COMMENT ON AGGREGATE @extschema@.series_agg(float8, float8, float8)
     IS 'puts samples on a regular grid, with gaps where there are none';
 
+CREATE FUNCTION @extschema@.series_agg_transition(internal, bigint, float8, float8) RETURNS internal
+    AS 'MODULE_PATHNAME', 'series_agg_bigint' LANGUAGE C IMMUTABLE PARALLEL SAFE;
+COMMENT ON FUNCTION @extschema@.series_agg_transition(internal, bigint, float8, float8)
+    IS 'internal: adds a row to series_agg';
+
+CREATE AGGREGATE @extschema@.series_agg(at bigint, value float8, step float8) (
+    SFUNC = @extschema@.series_agg_transition,
+    FINALFUNC = @extschema@.series_agg_final, STYPE = internal, PARALLEL = SAFE);
+COMMENT ON AGGREGATE @extschema@.series_agg(bigint, float8, float8)
+    IS 'puts samples on a regular grid, with gaps where there are none';
+
 CREATE FUNCTION @extschema@.series_cbf(length integer, seed bigint, shape text DEFAULT NULL) RETURNS real[]
     AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE PARALLEL SAFE COST 1000;
 COMMENT ON FUNCTION @extschema@.series_cbf IS 'generates a cylinder-bell-funnel series from a seed';

@@ -28,6 +28,7 @@ FROM (VALUES
     ('a tiny window', pg_temp.found('{1e-9,2e-9,4e-9,3e-9}', '{7e-9,3e-9,9e-9,1e-9,2e-9,4e-9,3e-9,8e-9}', NULL, 'window'), '0 @ 4-7'),
     ('a constant window', pg_temp.found('{2,2,2,2}', '{5,5,5,5,6}', NULL, 'window', radius => 0), '0 @ 1-4'),
     ('windows of any scale', pg_temp.found('{1,2}', '{5,9,NULL,1,1,-3e38,3e38}', 3, 'window'), '0 @ 1-2, 0 @ 6-7, 1.41421 @ 4-5'),
+    ('a long window of extremes', pg_temp.found(3e38 || array_fill(-3e38, '{15}'), 3e38 || array_fill(-3e38, '{15}'), NULL, 'window'), '0 @ 1-16'),
     ('no band', pg_temp.found('{0,1,0,0}', '{0,0,1,0}', NULL, 'window', radius => 0), '3.26599 @ 1-4'),
     ('a band', pg_temp.found('{0,1,0,0}', '{0,0,1,0}', NULL, 'window', radius => 1), '0 @ 1-4'),
     ('sliding', pg_temp.found('{1,2,1}', '{900,800,700,800,10}', NULL, 'sliding', width => 2), '0 @ 3-5'),

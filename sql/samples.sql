@@ -37,3 +37,16 @@ CREATE VIEW unnamed AS SELECT nullif(b, 'x'), at, value FROM grouped;
 SELECT * FROM sdtw_search_samples('{1,2}', 'unnamed', 'value', 'at', per_row => 1, normalization => 'none');
 DROP VIEW unnamed;
 DROP TABLE grouped;
+
+-- Days and months in max_gap are those of the calendar: October has 31 days, and here one has 25 hours.
+SET timezone = 'Europe/Berlin';
+CREATE VIEW months AS SELECT ('2024-09-01'::date + n * interval '1 month')::date AS at, n FROM unnest('{0,1,2,4}'::int[]) AS n;
+CREATE VIEW days AS SELECT '2024-10-26'::timestamptz + n * interval '1 day' AS at, n FROM unnest('{0,1,2,4}'::int[]) AS n;
+SELECT source, distance, start_pos, end_pos
+FROM (VALUES ('months', '1 month'), ('days', '1 day')) AS v (source, max_gap),
+     sdtw_search_samples('{0,1,2,4}', source::regclass, 'n', 'at', k => 1, normalization => 'none', max_gap => max_gap);
+DROP VIEW months, days;
+
+CREATE TABLE numbered (id serial PRIMARY KEY, at integer, value real);
+SELECT count(*) FROM sdtw_search_samples('{1}', 'numbered', 'value', 'at');
+DROP TABLE numbered;

@@ -79,7 +79,7 @@ focus_lenses(const WindowScan *scan, uint32_t channel, uint32_t column, Lenses *
 		double mean = run.pivot + run.sums[at] * (1.0 / scan->length);
 		bool is_whole = (run.counts[at] == scan->length) & (column + at + 1 >= scan->length);
 		float factor = is_moderate(spread) ? (float) scan->length / sqrtf((float) spread) : 0;
-		float center = (float) mean;
+		float center = is_moderate(spread) ? (float) mean : 0;
 
 		lenses->center[at] = center;
 		lenses->factor[at] = factor;

@@ -30,6 +30,7 @@ typedef struct Grid
 {
 	BackendHost memory;
 	double step;
+	double origin; /* near the first time seen, so that nanoseconds since 1970 keep their digits */
 	Reading *readings;
 	size_t count;
 	size_t capacity;
@@ -37,7 +38,7 @@ typedef struct Grid
 
 /* Time and step are in one unit, and NaN if they were NULL. */
 static Datum
-add_reading(FunctionCallInfo fcinfo, double time, double step)
+add_reading(FunctionCallInfo fcinfo, long double time, double step)
 {
 	Grid *grid = PG_ARGISNULL(STATE_ARGUMENT) ? NULL : (Grid *) PG_GETARG_POINTER(STATE_ARGUMENT);
 	MemoryContext context;
@@ -54,18 +55,25 @@ add_reading(FunctionCallInfo fcinfo, double time, double step)
 	if (grid == NULL)
 	{
 		grid = MemoryContextAlloc(context, sizeof(Grid));
-		*grid = (Grid){backend_host(context), step};
+		*grid = (Grid){backend_host(context), step, (double) time};
 	}
 	grid->readings = host_reserve(&grid->memory.host, grid->readings, &grid->capacity,
 	                              grid->count + 1, sizeof(Reading));
 	grid->readings[grid->count++] =
-		(Reading){time, PG_ARGISNULL(VALUE_ARGUMENT) ? NAN : PG_GETARG_FLOAT8(VALUE_ARGUMENT)};
+		(Reading){(double) (time - grid->origin),
+	              PG_ARGISNULL(VALUE_ARGUMENT) ? NAN : PG_GETARG_FLOAT8(VALUE_ARGUMENT)};
 	PG_RETURN_POINTER(grid);
 }
 
 static double
 interval_step(FunctionCallInfo fcinfo)
 {
+	if (!PG_ARGISNULL(STEP_ARGUMENT) && PG_GETARG_INTERVAL_P(STEP_ARGUMENT)->month != 0)
+		ereport(
+			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg("step cannot have months or years, which differ in length"),
+			errhint(
+				"Number the months, as 12 * extract(year FROM at) + extract(month FROM at), and pass a step of 1."));
 	return PG_ARGISNULL(STEP_ARGUMENT) ? NAN
 	                                   : interval_microseconds(PG_GETARG_DATUM(STEP_ARGUMENT));
 }
@@ -76,7 +84,7 @@ series_agg_timestamp(PG_FUNCTION_ARGS)
 {
 	Timestamp time = PG_ARGISNULL(TIME_ARGUMENT) ? DT_NOEND : PG_GETARG_TIMESTAMP(TIME_ARGUMENT);
 
-	return add_reading(fcinfo, TIMESTAMP_NOT_FINITE(time) ? NAN : (double) time,
+	return add_reading(fcinfo, TIMESTAMP_NOT_FINITE(time) ? NAN : (long double) time,
 	                   interval_step(fcinfo));
 }
 
@@ -88,6 +96,15 @@ series_agg_date(PG_FUNCTION_ARGS)
 
 	return add_reading(fcinfo, DATE_NOT_FINITE(day) ? NAN : (double) day * USECS_PER_DAY,
 	                   interval_step(fcinfo));
+}
+
+PG_FUNCTION_INFO_V1(series_agg_bigint);
+Datum
+series_agg_bigint(PG_FUNCTION_ARGS)
+{
+	return add_reading(
+		fcinfo, PG_ARGISNULL(TIME_ARGUMENT) ? NAN : (long double) PG_GETARG_INT64(TIME_ARGUMENT),
+		PG_ARGISNULL(STEP_ARGUMENT) ? NAN : PG_GETARG_FLOAT8(STEP_ARGUMENT));
 }
 
 PG_FUNCTION_INFO_V1(series_agg_number);

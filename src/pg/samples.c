@@ -103,6 +103,11 @@ key_columns(Relation relation, NullableDatum name, int value, int time)
 		        errmsg("relation \"%s\" has several columns that could tell its series apart",
 		               RelationGetRelationName(relation)),
 		        errhint("Pass one of them as key_column: %s.", column_names(relation, columns)));
+	if (columns != NIL && equal(columns, primary_key_columns(relation)))
+		ereport(NOTICE,
+		        errmsg("column %s is unique, so each row is a series of its own",
+		               column_names(relation, columns)),
+		        errhint("To search the rows as one series, use a view without that column."));
 	return columns;
 }
 

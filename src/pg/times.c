@@ -58,8 +58,8 @@ static void
 set_max_gap(Clock *clock, const char *text)
 {
 	bool is_date = clock->base_type == DATEOID;
-	bool is_number =
-		is_number_type(clock->base_type) || (is_date && text[strspn(text, "0123456789. ")] == '\0');
+	bool is_number = is_number_type(clock->base_type) ||
+	                 (is_date && text[strspn(text, "0123456789.+- \t\r\n")] == '\0');
 	ErrorContextCallback context = {error_context_stack, name_max_gap,
 	                                is_number ? "a number" : "an interval"};
 
@@ -70,8 +70,13 @@ set_max_gap(Clock *clock, const char *text)
 		clock->rough_max_gap = DatumGetFloat8(DirectFunctionCall1(numeric_float8, clock->max_gap));
 	}
 	else
+	{
+		clock->max_gap = parse(interval_in, text);
 		clock->rough_max_gap =
-			interval_microseconds(parse(interval_in, text)) / (is_date ? USECS_PER_DAY : 1);
+			interval_microseconds(clock->max_gap) / (is_date ? USECS_PER_DAY : 1);
+		clock->is_calendar_gap = DatumGetIntervalP(clock->max_gap)->month != 0 ||
+		                         DatumGetIntervalP(clock->max_gap)->day != 0;
+	}
 	error_context_stack = context.previous;
 
 	if (!(clock->rough_max_gap >= 0))
@@ -197,17 +202,34 @@ clock_break_tie(const Clock *clock, Time a, Time b)
 	return clock->numerics != NULL ? compare_difference(clock, a, b, 0) : 0;
 }
 
+/* As SQL would find `later > earlier + max_gap`. */
+static bool
+passes_calendar_gap(const Clock *clock, Datum earlier, Datum later)
+{
+	if (clock->base_type == DATEOID)
+		return DatumGetBool(
+			DirectFunctionCall2(date_gt_timestamp, later,
+		                        DirectFunctionCall2(date_pl_interval, earlier, clock->max_gap)));
+	return DatumGetTimestamp(later) >
+	       DatumGetTimestamp(DirectFunctionCall2(
+			   clock->base_type == TIMESTAMPOID ? timestamp_pl_interval : timestamptz_pl_interval,
+			   earlier, clock->max_gap));
+}
+
 bool
 clock_has_gap(const Clock *clock, Time earlier, Time later)
 {
 	double from = float_of_order(earlier.order);
 	double to = float_of_order(later.order);
+	uint64 step = (uint64) later.order - (uint64) earlier.order;
 
 	if (!clock->has_max_gap)
 		return false;
+	if (clock->is_calendar_gap && step > clock->whole_max_gap / 2)
+		return passes_calendar_gap(clock, (Datum) earlier.original, (Datum) later.original);
 	if (clock->base_type != FLOAT4OID && clock->base_type != FLOAT8OID &&
 	    clock->base_type != NUMERICOID)
-		return (uint64) later.order - (uint64) earlier.order > clock->whole_max_gap;
+		return step > clock->whole_max_gap;
 	if (clock->numerics != NULL &&
 	    fabs(to - from - clock->rough_max_gap) <= ROUGH_MARGIN * (fabs(from) + fabs(to)))
 		return compare_difference(clock, later, earlier, clock->max_gap) > 0;

@@ -21,7 +21,8 @@ typedef struct Clock
 
 	/* The longest step that is no gap. */
 	bool has_max_gap;
-	Datum max_gap; /* numeric */
+	bool is_calendar_gap; /* it has days or months, which differ in length */
+	Datum max_gap;        /* a numeric or an interval */
 	double rough_max_gap;
 	uint64 whole_max_gap;
 } Clock;
