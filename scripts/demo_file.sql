@@ -35,8 +35,13 @@ DELETE FROM records USING lines
 WHERE lines.n = records.n AND num_nonnulls(VARIADIC cells) = 0 AND coalesce(line, '') !~* '[a-z"]';
 DELETE FROM records WHERE n < coalesce(nullif(:'header', '')::integer + 1, (
     SELECT min(n) FROM records
-    WHERE EXISTS (SELECT FROM unnest(cells) AS cell WHERE cell ~ '^[-+.]*\d')));
+    WHERE EXISTS (SELECT FROM unnest(cells) AS cell WHERE cell ~* '^([-+.]*\d|-?(nan|inf)$)')
+        OR cells = '{NULL}'));
 SELECT pg_temp.refuse('the file has no data', 'Check FILE and HEADER.') WHERE NOT EXISTS (TABLE records);
+
+-- A separator at the end of every line adds no cell.
+UPDATE records SET cells = trim_array(cells, 1)
+WHERE (SELECT bool_and(cardinality(cells) > 1 AND cells[cardinality(cells)] IS NULL) FROM records);
 
 SELECT count(*) AS line_count, min(n) AS first_line, max(cardinality(cells)) AS most_cells,
        bool_or(pg_temp.is_time(cells[1])) IS TRUE AS has_dates,

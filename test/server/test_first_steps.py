@@ -61,6 +61,8 @@ def loaded(cluster):
         (TIMED + "2023-12-31T10:00,\n", {}, [("1", [None, *VALUES])]),
         ("2024 run\n" + TIMED, {"HEADER": "2"}, [("1", VALUES)]),
         ("\n".join(map(str, [*VALUES, "NA", "1e1"])), {}, [("1", [*VALUES, None, 10])]),
+        (TIMED.replace("\n", ",\n"), {}, [("1", VALUES)]),
+        ("\n".join(map(str, ["value", "NA", *VALUES])), {}, [("1", [None, *VALUES])]),
         ("a,1,2,3,4\nb,5,,6\n", {}, [("a", [1, 2, 3, 4]), ("b", [5, None, 6])]),
         ("1 2  3\n4 5 6\n", {"SEPARATOR": "space"}, [("1", [1, 2, 3]), ("2", [4, 5, 6])]),
     ],
