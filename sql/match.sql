@@ -1,4 +1,4 @@
--- Small inputs that DTW tools are known to get wrong. Each answer was worked out on paper.
+-- Small inputs that DTW tools are known to get wrong. Each has its right answer beside it.
 CREATE FUNCTION pg_temp.found(
     query float8[], series float8[], k integer DEFAULT NULL, normalization text DEFAULT 'none',
     metric text DEFAULT 'euclidean', max_distance float8 DEFAULT NULL, penalty float8 DEFAULT 0,
