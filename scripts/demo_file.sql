@@ -13,7 +13,8 @@
 \getenv start START
 \getenv length LENGTH
 \getenv normalization NORMALIZATION
-\copy lines (line) FROM PROGRAM 'tr -d "\r"' (FORMAT csv, DELIMITER E'\x01', QUOTE E'\x02')
+-- Any line ending becomes a newline and a space, so that no line is COPY's end marker.
+\copy lines (line) FROM PROGRAM 'sed -z -E "s/\r\n?|\n/\n /g"' (FORMAT csv, DELIMITER E'\x01', QUOTE E'\x02')
 \o /dev/null
 
 CREATE FUNCTION pg_temp.is_time(cell text) RETURNS boolean IMMUTABLE
@@ -43,7 +44,16 @@ SELECT pg_temp.refuse('the file has no data', 'Check FILE and HEADER.') WHERE NO
 UPDATE records SET cells = trim_array(cells, 1)
 WHERE (SELECT bool_and(cardinality(cells) > 1 AND cells[cardinality(cells)] IS NULL) FROM records);
 
+SELECT pg_temp.refuse(format('line %s counts up from 0, as a header of column numbers does', n),
+                      'Pass HEADER: the lines to skip, or 0 if this one is data.')
+FROM (SELECT * FROM records ORDER BY n LIMIT 1) AS first
+WHERE :'header' = '' AND cardinality(cells) > 2
+  AND cells = ARRAY(SELECT generate_series(0, cardinality(cells) - 1)::text);
+SELECT pg_temp.refuse(format('unknown LAYOUT %L', :'layout'), 'Use values, times or series.')
+WHERE lower(:'layout') NOT IN ('', 'values', 'times', 'series');
+
 SELECT count(*) AS line_count, min(n) AS first_line, max(cardinality(cells)) AS most_cells,
+       max(n) - min(n) + 1 - count(*) AS empty_lines,
        bool_or(pg_temp.is_time(cells[1])) IS TRUE AS has_dates,
        bool_and(NOT pg_temp.is_number(cells[1])) IS TRUE AS has_names
 FROM records \gset
@@ -71,19 +81,23 @@ FROM (SELECT n, cell FROM records, unnest(cells[:first_value :]) AS cell WHERE N
           WHERE CASE WHEN :'has_dates' THEN pg_temp.is_time(cells[1]) ELSE pg_temp.is_number(cells[1]) END IS NOT TRUE
           ORDER BY n LIMIT 1) AS wrong;
 
-    -- "1,5" on each line is more likely one value than a time and a value.
-    SELECT pg_temp.refuse(format('line %s repeats the time %s', max(n), cells[1]),
-                          'If these are decimal commas, make them points. If they are times, pass LAYOUT=times.')
-    FROM records WHERE NOT :'has_dates' AND :'asked_layout' = '' GROUP BY cells[1] HAVING count(*) > 1 LIMIT 1;
-
     SET timezone = 'UTC';
     SELECT CASE WHEN NOT :'has_dates' THEN 'numeric'
                 WHEN bool_or(cells[1] ~* ':.*[Z+U-]') THEN 'timestamptz' ELSE 'timestamp' END AS time_type FROM records \gset
+
+    -- Two columns of values, decimal commas or several sensors would be sorted into nonsense.
+    SELECT pg_temp.refuse(format('line %s: the time does not advance, and nor do %s others', min(n), count(*) - 1),
+                          'Give each line its own time, and numbers a decimal point. To sort these lines by time and value, pass LAYOUT=times.')
+    FROM (SELECT n, cells[1]:::time_type AS at,
+                 lag(cells[1]:::time_type) OVER (ORDER BY CASE WHEN :'has_dates' THEN cells[1] END, n) AS previous
+          FROM records) AS steps
+    WHERE :'asked_layout' = '' AND (at = previous OR at < previous AND NOT :'has_dates')
+    HAVING count(*) > :line_count / 100;
     CREATE TABLE readings AS SELECT cells[1]:::time_type AS at, cells[2]::real AS value FROM records;
     CREATE TABLE signals AS SELECT '1' AS id, array_agg(value ORDER BY at, value) AS samples FROM readings;
 \elif :is_series
     CREATE TABLE signals AS
-    SELECT CASE WHEN :'has_names' THEN cells[1] ELSE (row_number() OVER (ORDER BY n))::text END AS id,
+    SELECT CASE WHEN :'has_names' THEN concat(cells[1], ' (line ', n, ')') ELSE (row_number() OVER (ORDER BY n))::text END AS id,
            cells[:first_value :]::real[] AS samples
     FROM records ORDER BY n;
 \else
@@ -102,6 +116,7 @@ CREATE VIEW stretch AS SELECT samples[:start : :start + :length - 1] FROM signal
 \o
 
 SELECT :'layout' AS layout, :series_count AS series, :available AS "samples in the first",
+       :empty_lines AS "empty lines skipped",
        :start AS "query from", :length AS points, series_sparkline((TABLE stretch), 40) AS query;
 \set ECHO queries
 \if :is_timed

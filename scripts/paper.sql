@@ -1,8 +1,8 @@
 \ir lines.sql
 ALTER TABLE lines ALTER file SET DEFAULT 'query';
-\copy lines (line) FROM PROGRAM 'tr -d "\r" <"$QUERY"' (FORMAT csv, DELIMITER E'\x01', QUOTE E'\x02')
+\copy lines (line) FROM PROGRAM 'sed -z -E "s/\r\n?|\n/\n /g" <"$QUERY"' (FORMAT csv, DELIMITER E'\x01', QUOTE E'\x02')
 ALTER TABLE lines ALTER file SET DEFAULT 'reference', ALTER n RESTART;
-\copy lines (line) FROM PROGRAM 'tr -d "\r" <"$REFERENCE"' (FORMAT csv, DELIMITER E'\x01', QUOTE E'\x02')
+\copy lines (line) FROM PROGRAM 'sed -z -E "s/\r\n?|\n/\n /g" <"$REFERENCE"' (FORMAT csv, DELIMITER E'\x01', QUOTE E'\x02')
 \o /dev/null
 
 CREATE TEMP VIEW cells AS SELECT file, n, cell FROM lines, btrim(line, U&'\FEFF \0009') AS cell WHERE cell <> '';

@@ -63,7 +63,8 @@ def loaded(cluster):
         ("\n".join(map(str, [*VALUES, "NA", "1e1"])), {}, [("1", [*VALUES, None, 10])]),
         (TIMED.replace("\n", ",\n"), {}, [("1", VALUES)]),
         ("\n".join(map(str, ["value", "NA", *VALUES])), {}, [("1", [None, *VALUES])]),
-        ("a,1,2,3,4\nb,5,,6\n", {}, [("a", [1, 2, 3, 4]), ("b", [5, None, 6])]),
+        ("\r".join(map(str, VALUES)), {}, [("1", VALUES)]),
+        ("a,1,2,3,4\na,5,,6\n", {}, [("a (line 1)", [1, 2, 3, 4]), ("a (line 2)", [5, None, 6])]),
         ("1 2  3\n4 5 6\n", {"SEPARATOR": "space"}, [("1", [1, 2, 3]), ("2", [4, 5, 6])]),
     ],
 )
@@ -81,7 +82,11 @@ def test_a_file_as_users_save_it(cluster, run, text, options, expected):
         (TIMED, {"HEADER": "0"}, "line 1: 'value' is not a number.*HEADER"),
         (TIMED.replace("2024-01-03", "03/01/2024"), {}, "line 4: .* is not a time"),
         (TIMED + "2024-02-01,1,5\n", {}, "line 14 has 3 cells"),
-        ("1,5\n2,5\n1,25\n", {}, "line 3 repeats the time 1.*decimal commas"),
+        ("1,5\n2,5\n1,25\n", {}, "line 3: the time does not advance.*decimal point"),
+        ("2024-01-01,5\n2024-01-01,3\n", {}, "line 2: the time does not advance"),
+        ("0,1,2,3\n5,8,2,4\n", {}, "line 1 counts up from 0.*HEADER"),
+        ("1\n2\n\\.\n3\n", {}, "line 3: .* is not a number"),
+        (TIMED, {"LAYOUT": "value"}, "unknown LAYOUT"),
         ("1,2,3\n" * 9, {}, "LAYOUT=series"),
         (TIMED, {"START": "11"}, "START or LENGTH"),
         ("\n", {}, "no data"),
@@ -99,6 +104,12 @@ def test_the_taxi_file_needs_no_option(run, public_data):
         "2014-10-15 11:00:00 | 2014-10-17 12:30:00 |    0.000"
         in demo(run, (DATA / "sensors/nyc_taxi.csv").read_text())[1]
     )
+
+
+def test_a_few_repeated_times_are_kept(cluster, run, public_data):
+    text = (DATA / "sensors/machine_temperature_system_failure.csv").read_text()
+    assert demo(run, text)[0] == 0
+    assert len(loaded(cluster)[0][1]) == len(text.splitlines()) - 1
 
 
 def test_the_papers_files(run, tmp_path):
