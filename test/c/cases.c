@@ -260,6 +260,8 @@ choose_devices(char **backends, int backend_count)
 			printf("# this processor has no %s\n", (*kernels)->name);
 	subjects[subject_count++] =
 		(Subject){.name = "CPU in tiles", .kernels = best_kernels(), .threads = 5};
+	if (getenv("ENGINE_TEST_FASTEST") != NULL)
+		subject_count = 1;
 	for (int at = 0; at < backend_count; at++)
 	{
 		LoadedBackend loaded = backend_load(backends[at]);

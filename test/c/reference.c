@@ -13,9 +13,9 @@ void
 reference_zscore(const float *window, uint32_t width, const float *values, uint32_t count,
                  float *result)
 {
-	long double samples = 0;
-	long double mean = 0;
-	long double squares = 0;
+	double samples = 0;
+	double mean = 0;
+	double squares = 0;
 	float least = INFINITY;
 	float greatest = -INFINITY;
 
@@ -34,7 +34,7 @@ reference_zscore(const float *window, uint32_t width, const float *values, uint3
 	for (uint32_t at = 0; at < count; at++)
 		result[at] = !isfinite(values[at]) ? NAN
 		             : least == greatest   ? 0
-		                                 : (float) ((values[at] - mean) / sqrtl(squares / samples));
+		                                 : (float) ((values[at] - mean) / sqrt(squares / samples));
 }
 
 void

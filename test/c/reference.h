@@ -5,7 +5,7 @@
 
 #include "engine/job.h"
 
-/* Scales the values by the window's mean and deviation, with sums in long double. */
+/* Scales the values by the window's mean and deviation, in two passes. */
 extern void reference_zscore(const float *window, uint32_t width, const float *values,
                              uint32_t count, float *result);
 extern void reference_slide(const float *values, uint32_t count, uint32_t width, float *result);
