@@ -153,14 +153,14 @@ def test_the_service_is_killed_or_stopped_under_load():
         wait_until(lambda: cluster.log().count("gpusdtw service ended") == KILLS)
 
 
-def test_a_service_that_keeps_dying_waits_longer_each_time(faulty, faults):
-    before = len(faulty.log())
-    for _ in range(4):
-        service = wait_until(faulty.service_pid)
-        os.kill(service, signal.SIGKILL)
-        wait_until(lambda service=service: faulty.service_pid() not in (service, None))
-    delays = [int(text.split()[0]) for text in faulty.log()[before:].split("starts again in ")[1:]]
-    assert delays == [delays[0] * 2**n for n in range(4)]
+def test_a_service_that_keeps_dying_waits_longer_each_time():
+    with Cluster(EMULATOR) as cluster, cluster.connect() as db:
+        db.execute("TABLE gpusdtw_devices")
+        for _ in range(4):
+            service = wait_until(cluster.service_pid)
+            os.kill(service, signal.SIGKILL)
+            wait_until(lambda service=service: cluster.service_pid() not in (service, None))
+        assert re.findall(r"starts again in (\d+)", cluster.log()) == ["10", "20", "40", "80"]
 
 
 def test_no_free_worker_slot_counts_as_no_gpu():
