@@ -4,7 +4,7 @@ import subprocess
 import sys
 import time
 
-from bench import cpu_search, gpu_search, harness, modes, safety, scaling
+from bench import cpu_search, gpu_search, harness, modes, safety, scaling, whole
 from bench.tables import PROJECT, one_row
 
 
@@ -24,6 +24,9 @@ ANYWHERE = [
     modes.window,
     modes.sliding,
     modes.samples,
+    whole.nearest,
+    whole.kmeans,
+    whole.long_pair,
     safety.cancel,
     safety.leaks,
     scaling.rows,
@@ -34,6 +37,7 @@ ON_A_GPU = [
     gpu_search.cached,
     gpu_search.short_rows,
     gpu_search.users,
+    whole.whole_on_gpu,
     scaling.auto,
     gpu_search.first,
 ]

@@ -168,10 +168,64 @@ measure(uint32_t row_length, uint32_t query_length, Normalization normalization)
 	return (Stopwatch){.normalizing = normalizing[REPEATS / 2], .scoring = scoring[REPEATS / 2]};
 }
 
+/* The time to align a query with one row of many. With k unbounded, nothing can be pruned. */
+static double
+whole_seconds(uint32_t length, uint32_t radius)
+{
+	uint32_t row_count = min_u32(sample_count / 2 / length, MAX_JOB_ROWS);
+	Row *rows = host_allocate(&heap.host, row_count, sizeof(Row));
+	JobQuery query = {0, length, FLT_MAX};
+	Job job = {{METRIC_EUCLIDEAN, NORMALIZATION_NONE, 0, UNBOUNDED, UNBOUNDED, 1, 1, radius,
+	            .is_whole = true},
+	           true,
+	           1,
+	           row_count,
+	           row_count * length,
+	           &query,
+	           rows,
+	           samples + (size_t) (row_count - 1) * length,
+	           samples};
+	Device *device = gpu != NULL ? gpu : cpu_device_create(best_kernels(), &heap.host);
+	double seconds[REPEATS];
+	uint32_t out_of_range;
+	Stream stream;
+
+	for (uint32_t row = 0; row < row_count; row++)
+		rows[row] = (Row){row * length, length, row};
+	stream = stream_lay_out(&job, &heap.host);
+	if (!device->load(device, &job, &stream, &out_of_range))
+		give_up(&heap.host, FAILURE_DEVICE, device->error);
+	for (int repeat = 0; repeat < REPEATS; repeat++)
+	{
+		double began = clock_seconds() - device->copy_seconds;
+		const float *costs;
+
+		if (!device->align(device, &heap.host, &query, &job.query_count, &costs))
+			give_up(&heap.host, FAILURE_DEVICE, device->error);
+		seconds[repeat] = (clock_seconds() - device->copy_seconds - began) / row_count;
+		if (costs[row_count - 1] != 0 || !(costs[0] > 0 && costs[0] < FLT_MAX))
+			give_up(&heap.host, FAILURE_DEVICE, "it missed the planted row");
+	}
+	heap_host_reset(&heap);
+	qsort(seconds, REPEATS, sizeof(double), compare_seconds);
+	return seconds[REPEATS / 2];
+}
+
+static void
+report_whole(uint32_t length)
+{
+	double seconds = whole_seconds(length, UNBOUNDED);
+
+	printf(
+		"  whole-series kernel, length %4u: %7.1f GCUPS; a radius of 10%% takes %.2f of the time\n",
+		length, 1e-9 * length * length / seconds, whole_seconds(length, length / 10) / seconds);
+}
+
 int
 main(int argc, char **argv)
 {
 	static const uint32_t query_lengths[] = {128, 256, 512, 1024, 2048, 100, 250, 421, 1500, 5000};
+	static const uint32_t whole_lengths[] = {127, 255, 511, 1023, 2047, 150, 700, 3000};
 	static const uint32_t row_lengths[] = {2000, ROW_LENGTH};
 	LoadedBackend loaded = {0};
 	Random random = 1;
@@ -204,5 +258,7 @@ main(int argc, char **argv)
 		printf("  z-score normalizer, rows of %6u: %6.1f G samples/s\n", row_lengths[at],
 		       1e-9 * sample_count /
 		           measure(row_lengths[at], 64, NORMALIZATION_ZSCORE).normalizing);
+	for (size_t at = 0; at < sizeof(whole_lengths) / sizeof(uint32_t); at++)
+		report_whole(whole_lengths[at]);
 	return 0;
 }

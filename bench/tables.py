@@ -75,3 +75,9 @@ def read_rows(path: str) -> list[list[str]]:
 
 def read_ecg(record: str) -> NDArray[np.float32]:
     return np.loadtxt(DATA / "ecg" / f"{record}.csv.gz", dtype=np.float32)
+
+
+def read_ucr(name: str) -> tuple[list[str], NDArray[np.float32]]:
+    """The labels and the series of a set such as CBF_TRAIN."""
+    table = np.loadtxt(DATA / "ucr" / f"{name}.tsv.gz", dtype=np.float32)
+    return [f"{label:g}" for label in table[:, 0]], table[:, 1:]

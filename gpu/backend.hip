@@ -77,6 +77,7 @@ create_device()
 	device->plan_windows = call_method<&GpuDevice::plan_window_scan>;
 	device->sweep_windows = call_method<&GpuDevice::run_window_sweep>;
 	device->trace_windows = call_method<&GpuDevice::run_window_traces>;
+	device->align = call_method<&GpuDevice::align_rows>;
 	return device;
 }
 

@@ -7,15 +7,8 @@
 
 #include "normalizer.h"
 #include "sdtw_kernels.h"
+#include "whole_aligner.h"
 #include "window_searcher.h"
-
-struct Chip
-{
-	uint32_t processors;
-	uint32_t wave_lanes;
-	uint32_t resident_threads; // of the scoring kernel, on one processor
-	size_t memory;
-};
 
 // The methods are those of Device, but throw.
 class GpuDevice : public Device
@@ -34,6 +27,8 @@ class GpuDevice : public Device
 		stream_length = layout->length;
 		stream.reserve(size_t{plane_size(stream_length)} * job->options.channels);
 		windows.forget_stream();
+		if (job->options.is_whole)
+			whole.load(urgent, *job, *layout, stream.data());
 		normalizer.upload(urgent, *job, *layout);
 		copy_seconds = clock_seconds() - began;
 		*row_out_of_range = normalizer.normalize(urgent, *job, stream.data());
@@ -48,8 +43,6 @@ class GpuDevice : public Device
 	{
 		PlannedQuery *planned = queries.host.reserve(*count);
 		size_t checkpoint_floats = 0;
-		uint32_t first_point = UINT32_MAX;
-		uint32_t end_point = 0;
 		double total_points = 0;
 
 		longest_query = 0;
@@ -64,16 +57,14 @@ class GpuDevice : public Device
 				nullptr, nullptr,    nullptr, query.length, segment_columns(query.length),
 				0,       query.bound};
 			checkpoint_floats += checkpoint_size(planned[query_count]);
-			first_point = min_u32(first_point, query.offset);
-			end_point = max_u32(end_point, query.offset + query.length * job->options.channels);
 			longest_query = max_u32(longest_query, query.length);
 			total_points += query.length;
 		}
 		*count = query_count;
 		is_long_job = total_points * job->options.channels * stream_length > SHORT_JOB_CELLS;
 
-		urgent.upload(points.reserve(end_point - first_point), job->points + first_point,
-		              end_point - first_point);
+		uint32_t first_point = upload_points(urgent, points, *job, given, query_count);
+
 		minima_table.gpu.reserve(block_count() * query_count);
 		float *next_checkpoints = checkpoints.reserve(checkpoint_floats);
 
@@ -159,10 +150,18 @@ class GpuDevice : public Device
 		windows.trace(urgent, given, count, cells.data());
 	}
 
+	void align_rows(Host *host, const JobQuery *given, uint32_t *count, const float **costs)
+	{
+		double cells = static_cast<double>(*count) * given->length * stream_length;
+
+		*costs = whole.align(cells > SHORT_JOB_CELLS ? bulk : urgent, *host, given, count,
+		                     is_shared ? SHARED_LAUNCH_CELLS : LAUNCH_CELLS, &copy_seconds);
+	}
+
 	size_t gpu_bytes() const
 	{
-		return normalizer.gpu_bytes() + windows.gpu_bytes() + stream.bytes() + points.bytes() +
-		       checkpoints.bytes() + minima_table.gpu.bytes() + pass_rows.bytes();
+		return normalizer.gpu_bytes() + windows.gpu_bytes() + whole.gpu_bytes() + stream.bytes() +
+		       points.bytes() + checkpoints.bytes() + minima_table.gpu.bytes() + pass_rows.bytes();
 	}
 
   private:
@@ -171,11 +170,6 @@ class GpuDevice : public Device
 
 	// The sweeps of a longer job yield to all other work, so that a short search does not wait.
 	static constexpr double SHORT_JOB_CELLS = 4e9;
-
-	// The cells that one thread computes in a launch: about ten milliseconds. Urgent work gets
-	// its turn only between launches, so they are shorter when there are other jobs.
-	static constexpr uint32_t LAUNCH_CELLS = 1 << 21;
-	static constexpr uint32_t SHARED_LAUNCH_CELLS = 1 << 18;
 
 	// Each tile costs a segment to repair, so a shorter one wastes too much.
 	static constexpr uint32_t GOOD_TILE_SEGMENTS = 8;
@@ -188,6 +182,7 @@ class GpuDevice : public Device
 	Queue bulk{false};
 	Normalizer normalizer;
 	WindowSearcher windows{chip.processors};
+	WholeAligner whole{chip};
 	Buffer<float, Place::GPU> stream, points, checkpoints;
 	Buffer<char, Place::GPU> pass_rows;
 	Table<PlannedQuery> queries;

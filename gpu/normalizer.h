@@ -1,9 +1,26 @@
-// Brings a job's rows to the GPU, and normalizes them into the stream.
+// Brings a job to the GPU, and normalizes its rows into the stream.
 #ifndef GPUSDTW_NORMALIZER_H
 #define GPUSDTW_NORMALIZER_H
 
 #include "normalizer_kernels.h"
 #include "runtime.h"
+
+// Returns the offset in the job of the first point that it copies.
+inline uint32_t
+upload_points(Queue &queue, Buffer<float, Place::GPU> &points, const Job &job,
+              const JobQuery *queries, uint32_t count)
+{
+	uint32_t first = UINT32_MAX;
+	uint32_t end = 0;
+
+	for (const JobQuery *query = queries; query < queries + count; query++)
+	{
+		first = min_u32(first, query->offset);
+		end = max_u32(end, query->offset + query->length * job.options.channels);
+	}
+	queue.upload(points.reserve(end - first), job.points + first, end - first);
+	return first;
+}
 
 class Normalizer
 {

@@ -42,6 +42,7 @@ struct Recurrence
 {
 	// The channels after the first are summed apart, and added to the cell last.
 	static constexpr bool HAS_CHANNELS = CHANNELS;
+	static constexpr bool HAS_PENALTY = PENALIZED;
 
 	float penalty;
 	uint32_t channels;

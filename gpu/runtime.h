@@ -28,6 +28,14 @@ check(hipError_t status)
 	throw GpuError(hipGetErrorString(status));
 }
 
+struct Chip
+{
+	uint32_t processors;
+	uint32_t wave_lanes;
+	uint32_t resident_threads; // of the scoring kernel, on one processor
+	size_t memory;
+};
+
 enum class Place
 {
 	GPU,

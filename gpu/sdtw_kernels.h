@@ -6,12 +6,7 @@
 
 #include "wavefront.h"
 
-// Rows for each lane: what its registers hold, with room for a few waves on each scheduler.
-constexpr uint32_t SCORE_ROWS = 64;
 constexpr uint32_t TRACE_ROWS = 32;
-
-// What queries of 250, 500, 1,000 and 2,000 points leave in each lane.
-constexpr uint32_t NEARLY_FULL_ROWS = 62;
 
 struct PlannedQuery
 {
@@ -51,6 +46,8 @@ using TraceLane = Lane<Cell, TRACE_ROWS>;
 
 struct ScoreEdges
 {
+	static constexpr bool HAS_BAND = false;
+
 	const Columns<float> *stream;
 	uint32_t plane_steps;
 	Columns<float> *pass_row;
@@ -75,7 +72,7 @@ struct ScoreEdges
 		return stream[channel * plane_steps + step];
 	}
 
-	INLINE Columns<float> zeros(uint32_t step) const
+	INLINE Columns<float> top(uint32_t step) const
 	{
 		return {};
 	}
@@ -234,6 +231,8 @@ __launch_bounds__(MAX_THREADS) score_kernel(Rule rule, Workspace work, SweepKind
 
 struct TraceEdges
 {
+	static constexpr bool HAS_BAND = false;
+
 	const float *stream;
 	uint32_t plane;
 	Trace trace;
@@ -254,7 +253,7 @@ struct TraceEdges
 	}
 
 	// Above the query is a row of zeros, from which a path starts at the next column.
-	INLINE Columns<Cell> zeros(uint32_t step) const
+	INLINE Columns<Cell> top(uint32_t step) const
 	{
 		Columns<Cell> row;
 

@@ -13,6 +13,17 @@
 constexpr uint32_t STEP_COLUMNS = 8;
 constexpr uint32_t MAX_THREADS = 256;
 
+// Rows for each lane: what its registers hold, with room for a few waves on each scheduler.
+constexpr uint32_t SCORE_ROWS = 64;
+
+// What queries of 250, 500, 1,000 and 2,000 points leave in each lane.
+constexpr uint32_t NEARLY_FULL_ROWS = 62;
+
+// The cells that one thread computes in a launch: about ten milliseconds. Urgent work gets its
+// turn only between launches, so they are shorter when there are other jobs.
+constexpr uint32_t LAUNCH_CELLS = 1 << 21;
+constexpr uint32_t SHARED_LAUNCH_CELLS = 1 << 18;
+
 template <class Value>
 struct alignas(16) Columns
 {
@@ -55,8 +66,9 @@ struct Strip
 	}
 };
 
-// A strip with at least SURE_ROWS, which make one straight run: that is faster than several.
-template <uint32_t MAX_ROWS, uint32_t SURE_ROWS>
+// A strip with SURE_ROWS, which make one straight run, and up to SPARE_ROWS more. One run is
+// faster than several.
+template <uint32_t MAX_ROWS, uint32_t SURE_ROWS, uint32_t SPARE_ROWS = MAX_ROWS - SURE_ROWS>
 struct LongStrip : Strip<MAX_ROWS>
 {
 	template <class Visit>
@@ -65,8 +77,8 @@ struct LongStrip : Strip<MAX_ROWS>
 		UNROLL
 		for (uint32_t slot = 0; slot < SURE_ROWS; slot++)
 			visit(slot);
-		if constexpr (SURE_ROWS < MAX_ROWS)
-			Strip<MAX_ROWS>::template each_slot<SURE_ROWS, (MAX_ROWS - SURE_ROWS) / 2>(visit);
+		if constexpr (SPARE_ROWS > 0)
+			Strip<MAX_ROWS>::template each_slot<SURE_ROWS, SPARE_ROWS / 2>(visit);
 	}
 };
 
@@ -147,7 +159,7 @@ struct Lane
 				Columns<float> others = {};
 
 				if constexpr (Rule::HAS_CHANNELS)
-					others = other_channels(rule, edges, step, row++);
+					others = other_channels(rule, edges, step, row);
 				row_corner = left[slot];
 				UNROLL
 				for (uint32_t column = 0; column < STEP_COLUMNS; column++)
@@ -156,9 +168,12 @@ struct Lane
 				                           cells.at[column], left[slot]);
 					if constexpr (Rule::HAS_CHANNELS)
 						cost_of(left[slot]) += others.at[column];
+					if constexpr (Edges::HAS_BAND)
+						left[slot] = edges.is_in_band(step, row, column) ? left[slot] : INFINITY;
 					diagonal = cells.at[column];
 					cells.at[column] = left[slot];
 				}
+				row++;
 			});
 	}
 
@@ -185,8 +200,7 @@ struct Lane
 
 			upcoming = edges.samples(own_step + 1, 0);
 			if (index == 0)
-				cells =
-					NARROW || edges.first_pass ? edges.zeros(own_step) : edges.pass_row[own_step];
+				cells = NARROW || edges.first_pass ? edges.top(own_step) : edges.pass_row[own_step];
 			step(rule, strip, edges, own_step, samples, cells);
 			if (!NARROW && !edges.last_pass && index == group_lanes - 1)
 				edges.pass_row[own_step] = cells;

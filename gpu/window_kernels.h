@@ -108,6 +108,13 @@ __launch_bounds__(WINDOW_THREADS)
 			survivors.columns[atomicAdd(survivors.count, 1)] = first + at;
 }
 
+// In floats, for each window that is being aligned: its z-scores, and one row of the band.
+ON_ANY_DEVICE size_t
+alignment_size(const WindowScan *scan)
+{
+	return size_t{scan->options.channels} * scan->length + 2 * size_t{scan->radius} + 2;
+}
+
 // One thread's array, interleaved with those of the others in its block.
 struct Interleaved
 {

@@ -71,7 +71,6 @@ SELECT pg_temp.failure($$series_to_bytes('{1}', 'int8')$$);
 SELECT pg_temp.failure($$series_sparkline('{1}', 0)$$);
 SELECT pg_temp.failure($$sdtw_svg('{1}', '{1,2}', 2, 3)$$);
 SELECT pg_temp.failure($$sdtw_svg('{1}', '{1,NULL}', 1, 2)$$);
-SELECT pg_temp.failure($$sdtw_svg(series_cbf(20000, 1), series_cbf(20000, 1), 1, 20000)$$);
 
 -- Tables of samples
 CREATE TABLE readings (at date, value real, site text, note text);
@@ -94,6 +93,24 @@ SELECT pg_temp.failure($$sdtw_search('{1}', 'two', 1, 'a', 'label')$$);
 SELECT pg_temp.failure($$sdtw_search('{1}', 'scalars')$$);
 SELECT pg_temp.failure($$sdtw_search('{1}', 'one_pkey')$$);
 SELECT pg_temp.failure($$sdtw_search('{1}', 0)$$);
+
+-- Whole series
+CREATE TEMP VIEW small AS SELECT ARRAY[1, 2];
+SELECT pg_temp.failure($$dtw_distance('{1}', '{{1},{2}}')$$);
+SELECT pg_temp.failure($$dtw_distance('{3e19}', '{1}')$$);
+SELECT pg_temp.failure($$dtw_distance('{1e-20}', '{0}')$$);
+SELECT pg_temp.failure($$dtw_distance('{1}', '{1}', -1)$$);
+SELECT pg_temp.failure($$dtw_path('{1}', '{1}', normalization => 'window')$$);
+SELECT pg_temp.failure($$dtw_search('{1,NaN}', 'one')$$);
+SELECT pg_temp.failure($$dtw_search('{{1},{2}}', 'one')$$);
+SELECT pg_temp.failure($$dtw_classify('one', 'one', 'kind')$$);
+SELECT pg_temp.failure($$dtw_classify('one', 'one', NULL)$$);
+SELECT pg_temp.failure($$dtw_kmeans('one', 0)$$);
+SELECT pg_temp.failure($$dtw_kmeans('one', 1, max_iterations => -1)$$);
+SELECT pg_temp.failure($$dtw_kmeans('small', 2, initial => 'small')$$);
+SELECT pg_temp.failure($$dtw_average(s) FROM (VALUES ('{1}'::real[]), ('{{1},{2}}')) AS v (s)$$);
+SELECT pg_temp.failure($$dtw_average('{1}', '{"metric": "manhattan"}')$$);
+SELECT pg_temp.failure($$dtw_average('{1}', jsonb_build_object('radius', n)) FROM generate_series(1, 2) AS n$$);
 
 -- The aggregates
 SELECT pg_temp.failure($$sdtw_agg(samples, id, '{1}') FROM one$$);

@@ -55,6 +55,19 @@ gather(const float *values, Ints places)
 	return _mm256_i32gather_ps(values, (__m256i) places, sizeof(float));
 }
 
+TARGET static inline Floats
+load_quads(const float *const *rows, size_t at)
+{
+	return _mm256_loadu2_m128(rows[4] + at, rows[0] + at);
+}
+
+TARGET static inline void
+interleave(Floats a, Floats b, Floats *low, Floats *high)
+{
+	*low = _mm256_unpacklo_ps(a, b);
+	*high = _mm256_unpackhi_ps(a, b);
+}
+
 TARGET static inline bool
 any_set(Ints mask)
 {

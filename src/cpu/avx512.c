@@ -54,6 +54,21 @@ gather(const float *values, Ints places)
 	return _mm512_i32gather_ps((__m512i) places, values, sizeof(float));
 }
 
+TARGET static inline Floats
+load_quads(const float *const *rows, size_t at)
+{
+	return _mm512_insertf32x8(
+		_mm512_castps256_ps512(_mm256_loadu2_m128(rows[4] + at, rows[0] + at)),
+		_mm256_loadu2_m128(rows[12] + at, rows[8] + at), 1);
+}
+
+TARGET static inline void
+interleave(Floats a, Floats b, Floats *low, Floats *high)
+{
+	*low = _mm512_unpacklo_ps(a, b);
+	*high = _mm512_unpackhi_ps(a, b);
+}
+
 TARGET static inline bool
 any_set(Ints mask)
 {

@@ -8,22 +8,22 @@
 
 #define VECTOR_ALIGNMENT 64
 
-typedef struct Buffer
+typedef struct AlignedBuffer
 {
 	void *memory;
 	size_t size;
-} Buffer;
+} AlignedBuffer;
 
 /* The contents are lost if it has to grow. */
 static inline void *
-buffer_reserve(Host *host, Buffer *buffer, size_t count, size_t size)
+buffer_reserve(Host *host, AlignedBuffer *buffer, size_t count, size_t size)
 {
 	size_t needed = count * size + VECTOR_ALIGNMENT;
 
 	if (needed > buffer->size)
 	{
 		host_release(host, buffer->memory);
-		*buffer = (Buffer){host_allocate(host, needed, 1), needed};
+		*buffer = (AlignedBuffer){host_allocate(host, needed, 1), needed};
 	}
 	return (char *) buffer->memory + (-(uintptr_t) buffer->memory & (VECTOR_ALIGNMENT - 1));
 }

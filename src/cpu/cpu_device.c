@@ -6,6 +6,7 @@
 
 #include <string.h>
 
+#include "cpu/cpu_whole.h"
 #include "cpu/cpu_windows.h"
 #include "cpu/normalize.h"
 
@@ -44,6 +45,7 @@ typedef struct CpuDevice
 	PlannedQuery *queries;
 	float *minima;
 	CpuWindows windows;
+	CpuWhole whole;
 
 	/* The call in progress. Each of its sweeps or traces has a front of its own. */
 	SweepKind kind;
@@ -53,7 +55,7 @@ typedef struct CpuDevice
 	float *fronts;
 	size_t front_stride;
 
-	Buffer stream_buffer, query_buffer, plan_buffer, front_buffer, cell_buffer;
+	AlignedBuffer stream_buffer, query_buffer, plan_buffer, front_buffer, cell_buffer;
 } CpuDevice;
 
 /* How far the first lane is ahead of the last. */
@@ -79,6 +81,8 @@ load(Device *device, const Job *job, const Stream *stream, uint32_t *row_out_of_
 	memset(cpu->stream, 0, RUN_LENGTH * sizeof(float));
 	cpu->stream += RUN_LENGTH;
 	*row_out_of_range = normalize_rows(cpu->kernels, cpu->host, job, stream, cpu->stream);
+	if (job->options.is_whole)
+		cpu_whole_load(&cpu->whole, job, stream, cpu->stream);
 	return true;
 }
 
@@ -377,15 +381,23 @@ trace_windows(Device *device, const Trace *traces, size_t count, const Cell **ce
 	return true;
 }
 
+static bool
+align(Device *device, Host *host, const JobQuery *queries, uint32_t *count, const float **costs)
+{
+	*costs = cpu_whole_align(&((CpuDevice *) device)->whole, queries, count);
+	return true;
+}
+
 Device *
 cpu_device_create(const Kernels *kernels, Host *host)
 {
 	CpuDevice *cpu = host_allocate(host, 1, sizeof(CpuDevice));
 
 	*cpu = (CpuDevice){.device = {load, plan, sweep, minima, trace, row_scale, plan_windows,
-	                              sweep_windows, trace_windows, host->threads},
+	                              sweep_windows, trace_windows, align, host->threads},
 	                   .kernels = kernels,
 	                   .host = host,
-	                   .windows = {kernels, host}};
+	                   .windows = {kernels, host},
+	                   .whole = {kernels, host}};
 	return &cpu->device;
 }

@@ -4,8 +4,6 @@
 
 #include "cpu/normalize.h"
 
-#define MAX_LANES RUN_LENGTH
-
 /* The blocks that a thread takes at a time. */
 #define STINT_BLOCKS 8
 
@@ -34,6 +32,12 @@ typedef struct Survivors
 	size_t unpolled_cells;
 } Survivors;
 
+static size_t
+scratch_size(const WindowScan *scan)
+{
+	return bundle_size(scan->options.channels, scan->length, scan->length);
+}
+
 void
 cpu_windows_plan(CpuWindows *windows, const WindowScan *scan)
 {
@@ -51,7 +55,7 @@ align(Work *work, size_t task, Survivors *survivors, uint32_t count, float *cost
 {
 	const Kernels *kernels = work->windows->kernels;
 	Host *host = work->windows->host;
-	size_t size = alignment_size(&work->scan);
+	size_t size = scratch_size(&work->scan);
 	uint32_t columns[MAX_LANES];
 
 	survivors->count -= count;
@@ -122,7 +126,7 @@ sweep_stints(void *argument, size_t task)
 			filter(work, column, &survivors);
 			if (!lower_minima(work, task, &survivors, work->windows->kernels->lanes))
 				return;
-			survivors.unpolled_cells += RUN_LENGTH * alignment_size(&work->scan);
+			survivors.unpolled_cells += RUN_LENGTH * scratch_size(&work->scan);
 			if (survivors.unpolled_cells < POLL_CELLS)
 				continue;
 			survivors.unpolled_cells = 0;
@@ -140,9 +144,9 @@ spread_work(CpuWindows *windows, Work *work, Task task)
 
 	work->windows = windows;
 	work->scan = windows->scan;
-	work->scratch = buffer_reserve(windows->host, &windows->scratch,
-	                               tasks * alignment_size(&work->scan) * windows->kernels->lanes,
-	                               sizeof(float));
+	work->scratch =
+		buffer_reserve(windows->host, &windows->scratch,
+	                   tasks * scratch_size(&work->scan) * windows->kernels->lanes, sizeof(float));
 	host_spread(windows->host, task, work, tasks);
 }
 

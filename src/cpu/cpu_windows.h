@@ -11,8 +11,8 @@ typedef struct CpuWindows
 	Host *host;
 	WindowScan scan;
 	uint32_t tallied_length; /* the stream's pyramid serves windows up to this; 0 after a load */
-	Buffer tallies;
-	Buffer scratch;
+	AlignedBuffer tallies;
+	AlignedBuffer scratch;
 } CpuWindows;
 
 /* The scan's stream and plane must be set, and RUN_LENGTH floats before the stream readable. */

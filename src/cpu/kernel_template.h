@@ -8,6 +8,8 @@
  * if_less(a, b, then, other)  a < b ? then : other, on costs
  * shift_in(vector, x)         each lane moves up by one, and lane 0 becomes x
  * gather(values, places)      values[places] in each lane
+ * load_quads(rows, at)        four values from each of rows[0] + at, rows[4] + at and so on
+ * interleave(a, b, low, high) within each four lanes: a0 b0 a1 b1, and a2 b2 a3 b3
  * any_set(mask)               whether a comparison held in any lane
  *
  * Costs are never negative or NaN, so they order as integers, which is faster on most processors.
@@ -16,6 +18,8 @@
 
 #define SPECIALIZED TARGET static inline __attribute__((always_inline))
 #define UNROLL _Pragma("GCC unroll 8")
+
+typedef float LooseFloats __attribute__((vector_size(sizeof(Floats)), may_alias, aligned(4)));
 
 /* A cell of the cost matrix in each lane. Without tracing, the compiler drops the starts. */
 typedef struct Cells
@@ -125,43 +129,48 @@ feed_samples(const Wave *wave, size_t channel, const float *stream)
 
 /* The channels after the first are summed apart, and added to the cell last. */
 SPECIALIZED void
-sum_other_channels(const Wave *wave, Metric metric, size_t row, Floats *costs)
+add_channel(Metric metric, Floats point, const Floats *samples, Floats *costs)
 {
-	for (size_t channel = 1; channel < wave->options.channels; channel++)
-	{
-		Floats point = ((const Floats *) wave->query)[channel * (wave->rows + 1) + row];
-		const Floats *samples = channel_samples(wave, channel);
+	UNROLL
+	for (int column = 0; column < STEP_COLUMNS; column++)
+		costs[column] = add_cost(metric, point - samples[column], costs[column]);
+}
 
-		UNROLL
-		for (int column = 0; column < STEP_COLUMNS; column++)
-			costs[column] = add_cost(metric, point - samples[column], costs[column]);
+/*
+ * Turns `cells` from the row above into this row. `corner` and `left` are the cells before both.
+ * `others` is what the other channels add, and may also make a cell infinite.
+ */
+SPECIALIZED void
+advance_cells(Variant variant, Floats penalty, Floats point, const Floats *samples,
+              const Floats *others, Cells corner, Cells left, Cells *cells)
+{
+	UNROLL
+	for (int column = 0; column < STEP_COLUMNS; column++)
+	{
+		left = next_cell(variant, penalty, point - samples[column], corner, cells[column], left);
+		if (others != NULL)
+			left.cost += others[column];
+		corner = cells[column];
+		cells[column] = left;
 	}
 }
 
-/* Turns `cells` from the row above into this row, and *corner likewise. */
+/* The same for a row of the wave, and moves *corner down. */
 SPECIALIZED void
 advance_row(const Wave *wave, Variant variant, size_t row, const Floats *samples, Cells *corner,
             Cells *cells)
 {
-	Floats point = ((const Floats *) wave->query)[row];
-	Cells diagonal = *corner;
 	Cells left = load_cells(wave, variant, FRONT_COLUMN + row);
 	Floats others[STEP_COLUMNS] = {{0}};
 
-	if (variant.has_channels)
-		sum_other_channels(wave, variant.metric, row, others);
+	for (size_t channel = 1; variant.has_channels && channel < wave->options.channels; channel++)
+		add_channel(variant.metric,
+		            ((const Floats *) wave->query)[channel * (wave->rows + 1) + row],
+		            channel_samples(wave, channel), others);
+	advance_cells(variant, splat(wave->options.penalty), ((const Floats *) wave->query)[row],
+	              samples, variant.has_channels ? others : NULL, *corner, left, cells);
 	*corner = left;
-	UNROLL
-	for (int column = 0; column < STEP_COLUMNS; column++)
-	{
-		left = next_cell(variant, splat(wave->options.penalty), point - samples[column], diagonal,
-		                 cells[column], left);
-		if (variant.has_channels)
-			left.cost += others[column];
-		diagonal = cells[column];
-		cells[column] = left;
-	}
-	store_cells(wave, variant, FRONT_COLUMN + row, left);
+	store_cells(wave, variant, FRONT_COLUMN + row, cells[STEP_COLUMNS - 1]);
 }
 
 /* The row that only the long lanes have: the others pass their bottom row through. */
@@ -252,11 +261,13 @@ trace(const Wave *wave, const float *stream, uint32_t lead, uint32_t steps, Cell
 	WITH_VARIANT(&wave->options, true, TRACE);
 }
 
+#include "cpu/bundle_template.h"
 #include "cpu/normalizer_template.h"
+#include "cpu/whole_template.h"
 #include "cpu/window_template.h"
 
 #define KERNELS(name)                                                                              \
 	{                                                                                              \
 		name, LANES, supported, score, trace, measure, scale, copy, tally, slide, filter_windows,  \
-			align_windows                                                                          \
+			align_windows, bound_row, align_rows, diagonal                                         \
 	}

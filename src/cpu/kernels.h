@@ -8,9 +8,10 @@
 #ifndef GPUSDTW_KERNELS_H
 #define GPUSDTW_KERNELS_H
 
-#include "engine/host.h"
+#include "engine/band.h"
 #include "engine/window_scan.h"
 
+#define MAX_LANES 16
 #define STEP_COLUMNS 8
 #define BLOCK_STEPS (BLOCK_COLUMNS / STEP_COLUMNS)
 
@@ -37,6 +38,35 @@ typedef struct Wave
 	float *front;
 	uint32_t *starts; /* of the paths to the front's cells; for tracing only */
 } Wave;
+
+/* Normalized values. Each channel is `stride` after the last; MAX_LANES more must be readable. */
+typedef struct Side
+{
+	const float *values;
+	uint32_t length;
+	uint32_t stride;
+} Side;
+
+/* A query, and a series in each lane to align it with end to end. */
+typedef struct Bundle
+{
+	Options options; /* its radius is a number, or UNBOUNDED */
+	const float *points;
+	uint32_t point_count;
+	uint32_t lengths[MAX_LANES];
+	uint32_t shortest;
+	uint32_t longest;
+	float limit;    /* finite; a cost above it may be given as any other that is */
+	float *scratch; /* aligned, with bundle_size floats for each lane */
+} Bundle;
+
+static inline size_t
+bundle_size(uint32_t channels, uint32_t point_count, uint32_t longest)
+{
+	size_t steps = divide_up(longest, STEP_COLUMNS);
+
+	return steps * STEP_COLUMNS * channels + (steps + 1) + point_count;
+}
 
 typedef struct Kernels
 {
@@ -67,6 +97,20 @@ typedef struct Kernels
 	/* Takes a window for each lane. A cost above the limit may be given as infinite. */
 	void (*align_windows)(const WindowScan *scan, Host *host, const uint32_t *columns,
 	                      float *scratch, float *costs);
+
+	/* A lower bound on the cost of a whole series. Each channel has an envelope's count. */
+	float (*bound_row)(const Bundle *bundle, Envelope envelope, Side row);
+
+	/* Each lane's series starts at that place of the stream. */
+	void (*align_rows)(const Bundle *bundle, Host *host, Envelope envelope, Side stream,
+	                   const uint32_t *starts, float *costs);
+
+	/*
+	 * Computes `length` cells of an antidiagonal, and spoils up to MAX_LANES after them. Cell i has
+	 * the i-th of both sides, and follows older[i], newer[i] and newer[i + 1].
+	 */
+	void (*diagonal)(const Options *options, Side points, Side samples, const float *older,
+	                 const float *newer, float *cells);
 } Kernels;
 
 extern const Kernels kernels_avx512;

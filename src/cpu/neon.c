@@ -52,6 +52,19 @@ gather(const float *values, Ints places)
 	return (Floats){values[places[0]], values[places[1]], values[places[2]], values[places[3]]};
 }
 
+TARGET static inline Floats
+load_quads(const float *const *rows, size_t at)
+{
+	return vld1q_f32(rows[0] + at);
+}
+
+TARGET static inline void
+interleave(Floats a, Floats b, Floats *low, Floats *high)
+{
+	*low = vzip1q_f32(a, b);
+	*high = vzip2q_f32(a, b);
+}
+
 TARGET static inline bool
 any_set(Ints mask)
 {

@@ -54,6 +54,19 @@ gather(const float *values, Ints places)
 	return (Floats){values[places[0]], values[places[1]], values[places[2]], values[places[3]]};
 }
 
+TARGET static inline Floats
+load_quads(const float *const *rows, size_t at)
+{
+	return (Floats){rows[0][at], rows[0][at + 1], rows[0][at + 2], rows[0][at + 3]};
+}
+
+TARGET static inline void
+interleave(Floats a, Floats b, Floats *low, Floats *high)
+{
+	*low = (Floats){a[0], b[0], a[1], b[1]};
+	*high = (Floats){a[2], b[2], a[3], b[3]};
+}
+
 TARGET static inline bool
 any_set(Ints mask)
 {

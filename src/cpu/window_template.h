@@ -1,7 +1,6 @@
 /* The kernels for 'window' search, a window to a lane. kernel_template.h includes this. */
 
 typedef double Doubles __attribute__((vector_size(LANES * sizeof(double))));
-typedef float LooseFloats __attribute__((vector_size(sizeof(Floats)), may_alias, aligned(4)));
 
 SPECIALIZED Floats
 beyond(Fence fence, Floats scores)
@@ -9,13 +8,6 @@ beyond(Fence fence, Floats scores)
 	Floats distance = magnitude(scores - fence.middle);
 
 	return distance - least(distance, splat(fence.reach));
-}
-
-/* NaN, which a gap may give, is not within. */
-SPECIALIZED bool
-any_within(Floats costs, float limit)
-{
-	return any_set(costs <= limit);
 }
 
 SPECIALIZED Floats
@@ -30,7 +22,7 @@ bound_channel(const WindowScan *scan, Metric metric, uint32_t channel, uint32_t 
 
 	samples -= scan->length - 1;
 	bounds += *(const LooseFloats *) &lenses->floor[lane];
-	for (uint32_t at = 0; at < scan->length && any_within(bounds, scan->limit);)
+	for (uint32_t at = 0; at < scan->length && any_within(bounds, splat(scan->limit));)
 	{
 		Floats part = splat(0);
 
@@ -66,7 +58,7 @@ filter_windows(const WindowScan *scan, uint32_t column, uint32_t *survivors)
 			else
 				bounds[part] = bound_channel(scan, METRIC_MANHATTAN, channel, column, &lenses,
 				                             part * LANES, bounds[part]);
-			any_left |= any_within(bounds[part], scan->limit);
+			any_left |= any_within(bounds[part], splat(scan->limit));
 		}
 		if (!any_left)
 			return 0;
@@ -115,97 +107,53 @@ zscore_windows(const float *samples, const uint32_t *columns, uint32_t length, F
 	return __builtin_convertvector(squares * 0, Floats);
 }
 
-/* The least that the samples in [from, to) add to any alignment. */
-SPECIALIZED Floats
-bound_samples(const WindowScan *scan, Metric metric, const Floats *scores, size_t from, size_t to)
+SPECIALIZED void
+bound_windows(const WindowScan *scan, Metric metric, Lanes lanes, Floats bounds)
 {
-	Floats bounds = splat(0);
-
-	for (size_t channel = 0; channel < scan->options.channels; channel++)
-		for (size_t at = channel * scan->length + from; at < channel * scan->length + to; at++)
-			bounds = add_cost(metric, beyond(scan->fences[at], scores[at]), bounds);
-	return bounds;
-}
-
-/* band[radius + j - i] turns from cell (i - 1, j - 1) into cell (i, j). Returns the row's least. */
-SPECIALIZED Floats
-advance_band(const WindowScan *scan, Variant variant, const Floats *scores, size_t i, Floats *band)
-{
-	size_t first = i - min_u32(i, scan->radius);
-	size_t last = min_u32(i + scan->radius, scan->length - 1);
-	Floats penalty = splat(scan->options.penalty);
-	Floats *cell = band + (scan->radius + first - i);
-	Cells left = {splat(INFINITY)};
-	Floats minimum = left.cost;
-	Floats score = scores[i];
-
-	for (size_t j = first; j <= last; j++, cell++)
+	lanes.ahead[lanes.stride / STEP_COLUMNS] = bounds;
+	for (size_t step = lanes.stride / STEP_COLUMNS; step-- > 0; lanes.ahead[step] = bounds)
 	{
-		left = next_cell(variant, penalty, score - scan->points[j], (Cells){cell[0]},
-		                 (Cells){cell[1]}, left);
-		if (variant.has_channels)
-		{
-			Floats others = splat(0);
+		size_t end = min_u32((step + 1) * STEP_COLUMNS, scan->length);
+		Floats part = splat(0);
 
-			for (size_t at = scan->length; at < (size_t) scan->options.channels * scan->length;
-			     at += scan->length)
-				others = add_cost(variant.metric, scores[at + i] - scan->points[at + j], others);
-			left.cost += others;
-		}
-		*cell = left.cost;
-		minimum = least(minimum, left.cost);
+		for (size_t channel = 0; channel < scan->options.channels; channel++)
+			for (size_t at = step * STEP_COLUMNS; at < end; at++)
+				part = add_cost(metric,
+				                beyond(scan->fences[channel * scan->length + at],
+				                       lanes.samples[channel * lanes.stride + at]),
+				                part);
+		bounds += part;
 	}
-	return minimum;
-}
-
-SPECIALIZED Floats
-align_variant(const WindowScan *shared_scan, Variant variant, Host *host, const Floats *scores,
-              Floats *band, Floats gaps)
-{
-	const WindowScan scan = *shared_scan;
-	Floats ahead = gaps + bound_samples(&scan, variant.metric, scores, 0, scan.length);
-	Floats minimum = splat(0);
-	size_t unpolled_cells = 0;
-
-	for (uint32_t at = 0; at < 2 * scan.radius + 2; at++)
-		band[at] = splat(at == scan.radius ? 0 : INFINITY);
-	for (uint32_t i = 0; i < scan.length;)
-	{
-		uint32_t end = min_u32(i + CHECK_INTERVAL, scan.length);
-
-		if (!any_within(minimum + ahead, scan.limit))
-			return splat(INFINITY);
-		ahead -= bound_samples(&scan, variant.metric, scores, i, end);
-		for (; i + 1 < end; i++)
-			advance_band(&scan, variant, scores, i, band);
-		minimum = advance_band(&scan, variant, scores, i++, band);
-
-		unpolled_cells += (size_t) CHECK_INTERVAL * scan.radius * scan.options.channels;
-		if (unpolled_cells > POLL_CELLS / LANES)
-		{
-			if (!host->keep_going(host))
-				return splat(INFINITY);
-			unpolled_cells = 0;
-		}
-	}
-	return band[scan.radius];
 }
 
 TARGET static void
 align_windows(const WindowScan *scan, Host *host, const uint32_t *columns, float *scratch,
               float *costs)
 {
-	const Options *options = &scan->options;
-	Floats *scores = (Floats *) scratch;
-	Floats *band = scores + (size_t) options->channels * scan->length;
+	uint32_t length = scan->length;
+	Bundle bundle = {scan->options, scan->points, length,      {0},
+	                 length,        length,       scan->limit, scratch};
+	Lanes lanes = lanes_of(&bundle);
 	Floats gaps = splat(0);
 	Floats found;
 
-	for (size_t channel = 0; channel < options->channels; channel++)
-		gaps += zscore_windows(scan->stream.values + channel * scan->plane, columns, scan->length,
-		                       scores + channel * scan->length);
-#define ALIGN(variant) found = align_variant(scan, variant, host, scores, band, gaps)
-	WITH_VARIANT(options, false, ALIGN);
+	bundle.options.radius = scan->radius;
+	for (int lane = 0; lane < LANES; lane++)
+		bundle.lengths[lane] = length;
+	for (size_t channel = 0; channel < scan->options.channels; channel++)
+	{
+		Floats *scores = lanes.samples + channel * lanes.stride;
+
+		gaps +=
+			zscore_windows(scan->stream.values + channel * scan->plane, columns, length, scores);
+		for (size_t at = length; at < lanes.stride; at++)
+			scores[at] = splat(INFINITY);
+	}
+	if (scan->options.metric == METRIC_EUCLIDEAN)
+		bound_windows(scan, METRIC_EUCLIDEAN, lanes, gaps);
+	else
+		bound_windows(scan, METRIC_MANHATTAN, lanes, gaps);
+	found = align_bundle(&bundle, host);
 	for (int lane = 0; lane < LANES; lane++)
 		costs[lane] = gaps[lane] == 0 ? found[lane] : INFINITY;
 }

@@ -12,6 +12,7 @@
 #ifndef GPUSDTW_DEVICE_H
 #define GPUSDTW_DEVICE_H
 
+#include "engine/host.h"
 #include "engine/job.h"
 
 #if defined(__CUDACC__) || defined(__HIPCC__)
@@ -124,8 +125,7 @@ struct Device
 	/* After a load under zscore. */
 	bool (*row_scale)(Device *device, uint32_t row, Scale *scale);
 
-	/* In place of plan, for one query of window search. The scan's arrays must outlive the calls.
-	 */
+	/* In place of plan, for a query of window search. The scan's arrays must outlive the calls. */
 	bool (*plan_windows)(Device *device, const struct WindowScan *scan);
 
 	/* Writes the least cost in each of these blocks, or anything above the limit if it is. */
@@ -134,13 +134,22 @@ struct Device
 	/* As trace, under the last limit. A window's start is known, so every cell's is 0. */
 	bool (*trace_windows)(Device *device, const Trace *traces, size_t count, const Cell **cells);
 
+	/*
+	 * In place of all the above, for whole series. Takes queries as plan does, and gives each one's
+	 * cost with each row, until the next call. A cost that is above the query's bound or its k-th
+	 * least may be given as any other that is. It stops early if the host cancels the job.
+	 */
+	bool (*align)(Device *device, Host *host, const JobQuery *queries, uint32_t *count,
+	              const float **costs);
+
 	/* How many traces take about as long as one: those beyond the needed ones are guesses. */
 	uint32_t parallel_traces;
 
 	bool is_shared; /* set by its user, if other jobs are on the same hardware */
 
 	const char *error;
-	double copy_seconds; /* of the last load, spent in moving rows to the device */
+	double
+		copy_seconds; /* since the last load began: in moving rows to it, and align's costs back */
 };
 
 ON_ANY_DEVICE uint32_t

@@ -17,6 +17,19 @@ stream_lay_out(const Job *job, Host *host)
 	return (Stream){starts, starts[job->row_count]};
 }
 
+Match *
+run_add_match(Run *run)
+{
+	Outcome *outcome = &run->outcome;
+
+	if (outcome->match_count == MAX_JOB_MATCHES)
+		run->host->fail(run->host, FAILURE_TOO_MANY_MATCHES,
+		                "too many matches in one batch of rows");
+	outcome->matches = host_reserve(run->host, outcome->matches, &run->match_capacity,
+	                                (size_t) outcome->match_count + 1, sizeof(Match));
+	return &outcome->matches[outcome->match_count++];
+}
+
 /* How many of the next queries can use one stream: under sliding, each width needs its own. */
 static uint32_t
 count_alike(const Job *job, uint32_t first)
@@ -63,7 +76,9 @@ engine_run(const Job *job, Device *device, Host *host)
 				break;
 		}
 		run.query_count = run_has_windows(&run) ? 1 : end - run.first_query;
-		if (run_has_windows(&run))
+		if (job->options.is_whole)
+			search_whole_rows(&run);
+		else if (run_has_windows(&run))
 			search_windows(&run);
 		else
 			search_subsequences(&run);

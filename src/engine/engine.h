@@ -1,4 +1,4 @@
-/* Exact subsequence search of one job, on any device. */
+/* Exact search of one job, on any device. */
 #ifndef GPUSDTW_ENGINE_H
 #define GPUSDTW_ENGINE_H
 

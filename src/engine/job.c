@@ -26,13 +26,15 @@ options_are_valid(const Options *options)
 	       options->penalty >= 0 && options->penalty <= FLT_MAX && options->k >= 1 &&
 	       options->per_row >= 1 && options->channels >= 1 && options->channels <= MAX_CHANNELS &&
 	       options->width >= 1 &&
-	       (!options->wants_scale || options->normalization == NORMALIZATION_ZSCORE);
+	       (!options->wants_scale || options->normalization == NORMALIZATION_ZSCORE) &&
+	       (!options->is_whole || options->normalization <= NORMALIZATION_ZSCORE);
 }
 
 bool
 query_is_valid(const JobQuery *query, const Options *options, uint32_t point_count)
 {
-	return query->length >= 1 && query->length <= MAX_QUERY_LENGTH &&
+	return query->length >= 1 &&
+	       query->length <= (options->is_whole ? MAX_WHOLE_LENGTH : MAX_QUERY_LENGTH) &&
 	       (uint64_t) query->offset + (uint64_t) query->length * options->channels <= point_count &&
 	       query->bound >= 0 && query->bound <= FLT_MAX;
 }

@@ -11,6 +11,7 @@
 #include <stdint.h>
 
 #define MAX_QUERY_LENGTH 65536
+#define MAX_WHOLE_LENGTH (UINT32_C(1) << 27) /* more than an array holds */
 #define MAX_CHANNELS 256
 
 /* Past this, a sum of squares could overflow float32. It also bounds the penalty. */
@@ -50,8 +51,9 @@ typedef struct Options
 	uint32_t per_row;       /* at least 1, or UNBOUNDED */
 	uint32_t channels;      /* of every row and query; each has all of one, and then the next */
 	uint32_t width;         /* for sliding; at least 1, or BY_QUERY */
-	uint32_t radius;        /* for window; or BY_QUERY */
+	uint32_t radius;        /* for window, or BY_QUERY; for whole series, or UNBOUNDED */
 	uint32_t wants_scale;   /* see Outcome; only for zscore */
+	uint32_t is_whole;      /* each row is aligned end to end; only under none and zscore */
 } Options;
 
 typedef struct Row
@@ -94,7 +96,7 @@ typedef struct Match
 	uint32_t query;
 	uint32_t row;
 	float cost;
-	uint32_t start; /* 0-based and inclusive, like end */
+	uint32_t start; /* 0-based and inclusive, like end; both are 0 for a whole series */
 	uint32_t end;
 } Match;
 

@@ -50,6 +50,12 @@ extern void select_matches(Run *run, const float *minima);
 /* Does both for run->first_query, in window search. */
 extern void search_windows(Run *run);
 
+/* Finds the nearest whole rows for as many of the next queries as the device takes. */
+extern void search_whole_rows(Run *run);
+
+/* Returns the place for another match in run->outcome. */
+extern Match *run_add_match(Run *run);
+
 /* The last row that starts at or before the column. */
 extern uint32_t row_at(const Run *run, uint32_t column);
 

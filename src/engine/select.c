@@ -164,7 +164,6 @@ static void
 take(Selection *selection, Candidate candidate, const Piece *piece)
 {
 	Run *run = selection->run;
-	Outcome *outcome = &run->outcome;
 	uint32_t start = piece->best.start;
 	uint32_t ruled_out = piece->best_column + 1;
 
@@ -173,14 +172,8 @@ take(Selection *selection, Candidate candidate, const Piece *piece)
 		start = ruled_out - query_length(selection);
 		ruled_out = min_u32(ruled_out + query_length(selection) - 1, piece->row_end);
 	}
-	if (outcome->match_count == MAX_JOB_MATCHES)
-		run->host->fail(run->host, FAILURE_TOO_MANY_MATCHES,
-		                "too many matches in one batch of rows");
-	outcome->matches = host_reserve(run->host, outcome->matches, &run->match_capacity,
-	                                (size_t) outcome->match_count + 1, sizeof(Match));
-	outcome->matches[outcome->match_count++] =
-		(Match){run->first_query + selection->query, candidate.row, candidate.cost,
-	            start - piece->row_start, candidate.end};
+	*run_add_match(run) = (Match){run->first_query + selection->query, candidate.row,
+	                              candidate.cost, start - piece->row_start, candidate.end};
 
 	if (selection->match_count++ == 0 || candidate.cost != selection->last_match.cost)
 		selection->first_tied_row = candidate.row;

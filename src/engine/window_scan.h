@@ -90,11 +90,4 @@ focus_lenses(const WindowScan *scan, uint32_t channel, uint32_t column, Lenses *
 	}
 }
 
-/* In floats, for each window that is being aligned: its z-scores, and one row of the band. */
-ON_ANY_DEVICE size_t
-alignment_size(const WindowScan *scan)
-{
-	return (size_t) scan->options.channels * scan->length + 2 * (size_t) scan->radius + 2;
-}
-
 #endif

@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "engine/band.h"
 #include "engine/cutoff.h"
 #include "engine/run.h"
 #include "engine/window_scan.h"
@@ -20,9 +21,6 @@
 
 /* Far more than a rough z-score can be off by, in the mean. */
 #define ZSCORE_ERROR 4e-6
-
-/* And than one operation of the bound or of the alignment can be. */
-#define ROUNDING_ERROR 5e-7
 
 /*
  * Windows that are two lengths apart cannot both overlap one match. So if there are k of them, the
@@ -41,26 +39,23 @@ typedef struct Witnesses
 static void
 build_fences(const Run *run, const WindowScan *scan, const float *points, Fence *fences)
 {
-	uint32_t last = scan->length - 1;
+	uint32_t length = scan->length;
+	float *extremes = host_allocate(run->host, length, 2 * sizeof(float));
+	uint32_t *queue = host_allocate(run->host, length, sizeof(uint32_t));
+	Envelope envelope = {extremes, extremes + length, length};
 
-	for (uint32_t at = 0; at <= last; at++)
+	envelope_fill(envelope, points, length, band_between(length, length, scan->radius), queue);
+	envelope.lows[length - 1] = envelope.highs[length - 1] = points[length - 1];
+	for (uint32_t at = 0; at < length; at++)
 	{
-		/* LB_Keogh; but the ends must be aligned with each other, as in LB_Kim. */
-		uint32_t radius = at == 0 || at == last ? 0 : scan->radius;
-		float low = points[at];
-		float high = points[at];
+		float middle = (envelope.lows[at] + envelope.highs[at]) / 2;
+		float reach = fmaxf(envelope.highs[at] - middle, middle - envelope.lows[at]);
 
-		for (size_t near = at - min_u32(at, radius); near <= min_u32(last, at + radius); near++)
-		{
-			low = points[near] < low ? points[near] : low;
-			high = points[near] > high ? points[near] : high;
-		}
-		fences[at] = (Fence){at, (low + high) / 2, 0};
-		fences[at].reach =
-			nextafterf(fmaxf(high - fences[at].middle, fences[at].middle - low), INFINITY);
-		if (at % 256 == 255)
-			host_check(run->host);
+		fences[at] = (Fence){at, middle, nextafterf(reach, INFINITY)};
 	}
+	host_release(run->host, extremes);
+	host_release(run->host, queue);
+	host_check(run->host);
 }
 
 /* Most z-scores are near zero, so a fence that is far from it tells most. */
@@ -90,7 +85,7 @@ static float
 limit_for(const WindowScan *scan, float bound)
 {
 	double terms = (double) scan->length * scan->options.channels;
-	double growth = exp(ROUNDING_ERROR * (terms + 16));
+	double growth = rounding_growth(terms);
 	double limit = scan->options.metric == METRIC_EUCLIDEAN
 	                   ? pow(sqrt(bound * growth) + ZSCORE_ERROR * sqrt(terms), 2)
 	                   : bound * growth + ZSCORE_ERROR * terms;

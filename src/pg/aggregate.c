@@ -44,16 +44,6 @@ typedef struct AggregateState
 	NullableDatum first[2];
 } AggregateState;
 
-static MemoryContext
-aggregate_context(FunctionCallInfo fcinfo)
-{
-	MemoryContext context;
-
-	if (!AggCheckCallContext(fcinfo, &context))
-		elog(ERROR, "aggregate function called in non-aggregate context");
-	return context;
-}
-
 static AggregateState *
 state_argument(FunctionCallInfo fcinfo, int argument)
 {

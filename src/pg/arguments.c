@@ -31,6 +31,9 @@ static const Oid argument_types[] = {INT4OID, TEXTOID,   TEXTOID, FLOAT8OID,
 /* In the order of their enums. */
 static const char *const metric_words[] = {"euclidean", "manhattan", NULL};
 static const char *const normalization_words[] = {"none", "zscore", "sliding", "window", NULL};
+static const char *const whole_normalization_words[] = {"none", "zscore", NULL};
+
+static const char *const average_option_names[] = {"radius", "normalization", "penalty", NULL};
 
 int
 choose_word(const char *argument, const char *word, const char *const *words)
@@ -97,18 +100,11 @@ greatest_cost_within(Metric metric, double distance)
 	return distance_of_cost(metric, cost) > distance ? nextafterf(cost, 0) : fabsf(cost);
 }
 
-static Criteria
-interpret(const NullableDatum *given, uint32 default_k)
+static void
+interpret_subsequence_mode(const NullableDatum *given, Options *options)
 {
-	bool is_bounded = !given[ARGUMENT_PER_ROW].isnull || !given[ARGUMENT_MAX_DISTANCE].isnull;
-	double penalty = number_argument(given, ARGUMENT_PENALTY, 0);
-	Criteria criteria = {{0}};
-	Options *options = &criteria.options;
-
-	options->metric = word_argument(given, ARGUMENT_METRIC, metric_words, METRIC_EUCLIDEAN);
 	options->normalization =
 		word_argument(given, ARGUMENT_NORMALIZATION, normalization_words, NORMALIZATION_ZSCORE);
-	criteria.chose_normalization = !given[ARGUMENT_NORMALIZATION].isnull;
 	refuse_unless(options->normalization == NORMALIZATION_WINDOW, given, ARGUMENT_RADIUS, "window");
 	refuse_unless(options->normalization == NORMALIZATION_SLIDING, given, ARGUMENT_WIDTH,
 	              "sliding");
@@ -116,9 +112,26 @@ interpret(const NullableDatum *given, uint32 default_k)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 		        errmsg("width must be one or more"),
 		        errhint("Leave it out, for the query's length."));
-	options->radius = (uint32) number_argument(given, ARGUMENT_RADIUS, BY_QUERY);
+}
+
+static Criteria
+interpret(const NullableDatum *given, uint32 default_k, bool is_whole)
+{
+	bool is_bounded = !given[ARGUMENT_PER_ROW].isnull || !given[ARGUMENT_MAX_DISTANCE].isnull;
+	double penalty = number_argument(given, ARGUMENT_PENALTY, 0);
+	Criteria criteria = {{.channels = 1, .is_whole = is_whole}};
+	Options *options = &criteria.options;
+
+	options->metric = word_argument(given, ARGUMENT_METRIC, metric_words, METRIC_EUCLIDEAN);
+	if (is_whole)
+		options->normalization = word_argument(given, ARGUMENT_NORMALIZATION,
+		                                       whole_normalization_words, NORMALIZATION_NONE);
+	else
+		interpret_subsequence_mode(given, options);
+	criteria.chose_normalization = !given[ARGUMENT_NORMALIZATION].isnull;
+	options->radius =
+		(uint32) number_argument(given, ARGUMENT_RADIUS, is_whole ? UNBOUNDED : BY_QUERY);
 	options->width = (uint32) number_argument(given, ARGUMENT_WIDTH, BY_QUERY);
-	options->channels = 1;
 
 	if (penalty > 1e14)
 		ereport(ERROR, errcode(ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE),
@@ -140,17 +153,26 @@ criteria_from_call(FunctionCallInfo fcinfo, int k, int rest, uint32 default_k)
 
 	memcpy(&given[ARGUMENT_NORMALIZATION], &fcinfo->args[rest],
 	       (ARGUMENT_COUNT - 1) * sizeof(NullableDatum));
-	return interpret(given, default_k);
+	return interpret(given, default_k, false);
 }
 
 Criteria
 criteria_of_alignment(FunctionCallInfo fcinfo, int first)
 {
 	const NullableDatum *own = &fcinfo->args[first];
-	const NullableDatum none = {0, true};
 
-	return interpret((NullableDatum[]){none, own[0], own[1], none, none, own[2], own[3], own[4]},
-	                 DEFAULT_SINGLE_K);
+	return interpret(
+		(NullableDatum[]){ABSENT, own[0], own[1], ABSENT, ABSENT, own[2], own[3], own[4]},
+		DEFAULT_SINGLE_K, false);
+}
+
+Criteria
+criteria_of_whole(const NullableDatum *whole, NullableDatum k, NullableDatum max_distance,
+                  uint32 default_k)
+{
+	return interpret(
+		(NullableDatum[]){k, whole[1], whole[2], max_distance, ABSENT, whole[3], whole[0], ABSENT},
+		default_k, true);
 }
 
 static Datum
@@ -177,18 +199,25 @@ datum_of_option(Argument argument, const JsonbValue *value)
 }
 
 static void
-read_options(Jsonb *object, NullableDatum *given)
+read_options(Jsonb *object, const char *const *names, NullableDatum *given)
 {
-	JsonbIterator *iterator = JsonbIteratorInit(&object->root);
+	JsonbIterator *iterator;
 	JsonbValue item;
 
+	for (int at = 0; at < ARGUMENT_COUNT; at++)
+		given[at] = ABSENT;
+	if (object == NULL)
+		return;
+	iterator = JsonbIteratorInit(&object->root);
 	if (JsonbIteratorNext(&iterator, &item, true) != WJB_BEGIN_OBJECT)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-		        errmsg("options must be a JSON object"), errhint("For example: '{\"k\": 5}'."));
+		        errmsg("options must be a JSON object"),
+		        errhint("For example: '{\"%s\": 5}'.", names[0]));
 	while (JsonbIteratorNext(&iterator, &item, true) == WJB_KEY)
 	{
-		Argument argument = choose_word(
-			"option", pnstrdup(item.val.string.val, item.val.string.len), argument_names);
+		const char *name = pnstrdup(item.val.string.val, item.val.string.len);
+		Argument argument =
+			choose_word("option", names[choose_word("option", name, names)], argument_names);
 
 		JsonbIteratorNext(&iterator, &item, true);
 		if (item.type != jbvNull)
@@ -201,9 +230,25 @@ criteria_from_json(Jsonb *object, uint32 default_k)
 {
 	NullableDatum given[ARGUMENT_COUNT];
 
-	for (int at = 0; at < ARGUMENT_COUNT; at++)
-		given[at] = (NullableDatum){0, true};
-	if (object != NULL)
-		read_options(object, given);
-	return interpret(given, default_k);
+	read_options(object, argument_names, given);
+	return interpret(given, default_k, false);
+}
+
+Options
+average_options_from_json(Jsonb *object)
+{
+	NullableDatum given[ARGUMENT_COUNT];
+
+	read_options(object, average_option_names, given);
+	return interpret(given, UNBOUNDED, true).options;
+}
+
+MemoryContext
+aggregate_context(FunctionCallInfo fcinfo)
+{
+	MemoryContext context;
+
+	if (!AggCheckCallContext(fcinfo, &context))
+		elog(ERROR, "aggregate function called in non-aggregate context");
+	return context;
 }

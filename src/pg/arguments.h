@@ -11,6 +11,8 @@
 #define DEFAULT_K 10
 #define DEFAULT_SINGLE_K 1
 
+#define ABSENT ((NullableDatum){0, true})
+
 typedef struct Criteria
 {
 	Options options;
@@ -25,11 +27,19 @@ extern Criteria criteria_from_call(FunctionCallInfo fcinfo, int k, int rest, uin
 /* For a call with only normalization, metric, penalty, radius and width, from `first` on. */
 extern Criteria criteria_of_alignment(FunctionCallInfo fcinfo, int first);
 
-/* The object may be NULL. */
+/* For whole series. `whole` is the radius, the normalization, the metric and the penalty. */
+extern Criteria criteria_of_whole(const NullableDatum *whole, NullableDatum k,
+                                  NullableDatum max_distance, uint32 default_k);
+
+/* The options of sdtw_agg and of dtw_average. The object may be NULL. */
 extern Criteria criteria_from_json(Jsonb *object, uint32 default_k);
+extern Options average_options_from_json(Jsonb *object);
 
 /* Returns the word's place in the list, which ends with NULL. Case does not matter. */
 extern int choose_word(const char *argument, const char *word, const char *const *words);
+
+/* Where an aggregate keeps its state. It is an error if the call is not an aggregate's. */
+extern MemoryContext aggregate_context(FunctionCallInfo fcinfo);
 
 extern double distance_of_cost(Metric metric, float cost);
 

@@ -8,6 +8,7 @@
 #include "utils/float.h"
 #include "utils/timestamp.h"
 
+#include "pg/arguments.h"
 #include "pg/backend_host.h"
 #include "pg/series.h"
 #include "pg/times.h"
@@ -41,10 +42,8 @@ static Datum
 add_reading(FunctionCallInfo fcinfo, long double time, double step)
 {
 	Grid *grid = PG_ARGISNULL(STATE_ARGUMENT) ? NULL : (Grid *) PG_GETARG_POINTER(STATE_ARGUMENT);
-	MemoryContext context;
+	MemoryContext context = aggregate_context(fcinfo);
 
-	if (!AggCheckCallContext(fcinfo, &context))
-		elog(ERROR, "aggregate function called in non-aggregate context");
 	if (!(step > 0 && step < INFINITY) || (grid != NULL && step != grid->step))
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 		        errmsg("step must be more than zero, and the same for all rows of a group"));

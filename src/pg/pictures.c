@@ -7,8 +7,8 @@
 #include "utils/xml.h"
 
 #include "cpu/normalize.h"
-#include "engine/path.h"
 #include "pg/backend_host.h"
+#include "pg/prepared.h"
 #include "pg/request.h"
 
 #define PICTURE_WIDTH 800
@@ -185,13 +185,9 @@ check_match(const Request *request, const Series *series, const float *values, i
 			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 			errmsg("start_pos and end_pos are not those of a match in this series"),
 			errhint("Pass the query, the series, the positions and the options of one search."));
-	if ((end - start) * request_queries(request)->length > MAX_PATH_CELLS)
-		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
-		        errmsg("the lengths of the query and the match multiply to more than %u",
-		               MAX_PATH_CELLS),
-		        errhint("Resample both first."));
 }
 
+/* Returns the first sample that each point is aligned with. */
 static uint32 *
 find_partners(const Request *request, const Series *series, const float *values, uint32 start,
               uint32 end)
@@ -202,16 +198,23 @@ find_partners(const Request *request, const Series *series, const float *values,
 	bool is_window = options.normalization == NORMALIZATION_WINDOW;
 	uint32 first = is_window ? start : 0;
 	uint32 scaled_length = is_window ? length : series->length;
-	float *scaled_values = palloc(series->size * sizeof(float));
+	float *scaled_values = palloc0((series->size + MAX_LANES) * sizeof(float));
+	uint32 *partners = palloc(length * sizeof(uint32));
+	WarpingPath path = {0};
+	Pair pair;
 
 	for (size_t channel = 0; channel < series->channels; channel++)
 		memcpy(scaled_values + channel * scaled_length, values + channel * series->length + first,
 		       scaled_length * sizeof(float));
 	options.width = query_width(&options, length);
 	normalize_query(best_kernels(), &host.host, &options, scaled_values, scaled_length);
-	return align_ends(&host.host, &options, (Side){request->points, length, length},
-	                  (Side){scaled_values + start - first, end - start, scaled_length},
-	                  is_window ? query_radius(&options, length) : UNBOUNDED);
+	options.radius = is_window ? query_radius(&options, length) : UNBOUNDED;
+	pair = pair_in_backend(options, (Side){request->points, length, length},
+	                       (Side){scaled_values + start - first, end - start, scaled_length});
+	pair_trace(&pair, &path);
+	for (uint32 at = path.length; at-- > 0;)
+		partners[path.places[at].point] = path.places[at].sample;
+	return partners;
 }
 
 static char *

@@ -27,37 +27,17 @@ request_begin(Criteria criteria, bool expects_many)
 }
 
 static bool
-check_length(const Series *query, Problem *problem)
+check_length(const Series *query, const Options *options, Problem *problem)
 {
 	if (query->length == 0)
 		return complain(problem, ERRCODE_INVALID_PARAMETER_VALUE, "is empty",
 		                "A query needs at least one point.");
-	if (query->length > MAX_QUERY_LENGTH)
+	if (query->length > MAX_QUERY_LENGTH && !options->is_whole)
 		return complain(
 			problem, ERRCODE_PROGRAM_LIMIT_EXCEEDED,
 			psprintf("has %u points, and the limit is %d", query->length, MAX_QUERY_LENGTH),
 			"Search for a part of it, or resample both it and the series.");
 	return true;
-}
-
-/* Not finite if there is a gap. Magnitudes order as integers, with NaN last. */
-static float
-greatest_magnitude(const float *points, uint32 count)
-{
-	union
-	{
-		float value;
-		int32 bits;
-	} greatest = {0};
-
-	for (size_t at = 0; at < count; at++)
-	{
-		int32 bits;
-
-		memcpy(&bits, &points[at], sizeof(bits));
-		greatest.bits = Max(greatest.bits, bits & PG_INT32_MAX);
-	}
-	return greatest.value;
 }
 
 static bool
@@ -78,19 +58,8 @@ check_points(const Series *query, const float *points, Normalization normalizati
 		                                 : ""),
 			"A query cannot have gaps: fill this one, or search for a part beside it.");
 	}
-	if (normalization != NORMALIZATION_NONE)
-		return true;
-	if (magnitude > MAX_MAGNITUDE)
-	{
-		*problem = problem_of_magnitude();
-		return false;
-	}
-	if ((magnitude > 0 || query->has_underflow) && magnitude < MIN_QUERY_MAGNITUDE)
-		return complain(problem, ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE,
-		                psprintf("is out of range: all its values are below %g in magnitude",
-		                         MIN_QUERY_MAGNITUDE),
-		                "Scale the values up, or use normalization => 'zscore'.");
-	return true;
+	return normalization != NORMALIZATION_NONE ||
+	       check_magnitude(magnitude, query->has_underflow, problem);
 }
 
 bool
@@ -103,32 +72,50 @@ request_can_take(const RequestBuilder *builder, const Series *query)
 	        request->query_count < MAX_JOB_QUERIES && query->channels == request->options.channels);
 }
 
+static float *
+reserve_points(RequestBuilder *builder, const Series *query)
+{
+	enlargeStringInfo(&builder->bytes, (int) (query->size * sizeof(float)));
+	return (float *) (builder->bytes.data + builder->bytes.len);
+}
+
+static void
+list_query(RequestBuilder *builder, const Series *query)
+{
+	Request *request = (Request *) builder->bytes.data;
+	JobQuery listed = {request->point_count, query->length, builder->criteria.bound};
+
+	appendBinaryStringInfo(&builder->queries, (const char *) &listed, sizeof(listed));
+	builder->bytes.len += (int) (query->size * sizeof(float));
+	request->options.channels = query->channels;
+	request->point_count += query->size;
+	request->query_count++;
+}
+
 bool
 request_add(RequestBuilder *builder, Series *query, Problem *problem)
 {
 	BackendHost host = backend_host(CurrentMemoryContext);
-	int size = (int) (query->size * sizeof(float));
-	Request *request;
-	JobQuery listed;
+	Options options = builder->criteria.options;
 	float *points;
 
-	if (!check_length(query, problem))
+	if (!check_length(query, &options, problem))
 		return false;
-	enlargeStringInfo(&builder->bytes, size);
-	request = (Request *) builder->bytes.data;
-	points = request->points + request->point_count;
+	points = reserve_points(builder, query);
 	if (!series_read(query, points, problem) ||
-	    !check_points(query, points, request->options.normalization, problem))
+	    !check_points(query, points, options.normalization, problem))
 		return false;
-	request->options.channels = query->channels;
-	normalize_query(best_kernels(), &host.host, &request->options, points, query->length);
-
-	listed = (JobQuery){request->point_count, query->length, builder->criteria.bound};
-	appendBinaryStringInfo(&builder->queries, (const char *) &listed, sizeof(listed));
-	builder->bytes.len += size;
-	request->point_count += query->size;
-	request->query_count++;
+	options.channels = query->channels;
+	normalize_query(best_kernels(), &host.host, &options, points, query->length);
+	list_query(builder, query);
 	return true;
+}
+
+void
+request_add_prepared(RequestBuilder *builder, const Series *query)
+{
+	memcpy(reserve_points(builder, query), series_in_place(query), query->size * sizeof(float));
+	list_query(builder, query);
 }
 
 const Request *

@@ -38,6 +38,9 @@ extern bool request_can_take(const RequestBuilder *builder, const Series *query)
 /* A bad query leaves the request as it was. */
 extern bool request_add(RequestBuilder *builder, Series *query, Problem *problem);
 
+/* For a query from prepare_series. */
+extern void request_add_prepared(RequestBuilder *builder, const Series *query);
+
 /* Returns NULL if there is nothing to search for. */
 extern const Request *request_end(RequestBuilder *builder);
 

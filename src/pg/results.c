@@ -1,28 +1,15 @@
 #include "postgres.h"
 
 #include "catalog/pg_collation.h"
-#include "catalog/pg_operator.h"
 #include "catalog/pg_type.h"
 #include "funcapi.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/memutils.h"
 #include "utils/tuplesort.h"
+#include "utils/typcache.h"
 
 #include "pg/results.h"
-
-enum
-{
-	QUERY_KEY_COLUMN,
-	KEY_COLUMN,
-	DISTANCE_COLUMN,
-	START_COLUMN,
-	END_COLUMN,
-	START_AT_COLUMN,
-	END_AT_COLUMN,
-	QUERY_COLUMN, /* its number among all the queries */
-	COLUMN_COUNT
-};
 
 static const Oid column_types[] = {TEXTOID, TEXTOID, FLOAT8OID, INT4OID,
                                    INT4OID, TEXTOID, TEXTOID,   INT8OID};
@@ -31,7 +18,7 @@ struct Results
 {
 	ReturnSetInfo *caller;
 	Options options;
-	bool is_batch;
+	ResultOrder order;
 	MemoryContext request_context;
 	List *query_keys; /* of the current request, as text */
 	int64 earlier_queries;
@@ -46,30 +33,38 @@ struct Results
 };
 
 static Tuplesortstate *
-begin_sort(TupleDesc columns, bool is_batch)
+begin_sort(TupleDesc columns, ResultOrder order)
 {
-	AttrNumber numbers[] = {QUERY_KEY_COLUMN + 1, DISTANCE_COLUMN + 1, KEY_COLUMN + 1,
-	                        END_COLUMN + 1, START_COLUMN + 1};
-	Oid operators[] = {TextLessOperator, Float8LessOperator, TextLessOperator, Int4LessOperator,
-	                   Int4LessOperator};
-	Oid collations[] = {C_COLLATION_OID, InvalidOid, C_COLLATION_OID, InvalidOid, InvalidOid};
+	AttrNumber numbers[] = {QUERY_KEY_COLUMN + 1, QUERY_COLUMN + 1, DISTANCE_COLUMN + 1,
+	                        KEY_COLUMN + 1,       END_COLUMN + 1,   START_COLUMN + 1};
+	Oid operators[lengthof(numbers)];
+	Oid collations[lengthof(numbers)];
 	bool nulls_first[lengthof(numbers)] = {false};
-	int first = is_batch ? 0 : 1;
+	int first = order;
 
+	if (order == ORDER_BY_QUERY_KEY)
+		numbers[first] = numbers[0];
+	for (size_t at = 0; at < lengthof(numbers); at++)
+	{
+		Oid type = column_types[numbers[at] - 1];
+
+		operators[at] = lookup_type_cache(type, TYPECACHE_LT_OPR)->lt_opr;
+		collations[at] = type == TEXTOID ? C_COLLATION_OID : InvalidOid;
+	}
 	return tuplesort_begin_heap(columns, (int) lengthof(numbers) - first, numbers + first,
 	                            operators + first, collations + first, nulls_first, work_mem, NULL,
 	                            TUPLESORT_NONE);
 }
 
 Results *
-results_begin(FunctionCallInfo fcinfo, const Options *options, bool is_batch)
+results_begin(FunctionCallInfo fcinfo, const Options *options, ResultOrder order)
 {
 	Results *results = palloc0(sizeof(Results));
 
 	InitMaterializedSRF(fcinfo, 0);
 	results->caller = (ReturnSetInfo *) fcinfo->resultinfo;
 	results->options = *options;
-	results->is_batch = is_batch;
+	results->order = order;
 	results->request_context =
 		AllocSetContextCreate(CurrentMemoryContext, "gpusdtw query keys", ALLOCSET_DEFAULT_SIZES);
 	results->row_context =
@@ -78,7 +73,7 @@ results_begin(FunctionCallInfo fcinfo, const Options *options, bool is_batch)
 	for (int at = 0; at < COLUMN_COUNT; at++)
 		TupleDescInitEntry(results->columns, (AttrNumber) (at + 1), NULL, column_types[at], -1, 0);
 	results->slot = MakeSingleTupleTableSlot(results->columns, &TTSOpsVirtual);
-	results->sort = begin_sort(results->columns, is_batch);
+	results->sort = begin_sort(results->columns, order);
 	return results;
 }
 
@@ -174,11 +169,10 @@ results_end_request(Results *results, Findings *findings)
 }
 
 /* A match that was among a query's k best when it was taken may have been beaten since. */
-BestRow
-results_end(Results *results)
+void
+results_visit(Results *results, ResultVisitor visit, void *argument)
 {
 	TupleTableSlot *slot = MakeSingleTupleTableSlot(results->columns, &TTSOpsMinimalTuple);
-	int first = results->is_batch ? QUERY_KEY_COLUMN : KEY_COLUMN;
 	uint32 *counts = palloc_extended(results->earlier_queries * sizeof(uint32),
 	                                 MCXT_ALLOC_HUGE | MCXT_ALLOC_ZERO);
 
@@ -189,10 +183,25 @@ results_end(Results *results)
 		slot_getallattrs(slot);
 		if (results->options.k == UNBOUNDED ||
 		    counts[DatumGetInt64(slot->tts_values[QUERY_COLUMN])]++ < results->options.k)
-			tuplestore_putvalues(results->caller->setResult, results->caller->setDesc,
-			                     slot->tts_values + first, slot->tts_isnull + first);
+			visit(argument, slot->tts_values, slot->tts_isnull);
 	}
 	tuplesort_end(results->sort);
 	statistics_publish(&results->statistics);
+}
+
+static void
+return_row(void *argument, Datum *values, bool *nulls)
+{
+	const Results *results = argument;
+	int first = results->order == ORDER_BY_DISTANCE ? KEY_COLUMN : QUERY_KEY_COLUMN;
+
+	tuplestore_putvalues(results->caller->setResult, results->caller->setDesc, values + first,
+	                     nulls + first);
+}
+
+BestRow
+results_end(Results *results)
+{
+	results_visit(results, return_row, results);
 	return results->best_row;
 }

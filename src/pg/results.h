@@ -8,8 +8,29 @@
 
 typedef struct Results Results;
 
-/* The function returns rows of query_key (if it is a batch), key, distance and positions. */
-extern Results *results_begin(FunctionCallInfo fcinfo, const Options *options, bool is_batch);
+/* Each is the one before it, with one sort key less. */
+typedef enum ResultOrder
+{
+	ORDER_BY_QUERY, /* queries that share a key stay apart */
+	ORDER_BY_QUERY_KEY,
+	ORDER_BY_DISTANCE /* for one query, so the function has no query_key */
+} ResultOrder;
+
+/* A function returns the first of these, as many as it has columns. */
+enum
+{
+	QUERY_KEY_COLUMN,
+	KEY_COLUMN,
+	DISTANCE_COLUMN,
+	START_COLUMN,
+	END_COLUMN,
+	START_AT_COLUMN,
+	END_AT_COLUMN,
+	QUERY_COLUMN, /* its number among all the queries */
+	COLUMN_COUNT
+};
+
+extern Results *results_begin(FunctionCallInfo fcinfo, const Options *options, ResultOrder order);
 
 /* May change the match's positions, and gives its start_at and end_at. */
 typedef void (*Locator)(void *argument, Found *found, char *times[2]);
@@ -28,5 +49,9 @@ extern void results_end_request(Results *results, Findings *findings);
 
 /* Gives the rows to the function's caller. */
 extern BestRow results_end(Results *results);
+
+/* In place of that, for a function that makes its own rows from them. */
+typedef void (*ResultVisitor)(void *argument, Datum *values, bool *nulls);
+extern void results_visit(Results *results, ResultVisitor visit, void *argument);
 
 #endif

@@ -247,7 +247,7 @@ Datum
 sdtw_search_samples(PG_FUNCTION_ARGS)
 {
 	Criteria criteria = criteria_from_call(fcinfo, K_ARGUMENT, K_ARGUMENT + 1, DEFAULT_K);
-	Results *results = results_begin(fcinfo, &criteria.options, false);
+	Results *results = results_begin(fcinfo, &criteria.options, ORDER_BY_DISTANCE);
 	SampleSearch table = {0};
 	const Request *request;
 

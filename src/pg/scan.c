@@ -51,8 +51,8 @@ prepare_aggregate(const Source *source, char *schema, int shares)
 	appendStringInfo(&select, "SELECT %s(key, series, $1, share, %d) FROM (",
 	                 quote_qualified_identifier(schema, AGGREGATE_NAME), shares);
 	for (int share = 0; share < shares; share++)
-		appendStringInfo(&select, "%sSELECT %s, %s, %d FROM %s", share > 0 ? " UNION ALL " : "",
-		                 source->key, source->series, share, source->relation);
+		appendStringInfo(&select, "%sSELECT %s, %s, %d FROM %s%s", share > 0 ? " UNION ALL " : "",
+		                 source->key, source->series, share, source->relation, source->filter);
 	appendStringInfoString(&select, ") AS source (key, series, share)");
 
 	statement = SPI_prepare_cursor(select.data, 1, &request_type,

@@ -1,6 +1,8 @@
 /* Gathers rows into batches. */
 #include "postgres.h"
 
+#include <math.h>
+
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
@@ -20,17 +22,41 @@
 #define MAX_BATCH_MATCHES (UINT32_C(1) << 22)
 
 /* A GPU's work for about 15 ms. More from the cache at once would only make others wait. */
-#define CACHED_JOB_CELLS UINT64CONST(100000000000)
+#define CACHED_JOB_CELLS 1e11
 
-static uint32
-batch_limit(const Request *request)
+static double
+mean_query_length(const Request *request)
 {
-	uint64 samples =
-		Max(CACHED_JOB_CELLS * request->options.channels / request->point_count, STAGING_FLOATS);
+	return (double) request->point_count / request->options.channels / request->query_count;
+}
 
-	if ((double) request->options.k * request->query_count > MAX_BATCH_MATCHES)
-		return MAX_BATCH_MATCHES / request->query_count;
-	return gpusdtw_verify ? STAGING_FLOATS : (uint32) Min(samples, MAX_JOB_SAMPLES / 2);
+/* About what each sample of a row of this length costs. */
+static double
+cells_per_sample(const Request *request, double length)
+{
+	double points = mean_query_length(request);
+	double band = 2.0 * request->options.radius + 1 + fabs(length - points);
+
+	return request->query_count * (request->options.is_whole ? Min(points, band) : points);
+}
+
+/* A whole row is at most one match for each query, and any other has at most one for each sample.
+ */
+static void
+limit_batches(Search *search)
+{
+	const Request *request = search->request;
+	double cells = cells_per_sample(request, mean_query_length(request));
+	double samples = Max(CACHED_JOB_CELLS / cells, STAGING_FLOATS);
+	uint32 query_matches = MAX_BATCH_MATCHES / request->query_count;
+
+	search->sample_limit =
+		gpusdtw_verify ? STAGING_FLOATS : (uint32) Min(samples, MAX_JOB_SAMPLES / 2.0);
+	search->row_limit = divide_up(MAX_BATCH_ROWS, request->options.channels);
+	if (request->options.k > query_matches && request->options.is_whole)
+		search->row_limit = Min(search->row_limit, query_matches);
+	else if (request->options.k > query_matches)
+		search->sample_limit = query_matches;
 }
 
 Search *
@@ -45,7 +71,7 @@ search_begin(const Request *request, KeyType key_type, Findings *findings)
 	search->findings = findings;
 	search->batches[0] = batch_create(context, key_type, request->options.channels);
 	search->filling = &search->batches[0];
-	search->batch_limit = batch_limit(request);
+	limit_batches(search);
 	search->route = gpusdtw_device == DEVICE_CPU ? ROUTE_SERVICE_CPU : ROUTE_GPU;
 	search->cpu_memory = backend_host(context);
 	search->began = clock_seconds();
@@ -57,11 +83,11 @@ static bool
 is_at_limit(const Search *search, uint32 size)
 {
 	const Batch *batch = search->filling;
-	uint32 limit = search->batch_limit;
+	uint32 limit = search->sample_limit;
 
 	if (batch->cached_samples > 0)
 		limit = Min(limit, batch->link->began.cached_samples / (search->has_sent_job ? 1 : 4));
-	return batch->row_count * batch->channels >= MAX_BATCH_ROWS ||
+	return batch->row_count >= search->row_limit ||
 	       (uint64) batch->sample_count + batch->cached_samples + size > limit;
 }
 
@@ -99,7 +125,8 @@ count_work(Search *search, double samples)
 	const Request *request = search->request;
 
 	search->cells_seen +=
-		samples * ((double) request->point_count / request->options.channels + CELLS_PER_SAMPLE);
+		samples *
+		(cells_per_sample(request, samples / request->options.channels) + CELLS_PER_SAMPLE);
 }
 
 /*
@@ -142,25 +169,14 @@ add_fetched_row(Search *search, RowKey key, Series *series, const ValueId *id)
 		report_problem(ERROR, key_describe("series", batch->key_type, key.value), &problem);
 }
 
-static bool
-check_channels(const Search *search, const Series *series, Problem *problem)
-{
-	uint32 channels = search->request->options.channels;
-
-	return series->length == 0 || series->channels == channels ||
-	       complain(problem, ERRCODE_ARRAY_SUBSCRIPT_ERROR,
-	                psprintf("has %u channel%s, but the query has %u", series->channels,
-	                         series->channels == 1 ? "" : "s", channels),
-	                "The dimensions are [channel][time], in that order.");
-}
-
 static void
 fetch_row(Search *search, RowKey key, Datum array, const ValueId *id)
 {
 	Series series;
 	Problem problem;
 
-	if (!series_open(array, &series, &problem) || !check_channels(search, &series, &problem))
+	if (!series_open(array, &series, &problem) ||
+	    !check_channels(&series, search->request->options.channels, "the query", &problem))
 		report_problem(ERROR, key_describe("series", search->filling->key_type, key.value),
 		               &problem);
 	if (id == NULL)
@@ -234,7 +250,7 @@ defer_row(Search *search, RowKey key, const ValueId *id)
 	deferred->ids[deferred->count++] = *id;
 	deferred->bytes += id->raw_size;
 	if (deferred->count == MAX_LOOKUPS ||
-	    deferred->bytes >= Min(search->batch_limit, STAGING_FLOATS) * sizeof(float))
+	    deferred->bytes >= Min(search->sample_limit, STAGING_FLOATS) * sizeof(float))
 		resolve_deferred(search);
 }
 

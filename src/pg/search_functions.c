@@ -1,16 +1,16 @@
-/* sdtw_search, sdtw_search_batch and sdtw_match. */
+/* sdtw_search and dtw_search, their batch forms, and sdtw_match. */
 #include "postgres.h"
 
 #include "funcapi.h"
 #include "miscadmin.h"
 #include "utils/lsyscache.h"
-#include "utils/memutils.h"
 
 #include "pg/advice.h"
+#include "pg/queries.h"
 #include "pg/scan.h"
 #include "pg/search.h"
 
-/* Those of sdtw_search and sdtw_search_batch, up to where they differ. */
+/* Those of all the searches, up to where they differ. */
 enum
 {
 	QUERY_ARGUMENT,
@@ -21,36 +21,26 @@ enum
 	AFTER_QUERY_COLUMNS = AFTER_COLUMNS + 2
 };
 
-typedef struct BatchSearch
-{
-	Criteria criteria;
-	Source queries;
-	Source source;
-	Oid schema;
-	Results *results;
-	MemoryContext request_context;
-	RequestBuilder builder;
-} BatchSearch;
-
 static Source
 source_argument(FunctionCallInfo fcinfo)
 {
 	return source_resolve(PG_GETARG_OID(SOURCE_ARGUMENT),
-	                      (ColumnChoice){fcinfo->args[COLUMN_ARGUMENTS],
-	                                     fcinfo->args[COLUMN_ARGUMENTS + 1], "series_column",
-	                                     "key_column"});
+	                      SERIES_COLUMNS(&fcinfo->args[COLUMN_ARGUMENTS]));
 }
 
-PG_FUNCTION_INFO_V1(sdtw_search);
-Datum
-sdtw_search(PG_FUNCTION_ARGS)
+static Criteria
+whole_criteria(FunctionCallInfo fcinfo, int rest, uint32 default_k)
 {
-	Criteria criteria = criteria_from_call(fcinfo, K_ARGUMENT, AFTER_COLUMNS, DEFAULT_K);
-	Results *results = results_begin(fcinfo, &criteria.options, false);
-	const Request *request;
+	return criteria_of_whole(&fcinfo->args[rest], fcinfo->args[K_ARGUMENT],
+	                         fcinfo->args[PG_NARGS() - 1], default_k);
+}
 
-	criteria.options.wants_scale = !criteria.chose_normalization;
-	request = request_for_query(criteria, fcinfo->args[QUERY_ARGUMENT]);
+static BestRow
+search_for_one(FunctionCallInfo fcinfo, Criteria criteria)
+{
+	Results *results = results_begin(fcinfo, &criteria.options, ORDER_BY_DISTANCE);
+	const Request *request = request_for_query(criteria, fcinfo->args[QUERY_ARGUMENT]);
+
 	if (!PG_ARGISNULL(SOURCE_ARGUMENT))
 	{
 		Source source = source_argument(fcinfo);
@@ -59,64 +49,58 @@ sdtw_search(PG_FUNCTION_ARGS)
 		if (request != NULL)
 			scan_source(&source, request, get_func_namespace(fcinfo->flinfo->fn_oid), results);
 	}
-	advise_on_normalization(fcinfo->args[QUERY_ARGUMENT], results_end(results));
+	return results_end(results);
+}
+
+static void
+search_for_each(FunctionCallInfo fcinfo, Criteria criteria)
+{
+	Results *results = results_begin(fcinfo, &criteria.options, ORDER_BY_QUERY_KEY);
+
+	if (!PG_ARGISNULL(QUERY_ARGUMENT) && !PG_ARGISNULL(SOURCE_ARGUMENT))
+	{
+		Source queries = source_resolve(PG_GETARG_OID(QUERY_ARGUMENT),
+		                                QUERY_COLUMNS(&fcinfo->args[AFTER_COLUMNS]));
+
+		scan_for_queries(source_argument(fcinfo), queries, criteria,
+		                 get_func_namespace(fcinfo->flinfo->fn_oid), results);
+	}
+	results_end(results);
+}
+
+PG_FUNCTION_INFO_V1(sdtw_search);
+Datum
+sdtw_search(PG_FUNCTION_ARGS)
+{
+	Criteria criteria = criteria_from_call(fcinfo, K_ARGUMENT, AFTER_COLUMNS, DEFAULT_K);
+
+	criteria.options.wants_scale = !criteria.chose_normalization;
+	advise_on_normalization(fcinfo->args[QUERY_ARGUMENT], search_for_one(fcinfo, criteria));
 	return (Datum) 0;
-}
-
-/* Searches for the queries gathered so far, and begins another request. */
-static void
-run_request(BatchSearch *batch)
-{
-	const Request *request = request_end(&batch->builder);
-	MemoryContext caller = MemoryContextSwitchTo(batch->request_context);
-
-	if (request != NULL)
-		scan_source(&batch->source, request, batch->schema, batch->results);
-	MemoryContextReset(batch->request_context);
-	batch->builder = request_begin(batch->criteria, true);
-	MemoryContextSwitchTo(caller);
-}
-
-static void
-add_query(void *argument, const NullableDatum *columns)
-{
-	BatchSearch *batch = argument;
-	Problem problem = {ERRCODE_NULL_VALUE_NOT_ALLOWED, "is NULL"};
-	Series query;
-	bool is_open = !columns[1].isnull && series_open(columns[1].value, &query, &problem);
-
-	if (is_open && !request_can_take(&batch->builder, &query))
-		run_request(batch);
-	if (is_open && request_add(&batch->builder, &query, &problem))
-		results_add_query(batch->results, key_to_text(batch->queries.key_type, columns[0]));
-	else
-		report_problem(WARNING, key_describe("query", batch->queries.key_type, columns[0]),
-		               &problem);
 }
 
 PG_FUNCTION_INFO_V1(sdtw_search_batch);
 Datum
 sdtw_search_batch(PG_FUNCTION_ARGS)
 {
-	BatchSearch batch = {
-		criteria_from_call(fcinfo, K_ARGUMENT, AFTER_QUERY_COLUMNS, DEFAULT_SINGLE_K)};
+	search_for_each(fcinfo,
+	                criteria_from_call(fcinfo, K_ARGUMENT, AFTER_QUERY_COLUMNS, DEFAULT_SINGLE_K));
+	return (Datum) 0;
+}
 
-	batch.results = results_begin(fcinfo, &batch.criteria.options, true);
-	if (!PG_ARGISNULL(QUERY_ARGUMENT) && !PG_ARGISNULL(SOURCE_ARGUMENT))
-	{
-		batch.queries = source_resolve(PG_GETARG_OID(QUERY_ARGUMENT),
-		                               (ColumnChoice){fcinfo->args[AFTER_COLUMNS],
-		                                              fcinfo->args[AFTER_COLUMNS + 1],
-		                                              "query_column", "query_key_column"});
-		batch.source = source_argument(fcinfo);
-		batch.schema = get_func_namespace(fcinfo->flinfo->fn_oid);
-		batch.request_context =
-			AllocSetContextCreate(CurrentMemoryContext, "gpusdtw request", ALLOCSET_DEFAULT_SIZES);
-		batch.builder = request_begin(batch.criteria, true);
-		source_visit_rows(&batch.queries, add_query, &batch);
-		run_request(&batch);
-	}
-	results_end(batch.results);
+PG_FUNCTION_INFO_V1(dtw_search);
+Datum
+dtw_search(PG_FUNCTION_ARGS)
+{
+	search_for_one(fcinfo, whole_criteria(fcinfo, AFTER_COLUMNS, DEFAULT_K));
+	return (Datum) 0;
+}
+
+PG_FUNCTION_INFO_V1(dtw_search_batch);
+Datum
+dtw_search_batch(PG_FUNCTION_ARGS)
+{
+	search_for_each(fcinfo, whole_criteria(fcinfo, AFTER_QUERY_COLUMNS, DEFAULT_SINGLE_K));
 	return (Datum) 0;
 }
 

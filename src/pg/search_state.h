@@ -37,7 +37,8 @@ struct Search
 	Batch batches[2];
 	Batch *filling;
 	Deferred *deferred;
-	uint32 batch_limit; /* in samples, cached ones included */
+	uint32 sample_limit; /* of a batch, cached ones included */
+	uint32 row_limit;
 	bool has_ties;
 
 	Route route;

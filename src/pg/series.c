@@ -201,6 +201,52 @@ series_allocate(const Series *like, int64 length)
 	return array;
 }
 
+/* Magnitudes order as integers, with NaN last. */
+float
+greatest_magnitude(const float *points, uint32 count)
+{
+	union
+	{
+		float value;
+		int32 bits;
+	} greatest = {0};
+
+	for (size_t at = 0; at < count; at++)
+	{
+		int32 bits;
+
+		memcpy(&bits, &points[at], sizeof(bits));
+		greatest.bits = Max(greatest.bits, bits & PG_INT32_MAX);
+	}
+	return greatest.value;
+}
+
+bool
+check_magnitude(float magnitude, bool has_underflow, Problem *problem)
+{
+	if (magnitude > MAX_MAGNITUDE)
+	{
+		*problem = problem_of_magnitude();
+		return false;
+	}
+	if ((magnitude > 0 || has_underflow) && magnitude < MIN_QUERY_MAGNITUDE)
+		return complain(problem, ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE,
+		                psprintf("is out of range: all its values are below %g in magnitude",
+		                         MIN_QUERY_MAGNITUDE),
+		                "Scale the values up, or use normalization => 'zscore'.");
+	return true;
+}
+
+bool
+check_channels(const Series *series, uint32 channels, const char *other, Problem *problem)
+{
+	return series->length == 0 || series->channels == channels ||
+	       complain(problem, ERRCODE_ARRAY_SUBSCRIPT_ERROR,
+	                psprintf("has %u channel%s, but %s has %u", series->channels,
+	                         series->channels == 1 ? "" : "s", other, channels),
+	                "The dimensions are [channel][time], in that order.");
+}
+
 Problem
 problem_of_overflow(void)
 {

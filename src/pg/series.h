@@ -39,6 +39,16 @@ extern float *series_values(Datum array, const char *subject, Series *series);
  */
 extern ArrayType *series_allocate(const Series *like, int64 length);
 
+/* Not finite if there is a gap. */
+extern float greatest_magnitude(const float *points, uint32 count);
+
+/* Fails unless float32 can hold the squares of values up to this magnitude. */
+extern bool check_magnitude(float magnitude, bool has_underflow, Problem *problem);
+
+/* Fails unless it is empty, or has as many channels as the series that `other` describes. */
+extern bool check_channels(const Series *series, uint32 channels, const char *other,
+                           Problem *problem);
+
 /* For a value that a float cannot hold, and for a magnitude above MAX_MAGNITUDE. */
 extern Problem problem_of_overflow(void);
 extern Problem problem_of_magnitude(void);

@@ -7,10 +7,7 @@
 #include "pg/search_state.h"
 #include "pg/settings.h"
 
-/* A core does about this much while the service takes a job and hands it back. */
-#define SERVICE_CELLS 2e7
-
-/* And about this much while a GPU is opened. */
+/* A core does about this much while a GPU is opened. */
 #define GPU_OPENING_CELLS 1e10
 
 /*

@@ -81,6 +81,7 @@ source_resolve(Oid id, ColumnChoice choice)
 	Source source = {
 		.relation = relation_sql(relation),
 		.series = column_names(relation, list_make1_int(series)),
+		.filter = "",
 		.is_table = kind == RELKIND_RELATION || kind == RELKIND_PARTITIONED_TABLE ||
 	                kind == RELKIND_MATVIEW,
 	};
@@ -133,6 +134,7 @@ visit_rows(const char *select, RowVisitor visitor, void *argument)
 void
 source_visit_rows(const Source *source, RowVisitor visit, void *argument)
 {
-	visit_rows(psprintf("SELECT %s, %s FROM %s", source->key, source->series, source->relation),
+	visit_rows(psprintf("SELECT %s, %s FROM %s%s", source->key, source->series, source->relation,
+	                    source->filter),
 	           visit, argument);
 }

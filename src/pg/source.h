@@ -10,6 +10,7 @@ typedef struct Source
 	char *relation;
 	char *series;
 	char *key;
+	char *filter; /* a WHERE clause, or empty */
 	KeyType key_type;
 	bool is_table; /* plain or partitioned, so reading it twice gives the same rows */
 } Source;
@@ -22,6 +23,12 @@ typedef struct ColumnChoice
 	const char *series_argument;
 	const char *key_argument;
 } ColumnChoice;
+
+/* From the two arguments at `columns`. */
+#define SERIES_COLUMNS(columns)                                                                    \
+	((ColumnChoice){(columns)[0], (columns)[1], "series_column", "key_column"})
+#define QUERY_COLUMNS(columns)                                                                     \
+	((ColumnChoice){(columns)[0], (columns)[1], "query_column", "query_key_column"})
 
 extern Source source_resolve(Oid id, ColumnChoice choice);
 

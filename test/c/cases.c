@@ -7,6 +7,7 @@
 
 #include "cpu/cpu_device.h"
 #include "cpu/normalize.h"
+#include "cpu/pair.h"
 #include "engine/engine.h"
 #include "engine/heap_host.h"
 #include "reference.h"
@@ -201,8 +202,8 @@ check_case(uint32_t number, uint32_t row_out_of_range)
 {
 	static float scratch[MAX_VALUES];
 	Match *next = expected;
-	bool has_float64 =
-		job.options.channels == 1 && job.options.normalization != NORMALIZATION_WINDOW;
+	bool has_float64 = job.options.channels == 1 &&
+	                   job.options.normalization != NORMALIZATION_WINDOW && !job.options.is_whole;
 
 	for (uint32_t query = 0; query < job.query_count && row_out_of_range == NO_ROW; query++)
 	{
@@ -224,6 +225,34 @@ check_case(uint32_t number, uint32_t row_out_of_range)
 			       heap.failure != FAILURE_NONE ? heap.message : "");
 			subject->failures++;
 		}
+		heap_host_reset(&heap);
+	}
+}
+
+void
+check_path(uint32_t number)
+{
+	static uint32_t wanted[MAX_VALUES][2];
+	float cost;
+	uint32_t length = reference_path(&job, wanted, &cost);
+
+	for (Subject *subject = subjects; subject < subjects + subject_count; subject++)
+	{
+		Pair pair = {subject->kernels != NULL ? subject->kernels : best_kernels(),
+		             &heap.host,
+		             job.options,
+		             reverse_query(points, queries->length, job.options.channels, normalized),
+		             {samples, rows->length, rows->length}};
+		WarpingPath path = {0};
+		bool differs;
+
+		pair_trace(&pair, &path);
+		differs = path.length != length || path.cost != cost;
+		for (uint32_t at = 0; at < length && !differs; at++)
+			differs = memcmp(&path.places[length - 1 - at], wanted[at], sizeof(Place)) != 0;
+		if (differs)
+			printf("# path %u differs on %s\n", number, pair.kernels->name);
+		subject->failures += differs;
 		heap_host_reset(&heap);
 	}
 }

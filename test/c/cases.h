@@ -22,6 +22,10 @@ extern float *add_query(Signal kind, uint32_t length);
 extern float *add_row(Signal kind, uint32_t length);
 
 extern void check_case(uint32_t number, uint32_t row_out_of_range);
+
+/* For the first query and row, as they stand. */
+extern void check_path(uint32_t number);
+
 extern void end_group(const char *group);
 
 /* Prints the totals, and returns the exit status. */

@@ -253,6 +253,112 @@ test_pruning(void)
 	end_group("pruned windows");
 }
 
+static void
+begin_whole_case(uint32_t seed, uint32_t k, uint32_t radius)
+{
+	begin_case(seed, k);
+	job.options.is_whole = true;
+	job.options.radius = radius;
+}
+
+/* Rows of one length, of nearly one, and of any; enough of them for the bounds to drop some. */
+static void
+test_whole_rows(uint32_t cases)
+{
+	for (uint32_t number = 0; number < cases; number++)
+	{
+		Signal kind = number % SIGNAL_KINDS;
+		uint32_t length;
+		uint32_t spread;
+
+		begin_whole_case(number + 7000000, 1, UNBOUNDED);
+		job.options.radius = pick(3) == 0 ? UNBOUNDED : pick(pick(2) == 0 ? 4 : 70);
+		job.options.k = pick(7) == 0 ? UNBOUNDED : 1 + pick(2) * pick(16);
+		job.options.channels = pick(4) == 0 ? 2 + pick(3) : 1;
+		length = 1 + pick(pick(3) == 0 ? 200 : 40);
+		spread = 1 + pick(2) * pick(pick(2) == 0 ? 10 : 100);
+		for (uint32_t count = 1 + pick(3); count > 0; count--)
+			add_query(kind, length + pick(spread));
+		if (pick(3) == 0)
+			queries[0].bound = (float) pick(2 * length);
+		for (uint32_t count = 1 + pick(pick(3) == 0 ? 5 : 100); count > 0; count--)
+		{
+			uint32_t own_length = length + pick(spread);
+			float *values = add_row(kind, own_length);
+
+			if (pick(9) == 0)
+				add_gaps(values, own_length * job.options.channels);
+		}
+		check_case(number, NO_ROW);
+	}
+	end_group("random whole series");
+}
+
+/* With this many rows a GPU keeps its fewest lanes, so each length has a strip of another height.
+ */
+static void
+test_whole_strips(void)
+{
+	static const uint32_t lengths[] = {33, 38, 43, 44,  49,  54,   59,  61,
+	                                   62, 63, 64, 127, 150, 2047, 2100};
+
+	for (uint32_t number = 0; number < lengthof(lengths); number++)
+	{
+		begin_whole_case(number, UNBOUNDED, UNBOUNDED);
+		job.options.penalty = 0;
+		add_query(SIGNAL_WALK, lengths[number]);
+		for (uint32_t row = 0; row < (lengths[number] < 1000 ? 500 : 30); row++)
+			add_row(SIGNAL_WALK, 1 + pick(40));
+		check_case(number, NO_ROW);
+	}
+	end_group("whole series in full lanes");
+}
+
+/* Pairs that take several passes or launches, or are too long for a bundle. */
+static void
+test_long_pairs(void)
+{
+	static const uint32_t shapes[][4] = {
+		{1, 70000, UNBOUNDED, 1},  {70000, 3, UNBOUNDED, 1}, {70000, 70010, 5, 1},
+		{1025, 4096, 31, 1},       {4096, 1025, 0, 1},       {16385, 300, UNBOUNDED, 1},
+		{15, 24000, UNBOUNDED, 7}, {3000, 3000, 700, 2},     {40, 1500, 3, 100},
+	};
+
+	for (uint32_t number = 0; number < lengthof(shapes); number++)
+	{
+		begin_whole_case(number, 2, shapes[number][2]);
+		job.options.channels = shapes[number][3];
+		add_query(SIGNAL_WALK, shapes[number][0]);
+		add_row(SIGNAL_WALK, shapes[number][1] / 9 + 1);
+		add_row(SIGNAL_WALK, shapes[number][1]);
+		add_row(SIGNAL_WALK, shapes[number][1] - 2);
+		check_case(number, NO_ROW);
+	}
+	end_group("long pairs");
+}
+
+/* The first few are too large to keep, and are traced from checkpoints. */
+static void
+test_paths(uint32_t cases)
+{
+	static const uint32_t shapes[][3] = {
+		{2000, 1700, UNBOUNDED}, {3000, 3100, 300}, {40, 50000, 0}, {50000, 3, UNBOUNDED}};
+
+	for (uint32_t number = 0; number < cases; number++)
+	{
+		const uint32_t *shape = number < lengthof(shapes) ? shapes[number] : NULL;
+		Signal kind = (number + SIGNAL_DIGITS) % SIGNAL_KINDS;
+
+		begin_whole_case(number, 1, UNBOUNDED);
+		job.options.radius = shape != NULL ? shape[2] : pick(2) == 0 ? pick(6) : UNBOUNDED;
+		job.options.channels = 1 + number % 3;
+		add_query(kind, shape != NULL ? shape[0] : 1 + pick(70));
+		add_row(kind, shape != NULL ? shape[1] : number % 5 == 0 ? queries->length : 1 + pick(70));
+		check_path(number);
+	}
+	end_group("paths");
+}
+
 int
 main(int argc, char **argv)
 {
@@ -276,5 +382,9 @@ main(int argc, char **argv)
 	test_random(cases, NORMALIZATION_NONE, 2, "random cases");
 	test_random(cases / 2, NORMALIZATION_SLIDING, 1, "random sliding cases");
 	test_random(cases / 2, NORMALIZATION_WINDOW, 1, "random window cases");
+	test_whole_rows(cases);
+	test_whole_strips();
+	test_long_pairs();
+	test_paths(cases);
 	return end_tests();
 }

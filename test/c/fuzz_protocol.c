@@ -57,6 +57,8 @@ LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	for (size_t at = 0; at + 1 < size && at < 12; at += 2)
 		((uint8_t *) &sound)[data[at] % sizeof(sound)] = data[at + 1];
 	try_request(&sound, sizeof(sound), staging);
+	sound.run.options.is_whole ^= 1;
+	try_request(&sound, sizeof(sound), staging);
 	free(staging);
 	return 0;
 }

@@ -133,30 +133,74 @@ reference_zscore_window(const float *values, uint32_t count, float *result)
 		                 : (float) ((values[at] - (first + sum / count)) * (count / sqrt(spread)));
 }
 
-static float
-banded_cost(const Options *options, const float *a, const float *b, uint32_t length)
+static bool
+is_in_band(uint32_t i, uint32_t j, Point a, Point b, uint64_t radius)
 {
-	uint32_t radius = options->radius == BY_QUERY ? length * 5 / 100 : options->radius;
-	float *rows = calloc(2 * ((size_t) length + 1), sizeof(float));
-	float *above = rows;
-	float cost;
+	return i <= j + radius + (a.length > b.length ? a.length - b.length : 0) &&
+	       j <= i + radius + (b.length > a.length ? b.length - a.length : 0);
+}
 
-	for (size_t at = 1; at < 2 * ((size_t) length + 1); at++)
-		rows[at] = INFINITY;
-	for (uint32_t i = 1; i <= length; i++)
+/* Row i of the matrix, which has a border, is rows[i % kept]. */
+static float
+fill_matrix(const Options *options, Point a, Point b, uint32_t radius, float *rows, size_t kept)
+{
+	size_t width = (size_t) b.length + 1;
+	uint32_t first = 1;
+
+	for (size_t at = 0; at < kept * width; at++)
+		rows[at] = at == 0 ? 0 : INFINITY;
+	for (uint32_t i = 1; i <= a.length; i++)
 	{
-		float *row = rows + (size_t) (i % 2) * (length + 1);
-		uint32_t first = i > radius ? i - radius : 1;
+		const float *above = rows + (i - 1) % kept * width;
+		float *row = rows + i % kept * width;
 
+		first += !is_in_band(i, first, a, b, radius);
 		row[first - 1] = INFINITY;
-		for (uint32_t j = first; j <= length && j <= i + radius; j++)
-			row[j] = add_costs(options, (Point){a + i - 1, length}, (Point){b + j - 1, length},
+		for (uint32_t j = first; j <= b.length && is_in_band(i, j, a, b, radius); j++)
+			row[j] = add_costs(options, (Point){a.values + i - 1, a.length},
+			                   (Point){b.values + j - 1, b.length},
 			                   fminf(above[j - 1], fminf(above[j], row[j - 1]) + options->penalty));
-		above = row;
 	}
-	cost = above[length];
+	return rows[a.length % kept * width + b.length];
+}
+
+static float
+whole_cost(const Options *options, Point a, Point b, uint32_t radius)
+{
+	float *rows = calloc(2 * ((size_t) b.length + 1), sizeof(float));
+	float cost = fill_matrix(options, a, b, radius, rows, 2);
+
 	free(rows);
 	return cost;
+}
+
+uint32_t
+reference_path(const Job *job, uint32_t (*path)[2], float *cost)
+{
+	Point a = {job->points, job->queries->length};
+	Point b = {job->samples, job->rows->length};
+	size_t width = (size_t) b.length + 1;
+	float *matrix = calloc((a.length + 1) * width, sizeof(float));
+	uint32_t count = 0;
+
+	*cost = fill_matrix(&job->options, a, b, job->options.radius, matrix, a.length + 1);
+	for (uint32_t i = a.length, j = b.length; i > 0 && j > 0; count++)
+	{
+		float diagonal = matrix[(i - 1) * width + j - 1];
+		float above = matrix[(i - 1) * width + j] + job->options.penalty;
+		float left = matrix[i * width + j - 1] + job->options.penalty;
+
+		path[count][0] = i - 1;
+		path[count][1] = j - 1;
+		if (diagonal <= fminf(above, left))
+			i--, j--;
+		else if (above <= left)
+			i--;
+		else
+			j--;
+	}
+	free(matrix);
+	return count;
 }
 
 /* Writes the cost of the window that ends at each sample, with nothing pruned. */
@@ -164,6 +208,7 @@ static void
 cost_windows(const Job *job, uint32_t query, const float *samples, float *costs)
 {
 	uint32_t length = job->queries[query].length;
+	uint32_t radius = job->options.radius == BY_QUERY ? length * 5 / 100 : job->options.radius;
 	float *scores = calloc((size_t) length * job->options.channels, sizeof(float));
 
 	for (const Row *row = job->rows; row < job->rows + job->row_count; row++)
@@ -173,8 +218,9 @@ cost_windows(const Job *job, uint32_t query, const float *samples, float *costs)
 				reference_zscore_window(samples + row->offset + channel * row->length + end + 1 -
 				                            length,
 				                        length, scores + channel * length);
-			costs[row->offset + end] = banded_cost(
-				&job->options, job->points + job->queries[query].offset, scores, length);
+			costs[row->offset + end] =
+				whole_cost(&job->options, (Point){job->points + job->queries[query].offset, length},
+			               (Point){scores, length}, radius);
 		}
 	free(scores);
 }
@@ -199,6 +245,13 @@ best_window(const Job *job, uint32_t query, uint32_t row, const float *samples, 
 static Match
 best_match(const Job *job, uint32_t query, uint32_t row, const float *samples, const float *costs)
 {
+	const JobQuery *own = &job->queries[query];
+
+	if (job->options.is_whole)
+		return (Match){query, row,
+		               whole_cost(&job->options, (Point){job->points + own->offset, own->length},
+		                          (Point){samples + job->rows[row].offset, job->rows[row].length},
+		                          job->options.radius)};
 	return costs != NULL ? best_window(job, query, row, samples, costs)
 	                     : best_in_row(job, query, row, samples);
 }
@@ -240,7 +293,7 @@ reference_search(const Job *job, uint32_t query, float *samples, Match *matches)
 		matches[count++] = next;
 		for (uint32_t j = next.start; j <= next.end; j++)
 			samples[job->rows[next.row].offset + j] = NAN;
-		if (++taken[next.row] == job->options.per_row)
+		if (++taken[next.row] == job->options.per_row || job->options.is_whole)
 			best[next.row].cost = INFINITY;
 		else if (count < job->options.k)
 			best[next.row] = best_match(job, query, next.row, samples, costs);

@@ -1,5 +1,4 @@
-/* Subsequence search as the manual defines it, written for plainness. It shares no code with the
- * product. */
+/* Search as the manual defines it, written for plainness. It shares no code with the product. */
 #ifndef GPUSDTW_REFERENCE_H
 #define GPUSDTW_REFERENCE_H
 
@@ -18,6 +17,9 @@ extern void reference_zscore_window(const float *values, uint32_t count, float *
  * from the start. `samples` stands for job->samples, normalized, and gets gaps at the matches.
  */
 extern uint32_t reference_search(const Job *job, uint32_t query, float *samples, Match *matches);
+
+/* The path between the job's first query and row, from its last cell back. Returns its length. */
+extern uint32_t reference_path(const Job *job, uint32_t (*path)[2], float *cost);
 
 /* The least cost of any match in a series of one channel, in float64. */
 extern double reference_best_cost(const Options *options, const float *points, uint32_t point_count,

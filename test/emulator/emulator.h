@@ -81,6 +81,12 @@ atomicMin(uint32_t *target, uint32_t value)
 	*target = min(*target, value);
 }
 
+inline void
+atomicMax(uint32_t *target, uint32_t value)
+{
+	*target = std::max(*target, value);
+}
+
 inline uint32_t
 atomicAdd(uint32_t *target, uint32_t value)
 {

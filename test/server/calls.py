@@ -16,6 +16,12 @@ CALLS = {
     "sdtw_search_batch": "SELECT * FROM sdtw_search_batch('{queries}', '{source}', 3)",
     "sdtw_agg": f"SELECT * FROM sdtw_matches((SELECT sdtw_agg(id, samples, {QUERY}) FROM {{source}}))",
     "sdtw_match": f"SELECT id, m.* FROM {{source}}, sdtw_match({QUERY}, samples) m ORDER BY 2, 1",
+    "dtw_distance": f"SELECT id, samples <~~> {QUERY} FROM {{source}} ORDER BY 2, 1",
+    "dtw_search": f"SELECT * FROM dtw_search({QUERY}, '{{source}}', radius => 50)",
+    "dtw_search_batch": "SELECT * FROM dtw_search_batch('{queries}', '{source}', 3)",
+    "dtw_classify": "SELECT * FROM dtw_classify('{queries}', '{source}', 'id', 2)",
+    "dtw_kmeans": "SELECT * FROM dtw_kmeans('{source}', (SELECT count(*)::integer FROM {queries}), max_iterations => 0, initial => '{queries}')",
+    "dtw_average": f"SELECT dtw_average(piece) FROM (SELECT samples[:cardinality(samples) / 20] FROM {{source}} UNION ALL SELECT {QUERY}) AS pieces (piece)",
 }
 
 

@@ -1,6 +1,7 @@
-"""Subsequence search as the manual defines it, in float64, written for plainness."""
+"""Search and alignment as the manual defines it, in float64, written for plainness."""
 
 import collections
+import itertools
 import math
 
 import numpy as np
@@ -50,25 +51,45 @@ def best_match(query, series, power, penalty):
     return min(found, default=None)
 
 
+def best_path(query, series, power, penalty, radius):
+    """The cost of aligning them end to end, and the 1-based path."""
+    points, samples = query.shape[1], series.shape[1]
+    radius = math.inf if radius is None else radius
+    costs = cell_costs(query, series, power)
+    total = collections.defaultdict(lambda: math.inf, {(0, 0): 0})
+    before = {}
+    for i, j in itertools.product(range(1, points + 1), range(1, samples + 1)):
+        if -radius - max(points - samples, 0) <= j - i <= radius + max(samples - points, 0):
+            steps = {(i - 1, j - 1): 0, (i - 1, j): penalty**power, (i, j - 1): penalty**power}
+            ways = {cell: total[cell] + step for cell, step in steps.items()}
+            before[i, j] = min(ways, key=ways.get)
+            total[i, j] = costs[j - 1][i - 1] + ways[before[i, j]]
+    path = [(points, samples)]
+    while path[-1] != (1, 1):
+        path.append(before[path[-1]])
+    return total[points, samples], path[::-1]
+
+
 def best_window(query, series, power, penalty, radius):
     length = query.shape[1]
     found = []
     for end in range(length, series.shape[1] + 1):
         window = series[:, end - length : end]
-        if not np.isfinite(window).all():
-            continue
-        costs = cell_costs(normalize(query, "zscore"), normalize(window, "zscore"), power)
-        total = collections.defaultdict(lambda: math.inf, {(-1, -1): 0})
-        for i in range(length):
-            for j in range(max(i - radius, 0), min(i + radius + 1, length)):
-                warped = min(total[i - 1, j], total[i, j - 1]) + penalty**power
-                total[i, j] = costs[i][j] + min(total[i - 1, j - 1], warped)
-        found.append((total[length - 1, length - 1], end, end - length + 1))
+        if np.isfinite(window).all():
+            pair = normalize(query, "zscore"), normalize(window, "zscore")
+            found.append((best_path(*pair, power, penalty, radius)[0], end, end - length + 1))
     return min(found, default=None)
 
 
 def as_channels(values):
     return np.atleast_2d(np.asarray(values, dtype=np.float32)).astype(float)
+
+
+def align(a, b, radius=None, metric="euclidean", penalty=0):
+    """The distance and the path."""
+    power = 2 if metric == "euclidean" else 1
+    cost, path = best_path(as_channels(a), as_channels(b), power, penalty, radius)
+    return math.sqrt(cost) if metric == "euclidean" else cost, path
 
 
 def search(

@@ -51,6 +51,14 @@ def test_at_a_limit(capped, arguments, count):
     assert one_row(capped, f"SELECT count(*) FROM sdtw_match({arguments})") == (count,)
 
 
+def test_whole_series_take_linear_memory(capped):
+    zeros = "array_fill(0, '{120000}')"
+    assert one_row(capped, f"SELECT dtw_distance({zeros}, {zeros})") == (0,)
+    diagonal = "SELECT count(*), bool_and(a_pos = b_pos)"
+    walk = "series_cbf(100000, 1)"
+    assert one_row(capped, f"{diagonal} FROM dtw_path({walk}, {walk})") == (100_000, True)
+
+
 def test_running_out_of_memory_is_an_error(capped):
     with pytest.raises(psycopg.errors.OutOfMemory):
         capped.execute("SELECT sdtw_match('{1}', series_resample('{1,2}', 30000000))")

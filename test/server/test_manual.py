@@ -40,7 +40,7 @@ def test_reference(cluster):
     check_page(cluster, "docs/reference.md")
 
 
-@pytest.mark.parametrize("guide", ["ecg", "nanopore", "sensors"])
+@pytest.mark.parametrize("guide", ["ecg", "nanopore", "sensors", "ucr"])
 def test_guide(cluster, public_data, guide):
     check_page(cluster, f"docs/guides/{guide}.md", DATA)
 
@@ -58,4 +58,4 @@ def test_every_object_has_a_comment_and_an_entry(cpu):
     for names, comment in objects:
         name = names[-1].split(".")[-1]
         assert comment is not None, name
-        assert comment.startswith("internal") or re.search(rf"\b{name}\b", reference), name
+        assert comment.startswith("internal") or re.search(rf"(?<!\w){name}(?!\w)", reference), name

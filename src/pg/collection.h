@@ -1,0 +1,52 @@
+/* The series that are averaged or clustered, all in memory. */
+#ifndef GPUSDTW_COLLECTION_H
+#define GPUSDTW_COLLECTION_H
+
+#include "pg/backend_host.h"
+#include "pg/prepared.h"
+
+typedef struct Member
+{
+	Series series; /* prepared */
+	char *key;     /* or NULL */
+} Member;
+
+typedef struct Collection
+{
+	BackendHost memory;
+	Options options; /* its channels are the first member's */
+	Extent extent;
+	Member *members;
+	size_t count;
+	size_t capacity;
+	Series *series; /* the members', from collection_finish on */
+	Statistics statistics;
+} Collection;
+
+/* It allocates in the current memory context, then and later. */
+extern Collection collection_create(Options options);
+
+/* Copies the key and the array. Returns false, and adds nothing, if that is empty or has a gap. */
+extern bool collection_add(Collection *collection, const char *key, Datum array,
+                           const char *subject);
+
+/*
+ * Checks the members' range, and lists their series. It sorts them by key and then by content,
+ * so that no result depends on the order in which they came.
+ */
+extern void collection_finish(Collection *collection);
+
+/* Each member's cost with the nearest of no centres. */
+extern float *unreached_costs(const Collection *collection);
+
+/* Returns the candidate that lowers the sum of those costs most, as a further centre; and does so.
+ */
+extern const Series *choose_centre(Collection *collection, const Series *candidates,
+                                   uint32 candidate_count, float *costs);
+
+extern double total_cost(const float *costs, size_t count);
+
+/* A copy that can be refined into an average. */
+extern Series copy_prepared(const Series *prepared);
+
+#endif
