@@ -4,7 +4,7 @@ import subprocess
 import sys
 import time
 
-from bench import cpu_search, gpu_search, harness, modes, safety, scaling, whole
+from bench import cpu_search, gpu_search, harness, joins, modes, safety, scaling, whole
 from bench.tables import PROJECT, one_row
 
 
@@ -27,6 +27,7 @@ ANYWHERE = [
     whole.nearest,
     whole.kmeans,
     whole.long_pair,
+    joins.join_one_core,
     safety.cancel,
     safety.leaks,
     scaling.rows,
@@ -38,6 +39,8 @@ ON_A_GPU = [
     gpu_search.short_rows,
     gpu_search.users,
     whole.whole_on_gpu,
+    joins.join_ted,
+    joins.join_matrix,
     scaling.auto,
     gpu_search.first,
 ]

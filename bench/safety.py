@@ -27,6 +27,8 @@ STATEMENTS = {
     "dtw_classify": "SELECT * FROM dtw_classify('cancel_queries', '{0}', 'id')",
     "dtw_kmeans": "SELECT size FROM dtw_kmeans('cancel_queries', 3)",
     "dtw_average": "SELECT dtw_average(samples) FROM {0}",
+    "epsilon_join": "SELECT count(*) FROM epsilon_join('cancel_points', 9)",
+    "epsilon_counts": "SELECT count(*) FROM epsilon_counts('cancel_points', 9)",
     "series_agg": "SELECT series_agg(at, value, 1) FROM cancel_samples",
     "series_smooth": "SELECT series_smooth(samples, 65536) FROM {0}",
     "series_filter": f"SELECT series_filter(samples, {QUERY}) FROM {{0}}",
@@ -53,6 +55,7 @@ def cancel() -> None:
         db.execute(
             f"""
             CREATE TABLE cancel_queries AS SELECT n, series_cbf(2000, n) FROM generate_series(1, 500) n;
+            CREATE TABLE cancel_points AS SELECT n, series_cbf(8, n) FROM generate_series(1, 500000) n;
             CREATE VIEW cancel_samples AS
                 SELECT generate_series(1, 10000000) AS at, unnest(samples) AS value FROM {table}
         """.encode()

@@ -17,6 +17,7 @@ Connection = psycopg.Connection[tuple[Any, ...]]
 PROJECT = Path(__file__).resolve().parent.parent
 DATA = Path(os.environ.get("GPUSDTW_DATA", PROJECT.parent / "shared" / "data"))
 REAL_OID = 700
+FLOAT8_OID = 701
 
 
 def array_bytes(values: ArrayLike) -> bytes:
@@ -81,3 +82,29 @@ def read_ucr(name: str) -> tuple[list[str], NDArray[np.float32]]:
     """The labels and the series of a set such as CBF_TRAIN."""
     table = np.loadtxt(DATA / "ucr" / f"{name}.tsv.gz", dtype=np.float32)
     return [f"{label:g}" for label in table[:, 0]], table[:, 1:]
+
+
+def read_points(name: str) -> NDArray[np.float64]:
+    """The cities, or the letters without their labels."""
+    return np.array(
+        [row[name == "letters" :] for row in read_rows(f"points/{name}.csv.gz")[1:]], float
+    )
+
+
+def create_points(db: Connection, name: str, points: NDArray[np.float64]) -> None:
+    """Makes a table (id integer, point float8[]), where id is the point's place. The name is SQL."""
+    count, dimensions = points.shape
+    rows = np.empty(
+        count, [("fields", ">i2"), ("words", ">i4", 8), ("point", ">i4,>f8", dimensions)]
+    )
+    rows["fields"] = 2
+    rows["words"] = [4, 0, 20 + 12 * dimensions, 1, 0, FLOAT8_OID, dimensions, 1]
+    rows["words"][:, 1] = np.arange(count)
+    rows["point"]["f0"] = 8
+    rows["point"]["f1"] = points
+    db.execute(
+        f"DROP TABLE IF EXISTS {name} CASCADE; CREATE TABLE {name} (id integer, point float8[])".encode()
+    )
+    with db.cursor().copy(f"COPY {name} FROM STDIN (FORMAT binary)".encode()) as copy:
+        copy.write(b"PGCOPY\n\xff\r\n\0" + bytes(8) + rows.tobytes() + b"\xff\xff")
+    db.execute(f"VACUUM {name}".encode())

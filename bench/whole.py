@@ -77,7 +77,7 @@ def kmeans() -> None:
     statement = "SELECT sum(inertia) FROM dtw_kmeans('clustered', 3, initial => 'first_three')"
     with connect("cpu", 1) as db:
         series = cbf_table(db, "clustered", 1000, 128)
-        cbf_table(db, "first_three", 3, 128)
+        db.execute("CREATE TABLE first_three AS SELECT samples AS centroid FROM clustered LIMIT 3")
         ours = median_ms(lambda: one_row(db, statement), 3)
         (inertia,) = one_row(db, statement)
     report("gpusdtw", f"{ours:.0f} ms", f"inertia {inertia:.1f}")

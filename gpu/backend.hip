@@ -3,6 +3,7 @@
 
 #include "engine/backend.h"
 #include "gpu_device.h"
+#include "gpu_joiner.h"
 
 namespace
 {
@@ -29,12 +30,23 @@ attempt(Work work) noexcept
 	}
 }
 
-template <auto METHOD, class... Arguments>
+template <class Gpu, auto METHOD, class Interface, class... Arguments>
 bool
-call_method(Device *device, Arguments... arguments)
+call_method(Interface *object, Arguments... arguments)
 {
-	device->error = attempt([&] { (static_cast<GpuDevice *>(device)->*METHOD)(arguments...); });
-	return device->error == nullptr;
+	object->error = attempt([&] { (static_cast<Gpu *>(object)->*METHOD)(arguments...); });
+	return object->error == nullptr;
+}
+
+bool
+probe_matrix_cores()
+{
+	Buffer<uint32_t, Place::HOST> is_fast;
+	Queue queue(true);
+
+	queue.launch(matrix_probe_kernel, 1, chip.wave_lanes, is_fast.reserve(1));
+	queue.wait();
+	return *is_fast.data() != 0;
 }
 
 const char *
@@ -58,6 +70,7 @@ open_gpu(char *name, size_t name_size, size_t *memory_size)
 			chip.wave_lanes = properties.warpSize;
 			chip.resident_threads = blocks * properties.warpSize;
 			chip.memory = properties.totalGlobalMem;
+			chip.has_fast_matrix_cores = probe_matrix_cores();
 		});
 }
 
@@ -68,16 +81,16 @@ create_device()
 
 	if (attempt([&] { device = new GpuDevice(chip); }) != nullptr)
 		return nullptr;
-	device->load = call_method<&GpuDevice::load_rows>;
-	device->plan = call_method<&GpuDevice::plan_queries>;
-	device->sweep = call_method<&GpuDevice::run_sweeps>;
-	device->minima = call_method<&GpuDevice::fetch_minima>;
-	device->trace = call_method<&GpuDevice::run_traces>;
-	device->row_scale = call_method<&GpuDevice::fetch_row_scale>;
-	device->plan_windows = call_method<&GpuDevice::plan_window_scan>;
-	device->sweep_windows = call_method<&GpuDevice::run_window_sweep>;
-	device->trace_windows = call_method<&GpuDevice::run_window_traces>;
-	device->align = call_method<&GpuDevice::align_rows>;
+	device->load = call_method<GpuDevice, &GpuDevice::load_rows>;
+	device->plan = call_method<GpuDevice, &GpuDevice::plan_queries>;
+	device->sweep = call_method<GpuDevice, &GpuDevice::run_sweeps>;
+	device->minima = call_method<GpuDevice, &GpuDevice::fetch_minima>;
+	device->trace = call_method<GpuDevice, &GpuDevice::run_traces>;
+	device->row_scale = call_method<GpuDevice, &GpuDevice::fetch_row_scale>;
+	device->plan_windows = call_method<GpuDevice, &GpuDevice::plan_window_scan>;
+	device->sweep_windows = call_method<GpuDevice, &GpuDevice::run_window_sweep>;
+	device->trace_windows = call_method<GpuDevice, &GpuDevice::run_window_traces>;
+	device->align = call_method<GpuDevice, &GpuDevice::align_rows>;
 	return device;
 }
 
@@ -91,6 +104,24 @@ size_t
 device_memory(const Device *device)
 {
 	return static_cast<const GpuDevice *>(device)->gpu_bytes();
+}
+
+Joiner *
+create_joiner()
+{
+	Joiner *joiner = nullptr;
+
+	if (attempt([&] { joiner = new GpuJoiner(chip); }) != nullptr)
+		return nullptr;
+	joiner->load = call_method<GpuJoiner, &GpuJoiner::load_points>;
+	joiner->advance = call_method<GpuJoiner, &GpuJoiner::advance_join>;
+	return joiner;
+}
+
+void
+destroy_joiner(Joiner *joiner)
+{
+	delete static_cast<GpuJoiner *>(joiner);
 }
 
 bool
@@ -132,9 +163,9 @@ is_healthy()
 extern "C" __attribute__((visibility("default"))) const Backend *
 gpusdtw_backend()
 {
-	static const Backend backend = {BACKEND_VERSION, open_gpu,  create_device, destroy_device,
-	                                device_memory,   pin,       unpin,         allocate,
-	                                release,         is_healthy};
+	static const Backend backend = {BACKEND_VERSION, open_gpu,      create_device,  destroy_device,
+	                                device_memory,   create_joiner, destroy_joiner, pin,
+	                                unpin,           allocate,      release,        is_healthy};
 
 	return &backend;
 }

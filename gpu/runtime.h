@@ -34,6 +34,7 @@ struct Chip
 	uint32_t wave_lanes;
 	uint32_t resident_threads; // of the scoring kernel, on one processor
 	size_t memory;
+	bool has_fast_matrix_cores;
 };
 
 enum class Place

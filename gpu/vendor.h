@@ -45,6 +45,8 @@
 
 #define hipLaunchKernelGGL(kernel, blocks, threads, shared, stream, ...)                           \
 	kernel<<<blocks, threads, shared, stream>>>(__VA_ARGS__)
+#define __any(vote) __any_sync(~0U, vote)
+#define __shfl(value, lane) __shfl_sync(~0U, value, lane)
 #define __shfl_up(value, delta) __shfl_up_sync(~0U, value, delta)
 #define __shfl_xor(value, mask, width) __shfl_xor_sync(~0U, value, mask, width)
 

@@ -26,7 +26,7 @@ test-long:
 
 bench:
 	@scripts/setup bench
-	@$(BUILD) all build/kernel_bench
+	@$(BUILD) all build/kernel_bench build/join_bench
 	@SETTINGS="$$(awk '/MemTotal/ {print "shared_buffers = " int($$2 / 6) "kB"}' /proc/meminfo)" \
 		scripts/cluster run $(PYTHON_IN_USE) -m bench $(ONLY)
 

@@ -95,10 +95,11 @@ SELECT pg_temp.failure($$sdtw_search('{1}', 'one_pkey')$$);
 SELECT pg_temp.failure($$sdtw_search('{1}', 0)$$);
 
 -- Whole series
-CREATE TEMP VIEW small AS SELECT ARRAY[1, 2];
+CREATE TEMP VIEW small AS SELECT ARRAY[1, 2] AS centroid;
+SELECT pg_temp.failure($$dtw_average(1)$$);
 SELECT pg_temp.failure($$dtw_distance('{1}', '{{1},{2}}')$$);
 SELECT pg_temp.failure($$dtw_distance('{3e19}', '{1}')$$);
-SELECT pg_temp.failure($$dtw_distance('{1e-20}', '{0}')$$);
+SELECT pg_temp.failure($$dtw_distance('{1e-20}', '{2e-20}')$$);
 SELECT pg_temp.failure($$dtw_distance('{1}', '{1}', -1)$$);
 SELECT pg_temp.failure($$dtw_path('{1}', '{1}', normalization => 'window')$$);
 SELECT pg_temp.failure($$dtw_search('{1,NaN}', 'one')$$);
@@ -109,8 +110,25 @@ SELECT pg_temp.failure($$dtw_kmeans('one', 0)$$);
 SELECT pg_temp.failure($$dtw_kmeans('one', 1, max_iterations => -1)$$);
 SELECT pg_temp.failure($$dtw_kmeans('small', 2, initial => 'small')$$);
 SELECT pg_temp.failure($$dtw_average(s) FROM (VALUES ('{1}'::real[]), ('{{1},{2}}')) AS v (s)$$);
-SELECT pg_temp.failure($$dtw_average('{1}', '{"metric": "manhattan"}')$$);
-SELECT pg_temp.failure($$dtw_average('{1}', jsonb_build_object('radius', n)) FROM generate_series(1, 2) AS n$$);
+SELECT pg_temp.failure($$dtw_average(ARRAY[1], '{"metric": "manhattan"}')$$);
+SELECT pg_temp.failure($$dtw_average(ARRAY[1], jsonb_build_object('radius', n)) FROM generate_series(1, 2) AS n$$);
+
+-- Joins
+SELECT pg_temp.failure($$epsilon_join('small', -1)$$);
+SELECT pg_temp.failure($$epsilon_join('small', 'NaN')$$);
+SELECT pg_temp.failure($$epsilon_join('small', 1, other_key_column => 'id')$$);
+CREATE TEMP VIEW longer AS SELECT 7 AS id, '{1,2,3}'::real[];
+SELECT pg_temp.failure($$epsilon_join('small', 0, 'longer')$$);
+CREATE TEMP VIEW nested AS SELECT 7 AS id, '{{1,2}}'::real[];
+SELECT pg_temp.failure($$epsilon_join('small', 0, 'nested')$$);
+CREATE TEMP VIEW bare AS SELECT 7 AS id, '{}'::real[];
+SELECT pg_temp.failure($$epsilon_join('small', 0, 'bare')$$);
+CREATE TEMP VIEW widest AS SELECT 7 AS id, array_fill(1, '{1025}');
+SELECT pg_temp.failure($$epsilon_join('small', 0, 'widest')$$);
+CREATE TEMP VIEW tiny AS SELECT 7 AS id, '{1e-200,0}'::float8[];
+SELECT pg_temp.failure($$epsilon_join('small', 0, 'tiny')$$);
+CREATE TEMP VIEW outsized AS SELECT 7 AS id, '{1e400,0}'::numeric[];
+SELECT pg_temp.failure($$epsilon_join('small', 0, 'outsized')$$);
 
 -- The aggregates
 SELECT pg_temp.failure($$sdtw_agg(samples, id, '{1}') FROM one$$);

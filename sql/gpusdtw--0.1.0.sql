@@ -235,29 +235,29 @@ CREATE FUNCTION @extschema@.dtw_kmeans(
     AS 'MODULE_PATHNAME' LANGUAGE C STABLE COST 10000 ROWS 10;
 COMMENT ON FUNCTION @extschema@.dtw_kmeans IS 'clusters the series of a relation, with DBA centroids';
 
-CREATE FUNCTION @extschema@.dtw_average_transition(internal, float8[]) RETURNS internal
+CREATE FUNCTION @extschema@.dtw_average_transition(internal, "any") RETURNS internal
     AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE PARALLEL SAFE COST 100;
-COMMENT ON FUNCTION @extschema@.dtw_average_transition(internal, float8[])
+COMMENT ON FUNCTION @extschema@.dtw_average_transition(internal, "any")
     IS 'internal: adds a row to dtw_average';
 
-CREATE FUNCTION @extschema@.dtw_average_transition(internal, float8[], jsonb) RETURNS internal
+CREATE FUNCTION @extschema@.dtw_average_transition(internal, "any", jsonb) RETURNS internal
     AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE PARALLEL SAFE COST 100;
-COMMENT ON FUNCTION @extschema@.dtw_average_transition(internal, float8[], jsonb)
+COMMENT ON FUNCTION @extschema@.dtw_average_transition(internal, "any", jsonb)
     IS 'internal: adds a row to dtw_average';
 
 CREATE FUNCTION @extschema@.dtw_average_final(internal) RETURNS real[]
     AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE;
 COMMENT ON FUNCTION @extschema@.dtw_average_final IS 'internal: ends dtw_average';
 
-CREATE AGGREGATE @extschema@.dtw_average(series float8[]) (
+CREATE AGGREGATE @extschema@.dtw_average(series "any") (
     SFUNC = @extschema@.dtw_average_transition,
     FINALFUNC = @extschema@.dtw_average_final, STYPE = internal, PARALLEL = SAFE);
-COMMENT ON AGGREGATE @extschema@.dtw_average(float8[]) IS 'averages series under DTW, by DBA';
+COMMENT ON AGGREGATE @extschema@.dtw_average("any") IS 'averages series under DTW, by DBA';
 
-CREATE AGGREGATE @extschema@.dtw_average(series float8[], options jsonb) (
+CREATE AGGREGATE @extschema@.dtw_average(series "any", options jsonb) (
     SFUNC = @extschema@.dtw_average_transition,
     FINALFUNC = @extschema@.dtw_average_final, STYPE = internal, PARALLEL = SAFE);
-COMMENT ON AGGREGATE @extschema@.dtw_average(float8[], jsonb)
+COMMENT ON AGGREGATE @extschema@.dtw_average("any", jsonb)
     IS 'averages series under DTW, by DBA, with options';
 
 -- The aggregates of subsequence search
@@ -319,6 +319,40 @@ CREATE AGGREGATE @extschema@.gpusdtw_scan(
     DESERIALFUNC = @extschema@.gpusdtw_deserialize, PARALLEL = SAFE);
 COMMENT ON AGGREGATE @extschema@.gpusdtw_scan("any", "any", bytea, integer, integer)
     IS 'internal: what the search functions run over their source';
+
+-- The epsilon join. A call in a select list streams its rows, and the planner inlines the wrappers.
+
+CREATE FUNCTION @extschema@.gpusdtw_pairs(regclass, float8, regclass, name, name, name, name)
+    RETURNS TABLE (key text, other_key text, distance float8)
+    AS 'MODULE_PATHNAME' LANGUAGE C STABLE COST 10 ROWS 10000;
+COMMENT ON FUNCTION @extschema@.gpusdtw_pairs IS 'internal: the rows of epsilon_join';
+
+CREATE FUNCTION @extschema@.epsilon_join(
+    source regclass, epsilon float8, other regclass DEFAULT NULL,
+    point_column name DEFAULT NULL, key_column name DEFAULT NULL,
+    other_point_column name DEFAULT NULL, other_key_column name DEFAULT NULL)
+    RETURNS TABLE (key text, other_key text, distance float8) LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT (found).* FROM (SELECT @extschema@.gpusdtw_pairs(
+        source, epsilon, other, point_column, key_column, other_point_column, other_key_column) AS found) AS stream;
+END;
+COMMENT ON FUNCTION @extschema@.epsilon_join IS 'every pair of points within a distance';
+
+CREATE FUNCTION @extschema@.gpusdtw_counts(regclass, float8, regclass, name, name, name, name)
+    RETURNS TABLE (key text, neighbours bigint)
+    AS 'MODULE_PATHNAME' LANGUAGE C STABLE COST 10 ROWS 10000;
+COMMENT ON FUNCTION @extschema@.gpusdtw_counts IS 'internal: the rows of epsilon_counts';
+
+CREATE FUNCTION @extschema@.epsilon_counts(
+    source regclass, epsilon float8, other regclass DEFAULT NULL,
+    point_column name DEFAULT NULL, key_column name DEFAULT NULL,
+    other_point_column name DEFAULT NULL, other_key_column name DEFAULT NULL)
+    RETURNS TABLE (key text, neighbours bigint) LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT (found).* FROM (SELECT @extschema@.gpusdtw_counts(
+        source, epsilon, other, point_column, key_column, other_point_column, other_key_column) AS found) AS stream;
+END;
+COMMENT ON FUNCTION @extschema@.epsilon_counts IS 'how many points are within a distance of each';
 
 -- Monitoring
 

@@ -5,6 +5,7 @@ SELECT dtw_distance('{0,5,0}', '{0,0,0,0,5,0}', 0), dtw_distance('{0,0,0,0,5,0}'
 SELECT round(dtw_distance('{1,2,3,4,5,6}', '{6,5,4,3,2,1}', 0, 'zscore')::numeric, 5) AS root_of_24;
 SELECT dtw_distance('{1,2,NaN}', '{1,2,9}') AS gap, dtw_distance('{}', '{1}') AS empty,
        dtw_distance('{1}', NULL) AS missing;
+SELECT dtw_distance('{1e20}', '{NULL}') AS gap_first, '{0,1e-17}' <~~> '{0}'::real[] < 2e-17 AS tiny;
 SELECT * FROM dtw_path('{1,2}', '{1,1,1,2}');
 SELECT * FROM dtw_path('{1,NULL}', '{1}');
 
@@ -22,6 +23,10 @@ EXPLAIN (COSTS OFF, VERBOSE) SELECT samples <~~> '{0,4}' FROM whole;
 CREATE TABLE unknown (name text, samples integer[]);
 INSERT INTO unknown VALUES ('a', '{0}'), ('a', '{0,5}'), (NULL, '{1}');
 SELECT k, c.* FROM generate_series(1, 3) AS k, dtw_classify('unknown', 'whole', 'kind', k) AS c;
+CREATE TYPE pg_temp.half AS (number integer, name text);
+CREATE TEMP VIEW halves AS SELECT (id, NULL)::pg_temp.half AS label, samples FROM whole;
+SELECT DISTINCT label FROM dtw_classify('unknown', 'halves', 'label') ORDER BY 1;
+DROP VIEW halves;
 
 -- Averages and clusters
 SELECT dtw_average(s) FROM (VALUES ('{0,4,0,0}'::real[]), ('{0,0,6,0}'), (NULL), ('{NaN}')) AS v (s);
@@ -31,8 +36,13 @@ CREATE TABLE levels (id, samples) AS VALUES (1, ARRAY[0]), (2, '{2}'), (3, '{10}
 SELECT size, inertia, centroid, keys, distances FROM dtw_kmeans('levels', 2) ORDER BY centroid;
 
 -- The second of these centroids is nearest to nothing, and starts again.
-CREATE VIEW starts (samples) AS VALUES (ARRAY[5]), ('{900}');
-SELECT keys FROM dtw_kmeans('levels', 2, initial => 'starts');
+CREATE VIEW starts (centroid) AS VALUES (ARRAY[5]), ('{900}');
+SELECT keys FROM dtw_kmeans('levels', 2, initial => 'starts') ORDER BY keys;
+
+-- A run goes on from its own centroids, which are not normalized again.
+CREATE TABLE saved AS SELECT * FROM dtw_kmeans('unknown', 1, normalization => 'zscore');
+SELECT * FROM dtw_kmeans('unknown', 1, normalization => 'zscore', max_iterations => 0, initial => 'saved')
+EXCEPT TABLE saved;
 CREATE TABLE copies AS SELECT id, '{1,1,1}'::real[] FROM generate_series(1, 4) AS id;
 SELECT * FROM dtw_kmeans('copies', 3);
 SELECT size FROM dtw_kmeans('levels', 2147483647);
@@ -40,4 +50,4 @@ TRUNCATE copies;
 SELECT * FROM dtw_kmeans('copies', 3);
 
 DROP VIEW starts;
-DROP TABLE whole, unknown, levels, copies;
+DROP TABLE whole, unknown, levels, copies, saved;

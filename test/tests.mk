@@ -1,6 +1,7 @@
 # The programs that tests and benchmarks run.
 HARNESS_SOURCES = src/service/backend_loader.c test/c/signals.c
-ENGINE_TEST_SOURCES = test/c/engine_test.c test/c/cases.c test/c/reference.c $(HARNESS_SOURCES)
+ENGINE_TEST_SOURCES = test/c/engine_test.c test/c/cases.c test/c/join_cases.c test/c/reference.c \
+	$(HARNESS_SOURCES)
 
 build/engine_test: $(ENGINE_OBJS) $(call objects,$(ENGINE_TEST_SOURCES))
 	$(CC) $(PLAIN_CFLAGS) -o $@ $^ -ldl -lm
@@ -8,6 +9,9 @@ build/engine_test: $(ENGINE_OBJS) $(call objects,$(ENGINE_TEST_SOURCES))
 build/bench/kernels.o: PLAIN_CFLAGS += -Itest/c
 build/kernel_bench: $(ENGINE_OBJS) $(call objects,bench/kernels.c $(HARNESS_SOURCES))
 	$(CC) $(PLAIN_CFLAGS) -o $@ $^ -ldl -lm
+
+build/join_bench: $(ENGINE_OBJS) $(call objects,bench/joins.c src/service/thread_pool.c $(HARNESS_SOURCES))
+	$(CC) $(PLAIN_CFLAGS) -o $@ $^ -pthread -ldl -lm
 
 build/engine_test_arm64: $(wildcard src/engine/* src/cpu/*) $(ENGINE_TEST_SOURCES)
 	aarch64-linux-gnu-gcc $(PLAIN_CFLAGS) -o $@ $(filter %.c,$^) -ldl -lm

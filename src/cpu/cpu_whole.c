@@ -99,7 +99,7 @@ carve(float *scratch, size_t *used, size_t count)
 }
 
 static uint32_t
-bundled_rows(const CpuWhole *whole, uint32_t point_count)
+rows_to_bundle(const CpuWhole *whole, uint32_t point_count)
 {
 	return point_count <= MAX_BUNDLED_SAMPLES ? whole->bundled_rows : 0;
 }
@@ -111,7 +111,7 @@ lay_out(Round *round, uint32_t point_count, float *scratch)
 	const CpuWhole *whole = round->whole;
 	const Job *job = whole->job;
 	size_t channels = job->options.channels;
-	uint32_t bundled = bundled_rows(whole, point_count);
+	uint32_t bundled = rows_to_bundle(whole, point_count);
 	uint32_t longest = bundled > 0 ? length_at(whole, bundled - 1) : 0;
 	size_t used = 0;
 
@@ -227,7 +227,7 @@ run_round(Round *round, uint32_t from, uint32_t to, double *unpolled_cells)
 {
 	const CpuWhole *whole = round->whole;
 	const Bundle *bundle = &round->bundle;
-	uint32_t bundled_end = min_u32(to, bundled_rows(whole, bundle->point_count));
+	uint32_t bundled_end = min_u32(to, rows_to_bundle(whole, bundle->point_count));
 	double terms = (double) bundle->point_count + length_at(whole, to - 1);
 
 	round->growth = rounding_growth(2 * terms * bundle->options.channels);

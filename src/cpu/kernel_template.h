@@ -262,6 +262,7 @@ trace(const Wave *wave, const float *stream, uint32_t lead, uint32_t steps, Cell
 }
 
 #include "cpu/bundle_template.h"
+#include "cpu/join_template.h"
 #include "cpu/normalizer_template.h"
 #include "cpu/whole_template.h"
 #include "cpu/window_template.h"
@@ -269,5 +270,5 @@ trace(const Wave *wave, const float *stream, uint32_t lead, uint32_t steps, Cell
 #define KERNELS(name)                                                                              \
 	{                                                                                              \
 		name, LANES, supported, score, trace, measure, scale, copy, tally, slide, filter_windows,  \
-			align_windows, bound_row, align_rows, diagonal                                         \
+			align_windows, bound_row, align_rows, diagonal, compare_packs                          \
 	}

@@ -9,6 +9,7 @@
 #define GPUSDTW_KERNELS_H
 
 #include "engine/band.h"
+#include "engine/grid_index.h"
 #include "engine/window_scan.h"
 
 #define MAX_LANES 16
@@ -111,6 +112,14 @@ typedef struct Kernels
 	 */
 	void (*diagonal)(const Options *options, Side points, Side samples, const float *older,
 	                 const float *newer, float *cells);
+
+	/*
+	 * Gives each point of the tile a bit for each of the pack's that is within the limit, and
+	 * returns whether any is. Both are aligned, and have PACK_POINTS coordinates for each
+	 * dimension.
+	 */
+	bool (*compare_packs)(const JoinShape *shape, const double *tile, const double *pack,
+	                      uint64_t *hits);
 } Kernels;
 
 extern const Kernels kernels_avx512;

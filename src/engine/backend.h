@@ -2,7 +2,7 @@
 #ifndef GPUSDTW_BACKEND_H
 #define GPUSDTW_BACKEND_H
 
-#include "engine/device.h"
+#include "engine/join.h"
 
 #define BACKEND_SYMBOL "gpusdtw_backend"
 #define BACKEND_VERSION 1
@@ -18,6 +18,10 @@ typedef struct Backend
 	Device *(*create_device)(void);
 	void (*destroy_device)(Device *device);
 	size_t (*device_memory)(const Device *device);
+
+	/* A joiner serves one join. NULL on failure. */
+	Joiner *(*create_joiner)(void);
+	void (*destroy_joiner)(Joiner *joiner);
 
 	/* Pinned memory is copied to the GPU several times as fast. */
 	bool (*pin)(void *memory, size_t size);

@@ -69,13 +69,9 @@ static AggregateState *
 create_state(FunctionCallInfo fcinfo, const Request *request)
 {
 	AggregateState *state = palloc0(sizeof(AggregateState));
-	Oid series_type = get_fn_expr_argtype(fcinfo->flinfo, SERIES_ARGUMENT);
 
-	if (!is_numeric_array_type(series_type))
-		ereport(
-			ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
-			errmsg("the series is of type %s, not a numeric array", format_type_be(series_type)),
-			errhint("The arguments are the key, the series and the query, in that order."));
+	check_series_type(get_fn_expr_argtype(fcinfo->flinfo, SERIES_ARGUMENT),
+	                  "The arguments are the key, the series and the query, in that order.");
 	state->context = CurrentMemoryContext;
 	state->request = request;
 	state->key_type = key_type_of(get_fn_expr_argtype(fcinfo->flinfo, KEY_ARGUMENT));

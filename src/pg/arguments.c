@@ -170,9 +170,18 @@ Criteria
 criteria_of_whole(const NullableDatum *whole, NullableDatum k, NullableDatum max_distance,
                   uint32 default_k)
 {
-	return interpret(
-		(NullableDatum[]){k, whole[1], whole[2], max_distance, ABSENT, whole[3], whole[0], ABSENT},
-		default_k, true);
+	const NullableDatum given[] = {
+		[ARGUMENT_K] = k,
+		[ARGUMENT_NORMALIZATION] = whole[WHOLE_NORMALIZATION],
+		[ARGUMENT_METRIC] = whole[WHOLE_METRIC],
+		[ARGUMENT_MAX_DISTANCE] = max_distance,
+		[ARGUMENT_PER_ROW] = ABSENT,
+		[ARGUMENT_PENALTY] = whole[WHOLE_PENALTY],
+		[ARGUMENT_RADIUS] = whole[WHOLE_RADIUS],
+		[ARGUMENT_WIDTH] = ABSENT,
+	};
+
+	return interpret(given, default_k, true);
 }
 
 static Datum
@@ -215,9 +224,9 @@ read_options(Jsonb *object, const char *const *names, NullableDatum *given)
 		        errhint("For example: '{\"%s\": 5}'.", names[0]));
 	while (JsonbIteratorNext(&iterator, &item, true) == WJB_KEY)
 	{
-		const char *name = pnstrdup(item.val.string.val, item.val.string.len);
-		Argument argument =
-			choose_word("option", names[choose_word("option", name, names)], argument_names);
+		int choice =
+			choose_word("option", pnstrdup(item.val.string.val, item.val.string.len), names);
+		Argument argument = choose_word("option", names[choice], argument_names);
 
 		JsonbIteratorNext(&iterator, &item, true);
 		if (item.type != jbvNull)

@@ -27,7 +27,15 @@ extern Criteria criteria_from_call(FunctionCallInfo fcinfo, int k, int rest, uin
 /* For a call with only normalization, metric, penalty, radius and width, from `first` on. */
 extern Criteria criteria_of_alignment(FunctionCallInfo fcinfo, int first);
 
-/* For whole series. `whole` is the radius, the normalization, the metric and the penalty. */
+/* The arguments of whole series, which `whole` has in this order. */
+enum
+{
+	WHOLE_RADIUS,
+	WHOLE_NORMALIZATION,
+	WHOLE_METRIC,
+	WHOLE_PENALTY
+};
+
 extern Criteria criteria_of_whole(const NullableDatum *whole, NullableDatum k,
                                   NullableDatum max_distance, uint32 default_k);
 

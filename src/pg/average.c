@@ -35,6 +35,8 @@ dtw_average_transition(PG_FUNCTION_ARGS)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(aggregate_context(fcinfo));
 
+		check_series_type(get_fn_expr_argtype(fcinfo->flinfo, SERIES_ARGUMENT),
+		                  "Cast it to real[].");
 		state = palloc(sizeof(AverageState));
 		*state = (AverageState){collection_create(options), options};
 		MemoryContextSwitchTo(caller);
@@ -45,11 +47,11 @@ dtw_average_transition(PG_FUNCTION_ARGS)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 		        errmsg("the options of dtw_average must be the same for all rows of a group"));
 	if (!PG_ARGISNULL(SERIES_ARGUMENT))
-		collection_add(&state->collection, NULL, PG_GETARG_DATUM(SERIES_ARGUMENT), "a series");
+		collection_add(&state->collection, NULL, fcinfo->args[SERIES_ARGUMENT], "a series");
 	PG_RETURN_POINTER(state);
 }
 
-/* The members are in order of length, so the candidates have every length. */
+/* The members are in order of length, so the candidates are spread over the lengths. */
 static Series
 first_average(Collection *collection)
 {
@@ -68,12 +70,12 @@ dtw_average_final(PG_FUNCTION_ARGS)
 	Collection collection = ((AverageState *) PG_GETARG_POINTER(STATE_ARGUMENT))->collection;
 	BackendHost memory = backend_host(CurrentMemoryContext);
 	Averager averager = {best_kernels(), &memory.host, collection.options};
-	Side *members = host_allocate(&memory.host, collection.count, sizeof(Side));
+	Side *members = allocate_array(collection.count, sizeof(Side));
 	Series average;
 
 	if (collection.count == 0)
 		PG_RETURN_NULL();
-	collection_finish(&collection);
+	collection_finish(&collection, "the set of series");
 	average = first_average(&collection);
 	for (size_t at = 0; at < collection.count; at++)
 		members[at] = prepared_side(&collection.series[at]);

@@ -12,6 +12,13 @@ typedef struct BackendHost
 
 extern BackendHost backend_host(MemoryContext context);
 
+/* In the current memory context, and of any size. */
+static inline void *
+allocate_array(size_t count, size_t size)
+{
+	return palloc_extended(count * size, MCXT_ALLOC_HUGE);
+}
+
 extern void report_failure(Failure failure, const char *message);
 
 #endif

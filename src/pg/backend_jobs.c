@@ -135,8 +135,5 @@ verify_in_backend(Search *search, Batch *batch, Outcome *outcome)
 	                    NULL);
 	if (expected.match_count != outcome->match_count ||
 	    memcmp(expected.matches, outcome->matches, outcome->match_count * sizeof(Match)) != 0)
-		ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
-		        errmsg("the GPU's matches differ from the CPU's"),
-		        errdetail("The GPU is \"%s\".", batch->link->began.device),
-		        errhint("Set gpusdtw.device to cpu, and check the GPU and its driver."));
+		report_wrong_gpu(batch->link->began.device);
 }

@@ -135,7 +135,7 @@ find_neighbours(FunctionCallInfo fcinfo, Criteria criteria, Results *results)
 	                               (ColumnChoice){fcinfo->args[SERIES_COLUMN_ARGUMENT],
 	                                              fcinfo->args[LABEL_ARGUMENT], "series_column"});
 
-	source.filter = psprintf(" WHERE %s IS NOT NULL", source.key);
+	source.filter = psprintf(" WHERE %s IS DISTINCT FROM NULL", source.key);
 	error_context_stack = &explanation;
 	scan_for_queries(source, queries, criteria, get_func_namespace(fcinfo->flinfo->fn_oid),
 	                 results);

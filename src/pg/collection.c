@@ -1,5 +1,7 @@
 #include "postgres.h"
 
+#include "utils/memutils.h"
+
 #include "pg/collection.h"
 #include "pg/keys.h"
 
@@ -10,40 +12,56 @@ typedef struct Trials
 	size_t member_count;
 } Trials;
 
+/* The usual kind of context would round each series up to a power of two. */
 Collection
 collection_create(Options options)
 {
-	return (Collection){backend_host(CurrentMemoryContext), options};
+	options.channels = 0;
+	return (Collection){backend_host(GenerationContextCreate(CurrentMemoryContext, "gpusdtw series",
+	                                                         ALLOCSET_DEFAULT_SIZES)),
+	                    options};
 }
 
-bool
-collection_add(Collection *collection, const char *key, Datum array, const char *subject)
+static bool
+add_usable(Collection *collection, const char *key, Datum array, const char *subject)
 {
+	Options *options = &collection->options;
 	MemoryContext caller;
 	Member member = {{0}};
 	Series given;
+	Extent extent;
 	Problem problem;
 	bool is_usable;
 
 	if (!series_open(array, &given, &problem) ||
-	    (collection->count > 0 &&
-	     !check_channels(&given, collection->options.channels, "an earlier one", &problem)))
+	    (options->channels > 0 &&
+	     !check_channels(&given, options->channels, "an earlier one", &problem)))
 		report_problem(ERROR, subject, &problem);
+	if (given.length > 0)
+		options->channels = given.channels;
 
 	caller = MemoryContextSwitchTo(collection->memory.context);
-	is_usable =
-		prepare_series(&given, &collection->options, subject, &collection->extent, &member.series);
-	if (is_usable)
-	{
-		member.key = key != NULL ? pstrdup(key) : NULL;
-		collection->options.channels = given.channels;
-		collection->members =
-			host_reserve(&collection->memory.host, collection->members, &collection->capacity,
-		                 collection->count + 1, sizeof(Member));
-		collection->members[collection->count++] = member;
-	}
+	is_usable = prepare_series(&given, options, subject, &extent, &member.series);
+	member.key = is_usable && key != NULL ? pstrdup(key) : NULL;
 	MemoryContextSwitchTo(caller);
-	return is_usable;
+	if (!is_usable)
+		return false;
+	if (extent.magnitude > MAX_MAGNITUDE)
+		check_extent(extent, subject);
+	collection->extent = wider_extent(collection->extent, extent);
+	collection->members =
+		host_reserve(&collection->memory.host, collection->members, &collection->capacity,
+	                 collection->count + 1, sizeof(Member));
+	collection->members[collection->count++] = member;
+	return true;
+}
+
+void
+collection_add(Collection *collection, const char *key, NullableDatum array, const char *subject)
+{
+	if (array.isnull || !add_usable(collection, key, array.value, subject))
+		ereport(WARNING, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+		        errmsg("%s is left out: it is NULL or empty, or has a gap", subject));
 }
 
 static int
@@ -62,12 +80,12 @@ compare_members(const void *first, const void *second, void *unused)
 }
 
 void
-collection_finish(Collection *collection)
+collection_finish(Collection *collection, const char *subject)
 {
-	check_extent(collection->extent, "the set of series");
+	check_extent(collection->extent, subject);
 	qsort_interruptible(collection->members, collection->count, sizeof(Member), compare_members,
 	                    NULL);
-	collection->series = palloc_extended(collection->count * sizeof(Series), MCXT_ALLOC_HUGE);
+	collection->series = allocate_array(collection->count, sizeof(Series));
 	for (size_t at = 0; at < collection->count; at++)
 		collection->series[at] = collection->members[at].series;
 }
@@ -75,7 +93,7 @@ collection_finish(Collection *collection)
 float *
 unreached_costs(const Collection *collection)
 {
-	float *costs = palloc_extended(collection->count * sizeof(float), MCXT_ALLOC_HUGE);
+	float *costs = allocate_array(collection->count, sizeof(float));
 
 	for (size_t at = 0; at < collection->count; at++)
 		costs[at] = INFINITY;
@@ -95,8 +113,7 @@ choose_centre(Collection *collection, const Series *candidates, uint32 candidate
               float *costs)
 {
 	size_t count = collection->count;
-	Trials trials = {
-		costs, palloc_extended(candidate_count * count * sizeof(float), MCXT_ALLOC_HUGE), count};
+	Trials trials = {costs, allocate_array(candidate_count * count, sizeof(float)), count};
 	double least_total = INFINITY;
 	size_t best = 0;
 
@@ -125,13 +142,4 @@ total_cost(const float *costs, size_t count)
 	for (size_t at = 0; at < count; at++)
 		total += costs[at];
 	return total;
-}
-
-Series
-copy_prepared(const Series *prepared)
-{
-	Series copy = prepared_allocate(prepared, prepared->length);
-
-	memcpy(prepared_values(&copy), prepared_values(prepared), prepared->size * sizeof(float));
-	return copy;
 }

@@ -26,27 +26,26 @@ typedef struct Collection
 /* It allocates in the current memory context, then and later. */
 extern Collection collection_create(Options options);
 
-/* Copies the key and the array. Returns false, and adds nothing, if that is empty or has a gap. */
-extern bool collection_add(Collection *collection, const char *key, Datum array,
+/* Copies the key and the array. One that has no distance is left out, with a warning. */
+extern void collection_add(Collection *collection, const char *key, NullableDatum array,
                            const char *subject);
 
 /*
  * Checks the members' range, and lists their series. It sorts them by key and then by content,
  * so that no result depends on the order in which they came.
  */
-extern void collection_finish(Collection *collection);
+extern void collection_finish(Collection *collection, const char *subject);
 
-/* Each member's cost with the nearest of no centres. */
+/* An infinite cost for each member. */
 extern float *unreached_costs(const Collection *collection);
 
-/* Returns the candidate that lowers the sum of those costs most, as a further centre; and does so.
+/*
+ * `costs` has each member's cost with its nearest centre so far. This returns the candidate that
+ * would lower their sum the most, and updates them for it.
  */
 extern const Series *choose_centre(Collection *collection, const Series *candidates,
                                    uint32 candidate_count, float *costs);
 
 extern double total_cost(const float *costs, size_t count);
-
-/* A copy that can be refined into an average. */
-extern Series copy_prepared(const Series *prepared);
 
 #endif

@@ -1,6 +1,7 @@
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
+#include "utils/builtins.h"
 #include "utils/datum.h"
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
@@ -40,7 +41,7 @@ start_printing(KeyPrinter *printer)
 
 	getTypeOutputInfo(type, &output, &is_varlena);
 	fmgr_info(output, &printer->output);
-	if (type == INT4OID || type == INT8OID || type == TEXTOID)
+	if (type == UUIDOID || type == VARCHAROID || type == NUMERICOID || type == INT2OID)
 		return;
 	printer->nest_level = NewGUCNestLevel();
 	set_for_nest_level("datestyle", "ISO");
@@ -55,6 +56,14 @@ key_print(KeyPrinter *printer, NullableDatum key)
 {
 	if (key.isnull)
 		return NULL;
+
+	/* These need no setting and no lookup. */
+	if (printer->type.type == INT4OID)
+		return DatumGetCString(DirectFunctionCall1(int4out, key.value));
+	if (printer->type.type == INT8OID)
+		return DatumGetCString(DirectFunctionCall1(int8out, key.value));
+	if (printer->type.type == TEXTOID)
+		return TextDatumGetCString(key.value);
 	if (!OidIsValid(printer->output.fn_oid))
 		start_printing(printer);
 	return OutputFunctionCall(&printer->output, key.value);

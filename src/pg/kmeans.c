@@ -50,23 +50,13 @@ typedef struct Reading
 	const char *noun;
 } Reading;
 
-static void *
-allocate(size_t count, size_t size)
-{
-	return palloc_extended(count * size, MCXT_ALLOC_HUGE);
-}
-
 static void
 read_member(void *argument, const NullableDatum *columns)
 {
 	const Reading *reading = argument;
-	const char *subject = key_describe(reading->noun, reading->key_type, columns[0]);
 
-	if (columns[1].isnull ||
-	    !collection_add(reading->collection, key_to_text(reading->key_type, columns[0]),
-	                    columns[1].value, subject))
-		ereport(WARNING, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-		        errmsg("%s is left out: it is NULL or empty, or has a gap", subject));
+	collection_add(reading->collection, key_to_text(reading->key_type, columns[0]), columns[1],
+	               key_describe(reading->noun, reading->key_type, columns[0]));
 }
 
 static Collection
@@ -75,7 +65,7 @@ read_collection(Source source, Options options, const char *noun)
 	Collection collection = collection_create(options);
 
 	source_visit_rows(&source, read_member, &(Reading){&collection, source.key_type, noun});
-	collection_finish(&collection);
+	collection_finish(&collection, psprintf("each %s", noun));
 	return collection;
 }
 
@@ -98,13 +88,13 @@ seed_centroids(Clustering *clustering, uint32 k, uint64 seed)
 {
 	Collection *all = &clustering->all;
 	uint32 trials = 2 + (uint32) log(k);
-	Series *candidates = allocate(trials, sizeof(Series));
+	Series *candidates = allocate_array(trials, sizeof(Series));
 	double total = INFINITY;
 	pg_prng_state random;
 
 	pg_prng_seed(&random, seed);
 	k = Min(k, all->count);
-	clustering->centroids = allocate(k, sizeof(Series));
+	clustering->centroids = allocate_array(k, sizeof(Series));
 	while (clustering->centroid_count < k && total > 0)
 	{
 		bool is_first = clustering->centroid_count == 0;
@@ -121,12 +111,14 @@ seed_centroids(Clustering *clustering, uint32 k, uint64 seed)
 static void
 read_centroids(Clustering *clustering, uint32 k, Oid relation)
 {
-	Collection initial = read_collection(
-		source_resolve(relation, (ColumnChoice){ABSENT, ABSENT, "the only array of a view",
-	                                            "a view with one other column"}),
-		clustering->all.options, "initial centroid");
+	const NullableDatum column = {DirectFunctionCall1(namein, CStringGetDatum("centroid"))};
+	Options as_given = clustering->all.options;
+	Collection initial;
 	Problem problem;
 
+	as_given.normalization = NORMALIZATION_NONE;
+	initial = read_collection(source_resolve(relation, (ColumnChoice){column, ABSENT}), as_given,
+	                          "centroid");
 	if (initial.count != k)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 		        errmsg("k is %u, but the number of initial centroids is %zu", k, initial.count));
@@ -209,13 +201,13 @@ iterate(Clustering *clustering, int iterations)
 {
 	Collection *all = &clustering->all;
 	Averager averager = {best_kernels(), &all->memory.host, all->options};
-	Side *sides = allocate(all->count, sizeof(Side));
+	Side *sides = allocate_array(all->count, sizeof(Side));
 	double before = INFINITY;
 	double inertia;
 
-	clustering->clusters = allocate(all->count, sizeof(uint32));
-	clustering->order = allocate(all->count, sizeof(size_t));
-	clustering->starts = allocate(clustering->centroid_count + 1, sizeof(size_t));
+	clustering->clusters = allocate_array(all->count, sizeof(uint32));
+	clustering->order = allocate_array(all->count, sizeof(size_t));
+	clustering->starts = allocate_array(clustering->centroid_count + 1, sizeof(size_t));
 	inertia = assign_members(clustering);
 	while (iterations-- > 0 && inertia > 0 && has_improved(before, inertia))
 	{
@@ -276,7 +268,7 @@ dtw_kmeans(PG_FUNCTION_ARGS)
 	int iterations = PG_ARGISNULL(ITERATIONS_ARGUMENT)
 	                     ? DEFAULT_ITERATIONS
 	                     : count_argument(fcinfo, ITERATIONS_ARGUMENT, "max_iterations", 0);
-	Clustering clustering = {{{{0}}}};
+	Clustering clustering = {.centroids = NULL};
 	int found = 0;
 
 	InitMaterializedSRF(fcinfo, 0);

@@ -6,8 +6,9 @@
 #include "funcapi.h"
 #include "miscadmin.h"
 
+#include "pg/arguments.h"
 #include "pg/prepared.h"
-#include "pg/search.h"
+#include "pg/routing.h"
 #include "pg/settings.h"
 
 #define WHOLE_ARGUMENTS 2
@@ -24,7 +25,7 @@ read_pair(FunctionCallInfo fcinfo, PairCall *call)
 {
 	static const char *const subjects[] = {"the first series", "the second series"};
 	const NullableDatum defaults[] = {ABSENT, ABSENT, ABSENT, ABSENT};
-	Extent extent = {0};
+	Extent extents[2];
 	Series given[2];
 	Problem problem;
 
@@ -40,9 +41,16 @@ read_pair(FunctionCallInfo fcinfo, PairCall *call)
 	if (given[0].length > 0 && !check_channels(&given[1], given[0].channels, "the first", &problem))
 		report_problem(ERROR, subjects[1], &problem);
 	for (int at = 0; at < 2; at++)
-		if (!prepare_series(&given[at], &call->options, subjects[at], &extent, &call->sides[at]))
+		if (!prepare_series(&given[at], &call->options, subjects[at], &extents[at],
+		                    &call->sides[at]))
 			return false;
-	check_extent(extent, "the pair of series");
+	for (int at = 0; at < 2; at++)
+		if (extents[at].magnitude > MAX_MAGNITUDE)
+			check_extent(extents[at], subjects[at]);
+
+	/* A search for zeros takes any row, however small. */
+	if (extents[0].magnitude > 0 && extents[1].magnitude > 0)
+		check_extent(wider_extent(extents[0], extents[1]), "the pair of series");
 	call->options.channels = given[0].channels;
 	return true;
 }
@@ -65,8 +73,9 @@ static float
 cost_of(const PairCall *call)
 {
 	uint32 shorter = Min(call->sides[0].length, call->sides[1].length);
-	double cells = Min(shorter, 2.0 * call->options.radius + 1) *
-	               Max(call->sides[0].size, call->sides[1].size);
+	uint32 longer = Max(call->sides[0].length, call->sides[1].length);
+	double band = 2.0 * call->options.radius + 1 + (longer - shorter);
+	double cells = Min(longer, band) * shorter * call->options.channels;
 	Statistics statistics = {0};
 	float cost = 0;
 

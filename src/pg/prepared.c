@@ -18,15 +18,10 @@ typedef struct CostVisit
 	uint32 first_query;
 } CostVisit;
 
-Series
-prepared_allocate(const Series *like, uint32 length)
+static Series
+allocate_like(const Series *like)
 {
-	ArrayType *array = series_allocate(like, length);
-	Size size = VARSIZE(array);
-
-	array = repalloc(array, size + MAX_LANES * sizeof(float));
-	memset((char *) array + size, 0, MAX_LANES * sizeof(float));
-	return (Series){array, like->channels, length, like->channels * length};
+	return (Series){series_allocate(like, like->length), like->channels, like->length, like->size};
 }
 
 float *
@@ -52,7 +47,7 @@ prepare_series(Series *series, const Options *options, const char *subject, Exte
 
 	if (series->length == 0)
 		return false;
-	*prepared = prepared_allocate(series, series->length);
+	*prepared = allocate_like(series);
 	if (!series_read(series, prepared_values(prepared), &problem))
 		report_problem(ERROR, subject, &problem);
 	magnitude = greatest_magnitude(prepared_values(prepared), series->size);
@@ -61,16 +56,27 @@ prepare_series(Series *series, const Options *options, const char *subject, Exte
 		pfree(prepared->array);
 		return false;
 	}
-	if (options->normalization == NORMALIZATION_NONE)
-	{
-		extent->magnitude = Max(extent->magnitude, magnitude);
-		extent->has_underflow |= series->has_underflow;
-		if (magnitude > MAX_MAGNITUDE)
-			check_extent(*extent, subject);
-	}
+	*extent = options->normalization == NORMALIZATION_NONE
+	              ? (Extent){magnitude, series->has_underflow}
+	              : (Extent){0};
 	own.channels = series->channels;
 	normalize_query(best_kernels(), &host.host, &own, prepared_values(prepared), series->length);
 	return true;
+}
+
+Series
+copy_prepared(const Series *prepared)
+{
+	Series copy = allocate_like(prepared);
+
+	memcpy(prepared_values(&copy), prepared_values(prepared), prepared->size * sizeof(float));
+	return copy;
+}
+
+Extent
+wider_extent(Extent a, Extent b)
+{
+	return (Extent){Max(a.magnitude, b.magnitude), a.has_underflow || b.has_underflow};
 }
 
 void

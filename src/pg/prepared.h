@@ -6,24 +6,24 @@
 #include "pg/series.h"
 #include "pg/statistics.h"
 
-/* The greatest magnitude among some series that are not normalized. */
+/* How large the values of some series are. It is zero for those that are normalized. */
 typedef struct Extent
 {
 	float magnitude;
 	bool has_underflow;
 } Extent;
 
-/* A real[] of this length and the other's channels, with the room after it that a Side needs. */
-extern Series prepared_allocate(const Series *like, uint32 length);
-
 /*
- * Makes such a copy of an open series. Returns false if it is empty or has a gap. A value that is
- * too large is an error about `subject`.
+ * Makes such a copy of an open series, as a real[]. Returns false if it is empty or has a gap. A
+ * value that a float cannot hold is an error about `subject`.
  */
 extern bool prepare_series(Series *series, const Options *options, const char *subject,
                            Extent *extent, Series *prepared);
+extern Series copy_prepared(const Series *prepared);
 
-/* Raises an error if the series are all so small that every alignment would tie. */
+extern Extent wider_extent(Extent a, Extent b);
+
+/* Raises an error if float32 cannot hold the squares of such values. */
 extern void check_extent(Extent extent, const char *subject);
 
 extern float *prepared_values(const Series *prepared);

@@ -72,7 +72,7 @@ search_begin(const Request *request, KeyType key_type, Findings *findings)
 	search->batches[0] = batch_create(context, key_type, request->options.channels);
 	search->filling = &search->batches[0];
 	limit_batches(search);
-	search->route = gpusdtw_device == DEVICE_CPU ? ROUTE_SERVICE_CPU : ROUTE_GPU;
+	search->routing = first_routing(0);
 	search->cpu_memory = backend_host(context);
 	search->began = clock_seconds();
 	return search;
@@ -124,7 +124,7 @@ count_work(Search *search, double samples)
 {
 	const Request *request = search->request;
 
-	search->cells_seen +=
+	search->routing.cells +=
 		samples *
 		(cells_per_sample(request, samples / request->options.channels) + CELLS_PER_SAMPLE);
 }
@@ -189,7 +189,7 @@ fetch_row(Search *search, RowKey key, Datum array, const ValueId *id)
 static bool
 can_use_cache(Search *search)
 {
-	return search->route == ROUTE_GPU && stage_batch(search, 0) &&
+	return search->routing.route == ROUTE_GPU && stage_batch(search, 0) &&
 	       search->filling->link->began.cached_samples > 0;
 }
 

@@ -5,9 +5,6 @@
 #include "pg/findings.h"
 #include "pg/keys.h"
 
-/* A core does about this much while the service takes a job and hands it back. */
-#define SERVICE_CELLS 2e7
-
 typedef struct Search Search;
 
 /* It lives under the current memory context. The request and the findings must outlive it. */

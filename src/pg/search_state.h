@@ -4,18 +4,11 @@
 
 #include "engine/device.h"
 #include "pg/batch.h"
+#include "pg/routing.h"
 #include "pg/search.h"
 
 /* Small enough to stay in a core's cache between normalizing and scoring. */
 #define PRIVATE_BATCH_SAMPLES (UINT32_C(1) << 18)
-
-/* The best place that is still open to a search. Each failure takes it one further down. */
-typedef enum Route
-{
-	ROUTE_GPU,
-	ROUTE_SERVICE_CPU,
-	ROUTE_BACKEND
-} Route;
 
 /* TOASTed rows that will be fetched only if the cache does not have them. */
 typedef struct Deferred
@@ -41,8 +34,7 @@ struct Search
 	uint32 row_limit;
 	bool has_ties;
 
-	Route route;
-	double cells_seen;
+	Routing routing;
 	bool has_sent_job;
 	MemoryContextCallback disowner;
 

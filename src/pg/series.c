@@ -4,11 +4,11 @@
 
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
-#include "utils/fmgrprotos.h"
+#include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
-#include "engine/job.h"
+#include "cpu/kernels.h"
 #include "pg/series.h"
 
 bool
@@ -24,6 +24,15 @@ is_numeric_array_type(Oid type)
 	Oid element = get_base_element_type(type);
 
 	return OidIsValid(element) && is_number_type(getBaseType(element));
+}
+
+void
+check_series_type(Oid type, const char *hint)
+{
+	if (!is_numeric_array_type(type))
+		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+		        errmsg("the series is of type %s, not a numeric array", format_type_be(type)),
+		        errhint("%s", hint));
 }
 
 bool
@@ -62,6 +71,25 @@ series_in_place(const Series *series)
 	return (const float *) ARR_DATA_PTR(series->array);
 }
 
+/*
+ * Reads a numeric and moves past it. Returns false if a double cannot hold it. The cast to float8
+ * does the same, but raises an error of its own.
+ */
+static bool
+read_numeric(const char **element, double *value, bool *is_zero)
+{
+	char *digits = DatumGetCString(DirectFunctionCall1(numeric_out, PointerGetDatum(*element)));
+	bool fits;
+
+	*value = strtod(digits, NULL);
+	*is_zero = strpbrk(digits, "123456789") == NULL;
+	fits = !isinf(*value) || strstr(digits, "Infinity") != NULL;
+	pfree(digits);
+	*element += INTALIGN(VARSIZE_ANY(*element));
+	CHECK_FOR_INTERRUPTS();
+	return fits;
+}
+
 static bool
 read_numerics(Series *series, uint32 count, float *values)
 {
@@ -69,16 +97,13 @@ read_numerics(Series *series, uint32 count, float *values)
 
 	for (uint32 at = 0; at < count; at++)
 	{
-		char *digits = DatumGetCString(DirectFunctionCall1(numeric_out, PointerGetDatum(element)));
+		double value;
+		bool is_zero;
 
-		/* The cast to float8 does the same, but raises an error of its own. */
-		values[at] = (float) strtod(digits, NULL);
-		if (isinf(values[at]) && strstr(digits, "Infinity") == NULL)
+		if (!read_numeric(&element, &value, &is_zero) || (isinf((float) value) && !isinf(value)))
 			return false;
-		series->has_underflow |= values[at] == 0 && strpbrk(digits, "123456789") != NULL;
-		pfree(digits);
-		element += INTALIGN(VARSIZE_ANY(element));
-		CHECK_FOR_INTERRUPTS();
+		values[at] = (float) value;
+		series->has_underflow |= values[at] == 0 && !is_zero;
 	}
 	return true;
 }
@@ -131,6 +156,30 @@ read_elements(Series *series, uint32 count, float *values)
 		default:
 			elog(ERROR, "unexpected element type %u", type);
 	}
+}
+
+bool
+read_as_doubles(const ArrayType *array, uint32 count, double *values)
+{
+	const char *elements = ARR_DATA_PTR(array);
+	Oid type = is_number_type(ARR_ELEMTYPE(array)) ? ARR_ELEMTYPE(array)
+	                                               : getBaseType(ARR_ELEMTYPE(array));
+	bool is_zero;
+
+	for (uint32 at = 0; at < count; at++)
+		if (type == FLOAT8OID)
+			values[at] = ((const double *) elements)[at];
+		else if (type == FLOAT4OID)
+			values[at] = ((const float *) elements)[at];
+		else if (type == INT2OID)
+			values[at] = ((const int16 *) elements)[at];
+		else if (type == INT4OID)
+			values[at] = ((const int32 *) elements)[at];
+		else if (type == INT8OID)
+			values[at] = (double) ((const int64 *) elements)[at];
+		else if (!read_numeric(&elements, &values[at], &is_zero) || (values[at] == 0 && !is_zero))
+			return false;
+	return true;
 }
 
 static bool
@@ -190,7 +239,8 @@ series_allocate(const Series *like, int64 length)
 		        errmsg("the series would have more than %d samples", (int) MaxArraySize));
 	if (length == 0)
 		return construct_empty_array(FLOAT4OID);
-	array = palloc(size);
+	array = palloc(size + MAX_LANES * sizeof(float));
+	memset((char *) array + size, 0, MAX_LANES * sizeof(float));
 	memset(array, 0, ARR_OVERHEAD_NONULLS(dimensions));
 	SET_VARSIZE(array, size);
 	array->ndim = dimensions;

@@ -20,6 +20,9 @@ extern bool is_number_type(Oid type);
 /* Also true of a domain over one, and of an array of a domain. */
 extern bool is_numeric_array_type(Oid type);
 
+/* The same, as an error, for an argument of type "any". */
+extern void check_series_type(Oid type, const char *hint);
+
 /* Detoasts the array, and checks its shape. */
 extern bool series_open(Datum array, Series *series, Problem *problem);
 
@@ -29,13 +32,18 @@ extern void series_close(const Series *series, Datum array);
 /* Writes the series' values, with NaN for a NULL. Fails if one is too large for a float. */
 extern bool series_read(Series *series, float *values, Problem *problem);
 
+/* For a numeric array with no NULL. Fails if a value is out of range for a double. */
+extern bool read_as_doubles(const ArrayType *array, uint32 count, double *values);
+
 /* Returns its values if they can be used where they are, or else NULL. */
 extern const float *series_in_place(const Series *series);
 
 /* Opens and reads it, or raises an error about `subject`. */
 extern float *series_values(Datum array, const char *subject, Series *series);
 
-/* Returns a real[] for the caller to fill. It has two dimensions if `like` does, which may be NULL.
+/*
+ * Returns a real[] for the caller to fill, with room after it for a kernel to read a vector. It has
+ * two dimensions if `like` does, which may be NULL.
  */
 extern ArrayType *series_allocate(const Series *like, int64 length);
 

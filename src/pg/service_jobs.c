@@ -7,9 +7,6 @@
 #include "pg/search_state.h"
 #include "pg/settings.h"
 
-/* A core does about this much while a GPU is opened. */
-#define GPU_OPENING_CELLS 1e10
-
 /*
  * One search in a process may keep links between rows, or GROUP BY could take buffers for each
  * group. Any other is a guest: it gathers a batch first, and has a link only while that runs.
@@ -69,48 +66,9 @@ join_service(Search *search)
 }
 
 static bool
-is_worth_sending(const Search *search)
-{
-	if (search->route == ROUTE_BACKEND ||
-	    (search->route == ROUTE_SERVICE_CPU && gpusdtw_max_cores == 1))
-		return false;
-	return gpusdtw_device == DEVICE_GPU || search->cells_seen >= SERVICE_CELLS;
-}
-
-static bool
 is_guest(const Search *search)
 {
 	return link_owner != NULL && link_owner != search;
-}
-
-static GpuWish
-gpu_wish(const Search *search)
-{
-	if (search->route != ROUTE_GPU)
-		return GPU_UNWANTED;
-	if (gpusdtw_device == DEVICE_GPU || search->cells_seen >= GPU_OPENING_CELLS * gpusdtw_max_cores)
-		return GPU_AWAITED;
-	return GPU_IF_READY;
-}
-
-static void
-report_no_gpu(const char *problem)
-{
-	ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE), errmsg("no GPU can be used"),
-	        errdetail("%s", problem),
-	        errhint("Set gpusdtw.device to auto or cpu, to search without one."));
-}
-
-/* Returns if the search can go on without this link. */
-static void
-give_up_on(Search *search, const Link *link, bool was_on_gpu)
-{
-	if (link->failure == FAILURE_TOO_MANY_MATCHES || (gpusdtw_device == DEVICE_GPU && was_on_gpu))
-		report_failure(link->failure, link->problem);
-	if (gpusdtw_device == DEVICE_GPU)
-		report_no_gpu(link->problem);
-	elog(DEBUG1, "gpusdtw falls back to the CPU: %s", link->problem);
-	search->route = Max(search->route, was_on_gpu ? ROUTE_SERVICE_CPU : ROUTE_BACKEND);
 }
 
 /* The staging buffer holds the queries' points, and then the samples. */
@@ -125,18 +83,12 @@ begin_staging(Search *search, Batch *batch, uint32 size)
 	if (batch->link != NULL && batch->link->failure != FAILURE_NONE)
 		hang_up(batch);
 	if (batch->link == NULL)
-		batch->link = link_open(search->context,
-		                        gpusdtw_device == DEVICE_GPU ? WAIT_FOR_RESTART : START_IF_ABSENT);
+		batch->link = routing_open_link(search->context);
 	has_points = batch->link->usable_bytes > 0 && floats <= batch->link->began.staging_floats;
 
 	batch->is_staged = false;
-	if (!link_begin(batch->link, gpu_wish(search), floats) || !link_prepare(batch->link, floats))
-	{
-		give_up_on(search, batch->link, false);
+	if (!routing_begin(&search->routing, batch->link, floats))
 		return false;
-	}
-	if (gpusdtw_device == DEVICE_GPU && !batch->link->began.on_gpu)
-		report_no_gpu(batch->link->began.gpu_problem);
 
 	if (!has_points)
 		memcpy(batch->link->staging, request->points, request->point_count * sizeof(float));
@@ -155,12 +107,13 @@ stage_batch(Search *search, uint32 size)
 	uint32 floats = search->request->point_count + batch->sample_count + size;
 
 	if (!batch->is_staged)
-		return !is_guest(search) && is_worth_sending(search) && begin_staging(search, batch, size);
+		return !is_guest(search) && is_worth_sending(&search->routing) &&
+		       begin_staging(search, batch, size);
 	if (floats > batch->link->began.staging_floats)
 		return begin_staging(search, batch, size);
 	if (link_prepare(batch->link, floats))
 		return true;
-	give_up_on(search, batch->link, false);
+	give_up_on(&search->routing, batch->link, false);
 	return false;
 }
 
@@ -222,7 +175,7 @@ collect(Search *search, Batch *batch)
 	}
 	if (!succeeded)
 	{
-		give_up_on(search, batch->link, began->on_gpu);
+		give_up_on(&search->routing, batch->link, began->on_gpu);
 		rerun_in_backend(search, batch);
 		hang_up(batch);
 		return;
@@ -267,7 +220,8 @@ run_filling_batch(Search *search)
 	Batch *batch = search->filling;
 	bool as_guest = is_guest(search);
 
-	if (!batch->is_staged && !(is_worth_sending(search) && begin_staging(search, batch, 0)))
+	if (!batch->is_staged &&
+	    !(is_worth_sending(&search->routing) && begin_staging(search, batch, 0)))
 		run_in_backend(search, batch);
 	else
 		run_in_service(search);

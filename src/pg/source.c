@@ -59,7 +59,7 @@ key_columns(Relation relation, const ColumnChoice *choice, int series)
 	if (!choice->key.isnull)
 		return list_make1_int(named_column(relation, choice->key.value));
 	columns = primary_key_columns(relation);
-	if (columns != NIL)
+	if (columns != NIL || choice->key_argument == NULL)
 		return columns;
 
 	columns = list_delete_int(all_columns(relation), series);

@@ -21,7 +21,7 @@ typedef struct ColumnChoice
 	NullableDatum series;
 	NullableDatum key;
 	const char *series_argument;
-	const char *key_argument;
+	const char *key_argument; /* NULL if there is none: then only a primary key is a key */
 } ColumnChoice;
 
 /* From the two arguments at `columns`. */

@@ -9,6 +9,7 @@
 
 #include "cpu/cores.h"
 #include "cpu/cpu_device.h"
+#include "cpu/cpu_joiner.h"
 #include "engine/clock.h"
 #include "engine/engine.h"
 #include "engine/heap_host.h"
@@ -35,6 +36,7 @@ typedef struct Connection
 
 	/* What a failed job leaves to be given back. */
 	Turn turn;
+	Joiner *gpu_joiner;
 	double running_cells;
 } Connection;
 
@@ -177,6 +179,45 @@ run_job(Connection *connection)
 }
 
 static void
+drop_gpu_joiner(Connection *connection)
+{
+	if (connection->gpu_joiner != NULL)
+		connection->gpu->backend->destroy_joiner(connection->gpu_joiner);
+	connection->gpu_joiner = NULL;
+}
+
+/* A join takes no turn on the GPU, because a cursor may leave it waiting for any time. */
+static void
+run_join(Connection *connection)
+{
+	Host *host = &connection->heap.host;
+	const Staging *staging = connection->staging;
+	PointPair *pairs = host_allocate(host, JOIN_PIECE_PAIRS, sizeof(PointPair));
+	JoinJob job = {{0}};
+	Joiner *joiner;
+
+	require(connection,
+	        staging != NULL && decode_join(connection->body, connection->header.size,
+	                                       staging->floats, staging->capacity, &job),
+	        FAILURE_PROTOCOL, "malformed request");
+	connection->running_cells = grid_plan(&job, host).work;
+	searches_job_began(connection->search, connection->gpu != NULL, connection->running_cells);
+	if (connection->gpu != NULL)
+		joiner = connection->gpu_joiner = connection->gpu->backend->create_joiner();
+	else
+		joiner = cpu_joiner_create(best_kernels(), host);
+	require(connection, joiner != NULL, FAILURE_DEVICE, "could not create a stream on the GPU");
+
+	join_begin(&job, joiner, host);
+	for (uint32_t count; (count = join_next(joiner, host, pairs, JOIN_PIECE_PAIRS)) > 0;)
+		reply(connection, pairs, count * sizeof(PointPair), -1);
+	searches_job_ended(connection->search, connection->running_cells, job.shape.left_count);
+	connection->running_cells = 0;
+	reply(connection, NULL, 0, -1);
+	drop_gpu_joiner(connection);
+}
+
+static void
 list_gpus(const Connection *connection)
 {
 	GpuStatus statuses[MAX_BACKENDS];
@@ -216,6 +257,9 @@ answer(void *argument)
 		case REQUEST_RUN:
 			run_job(connection);
 			break;
+		case REQUEST_JOIN:
+			run_join(connection);
+			break;
 		case REQUEST_GPUS:
 			list_gpus(connection);
 			break;
@@ -234,6 +278,7 @@ report_failure(Connection *connection)
 
 	if (connection->turn.device != NULL)
 		gpu_end_turn(&connection->turn, heap->failure == FAILURE_DEVICE);
+	drop_gpu_joiner(connection);
 	if (connection->running_cells > 0)
 		searches_job_ended(connection->search, connection->running_cells, 0);
 	channel_send(connection->channel, heap->failure,

@@ -67,3 +67,18 @@ decode_run(const void *body, size_t size, const float *staging, uint32_t staging
 	};
 	return samples <= MAX_JOB_SAMPLES;
 }
+
+bool
+decode_join(const void *body, size_t size, const float *staging, uint32_t staging_floats,
+            JoinJob *job)
+{
+	JoinShape shape;
+
+	if (size != sizeof(JoinShape))
+		return false;
+	memcpy(&shape, body, size);
+	if (!join_shape_is_valid(&shape) || join_bytes(&shape) > staging_floats * sizeof(float))
+		return false;
+	*job = join_job_at(shape, (const double *) staging);
+	return true;
+}

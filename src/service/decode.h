@@ -16,5 +16,7 @@ typedef struct DecodedRun
 extern bool decode_begin(const void *body, size_t size, Begin *begin);
 extern bool decode_run(const void *body, size_t size, const float *staging, uint32_t staging_floats,
                        DecodedRun *run);
+extern bool decode_join(const void *body, size_t size, const float *staging,
+                        uint32_t staging_floats, JoinJob *job);
 
 #endif

@@ -5,6 +5,9 @@
  * gets one reply. Samples travel in shared memory, the staging buffer, which holds the queries'
  * points and then the rows. Hanging up cancels the job.
  *
+ * A JOIN takes the place of RUN. Its points are in the staging buffer, and it gets replies until an
+ * empty one. The socket holds little, so the join runs only as far as the client reads.
+ *
  * Both sides are of one build, since the socket's name contains the build's id.
  */
 #ifndef GPUSDTW_PROTOCOL_H
@@ -12,7 +15,7 @@
 
 #include <sys/uio.h>
 
-#include "engine/job.h"
+#include "engine/join.h"
 
 /* In the data directory; base backups leave this folder out. */
 extern const char service_socket_path[];
@@ -36,6 +39,7 @@ typedef enum RequestKind
 	REQUEST_BEGIN,   /* Begin -> Began */
 	REQUEST_LOOKUP,  /* ValueId[] -> Shape[] */
 	REQUEST_RUN,     /* RunRequest, JobQuery[], Row[], ValueId[] -> RunReply, Match[] */
+	REQUEST_JOIN,    /* JoinShape -> PointPair[], again and again */
 	REQUEST_GPUS,    /* nothing -> GpuStatus[], once the GPU has been opened */
 	REQUEST_PROGRESS /* nothing -> Progress[] */
 } RequestKind;

@@ -18,21 +18,12 @@
 #define MAX_ROWS 512
 #define MAX_VALUES (1 << 19)
 
-typedef struct Subject
-{
-	const char *name;
-	const Kernels *kernels;
-	unsigned threads;
-	Device *gpu;
-	int failures; /* in the current group of cases */
-} Subject;
-
-static Subject subjects[MAX_SUBJECTS];
-static int subject_count;
+Subject subjects[MAX_SUBJECTS];
+int subject_count;
 static int passed;
 static int failed;
 int reference_failures;
-static HeapHost heap;
+HeapHost heap;
 
 static Random random_state;
 Job job;
@@ -298,8 +289,10 @@ choose_devices(char **backends, int backend_count)
 		if (loaded.backend == NULL)
 			printf("# %s cannot run here: %s\n", backends[at], loaded.problem);
 		else
-			subjects[subject_count++] = (Subject){
-				.name = backends[at], .threads = 1, .gpu = loaded.backend->create_device()};
+			subjects[subject_count++] = (Subject){.name = backends[at],
+			                                      .threads = 1,
+			                                      .backend = loaded.backend,
+			                                      .gpu = loaded.backend->create_device()};
 	}
 }
 

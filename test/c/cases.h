@@ -2,10 +2,27 @@
 #ifndef GPUSDTW_CASES_H
 #define GPUSDTW_CASES_H
 
-#include "engine/job.h"
+#include "cpu/kernels.h"
+#include "engine/backend.h"
+#include "engine/heap_host.h"
 #include "signals.h"
 
 #define MAX_BACKENDS 3
+
+/* A device under test: either kernels, or a back end. */
+typedef struct Subject
+{
+	const char *name;
+	const Kernels *kernels;
+	unsigned threads;
+	const Backend *backend;
+	Device *gpu;
+	int failures; /* in the current group of cases */
+} Subject;
+
+extern Subject subjects[];
+extern int subject_count;
+extern HeapHost heap;
 
 /* The case in hand. Its options may be changed until its first query or row is added. */
 extern Job job;

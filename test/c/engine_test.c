@@ -16,6 +16,7 @@
 
 #include "cases.h"
 #include "engine/device.h"
+#include "join_cases.h"
 
 #define lengthof(array) (sizeof(array) / sizeof((array)[0]))
 
@@ -386,5 +387,6 @@ main(int argc, char **argv)
 	test_whole_strips();
 	test_long_pairs();
 	test_paths(cases);
+	test_joins(cases);
 	return end_tests();
 }

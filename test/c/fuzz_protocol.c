@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "cpu/cpu_device.h"
+#include "cpu/cpu_joiner.h"
 #include "engine/engine.h"
 #include "engine/heap_host.h"
 #include "service/decode.h"
@@ -17,6 +18,29 @@ static void
 run_job(void *job)
 {
 	engine_run(job, cpu_device_create(best_kernels(), &heap.host), &heap.host);
+}
+
+static void
+run_join(void *job)
+{
+	static PointPair pairs[JOIN_PIECE_PAIRS];
+	Joiner *joiner = cpu_joiner_create(best_kernels(), &heap.host);
+
+	join_begin(job, joiner, &heap.host);
+	while (join_next(joiner, &heap.host, pairs, JOIN_PIECE_PAIRS) > 0)
+		continue;
+}
+
+static void
+try_join(const void *body, size_t size, const float *staging)
+{
+	JoinJob job;
+
+	if (!decode_join(body, size, staging, FUZZ_STAGING_FLOATS, &job))
+		return;
+	heap_host_init(&heap);
+	heap_host_try(&heap, run_join, &job);
+	heap_host_reset(&heap);
 }
 
 static void
@@ -48,6 +72,7 @@ LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		{{.k = 3, .per_row = 2, .channels = 1, .width = 20, .radius = 2}, true, 2, 2, 0, 60, 240},
 		{{0, 20, 1e30F}, {20, 3, 9}},
 		{{0, 80, 0}, {80, 33, 1}}};
+	JoinShape join = {1e20, 2, 50};
 	float *staging = calloc(FUZZ_STAGING_FLOATS, sizeof(float));
 
 	for (size_t at = 0; at < size && at < FUZZ_STAGING_FLOATS; at++)
@@ -59,6 +84,11 @@ LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	try_request(&sound, sizeof(sound), staging);
 	sound.run.options.is_whole ^= 1;
 	try_request(&sound, sizeof(sound), staging);
+
+	for (size_t at = 0; at + 1 < size && at < 4; at += 2)
+		((uint8_t *) &join)[data[at] % sizeof(join)] = data[at + 1];
+	memcpy(staging, data, size < FUZZ_STAGING_FLOATS ? size : FUZZ_STAGING_FLOATS);
+	try_join(&join, sizeof(join), staging);
 	free(staging);
 	return 0;
 }

@@ -6,6 +6,7 @@
 #define GPUSDTW_EMULATOR_H
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 #include <cstring>
 #include <functional>
@@ -70,6 +71,44 @@ __shfl_xor(Number value, uint32_t mask, uint32_t width)
 		emulator_exchange(same_bits<uint64_t>(value), (threadIdx.x % width) ^ mask, width));
 }
 
+inline uint32_t
+__shfl(uint32_t value, uint32_t lane)
+{
+	return emulator_exchange(value, lane, EMULATED_LANES);
+}
+
+// Likewise for the whole wave, but returns what each lane gave.
+std::array<uint64_t, EMULATED_LANES> emulator_gather(uint64_t value);
+
+inline bool
+__any(bool vote)
+{
+	auto votes = emulator_gather(vote);
+
+	return std::count(votes.begin(), votes.end(), 0) < EMULATED_LANES;
+}
+
+// NVIDIA's mma.m8n8k4 with 32 lanes, and AMD's v_mfma_f64_16x16x4f64 with 64.
+inline void
+emulator_multiply(double a, double b, double *sums)
+{
+	const uint32_t lane = threadIdx.x % EMULATED_LANES;
+	const auto rows = emulator_gather(same_bits<uint64_t>(a));
+	const auto columns = emulator_gather(same_bits<uint64_t>(b));
+
+	for (uint32_t at = 0; at < EMULATED_LANES / 16; at++)
+		for (uint32_t k = 0; k < 4; k++)
+		{
+			uint32_t row = EMULATED_LANES == 32 ? lane / 4 * 4 + k : 16 * k + 4 * at + lane / 16;
+			uint32_t column =
+				EMULATED_LANES == 32 ? (lane % 4 * 2 + at) * 4 + k : 16 * k + lane % 16;
+
+			sums[at] += same_bits<double>(rows[row]) * same_bits<double>(columns[column]);
+		}
+}
+
+#define __popc __builtin_popcount
+#define __ffs __builtin_ffs
 #define __float_as_int same_bits<int>
 #define __int_as_float same_bits<float>
 

@@ -101,6 +101,19 @@ emulator_exchange(uint64_t value, uint32_t source, uint32_t width)
 	return block.threads[first + source].given[slot];
 }
 
+std::array<uint64_t, EMULATED_LANES>
+emulator_gather(uint64_t value)
+{
+	uint32_t first = threadIdx.x - threadIdx.x % EMULATED_LANES;
+	uint32_t slot = block.threads[threadIdx.x].exchanges % 2;
+	std::array<uint64_t, EMULATED_LANES> values;
+
+	emulator_exchange(value, 0, EMULATED_LANES);
+	for (uint32_t lane = 0; lane < EMULATED_LANES; lane++)
+		values[lane] = block.threads[first + lane].given[slot];
+	return values;
+}
+
 bool
 __syncthreads_or(bool vote)
 {

@@ -5,7 +5,7 @@ import pytest
 
 from bench.tables import create_table
 
-# Each reads the table {source} (id, samples), or its view {source}_samples, for the queries in {queries} (id, samples).
+# Each reads the table {source} (id, samples), or a view of it, for the queries in {queries} (id, samples).
 QUERY = "(SELECT samples FROM {queries} ORDER BY id LIMIT 1)"
 CALLS = {
     "sdtw_search": f"SELECT * FROM sdtw_search({QUERY}, '{{source}}')",
@@ -20,8 +20,10 @@ CALLS = {
     "dtw_search": f"SELECT * FROM dtw_search({QUERY}, '{{source}}', radius => 50)",
     "dtw_search_batch": "SELECT * FROM dtw_search_batch('{queries}', '{source}', 3)",
     "dtw_classify": "SELECT * FROM dtw_classify('{queries}', '{source}', 'id', 2)",
-    "dtw_kmeans": "SELECT * FROM dtw_kmeans('{source}', (SELECT count(*)::integer FROM {queries}), max_iterations => 0, initial => '{queries}')",
+    "dtw_kmeans": "SELECT * FROM dtw_kmeans('{source}', (SELECT count(*)::integer FROM {queries}), max_iterations => 0, initial => '{queries}_centroids')",
     "dtw_average": f"SELECT dtw_average(piece) FROM (SELECT samples[:cardinality(samples) / 20] FROM {{source}} UNION ALL SELECT {QUERY}) AS pieces (piece)",
+    "epsilon_join": f"SELECT * FROM epsilon_join('{{source}}_points', cardinality({QUERY}) * 1e-6) ORDER BY 1, 2",
+    "epsilon_counts": "SELECT * FROM epsilon_counts('{queries}_points', 0.5, '{source}_points')",
 }
 
 
@@ -45,11 +47,14 @@ def near(rows):
     ]
 
 
-def create_samples_view(db, name):
+def create_views(db, name):
     db.execute(f"""
         CREATE VIEW {name}_samples WITH (security_invoker) AS
             SELECT id, at, value FROM {name}, unnest(samples) WITH ORDINALITY AS s (value, at);
-        GRANT SELECT ON {name}_samples TO PUBLIC
+        CREATE VIEW {name}_points WITH (security_invoker) AS
+            SELECT id || ' ' || at AS id, ARRAY[value] AS point FROM {name}_samples;
+        CREATE VIEW {name}_centroids WITH (security_invoker) AS SELECT samples AS centroid FROM {name};
+        GRANT SELECT ON {name}_samples, {name}_points, {name}_centroids TO PUBLIC
     """)
 
 
@@ -57,7 +62,7 @@ def create_walks(db, name, count, length, seed=1, storage="external"):
     random = np.random.default_rng(seed)
     rows = [(key, random.normal(size=length).cumsum().astype(np.float32)) for key in range(count)]
     create_table(db, name, rows, storage)
-    create_samples_view(db, name)
+    create_views(db, name)
     return rows
 
 

@@ -2,7 +2,7 @@
 
 import psycopg
 import pytest
-from calls import CALLS, call, create_samples_view, create_walks, search_peaks, with_peak
+from calls import CALLS, call, create_views, create_walks, search_peaks, with_peak
 
 from bench.tables import create_table, one_row
 
@@ -40,8 +40,8 @@ def test_row_level_security_and_barrier_views(db, reader, name):
         CREATE POLICY two_rows ON private USING (id IN ('2', '5'));
         GRANT SELECT ON private, barrier TO reader
     """)
-    create_samples_view(db, "visible")
-    create_samples_view(db, "barrier")
+    create_views(db, "visible")
+    create_views(db, "barrier")
     expected = call(db, name, "visible", "shapes")
     assert call(db, name, "private", "shapes") != expected
     assert call(reader, name, "private", "shapes") == expected

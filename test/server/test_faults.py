@@ -15,7 +15,7 @@ import pytest
 from calls import CALLS, call, create_walks, search_peaks, with_peak
 from cluster import EMULATOR, REAL_GPU, Cluster, wait_until
 
-from bench.tables import create_table, last_search, one_row
+from bench.tables import create_points, create_table, last_search, one_row
 
 # The fields of the emulator's Faults.
 CALLS_UNTIL_FAILURE, FAILURE_LASTS, MEMORY_LIMIT, SPOILS_COPIES, MEMORY_IN_USE = range(5)
@@ -122,6 +122,17 @@ def test_verify_catches_a_wrong_answer(faulty, faults):
         faults[SPOILS_COPIES] = 1
         with pytest.raises(psycopg.errors.DataCorrupted, match="differ"):
             search_peaks(db, "peak")
+
+
+def test_verify_catches_a_wrong_join(faulty, faults):
+    """The emulator spoils the floats that it copies: here, the upper half of a double."""
+    spoiled = np.array([0, 50], np.float32).view(float)[0]
+    with faulty.connect("gpu", **{"gpusdtw.verify": "on"}) as db:
+        create_points(db, "cloud", np.array([[spoiled], [np.nextafter(spoiled, 0)]] * 100))
+        assert one_row(db, "SELECT count(*) FROM epsilon_join('cloud', 1)") == (19900,)
+        faults[SPOILS_COPIES] = 1
+        with pytest.raises(psycopg.errors.DataCorrupted, match="differ"):
+            db.execute("SELECT count(*) FROM epsilon_join('cloud', 1)")
 
 
 def test_the_service_is_killed_or_stopped_under_load():

@@ -144,6 +144,7 @@ def test_kmeans_is_as_good_as_tslearns(cpu, public_data, name, k):
     series = read_ucr(name)[1].astype(float)
     create_table(cpu, "clustered", enumerate(series))
     create_table(cpu, "starts", enumerate(series[:k]))
+    cpu.execute("ALTER TABLE starts RENAME samples TO centroid")
     model = clustering.TimeSeriesKMeans(k, metric="dtw", init=series[:k, :, None]).fit(
         series[:, :, None]
     )
