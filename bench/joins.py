@@ -112,7 +112,7 @@ def join_ted() -> None:
 
 def join_matrix() -> None:
     """200,000 uniform points with about 20 neighbours each, without and with matrix cores."""
-    for dimensions in (8, 16, 32, 64, 384):
+    for dimensions in (4, 6, 16, 64, 384):
         points = np.random.default_rng(0).random((200_000, dimensions))
         norms = np.square(points).sum(axis=1)
         squares = norms[:50, None] + norms[50:] - 2 * points[:50] @ points[50:].T

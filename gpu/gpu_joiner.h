@@ -20,10 +20,10 @@ class GpuJoiner : public Joiner
 		const JoinShape &shape = job->shape;
 
 		tiles = divide_up(shape.left_count, chip.wave_lanes);
-		waves = min_u32(tiles, WAVES_PER_PROCESSOR * chip.processors);
 		is_filtered = shape.method == JOIN_MATRIX ||
 		              (shape.method == JOIN_FASTEST && shape.dimensions >= MATRIX_DIMENSIONS &&
 		               chip.has_fast_matrix_cores);
+		waves = min_u32(tiles, (is_filtered ? FILTERING_WAVES : DIRECT_WAVES) * chip.processors);
 		work.shape = shape;
 		work.index = *index;
 		work.index.shifts = copy_of(shifts, index->shifts, index->shift_count);
@@ -59,7 +59,10 @@ class GpuJoiner : public Joiner
 	}
 
   private:
-	static constexpr uint32_t WAVES_PER_PROCESSOR = 24;
+	// What a processor's registers hold of each kernel.
+	static constexpr uint32_t DIRECT_WAVES = 24;
+	static constexpr uint32_t FILTERING_WAVES = 16;
+
 	static constexpr uint32_t PAIRS_PER_WAVE = 2048;
 	static constexpr uint32_t PACKING_THREADS = 128;
 

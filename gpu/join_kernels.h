@@ -12,7 +12,7 @@
 constexpr uint32_t FILTERED_POINTS = 2 * PACK_POINTS;
 
 // With this many dimensions the filter is the faster.
-constexpr uint32_t MATRIX_DIMENSIONS = 12;
+constexpr uint32_t MATRIX_DIMENSIONS = 6;
 
 // Some milliseconds of work for a wave, in packs times dimensions.
 constexpr uint32_t LAUNCH_WORK = 1 << 14;
