@@ -17,7 +17,7 @@ OBJS = $(ENGINE_OBJS) $(call objects,src/pg/*.c src/service/protocol.c)
 SHLIB_LINK = -lm
 
 # These install what they need first, so they must work before there is a PostgreSQL.
-ifneq ($(filter demo paper test test-long bench pictures lint deb dist,$(MAKECMDGOALS)),)
+ifneq ($(filter demo demo-shards paper test test-long bench pictures lint deb dist,$(MAKECMDGOALS)),)
 include scripts/commands.mk
 else
 

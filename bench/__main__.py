@@ -4,7 +4,7 @@ import subprocess
 import sys
 import time
 
-from bench import cpu_search, gpu_search, harness, joins, modes, safety, scaling, whole
+from bench import cpu_search, gpu_search, harness, joins, modes, safety, scaling, shards, whole
 from bench.tables import PROJECT, one_row
 
 
@@ -28,6 +28,8 @@ ANYWHERE = [
     whole.kmeans,
     whole.long_pair,
     joins.join_one_core,
+    shards.shard_bytes,
+    shards.shard_speed,
     safety.cancel,
     safety.leaks,
     scaling.rows,
@@ -41,6 +43,7 @@ ON_A_GPU = [
     whole.whole_on_gpu,
     joins.join_ted,
     joins.join_matrix,
+    shards.shard_on_gpu,
     scaling.auto,
     gpu_search.first,
 ]

@@ -11,6 +11,11 @@ demo:
 	@$(BUILD)
 	@scripts/cluster run psql -X $(if $(FILE),-f scripts/demo_file.sql <"$$FILE",-f scripts/demo.sql)
 
+demo-shards:
+	@scripts/setup build
+	@$(BUILD)
+	@scripts/shards 3 psql -X -f scripts/demo_shards.sql
+
 paper:
 	@scripts/setup build
 	@$(BUILD)
@@ -48,4 +53,4 @@ dist:
 	@mkdir -p build
 	git archive --prefix=gpusdtw-$(EXTVERSION)/ -o build/gpusdtw-$(EXTVERSION).zip HEAD
 
-.PHONY: demo paper test test-long bench pictures lint deb dist
+.PHONY: demo demo-shards paper test test-long bench pictures lint deb dist

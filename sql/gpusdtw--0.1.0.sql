@@ -320,6 +320,17 @@ CREATE AGGREGATE @extschema@.gpusdtw_scan(
 COMMENT ON AGGREGATE @extschema@.gpusdtw_scan("any", "any", bytea, integer, integer)
     IS 'internal: what the search functions run over their source';
 
+-- Its cost is left low, so that a shard does not compile it and the planner does not call it a tie.
+CREATE FUNCTION @extschema@.gpusdtw_shard_transition(internal, "any", "any", bytea)
+    RETURNS internal AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE;
+COMMENT ON FUNCTION @extschema@.gpusdtw_shard_transition IS 'internal: adds a row to gpusdtw_shard';
+
+CREATE AGGREGATE @extschema@.gpusdtw_shard(key "any", series "any", request bytea) (
+    SFUNC = @extschema@.gpusdtw_shard_transition,
+    FINALFUNC = @extschema@.gpusdtw_serialize, STYPE = internal);
+COMMENT ON AGGREGATE @extschema@.gpusdtw_shard("any", "any", bytea)
+    IS 'internal: what the search functions run on each shard';
+
 -- The epsilon join. A call in a select list streams its rows, and the planner inlines the wrappers.
 
 CREATE FUNCTION @extschema@.gpusdtw_pairs(regclass, float8, regclass, name, name, name, name)

@@ -1,6 +1,6 @@
 /*
- * The aggregates: sdtw_agg for users, and gpusdtw_scan, which sdtw_search runs through SPI.
- * They differ only in how they are told what to search for, and in what they return.
+ * The aggregates: sdtw_agg for users, and gpusdtw_scan and gpusdtw_shard, which searches run
+ * through SPI. They differ only in how they are told what to search for, and in what they return.
  */
 #include "postgres.h"
 
@@ -15,6 +15,9 @@
 #include "pg/series.h"
 #include "pg/value_id.h"
 
+/* Past this a shard sends all its rows instead, so work_mem would be far too little. */
+#define MAX_SHARD_BYTES ((size_t) 128 << 20)
+
 enum
 {
 	STATE_ARGUMENT,
@@ -23,7 +26,7 @@ enum
 	QUERY_ARGUMENT,
 	OPTIONS_ARGUMENT,
 
-	/* Those of gpusdtw_scan. */
+	/* Those of gpusdtw_scan. The first is also that of gpusdtw_shard. */
 	REQUEST_ARGUMENT = QUERY_ARGUMENT,
 	SHARE_ARGUMENT,
 	SHARES_ARGUMENT
@@ -162,7 +165,7 @@ sdtw_agg_transition(PG_FUNCTION_ARGS)
 }
 
 static AggregateState *
-begin_scan(FunctionCallInfo fcinfo)
+begin_scan(FunctionCallInfo fcinfo, size_t byte_limit)
 {
 	MemoryContext caller = MemoryContextSwitchTo(aggregate_context(fcinfo));
 	const Request *request = NULL;
@@ -177,7 +180,7 @@ begin_scan(FunctionCallInfo fcinfo)
 	}
 	state = create_state(fcinfo, request);
 	if (request != NULL)
-		state->findings->byte_limit = (size_t) work_mem * 1024;
+		state->findings->byte_limit = byte_limit;
 	MemoryContextSwitchTo(caller);
 	return state;
 }
@@ -203,9 +206,21 @@ gpusdtw_scan_transition(PG_FUNCTION_ARGS)
 	AggregateState *state = state_argument(fcinfo, STATE_ARGUMENT);
 
 	if (state == NULL)
-		state = begin_scan(fcinfo);
+		state = begin_scan(fcinfo, (size_t) work_mem * 1024);
 	if (is_in_share(fcinfo))
 		add_row(state, fcinfo);
+	PG_RETURN_POINTER(state);
+}
+
+PG_FUNCTION_INFO_V1(gpusdtw_shard_transition);
+Datum
+gpusdtw_shard_transition(PG_FUNCTION_ARGS)
+{
+	AggregateState *state = state_argument(fcinfo, STATE_ARGUMENT);
+
+	if (state == NULL)
+		state = begin_scan(fcinfo, MAX_SHARD_BYTES);
+	add_row(state, fcinfo);
 	PG_RETURN_POINTER(state);
 }
 

@@ -97,8 +97,9 @@ key_sql(Relation relation, const List *columns, KeyType *type)
 {
 	if (columns == NIL)
 	{
-		*type = key_type_of(TEXTOID);
-		return "NULL::pg_catalog.text";
+		/* A constant with a collation would keep postgres_fdw from shipping the search. */
+		*type = key_type_of(INT4OID);
+		return "NULL::pg_catalog.int4";
 	}
 	if (list_length(columns) == 1)
 	{

@@ -3,6 +3,7 @@
 #include <float.h>
 
 #include "libpq/pqformat.h"
+#include "mb/pg_wchar.h"
 #include "miscadmin.h"
 
 #include "pg/findings.h"
@@ -15,6 +16,7 @@ typedef struct SerialHeader
 	Options options;
 	uint32 query_count;
 	uint32 request_hash;
+	int32 encoding; /* of the keys */
 	bool overflowed;
 	size_t count;
 	BestRow best_row;
@@ -161,7 +163,7 @@ findings_clear(Findings *findings)
 		drop(findings, &findings->list[--findings->count]);
 }
 
-/* Only processes of one server read these bytes, so they are the structs as they stand. */
+/* See SHARD_FORMAT. */
 bytea *
 findings_serialize(Findings *findings)
 {
@@ -173,6 +175,7 @@ findings_serialize(Findings *findings)
 	header.options = findings->options;
 	header.query_count = findings->query_count;
 	header.request_hash = findings->request_hash;
+	header.encoding = GetDatabaseEncoding();
 	header.overflowed = findings->overflowed;
 	header.count = findings->count;
 	header.best_row = findings->best_row;
@@ -189,6 +192,23 @@ findings_serialize(Findings *findings)
 	return pq_endtypsend(&bytes);
 }
 
+/* The bytes may come from another server. */
+static void
+require_sound(bool is_sound)
+{
+	if (!is_sound)
+		ereport(ERROR, errcode(ERRCODE_PROTOCOL_VIOLATION),
+		        errmsg("a shard sent malformed matches"));
+}
+
+static char *
+read_key(StringInfo bytes, int encoding)
+{
+	const char *key = pq_getmsgrawstring(bytes);
+
+	return pg_any_to_server(key, (int) strlen(key), encoding);
+}
+
 Findings *
 findings_deserialize(const bytea *serialized)
 {
@@ -197,6 +217,9 @@ findings_deserialize(const bytea *serialized)
 	Findings *findings;
 
 	pq_copymsgbytes(&bytes, (char *) &header, sizeof(header));
+	require_sound(options_are_valid(&header.options) && header.query_count <= MAX_JOB_QUERIES &&
+	              PG_VALID_BE_ENCODING(header.encoding));
+	header.statistics.device[NAME_SIZE - 1] = '\0';
 	findings = create_unbounded(header.options, header.query_count);
 	findings->request_hash = header.request_hash;
 	findings->overflowed = header.overflowed;
@@ -207,7 +230,8 @@ findings_deserialize(const bytea *serialized)
 		Found found;
 
 		pq_copymsgbytes(&bytes, (char *) &found, offsetof(Found, key));
-		found.key = pq_getmsgbyte(&bytes) ? (char *) pq_getmsgrawstring(&bytes) : NULL;
+		found.key = pq_getmsgbyte(&bytes) ? read_key(&bytes, header.encoding) : NULL;
+		require_sound(found.query < header.query_count);
 		findings_add(findings, found);
 	}
 	return findings;

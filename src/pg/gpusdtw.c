@@ -4,6 +4,7 @@
 
 #include "pg/planning.h"
 #include "pg/settings.h"
+#include "pg/source.h"
 
 PG_MODULE_MAGIC;
 
@@ -14,4 +15,5 @@ _PG_init(void)
 {
 	define_settings();
 	install_planner_hook();
+	install_executor_hook();
 }

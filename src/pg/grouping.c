@@ -69,7 +69,7 @@ struct Grouping
 
 	BackendHost memory;
 	MemoryContext key_context;
-	Group group;
+	SampleGroup group;
 };
 
 Grouping *
@@ -161,7 +161,7 @@ fetch_tuple(Grouping *grouping)
 static void
 take_samples(Grouping *grouping)
 {
-	Group *group = &grouping->group;
+	SampleGroup *group = &grouping->group;
 	const bytea *bytes = DatumGetByteaPP(grouping->output->tts_values[1]);
 	size_t count = VARSIZE_ANY_EXHDR(bytes) / sizeof(Sample);
 
@@ -176,11 +176,11 @@ take_samples(Grouping *grouping)
 	group->count += count;
 }
 
-Group *
+SampleGroup *
 grouping_next(Grouping *grouping)
 {
 	const TupleTableSlot *slot = grouping->output;
-	Group *group = &grouping->group;
+	SampleGroup *group = &grouping->group;
 
 	if (!grouping->is_sorted)
 	{

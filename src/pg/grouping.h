@@ -15,13 +15,13 @@ typedef struct Sample
 	float value;
 } Sample;
 
-typedef struct Group
+typedef struct SampleGroup
 {
 	NullableDatum key;
 	Sample *samples; /* in no order */
 	size_t count;
 	size_t capacity;
-} Group;
+} SampleGroup;
 
 typedef struct Grouping Grouping;
 
@@ -30,6 +30,6 @@ extern Grouping *grouping_begin(KeyType key_type, Oid collation);
 extern void grouping_add(Grouping *grouping, NullableDatum key, Sample sample);
 
 /* Ends the adding. Returns each group in turn, valid until the next call, and then NULL. */
-extern Group *grouping_next(Grouping *grouping);
+extern SampleGroup *grouping_next(Grouping *grouping);
 
 #endif

@@ -7,6 +7,7 @@
 #include "nodes/supportnodes.h"
 #include "optimizer/cost.h"
 #include "optimizer/plancat.h"
+#include "parser/parse_func.h"
 #include "storage/bufmgr.h"
 #include "utils/guc.h"
 #include "utils/plancache.h"
@@ -21,23 +22,30 @@
 
 #define PARTS_PER_READER 4
 
+/* With so many rows, an aggregate is cheaper on a foreign server, however stale its statistics. */
+#define LEAST_FOREIGN_ROWS 1000
+
+#define NOT_PLANNING (-1)
+
 static get_relation_info_hook_type next_hook;
-static int forced_workers; /* while plan_with_workers runs */
+static int forced_workers = NOT_PLANNING; /* but while plan_with_workers runs */
 
 static void
-force_workers(PlannerInfo *root, Oid relation, bool is_parent, RelOptInfo *rel)
+adjust_relation(PlannerInfo *root, Oid relation, bool is_parent, RelOptInfo *rel)
 {
 	if (next_hook != NULL)
 		next_hook(root, relation, is_parent, rel);
 	if (forced_workers > 0 && rel->rel_parallel_workers < 0)
 		rel->rel_parallel_workers = forced_workers;
+	if (forced_workers != NOT_PLANNING && OidIsValid(rel->serverid))
+		rel->tuples = Max(rel->tuples, LEAST_FOREIGN_ROWS);
 }
 
 void
 install_planner_hook(void)
 {
 	next_hook = get_relation_info_hook;
-	get_relation_info_hook = force_workers;
+	get_relation_info_hook = adjust_relation;
 }
 
 /* Returns the relation's own pages, and adds those and its TOAST table's to *bytes. */
@@ -90,12 +98,28 @@ choose_readers(SPIPlanPtr statement)
 	return readers;
 }
 
-/* The settings last only for planning, so that functions in a user's view do not run under them. */
+/* Someone who can create objects in the schema could offer a closer match than "any". */
 void
+check_aggregate(SPIPlanPtr statement, char *schema, char *name, const Oid *types, int type_count)
+{
+	const CachedPlanSource *source = linitial(SPI_plan_get_plan_sources(statement));
+	const List *targets = ((const Query *) linitial(source->query_list))->targetList;
+	const Aggref *call = (const Aggref *) linitial_node(TargetEntry, targets)->expr;
+	List *qualified = list_make2(makeString(schema), makeString(name));
+
+	if (!IsA(call, Aggref) || call->aggfnoid != LookupFuncName(qualified, type_count, types, false))
+		ereport(ERROR, errcode(ERRCODE_AMBIGUOUS_FUNCTION),
+		        errmsg("another function named %s hides the extension's own", name),
+		        errhint("Drop it from schema \"%s\".", schema));
+}
+
+/* The settings last only for planning, so that functions in a user's view do not run under them. */
+const Plan *
 plan_with_workers(SPIPlanPtr statement, int workers)
 {
 	int nest_level = NewGUCNestLevel();
 	int outer_workers = forced_workers;
+	const Plan *volatile top = NULL;
 
 	set_for_nest_level("jit", "off");
 	set_for_nest_level("max_parallel_workers_per_gather", psprintf("%d", workers));
@@ -107,7 +131,10 @@ plan_with_workers(SPIPlanPtr statement, int workers)
 	forced_workers = workers;
 	PG_TRY();
 	{
-		ReleaseCachedPlan(SPI_plan_get_cached_plan(statement), NULL);
+		CachedPlan *plan = SPI_plan_get_cached_plan(statement);
+
+		top = linitial_node(PlannedStmt, plan->stmt_list)->planTree;
+		ReleaseCachedPlan(plan, NULL);
 	}
 	PG_FINALLY();
 	{
@@ -115,6 +142,7 @@ plan_with_workers(SPIPlanPtr statement, int workers)
 	}
 	PG_END_TRY();
 	AtEOXact_GUC(true, nest_level);
+	return top;
 }
 
 /*

@@ -1,4 +1,4 @@
-/* Parallel plans for tables whose bulk is in TOAST, which the planner does not see. */
+/* Plans for the statements that read a source, whose bulk the planner does not see. */
 #ifndef GPUSDTW_PLANNING_H
 #define GPUSDTW_PLANNING_H
 
@@ -17,7 +17,12 @@ extern void install_planner_hook(void);
 /* Sizes up the relations that a prepared statement reads. */
 extern Readers choose_readers(SPIPlanPtr statement);
 
-/* Makes the statement's generic plan now, with that many workers and without JIT. */
-extern void plan_with_workers(SPIPlanPtr statement, int workers);
+/* Raises an error unless the statement's first column is a call of this aggregate. */
+extern void check_aggregate(SPIPlanPtr statement, char *schema, char *name, const Oid *types,
+                            int type_count);
+
+/* Makes the statement's generic plan now, with that many workers and without JIT, and returns it.
+ */
+extern const Plan *plan_with_workers(SPIPlanPtr statement, int workers);
 
 #endif

@@ -1,4 +1,4 @@
-/* What is searched for: options and normalized queries, as one bytea that workers can be given. */
+/* What is searched for: options and normalized queries, as one bytea for workers and shards. */
 #ifndef GPUSDTW_REQUEST_H
 #define GPUSDTW_REQUEST_H
 
@@ -7,9 +7,16 @@
 #include "pg/arguments.h"
 #include "pg/series.h"
 
+/*
+ * Requests and findings go to and from shards as the structs stand. Change this with the layout or
+ * the meaning of either. It also differs between byte orders and word sizes.
+ */
+#define SHARD_FORMAT (UINT32_C(0x44540100) + (uint32) sizeof(size_t))
+
 typedef struct Request
 {
 	int32 vl_len_;
+	uint32 format;
 	Options options;
 	uint32 query_count;
 	uint32 point_count;

@@ -153,7 +153,7 @@ add_sample(void *argument, const NullableDatum *columns)
 }
 
 static bool
-follows_gap(const SampleSearch *table, const Group *group, size_t at)
+follows_gap(const SampleSearch *table, const SampleGroup *group, size_t at)
 {
 	return at > 0 &&
 	       clock_has_gap(&table->clock, group->samples[at - 1].time, group->samples[at].time);
@@ -161,7 +161,7 @@ follows_gap(const SampleSearch *table, const Group *group, size_t at)
 
 /* Returns the group as an array, in order of time, and appends its marks. */
 static Datum
-build_series(SampleSearch *table, Group *group)
+build_series(SampleSearch *table, SampleGroup *group)
 {
 	bool *gaps = palloc(group->count);
 	int64 length = (int64) group->count;
@@ -219,7 +219,7 @@ search_table(SampleSearch *table, const Request *request, Results *results)
 	Search *search = search_begin(request, table->key_type, findings);
 	MemoryContext series_context =
 		AllocSetContextCreate(CurrentMemoryContext, "gpusdtw series", ALLOCSET_DEFAULT_SIZES);
-	Group *group;
+	SampleGroup *group;
 
 	table->grouping = grouping_begin(table->key_type, table->collation);
 	visit_rows(table->select, add_sample, table);

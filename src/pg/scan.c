@@ -3,46 +3,31 @@
  * apply as in any SELECT.
  *
  * An aggregate lets parallel workers read, but keeps its matches in memory. Where those outgrow
- * work_mem, one process reads the rows instead and hands the matches on as they come.
+ * work_mem, one process reads the rows instead and hands the matches on as they come. So it does
+ * for the shards that cannot be searched where they lie.
  */
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
-#include "parser/parse_func.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
-#include "utils/plancache.h"
 
 #include "pg/launcher.h"
 #include "pg/planning.h"
 #include "pg/scan.h"
 #include "pg/search.h"
+#include "pg/shards.h"
 
 #define AGGREGATE_NAME "gpusdtw_scan"
 
 /* With a short key, and as many again that have been beaten. */
 #define BYTES_PER_MATCH 96
 
-/* Someone who can create objects in the schema could offer a closer match than "any". */
-static void
-check_aggregate(SPIPlanPtr statement, char *schema)
-{
-	const Oid types[] = {ANYOID, ANYOID, BYTEAOID, INT4OID, INT4OID};
-	const CachedPlanSource *source = linitial(SPI_plan_get_plan_sources(statement));
-	const List *targets = ((const Query *) linitial(source->query_list))->targetList;
-	const Aggref *call = (const Aggref *) linitial_node(TargetEntry, targets)->expr;
-	List *name = list_make2(makeString(schema), makeString(AGGREGATE_NAME));
-
-	if (!IsA(call, Aggref) || call->aggfnoid != LookupFuncName(name, lengthof(types), types, false))
-		ereport(ERROR, errcode(ERRCODE_AMBIGUOUS_FUNCTION),
-		        errmsg("another function named %s hides the extension's own", AGGREGATE_NAME),
-		        errhint("Drop it from schema \"%s\".", schema));
-}
-
 static SPIPlanPtr
 prepare_aggregate(const Source *source, char *schema, int shares)
 {
+	const Oid types[] = {ANYOID, ANYOID, BYTEAOID, INT4OID, INT4OID};
 	Oid request_type = BYTEAOID;
 	StringInfoData select;
 	SPIPlanPtr statement;
@@ -57,7 +42,7 @@ prepare_aggregate(const Source *source, char *schema, int shares)
 
 	statement = SPI_prepare_cursor(select.data, 1, &request_type,
 	                               CURSOR_OPT_GENERIC_PLAN | CURSOR_OPT_PARALLEL_OK);
-	check_aggregate(statement, schema);
+	check_aggregate(statement, schema, AGGREGATE_NAME, types, lengthof(types));
 	return statement;
 }
 
@@ -110,21 +95,32 @@ stream_row(void *search, const NullableDatum *columns)
 }
 
 static void
-scan_as_stream(const Source *source, const Request *request, Results *results)
+scan_as_stream(const Source *source, const Request *request, Findings *findings)
 {
-	Findings *findings = results_create_findings(results, request);
 	Search *search = search_begin(request, source->key_type, findings);
 
 	source_visit_rows(source, stream_row, search);
 	search_end(search);
-	results_end_request(results, findings);
 }
 
 void
-scan_source(const Source *source, const Request *request, Oid schema, Results *results)
+scan_source(Source *source, const Request *request, Oid schema_id, Results *results)
 {
+	char *schema = get_namespace_name(schema_id);
+	List *shards = list_shards(source);
+
 	SPI_connect();
-	if (!scan_by_aggregate(source, request, get_namespace_name(schema), results))
-		scan_as_stream(source, request, results);
+	if (shards != NIL || !scan_by_aggregate(source, request, schema, results))
+	{
+		Findings *findings = results_create_findings(results, request);
+		List *unsearched = shards != NIL ? search_shards(source, shards, request, schema, findings)
+		                                 : list_make1(source);
+		ListCell *cell;
+
+		foreach (cell, unsearched)
+			scan_as_stream(lfirst(cell), request, findings);
+		results_end_request(results, findings);
+	}
 	SPI_finish();
+	source->was_scanned = true;
 }

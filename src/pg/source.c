@@ -1,15 +1,18 @@
 #include "postgres.h"
 
 #include "access/relation.h"
-#include "executor/spi.h"
+#include "executor/executor.h"
 #include "utils/builtins.h"
 #include "utils/memutils.h"
 
 #include "pg/columns.h"
+#include "pg/foreign_errors.h"
 #include "pg/series.h"
 #include "pg/source.h"
 
 #define MAX_VISITED_COLUMNS 3
+
+static ExecutorStart_hook_type next_start_hook;
 
 static int
 series_column(Relation relation, const ColumnChoice *choice)
@@ -79,6 +82,7 @@ source_resolve(Oid id, ColumnChoice choice)
 	char kind = relation->rd_rel->relkind;
 	int series = series_column(relation, &choice);
 	Source source = {
+		.id = id,
 		.relation = relation_sql(relation),
 		.series = column_names(relation, list_make1_int(series)),
 		.filter = "",
@@ -116,18 +120,39 @@ receive_row(TupleTableSlot *slot, DestReceiver *receiver)
 	return true;
 }
 
+static void
+start_executor(QueryDesc *query, int flags)
+{
+	(next_start_hook != NULL ? next_start_hook : standard_ExecutorStart)(query, flags);
+	if (query->dest != NULL && query->dest->receiveSlot == receive_row)
+		name_foreign_errors(query->planstate);
+}
+
 void
-visit_rows(const char *select, RowVisitor visitor, void *argument)
+install_executor_hook(void)
+{
+	next_start_hook = ExecutorStart_hook;
+	ExecutorStart_hook = start_executor;
+}
+
+void
+visit_statement(SPIPlanPtr statement, ParamListInfo parameters, RowVisitor visitor, void *argument)
 {
 	Visit visit = {*None_Receiver, NULL, visitor, argument};
-	SPIExecuteOptions options = {.read_only = true, .dest = &visit.receiver};
+	SPIExecuteOptions options = {.params = parameters, .read_only = true, .dest = &visit.receiver};
 
-	SPI_connect();
 	visit.receiver.receiveSlot = receive_row;
 	visit.row_context =
 		AllocSetContextCreate(CurrentMemoryContext, "gpusdtw row", ALLOCSET_DEFAULT_SIZES);
-	if (SPI_execute_plan_extended(SPI_prepare(select, 0, NULL), &options) < 0)
-		elog(ERROR, "could not run: %s", select);
+	if (SPI_execute_plan_extended(statement, &options) < 0)
+		elog(ERROR, "could not read the rows");
+}
+
+void
+visit_rows(const char *select, RowVisitor visitor, void *argument)
+{
+	SPI_connect();
+	visit_statement(SPI_prepare(select, 0, NULL), NULL, visitor, argument);
 	SPI_finish();
 }
 

@@ -57,7 +57,7 @@ class Cluster:
         self.script("ctl", self.root, *arguments)
 
     def log(self):
-        return (self.root / "log").read_text()
+        return (self.root / "log").read_text(errors="replace")
 
     def connect(self, device=None, user="postgres", dbname="postgres", **settings):
         db = psycopg.connect(

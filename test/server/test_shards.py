@@ -1,0 +1,261 @@
+"""A table partitioned over real servers answers as one table would, and fails by name."""
+
+import concurrent.futures
+import contextlib
+import os
+import signal
+import subprocess
+
+import numpy as np
+import psycopg
+import pytest
+from calls import CALLS, call, create_views, create_walks, search
+from cluster import EMULATOR, NO_GPU, REAL_GPU, Cluster, wait_until
+
+from bench.tables import PROJECT, last_search, one_row
+
+SHIPPED = ["sdtw_search", "sdtw_search unbounded", "sliding", "window", "sdtw_search_batch",
+           "dtw_search", "dtw_search_batch", "dtw_classify"]  # fmt: skip
+
+
+@pytest.fixture(scope="module")
+def shards():
+    """The first searches on a GPU."""
+    with contextlib.ExitStack() as stack:
+        backends = [None if REAL_GPU else EMULATOR, NO_GPU, NO_GPU]
+        yield [stack.enter_context(Cluster(each, "log_statement = all")) for each in backends]
+
+
+def attach(db, number, shard, database="postgres"):
+    db.execute(f"""
+        CREATE SERVER s{number} FOREIGN DATA WRAPPER postgres_fdw OPTIONS (
+            host '{shard.root}', port '5432', dbname '{database}', extensions 'gpusdtw', async_capable 'true');
+        CREATE USER MAPPING FOR PUBLIC SERVER s{number} OPTIONS (user 'postgres', password_required 'false');
+        CREATE FOREIGN TABLE p{number} PARTITION OF spread FOR VALUES IN ({number})
+            SERVER s{number} OPTIONS (table_name 'part')
+    """)
+
+
+PART = "CREATE TABLE part (id text, samples timeseries, shard integer)"
+
+
+@pytest.fixture
+def db(cluster_without_gpu, shards):
+    """`spread` has the rows of `single` on two shards and in a local partition; the third shard is empty."""
+    for shard in shards:
+        with shard.connect() as remote:
+            remote.execute(f"DROP TABLE IF EXISTS part CASCADE; {PART}")
+    with cluster_without_gpu.connect() as db:
+        db.execute("""
+            CREATE EXTENSION postgres_fdw;
+            CREATE TABLE spread (id text, samples timeseries, shard integer) PARTITION BY LIST (shard);
+            CREATE TABLE nested PARTITION OF spread DEFAULT PARTITION BY HASH (id);
+            CREATE TABLE here PARTITION OF nested FOR VALUES WITH (MODULUS 1, REMAINDER 0)
+        """)
+        for number, shard in enumerate(shards):
+            attach(db, number, shard)
+        db.execute("ALTER SERVER s0 OPTIONS (options '-c gpusdtw.device=gpu')")
+        create_walks(db, "single", 12, 1000)
+        create_walks(db, "shapes", 2, 30, seed=2)
+        db.execute("INSERT INTO spread SELECT *, (ARRAY[0, 1, 9])[id::integer % 3 + 1] FROM single")
+        create_views(db, "spread")
+        db.notices = []
+        db.add_notice_handler(
+            lambda it: db.notices.append(f"{it.message_primary}. {it.message_hint}")
+        )
+        yield db
+    with cluster_without_gpu.connect() as db:
+        db.execute("DROP TABLE spread CASCADE; DROP EXTENSION postgres_fdw CASCADE")
+
+
+def pulls(db):
+    return [notice for notice in db.notices if notice.startswith("pulling")]
+
+
+def aggregates_run(shard):
+    return shard.log().count("gpusdtw_shard(")
+
+
+def test_every_function_gives_the_answers_of_one_table(db, shards):
+    db.execute("ANALYZE p2")
+    for name in CALLS:
+        before = [aggregates_run(shard) for shard in shards]
+        assert call(db, name, "spread", "shapes") == call(db, name, "single", "shapes")
+        after = [aggregates_run(shard) for shard in shards]
+        assert np.subtract(after, before).tolist() == [name in SHIPPED] * 3, name
+    assert not [notice for notice in db.notices if "shard" in notice or "pulling" in notice]
+    search(db, [1, 2], "spread")
+    assert [last_search(db)[column] for column in ("device", "rows")] == ["gpu", 12]
+
+
+def test_ties_across_shards_go_by_key(db):
+    db.execute("""
+        DELETE FROM spread;
+        INSERT INTO spread SELECT nullif(n, 0), '{1,1}', (ARRAY[0, 1, 9])[n % 3 + 1] FROM generate_series(0, 99) n
+    """)
+    keys = [*sorted(str(n) for n in range(1, 100)), None]
+    for k in (5, 200):
+        assert (
+            search(db, [1], "spread", k=k, normalization="none")
+            == [(key, 0, at, at) for key in keys for at in (1, 2)][:k]
+        )
+        found = db.execute(f"SELECT key FROM dtw_search('{{1}}', 'spread', {k})").fetchall()
+        assert found == [(key,) for key in keys[:k]]
+
+
+def test_a_foreign_table_alone_is_a_shard_even_with_no_key(db, shards):
+    db.execute(
+        "CREATE FOREIGN TABLE bare (samples timeseries) SERVER s1 OPTIONS (table_name 'part')"
+    )
+    before = aggregates_run(shards[1])
+    assert search(db, [1, 3], "bare") == [(None, *match[1:]) for match in search(db, [1, 3], "p1")]
+    assert aggregates_run(shards[1]) == before + 2
+
+
+def test_keys_come_from_a_shard_of_another_encoding(db, shards):
+    with shards[2].connect() as remote:
+        remote.execute("CREATE DATABASE latin ENCODING LATIN1 TEMPLATE template0")
+    with shards[2].connect(dbname="latin") as remote:
+        remote.execute(
+            f"CREATE EXTENSION gpusdtw; {PART}; INSERT INTO part VALUES ('é', '{{777}}')"
+        )
+    attach(db, 3, shards[2], "latin")
+    assert one_row(db, "SELECT * FROM dtw_search('{777}', 'spread', 1)") == ("é", 0)
+
+
+def test_a_server_without_the_options_is_searched_with_a_notice(db):
+    db.execute(
+        "ALTER SERVER s1 OPTIONS (DROP extensions); ALTER SERVER s0 OPTIONS (DROP async_capable)"
+    )
+    assert call(db, "sdtw_search_batch", "spread", "shapes") == call(
+        db, "sdtw_search_batch", "single", "shapes"
+    )
+    (notice,) = pulls(db)
+    assert "ALTER SERVER s1 OPTIONS (ADD extensions 'gpusdtw')" in notice
+    assert any("async_capable" in notice for notice in db.notices)
+
+
+def test_a_shard_with_too_many_matches_to_send(db):
+    db.execute("""
+        DELETE FROM spread;
+        INSERT INTO spread VALUES (repeat('k', 100000), array_fill(0, '{1500}'), 1), ('b', '{0}', 0)
+    """)
+    assert one_row(db, "SELECT count(*) FROM sdtw_search('{1}', 'spread', max_distance => 1)") == (
+        1501,
+    )
+    assert len(pulls(db)) == 1
+
+
+@pytest.fixture
+def reader(db):
+    db.execute("CREATE ROLE visitor; GRANT SELECT ON shapes TO visitor")
+
+    def call_as_reader(name):
+        with db.transaction():
+            db.execute("SET LOCAL ROLE visitor")
+            return call(db, name, "spread", "shapes")
+
+    yield call_as_reader
+    db.execute("DROP OWNED BY visitor; DROP ROLE visitor")
+
+
+@pytest.mark.parametrize("name", ["sdtw_search", "dtw_search_batch"])
+def test_the_parents_privileges_and_policies_hold(db, reader, name):
+    everything = call(db, name, "single", "shapes")
+    db.execute("GRANT SELECT ON p0, p1, p2, here TO visitor")
+    with pytest.raises(psycopg.errors.InsufficientPrivilege):
+        reader(name)
+
+    for change, is_pulled in [
+        ("GRANT SELECT (id, samples) ON spread TO visitor", True),
+        ("GRANT SELECT ON spread TO visitor", False),
+        ("REVOKE SELECT ON p1 FROM visitor", True),
+        ("GRANT SELECT ON p1 TO visitor; ALTER TABLE here ENABLE ROW LEVEL SECURITY", True),
+    ]:
+        db.notices.clear()
+        db.execute(change)
+        assert (reader(name), len(pulls(db))) == (everything, is_pulled), change
+
+    db.execute("""
+        ALTER TABLE here DISABLE ROW LEVEL SECURITY;
+        ALTER TABLE spread ENABLE ROW LEVEL SECURITY;
+        CREATE POLICY late_rows ON spread USING (id::integer > 7);
+        DELETE FROM single WHERE id::integer <= 7
+    """)
+    assert reader(name) == call(db, name, "single", "shapes") != everything
+
+
+def searching_pids(shard):
+    with shard.connect() as remote:
+        return remote.execute("""
+            SELECT pid FROM pg_stat_activity
+            WHERE application_name = 'postgres_fdw' AND state = 'active' AND query LIKE 'FETCH%'
+        """).fetchall()
+
+
+@pytest.fixture
+def blocked(db, shards):
+    """The shards that have rows, each of which now takes a minute to read."""
+    for shard in shards[:2]:
+        with shard.connect() as remote:
+            remote.execute("""
+                ALTER TABLE part RENAME TO stored;
+                CREATE VIEW part AS SELECT * FROM stored WHERE pg_sleep(60 + 0 * shard) IS NOT NULL
+            """)
+    yield shards[:2]
+    for shard in shards[:2]:
+        with shard.connect() as remote:
+            remote.execute("DROP TABLE stored CASCADE")
+
+
+def test_shards_work_at_the_same_time_until_a_cancel_reaches_them(db, blocked):
+    with concurrent.futures.ThreadPoolExecutor() as threads:
+        running = threads.submit(search, db, [1, 2], "spread")
+        wait_until(lambda: all(map(searching_pids, blocked)))
+        db.cancel()
+        assert isinstance(running.exception(), psycopg.errors.QueryCanceled)
+    wait_until(lambda: not any(map(searching_pids, blocked)))
+
+
+@pytest.mark.parametrize(
+    "option", ["ADD fetch_size '100'", "DROP async_capable", "DROP extensions"]
+)
+def test_a_shard_that_is_killed_in_mid_search_is_named(db, blocked, option):
+    db.execute(f"DROP FOREIGN TABLE p0; ALTER SERVER s1 OPTIONS ({option})")
+    victim = blocked[1]
+    victim.may_crash = True
+    with concurrent.futures.ThreadPoolExecutor() as threads:
+        running = threads.submit(search, db, [1, 2], "spread")
+        ((pid,),) = wait_until(lambda: searching_pids(victim))
+        os.kill(pid, signal.SIGKILL)
+        assert running.exception().diag.message_primary.startswith('foreign server "s1": ')
+    victim.control("restart", "-m", "immediate")
+
+
+def test_a_shard_that_is_down_or_has_a_bad_row_is_named(db, shards):
+    db.execute("INSERT INTO spread VALUES ('big', '{3e19}', 1)")
+    with pytest.raises(
+        psycopg.errors.NumericValueOutOfRange, match=r'"s1": the series with key "big"'
+    ):
+        search(db, [1], "spread", normalization="none")
+
+    shards[2].control("stop")
+    try:
+        with pytest.raises(psycopg.OperationalError, match='server "s2"'):
+            search(db, [1], "spread")
+    finally:
+        shards[2].control("start")
+
+
+def test_the_demo():
+    demo = [
+        PROJECT / "scripts/shards",
+        "3",
+        "psql",
+        "-XAt",
+        "-f",
+        PROJECT / "scripts/demo_shards.sql",
+    ]
+    lines = subprocess.run(demo, capture_output=True, text=True, check=True).stdout.splitlines()
+    assert "17|0|5001|5256" in lines
+    assert lines[-1] == "3|60|6000000"
