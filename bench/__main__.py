@@ -28,6 +28,7 @@ ANYWHERE = [
     whole.kmeans,
     whole.long_pair,
     joins.join_one_core,
+    joins.join_skewed,
     shards.shard_bytes,
     shards.shard_speed,
     safety.cancel,

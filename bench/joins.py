@@ -119,3 +119,31 @@ def join_matrix() -> None:
         epsilon = float(np.sqrt(np.quantile(squares, 1e-4)))
         direct = join_in_memory(f"{dimensions} dimensions, direct", points, epsilon, DIRECT)
         assert direct == join_in_memory("matrix cores", points, epsilon, MATRIX)
+
+
+def join_skewed() -> None:
+    """One core: 200,000 points of awkward shapes, with few pairs."""
+    random = np.random.default_rng(0)
+    count = 200_000
+    square = random.random((count, 2))
+    shapes = {
+        "uniform": (square, None, 1e-3),
+        "heavy tails, 20 powers of ten": (random.lognormal(0, 8, (count, 3)), None, 1e-9),
+        "binary, 64 dimensions, a tenth ones": (random.random((count, 64)) < 0.1, None, 0.0),
+        "one of 32 coordinates is not 0": (
+            np.eye(32)[random.integers(32, size=count)] * square[:, :1],
+            None,
+            1e-9,
+        ),
+        "a wide relation and a narrow one": (1000 * square, 500 + square / 2, 1.0),
+        "a relation and a few values": (3 * square, random.integers(4, size=(count, 2)), 1e-6),
+    }
+    with connect("cpu", 1) as db:
+        for name, (points, others, epsilon) in shapes.items():
+            create_points(db, "awkward", np.asarray(points, float))
+            if others is not None:
+                create_points(db, "others", np.asarray(others, float))
+            arguments = (epsilon, None if others is None else "others")
+            statement = "SELECT sum(neighbours) FROM epsilon_counts('awkward', %s, %s)"
+            elapsed = median_ms(partial(one_row, db, statement, *arguments), 3)
+            report(name, f"{elapsed:.0f} ms", f"{one_row(db, statement, *arguments)[0]} neighbours")

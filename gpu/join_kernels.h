@@ -16,7 +16,6 @@ constexpr uint32_t MATRIX_DIMENSIONS = 6;
 
 // Some milliseconds of work for a wave, in packs times dimensions.
 constexpr uint32_t LAUNCH_WORK = 1 << 14;
-constexpr uint32_t WORK_PER_SEEK = 4;
 
 // Sorted points. Those after the last are NaN, as far as any tile or step reaches.
 struct PackedPoints
@@ -254,11 +253,11 @@ next_tile(const JoinWork &work)
 }
 
 // A block is one wave.
-template <bool FILTERED>
+template <bool WANTS_FILTER>
 __global__ void
 __launch_bounds__(WAVE_LANES) join_kernel(JoinWork work)
 {
-	constexpr uint32_t STEP_PACKS = FILTERED ? FILTERED_POINTS / PACK_POINTS : 1;
+	constexpr bool FILTERED = WANTS_FILTER && HAS_MATRIX_CORES;
 	uint32_t &kept_count = work.counts[blockIdx.x * WAVE_LANES + threadIdx.x];
 	uint32_t count = kept_count;
 	TileCursor cursor = work.cursors[blockIdx.x];
@@ -283,11 +282,10 @@ __launch_bounds__(WAVE_LANES) join_kernel(JoinWork work)
 		}
 
 		const uint32_t first = cursor.pack * PACK_POINTS;
-		const uint32_t hits = FILTERED && HAS_MATRIX_CORES
-		                          ? filtered_hits(work, left, first)
-		                          : direct_hits<PACK_POINTS>(work, left, first);
+		const uint32_t hits = FILTERED ? filtered_hits(work, left, first)
+		                               : direct_hits<PACK_POINTS>(work, left, first);
 
-		cursor.pack += HAS_MATRIX_CORES ? STEP_PACKS : 1;
+		cursor.pack += FILTERED ? FILTERED_POINTS / PACK_POINTS : 1;
 		if (work.shape.wants_counts)
 			count += __popc(hits);
 		else

@@ -95,7 +95,7 @@ SELECT pg_temp.failure($$sdtw_search('{1}', 'one_pkey')$$);
 SELECT pg_temp.failure($$sdtw_search('{1}', 0)$$);
 
 -- Whole series
-CREATE TEMP VIEW small AS SELECT ARRAY[1, 2] AS centroid;
+CREATE VIEW small AS SELECT ARRAY[1, 2] AS centroid;
 SELECT pg_temp.failure($$dtw_average(1)$$);
 SELECT pg_temp.failure($$dtw_distance('{1}', '{{1},{2}}')$$);
 SELECT pg_temp.failure($$dtw_distance('{3e19}', '{1}')$$);
@@ -117,17 +117,17 @@ SELECT pg_temp.failure($$dtw_average(ARRAY[1], jsonb_build_object('radius', n)) 
 SELECT pg_temp.failure($$epsilon_join('small', -1)$$);
 SELECT pg_temp.failure($$epsilon_join('small', 'NaN')$$);
 SELECT pg_temp.failure($$epsilon_join('small', 1, other_key_column => 'id')$$);
-CREATE TEMP VIEW longer AS SELECT 7 AS id, '{1,2,3}'::real[];
+CREATE VIEW longer AS SELECT 7 AS id, '{1,2,3}'::real[];
 SELECT pg_temp.failure($$epsilon_join('small', 0, 'longer')$$);
-CREATE TEMP VIEW nested AS SELECT 7 AS id, '{{1,2}}'::real[];
+CREATE VIEW nested AS SELECT 7 AS id, '{{1,2}}'::real[];
 SELECT pg_temp.failure($$epsilon_join('small', 0, 'nested')$$);
-CREATE TEMP VIEW bare AS SELECT 7 AS id, '{}'::real[];
+CREATE VIEW bare AS SELECT 7 AS id, '{}'::real[];
 SELECT pg_temp.failure($$epsilon_join('small', 0, 'bare')$$);
-CREATE TEMP VIEW widest AS SELECT 7 AS id, array_fill(1, '{1025}');
+CREATE VIEW widest AS SELECT 7 AS id, array_fill(1, '{1025}');
 SELECT pg_temp.failure($$epsilon_join('small', 0, 'widest')$$);
-CREATE TEMP VIEW tiny AS SELECT 7 AS id, '{1e-200,0}'::float8[];
+CREATE VIEW tiny AS SELECT 7 AS id, '{1e-200,0}'::float8[];
 SELECT pg_temp.failure($$epsilon_join('small', 0, 'tiny')$$);
-CREATE TEMP VIEW outsized AS SELECT 7 AS id, '{1e400,0}'::numeric[];
+CREATE VIEW outsized AS SELECT 7 AS id, '{1e400,0}'::numeric[];
 SELECT pg_temp.failure($$epsilon_join('small', 0, 'outsized')$$);
 
 -- The aggregates
@@ -139,4 +139,5 @@ SELECT pg_temp.failure($$sdtw_agg(id, samples, '{1}', '{"k": "1"}') FROM one$$);
 SELECT pg_temp.failure($$sdtw_agg(id, samples, '{1}', '{"k": 1.5}') FROM one$$);
 SELECT pg_temp.failure($$gpusdtw_scan(id, samples, '\x00', 0, 1) FROM one$$);
 
+DROP VIEW small, longer, nested, bare, widest, tiny, outsized;
 DROP TABLE one, two, scalars, readings;

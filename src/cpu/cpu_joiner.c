@@ -12,7 +12,6 @@
 
 /* Some milliseconds of work for a thread, in steps times dimensions. */
 #define TURN_WORK (UINT32_C(1) << 17)
-#define WORK_PER_SEEK 4
 
 #define PART_COORDINATES 65536
 

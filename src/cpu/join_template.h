@@ -5,8 +5,9 @@ typedef int64_t Hits __attribute__((vector_size(sizeof(Floats))));
 
 #define PACK_VECTORS (PACK_POINTS / (LANES / 2))
 
-/* Eight sums at once keep the adders busy, and still fit in registers. */
-#define GROUP_POINTS (8 / PACK_VECTORS)
+/* So many at once keep the adders busy, and still fit in registers. */
+#define GROUP_SUMS 8
+#define GROUP_POINTS (GROUP_SUMS / PACK_VECTORS)
 
 /* Sums only grow, so a group is dropped once they are all past the limit. */
 #define DIMENSIONS_PER_CHECK 4
@@ -26,7 +27,7 @@ compare_group(const JoinShape *shape, const Coordinates *tile, const double *pac
 		for (; dimension < end; dimension++)
 		{
 			UNROLL
-			for (int at = 0; at < 8; at++)
+			for (int at = 0; at < GROUP_SUMS; at++)
 			{
 				Coordinates difference = tile[dimension * PACK_VECTORS + at % PACK_VECTORS] -
 				                         pack[dimension * PACK_POINTS + first + at / PACK_VECTORS];
@@ -34,14 +35,16 @@ compare_group(const JoinShape *shape, const Coordinates *tile, const double *pac
 				sums[at / PACK_VECTORS][at % PACK_VECTORS] += difference * difference;
 			}
 		}
+
+		/* A lane keeps its sign bit if all its sums are past the limit. */
 		UNROLL
-		for (int at = 0; at < 8; at++)
+		for (int at = 0; at < GROUP_SUMS; at++)
 			signs &= (Hits) (shape->limit - sums[at / PACK_VECTORS][at % PACK_VECTORS]);
 		if (!any_set((Ints) (~signs & INT64_MIN) < 0))
 			return;
 	}
 	UNROLL
-	for (int at = 0; at < 8; at++)
+	for (int at = 0; at < GROUP_SUMS; at++)
 		hits[at % PACK_VECTORS] |= (sums[at / PACK_VECTORS][at % PACK_VECTORS] <= shape->limit) &
 		                           INT64_C(1) << (first + at / PACK_VECTORS);
 }

@@ -128,7 +128,7 @@ advance(Region *region, Front *front, float *room)
 	                        (Side){pair->series.values + first, next.length, pair->series.stride},
 	                        cell_at(front->older, first - 1), cell_at(front->newer, first - 1),
 	                        next.cells);
-	next.cells[-1] = next.cells[next.length] = INFINITY;
+	room[MAX_LANES - 1] = room[MAX_LANES + next.length] = INFINITY;
 	front->older = front->newer;
 	front->newer = next;
 	region->unpolled_cells += (size_t) (next.length + 4 * MAX_LANES) * pair->options.channels;
@@ -223,9 +223,9 @@ trace_kept(Region *region, Front front, size_t room, WarpingPath *path)
 	region->goal = goal;
 }
 
+/* NOLINTBEGIN(misc-no-recursion): each level has a small part of the diagonals */
 static void
-trace_from(Region *region, Front front,
-           WarpingPath *path) /* NOLINT(misc-no-recursion): a few levels */
+trace_from(Region *region, Front front, WarpingPath *path)
 {
 	Host *host = region->pair->host;
 	size_t room = room_for(widest_from(region, front.number));
@@ -244,14 +244,18 @@ trace_from(Region *region, Front front,
 
 	/* Diagonals take turns in the first three rooms, but a stretch's last two have their own. */
 	cells = buffer_reserve(host, &buffer, (2 * stretches + 1) * room + MAX_LANES, sizeof(float));
-	for (size_t at = 1; at < stretches; fronts[at++] = front)
+	for (size_t at = 1; at < stretches; at++)
+	{
 		for (size_t left = stretch; left-- > 0;)
 			advance_or_fail(region, &front,
 			                cells + (left < 2 ? 2 * at + 1 + left : left % 3) * room);
+		fronts[at] = front;
+	}
 	while (stretches-- > 0)
 		trace_from(region, fronts[stretches], path);
 	host_release(host, buffer.memory);
 }
+/* NOLINTEND(misc-no-recursion) */
 
 void
 pair_trace(const Pair *pair, WarpingPath *path)

@@ -1,28 +1,12 @@
-/*
- * An axis is cut at values from a sample, not at multiples of epsilon. So the cells follow the data
- * over any range, and placing a point needs no arithmetic that could round.
- */
 #include "engine/grid_index.h"
 
 #include <math.h>
-#include <string.h>
 
+#include "engine/grid_axis.h"
 #include "engine/parts.h"
 #include "engine/radix_sort.h"
 
-/* A sample that gives many cuts for its size is too coarse, and the next is this part of all. */
-#define FIRST_SAMPLE 1024
-#define POINTS_PER_CUT 16
-
 #define PART_POINTS 8192
-#define SIGN_BIT (UINT64_C(1) << 63)
-
-typedef struct Axis
-{
-	uint32_t dimension;
-	uint32_t cut_count;
-	double *cuts; /* ascending, and each too far from the last for a pair to cross both */
-} Axis;
 
 /* A point's entry is its cell's number, above its place in the job. */
 typedef struct Sorting
@@ -44,99 +28,6 @@ bits_for(uint64_t count)
 	return 64 - __builtin_clzll(count);
 }
 
-/* These order as the numbers do. */
-static uint64_t
-ordered_bits(double value)
-{
-	uint64_t bits;
-
-	memcpy(&bits, &value, sizeof(bits));
-	return bits & SIGN_BIT ? ~bits : bits | SIGN_BIT;
-}
-
-static double
-ordered_value(uint64_t bits)
-{
-	double value;
-
-	bits = bits & SIGN_BIT ? bits & ~SIGN_BIT : ~bits;
-	memcpy(&value, &bits, sizeof(value));
-	return value;
-}
-
-/* Rounding is monotone, so this holds of any wider pair too, and of its direct sum. */
-static bool
-are_apart(double low, double high, double limit)
-{
-	return (high - low) * (high - low) > limit;
-}
-
-/* Where there is room, an empty cell keeps two values from being neighbours. */
-static Axis
-cut_at_sample(const JoinJob *job, Host *host, uint32_t dimension, uint32_t count)
-{
-	const JoinShape *shape = &job->shape;
-	uint64_t *sample = host_allocate(host, count, sizeof(uint64_t));
-	double *cuts = host_allocate(host, count, 2 * sizeof(double));
-	uint32_t used = 1;
-
-	for (uint32_t at = 0; at < count; at++)
-		sample[at] = ordered_bits(
-			job->right[sampled_place(at, right_count_of(shape)) * shape->dimensions + dimension]);
-	sample = radix_sort(host, sample, count, 0, 64);
-	cuts[0] = ordered_value(sample[0]);
-	for (uint32_t at = 1; at < count; at++)
-	{
-		double value = ordered_value(sample[at]);
-		double middle = cuts[used - 1] / 2 + value / 2;
-
-		if (are_apart(cuts[used - 1], middle, shape->limit) &&
-		    are_apart(middle, value, shape->limit))
-			cuts[used++] = middle;
-		if (are_apart(cuts[used - 1], value, shape->limit))
-			cuts[used++] = value;
-	}
-	host_release(host, sample);
-	return (Axis){dimension, used, cuts};
-}
-
-static Axis
-cut_axis(const JoinJob *job, Host *host, uint32_t dimension, double most_cuts)
-{
-	uint32_t count = right_count_of(&job->shape);
-	uint32_t fine_sample = count / (2 * POINTS_PER_CUT);
-	Axis axis = cut_at_sample(job, host, dimension, min_u32(count, FIRST_SAMPLE));
-	uint32_t stride;
-
-	if (axis.cut_count > FIRST_SAMPLE / POINTS_PER_CUT && fine_sample > FIRST_SAMPLE)
-	{
-		host_release(host, axis.cuts);
-		axis = cut_at_sample(job, host, dimension, fine_sample);
-	}
-	stride = (uint32_t) ceil(axis.cut_count / most_cuts);
-	axis.cut_count = divide_up(axis.cut_count, stride);
-	for (size_t at = 0; at < axis.cut_count; at++)
-		axis.cuts[at] = axis.cuts[at * stride];
-	return axis;
-}
-
-/* The last cell stays empty, so that no shift wraps round to the first. */
-static uint32_t
-cell_count(const Axis *axis)
-{
-	return axis->cut_count + 2;
-}
-
-static uint32_t
-cell_of(const Axis *axis, double value)
-{
-	uint32_t cell = 0;
-
-	for (uint32_t rest = axis->cut_count; rest > 0; rest /= 2)
-		cell += (rest - rest / 2) & -(uint32_t) (axis->cuts[cell + rest / 2] <= value);
-	return cell;
-}
-
 static void
 make_entries(void *argument, size_t from, size_t to)
 {
@@ -147,8 +38,8 @@ make_entries(void *argument, size_t from, size_t to)
 		uint64_t cell = 0;
 
 		for (const Axis *axis = sorting.axes; axis < sorting.axes + sorting.axis_count; axis++)
-			cell = cell * cell_count(axis) +
-			       cell_of(axis, sorting.points[at * sorting.dimensions + axis->dimension]);
+			cell =
+				cell * cell_count(axis) + cell_of(axis, sorting.points + at * sorting.dimensions);
 		sorting.entries[at] = cell << sorting.place_bits | at;
 	}
 }

@@ -14,6 +14,9 @@
 #define PACK_POINTS 16
 #define MAX_GRID_AXES 8
 
+/* Finding a pack takes about as long as comparing this many dimensions of it. */
+#define WORK_PER_SEEK 4
+
 typedef struct CellSpan
 {
 	int64_t first;
@@ -38,7 +41,7 @@ typedef struct GridIndex
 
 typedef struct GridPlan
 {
-	uint32_t axes[MAX_GRID_AXES]; /* dimensions, the most selective first */
+	uint32_t axes[MAX_GRID_AXES]; /* as in Axis.dimension; the most selective first */
 	uint32_t axis_count;
 	double work; /* an estimate for the whole join, in coordinates compared */
 } GridPlan;
@@ -47,16 +50,6 @@ typedef struct GridPlan
 extern GridPlan grid_plan(const JoinJob *job, Host *host);
 
 extern const GridIndex *grid_index_build(const JoinJob *job, Host *host);
-
-/* Spreads a sample over `count` points, whatever their order. */
-static inline size_t
-sampled_place(uint64_t number, uint32_t count)
-{
-	uint64_t bits = (number + 1) * UINT64_C(0x9E3779B97F4A7C15);
-
-	bits = (bits ^ bits >> 32) * UINT64_C(0xD6E8FEB86659FD93);
-	return (bits >> 32) * count >> 32;
-}
 
 /* How far a tile has got through the right side. */
 typedef struct TileCursor

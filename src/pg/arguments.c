@@ -129,8 +129,8 @@ interpret(const NullableDatum *given, uint32 default_k, bool is_whole)
 	else
 		interpret_subsequence_mode(given, options);
 	criteria.chose_normalization = !given[ARGUMENT_NORMALIZATION].isnull;
-	options->radius =
-		(uint32) number_argument(given, ARGUMENT_RADIUS, is_whole ? UNBOUNDED : BY_QUERY);
+	StaticAssertStmt(BY_QUERY == UNBOUNDED, "both kinds of search have one default radius");
+	options->radius = (uint32) number_argument(given, ARGUMENT_RADIUS, BY_QUERY);
 	options->width = (uint32) number_argument(given, ARGUMENT_WIDTH, BY_QUERY);
 
 	if (penalty > 1e14)

@@ -52,7 +52,7 @@ compare_votes(const ListCell *first, const ListCell *second)
 static const Vote *
 count_votes(List *votes, int *most)
 {
-	const Vote *winner = linitial(votes);
+	const Vote *winner = NULL;
 	const Vote *nearest = NULL;
 	int count = 0;
 	ListCell *cell;
@@ -68,7 +68,9 @@ count_votes(List *votes, int *most)
 			nearest = vote;
 			count = 0;
 		}
-		if (++count > *most || (count == *most && nearest->distance < winner->distance))
+		count++;
+		if (winner == NULL || count > *most ||
+		    (count == *most && nearest->distance < winner->distance))
 		{
 			winner = nearest;
 			*most = count;

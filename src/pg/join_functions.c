@@ -13,6 +13,7 @@
 #include "engine/clock.h"
 #include "pg/join_stream.h"
 #include "pg/points.h"
+#include "pg/statistics.h"
 
 /* Past this, its square could overflow. */
 #define MAX_EPSILON 1e150
@@ -96,6 +97,8 @@ begin_call(FunctionCallInfo fcinfo, bool wants_counts)
 	if (call->shape.left_count > 0 && (call->is_self_join || call->shape.right_count > 0))
 		call->stream =
 			join_stream_begin(call->shape, call->points.coordinates, clock_seconds() - began);
+	else
+		statistics_publish(&(Statistics){0});
 	if (call->stream != NULL && wants_counts)
 		call->counts = join_stream_counts(call->stream);
 	MemoryContextSwitchTo(caller);

@@ -18,7 +18,7 @@
 typedef struct Reading
 {
 	Points *points;
-	KeyType key_type;
+	const Source *source;
 } Reading;
 
 Points
@@ -55,7 +55,7 @@ list_key(Points *points, KeyList *list, const char *key)
 }
 
 static bool
-check_shape(Points *points, const ArrayType *array, Problem *problem)
+check_shape(const Points *points, const ArrayType *array, Problem *problem)
 {
 	int dimensions = ARR_NDIM(array) > 0 ? ARR_DIMS(array)[0] : 0;
 
@@ -71,13 +71,13 @@ check_shape(Points *points, const ArrayType *array, Problem *problem)
 			psprintf("has %d dimensions, and the limit is %d", dimensions, MAX_DIMENSIONS), NULL);
 	if (points->dimensions != 0 && points->dimensions != (uint32) dimensions)
 		return complain(problem, ERRCODE_ARRAY_SUBSCRIPT_ERROR,
-		                psprintf("has %d dimension%s, but an earlier one has %u", dimensions,
-		                         dimensions == 1 ? "" : "s", points->dimensions),
+		                psprintf("has %d dimension%s, but %s has %u", dimensions,
+		                         dimensions == 1 ? "" : "s", points->first_point,
+		                         points->dimensions),
 		                NULL);
 	if (points->usable.count == MAX_POINTS)
 		return complain(problem, ERRCODE_PROGRAM_LIMIT_EXCEEDED,
 		                psprintf("is past the limit of %u points", MAX_POINTS), NULL);
-	points->dimensions = dimensions;
 	return true;
 }
 
@@ -110,28 +110,38 @@ read_coordinates(Points *points, ArrayType *array, bool *is_usable, Problem *pro
 	                psprintf("Scale the points up, or make epsilon at least %g.", TINY_EPSILON));
 }
 
+static char *
+describe_point(const Reading *reading, NullableDatum key)
+{
+	return psprintf("%s in %s", key_describe("point", reading->source->key_type, key),
+	                reading->source->relation);
+}
+
 static void
 read_point(void *argument, const NullableDatum *columns)
 {
 	const Reading *reading = argument;
 	Points *points = reading->points;
+	ArrayType *array = columns[1].isnull ? NULL : DatumGetArrayTypeP(columns[1].value);
 	bool is_usable = false;
 	Problem problem;
 
-	if (!columns[1].isnull)
+	if (array != NULL && !check_shape(points, array, &problem))
+		report_problem(ERROR, describe_point(reading, columns[0]), &problem);
+	if (array != NULL && points->dimensions == 0)
 	{
-		ArrayType *array = DatumGetArrayTypeP(columns[1].value);
-
-		if (!check_shape(points, array, &problem) ||
-		    !read_coordinates(points, array, &is_usable, &problem))
-			report_problem(ERROR, key_describe("point", reading->key_type, columns[0]), &problem);
+		points->dimensions = ARR_DIMS(array)[0];
+		points->first_point =
+			MemoryContextStrdup(points->memory.context, describe_point(reading, columns[0]));
 	}
+	if (array != NULL && !read_coordinates(points, array, &is_usable, &problem))
+		report_problem(ERROR, describe_point(reading, columns[0]), &problem);
 	list_key(points, is_usable ? &points->usable : &points->unusable,
-	         key_to_text(reading->key_type, columns[0]));
+	         key_to_text(reading->source->key_type, columns[0]));
 }
 
 void
 points_read(Points *points, const Source *source)
 {
-	source_visit_rows(source, read_point, &(Reading){points, source->key_type});
+	source_visit_rows(source, read_point, &(Reading){points, source});
 }

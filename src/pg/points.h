@@ -17,6 +17,7 @@ typedef struct Points
 	BackendHost memory;
 	double epsilon;
 	uint32 dimensions; /* 0 until there is an array */
+	char *first_point; /* that one, for messages */
 	double *coordinates;
 	size_t capacity;
 	KeyList usable;   /* for each point in `coordinates` */

@@ -17,7 +17,8 @@ typedef enum Cloud
 	CLOUD_LATTICE, /* on the edges of cells, with pairs at exactly epsilon */
 	CLOUD_FAR,     /* the same near 1e9, where a dot product cancels */
 	CLOUD_SKEWED,
-	CLOUD_HUGE, /* a few values, whose squares overflow */
+	CLOUD_HUGE,   /* a few values, whose squares overflow */
+	CLOUD_SPARSE, /* mostly zeros, so that the grid needs its slanting axis */
 	CLOUD_EQUAL,
 	CLOUD_KINDS
 } Cloud;
@@ -53,6 +54,8 @@ draw(Cloud cloud, uint32_t side)
 			return pow(fraction, -4) * (pick(2) ? 1 : -1);
 		case CLOUD_HUGE:
 			return pick(side) == 0 ? 1.7e308 * (pick(3) - 1.0) : fraction;
+		case CLOUD_SPARSE:
+			return pick(30) == 0 ? side + 1e-9 * pick(3) : 0;
 		case CLOUD_EQUAL:
 			return 0.1;
 		default:
@@ -172,7 +175,7 @@ choose_epsilon(const JoinJob *join, uint32_t tries)
 static void
 check_join(uint32_t number, Cloud cloud, JoinShape shape, uint32_t tries)
 {
-	double *points = malloc(join_bytes(&shape));
+	double *points = calloc(join_bytes(&shape), 1);
 	uint32_t side = 2 + pick(20);
 	JoinJob join = join_job_at(shape, points);
 	double epsilon;
@@ -216,5 +219,7 @@ test_joins(uint32_t cases)
 		           3000);
 	check_join(10, CLOUD_EQUAL, (JoinShape){0, 2, 1500}, 0);
 	check_join(11, CLOUD_UNIFORM, (JoinShape){0, MAX_DIMENSIONS, 70}, 20);
+	for (uint32_t number = 12; number < 16; number++)
+		check_join(number, CLOUD_SPARSE, (JoinShape){0, 100, 1200}, number % 2 * 30000);
 	end_group("large joins");
 }
