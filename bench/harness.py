@@ -142,8 +142,9 @@ def time_search(db: Connection, table: str, points: int, repeats: int = 7) -> fl
     return result
 
 
-def private_megabytes(pid: int) -> float:
-    return int(re.findall(r"RssAnon:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[0]) / 1024
+def megabytes(pid: int, field: str = "RssAnon") -> float:
+    """A field of the process's status: by default, its private memory."""
+    return int(re.findall(rf"{field}:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[0]) / 1024
 
 
 def service_pid() -> int:

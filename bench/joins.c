@@ -1,7 +1,7 @@
 /*
  * Times a self-join on the GPU, from points in host memory to all its pairs in host memory.
  *
- * usage: joins BACKEND.so FILE DIMENSIONS EPSILON METHOD
+ * usage: join_bench BACKEND.so FILE DIMENSIONS EPSILON METHOD
  *
  * The file has float64 coordinates, and the method is a JoinMethod's number. It prints the median
  * seconds, the part of those before the first launch, and the number of pairs. Building the index,
@@ -100,7 +100,8 @@ main(int argc, char **argv)
 	JoinJob job;
 
 	if (argc != 6)
-		give_up(NULL, FAILURE_PROTOCOL, "usage: joins BACKEND.so FILE DIMENSIONS EPSILON METHOD");
+		give_up(NULL, FAILURE_PROTOCOL,
+		        "usage: join_bench BACKEND.so FILE DIMENSIONS EPSILON METHOD");
 	loaded = backend_load(argv[1]);
 	if (loaded.backend == NULL || !loaded.backend->pin(pairs, sizeof(pairs)))
 		give_up(NULL, FAILURE_DEVICE, loaded.problem);

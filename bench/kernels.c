@@ -1,7 +1,7 @@
 /*
  * The rates of the kernels alone, on rows that are already on the device.
  *
- * usage: kernels [BACKEND.so]      without a back end, one CPU core
+ * usage: kernel_bench [BACKEND.so]      without a back end, one CPU core
  *
  * A scoring rate counts query points times samples, over the whole time that scoring takes:
  * repairs, padding and launches are overhead. Each search must find its planted query.

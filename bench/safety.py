@@ -6,7 +6,7 @@ import time
 import psycopg
 
 from bench import harness
-from bench.harness import connect, ecg_table, private_megabytes, report
+from bench.harness import connect, ecg_table, megabytes, report
 from bench.tables import Connection, one_row
 
 QUERY = "series_cbf(65536, 1)"
@@ -83,7 +83,7 @@ def leaks() -> None:
         for count in (10_000, 90_000):
             for _ in range(count):
                 assert harness.search(db, query, table, "k => 1") == expected
-            sizes.append({name: private_megabytes(pid) for name, pid in processes.items()})
+            sizes.append({name: megabytes(pid) for name, pid in processes.items()})
         (device,) = one_row(db, "SELECT device FROM gpusdtw_last_search()")
     for name in processes:
         report(

@@ -17,7 +17,7 @@ def peak_private_megabytes(table: str, cores: int) -> float:
         running = threads.submit(time_search, db, table, 256, 1)
         peak = 0.0
         while not running.done():
-            peak = max(peak, harness.private_megabytes(db.info.backend_pid))
+            peak = max(peak, harness.megabytes(db.info.backend_pid))
             time.sleep(0.0005)
         running.result()
     return peak

@@ -1,9 +1,7 @@
 """Whole-series DTW, beside the Python libraries."""
 
-import re
 import time
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -99,8 +97,7 @@ def long_pair() -> None:
     with connect() as db:
         steps = f"SELECT count(*) FROM dtw_path({pair})"
         elapsed = harness.timed(lambda: one_row(db, steps))
-        status = Path(f"/proc/{db.info.backend_pid}/status").read_text()
-        peak = int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) / 1024
+        peak = harness.megabytes(db.info.backend_pid, "VmHWM")
         report("dtw_path", f"{elapsed:.0f} ms", f"the backend's memory peaked at {peak:.0f} MB")
         for radius in ("NULL", 10000, 1000):
             distance = f"SELECT dtw_distance({pair}, {radius})"

@@ -131,12 +131,6 @@ pin(void *memory, size_t size)
 	       nullptr;
 }
 
-void
-unpin(void *memory)
-{
-	attempt([&] { check(hipHostUnregister(memory)); });
-}
-
 void *
 allocate(size_t size)
 {
@@ -165,7 +159,7 @@ gpusdtw_backend()
 {
 	static const Backend backend = {BACKEND_VERSION, open_gpu,      create_device,  destroy_device,
 	                                device_memory,   create_joiner, destroy_joiner, pin,
-	                                unpin,           allocate,      release,        is_healthy};
+	                                allocate,        release,       is_healthy};
 
 	return &backend;
 }

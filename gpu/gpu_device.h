@@ -2,7 +2,6 @@
 #ifndef GPUSDTW_GPU_DEVICE_H
 #define GPUSDTW_GPU_DEVICE_H
 
-#include <atomic>
 #include <cmath>
 
 #include "normalizer.h"

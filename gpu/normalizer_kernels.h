@@ -291,13 +291,13 @@ __launch_bounds__(NORMALIZER_THREADS)
 	{
 		uint32_t position = span.first + run;
 		Tally core = tally_core(&pyramid, framing, position);
-		bool is_whole = run_is_whole(&pyramid, position, core);
+		bool is_complete = run_is_complete(&pyramid, position, core);
 		RunTallies run_tallies;
 		float scores[RUN_LENGTH];
 
-		if (is_whole)
+		if (is_complete)
 			tally_run(&pyramid, framing, position, core, &run_tallies);
-		if (!is_whole || !score_run(&run_tallies, span.samples + run, scores))
+		if (!is_complete || !score_run(&run_tallies, span.samples + run, scores))
 		{
 			slide_one_by_one(&pyramid, framing, position, stream + span.column + run);
 			continue;

@@ -93,8 +93,7 @@ CREATE FUNCTION @extschema@.series_cbf(length integer, seed bigint, shape text D
 COMMENT ON FUNCTION @extschema@.series_cbf IS 'generates a cylinder-bell-funnel series from a seed';
 
 CREATE FUNCTION @extschema@.series_from_bytes(bytes bytea, format text DEFAULT 'float32')
-    RETURNS real[] AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE COST 100
-    SUPPORT @extschema@.gpusdtw_uncast_support;
+    RETURNS real[] AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE COST 100;
 COMMENT ON FUNCTION @extschema@.series_from_bytes IS 'reads little-endian float32, float64 or int16';
 
 CREATE FUNCTION @extschema@.series_to_bytes(series float8[], format text DEFAULT 'float32')
@@ -260,7 +259,7 @@ CREATE AGGREGATE @extschema@.dtw_average(series "any", options jsonb) (
 COMMENT ON AGGREGATE @extschema@.dtw_average("any", jsonb)
     IS 'averages series under DTW, by DBA, with options';
 
--- The aggregates of subsequence search
+-- The search aggregates
 
 CREATE FUNCTION @extschema@.gpusdtw_combine(internal, internal) RETURNS internal
     AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE PARALLEL SAFE;

@@ -10,7 +10,7 @@ build/bench/kernels.o: PLAIN_CFLAGS += -Itest/c
 build/kernel_bench: $(ENGINE_OBJS) $(call objects,bench/kernels.c $(HARNESS_SOURCES))
 	$(CC) $(PLAIN_CFLAGS) -o $@ $^ -ldl -lm
 
-build/join_bench: $(ENGINE_OBJS) $(call objects,bench/joins.c src/service/thread_pool.c $(HARNESS_SOURCES))
+build/join_bench: $(ENGINE_OBJS) $(call objects,bench/joins.c src/service/thread_pool.c src/service/backend_loader.c)
 	$(CC) $(PLAIN_CFLAGS) -o $@ $^ -pthread -ldl -lm
 
 build/engine_test_arm64: $(wildcard src/engine/* src/cpu/*) $(ENGINE_TEST_SOURCES)

@@ -1,9 +1,9 @@
 /*
  * The CPU kernels of one instruction set.
  *
- * The query is dealt out in strips, one to each SIMD lane. A step takes every lane STEP_COLUMNS
- * further along the stream, and each lane runs one step behind the lane above it, whose bottom
- * row it needs. So lanes are full whatever the lengths of the rows.
+ * For score and trace, the query is dealt out in strips, one to each SIMD lane. A step takes every
+ * lane STEP_COLUMNS further along the stream, and each lane runs one step behind the lane above it,
+ * whose bottom row it needs. So lanes are full whatever the lengths of the rows.
  */
 #ifndef GPUSDTW_KERNELS_H
 #define GPUSDTW_KERNELS_H

@@ -88,10 +88,10 @@ slide(const Pyramid *shared, uint32_t width, uint32_t from, uint32_t to, float *
 		for (uint32_t at = 0; at < count; at++)
 			cores[at] = tally_core(&pyramid, framing, from + at * RUN_LENGTH);
 		for (uint32_t at = 0, position = from; at < count; at++, position += RUN_LENGTH)
-			if (run_is_whole(&pyramid, position, cores[at]))
+			if (run_is_complete(&pyramid, position, cores[at]))
 				tally_run(&pyramid, framing, position, cores[at], &runs[at]);
 		for (uint32_t at = 0, position = from; at < count; at++, position += RUN_LENGTH)
-			if (!run_is_whole(&pyramid, position, cores[at]) ||
+			if (!run_is_complete(&pyramid, position, cores[at]) ||
 			    !score_run(&runs[at], pyramid.values + position, result + position))
 				slide_one_by_one(&pyramid, framing, position, result + position);
 	}

@@ -11,7 +11,7 @@
 #include <float.h>
 #include <string.h>
 
-#include "engine/run.h"
+#include "engine/cutoff.h"
 
 #define CHECKPOINTS 32
 #define KEPT_FLOATS (UINT32_C(1) << 20)

@@ -5,7 +5,9 @@
 #include "engine/join.h"
 
 #define BACKEND_SYMBOL "gpusdtw_backend"
-#define BACKEND_VERSION 1
+
+/* Raise it when Backend, Device, Joiner or what they take changes. */
+#define BACKEND_VERSION 2
 
 typedef struct Backend
 {
@@ -25,7 +27,6 @@ typedef struct Backend
 
 	/* Pinned memory is copied to the GPU several times as fast. */
 	bool (*pin)(void *memory, size_t size);
-	void (*unpin)(void *memory);
 
 	/* Memory on the GPU, for residences. NULL if there is none. */
 	void *(*allocate)(size_t size);

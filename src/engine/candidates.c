@@ -85,24 +85,6 @@ admit_block(Candidates *candidates, uint32_t block)
 	}
 }
 
-/* Costs order as integers, which lets this be vectorized. */
-float
-least_cost(const float *costs, uint32_t count)
-{
-	int32_t least = INT32_MAX;
-	float cost;
-
-	for (size_t at = 0; at < count; at++)
-	{
-		int32_t bits;
-
-		memcpy(&bits, &costs[at], sizeof(bits));
-		least = bits < least ? bits : least;
-	}
-	memcpy(&cost, &least, sizeof(cost));
-	return cost;
-}
-
 /* A cost that about next_intake more of these stay within. */
 static float
 next_limit(Candidates *candidates, const float *costs, uint32_t count)

@@ -1,5 +1,7 @@
 #include "engine/cutoff.h"
 
+#include <string.h>
+
 static void
 sift_down(float *heap, size_t count, size_t at, float cost)
 {
@@ -30,4 +32,22 @@ cutoff_add(Cutoff *cutoff, Host *host, float cost)
 			sift_down(cutoff->costs, cutoff->count, at, cutoff->costs[at]);
 	}
 	cutoff->value = cutoff->costs[0];
+}
+
+/* Costs order as integers, which lets this be vectorized. */
+float
+least_cost(const float *costs, uint32_t count)
+{
+	int32_t least = INT32_MAX;
+	float cost;
+
+	for (size_t at = 0; at < count; at++)
+	{
+		int32_t bits;
+
+		memcpy(&bits, &costs[at], sizeof(bits));
+		least = bits < least ? bits : least;
+	}
+	memcpy(&cost, &least, sizeof(cost));
+	return cost;
 }

@@ -1,4 +1,4 @@
-/* The k-th least of the costs seen so far. */
+/* The least of some costs, and the k-th least of those seen so far. */
 #ifndef GPUSDTW_CUTOFF_H
 #define GPUSDTW_CUTOFF_H
 
@@ -17,5 +17,7 @@ typedef struct Cutoff
 
 /* The cost must not exceed cutoff->value. */
 extern void cutoff_add(Cutoff *cutoff, Host *host, float cost);
+
+extern float least_cost(const float *costs, uint32_t count);
 
 #endif

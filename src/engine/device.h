@@ -135,9 +135,10 @@ struct Device
 	bool (*trace_windows)(Device *device, const Trace *traces, size_t count, const Cell **cells);
 
 	/*
-	 * In place of all the above, for whole series. Takes queries as plan does, and gives each one's
-	 * cost with each row, until the next call. A cost that is above the query's bound or its k-th
-	 * least may be given as any other that is. It stops early if the host cancels the job.
+	 * After a load, in place of the other calls, for whole series. Takes queries as plan does, and
+	 * gives each one's cost with each row, until the next call. A cost that is above the query's
+	 * bound or its k-th least may be given as any other that is. It stops early if the host cancels
+	 * the job.
 	 */
 	bool (*align)(Device *device, Host *host, const JobQuery *queries, uint32_t *count,
 	              const float **costs);

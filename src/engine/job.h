@@ -1,5 +1,5 @@
 /*
- * A job is the unit of work everywhere: some queries against one batch of rows.
+ * A job is the unit of a search: some queries against one batch of rows.
  *
  * Options, Row, JobQuery and Match also cross the service's socket, so they hold no pointers.
  */

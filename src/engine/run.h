@@ -59,6 +59,4 @@ extern Match *run_add_match(Run *run);
 /* The last row that starts at or before the column. */
 extern uint32_t row_at(const Run *run, uint32_t column);
 
-extern float least_cost(const float *costs, uint32_t count);
-
 #endif

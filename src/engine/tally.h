@@ -334,7 +334,7 @@ sliding_framing(const Pyramid *pyramid, uint32_t width)
 
 /* Whether the run from `position` can be tallied all at once, and then scored by score_run. */
 ON_ANY_DEVICE bool
-run_is_whole(const Pyramid *pyramid, uint32_t position, Tally core)
+run_is_complete(const Pyramid *pyramid, uint32_t position, Tally core)
 {
 	return core.count > 0 && position + RUN_LENGTH <= pyramid->length;
 }

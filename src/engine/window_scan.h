@@ -77,14 +77,14 @@ focus_lenses(const WindowScan *scan, uint32_t channel, uint32_t column, Lenses *
 	{
 		double spread = tally_spread(run_tally(&run, at));
 		double mean = run.pivot + run.sums[at] * (1.0 / scan->length);
-		bool is_whole = (run.counts[at] == scan->length) & (column + at + 1 >= scan->length);
+		bool is_complete = (run.counts[at] == scan->length) & (column + at + 1 >= scan->length);
 		float factor = is_moderate(spread) ? (float) scan->length / sqrtf((float) spread) : 0;
 		float center = is_moderate(spread) ? (float) mean : 0;
 
 		lenses->center[at] = center;
 		lenses->factor[at] = factor;
 		lenses->offset[at] = (float) (center - mean) * factor;
-		lenses->floor[at] = !is_whole                               ? INFINITY
+		lenses->floor[at] = !is_complete                            ? INFINITY
 		                    : (is_moderate(spread) | (spread == 0)) ? 0
 		                                                            : -INFINITY;
 	}

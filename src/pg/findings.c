@@ -4,7 +4,6 @@
 
 #include "libpq/pqformat.h"
 #include "mb/pg_wchar.h"
-#include "miscadmin.h"
 
 #include "pg/findings.h"
 #include "pg/keys.h"

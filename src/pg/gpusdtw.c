@@ -4,7 +4,7 @@
 
 #include "pg/planning.h"
 #include "pg/settings.h"
-#include "pg/source.h"
+#include "pg/visit.h"
 
 PG_MODULE_MAGIC;
 

@@ -7,7 +7,6 @@
 #include <math.h>
 
 #include "funcapi.h"
-#include "utils/builtins.h"
 #include "utils/float.h"
 
 #include "engine/clock.h"

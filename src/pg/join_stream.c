@@ -5,7 +5,6 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
-#include "utils/memutils.h"
 
 #include "cpu/cpu_joiner.h"
 #include "engine/clock.h"
@@ -49,13 +48,14 @@ static bool
 start_in_service(JoinStream *stream)
 {
 	size_t bytes = join_bytes(&stream->job.shape);
+	bool is_too_large = bytes > MAX_STAGING_FLOATS * sizeof(float);
 	Link *link;
 
-	if (bytes > MAX_STAGING_FLOATS * sizeof(float) && gpusdtw_device == DEVICE_GPU)
+	if (is_too_large && gpusdtw_device == DEVICE_GPU)
 		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
 		        errmsg("the points take more than the 4 GB that a join on the GPU can have"),
 		        errhint("Join parts of them, or set gpusdtw.device to auto."));
-	if (bytes > MAX_STAGING_FLOATS * sizeof(float) || !is_worth_sending(&stream->routing))
+	if (is_too_large || !is_worth_sending(&stream->routing))
 		return false;
 	link = routing_open_link(stream->memory.context);
 	if (!routing_begin(&stream->routing, link, bytes / sizeof(float)))

@@ -3,8 +3,6 @@
 #include "access/relation.h"
 #include "catalog/pg_inherits.h"
 #include "miscadmin.h"
-#include "nodes/nodeFuncs.h"
-#include "nodes/supportnodes.h"
 #include "optimizer/cost.h"
 #include "optimizer/plancat.h"
 #include "parser/parse_func.h"
@@ -14,7 +12,6 @@
 #include "utils/rel.h"
 
 #include "pg/planning.h"
-#include "pg/series.h"
 #include "pg/settings.h"
 
 /* Reading this takes about as long as starting a worker. */
@@ -143,29 +140,4 @@ plan_with_workers(SPIPlanPtr statement, int workers)
 	PG_END_TRY();
 	AtEOXact_GUC(true, nest_level);
 	return top;
-}
-
-/*
- * Arguments are declared float8[], but the C functions read any numeric array. Removing the cast
- * saves a copy, and lets the cache see the column's TOAST pointer.
- */
-PG_FUNCTION_INFO_V1(gpusdtw_uncast_support);
-Datum
-gpusdtw_uncast_support(PG_FUNCTION_ARGS)
-{
-	const Node *request = (const Node *) PG_GETARG_POINTER(0);
-	FuncExpr *call;
-	ListCell *cell;
-
-	if (!IsA(request, SupportRequestSimplify))
-		PG_RETURN_POINTER(NULL);
-	call = copyObject(((const SupportRequestSimplify *) request)->fcall);
-	foreach (cell, call->args)
-	{
-		ArrayCoerceExpr *cast = lfirst(cell);
-
-		if (IsA(cast, ArrayCoerceExpr) && is_numeric_array_type(exprType((Node *) cast->arg)))
-			lfirst(cell) = cast->arg;
-	}
-	PG_RETURN_POINTER(call);
 }

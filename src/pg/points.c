@@ -2,8 +2,6 @@
 
 #include <math.h>
 
-#include "utils/memutils.h"
-
 #include "engine/join.h"
 #include "pg/points.h"
 #include "pg/series.h"

@@ -35,7 +35,7 @@ extern bool routing_begin(Routing *routing, Link *link, uint32 floats);
 /* For a link that has failed. It raises an error unless the work can go on elsewhere. */
 extern void give_up_on(Routing *routing, const Link *link, bool was_on_gpu);
 
-/* For gpusdtw.verify. */
+/* For an answer that fails gpusdtw.verify, or is out of range. */
 extern void report_wrong_gpu(const char *device);
 
 #endif

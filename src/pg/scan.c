@@ -57,13 +57,19 @@ start_service(void)
 		service_disconnect(connection);
 }
 
+static void
+merge_findings(void *findings, const NullableDatum *columns)
+{
+	if (!columns[0].isnull)
+		findings_merge(findings, findings_deserialize(DatumGetByteaPP(columns[0].value)));
+}
+
 /* Returns false, with nothing added to the results, if the matches do not fit in memory. */
 static bool
 scan_by_aggregate(const Source *source, const Request *request, char *schema, Results *results)
 {
 	SPIPlanPtr statement = prepare_aggregate(source, schema, 1);
 	Readers readers = choose_readers(statement);
-	NullableDatum found;
 	Findings *findings;
 
 	if (readers.workers == 0 &&
@@ -75,12 +81,8 @@ scan_by_aggregate(const Source *source, const Request *request, char *schema, Re
 		start_service();
 	plan_with_workers(statement, readers.workers);
 
-	if (SPI_execute_plan(statement, &(Datum){PointerGetDatum(request)}, NULL, true, 0) !=
-	    SPI_OK_SELECT)
-		elog(ERROR, "could not read %s", source->relation);
-	found.value = SPI_getbinval(SPI_tuptable->vals[0], SPI_tuptable->tupdesc, 1, &found.isnull);
-	findings = found.isnull ? findings_create(request)
-	                        : findings_deserialize(DatumGetByteaPP(found.value));
+	findings = findings_create(request);
+	visit_statement(statement, request, merge_findings, findings);
 	if (findings->overflowed)
 		return false;
 	results_end_request(results, findings);

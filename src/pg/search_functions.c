@@ -116,7 +116,7 @@ match_one_series(FunctionCallInfo fcinfo)
 		return NULL;
 	findings = findings_create(request);
 	search = search_begin(request, NO_KEY_TYPE, findings);
-	search_add_row(search, (RowKey){{0, true}}, PG_GETARG_DATUM(SOURCE_ARGUMENT));
+	search_add_row(search, (RowKey){ABSENT}, PG_GETARG_DATUM(SOURCE_ARGUMENT));
 	search_end(search);
 	findings_sort(findings);
 	return findings;

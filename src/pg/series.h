@@ -1,4 +1,4 @@
-/* Numeric arrays as series of float32. */
+/* Numeric arrays as series of float32, or as points of float64. */
 #ifndef GPUSDTW_SERIES_H
 #define GPUSDTW_SERIES_H
 

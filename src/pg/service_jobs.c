@@ -47,7 +47,7 @@ cancel_abandoned_jobs(SubXactEvent event, SubTransactionId own, SubTransactionId
 }
 
 static void
-join_service(Search *search)
+enter_service(Search *search)
 {
 	static bool has_callback;
 
@@ -79,7 +79,7 @@ begin_staging(Search *search, Batch *batch, uint32 size)
 	uint32 floats = request->point_count + batch->sample_count + size;
 	bool has_points;
 
-	join_service(search);
+	enter_service(search);
 	if (batch->link != NULL && batch->link->failure != FAILURE_NONE)
 		hang_up(batch);
 	if (batch->link == NULL)

@@ -8,6 +8,7 @@
 #include "catalog/pg_class.h"
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_type.h"
+#include "commands/defrem.h"
 #include "foreign/fdwapi.h"
 #include "foreign/foreign.h"
 #include "miscadmin.h"
@@ -15,6 +16,7 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/rls.h"
+#include "utils/varlena.h"
 
 #include "pg/planning.h"
 #include "pg/shards.h"
@@ -87,7 +89,10 @@ is_wholly_readable(const Source *source, const Source *table)
 {
 	bool has_policies = check_enable_rls(table->id, InvalidOid, true) == RLS_ENABLED;
 
-	if (!has_policies && pg_class_aclcheck(table->id, GetUserId(), ACL_SELECT) == ACLCHECK_OK)
+	if (!has_policies && pg_class_aclcheck(table->id, GetUserId(), ACL_SELECT) == ACLCHECK_OK &&
+	    DatumGetBool(DirectFunctionCall2(has_schema_privilege_id,
+	                                     ObjectIdGetDatum(get_rel_namespace(table->id)),
+	                                     CStringGetTextDatum("USAGE"))))
 		return true;
 	if (!source->was_scanned)
 		ereport(
@@ -119,11 +124,48 @@ prepare_branches(const List *shards, char *schema)
 	return SPI_prepare_cursor(select.data, 1, &request_type, CURSOR_OPT_GENERIC_PLAN);
 }
 
+static void
+name_server(void *server)
+{
+	errcontext("planning the search on foreign server \"%s\"", (const char *) server);
+}
+
+/* With use_remote_estimate, planning asks the server. */
 static bool
 is_shipped(Source *shard, char *schema)
 {
-	return is_remote(shard) &&
-	       IsA(plan_with_workers(prepare_branches(list_make1(shard), schema), 0), ForeignScan);
+	ErrorContextCallback naming = {error_context_stack, name_server, server_of(shard)->servername};
+	const Plan *plan;
+
+	error_context_stack = &naming;
+	plan = plan_with_workers(prepare_branches(list_make1(shard), schema), 0);
+	error_context_stack = naming.previous;
+	return IsA(plan, ForeignScan);
+}
+
+static const char *
+hint_to_ship(const ForeignServer *server)
+{
+	const char *change = "ADD extensions 'gpusdtw'";
+	ListCell *cell;
+
+	foreach (cell, server->options)
+		if (strcmp(lfirst_node(DefElem, cell)->defname, "extensions") == 0)
+		{
+			const char *listed = defGetString(lfirst(cell));
+			List *names = NIL;
+
+			SplitIdentifierString(pstrdup(listed), ',', &names);
+			for (int at = 0; at < list_length(names); at++)
+				if (strcmp(list_nth(names, at), "gpusdtw") == 0)
+					return "To search them there, the key and the series must have types that are built in or of a listed extension, and use_remote_estimate should be off.";
+			change = psprintf(
+				"SET extensions %s",
+				quote_literal_cstr(psprintf("gpusdtw%s%s", names != NIL ? ", " : "", listed)));
+		}
+	return psprintf(
+		"To search them there, install gpusdtw there and run: ALTER SERVER %s OPTIONS (%s).",
+		quote_identifier(server->servername), change);
 }
 
 /* Returns how many shards are searched where they lie. */
@@ -134,21 +176,20 @@ advise_on_shipping(const List *shards, char *schema)
 	ListCell *cell;
 
 	foreach (cell, shards)
-		if (is_shipped(lfirst(cell), schema))
-			shipped++;
-		else if (is_remote(lfirst(cell)))
-		{
-			const Source *shard = lfirst(cell);
-			const char *server = server_of(shard)->servername;
+	{
+		Source *shard = lfirst(cell);
+		const ForeignServer *server = is_remote(shard) ? server_of(shard) : NULL;
 
-			ereport(
-				NOTICE,
-				errmsg("pulling the rows of %s from foreign server \"%s\"", shard->relation,
-			           server),
-				errhint(
-					"To search them there, install gpusdtw there and run: ALTER SERVER %s OPTIONS (ADD extensions 'gpusdtw'). The key must be of a built-in type, and so must the series unless it is a timeseries.",
-					quote_identifier(server)));
-		}
+		if (server == NULL)
+			continue;
+		if (is_shipped(shard, schema))
+			shipped++;
+		else
+			ereport(NOTICE,
+			        errmsg("pulling the rows of %s from foreign server \"%s\"", shard->relation,
+			               server->servername),
+			        errhint("%s", hint_to_ship(server)));
+	}
 	return shipped;
 }
 
@@ -208,9 +249,8 @@ search_shards(Source *source, List *shards, const Request *request, char *schema
 {
 	const Oid types[] = {ANYOID, ANYOID, BYTEAOID};
 	Gathering gathering = {shards, findings, palloc0(list_length(shards) * sizeof(bool))};
-	ParamListInfo parameters = makeParamList(1);
 	SPIPlanPtr statement;
-	const Plan *plan;
+	int shipped;
 	ListCell *cell;
 
 	if (!is_wholly_readable(source, source))
@@ -222,12 +262,9 @@ search_shards(Source *source, List *shards, const Request *request, char *schema
 	/* All branches have the same types, so they call the same aggregate. */
 	check_aggregate(prepare_branches(list_make1(linitial(shards)), schema), schema, AGGREGATE_NAME,
 	                types, lengthof(types));
+	shipped = source->was_scanned ? 0 : advise_on_shipping(shards, schema);
 	statement = prepare_branches(shards, schema);
-	plan = plan_with_workers(statement, 0);
-	if (!source->was_scanned)
-		advise_on_concurrency(source, plan, advise_on_shipping(shards, schema));
-	parameters->params[0] =
-		(ParamExternData){PointerGetDatum(request), false, PARAM_FLAG_CONST, BYTEAOID};
-	visit_statement(statement, parameters, gather, &gathering);
+	advise_on_concurrency(source, plan_with_workers(statement, 0), shipped);
+	visit_statement(statement, request, gather, &gathering);
 	return overflowed_shards(&gathering);
 }

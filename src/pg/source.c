@@ -1,18 +1,11 @@
 #include "postgres.h"
 
 #include "access/relation.h"
-#include "executor/executor.h"
 #include "utils/builtins.h"
-#include "utils/memutils.h"
 
 #include "pg/columns.h"
-#include "pg/foreign_errors.h"
 #include "pg/series.h"
 #include "pg/source.h"
-
-#define MAX_VISITED_COLUMNS 3
-
-static ExecutorStart_hook_type next_start_hook;
 
 static int
 series_column(Relation relation, const ColumnChoice *choice)
@@ -93,67 +86,6 @@ source_resolve(Oid id, ColumnChoice choice)
 	source.key = key_sql(relation, key_columns(relation, &choice, series), &source.key_type);
 	relation_close(relation, NoLock);
 	return source;
-}
-
-typedef struct Visit
-{
-	DestReceiver receiver;
-	MemoryContext row_context;
-	RowVisitor visit;
-	void *argument;
-} Visit;
-
-static bool
-receive_row(TupleTableSlot *slot, DestReceiver *receiver)
-{
-	const Visit *visit = (const Visit *) receiver;
-	NullableDatum columns[MAX_VISITED_COLUMNS];
-	MemoryContext caller;
-
-	slot_getallattrs(slot);
-	for (int at = 0; at < slot->tts_nvalid && at < MAX_VISITED_COLUMNS; at++)
-		columns[at] = (NullableDatum){slot->tts_values[at], slot->tts_isnull[at]};
-	caller = MemoryContextSwitchTo(visit->row_context);
-	visit->visit(visit->argument, columns);
-	MemoryContextSwitchTo(caller);
-	MemoryContextReset(visit->row_context);
-	return true;
-}
-
-static void
-start_executor(QueryDesc *query, int flags)
-{
-	(next_start_hook != NULL ? next_start_hook : standard_ExecutorStart)(query, flags);
-	if (query->dest != NULL && query->dest->receiveSlot == receive_row)
-		name_foreign_errors(query->planstate);
-}
-
-void
-install_executor_hook(void)
-{
-	next_start_hook = ExecutorStart_hook;
-	ExecutorStart_hook = start_executor;
-}
-
-void
-visit_statement(SPIPlanPtr statement, ParamListInfo parameters, RowVisitor visitor, void *argument)
-{
-	Visit visit = {*None_Receiver, NULL, visitor, argument};
-	SPIExecuteOptions options = {.params = parameters, .read_only = true, .dest = &visit.receiver};
-
-	visit.receiver.receiveSlot = receive_row;
-	visit.row_context =
-		AllocSetContextCreate(CurrentMemoryContext, "gpusdtw row", ALLOCSET_DEFAULT_SIZES);
-	if (SPI_execute_plan_extended(statement, &options) < 0)
-		elog(ERROR, "could not read the rows");
-}
-
-void
-visit_rows(const char *select, RowVisitor visitor, void *argument)
-{
-	SPI_connect();
-	visit_statement(SPI_prepare(select, 0, NULL), NULL, visitor, argument);
-	SPI_finish();
 }
 
 void

@@ -2,9 +2,8 @@
 #ifndef GPUSDTW_SOURCE_H
 #define GPUSDTW_SOURCE_H
 
-#include "executor/spi.h"
-
 #include "pg/keys.h"
+#include "pg/visit.h"
 
 /* The strings are SQL, already quoted. */
 typedef struct Source
@@ -15,7 +14,7 @@ typedef struct Source
 	char *key;
 	char *filter; /* a WHERE clause, or empty */
 	KeyType key_type;
-	bool is_table;    /* plain or partitioned, so reading it twice gives the same rows */
+	bool is_table; /* plain, partitioned or materialized, so reading it twice gives the same rows */
 	bool was_scanned; /* so its notices have been given */
 } Source;
 
@@ -35,19 +34,6 @@ typedef struct ColumnChoice
 	((ColumnChoice){(columns)[0], (columns)[1], "query_column", "query_key_column"})
 
 extern Source source_resolve(Oid id, ColumnChoice choice);
-
-/* It is called in a memory context that is reset after each row. */
-typedef void (*RowVisitor)(void *argument, const NullableDatum *columns);
-
-/* Runs the SELECT in this process, and keeps none of its rows. */
-extern void visit_rows(const char *select, RowVisitor visitor, void *argument);
-
-/* The same for a prepared one. The parameters may be NULL. */
-extern void visit_statement(SPIPlanPtr statement, ParamListInfo parameters, RowVisitor visitor,
-                            void *argument);
-
-/* It lets those two name the foreign server that an error comes from. */
-extern void install_executor_hook(void);
 
 /* The columns are the key and the series. */
 extern void source_visit_rows(const Source *source, RowVisitor visit, void *argument);

@@ -81,7 +81,7 @@ begin_batch(Connection *connection)
 	require(connection, decode_begin(connection->body, connection->header.size, &begin),
 	        FAILURE_PROTOCOL, "malformed request");
 	if (connection->search == NULL)
-		connection->search = searches_join(begin.search, begin.max_cores);
+		connection->search = searches_enter(begin.search, begin.max_cores);
 	require(connection, connection->search != NULL, FAILURE_MEMORY, "out of memory");
 	connection->heap.host.threads = min_u32(begin.max_cores, usable_cores());
 	connection->holds.search = connection->search->serial;

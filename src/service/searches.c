@@ -16,7 +16,7 @@ count_connection(ActiveSearch *search, int change)
 }
 
 ActiveSearch *
-searches_join(SearchId id, uint32_t max_cores)
+searches_enter(SearchId id, uint32_t max_cores)
 {
 	ActiveSearch *search;
 

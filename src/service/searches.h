@@ -17,7 +17,7 @@ typedef struct ActiveSearch
 } ActiveSearch;
 
 /* Returns NULL if there is no memory. */
-extern ActiveSearch *searches_join(SearchId id, uint32_t max_cores);
+extern ActiveSearch *searches_enter(SearchId id, uint32_t max_cores);
 extern void searches_leave(ActiveSearch *search);
 
 extern void searches_job_began(ActiveSearch *search, bool on_gpu, double cells);

@@ -113,7 +113,7 @@ best_in_row(const Job *job, uint32_t query, uint32_t row, const float *samples)
 }
 
 /* Sums about the first sample, in order, as the product fixes them for a window. */
-void
+static void
 reference_zscore_window(const float *values, uint32_t count, float *result)
 {
 	double first = values[0];

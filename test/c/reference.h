@@ -9,9 +9,6 @@ extern void reference_zscore(const float *window, uint32_t width, const float *v
                              uint32_t count, float *result);
 extern void reference_slide(const float *values, uint32_t count, uint32_t width, float *result);
 
-/* To the bit, for window search. */
-extern void reference_zscore_window(const float *values, uint32_t count, float *result);
-
 /*
  * One query's matches, in order, from float32 costs. After each match its row is searched again
  * from the start. `samples` stands for job->samples, normalized, and gets gaps at the matches.

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import psycopg
 
-from bench.tables import PROJECT
+from bench.tables import PROJECT, one_row
 
 EMULATOR = PROJECT / "build" / "emulated_32.so"
 NO_GPU = Path("/dev/null")
@@ -25,6 +25,12 @@ def wait_until(condition, seconds=30):
         assert time.monotonic() < deadline, "the condition never held"
         time.sleep(0.01)
     return result
+
+
+def wait_for_gpu(db):
+    wait_until(
+        lambda: one_row(db, "SELECT bool_or(usable) FROM gpusdtw_devices WHERE device = 'gpu'")[0]
+    )
 
 
 class Cluster:
@@ -55,6 +61,9 @@ class Cluster:
 
     def control(self, *arguments):
         self.script("ctl", self.root, *arguments)
+
+    def address(self):
+        return ["-h", self.root, "-p", "5432", "-U", "postgres"]
 
     def log(self):
         return (self.root / "log").read_text(errors="replace")

@@ -70,7 +70,7 @@ def test_progress_shows_a_search_until_it_is_stopped(cluster, db, device, functi
         "SELECT series_agg(n, n, 1) FROM (SELECT generate_series(1, 100000000)) AS s (n)",
     ],
 )
-def test_preparing_a_series_times_out(cluster, statement):
+def test_the_other_functions_time_out(cluster, statement):
     with cluster.connect(statement_timeout=100) as db, pytest.raises(psycopg.errors.QueryCanceled):
         db.execute(statement)
 

@@ -13,7 +13,7 @@ import numpy as np
 import psycopg
 import pytest
 from calls import CALLS, call, create_walks, search_peaks, with_peak
-from cluster import EMULATOR, REAL_GPU, Cluster, wait_until
+from cluster import EMULATOR, REAL_GPU, Cluster, wait_for_gpu, wait_until
 
 from bench.tables import create_points, create_table, last_search, one_row
 
@@ -33,10 +33,6 @@ def create_work(cluster):
         create_walks(db, "walks", 2, 42_000)
         create_walks(db, "shapes", 1, 512, seed=2)
         return {name: call(db, name, "walks", "shapes") for name in CALLS}
-
-
-def wait_for_gpu(db):
-    wait_until(lambda: one_row(db, "SELECT bool_and(usable) FROM gpusdtw_devices")[0])
 
 
 @pytest.fixture(scope="module")

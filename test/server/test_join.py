@@ -6,7 +6,7 @@ import signal
 import numpy as np
 import psycopg
 import pytest
-from cluster import EMULATOR, REAL_GPU, Cluster, wait_until
+from cluster import EMULATOR, REAL_GPU, Cluster, wait_for_gpu, wait_until
 
 from bench.tables import create_points, last_search, one_row, read_csv, read_points
 
@@ -93,11 +93,7 @@ def test_a_cancel_stops_the_work(db, crowd, function, cores):
 def test_no_pair_is_lost_or_repeated_when_the_service_dies_midway():
     with Cluster(None if REAL_GPU else EMULATOR) as cluster, cluster.connect() as db:
         create_points(db, "line", np.arange(30_000.0)[:, None])
-        wait_until(
-            lambda: one_row(db, "SELECT bool_or(usable) FROM gpusdtw_devices WHERE device = 'gpu'")[
-                0
-            ]
-        )
+        wait_for_gpu(db)
         with db.transaction(), db.cursor("pairs", binary=True) as cursor:
             cursor.execute("SELECT key::integer, other_key::integer FROM epsilon_join('line', 25)")
             pairs = cursor.fetchmany(1000)

@@ -38,10 +38,6 @@ def contents(db):
     return views, db.execute(stored).fetchall()
 
 
-def address(cluster):
-    return ["-h", cluster.root, "-p", "5432", "-U", "postgres"]
-
-
 @pytest.fixture
 def origin():
     with Cluster(EMULATOR) as cluster:
@@ -52,9 +48,9 @@ def origin():
 
 def test_dump_and_restore(origin):
     dump = origin.root / "dump"
-    origin.as_server("pg_dump", *address(origin), "-Fc", "-f", dump, "postgres")
-    origin.as_server("createdb", *address(origin), "restored")
-    origin.as_server("pg_restore", *address(origin), "--exit-on-error", "-d", "restored", dump)
+    origin.as_server("pg_dump", *origin.address(), "-Fc", "-f", dump, "postgres")
+    origin.as_server("createdb", *origin.address(), "restored")
+    origin.as_server("pg_restore", *origin.address(), "--exit-on-error", "-d", "restored", dump)
     with origin.connect("gpu", dbname="restored") as db:
         assert contents(db) == origin.expected
 
@@ -78,7 +74,14 @@ def test_hot_standby_and_read_only_transactions(origin):
         settings = (standby.root / "data/postgresql.conf").read_text()
         shutil.rmtree(standby.root / "data")
         standby.as_server(
-            "pg_basebackup", *address(origin), "-R", "-N", "-c", "fast", "-D", standby.root / "data"
+            "pg_basebackup",
+            *origin.address(),
+            "-R",
+            "-N",
+            "-c",
+            "fast",
+            "-D",
+            standby.root / "data",
         )
         (standby.root / "data/postgresql.conf").write_text(settings)
         standby.control("start")

@@ -1,22 +1,19 @@
 """At a limit a search works, and past it the error is clear, in little memory and time."""
 
-import re
-from pathlib import Path
-
 import psycopg
 import pytest
 
+from bench.harness import megabytes
 from bench.tables import one_row
 
-SPARE_MEMORY = 200 << 20
+SPARE_MEGABYTES = 200
 
 
 @pytest.fixture
 def capped(cluster):
     with cluster.connect("cpu", statement_timeout="20s", **{"gpusdtw.max_cores": 1}) as db:
         pid = db.info.backend_pid
-        (kilobytes,) = re.findall(r"VmSize:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())
-        with cluster.limited(pid, "as", int(kilobytes) * 1024 + SPARE_MEMORY):
+        with cluster.limited(pid, "as", int(megabytes(pid, "VmSize") + SPARE_MEGABYTES) << 20):
             yield db
 
 

@@ -19,9 +19,12 @@ def examples(page):
 def check_page(cluster, page, folder=None):
     def psql(database, script):
         command = ["psql", "-Xq", "-v", "ON_ERROR_STOP=1", "-P", "footer=off"]
-        address = ["-h", cluster.root, "-p", "5432", "-U", "postgres", database]
         done = subprocess.run(
-            command + address, input=script, capture_output=True, text=True, cwd=folder
+            [*command, *cluster.address(), database],
+            input=script,
+            capture_output=True,
+            text=True,
+            cwd=folder,
         )
         assert done.returncode == 0, done.stderr
         return done.stdout

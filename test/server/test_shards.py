@@ -135,6 +135,15 @@ def test_a_server_without_the_options_is_searched_with_a_notice(db):
     assert any("async_capable" in notice for notice in db.notices)
 
 
+def test_the_notices_command_keeps_other_extensions(db):
+    db.execute("ALTER SERVER s1 OPTIONS (SET extensions 'plpgsql')")
+    expected = search(db, [1, 2], "spread")
+    (notice,) = pulls(db)
+    assert notice.endswith("(SET extensions 'gpusdtw, plpgsql').")
+    db.execute(notice.split("run: ")[1].rstrip("."))
+    assert (search(db, [1, 2], "spread"), pulls(db)) == (expected, [notice])
+
+
 def test_a_shard_with_too_many_matches_to_send(db):
     db.execute("""
         DELETE FROM spread;
@@ -169,6 +178,8 @@ def test_the_parents_privileges_and_policies_hold(db, reader, name):
     for change, is_pulled in [
         ("GRANT SELECT (id, samples) ON spread TO visitor", True),
         ("GRANT SELECT ON spread TO visitor", False),
+        ("CREATE SCHEMA closed; ALTER FOREIGN TABLE p0 SET SCHEMA closed", True),
+        ("ALTER FOREIGN TABLE closed.p0 SET SCHEMA public; DROP SCHEMA closed", False),
         ("REVOKE SELECT ON p1 FROM visitor", True),
         ("GRANT SELECT ON p1 TO visitor; ALTER TABLE here ENABLE ROW LEVEL SECURITY", True),
     ]:
@@ -238,6 +249,14 @@ def test_a_shard_that_is_down_or_has_a_bad_row_is_named(db, shards):
         psycopg.errors.NumericValueOutOfRange, match=r'"s1": the series with key "big"'
     ):
         search(db, [1], "spread", normalization="none")
+
+    db.execute(
+        "CREATE VIEW over_all AS TABLE spread; ALTER FOREIGN TABLE p2 OPTIONS (SET table_name 'lost')"
+    )
+    for source, estimates in [("over_all", "off"), ("spread", "off"), ("spread", "on")]:
+        with pytest.raises(psycopg.errors.UndefinedTable, match='server "s2"'), db.transaction():
+            db.execute(f"ALTER SERVER s2 OPTIONS (use_remote_estimate '{estimates}')")
+            search(db, [1], source)
 
     shards[2].control("stop")
     try:
