@@ -232,7 +232,8 @@ trace_from(Region *region, Front front, WarpingPath *path)
 	uint32_t count = goal_number(region) + 1 - front.number;
 	uint32_t stretch = divide_up(count, CHECKPOINTS);
 	uint32_t stretches = divide_up(count, stretch);
-	Front fronts[CHECKPOINTS] = {front};
+	Front fronts[CHECKPOINTS];
+	size_t kept = 1;
 	AlignedBuffer buffer = {0};
 	float *cells;
 
@@ -244,15 +245,16 @@ trace_from(Region *region, Front front, WarpingPath *path)
 
 	/* Diagonals take turns in the first three rooms, but a stretch's last two have their own. */
 	cells = buffer_reserve(host, &buffer, (2 * stretches + 1) * room + MAX_LANES, sizeof(float));
-	for (size_t at = 1; at < stretches; at++)
+	fronts[0] = front;
+	for (; kept < stretches; kept++)
 	{
 		for (size_t left = stretch; left-- > 0;)
 			advance_or_fail(region, &front,
-			                cells + (left < 2 ? 2 * at + 1 + left : left % 3) * room);
-		fronts[at] = front;
+			                cells + (left < 2 ? 2 * kept + 1 + left : left % 3) * room);
+		fronts[kept] = front;
 	}
-	while (stretches-- > 0)
-		trace_from(region, fronts[stretches], path);
+	while (kept-- > 0)
+		trace_from(region, fronts[kept], path);
 	host_release(host, buffer.memory);
 }
 /* NOLINTEND(misc-no-recursion) */
