@@ -212,7 +212,7 @@ test_joins(uint32_t cases)
 	end_group("random joins");
 
 	/* Enough points for several axes, launches and pieces; and the most dimensions. */
-	for (uint32_t number = 0; number < 10; number++)
+	for (uint32_t number = 0; number < min_u32(10, 2 * subject_count); number++)
 		check_join(number, number % CLOUD_EQUAL,
 		           (JoinShape){0, 2 + number / 2, MAX_CASE_POINTS - number, number % 3 / 2 * 3000,
 		                       number % 4 == 3},

@@ -32,7 +32,7 @@ def attach(db, number, shard, database="postgres"):
             host '{shard.root}', port '5432', dbname '{database}', extensions 'gpusdtw', async_capable 'true');
         CREATE USER MAPPING FOR PUBLIC SERVER s{number} OPTIONS (user 'postgres', password_required 'false');
         CREATE FOREIGN TABLE p{number} PARTITION OF spread FOR VALUES IN ({number})
-            SERVER s{number} OPTIONS (table_name 'part')
+            SERVER s{number} OPTIONS (schema_name 'public', table_name 'part')
     """)
 
 
