@@ -27,7 +27,7 @@ test:
 	@PYTHON=$(PYTHON_IN_USE) test/run $(ONLY)
 
 test-long:
-	@$(MAKE) -s test ONLY='sanitizers kills'
+	@$(MAKE) -s test ONLY='fuzz sanitizers kills'
 
 bench:
 	@scripts/setup bench
