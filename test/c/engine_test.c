@@ -316,8 +316,8 @@ test_whole_strips(void)
 }
 
 /*
- * Pairs that take several passes or launches, or are too long for a bundle. The first row stays
- * short, because a difference in length widens the band to nearly the whole matrix.
+ * Pairs that take several passes or launches, or are too long for a bundle. With a band the first
+ * row stays short, because a difference in length widens the band to nearly the whole matrix.
  */
 static void
 test_long_pairs(void)
@@ -330,10 +330,12 @@ test_long_pairs(void)
 
 	for (uint32_t number = 0; number < lengthof(shapes); number++)
 	{
+		uint32_t ninth = shapes[number][1] / 9 + 1;
+
 		begin_whole_case(number, 2, shapes[number][2]);
 		job.options.channels = shapes[number][3];
 		add_query(SIGNAL_WALK, shapes[number][0]);
-		add_row(SIGNAL_WALK, min_u32(shapes[number][1] / 9 + 1, 500));
+		add_row(SIGNAL_WALK, shapes[number][2] == UNBOUNDED ? ninth : min_u32(ninth, 500));
 		add_row(SIGNAL_WALK, shapes[number][1]);
 		add_row(SIGNAL_WALK, shapes[number][1] - 2);
 		check_case(number, NO_ROW);
