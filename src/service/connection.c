@@ -275,18 +275,22 @@ static void
 report_failure(Connection *connection)
 {
 	HeapHost *heap = &connection->heap;
+	bool is_lasting;
 
 	if (connection->turn.device != NULL)
 		gpu_end_turn(&connection->turn, heap->failure == FAILURE_DEVICE);
 	drop_gpu_joiner(connection);
 	if (connection->running_cells > 0)
 		searches_job_ended(connection->search, connection->running_cells, 0);
+
+	/* Before the reply, so that the check cannot race with the client's next call. */
+	is_lasting = heap->failure == FAILURE_DEVICE && !gpu_is_healthy();
 	channel_send(connection->channel, heap->failure,
 	             &(struct iovec){heap->message, strlen(heap->message)}, 1, -1);
 	if (heap->failure != FAILURE_DEVICE)
 		return;
 
-	if (!gpu_is_healthy())
+	if (is_lasting)
 	{
 		fprintf(stderr, "gpusdtw: the service stops after a GPU fault: %s\n", heap->message);
 		_exit(EXIT_FAILURE);

@@ -8,6 +8,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "engine/clock.h"
 #include "service/cache.h"
 #include "service/staging.h"
 #include "service/thread_pool.h"
@@ -21,6 +22,9 @@
 #define SMALL_JOB_DEVICES 32
 
 #define CANCEL_POLL_NANOSECONDS 20000000
+
+/* A GPU that would not open may only have been full, or recovering from a fault. */
+#define REOPEN_SECONDS 5
 
 typedef struct Candidate
 {
@@ -47,12 +51,9 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
 static Candidate candidates[MAX_BACKENDS] = {{"cuda", "nvcc"}, {"hip", "hipcc"}};
 static size_t candidate_count = MAX_BACKENDS;
-static enum
-{
-	CLOSED,
-	OPENING,
-	OPENED
-} state;
+static bool is_opening;
+static bool has_tried;
+static double next_try;
 static const LoadedBackend *gpu;
 static size_t workspace_bytes;
 static DevicePool small_jobs = {SMALL_JOB_DEVICES, .line = TAILQ_HEAD_INITIALIZER(small_jobs.line)};
@@ -78,11 +79,13 @@ gpu_find_backends(const char *directory)
 static void *
 open_first_usable(void *unused)
 {
+	LoadedBackend results[MAX_BACKENDS] = {0};
 	const LoadedBackend *found = NULL;
 
-	for (Candidate *candidate = candidates; candidate < candidates + candidate_count; candidate++)
+	for (size_t at = 0; at < candidate_count; at++)
 	{
-		LoadedBackend *loaded = &candidate->loaded;
+		const Candidate *candidate = &candidates[at];
+		LoadedBackend *loaded = &results[at];
 
 		if (candidate->compiler != NULL && access(candidate->path, F_OK) != 0)
 			snprintf(loaded->problem, sizeof(loaded->problem),
@@ -96,38 +99,47 @@ open_first_usable(void *unused)
 		cache_init(found->backend, found->memory_size);
 
 	pthread_mutex_lock(&lock);
-	gpu = found;
-	state = OPENED;
+	for (size_t at = 0; at < candidate_count; at++)
+		candidates[at].loaded = results[at];
+	if (found != NULL)
+		gpu = &candidates[found - results].loaded;
+	is_opening = false;
+	has_tried = true;
+	next_try = clock_seconds() + REOPEN_SECONDS;
 	pthread_cond_broadcast(&changed);
 	pthread_mutex_unlock(&lock);
 	return NULL;
 }
 
+/* Called with the lock held. */
+static void
+explain_no_gpu(char problem[PROBLEM_SIZE])
+{
+	int length = 0;
+
+	snprintf(problem, PROBLEM_SIZE, "the GPU is not open yet");
+	for (size_t at = 0; has_tried && at < candidate_count && length < PROBLEM_SIZE; at++)
+		length += snprintf(problem + length, PROBLEM_SIZE - length, "%s%s: %s", at > 0 ? ". " : "",
+		                   candidates[at].label, candidates[at].loaded.problem);
+}
+
 const LoadedBackend *
 gpu_open(GpuWish wish, char problem[PROBLEM_SIZE])
 {
-	int length = 0;
-	bool is_opened;
+	const LoadedBackend *found;
 
 	if (wish == GPU_UNWANTED)
 		return NULL;
 	pthread_mutex_lock(&lock);
-	if (state == CLOSED && thread_start(open_first_usable, NULL))
-		state = OPENING;
-	while (state == OPENING && wish == GPU_AWAITED)
+	if (gpu == NULL && !is_opening && clock_seconds() >= next_try)
+		is_opening = thread_start(open_first_usable, NULL);
+	while (is_opening && wish == GPU_AWAITED)
 		pthread_cond_wait(&changed, &lock);
-	is_opened = state == OPENED;
+	found = gpu;
+	if (found == NULL)
+		explain_no_gpu(problem);
 	pthread_mutex_unlock(&lock);
-
-	if (!is_opened)
-	{
-		snprintf(problem, PROBLEM_SIZE, "the GPU is not open yet");
-		return NULL;
-	}
-	for (size_t at = 0; gpu == NULL && at < candidate_count && length < PROBLEM_SIZE; at++)
-		length += snprintf(problem + length, PROBLEM_SIZE - length, "%s%s: %s", at > 0 ? ". " : "",
-		                   candidates[at].label, candidates[at].loaded.problem);
-	return gpu;
+	return found;
 }
 
 /* A workspace takes about 8 bytes a sample, so those of the large jobs take an eighth in all. */
@@ -234,7 +246,7 @@ gpu_describe(GpuStatus statuses[MAX_BACKENDS])
 	size_t count;
 
 	pthread_mutex_lock(&lock);
-	count = state == OPENED ? candidate_count : 0;
+	count = has_tried ? candidate_count : 0;
 	for (size_t at = 0; at < count; at++)
 	{
 		const LoadedBackend *loaded = &candidates[at].loaded;

@@ -57,6 +57,7 @@ def faults(faulty):
 def test_a_failure_at_each_gpu_call(faulty, faults):
     with faulty.connect("auto") as auto, faulty.connect("gpu") as gpu:
         errors = 0
+        service = faulty.service_pid()
         for number in range(1, 1000):
             faults[CALLS_UNTIL_FAILURE] = number
             name = list(CALLS)[number % len(CALLS)]
@@ -71,6 +72,19 @@ def test_a_failure_at_each_gpu_call(faulty, faults):
                 assert "injected failure" in str(error) or "could not create" in str(error)
                 errors += 1
         assert errors > 10
+        assert faulty.service_pid() == service
+
+
+def test_a_gpu_that_fails_to_open_is_tried_again(faulty, faults):
+    service = faulty.service_pid()
+    faults[CALLS_UNTIL_FAILURE] = 1
+    os.kill(service, signal.SIGKILL)
+    wait_until(lambda: faulty.service_pid() not in (service, None))
+    with faulty.connect("gpu") as db:
+        with pytest.raises(CLEAR_ERRORS, match="no GPU can be used"):
+            call(db, "sdtw_search", "walks", "shapes")
+        wait_for_gpu(db)
+        assert call(db, "sdtw_search", "walks", "shapes") == faulty.answers["sdtw_search"]
 
 
 @pytest.mark.parametrize("name", CALLS)
