@@ -10,10 +10,15 @@ PG_CONFIG ?= pg_config
 NVCC ?= $(firstword $(shell command -v nvcc) $(wildcard /usr/local/cuda/bin/nvcc))
 HIPCC ?= $(firstword $(shell command -v hipcc) $(wildcard /opt/rocm/bin/hipcc))
 
-objects = $(patsubst %.c,build/%.o,$(wildcard $(1)))
-ENGINE_OBJS = $(call objects,src/engine/*.c src/cpu/*.c)
-SERVICE_OBJS = $(call objects,src/service/*.c)
-OBJS = $(ENGINE_OBJS) $(call objects,src/pg/*.c src/service/protocol.c)
+# The files under some folders whose names match a pattern, at any depth.
+files = $(sort $(shell find $(1) -type f -name '$(2)'))
+objects = $(patsubst %.c,build/%.o,$(1))
+ENGINE_SOURCES := $(call files,src/engine src/cpu,*.c)
+SERVICE_SOURCES := $(call files,src/service,*.c)
+HEADERS := $(call files,src,*.h)
+ENGINE_OBJS = $(call objects,$(ENGINE_SOURCES))
+SERVICE_OBJS = $(call objects,$(SERVICE_SOURCES))
+OBJS := $(ENGINE_OBJS) $(call objects,$(call files,src/pg,*.c) src/service/protocol.c)
 SHLIB_LINK = -lm
 
 # These install what they need first, so they must work before there is a PostgreSQL.
@@ -47,7 +52,7 @@ build/%.o: %.c build/configuration
 	$(CC) $(PLAIN_CFLAGS) -MMD -c -o $@ $<
 
 # A backend finds the service by this id, so it never talks to one of another build.
-ALL_SOURCES = $(sort $(wildcard src/*/* gpu/*))
+ALL_SOURCES := $(filter-out %.md,$(call files,src gpu,*))
 BUILD_ID_FLAG = -DBUILD_ID='"$(firstword $(shell cat $(ALL_SOURCES) | cksum))"'
 build/src/service/protocol.o: $(ALL_SOURCES)
 build/src/service/protocol.o: PLAIN_CFLAGS += $(BUILD_ID_FLAG)
@@ -55,7 +60,7 @@ build/src/service/protocol.o: PLAIN_CFLAGS += $(BUILD_ID_FLAG)
 build/gpusdtw_service: $(ENGINE_OBJS) $(SERVICE_OBJS)
 	$(CC) $(PLAIN_CFLAGS) -o $@ $^ -pthread -ldl -lm
 
--include $(wildcard build/*/*.d build/*/*/*.d)
+-include $(call files,$(wildcard build/src build/test build/bench) /dev/null,*.d)
 include gpu/backends.mk
 
 PROGRAMS = build/gpusdtw_service $(BACKENDS)

@@ -12,8 +12,8 @@
 #include <sys/stat.h>
 
 #include "cpu/cores.h"
-#include "engine/clock.h"
-#include "engine/heap_host.h"
+#include "engine/base/clock.h"
+#include "engine/base/heap_host.h"
 #include "service/backend_loader.h"
 #include "service/thread_pool.h"
 

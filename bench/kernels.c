@@ -13,9 +13,9 @@
 
 #include "cpu/cpu_device.h"
 #include "cpu/normalize.h"
-#include "engine/clock.h"
-#include "engine/engine.h"
-#include "engine/heap_host.h"
+#include "engine/base/clock.h"
+#include "engine/base/heap_host.h"
+#include "engine/search/engine.h"
 #include "service/backend_loader.h"
 #include "signals.h"
 

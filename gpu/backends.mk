@@ -1,5 +1,5 @@
 # One GPU source, built for each vendor whose compiler was found. NVCC= or HIPCC= leaves one out.
-GPU_SOURCES = $(wildcard gpu/*.h gpu/*.hip src/engine/*.h)
+GPU_SOURCES = $(filter gpu/%.h gpu/%.hip src/engine/%.h,$(ALL_SOURCES))
 BACKENDS = $(if $(NVCC),build/gpusdtw_cuda.so) $(if $(HIPCC),build/gpusdtw_hip.so)
 
 # The driver compiles for any later NVIDIA GPU from the last target.

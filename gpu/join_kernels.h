@@ -5,7 +5,7 @@
 
 #include <math.h>
 
-#include "engine/grid_index.h"
+#include "engine/join/grid_index.h"
 #include "matrix_cores.h"
 
 // The right points of a step with the matrix filter. A direct step has one pack.

@@ -5,7 +5,7 @@
 #ifndef GPUSDTW_NORMALIZER_KERNELS_H
 #define GPUSDTW_NORMALIZER_KERNELS_H
 
-#include "engine/tally.h"
+#include "engine/norm/tally.h"
 #include "vendor.h"
 
 constexpr uint32_t SPAN_CHUNKS = 4;

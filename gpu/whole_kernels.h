@@ -6,7 +6,7 @@
 #ifndef GPUSDTW_WHOLE_KERNELS_H
 #define GPUSDTW_WHOLE_KERNELS_H
 
-#include "engine/band.h"
+#include "engine/search/band.h"
 #include "wavefront.h"
 
 // A pass also computes the triangles at both ends of its part of the band, so it should be low.

@@ -2,7 +2,7 @@
 #ifndef GPUSDTW_WINDOW_KERNELS_H
 #define GPUSDTW_WINDOW_KERNELS_H
 
-#include "engine/window_scan.h"
+#include "engine/search/window_scan.h"
 #include "recurrence.h"
 
 constexpr uint32_t WINDOW_THREADS = 128;

@@ -13,7 +13,7 @@ build/kernel_bench: $(ENGINE_OBJS) $(call objects,bench/kernels.c $(HARNESS_SOUR
 build/join_bench: $(ENGINE_OBJS) $(call objects,bench/joins.c src/service/thread_pool.c src/service/backend_loader.c)
 	$(CC) $(PLAIN_CFLAGS) -o $@ $^ -pthread -ldl -lm
 
-build/engine_test_arm64: $(wildcard src/engine/* src/cpu/*) $(ENGINE_TEST_SOURCES)
+build/engine_test_arm64: $(ENGINE_SOURCES) $(filter src/engine/% src/cpu/%,$(HEADERS)) $(ENGINE_TEST_SOURCES)
 	aarch64-linux-gnu-gcc $(PLAIN_CFLAGS) -o $@ $(filter %.c,$^) -ldl -lm
 
 build/emulated_%.so: $(GPU_SOURCES) $(wildcard test/emulator/*) build/configuration
@@ -23,10 +23,10 @@ build/emulated_%.so: $(GPU_SOURCES) $(wildcard test/emulator/*) build/configurat
 
 build/tsan_service: $(ALL_SOURCES)
 	$(CC) $(PLAIN_CFLAGS) -O1 -fsanitize=thread $(BUILD_ID_FLAG) -o $@ \
-		$(wildcard src/engine/*.c src/cpu/*.c src/service/*.c) -pthread -ldl -lm
+		$(ENGINE_SOURCES) $(SERVICE_SOURCES) -pthread -ldl -lm
 
-FUZZ_SOURCES = test/c/fuzz_protocol.c src/service/decode.c $(wildcard src/engine/*.c src/cpu/*.c)
-build/fuzz_protocol: $(FUZZ_SOURCES) $(wildcard src/*/*.h)
+FUZZ_SOURCES = test/c/fuzz_protocol.c src/service/decode.c $(ENGINE_SOURCES)
+build/fuzz_protocol: $(FUZZ_SOURCES) $(HEADERS)
 	@mkdir -p $(@D)
 	clang -std=gnu11 -D_GNU_SOURCE -g -O1 -ffp-contract=off -Isrc -fsanitize=fuzzer,address,undefined \
 		-fno-sanitize-recover=all -o $@ $(FUZZ_SOURCES) -lm

@@ -4,7 +4,7 @@
 
 #include <stdint.h>
 
-#include "engine/host.h"
+#include "engine/base/host.h"
 
 #define VECTOR_ALIGNMENT 64
 

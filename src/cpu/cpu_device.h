@@ -3,7 +3,7 @@
 #define GPUSDTW_CPU_DEVICE_H
 
 #include "cpu/kernels.h"
-#include "engine/host.h"
+#include "engine/base/host.h"
 
 /* The device lives in the host's memory. */
 extern Device *cpu_device_create(const Kernels *kernels, Host *host);

@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "cpu/buffer.h"
-#include "engine/parts.h"
+#include "engine/base/parts.h"
 
 #define STEP_PAIRS (PACK_POINTS * PACK_POINTS)
 

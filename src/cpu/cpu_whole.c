@@ -9,7 +9,7 @@
 #include <stdlib.h>
 
 #include "cpu/pair.h"
-#include "engine/cutoff.h"
+#include "engine/search/cutoff.h"
 
 /* Of all channels: a bundle's scratch space has a vector for each. */
 #define MAX_BUNDLED_SAMPLES 65536

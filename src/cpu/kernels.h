@@ -8,9 +8,9 @@
 #ifndef GPUSDTW_KERNELS_H
 #define GPUSDTW_KERNELS_H
 
-#include "engine/band.h"
-#include "engine/grid_index.h"
-#include "engine/window_scan.h"
+#include "engine/join/grid_index.h"
+#include "engine/search/band.h"
+#include "engine/search/window_scan.h"
 
 #define MAX_LANES 16
 #define STEP_COLUMNS 8

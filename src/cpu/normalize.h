@@ -3,7 +3,7 @@
 #define GPUSDTW_NORMALIZE_H
 
 #include "cpu/kernels.h"
-#include "engine/host.h"
+#include "engine/base/host.h"
 
 /* Z-scores one series. The result may be the same array. */
 extern void zscore_series(const Kernels *kernels, Host *host, const float *values, uint32_t count,

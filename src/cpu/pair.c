@@ -11,7 +11,7 @@
 #include <float.h>
 #include <string.h>
 
-#include "engine/cutoff.h"
+#include "engine/search/cutoff.h"
 
 #define CHECKPOINTS 32
 #define KEPT_FLOATS (UINT32_C(1) << 20)

@@ -2,7 +2,7 @@
 #ifndef GPUSDTW_BACKEND_H
 #define GPUSDTW_BACKEND_H
 
-#include "engine/join.h"
+#include "engine/join/join.h"
 
 #define BACKEND_SYMBOL "gpusdtw_backend"
 

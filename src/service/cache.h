@@ -10,7 +10,7 @@
 #define GPUSDTW_CACHE_H
 
 #include "engine/backend.h"
-#include "engine/host.h"
+#include "engine/base/host.h"
 #include "service/protocol.h"
 
 /* The slabs that one connection keeps from being evicted. */

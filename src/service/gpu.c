@@ -8,7 +8,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "engine/clock.h"
+#include "engine/base/clock.h"
 #include "service/cache.h"
 #include "service/staging.h"
 #include "service/thread_pool.h"

@@ -2,7 +2,7 @@
 #ifndef GPUSDTW_GPU_H
 #define GPUSDTW_GPU_H
 
-#include "engine/host.h"
+#include "engine/base/host.h"
 #include "service/backend_loader.h"
 #include "service/protocol.h"
 

@@ -15,7 +15,7 @@
 
 #include <sys/uio.h>
 
-#include "engine/join.h"
+#include "engine/join/join.h"
 
 /* In the data directory; base backups leave this folder out. */
 extern const char service_socket_path[];

@@ -4,7 +4,7 @@
 
 #include <stdatomic.h>
 
-#include "engine/host.h"
+#include "engine/base/host.h"
 
 /* How many helpers the jobs of one search may have between them. */
 typedef struct HelperBudget

@@ -8,8 +8,8 @@
 #include "cpu/cpu_device.h"
 #include "cpu/normalize.h"
 #include "cpu/pair.h"
-#include "engine/engine.h"
-#include "engine/heap_host.h"
+#include "engine/base/heap_host.h"
+#include "engine/search/engine.h"
 #include "reference.h"
 #include "service/backend_loader.h"
 

@@ -4,7 +4,7 @@
 
 #include "cpu/kernels.h"
 #include "engine/backend.h"
-#include "engine/heap_host.h"
+#include "engine/base/heap_host.h"
 #include "signals.h"
 
 #define MAX_BACKENDS 3

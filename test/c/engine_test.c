@@ -15,7 +15,7 @@
 #include <string.h>
 
 #include "cases.h"
-#include "engine/device.h"
+#include "engine/base/device.h"
 #include "join_cases.h"
 
 #define lengthof(array) (sizeof(array) / sizeof((array)[0]))

@@ -4,8 +4,8 @@
 
 #include "cpu/cpu_device.h"
 #include "cpu/cpu_joiner.h"
-#include "engine/engine.h"
-#include "engine/heap_host.h"
+#include "engine/base/heap_host.h"
+#include "engine/search/engine.h"
 #include "service/decode.h"
 
 #define FUZZ_STAGING_FLOATS 300

@@ -2,7 +2,7 @@
 #ifndef GPUSDTW_REFERENCE_H
 #define GPUSDTW_REFERENCE_H
 
-#include "engine/job.h"
+#include "engine/base/job.h"
 
 /* Scales the values by the window's mean and deviation, in two passes. */
 extern void reference_zscore(const float *window, uint32_t width, const float *values,

@@ -1,0 +1,40 @@
+#include "engine/base/job.h"
+
+#include <float.h>
+
+/* The default band, as a fraction of the query's length. */
+#define RADIUS_DIVISOR 20
+
+uint32_t
+query_width(const Options *options, uint32_t query_length)
+{
+	return options->width == BY_QUERY ? query_length : options->width;
+}
+
+uint32_t
+query_radius(const Options *options, uint32_t query_length)
+{
+	if (options->radius == BY_QUERY)
+		return query_length / RADIUS_DIVISOR;
+	return options->radius < query_length ? options->radius : query_length - 1;
+}
+
+bool
+options_are_valid(const Options *options)
+{
+	return options->metric <= METRIC_MANHATTAN && options->normalization <= NORMALIZATION_WINDOW &&
+	       options->penalty >= 0 && options->penalty <= FLT_MAX && options->k >= 1 &&
+	       options->per_row >= 1 && options->channels >= 1 && options->channels <= MAX_CHANNELS &&
+	       options->width >= 1 &&
+	       (!options->wants_scale || options->normalization == NORMALIZATION_ZSCORE) &&
+	       (!options->is_whole || options->normalization <= NORMALIZATION_ZSCORE);
+}
+
+bool
+query_is_valid(const JobQuery *query, const Options *options, uint32_t point_count)
+{
+	return query->length >= 1 &&
+	       query->length <= (options->is_whole ? MAX_WHOLE_LENGTH : MAX_QUERY_LENGTH) &&
+	       (uint64_t) query->offset + (uint64_t) query->length * options->channels <= point_count &&
+	       query->bound >= 0 && query->bound <= FLT_MAX;
+}

@@ -1,0 +1,147 @@
+#include "engine/search/candidates.h"
+
+#include <string.h>
+
+#include "engine/search/cutoff.h"
+
+#define GROUP_BLOCKS 32
+
+Candidates
+candidates_create(const Run *run, const float *minima, float bound)
+{
+	/* A match brings its neighbouring blocks with it. */
+	uint64_t intake = 4 * (uint64_t) run->job->options.k + 4;
+
+	return (Candidates){
+		.run = run, .minima = minima, .bound = bound, .admitted = -1, .next_intake = intake};
+}
+
+void
+candidates_push(Candidates *candidates, Candidate candidate)
+{
+	size_t at = candidates->count;
+
+	if (!(candidate.cost <= candidates->bound))
+		return;
+	candidates->heap = host_reserve(candidates->run->host, candidates->heap, &candidates->capacity,
+	                                ++candidates->count, sizeof(Candidate));
+	for (; at > 0 && candidate_precedes(candidate, candidates->heap[(at - 1) / 2]);
+	     at = (at - 1) / 2)
+		candidates->heap[at] = candidates->heap[(at - 1) / 2];
+	candidates->heap[at] = candidate;
+}
+
+static Candidate
+remove_best(Candidates *candidates)
+{
+	Candidate *heap = candidates->heap;
+	Candidate best = heap[0];
+	Candidate last = heap[--candidates->count];
+	size_t at = 0;
+
+	for (size_t child = 1; child < candidates->count; at = child, child = 2 * at + 1)
+	{
+		if (child + 1 < candidates->count && candidate_precedes(heap[child + 1], heap[child]))
+			child++;
+		if (!candidate_precedes(heap[child], last))
+			break;
+		heap[at] = heap[child];
+	}
+	heap[at] = last;
+	return best;
+}
+
+uint32_t
+row_at(const Run *run, uint32_t column)
+{
+	uint32_t low = 0;
+
+	for (uint32_t high = run->job->row_count; high - low > 1;)
+	{
+		uint32_t middle = low + (high - low) / 2;
+
+		if (run->stream.row_starts[middle] <= column)
+			low = middle;
+		else
+			high = middle;
+	}
+	return low;
+}
+
+static void
+admit_block(Candidates *candidates, uint32_t block)
+{
+	const Job *job = candidates->run->job;
+	const uint32_t *starts = candidates->run->stream.row_starts;
+	uint32_t from = block * BLOCK_COLUMNS;
+
+	for (uint32_t row = row_at(candidates->run, from); starts[row] < from + BLOCK_COLUMNS; row++)
+	{
+		uint32_t end = max_u32(from, starts[row]) - starts[row];
+		uint32_t rank = job->ranked ? job->rows[row].rank : row;
+
+		if (end < job->rows[row].length)
+			candidates_push(candidates, (Candidate){candidates->minima[block], rank, end, row});
+	}
+}
+
+/* A cost that about next_intake more of these stay within. */
+static float
+next_limit(Candidates *candidates, const float *costs, uint32_t count)
+{
+	Host *host = candidates->run->host;
+	Cutoff cutoff = {.value = candidates->bound, .k = (uint32_t) candidates->next_intake};
+
+	if (candidates->next_intake >= count)
+		return candidates->bound;
+	for (uint32_t at = 0; at < count; at++)
+		if (costs[at] < cutoff.value && costs[at] > candidates->admitted)
+			cutoff_add(&cutoff, host, costs[at]);
+	host_release(host, cutoff.costs);
+	candidates->next_intake *= 8;
+	return cutoff.value;
+}
+
+/* On a long stream it looks at groups of blocks first, and passes over most of them. */
+static void
+admit_blocks(Candidates *candidates)
+{
+	Host *host = candidates->run->host;
+	const float *minima = candidates->minima;
+	uint32_t blocks = candidates->run->stream.length / BLOCK_COLUMNS;
+	uint32_t group_size = blocks / GROUP_BLOCKS > 8 * candidates->next_intake ? GROUP_BLOCKS : 1;
+	uint32_t groups = divide_up(blocks, group_size);
+	float *group_minima = group_size > 1 ? host_allocate(host, groups, sizeof(float)) : NULL;
+	const float *costs = group_minima != NULL ? group_minima : minima;
+	float limit;
+
+	for (uint32_t first = 0; group_minima != NULL && first < blocks; first += GROUP_BLOCKS)
+		group_minima[first / GROUP_BLOCKS] =
+			least_cost(minima + first, min_u32(GROUP_BLOCKS, blocks - first));
+	limit = next_limit(candidates, costs, groups);
+
+	for (uint32_t group = 0; group < groups; group++)
+	{
+		if (costs[group] > limit)
+			continue;
+		for (uint32_t block = group * group_size; block < min_u32(blocks, (group + 1) * group_size);
+		     block++)
+			if (minima[block] <= limit && minima[block] > candidates->admitted)
+				admit_block(candidates, block);
+	}
+	candidates->admitted = limit;
+	host_release(host, group_minima);
+}
+
+bool
+candidates_pop(Candidates *candidates, Candidate *best)
+{
+	while (candidates->count == 0 || candidates->heap[0].cost > candidates->admitted)
+	{
+		if (candidates->admitted >= candidates->bound)
+			return false;
+		admit_blocks(candidates);
+	}
+	*best = remove_best(candidates);
+	return true;
+}

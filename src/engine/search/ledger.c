@@ -1,0 +1,168 @@
+#include "engine/search/ledger.h"
+
+#include <math.h>
+#include <string.h>
+
+struct Page
+{
+	uint32_t block;
+	bool any_taken;
+	Cell cells[BLOCK_COLUMNS];
+};
+
+static Page **
+slot_of(Page **pages, size_t slot_count, uint32_t block)
+{
+	size_t slot = (size_t) ((block * UINT64_C(0x9E3779B97F4A7C15)) >> 32) & (slot_count - 1);
+
+	while (pages[slot] != NULL && pages[slot]->block != block)
+		slot = (slot + 1) & (slot_count - 1);
+	return &pages[slot];
+}
+
+static Page *
+find_page(const Ledger *ledger, uint32_t column)
+{
+	if (ledger->page_count == 0)
+		return NULL;
+	return *slot_of(ledger->pages, ledger->slot_count, column / BLOCK_COLUMNS);
+}
+
+static void
+grow_table(Ledger *ledger)
+{
+	size_t slot_count = ledger->slot_count == 0 ? 8 : 2 * ledger->slot_count;
+	Page **pages = host_allocate(ledger->host, slot_count, sizeof(Page *));
+
+	memset(pages, 0, slot_count * sizeof(Page *));
+	for (size_t slot = 0; slot < ledger->slot_count; slot++)
+		if (ledger->pages[slot] != NULL)
+			*slot_of(pages, slot_count, ledger->pages[slot]->block) = ledger->pages[slot];
+	host_release(ledger->host, ledger->pages);
+	ledger->pages = pages;
+	ledger->slot_count = slot_count;
+}
+
+static Page *
+open_page(Ledger *ledger, uint32_t column)
+{
+	Page *page = find_page(ledger, column);
+
+	if (page != NULL)
+		return page;
+	if (2 * ledger->page_count >= ledger->slot_count)
+		grow_table(ledger);
+
+	page = host_allocate(ledger->host, 1, sizeof(Page));
+	page->block = column / BLOCK_COLUMNS;
+	page->any_taken = false;
+	for (int at = 0; at < BLOCK_COLUMNS; at++)
+		page->cells[at] = (Cell){ledger->minima[page->block], START_UNTRACED};
+	*slot_of(ledger->pages, ledger->slot_count, page->block) = page;
+	ledger->page_count++;
+	return page;
+}
+
+/* The end of the part of [from, to) that is in from's block. */
+static uint32_t
+block_part_end(uint32_t from, uint32_t to)
+{
+	return min_u32(to, round_up(from + 1, BLOCK_COLUMNS));
+}
+
+Cell
+ledger_best(const Ledger *ledger, uint32_t from, uint32_t to, uint32_t *column)
+{
+	const Page *page = find_page(ledger, from);
+	Cell best = {ledger->minima[from / BLOCK_COLUMNS], START_UNTRACED};
+
+	*column = from;
+	if (page == NULL)
+		return best;
+
+	best = page->cells[from % BLOCK_COLUMNS];
+	for (uint32_t at = from + 1; at < to; at++)
+		if (page->cells[at % BLOCK_COLUMNS].cost < best.cost)
+		{
+			best = page->cells[at % BLOCK_COLUMNS];
+			*column = at;
+		}
+	return best;
+}
+
+/* Of two lower bounds the higher is kept; of two equal ones, the one that was traced further. */
+static bool
+tells_more(Cell cell, Cell known)
+{
+	if (cell.cost != known.cost)
+		return cell.cost > known.cost;
+	return cell.start < START_BEFORE || cell.start < known.start;
+}
+
+void
+ledger_record(Ledger *ledger, uint32_t from, uint32_t to, const Cell *cells)
+{
+	while (from < to)
+	{
+		Page *page = open_page(ledger, from);
+
+		for (uint32_t end = block_part_end(from, to); from < end; from++, cells++)
+			if (tells_more(*cells, page->cells[from % BLOCK_COLUMNS]))
+				page->cells[from % BLOCK_COLUMNS] = *cells;
+	}
+}
+
+void
+ledger_take(Ledger *ledger, uint32_t from, uint32_t to)
+{
+	while (from < to)
+	{
+		Page *page = open_page(ledger, from);
+
+		page->any_taken = true;
+		for (uint32_t end = block_part_end(from, to); from < end; from++)
+			page->cells[from % BLOCK_COLUMNS] = (Cell){INFINITY, START_TAKEN};
+	}
+}
+
+uint32_t
+ledger_free_since(const Ledger *ledger, uint32_t from, uint32_t to)
+{
+	while (to > from)
+	{
+		const Page *page = find_page(ledger, to - 1);
+		uint32_t start = max_u32(from, (to - 1) / BLOCK_COLUMNS * BLOCK_COLUMNS);
+
+		if (page != NULL && page->any_taken)
+			for (; to > start; to--)
+				if (page->cells[(to - 1) % BLOCK_COLUMNS].start == START_TAKEN)
+					return to;
+		to = start;
+	}
+	return from;
+}
+
+uint32_t
+ledger_free_until(const Ledger *ledger, uint32_t from, uint32_t to)
+{
+	while (from < to)
+	{
+		const Page *page = find_page(ledger, from);
+		uint32_t end = block_part_end(from, to);
+
+		if (page != NULL && page->any_taken)
+			for (; from < end; from++)
+				if (page->cells[from % BLOCK_COLUMNS].start == START_TAKEN)
+					return from;
+		from = end;
+	}
+	return to;
+}
+
+void
+ledger_release(Ledger *ledger)
+{
+	for (size_t slot = 0; slot < ledger->slot_count; slot++)
+		host_release(ledger->host, ledger->pages[slot]);
+	host_release(ledger->host, ledger->pages);
+}

@@ -1,0 +1,43 @@
+/*
+ * What is known, for one query, about the best match that ends at each column of the stream.
+ *
+ * Every cost here is a lower bound: a column starts with its block's minimum, and taking a match
+ * only raises the others. A cell with a plain start is exact unless a taken column lies on its
+ * path. Only blocks that were written to use memory.
+ */
+#ifndef GPUSDTW_LEDGER_H
+#define GPUSDTW_LEDGER_H
+
+#include "engine/base/device.h"
+#include "engine/base/host.h"
+
+/* Both have the START_BEFORE bit, and neither is a column. */
+#define START_UNTRACED UINT32_MAX
+#define START_TAKEN (UINT32_MAX - 1)
+
+typedef struct Page Page;
+
+typedef struct Ledger
+{
+	Host *host;
+	const float *minima;
+	Page **pages; /* a hash table on the block's number */
+	size_t page_count;
+	size_t slot_count;
+} Ledger;
+
+/* The first cheapest cell of [from, to), which must lie in one block. */
+extern Cell ledger_best(const Ledger *ledger, uint32_t from, uint32_t to, uint32_t *column);
+
+extern void ledger_record(Ledger *ledger, uint32_t from, uint32_t to, const Cell *cells);
+extern void ledger_take(Ledger *ledger, uint32_t from, uint32_t to);
+
+/* The start of the run of free columns that ends at `to`, or `from` if it starts earlier. */
+extern uint32_t ledger_free_since(const Ledger *ledger, uint32_t from, uint32_t to);
+
+/* The end of the run of free columns that starts at `from`, or `to` if it ends later. */
+extern uint32_t ledger_free_until(const Ledger *ledger, uint32_t from, uint32_t to);
+
+extern void ledger_release(Ledger *ledger);
+
+#endif

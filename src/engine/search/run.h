@@ -1,0 +1,62 @@
+/* A job in progress: what the engine's own files share. */
+#ifndef GPUSDTW_RUN_H
+#define GPUSDTW_RUN_H
+
+#include "engine/base/device.h"
+#include "engine/base/host.h"
+
+typedef struct Run
+{
+	const Job *job;
+	Device *device;
+	Host *host;
+	Stream stream;
+
+	/* The queries that the device has planned. */
+	uint32_t first_query;
+	uint32_t query_count;
+	Tiling *tilings;
+
+	/* The traces that the next round will compute. */
+	Trace *traces;
+	size_t trace_count;
+	size_t trace_capacity;
+
+	Outcome outcome;
+	size_t match_capacity;
+} Run;
+
+static inline bool
+run_has_windows(const Run *run)
+{
+	return run->job->options.normalization == NORMALIZATION_WINDOW;
+}
+
+/* Follows each call of the device. */
+static inline void
+run_check(const Run *run, bool succeeded)
+{
+	if (!succeeded)
+		run->host->fail(run->host, FAILURE_DEVICE, run->device->error);
+	host_check(run->host);
+}
+
+/* Leaves the device with exact minima and checkpoints for the planned queries. */
+extern void score_queries(const Run *run);
+
+/* Turns those into matches, in run->outcome. */
+extern void select_matches(Run *run, const float *minima);
+
+/* Does both for run->first_query, in window search. */
+extern void search_windows(Run *run);
+
+/* Finds the nearest whole rows for as many of the next queries as the device takes. */
+extern void search_whole_rows(Run *run);
+
+/* Returns the place for another match in run->outcome. */
+extern Match *run_add_match(Run *run);
+
+/* The last row that starts at or before the column. */
+extern uint32_t row_at(const Run *run, uint32_t column);
+
+#endif

@@ -1,0 +1,311 @@
+/*
+ * Picks each query's matches in order, each the best that shares no sample with an earlier one.
+ *
+ * Nothing is traced until it is the cheapest thing left. Then its cell in the ledger is one of:
+ *
+ * - untraced, or from a path that began before the trace did: trace from further back;
+ * - from a path that crosses a taken match: trace afresh from the end of that match;
+ * - from a free path: take it.
+ *
+ * A checkpoint knows nothing of taken matches, so its costs may be too low. That can only favour
+ * the paths that come through it, and those are never taken; any other path keeps its cost and
+ * its place among equals.
+ *
+ * In window search a cell has one possible start. Taking a match rules out every window that
+ * overlaps it, and nothing is traced twice.
+ *
+ * All queries advance together, in rounds, so that a GPU gets many traces at a time.
+ */
+#include <string.h>
+
+#include "engine/search/candidates.h"
+#include "engine/search/ledger.h"
+
+typedef struct RowTally
+{
+	uint32_t matches;
+	uint32_t traces;
+} RowTally;
+
+typedef struct Selection
+{
+	Run *run;
+	uint32_t query; /* among those planned */
+	Candidates candidates;
+	Ledger ledger;
+	RowTally *tallies; /* NULL unless per_row is set */
+	uint32_t match_count;
+	Candidate last_match;
+	uint32_t first_tied_row; /* of the first match that cost as much as the last */
+	bool finished;
+} Selection;
+
+/* A candidate's columns in the stream, and what the ledger now holds for them. */
+typedef struct Piece
+{
+	uint32_t row_start;
+	uint32_t row_end;
+	uint32_t from;
+	uint32_t to;
+	uint32_t best_column;
+	Cell best;
+} Piece;
+
+static uint32_t
+query_length(const Selection *selection)
+{
+	return selection->run->job->queries[selection->run->first_query + selection->query].length;
+}
+
+static Piece
+piece_of(const Selection *selection, Candidate candidate)
+{
+	Piece piece = {.row_start = selection->run->stream.row_starts[candidate.row]};
+	uint32_t block_start = (piece.row_start + candidate.end) / BLOCK_COLUMNS * BLOCK_COLUMNS;
+
+	piece.row_end = piece.row_start + selection->run->job->rows[candidate.row].length;
+	piece.from = max_u32(block_start, piece.row_start);
+	piece.to = min_u32(block_start + BLOCK_COLUMNS, piece.row_end);
+	piece.best = ledger_best(&selection->ledger, piece.from, piece.to, &piece.best_column);
+	return piece;
+}
+
+/* Where to start a trace that should reach the start of the piece's best path. */
+static uint32_t
+trace_origin(const Selection *selection, const Piece *piece)
+{
+	const Run *run = selection->run;
+	uint32_t length = query_length(selection);
+	uint32_t segment = run->tilings[selection->query].segment_columns;
+	uint32_t reach = length + length / 4;
+	uint32_t origin;
+
+	if (piece->best.start < START_BEFORE)
+		return piece->best.start;
+	if (piece->best.start != START_UNTRACED)
+		reach = 2 * (piece->to - (piece->best.start - START_BEFORE));
+
+	origin = piece->from > reach ? (piece->from - reach) / segment * segment : 0;
+	return max_u32(origin, piece->row_start);
+}
+
+static Trace
+trace_for_path(const Selection *selection, const Piece *piece)
+{
+	uint32_t origin = trace_origin(selection, piece);
+	Trace trace = {.query = selection->query, .keep = piece->from, .to = piece->to};
+
+	trace.from = ledger_free_since(&selection->ledger, origin, piece->best_column);
+	trace.fresh = trace.from > origin || trace.from == piece->row_start;
+	if (trace.from > origin)
+	{
+		/* More columns have probably crossed the same match. Doubling keeps the total linear. */
+		uint32_t span = max_u32(2 * (piece->best_column + 1 - trace.from), BLOCK_COLUMNS);
+
+		trace.keep = trace.from;
+		trace.to = min_u32(trace.from + span, piece->row_end);
+	}
+	trace.to = ledger_free_until(&selection->ledger, piece->best_column, trace.to);
+	return trace;
+}
+
+static void
+request_trace(Selection *selection, const Piece *piece, uint32_t row)
+{
+	Run *run = selection->run;
+	Trace trace = run_has_windows(run) ? (Trace){0, piece->from, piece->from, piece->to}
+	                                   : trace_for_path(selection, piece);
+
+	trace.cell = run->trace_count > 0 ? trace_cell_count(run->traces, run->trace_count) : 0;
+	run->traces = host_reserve(run->host, run->traces, &run->trace_capacity, run->trace_count + 1,
+	                           sizeof(Trace));
+	run->traces[run->trace_count++] = trace;
+	if (selection->tallies != NULL)
+		selection->tallies[row].traces++;
+}
+
+/* Also traces the next cheapest candidates, as far as the device does so for nothing. */
+static void
+request_likely_traces(Selection *selection)
+{
+	Run *run = selection->run;
+	const Options *options = &run->job->options;
+	uint32_t wanted = options->k - min_u32(options->k, selection->match_count + 1);
+	uint32_t room = (run->device->parallel_traces - 1) / run->query_count;
+	uint32_t limit = min_u32(3 * min_u32(wanted, room), room);
+	uint32_t count = 0;
+	Candidate *next;
+
+	if (limit == 0)
+		return;
+	next = host_allocate(run->host, limit, sizeof(Candidate));
+	for (; count < limit && candidates_pop(&selection->candidates, &next[count]); count++)
+	{
+		uint32_t row = next[count].row;
+		Piece piece = piece_of(selection, next[count]);
+
+		if (piece.best.start == START_UNTRACED &&
+		    (selection->tallies == NULL || selection->tallies[row].traces < options->per_row))
+			request_trace(selection, &piece, row);
+	}
+	while (count > 0)
+		candidates_push(&selection->candidates, next[--count]);
+	host_release(run->host, next);
+}
+
+static bool
+row_is_full(const Selection *selection, uint32_t row)
+{
+	return selection->tallies != NULL &&
+	       selection->tallies[row].matches == selection->run->job->options.per_row;
+}
+
+static void
+take(Selection *selection, Candidate candidate, const Piece *piece)
+{
+	Run *run = selection->run;
+	uint32_t start = piece->best.start;
+	uint32_t ruled_out = piece->best_column + 1;
+
+	if (run_has_windows(run))
+	{
+		start = ruled_out - query_length(selection);
+		ruled_out = min_u32(ruled_out + query_length(selection) - 1, piece->row_end);
+	}
+	*run_add_match(run) = (Match){run->first_query + selection->query, candidate.row,
+	                              candidate.cost, start - piece->row_start, candidate.end};
+
+	if (selection->match_count++ == 0 || candidate.cost != selection->last_match.cost)
+		selection->first_tied_row = candidate.row;
+	selection->last_match = candidate;
+	if (selection->match_count == run->job->options.k)
+		selection->candidates.bound = candidate.cost;
+	if (selection->tallies != NULL)
+		selection->tallies[candidate.row].matches++;
+
+	/* Only a later match in the same row needs to know. */
+	if (!row_is_full(selection, candidate.row) && run->job->options.k > 1)
+	{
+		ledger_take(&selection->ledger, start, ruled_out);
+		candidates_push(&selection->candidates, candidate);
+	}
+}
+
+/* With k matches taken, only one that might displace the last of them is still of interest. */
+static bool
+may_hold_match(const Selection *selection, Candidate candidate)
+{
+	const Job *job = selection->run->job;
+
+	if (row_is_full(selection, candidate.row))
+		return false;
+	if (selection->match_count < job->options.k)
+		return true;
+	if (job->ranked)
+		return !candidate_precedes(selection->last_match, candidate);
+	return candidate.cost == selection->last_match.cost &&
+	       candidate.row != selection->first_tied_row;
+}
+
+static bool
+path_is_free(const Selection *selection, const Piece *piece)
+{
+	uint32_t start = piece->best.start;
+
+	return start < START_BEFORE &&
+	       (run_has_windows(selection->run) ||
+	        ledger_free_since(&selection->ledger, start, piece->best_column) == start);
+}
+
+/* Takes matches until there are no more, or until it has had to request a trace. */
+static void
+advance(Selection *selection)
+{
+	Run *run = selection->run;
+	Candidate candidate;
+
+	for (uint32_t turn = 1; candidates_pop(&selection->candidates, &candidate); turn++)
+	{
+		Candidate current = candidate;
+		Piece piece;
+
+		if (turn % 4096 == 0)
+			host_check(run->host);
+		if (!may_hold_match(selection, candidate))
+			continue;
+
+		piece = piece_of(selection, candidate);
+		current.cost = piece.best.cost;
+		current.end = piece.best_column - piece.row_start;
+		if (current.cost != candidate.cost || current.end != candidate.end)
+			candidates_push(&selection->candidates, current);
+		else if (!path_is_free(selection, &piece))
+		{
+			request_trace(selection, &piece, candidate.row);
+			if (piece.best.start == START_UNTRACED)
+				request_likely_traces(selection);
+			candidates_push(&selection->candidates, candidate);
+			return;
+		}
+		else if (selection->match_count < run->job->options.k || run->job->ranked)
+			take(selection, candidate, &piece);
+		else
+		{
+			run->outcome.needs_ranks = true;
+			break;
+		}
+	}
+	selection->finished = true;
+	ledger_release(&selection->ledger);
+	host_release(run->host, selection->candidates.heap);
+	host_release(run->host, selection->tallies);
+}
+
+static Selection
+begin_selection(Run *run, uint32_t query, const float *minima)
+{
+	const Job *job = run->job;
+	Selection selection = {
+		.run = run,
+		.query = query,
+		.candidates = candidates_create(run, minima, job->queries[run->first_query + query].bound),
+		.ledger = {.host = run->host, .minima = minima},
+	};
+
+	if (job->options.per_row != UNBOUNDED)
+	{
+		selection.tallies = host_allocate(run->host, job->row_count, sizeof(RowTally));
+		memset(selection.tallies, 0, job->row_count * sizeof(RowTally));
+	}
+	return selection;
+}
+
+void
+select_matches(Run *run, const float *minima)
+{
+	Selection *selections = host_allocate(run->host, run->query_count, sizeof(Selection));
+	size_t blocks = run->stream.length / BLOCK_COLUMNS;
+	Device *device = run->device;
+
+	for (uint32_t query = 0; query < run->query_count; query++)
+		selections[query] = begin_selection(run, query, minima + query * blocks);
+
+	for (;;)
+	{
+		const Cell *cells;
+
+		run->trace_count = 0;
+		for (uint32_t query = 0; query < run->query_count; query++)
+			if (!selections[query].finished)
+				advance(&selections[query]);
+		if (run->trace_count == 0 || run->outcome.needs_ranks)
+			break;
+
+		run_check(run, (run_has_windows(run) ? device->trace_windows : device->trace)(
+						   device, run->traces, run->trace_count, &cells));
+		for (const Trace *trace = run->traces; trace < run->traces + run->trace_count; trace++)
+			ledger_record(&selections[trace->query].ledger, trace->keep, trace->to,
+			              cells + trace->cell);
+	}
+	host_release(run->host, selections);
+}

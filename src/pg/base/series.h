@@ -1,0 +1,64 @@
+/* Numeric arrays as series of float32, or as points of float64. */
+#ifndef GPUSDTW_SERIES_H
+#define GPUSDTW_SERIES_H
+
+#include "utils/array.h"
+
+#include "pg/base/problem.h"
+
+typedef struct Series
+{
+	ArrayType *array;
+	uint32 channels;
+	uint32 length;      /* of a channel */
+	uint32 size;        /* of them all */
+	bool has_underflow; /* set by series_read, if a value too small for a float became 0 */
+} Series;
+
+extern bool is_number_type(Oid type);
+
+/* Also true of a domain over one, and of an array of a domain. */
+extern bool is_numeric_array_type(Oid type);
+
+/* The same, as an error, for an argument of type "any". */
+extern void check_series_type(Oid type, const char *hint);
+
+/* Detoasts the array, and checks its shape. */
+extern bool series_open(Datum array, Series *series, Problem *problem);
+
+/* Frees the copy that series_open may have made. */
+extern void series_close(const Series *series, Datum array);
+
+/* Writes the series' values, with NaN for a NULL. Fails if one is too large for a float. */
+extern bool series_read(Series *series, float *values, Problem *problem);
+
+/* For a numeric array with no NULL. Fails if a value is out of range for a double. */
+extern bool read_as_doubles(const ArrayType *array, uint32 count, double *values);
+
+/* Returns its values if they can be used where they are, or else NULL. */
+extern const float *series_in_place(const Series *series);
+
+/* Opens and reads it, or raises an error about `subject`. */
+extern float *series_values(Datum array, const char *subject, Series *series);
+
+/*
+ * Returns a real[] for the caller to fill, with room after it for a kernel to read a vector. It has
+ * two dimensions if `like` does, which may be NULL.
+ */
+extern ArrayType *series_allocate(const Series *like, int64 length);
+
+/* Not finite if there is a gap. */
+extern float greatest_magnitude(const float *points, uint32 count);
+
+/* Fails unless float32 can hold the squares of values up to this magnitude. */
+extern bool check_magnitude(float magnitude, bool has_underflow, Problem *problem);
+
+/* Fails unless it is empty, or has as many channels as the series that `other` describes. */
+extern bool check_channels(const Series *series, uint32 channels, const char *other,
+                           Problem *problem);
+
+/* For a value that a float cannot hold, and for a magnitude above MAX_MAGNITUDE. */
+extern Problem problem_of_overflow(void);
+extern Problem problem_of_magnitude(void);
+
+#endif

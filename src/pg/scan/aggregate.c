@@ -1,0 +1,325 @@
+/*
+ * The aggregates: sdtw_agg for users, and gpusdtw_scan and gpusdtw_shard, which searches run
+ * through SPI. They differ only in how they are told what to search for, and in what they return.
+ */
+#include "postgres.h"
+
+#include "common/hashfn.h"
+#include "common/shortest_dec.h"
+#include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
+#include "utils/builtins.h"
+#include "utils/datum.h"
+
+#include "pg/base/series.h"
+#include "pg/base/value_id.h"
+#include "pg/search/search.h"
+
+/* Past this a shard sends all its rows instead, so work_mem would be far too little. */
+#define MAX_SHARD_BYTES ((size_t) 128 << 20)
+
+enum
+{
+	STATE_ARGUMENT,
+	KEY_ARGUMENT,
+	SERIES_ARGUMENT,
+	QUERY_ARGUMENT,
+	OPTIONS_ARGUMENT,
+
+	/* Those of gpusdtw_scan. The first is also that of gpusdtw_shard. */
+	REQUEST_ARGUMENT = QUERY_ARGUMENT,
+	SHARE_ARGUMENT,
+	SHARES_ARGUMENT
+};
+
+typedef struct AggregateState
+{
+	Findings *findings; /* NULL if there is nothing to search for */
+
+	/* The rest is set only in a process that reads rows. */
+	MemoryContext context;
+	const Request *request;
+	KeyType key_type;
+	Search *search;
+
+	/* The first row's query and options, if later rows might have others. */
+	bool may_vary;
+	NullableDatum first[2];
+} AggregateState;
+
+static AggregateState *
+state_argument(FunctionCallInfo fcinfo, int argument)
+{
+	return PG_ARGISNULL(argument) ? NULL : (AggregateState *) PG_GETARG_POINTER(argument);
+}
+
+/* True if the argument has one value, which outlives the aggregate's state. */
+static bool
+is_constant(FunctionCallInfo fcinfo, int argument)
+{
+	const Aggref *call = AggGetAggref(fcinfo);
+	const Expr *value;
+
+	if (call == NULL || call->aggorder != NIL || call->aggdistinct != NIL)
+		return false;
+	value = list_nth_node(TargetEntry, call->args, argument - 1)->expr;
+	return IsA(value, Const) ||
+	       (IsA(value, Param) && ((const Param *) value)->paramkind == PARAM_EXTERN);
+}
+
+/* Call it in the aggregate's context. */
+static AggregateState *
+create_state(FunctionCallInfo fcinfo, const Request *request)
+{
+	AggregateState *state = palloc0(sizeof(AggregateState));
+
+	check_series_type(get_fn_expr_argtype(fcinfo->flinfo, SERIES_ARGUMENT),
+	                  "The arguments are the key, the series and the query, in that order.");
+	state->context = CurrentMemoryContext;
+	state->request = request;
+	state->key_type = key_type_of(get_fn_expr_argtype(fcinfo->flinfo, KEY_ARGUMENT));
+	state->findings = request != NULL ? findings_create(request) : NULL;
+	return state;
+}
+
+static void
+add_row(AggregateState *state, FunctionCallInfo fcinfo)
+{
+	if (state->findings == NULL || state->findings->overflowed || PG_ARGISNULL(SERIES_ARGUMENT))
+		return;
+	if (state->search == NULL)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(state->context);
+
+		state->search = search_begin(state->request, state->key_type, state->findings);
+		MemoryContextSwitchTo(caller);
+	}
+	search_add_row(state->search, (RowKey){fcinfo->args[KEY_ARGUMENT]},
+	               PG_GETARG_DATUM(SERIES_ARGUMENT));
+}
+
+/* A window function may add more rows afterwards. */
+static Findings *
+completed_findings(AggregateState *state)
+{
+	if (state == NULL)
+		return NULL;
+	if (state->search != NULL)
+		search_end(state->search);
+	state->search = NULL;
+	return state->findings;
+}
+
+static AggregateState *
+begin_sdtw_agg(FunctionCallInfo fcinfo)
+{
+	bool has_options = PG_NARGS() > OPTIONS_ARGUMENT && !PG_ARGISNULL(OPTIONS_ARGUMENT);
+	Criteria criteria =
+		criteria_from_json(has_options ? PG_GETARG_JSONB_P(OPTIONS_ARGUMENT) : NULL, DEFAULT_K);
+	MemoryContext caller = MemoryContextSwitchTo(aggregate_context(fcinfo));
+	AggregateState *state =
+		create_state(fcinfo, request_for_query(criteria, fcinfo->args[QUERY_ARGUMENT]));
+
+	for (int argument = QUERY_ARGUMENT; argument < PG_NARGS(); argument++)
+		state->may_vary |= !is_constant(fcinfo, argument);
+	for (int argument = QUERY_ARGUMENT; state->may_vary && argument < PG_NARGS(); argument++)
+		state->first[argument - QUERY_ARGUMENT] =
+			(NullableDatum){PG_ARGISNULL(argument)
+		                        ? 0
+		                        : PointerGetDatum(PG_DETOAST_DATUM_COPY(PG_GETARG_DATUM(argument))),
+		                    PG_ARGISNULL(argument)};
+	if (state->may_vary && state->request != NULL)
+		state->findings->request_hash =
+			hash_bytes((const unsigned char *) state->request, (int) VARSIZE(state->request));
+	MemoryContextSwitchTo(caller);
+	return state;
+}
+
+static void
+report_varying_query(void)
+{
+	ereport(
+		ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+		errmsg("the query and the options of sdtw_agg must be the same for all rows of a group"),
+		errhint("Add the query's key to GROUP BY, or use sdtw_search_batch."));
+}
+
+PG_FUNCTION_INFO_V1(sdtw_agg_transition);
+Datum
+sdtw_agg_transition(PG_FUNCTION_ARGS)
+{
+	AggregateState *state = state_argument(fcinfo, STATE_ARGUMENT);
+
+	if (state == NULL)
+		state = begin_sdtw_agg(fcinfo);
+	for (int argument = QUERY_ARGUMENT; state->may_vary && argument < PG_NARGS(); argument++)
+	{
+		NullableDatum first = state->first[argument - QUERY_ARGUMENT];
+
+		if (first.isnull != PG_ARGISNULL(argument) ||
+		    (!first.isnull && !datum_image_eq(first.value, PG_GETARG_DATUM(argument), false, -1)))
+			report_varying_query();
+	}
+	add_row(state, fcinfo);
+	PG_RETURN_POINTER(state);
+}
+
+static AggregateState *
+begin_scan(FunctionCallInfo fcinfo, size_t byte_limit)
+{
+	MemoryContext caller = MemoryContextSwitchTo(aggregate_context(fcinfo));
+	const Request *request = NULL;
+	AggregateState *state;
+
+	if (!PG_ARGISNULL(REQUEST_ARGUMENT))
+	{
+		request = (const Request *) (is_constant(fcinfo, REQUEST_ARGUMENT)
+		                                 ? PG_GETARG_BYTEA_P(REQUEST_ARGUMENT)
+		                                 : PG_GETARG_BYTEA_P_COPY(REQUEST_ARGUMENT));
+		request_check(request);
+	}
+	state = create_state(fcinfo, request);
+	if (request != NULL)
+		state->findings->byte_limit = byte_limit;
+	MemoryContextSwitchTo(caller);
+	return state;
+}
+
+/* Rows that are not TOASTed are cheap to read, and all go to the first share. */
+static bool
+is_in_share(FunctionCallInfo fcinfo)
+{
+	uint32 shares = PG_GETARG_UINT32(SHARES_ARGUMENT);
+	uint32 share = 0;
+	ValueId id;
+
+	if (shares > 1 && !PG_ARGISNULL(SERIES_ARGUMENT) &&
+	    value_id_from_pointer(PG_GETARG_DATUM(SERIES_ARGUMENT), &id))
+		share = murmurhash32(id.value) % shares;
+	return share == PG_GETARG_UINT32(SHARE_ARGUMENT);
+}
+
+PG_FUNCTION_INFO_V1(gpusdtw_scan_transition);
+Datum
+gpusdtw_scan_transition(PG_FUNCTION_ARGS)
+{
+	AggregateState *state = state_argument(fcinfo, STATE_ARGUMENT);
+
+	if (state == NULL)
+		state = begin_scan(fcinfo, (size_t) work_mem * 1024);
+	if (is_in_share(fcinfo))
+		add_row(state, fcinfo);
+	PG_RETURN_POINTER(state);
+}
+
+PG_FUNCTION_INFO_V1(gpusdtw_shard_transition);
+Datum
+gpusdtw_shard_transition(PG_FUNCTION_ARGS)
+{
+	AggregateState *state = state_argument(fcinfo, STATE_ARGUMENT);
+
+	if (state == NULL)
+		state = begin_scan(fcinfo, MAX_SHARD_BYTES);
+	add_row(state, fcinfo);
+	PG_RETURN_POINTER(state);
+}
+
+PG_FUNCTION_INFO_V1(gpusdtw_serialize);
+Datum
+gpusdtw_serialize(PG_FUNCTION_ARGS)
+{
+	Findings *findings = completed_findings(state_argument(fcinfo, STATE_ARGUMENT));
+
+	if (findings == NULL)
+		PG_RETURN_NULL();
+	PG_RETURN_BYTEA_P(findings_serialize(findings));
+}
+
+PG_FUNCTION_INFO_V1(gpusdtw_deserialize);
+Datum
+gpusdtw_deserialize(PG_FUNCTION_ARGS)
+{
+	AggregateState *state = palloc0(sizeof(AggregateState));
+
+	state->findings = findings_deserialize(PG_GETARG_BYTEA_PP(0));
+	PG_RETURN_POINTER(state);
+}
+
+PG_FUNCTION_INFO_V1(gpusdtw_combine);
+Datum
+gpusdtw_combine(PG_FUNCTION_ARGS)
+{
+	AggregateState *state = state_argument(fcinfo, STATE_ARGUMENT);
+	const Findings *other = completed_findings(state_argument(fcinfo, 1));
+
+	if (state == NULL)
+		state = MemoryContextAllocZero(aggregate_context(fcinfo), sizeof(AggregateState));
+	if (other != NULL && state->findings == NULL)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(aggregate_context(fcinfo));
+
+		state->findings = findings_create_like(other);
+		MemoryContextSwitchTo(caller);
+	}
+	if (other != NULL && (other->request_hash != state->findings->request_hash ||
+	                      other->query_count != state->findings->query_count))
+		report_varying_query();
+	if (other != NULL)
+		findings_merge(state->findings, other);
+	PG_RETURN_POINTER(state);
+}
+
+static void
+push_member(JsonbParseState **json, const char *name, JsonbValue value)
+{
+	JsonbValue key = {jbvString, {.string = {(int) strlen(name), unconstify(char *, name)}}};
+
+	pushJsonbValue(json, WJB_KEY, &key);
+	pushJsonbValue(json, WJB_VALUE, &value);
+}
+
+/* The cast from float8 to numeric would keep only 15 digits. */
+static JsonbValue
+json_number(double number)
+{
+	Datum digits = CStringGetDatum(double_to_shortest_decimal(number));
+
+	return (JsonbValue){
+		jbvNumeric,
+		{.numeric = DatumGetNumeric(DirectFunctionCall3(
+			 numeric_in, digits, ObjectIdGetDatum(InvalidOid), Int32GetDatum(-1)))}};
+}
+
+static void
+push_match(JsonbParseState **json, const Found *found, Metric metric)
+{
+	JsonbValue key = {jbvNull};
+
+	if (found->key != NULL)
+		key = (JsonbValue){jbvString, {.string = {(int) strlen(found->key), found->key}}};
+	pushJsonbValue(json, WJB_BEGIN_OBJECT, NULL);
+	push_member(json, "key", key);
+	push_member(json, "distance", json_number(distance_of_cost(metric, found->cost)));
+	push_member(json, "start_pos", json_number(found->start + 1));
+	push_member(json, "end_pos", json_number(found->end + 1));
+	pushJsonbValue(json, WJB_END_OBJECT, NULL);
+}
+
+PG_FUNCTION_INFO_V1(sdtw_agg_final);
+Datum
+sdtw_agg_final(PG_FUNCTION_ARGS)
+{
+	Findings *findings = completed_findings(state_argument(fcinfo, STATE_ARGUMENT));
+	JsonbParseState *json = NULL;
+
+	pushJsonbValue(&json, WJB_BEGIN_ARRAY, NULL);
+	statistics_publish(findings != NULL ? &findings->statistics : &(Statistics){0});
+	if (findings != NULL)
+		findings_sort(findings);
+	for (size_t at = 0; findings != NULL && at < findings->count; at++)
+	{
+		CHECK_FOR_INTERRUPTS();
+		push_match(&json, &findings->list[at], findings->options.metric);
+	}
+	PG_RETURN_JSONB_P(JsonbValueToJsonb(pushJsonbValue(&json, WJB_END_ARRAY, NULL)));
+}

@@ -1,0 +1,12 @@
+/* A relation of queries, gathered into as few requests as hold them. */
+#ifndef GPUSDTW_QUERIES_H
+#define GPUSDTW_QUERIES_H
+
+#include "pg/scan/results.h"
+#include "pg/source/source.h"
+
+/* As scan_source, for each query. A bad one gives a warning and no matches. */
+extern void scan_for_queries(Source source, Source queries, Criteria criteria, Oid schema,
+                             Results *results);
+
+#endif

@@ -1,0 +1,128 @@
+/*
+ * Reads a source through the executor, so that privileges, row-level security and the snapshot
+ * apply as in any SELECT.
+ *
+ * An aggregate lets parallel workers read, but keeps its matches in memory. Where those outgrow
+ * work_mem, one process reads the rows instead and hands the matches on as they come. So it does
+ * for the shards that cannot be searched where they lie.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "miscadmin.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+
+#include "pg/client/launcher.h"
+#include "pg/scan/scan.h"
+#include "pg/scan/shards.h"
+#include "pg/search/search.h"
+#include "pg/source/planning.h"
+
+#define AGGREGATE_NAME "gpusdtw_scan"
+
+/* With a short key, and as many again that have been beaten. */
+#define BYTES_PER_MATCH 96
+
+static SPIPlanPtr
+prepare_aggregate(const Source *source, char *schema, int shares)
+{
+	const Oid types[] = {ANYOID, ANYOID, BYTEAOID, INT4OID, INT4OID};
+	Oid request_type = BYTEAOID;
+	StringInfoData select;
+	SPIPlanPtr statement;
+
+	initStringInfo(&select);
+	appendStringInfo(&select, "SELECT %s(key, series, $1, share, %d) FROM (",
+	                 quote_qualified_identifier(schema, AGGREGATE_NAME), shares);
+	for (int share = 0; share < shares; share++)
+		appendStringInfo(&select, "%sSELECT %s, %s, %d FROM %s%s", share > 0 ? " UNION ALL " : "",
+		                 source->key, source->series, share, source->relation, source->filter);
+	appendStringInfoString(&select, ") AS source (key, series, share)");
+
+	statement = SPI_prepare_cursor(select.data, 1, &request_type,
+	                               CURSOR_OPT_GENERIC_PLAN | CURSOR_OPT_PARALLEL_OK);
+	check_aggregate(statement, schema, AGGREGATE_NAME, types, lengthof(types));
+	return statement;
+}
+
+/* The workers may take every free slot, and the service needs one too. */
+static void
+start_service(void)
+{
+	const char *problem;
+	int connection = service_connect(START_IF_ABSENT, &problem);
+
+	if (connection >= 0)
+		service_disconnect(connection);
+}
+
+static void
+merge_findings(void *findings, const NullableDatum *columns)
+{
+	if (!columns[0].isnull)
+		findings_merge(findings, findings_deserialize(DatumGetByteaPP(columns[0].value)));
+}
+
+/* Returns false, with nothing added to the results, if the matches do not fit in memory. */
+static bool
+scan_by_aggregate(const Source *source, const Request *request, char *schema, Results *results)
+{
+	SPIPlanPtr statement = prepare_aggregate(source, schema, 1);
+	Readers readers = choose_readers(statement);
+	Findings *findings;
+
+	if (readers.workers == 0 &&
+	    (double) request->options.k * request->query_count * BYTES_PER_MATCH > work_mem * 1024.0)
+		return false;
+	if (readers.shares > 1 && source->is_table)
+		statement = prepare_aggregate(source, schema, readers.shares);
+	if (readers.workers > 0)
+		start_service();
+	plan_with_workers(statement, readers.workers);
+
+	findings = findings_create(request);
+	visit_statement(statement, request, merge_findings, findings);
+	if (findings->overflowed)
+		return false;
+	results_end_request(results, findings);
+	return true;
+}
+
+static void
+stream_row(void *search, const NullableDatum *columns)
+{
+	if (!columns[1].isnull)
+		search_add_row(search, (RowKey){columns[0]}, columns[1].value);
+}
+
+static void
+scan_as_stream(const Source *source, const Request *request, Findings *findings)
+{
+	Search *search = search_begin(request, source->key_type, findings);
+
+	source_visit_rows(source, stream_row, search);
+	search_end(search);
+}
+
+void
+scan_source(Source *source, const Request *request, Oid schema_id, Results *results)
+{
+	char *schema = get_namespace_name(schema_id);
+	List *shards = list_shards(source);
+
+	SPI_connect();
+	if (shards != NIL || !scan_by_aggregate(source, request, schema, results))
+	{
+		Findings *findings = results_create_findings(results, request);
+		List *unsearched = shards != NIL ? search_shards(source, shards, request, schema, findings)
+		                                 : list_make1(source);
+		ListCell *cell;
+
+		foreach (cell, unsearched)
+			scan_as_stream(lfirst(cell), request, findings);
+		results_end_request(results, findings);
+	}
+	SPI_finish();
+	source->was_scanned = true;
+}

@@ -1,0 +1,270 @@
+/*
+ * postgres_fdw ships no partial aggregate, but it does ship a whole one over one foreign table, and
+ * runs the branches of a UNION ALL at the same time. So each shard gets a branch of its own. One
+ * that cannot be shipped, or is local, runs here.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_class.h"
+#include "catalog/pg_inherits.h"
+#include "catalog/pg_type.h"
+#include "commands/defrem.h"
+#include "foreign/fdwapi.h"
+#include "foreign/foreign.h"
+#include "miscadmin.h"
+#include "utils/acl.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/rls.h"
+#include "utils/varlena.h"
+
+#include "pg/scan/shards.h"
+#include "pg/source/planning.h"
+
+#define AGGREGATE_NAME "gpusdtw_shard"
+
+typedef struct Gathering
+{
+	const List *shards;
+	Findings *findings;
+	bool *overflows; /* for each shard */
+} Gathering;
+
+static char *
+qualified_name(Oid relation)
+{
+	return quote_qualified_identifier(get_namespace_name(get_rel_namespace(relation)),
+	                                  get_rel_name(relation));
+}
+
+static bool
+is_foreign(const Source *shard)
+{
+	return get_rel_relkind(shard->id) == RELKIND_FOREIGN_TABLE;
+}
+
+static const ForeignServer *
+server_of(const Source *shard)
+{
+	return GetForeignServer(GetForeignServerIdByRelId(shard->id));
+}
+
+/* No other wrapper is known to ship the aggregate, so there is no advice to give about it. */
+static bool
+is_remote(const Source *shard)
+{
+	Oid handler =
+		is_foreign(shard) ? GetForeignDataWrapper(server_of(shard)->fdwid)->fdwhandler : InvalidOid;
+
+	return OidIsValid(handler) && strcmp(get_func_name(handler), "postgres_fdw_handler") == 0;
+}
+
+List *
+list_shards(const Source *source)
+{
+	List *shards = NIL;
+	bool has_remote = false;
+	ListCell *cell;
+
+	if (get_rel_relkind(source->id) != RELKIND_PARTITIONED_TABLE &&
+	    (!is_foreign(source) || has_subclass(source->id)))
+		return NIL;
+	foreach (cell, find_all_inheritors(source->id, AccessShareLock, NULL))
+		if (get_rel_relkind(lfirst_oid(cell)) != RELKIND_PARTITIONED_TABLE)
+		{
+			Source *shard = palloc(sizeof(Source));
+
+			*shard = *source;
+			shard->id = lfirst_oid(cell);
+			shard->relation = qualified_name(shard->id);
+			shards = lappend(shards, shard);
+			has_remote |= is_remote(shard);
+		}
+	return has_remote ? shards : NIL;
+}
+
+/* Naming a partition would check its own privileges and policies, in place of the parent's. */
+static bool
+is_wholly_readable(const Source *source, const Source *table)
+{
+	bool has_policies = check_enable_rls(table->id, InvalidOid, true) == RLS_ENABLED;
+
+	if (!has_policies && pg_class_aclcheck(table->id, GetUserId(), ACL_SELECT) == ACLCHECK_OK &&
+	    DatumGetBool(DirectFunctionCall2(has_schema_privilege_id,
+	                                     ObjectIdGetDatum(get_rel_namespace(table->id)),
+	                                     CStringGetTextDatum("USAGE"))))
+		return true;
+	if (!source->was_scanned)
+		ereport(
+			NOTICE, errmsg("pulling the rows of %s from its shards", source->relation),
+			has_policies ? errdetail("Row-level security limits this role on %s.", table->relation)
+						 : errdetail("This role cannot select all of %s.", table->relation),
+			errhint(
+				"Shards search their own rows for a role that can select all of the table and of each partition."));
+	return false;
+}
+
+static SPIPlanPtr
+prepare_branches(const List *shards, char *schema)
+{
+	Oid request_type = BYTEAOID;
+	StringInfoData select;
+	ListCell *cell;
+
+	initStringInfo(&select);
+	foreach (cell, shards)
+	{
+		const Source *shard = lfirst(cell);
+
+		appendStringInfo(
+			&select, "%sSELECT %s(%s, %s, $1), %d FROM %s%s", select.len > 0 ? " UNION ALL " : "",
+			quote_qualified_identifier(schema, AGGREGATE_NAME), shard->key, shard->series,
+			foreach_current_index(cell), shard->relation, shard->filter);
+	}
+	return SPI_prepare_cursor(select.data, 1, &request_type, CURSOR_OPT_GENERIC_PLAN);
+}
+
+static void
+name_server(void *server)
+{
+	errcontext("planning the search on foreign server \"%s\"", (const char *) server);
+}
+
+/* With use_remote_estimate, planning asks the server. */
+static bool
+is_shipped(Source *shard, char *schema)
+{
+	ErrorContextCallback naming = {error_context_stack, name_server, server_of(shard)->servername};
+	const Plan *plan;
+
+	error_context_stack = &naming;
+	plan = plan_with_workers(prepare_branches(list_make1(shard), schema), 0);
+	error_context_stack = naming.previous;
+	return IsA(plan, ForeignScan);
+}
+
+static const char *
+hint_to_ship(const ForeignServer *server)
+{
+	const char *change = "ADD extensions 'gpusdtw'";
+	ListCell *cell;
+
+	foreach (cell, server->options)
+		if (strcmp(lfirst_node(DefElem, cell)->defname, "extensions") == 0)
+		{
+			const char *listed = defGetString(lfirst(cell));
+			List *names = NIL;
+
+			SplitIdentifierString(pstrdup(listed), ',', &names);
+			for (int at = 0; at < list_length(names); at++)
+				if (strcmp(list_nth(names, at), "gpusdtw") == 0)
+					return "To search them there, the key and the series must have types that are built in or of a listed extension, and use_remote_estimate should be off.";
+			change = psprintf(
+				"SET extensions %s",
+				quote_literal_cstr(psprintf("gpusdtw%s%s", names != NIL ? ", " : "", listed)));
+		}
+	return psprintf(
+		"To search them there, install gpusdtw there and run: ALTER SERVER %s OPTIONS (%s).",
+		quote_identifier(server->servername), change);
+}
+
+/* Returns how many shards are searched where they lie. */
+static int
+advise_on_shipping(const List *shards, char *schema)
+{
+	int shipped = 0;
+	ListCell *cell;
+
+	foreach (cell, shards)
+	{
+		Source *shard = lfirst(cell);
+		const ForeignServer *server = is_remote(shard) ? server_of(shard) : NULL;
+
+		if (server == NULL)
+			continue;
+		if (is_shipped(shard, schema))
+			shipped++;
+		else
+			ereport(NOTICE,
+			        errmsg("pulling the rows of %s from foreign server \"%s\"", shard->relation,
+			               server->servername),
+			        errhint("%s", hint_to_ship(server)));
+	}
+	return shipped;
+}
+
+static void
+advise_on_concurrency(const Source *source, const Plan *plan, int shipped)
+{
+	if (IsA(plan, Append) && ((const Append *) plan)->nasyncplans < shipped)
+		ereport(
+			NOTICE, errmsg("some shards of %s are searched one after another", source->relation),
+			errhint(
+				"Give each foreign server the option async_capable 'true', and leave enable_async_append on."));
+}
+
+static void
+gather(void *argument, const NullableDatum *columns)
+{
+	const Gathering *gathering = argument;
+	const Findings *found;
+	int number = DatumGetInt32(columns[1].value);
+
+	if (columns[0].isnull)
+		return;
+	found = findings_deserialize(DatumGetByteaPP(columns[0].value));
+	if (found->query_count != gathering->findings->query_count)
+		ereport(ERROR, errcode(ERRCODE_PROTOCOL_VIOLATION),
+		        errmsg("shard %s answered another search",
+		               ((const Source *) list_nth(gathering->shards, number))->relation));
+	gathering->overflows[number] = found->overflowed;
+	if (!found->overflowed)
+		findings_merge(gathering->findings, found);
+}
+
+static List *
+overflowed_shards(const Gathering *gathering)
+{
+	List *overflowed = NIL;
+	ListCell *cell;
+
+	foreach (cell, gathering->shards)
+		if (gathering->overflows[foreach_current_index(cell)])
+		{
+			Source *shard = lfirst(cell);
+
+			overflowed = lappend(overflowed, shard);
+			if (is_remote(shard))
+				ereport(NOTICE,
+				        errmsg("pulling the rows of %s, which has too many matches to send",
+				               shard->relation),
+				        errhint("Give a lower k or max_distance."));
+		}
+	return overflowed;
+}
+
+List *
+search_shards(Source *source, List *shards, const Request *request, char *schema,
+              Findings *findings)
+{
+	const Oid types[] = {ANYOID, ANYOID, BYTEAOID};
+	Gathering gathering = {shards, findings, palloc0(list_length(shards) * sizeof(bool))};
+	SPIPlanPtr statement;
+	int shipped;
+	ListCell *cell;
+
+	if (!is_wholly_readable(source, source))
+		return list_make1(source);
+	foreach (cell, shards)
+		if (!is_wholly_readable(source, lfirst(cell)))
+			return list_make1(source);
+
+	/* All branches have the same types, so they call the same aggregate. */
+	check_aggregate(prepare_branches(list_make1(linitial(shards)), schema), schema, AGGREGATE_NAME,
+	                types, lengthof(types));
+	shipped = source->was_scanned ? 0 : advise_on_shipping(shards, schema);
+	statement = prepare_branches(shards, schema);
+	advise_on_concurrency(source, plan_with_workers(statement, 0), shipped);
+	visit_statement(statement, request, gather, &gathering);
+	return overflowed_shards(&gathering);
+}

@@ -1,0 +1,193 @@
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "utils/memutils.h"
+
+#include "pg/base/series.h"
+#include "pg/base/value_id.h"
+#include "pg/search/batch.h"
+
+Batch
+batch_create(MemoryContext context, KeyType key_type, uint32 channels)
+{
+	return (Batch){
+		.lasting = context,
+		.scratch = AllocSetContextCreate(context, "gpusdtw batch", ALLOCSET_DEFAULT_SIZES),
+		.key_type = key_type,
+		.channels = channels,
+	};
+}
+
+void
+batch_reset(Batch *batch)
+{
+	MemoryContextReset(batch->scratch);
+	batch->row_count = batch->sample_count = batch->cached_samples = 0;
+	batch->has_ids = batch->is_ranked = batch->is_staged = batch->is_running = false;
+	batch->samples = batch->private_samples;
+}
+
+void
+batch_reserve_private(Batch *batch, uint32 size)
+{
+	BackendHost memory = backend_host(batch->lasting);
+
+	batch->private_samples =
+		host_reserve(&memory.host, batch->private_samples, &batch->private_capacity,
+	                 (size_t) batch->sample_count + size, sizeof(float));
+	batch->samples = batch->private_samples;
+}
+
+static void
+grow_rows(Batch *batch)
+{
+	BackendHost memory = backend_host(batch->lasting);
+	Host *host = &memory.host;
+	size_t capacity = 2 * (size_t) batch->row_capacity + 1;
+
+	batch->rows = host->resize(host, batch->rows, capacity * sizeof(Row));
+	batch->keys = host->resize(host, batch->keys, capacity * sizeof(RowKey));
+	if (batch->ids != NULL)
+		batch->ids = host->resize(host, batch->ids, capacity * sizeof(ValueId));
+	batch->row_capacity = capacity;
+}
+
+static void
+list_row(Batch *batch, RowKey key, Row row, const ValueId *id)
+{
+	if (batch->row_count == batch->row_capacity)
+		grow_rows(batch);
+	if (id != NULL && !batch->has_ids)
+	{
+		if (batch->ids == NULL)
+			batch->ids = MemoryContextAlloc(batch->lasting, batch->row_capacity * sizeof(ValueId));
+		memset(batch->ids, 0, batch->row_count * sizeof(ValueId));
+		batch->has_ids = true;
+	}
+	if (batch->has_ids)
+		batch->ids[batch->row_count] = id != NULL ? *id : (ValueId){0};
+	batch->keys[batch->row_count] = key_copy(batch->key_type, key, batch->scratch);
+	batch->rows[batch->row_count++] = row;
+}
+
+float *
+batch_add(Batch *batch, RowKey key, uint32 length, const ValueId *id)
+{
+	float *place = batch->samples + batch->sample_count;
+
+	list_row(batch, key, (Row){batch->sample_count, length}, id);
+	batch->sample_count += length * batch->channels;
+	return place;
+}
+
+void
+batch_add_cached(Batch *batch, RowKey key, uint32 length, const ValueId *id)
+{
+	list_row(batch, key, (Row){ROW_IN_CACHE, length}, id);
+	batch->cached_samples += length * batch->channels;
+}
+
+void
+batch_copy_row(Batch *batch, const Batch *from, uint32 row)
+{
+	const Row *original = &from->rows[row];
+	uint32 size = original->length * batch->channels;
+	Datum pointer;
+	Series series;
+	Problem problem;
+	float *place;
+
+	batch_reserve_private(batch, size);
+	place = batch_add(batch, from->keys[row], original->length, NULL);
+	if (original->offset != ROW_IN_CACHE)
+	{
+		memcpy(place, from->samples + original->offset, size * sizeof(float));
+		return;
+	}
+	pointer = value_id_to_pointer(&from->ids[row]);
+	if (!series_open(pointer, &series, &problem) || series.size != size ||
+	    !series_read(&series, place, &problem))
+		elog(ERROR, "a cached row differs from the stored one");
+	series_close(&series, pointer);
+}
+
+void
+batch_seal(Batch *batch, const Request *request, const Findings *findings)
+{
+	batch->queries = MemoryContextAlloc(batch->scratch, request->query_count * sizeof(JobQuery));
+	for (uint32 at = 0; at < request->query_count; at++)
+	{
+		batch->queries[at] = request_queries(request)[at];
+		batch->queries[at].bound = findings->cutoffs[at].value;
+	}
+}
+
+static char *
+key_text(Batch *batch, uint32 row, KeyPrinter *printer)
+{
+	RowKey *key = &batch->keys[row];
+
+	CHECK_FOR_INTERRUPTS();
+	if (key->text == NULL)
+		key->text = key_print(printer, key->value);
+	return key->text;
+}
+
+static int
+compare_rows(const void *a, const void *b, void *keys)
+{
+	return key_compare(((const RowKey *) keys)[*(const uint32 *) a].text,
+	                   ((const RowKey *) keys)[*(const uint32 *) b].text);
+}
+
+void
+batch_rank(Batch *batch)
+{
+	MemoryContext caller = MemoryContextSwitchTo(batch->scratch);
+	uint32 *order = palloc(batch->row_count * sizeof(uint32));
+	KeyPrinter printer = {batch->key_type};
+	uint32 rank = 0;
+
+	for (uint32 row = 0; row < batch->row_count; row++)
+	{
+		order[row] = row;
+		key_text(batch, row, &printer);
+	}
+	key_printer_end(&printer);
+	qsort_interruptible(order, batch->row_count, sizeof(uint32), compare_rows, batch->keys);
+	for (uint32 at = 0; at < batch->row_count; at++)
+	{
+		rank += at > 0 && compare_rows(&order[at - 1], &order[at], batch->keys) != 0;
+		batch->rows[order[at]].rank = rank;
+	}
+	batch->is_ranked = true;
+	MemoryContextSwitchTo(caller);
+}
+
+void
+batch_report(Batch *batch, const Outcome *outcome, Findings *findings)
+{
+	MemoryContext caller = MemoryContextSwitchTo(batch->scratch);
+	KeyPrinter printer = {batch->key_type};
+
+	if (outcome->row_out_of_range != NO_ROW)
+	{
+		Problem problem = problem_of_magnitude();
+		NullableDatum key = batch->keys[outcome->row_out_of_range].value;
+
+		report_problem(ERROR, key_describe("series", batch->key_type, key), &problem);
+	}
+	if (findings->options.wants_scale && outcome->match_count > 0)
+		findings_note_row(findings, (BestRow){true, outcome->matches[0].cost, outcome->scale});
+	for (uint32 at = 0; at < outcome->match_count; at++)
+	{
+		const Match *match = &outcome->matches[at];
+
+		if (match->cost <= findings->cutoffs[match->query].value)
+			findings_add(findings, (Found){match->query, match->cost, match->start, match->end,
+			                               batch->keys[match->row].tag,
+			                               key_text(batch, match->row, &printer)});
+	}
+	key_printer_end(&printer);
+	MemoryContextSwitchTo(caller);
+}

@@ -1,0 +1,174 @@
+#include "postgres.h"
+
+#include <math.h>
+
+#include "fmgr.h"
+
+#include "cpu/normalize.h"
+#include "pg/base/backend_host.h"
+#include "pg/search/request.h"
+#include "service/protocol.h"
+
+/* Each request reads the source again, which costs nothing beside searching for this many. */
+#define FULL_REQUEST_POINTS (STAGING_FLOATS / 2)
+
+RequestBuilder
+request_begin(Criteria criteria, bool expects_many)
+{
+	RequestBuilder builder = {criteria};
+	Request header = {.format = SHARD_FORMAT, .options = criteria.options};
+
+	initStringInfo(&builder.bytes);
+	initStringInfo(&builder.queries);
+	if (expects_many)
+		enlargeStringInfo(&builder.bytes, FULL_REQUEST_POINTS * sizeof(float));
+	appendBinaryStringInfo(&builder.bytes, (const char *) &header, offsetof(Request, points));
+	return builder;
+}
+
+static bool
+check_length(const Series *query, const Options *options, Problem *problem)
+{
+	if (query->length == 0)
+		return complain(problem, ERRCODE_INVALID_PARAMETER_VALUE, "is empty",
+		                "A query needs at least one point.");
+	if (query->length > MAX_QUERY_LENGTH && !options->is_whole)
+		return complain(
+			problem, ERRCODE_PROGRAM_LIMIT_EXCEEDED,
+			psprintf("has %u points, and the limit is %d", query->length, MAX_QUERY_LENGTH),
+			"Search for a part of it, or resample both it and the series.");
+	return true;
+}
+
+static bool
+check_points(const Series *query, const float *points, Normalization normalization,
+             Problem *problem)
+{
+	float magnitude = greatest_magnitude(points, query->size);
+	uint32 gap = 0;
+
+	if (!is_sample(magnitude))
+	{
+		while (is_sample(points[gap]))
+			gap++;
+		return complain(
+			problem, ERRCODE_INVALID_PARAMETER_VALUE,
+			psprintf("has a NULL, NaN or infinite value at position %u%s", gap % query->length + 1,
+		             query->channels > 1 ? psprintf(" of channel %u", gap / query->length + 1)
+		                                 : ""),
+			"A query cannot have gaps: fill this one, or search for a part beside it.");
+	}
+	return normalization != NORMALIZATION_NONE ||
+	       check_magnitude(magnitude, query->has_underflow, problem);
+}
+
+bool
+request_can_take(const RequestBuilder *builder, const Series *query)
+{
+	const Request *request = (const Request *) builder->bytes.data;
+
+	return request->query_count == 0 ||
+	       (request->point_count + query->size <= FULL_REQUEST_POINTS &&
+	        request->query_count < MAX_JOB_QUERIES && query->channels == request->options.channels);
+}
+
+static float *
+reserve_points(RequestBuilder *builder, const Series *query)
+{
+	enlargeStringInfo(&builder->bytes, (int) (query->size * sizeof(float)));
+	return (float *) (builder->bytes.data + builder->bytes.len);
+}
+
+static void
+list_query(RequestBuilder *builder, const Series *query)
+{
+	Request *request = (Request *) builder->bytes.data;
+	JobQuery listed = {request->point_count, query->length, builder->criteria.bound};
+
+	appendBinaryStringInfo(&builder->queries, (const char *) &listed, sizeof(listed));
+	builder->bytes.len += (int) (query->size * sizeof(float));
+	request->options.channels = query->channels;
+	request->point_count += query->size;
+	request->query_count++;
+}
+
+bool
+request_add(RequestBuilder *builder, Series *query, Problem *problem)
+{
+	BackendHost host = backend_host(CurrentMemoryContext);
+	Options options = builder->criteria.options;
+	float *points;
+
+	if (!check_length(query, &options, problem))
+		return false;
+	points = reserve_points(builder, query);
+	if (!series_read(query, points, problem) ||
+	    !check_points(query, points, options.normalization, problem))
+		return false;
+	options.channels = query->channels;
+	normalize_query(best_kernels(), &host.host, &options, points, query->length);
+	list_query(builder, query);
+	return true;
+}
+
+void
+request_add_prepared(RequestBuilder *builder, const Series *query)
+{
+	memcpy(reserve_points(builder, query), series_in_place(query), query->size * sizeof(float));
+	list_query(builder, query);
+}
+
+const Request *
+request_end(RequestBuilder *builder)
+{
+	if (builder->queries.len == 0 || builder->criteria.wants_nothing)
+		return NULL;
+	appendBinaryStringInfo(&builder->bytes, builder->queries.data, builder->queries.len);
+	SET_VARSIZE(builder->bytes.data, builder->bytes.len);
+	return (const Request *) builder->bytes.data;
+}
+
+const Request *
+request_for_query(Criteria criteria, NullableDatum query)
+{
+	RequestBuilder builder = request_begin(criteria, false);
+	Series series;
+	Problem problem;
+
+	if (!query.isnull &&
+	    !(series_open(query.value, &series, &problem) && request_add(&builder, &series, &problem)))
+		report_problem(ERROR, "the query", &problem);
+	return request_end(&builder);
+}
+
+static bool
+is_sound(const Request *request)
+{
+	uint64 listed_points = 0;
+
+	if (VARSIZE(request) < offsetof(Request, points) || request->query_count < 1 ||
+	    request->query_count > MAX_JOB_QUERIES || !options_are_valid(&request->options) ||
+	    VARSIZE(request) != offsetof(Request, points) + request->point_count * sizeof(float) +
+	                            request->query_count * sizeof(JobQuery))
+		return false;
+	for (uint32 at = 0; at < request->query_count; at++)
+	{
+		if (!query_is_valid(&request_queries(request)[at], &request->options, request->point_count))
+			return false;
+		listed_points += (uint64) request_queries(request)[at].length * request->options.channels;
+	}
+	return listed_points == request->point_count &&
+	       greatest_magnitude(request->points, request->point_count) <= MAX_MAGNITUDE;
+}
+
+void
+request_check(const Request *request)
+{
+	if (VARSIZE(request) >= offsetof(Request, options) && request->format != SHARD_FORMAT)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+		        errmsg("the search comes from a gpusdtw that this one cannot answer"),
+		        errhint("Install the same version on the coordinator and on every shard."));
+	if (!is_sound(request))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("malformed search request"),
+		        errhint("This aggregate is internal. Use sdtw_agg."));
+}

@@ -1,0 +1,60 @@
+/* What is searched for: options and normalized queries, as one bytea for workers and shards. */
+#ifndef GPUSDTW_REQUEST_H
+#define GPUSDTW_REQUEST_H
+
+#include "lib/stringinfo.h"
+
+#include "pg/base/arguments.h"
+#include "pg/base/series.h"
+
+/*
+ * Requests and findings go to and from shards as the structs stand. Change this with the layout or
+ * the meaning of either. It also differs between byte orders and word sizes.
+ */
+#define SHARD_FORMAT (UINT32_C(0x44540100) + (uint32) sizeof(size_t))
+
+typedef struct Request
+{
+	int32 vl_len_;
+	uint32 format;
+	Options options;
+	uint32 query_count;
+	uint32 point_count;
+	float points[FLEXIBLE_ARRAY_MEMBER]; /* and then a JobQuery for each query */
+} Request;
+
+static inline const JobQuery *
+request_queries(const Request *request)
+{
+	return (const JobQuery *) (request->points + request->point_count);
+}
+
+typedef struct RequestBuilder
+{
+	Criteria criteria;
+	StringInfoData bytes;
+	StringInfoData queries;
+} RequestBuilder;
+
+/* If many queries will come, it takes the room for a full request at once. */
+extern RequestBuilder request_begin(Criteria criteria, bool expects_many);
+
+/* False if the query should go into another request. */
+extern bool request_can_take(const RequestBuilder *builder, const Series *query);
+
+/* A bad query leaves the request as it was. */
+extern bool request_add(RequestBuilder *builder, Series *query, Problem *problem);
+
+/* For a query from prepare_series. */
+extern void request_add_prepared(RequestBuilder *builder, const Series *query);
+
+/* Returns NULL if there is nothing to search for. */
+extern const Request *request_end(RequestBuilder *builder);
+
+/* The above for one query, with an error if it is bad. */
+extern const Request *request_for_query(Criteria criteria, NullableDatum query);
+
+/* Any caller can pass any bytea, so this raises an error unless it is a sound request. */
+extern void request_check(const Request *request);
+
+#endif

@@ -1,0 +1,286 @@
+/* Gathers rows into batches. */
+#include "postgres.h"
+
+#include <math.h>
+
+#include "utils/memutils.h"
+
+#include "engine/base/clock.h"
+#include "pg/base/series.h"
+#include "pg/base/settings.h"
+#include "pg/base/value_id.h"
+#include "pg/search/search_state.h"
+
+#define CACHE_LINE_BYTES 64
+#define MAX_BATCH_ROWS (UINT32_C(1) << 17)
+
+/* What normalizing a sample costs on the CPU, beside a cell of the recurrence. */
+#define CELLS_PER_SAMPLE 16
+
+/* Where k does not bound a job's matches to about this many, the size of its batch does. */
+#define MAX_BATCH_MATCHES (UINT32_C(1) << 22)
+
+/* A GPU's work for about 15 ms. More from the cache at once would only make others wait. */
+#define CACHED_JOB_CELLS 1e11
+
+static double
+mean_query_length(const Request *request)
+{
+	return (double) request->point_count / request->options.channels / request->query_count;
+}
+
+/* About what each sample of a row of this length costs. */
+static double
+cells_per_sample(const Request *request, double length)
+{
+	double points = mean_query_length(request);
+	double band = 2.0 * request->options.radius + 1 + fabs(length - points);
+
+	return request->query_count * (request->options.is_whole ? Min(points, band) : points);
+}
+
+/* A whole row is at most one match for each query, and any other has at most one for each sample.
+ */
+static void
+limit_batches(Search *search)
+{
+	const Request *request = search->request;
+	double cells = cells_per_sample(request, mean_query_length(request));
+	double samples = Max(CACHED_JOB_CELLS / cells, STAGING_FLOATS);
+	uint32 query_matches = MAX_BATCH_MATCHES / request->query_count;
+
+	search->sample_limit =
+		gpusdtw_verify ? STAGING_FLOATS : (uint32) Min(samples, MAX_JOB_SAMPLES / 2.0);
+	search->row_limit = divide_up(MAX_BATCH_ROWS, request->options.channels);
+	if (request->options.k > query_matches && request->options.is_whole)
+		search->row_limit = Min(search->row_limit, query_matches);
+	else if (request->options.k > query_matches)
+		search->sample_limit = query_matches;
+}
+
+Search *
+search_begin(const Request *request, KeyType key_type, Findings *findings)
+{
+	MemoryContext context =
+		AllocSetContextCreate(CurrentMemoryContext, "gpusdtw search", ALLOCSET_DEFAULT_SIZES);
+	Search *search = MemoryContextAllocZero(context, sizeof(Search));
+
+	search->context = context;
+	search->request = request;
+	search->findings = findings;
+	search->batches[0] = batch_create(context, key_type, request->options.channels);
+	search->filling = &search->batches[0];
+	limit_batches(search);
+	search->routing = first_routing(0);
+	search->cpu_memory = backend_host(context);
+	search->began = clock_seconds();
+	return search;
+}
+
+/* The first job from the cache is smaller, so that the GPU starts early. */
+static bool
+is_at_limit(const Search *search, uint32 size)
+{
+	const Batch *batch = search->filling;
+	uint32 limit = search->sample_limit;
+
+	if (batch->cached_samples > 0)
+		limit = Min(limit, batch->link->began.cached_samples / (search->has_sent_job ? 1 : 4));
+	return batch->row_count >= search->row_limit ||
+	       (uint64) batch->sample_count + batch->cached_samples + size > limit;
+}
+
+static bool
+has_room(const Search *search, uint32 size)
+{
+	const Batch *batch = search->filling;
+	uint32 capacity = batch->is_staged
+	                      ? batch->link->began.staging_floats - search->request->point_count
+	                      : PRIVATE_BATCH_SAMPLES;
+
+	return batch->sample_count + size <= capacity && !is_at_limit(search, size);
+}
+
+/* Leaves the filling batch ready for the row, and returns whether that batch is staged. */
+static bool
+make_room(Search *search, uint32 size)
+{
+	if (!search->filling->is_staged)
+		stage_batch(search, 0);
+	if (search->filling->row_count > 0 && !has_room(search, size))
+		run_filling_batch(search);
+	if (stage_batch(search, size))
+		return true;
+
+	/* The service has failed under this batch. */
+	if (search->filling->is_staged)
+		rerun_in_backend(search, search->filling);
+	return false;
+}
+
+static void
+count_work(Search *search, double samples)
+{
+	const Request *request = search->request;
+
+	search->routing.cells +=
+		samples *
+		(cells_per_sample(request, samples / request->options.channels) + CELLS_PER_SAMPLE);
+}
+
+/*
+ * Copying short rows waits on memory more than anything else. A page's rows lie back to front, so
+ * the next one is probably just before this one; where it is not, nothing is harmed.
+ */
+static void
+prefetch_next_row(const Series *series, const float *next_place)
+{
+	size_t size = VARSIZE(series->array);
+
+	for (size_t at = 0; size < BLCKSZ / 2 && at <= size; at += CACHE_LINE_BYTES)
+	{
+		__builtin_prefetch((const void *) ((uintptr_t) series->array - at - CACHE_LINE_BYTES));
+		__builtin_prefetch((const void *) ((uintptr_t) next_place + at), 1);
+	}
+}
+
+static void
+add_fetched_row(Search *search, RowKey key, Series *series, const ValueId *id)
+{
+	bool is_staged = make_room(search, series->size);
+	Batch *batch = search->filling;
+	Problem problem;
+
+	if (!is_staged && batch->row_count == 0 && series->size >= PRIVATE_BATCH_SAMPLES &&
+	    series_in_place(series) != NULL)
+	{
+		batch->samples = unconstify(float *, series_in_place(series));
+		batch_add(batch, key, series->length, NULL);
+		run_filling_batch(search);
+		return;
+	}
+	if (!is_staged)
+		batch_reserve_private(batch, series->size);
+	if (!is_staged || batch->link->began.cached_samples == 0)
+		id = NULL;
+	prefetch_next_row(series, batch->samples + batch->sample_count + series->size);
+	if (!series_read(series, batch_add(batch, key, series->length, id), &problem))
+		report_problem(ERROR, key_describe("series", batch->key_type, key.value), &problem);
+}
+
+static void
+fetch_row(Search *search, RowKey key, Datum array, const ValueId *id)
+{
+	Series series;
+	Problem problem;
+
+	if (!series_open(array, &series, &problem) ||
+	    !check_channels(&series, search->request->options.channels, "the query", &problem))
+		report_problem(ERROR, key_describe("series", search->filling->key_type, key.value),
+		               &problem);
+	if (id == NULL)
+		count_work(search, series.size);
+	if (series.length > 0)
+		add_fetched_row(search, key, &series, id);
+	series_close(&series, array);
+}
+
+static bool
+can_use_cache(Search *search)
+{
+	return search->routing.route == ROUTE_GPU && stage_batch(search, 0) &&
+	       search->filling->link->began.cached_samples > 0;
+}
+
+/* Returns NULL if none of them is cached. */
+static const Shape *
+look_up(Search *search, Deferred *deferred)
+{
+	Link *link;
+	size_t size;
+
+	if (!can_use_cache(search))
+		return NULL;
+	link = search->filling->link;
+	value_ids_complete(deferred->ids, deferred->count);
+	link_send(link, REQUEST_LOOKUP,
+	          &(struct iovec){deferred->ids, deferred->count * sizeof(ValueId)}, 1);
+	return link_receive(link, &size);
+}
+
+static void
+resolve_deferred(Search *search)
+{
+	Deferred *deferred = search->deferred;
+	MemoryContext caller = MemoryContextSwitchTo(deferred->context);
+	const Shape *shapes = look_up(search, deferred);
+	uint32 channels = search->request->options.channels;
+
+	/* The service holds the hits for this batch only, so they go in before it can fill up. */
+	for (int at = 0; shapes != NULL && at < deferred->count; at++)
+		if (shapes[at].channels == channels)
+			batch_add_cached(search->filling, deferred->keys[at], shapes[at].length,
+			                 &deferred->ids[at]);
+	for (int at = 0; at < deferred->count; at++)
+		if (shapes == NULL || shapes[at].channels != channels)
+			fetch_row(search, deferred->keys[at], value_id_to_pointer(&deferred->ids[at]),
+			          &deferred->ids[at]);
+	if (search->filling->row_count > 0 && is_at_limit(search, 1))
+		run_filling_batch(search);
+
+	MemoryContextSwitchTo(caller);
+	MemoryContextReset(deferred->context);
+	deferred->count = 0;
+	deferred->bytes = 0;
+}
+
+static void
+defer_row(Search *search, RowKey key, const ValueId *id)
+{
+	Deferred *deferred = search->deferred;
+
+	if (deferred == NULL)
+	{
+		deferred = search->deferred = MemoryContextAllocZero(search->context, sizeof(Deferred));
+		deferred->context =
+			AllocSetContextCreate(search->context, "gpusdtw deferred rows", ALLOCSET_DEFAULT_SIZES);
+	}
+	deferred->keys[deferred->count] = key_copy(search->filling->key_type, key, deferred->context);
+	deferred->ids[deferred->count++] = *id;
+	deferred->bytes += id->raw_size;
+	if (deferred->count == MAX_LOOKUPS ||
+	    deferred->bytes >= Min(search->sample_limit, STAGING_FLOATS) * sizeof(float))
+		resolve_deferred(search);
+}
+
+void
+search_add_row(Search *search, RowKey key, Datum series)
+{
+	ValueId id;
+
+	if (!value_id_from_pointer(series, &id))
+	{
+		fetch_row(search, key, series, NULL);
+		return;
+	}
+	count_work(search, (double) id.raw_size / sizeof(float));
+	if (can_use_cache(search))
+		defer_row(search, key, &id);
+	else
+		fetch_row(search, key, series, &id);
+}
+
+void
+search_end(Search *search)
+{
+	Statistics *statistics = &search->findings->statistics;
+
+	if (search->deferred != NULL && search->deferred->count > 0)
+		resolve_deferred(search);
+	if (search->filling->row_count > 0)
+		run_filling_batch(search);
+	leave_service(search);
+	statistics->readers = 1;
+	statistics->read_seconds += clock_seconds() - search->began - search->busy_seconds;
+	MemoryContextDelete(search->context);
+}

@@ -1,0 +1,26 @@
+/* A relation's columns, as lists of their numbers, and the SQL that names them. */
+#ifndef GPUSDTW_COLUMNS_H
+#define GPUSDTW_COLUMNS_H
+
+#include "utils/rel.h"
+
+#include "pg/base/keys.h"
+
+/* With an error unless it can be selected from. */
+extern Relation open_relation(Oid id);
+
+extern Form_pg_attribute column_at(Relation relation, int number);
+extern List *all_columns(Relation relation);
+extern List *primary_key_columns(Relation relation);
+
+/* With an error if there is none. */
+extern int named_column(Relation relation, Datum name);
+
+/* All of these are quoted. */
+extern char *relation_sql(Relation relation);
+extern char *column_names(Relation relation, const List *numbers);
+
+/* NULL for no column, and a row for several. */
+extern char *key_sql(Relation relation, const List *columns, KeyType *type);
+
+#endif

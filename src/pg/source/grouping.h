@@ -1,0 +1,35 @@
+/*
+ * Brings together the samples of each key, in bounded memory.
+ *
+ * Sorting every row by key would be most of the work. So rows are first gathered by key in a hash
+ * table, and when that is full, each key's samples go to the sort as one tuple.
+ */
+#ifndef GPUSDTW_GROUPING_H
+#define GPUSDTW_GROUPING_H
+
+#include "pg/source/times.h"
+
+typedef struct Sample
+{
+	Time time;
+	float value;
+} Sample;
+
+typedef struct SampleGroup
+{
+	NullableDatum key;
+	Sample *samples; /* in no order */
+	size_t count;
+	size_t capacity;
+} SampleGroup;
+
+typedef struct Grouping Grouping;
+
+/* Keys are equal as they are for GROUP BY. */
+extern Grouping *grouping_begin(KeyType key_type, Oid collation);
+extern void grouping_add(Grouping *grouping, NullableDatum key, Sample sample);
+
+/* Ends the adding. Returns each group in turn, valid until the next call, and then NULL. */
+extern SampleGroup *grouping_next(Grouping *grouping);
+
+#endif

@@ -1,0 +1,243 @@
+#include "postgres.h"
+
+#include <math.h>
+
+#include "catalog/pg_type.h"
+#include "utils/builtins.h"
+#include "utils/date.h"
+#include "utils/float.h"
+#include "utils/lsyscache.h"
+#include "utils/timestamp.h"
+
+#include "pg/base/series.h"
+#include "pg/source/times.h"
+
+/* Beyond this much of the times, the error of a float8 cannot decide whether a step is a gap. */
+#define ROUGH_MARGIN 1e-12
+
+bool
+is_time_type(Oid type)
+{
+	Oid base = getBaseType(type);
+
+	return base == TIMESTAMPOID || base == TIMESTAMPTZOID || base == DATEOID ||
+	       is_number_type(base);
+}
+
+double
+interval_microseconds(Datum interval)
+{
+	const Interval *span = DatumGetIntervalP(interval);
+
+	return (double) span->time +
+	       ((double) span->month * DAYS_PER_MONTH + span->day) * USECS_PER_DAY;
+}
+
+void
+read_at(BufFile *file, int64 offset, void *buffer, size_t size)
+{
+	if (BufFileSeek(file, 0, offset, SEEK_SET) != 0 || BufFileRead(file, buffer, size) != size)
+		ereport(ERROR, errcode_for_file_access(), errmsg("could not read a temporary file: %m"));
+}
+
+static void
+name_max_gap(void *expected)
+{
+	errcontext("max_gap, which must be %s", (const char *) expected);
+}
+
+static Datum
+parse(PGFunction input, const char *text)
+{
+	return DirectFunctionCall3(input, CStringGetDatum(text), ObjectIdGetDatum(InvalidOid),
+	                           Int32GetDatum(-1));
+}
+
+/* For dates, a bare number is of days, as it is when two dates are subtracted. */
+static void
+set_max_gap(Clock *clock, const char *text)
+{
+	bool is_date = clock->base_type == DATEOID;
+	bool is_number = is_number_type(clock->base_type) ||
+	                 (is_date && text[strspn(text, "0123456789.+- \t\r\n")] == '\0');
+	ErrorContextCallback context = {error_context_stack, name_max_gap,
+	                                is_number ? "a number" : "an interval"};
+
+	error_context_stack = &context;
+	if (is_number)
+	{
+		clock->max_gap = parse(numeric_in, text);
+		clock->rough_max_gap = DatumGetFloat8(DirectFunctionCall1(numeric_float8, clock->max_gap));
+	}
+	else
+	{
+		clock->max_gap = parse(interval_in, text);
+		clock->rough_max_gap =
+			interval_microseconds(clock->max_gap) / (is_date ? USECS_PER_DAY : 1);
+		clock->is_calendar_gap = DatumGetIntervalP(clock->max_gap)->month != 0 ||
+		                         DatumGetIntervalP(clock->max_gap)->day != 0;
+	}
+	error_context_stack = context.previous;
+
+	if (!(clock->rough_max_gap >= 0))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+		        errmsg("max_gap must be zero or more"));
+	clock->has_max_gap = true;
+	clock->whole_max_gap = (uint64) Min(clock->rough_max_gap, (double) PG_INT64_MAX);
+}
+
+Clock
+clock_create(Oid type, NullableDatum max_gap)
+{
+	Clock clock = {key_type_of(type), getBaseType(type)};
+
+	if (!max_gap.isnull)
+		set_max_gap(&clock, TextDatumGetCString(max_gap.value));
+	if (clock.base_type == NUMERICOID)
+		clock.numerics = BufFileCreateTemp(false);
+	return clock;
+}
+
+void
+clock_close(const Clock *clock)
+{
+	if (clock->numerics != NULL)
+		BufFileClose(clock->numerics);
+}
+
+/* Turns the bits of a float8 into an integer in the same order, and back. */
+static int64
+flip_negative(int64 bits)
+{
+	return bits < 0 ? bits ^ PG_INT64_MAX : bits;
+}
+
+static int64
+order_of_float(double time)
+{
+	int64 bits;
+
+	time = isnan(time) ? get_float8_nan() : time + 0.0;
+	memcpy(&bits, &time, sizeof(bits));
+	return flip_negative(bits);
+}
+
+static double
+float_of_order(int64 order)
+{
+	int64 bits = flip_negative(order);
+	double time;
+
+	memcpy(&time, &bits, sizeof(time));
+	return time;
+}
+
+static Time
+read_numeric(Clock *clock, Datum given)
+{
+	struct varlena *number = PG_DETOAST_DATUM(given);
+	Time time = {order_of_float(
+					 DatumGetFloat8(DirectFunctionCall1(numeric_float8, PointerGetDatum(number)))),
+	             clock->numerics_size};
+
+	BufFileWrite(clock->numerics, number, VARSIZE(number));
+	clock->numerics_size += VARSIZE(number);
+	return time;
+}
+
+Time
+clock_read(Clock *clock, Datum time)
+{
+	switch (clock->base_type)
+	{
+		case NUMERICOID:
+			return read_numeric(clock, time);
+		case FLOAT8OID:
+			return (Time){order_of_float(DatumGetFloat8(time)), (int64) time};
+		case FLOAT4OID:
+			return (Time){order_of_float(DatumGetFloat4(time)), (int64) time};
+		case INT2OID:
+			return (Time){DatumGetInt16(time), (int64) time};
+		case INT4OID:
+		case DATEOID:
+			return (Time){DatumGetInt32(time), (int64) time};
+		default:
+			return (Time){DatumGetInt64(time), (int64) time};
+	}
+}
+
+static Datum
+recall(const Clock *clock, int64 original)
+{
+	varattrib_4b header;
+	void *number;
+
+	if (clock->numerics == NULL)
+		return (Datum) original;
+	read_at(clock->numerics, original, &header, VARHDRSZ);
+	number = palloc(VARSIZE_4B(&header));
+	read_at(clock->numerics, original, number, VARSIZE_4B(&header));
+	return PointerGetDatum(number);
+}
+
+/* Compares `a - b` with the number, or with zero if that is 0. */
+static int
+compare_difference(const Clock *clock, Time a, Time b, Datum number)
+{
+	Datum first = recall(clock, a.original);
+	Datum second = recall(clock, b.original);
+	Datum reached = number != 0 ? DirectFunctionCall2(numeric_add, second, number) : second;
+	int order = DatumGetInt32(DirectFunctionCall2(numeric_cmp, first, reached));
+
+	if (reached != second)
+		pfree(DatumGetPointer(reached));
+	pfree(DatumGetPointer(first));
+	pfree(DatumGetPointer(second));
+	return order;
+}
+
+int
+clock_break_tie(const Clock *clock, Time a, Time b)
+{
+	return clock->numerics != NULL ? compare_difference(clock, a, b, 0) : 0;
+}
+
+/* As SQL would find `later > earlier + max_gap`. */
+static bool
+passes_calendar_gap(const Clock *clock, Datum earlier, Datum later)
+{
+	if (clock->base_type == DATEOID)
+		return DatumGetBool(
+			DirectFunctionCall2(date_gt_timestamp, later,
+		                        DirectFunctionCall2(date_pl_interval, earlier, clock->max_gap)));
+	return DatumGetTimestamp(later) >
+	       DatumGetTimestamp(DirectFunctionCall2(
+			   clock->base_type == TIMESTAMPOID ? timestamp_pl_interval : timestamptz_pl_interval,
+			   earlier, clock->max_gap));
+}
+
+bool
+clock_has_gap(const Clock *clock, Time earlier, Time later)
+{
+	double from = float_of_order(earlier.order);
+	double to = float_of_order(later.order);
+	uint64 step = (uint64) later.order - (uint64) earlier.order;
+
+	if (!clock->has_max_gap)
+		return false;
+	if (clock->is_calendar_gap && step > clock->whole_max_gap / 2)
+		return passes_calendar_gap(clock, (Datum) earlier.original, (Datum) later.original);
+	if (clock->base_type != FLOAT4OID && clock->base_type != FLOAT8OID &&
+	    clock->base_type != NUMERICOID)
+		return step > clock->whole_max_gap;
+	if (clock->numerics != NULL &&
+	    fabs(to - from - clock->rough_max_gap) <= ROUGH_MARGIN * (fabs(from) + fabs(to)))
+		return compare_difference(clock, later, earlier, clock->max_gap) > 0;
+	return !(to - from <= clock->rough_max_gap);
+}
+
+char *
+clock_print(const Clock *clock, int64 original)
+{
+	return key_to_text(clock->type, (NullableDatum){recall(clock, original), false});
+}

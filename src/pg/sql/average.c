@@ -1,0 +1,85 @@
+/* The aggregate dtw_average. */
+#include "postgres.h"
+
+#include "cpu/barycenter.h"
+#include "pg/base/arguments.h"
+#include "pg/whole/collection.h"
+
+/* The average starts from the most central of this many members. */
+#define MAX_CANDIDATES 16
+
+enum
+{
+	STATE_ARGUMENT,
+	SERIES_ARGUMENT,
+	OPTIONS_ARGUMENT
+};
+
+typedef struct AverageState
+{
+	Collection collection;
+	Options first_options;
+} AverageState;
+
+PG_FUNCTION_INFO_V1(dtw_average_transition);
+Datum
+dtw_average_transition(PG_FUNCTION_ARGS)
+{
+	AverageState *state =
+		PG_ARGISNULL(STATE_ARGUMENT) ? NULL : (AverageState *) PG_GETARG_POINTER(STATE_ARGUMENT);
+	bool has_options = PG_NARGS() > OPTIONS_ARGUMENT && !PG_ARGISNULL(OPTIONS_ARGUMENT);
+	Options options =
+		average_options_from_json(has_options ? PG_GETARG_JSONB_P(OPTIONS_ARGUMENT) : NULL);
+
+	if (state == NULL)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(aggregate_context(fcinfo));
+
+		check_series_type(get_fn_expr_argtype(fcinfo->flinfo, SERIES_ARGUMENT),
+		                  "Cast it to real[].");
+		state = palloc(sizeof(AverageState));
+		*state = (AverageState){collection_create(options), options};
+		MemoryContextSwitchTo(caller);
+	}
+	if (options.radius != state->first_options.radius ||
+	    options.normalization != state->first_options.normalization ||
+	    options.penalty != state->first_options.penalty)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+		        errmsg("the options of dtw_average must be the same for all rows of a group"));
+	if (!PG_ARGISNULL(SERIES_ARGUMENT))
+		collection_add(&state->collection, NULL, fcinfo->args[SERIES_ARGUMENT], "a series");
+	PG_RETURN_POINTER(state);
+}
+
+/* The members are in order of length, so the candidates are spread over the lengths. */
+static Series
+first_average(Collection *collection)
+{
+	Series candidates[MAX_CANDIDATES];
+	uint32 count = Min(collection->count, MAX_CANDIDATES);
+
+	for (size_t at = 0; at < count; at++)
+		candidates[at] = collection->series[at * collection->count / count];
+	return copy_prepared(choose_centre(collection, candidates, count, unreached_costs(collection)));
+}
+
+PG_FUNCTION_INFO_V1(dtw_average_final);
+Datum
+dtw_average_final(PG_FUNCTION_ARGS)
+{
+	Collection collection = ((AverageState *) PG_GETARG_POINTER(STATE_ARGUMENT))->collection;
+	BackendHost memory = backend_host(CurrentMemoryContext);
+	Averager averager = {best_kernels(), &memory.host, collection.options};
+	Side *members = allocate_array(collection.count, sizeof(Side));
+	Series average;
+
+	if (collection.count == 0)
+		PG_RETURN_NULL();
+	collection_finish(&collection, "the set of series");
+	average = first_average(&collection);
+	for (size_t at = 0; at < collection.count; at++)
+		members[at] = prepared_side(&collection.series[at]);
+	refine_average(&averager, members, collection.count, prepared_values(&average), average.length);
+	statistics_publish(&collection.statistics);
+	PG_RETURN_ARRAYTYPE_P(average.array);
+}

@@ -1,0 +1,109 @@
+/* Series to and from the little-endian bytes that NumPy, WFDB and nanopore tools hold. */
+#include "postgres.h"
+
+#include <math.h>
+
+#include "miscadmin.h"
+#include "utils/builtins.h"
+
+#include "pg/base/arguments.h"
+#include "pg/base/series.h"
+
+#ifdef WORDS_BIGENDIAN
+#error "gpusdtw needs a little-endian processor"
+#endif
+
+typedef enum Format
+{
+	FORMAT_FLOAT32,
+	FORMAT_FLOAT64,
+	FORMAT_INT16
+} Format;
+
+typedef union Element
+{
+	float single;
+	double wide;
+	int16 whole;
+} Element;
+
+static const char *const format_words[] = {"float32", "float64", "int16", NULL};
+static const size_t format_sizes[] = {sizeof(float), sizeof(double), sizeof(int16)};
+
+static Format
+format_argument(FunctionCallInfo fcinfo)
+{
+	return choose_word("format", text_to_cstring(PG_GETARG_TEXT_PP(1)), format_words);
+}
+
+PG_FUNCTION_INFO_V1(series_from_bytes);
+Datum
+series_from_bytes(PG_FUNCTION_ARGS)
+{
+	const bytea *bytes = PG_GETARG_BYTEA_PP(0);
+	Format format = format_argument(fcinfo);
+	size_t size = format_sizes[format];
+	size_t count = VARSIZE_ANY_EXHDR(bytes) / size;
+	ArrayType *result;
+	float *values;
+
+	if (count * size != VARSIZE_ANY_EXHDR(bytes))
+		ereport(ERROR, errcode(ERRCODE_INVALID_BINARY_REPRESENTATION),
+		        errmsg("%zu bytes are not a whole number of %s values",
+		               (size_t) VARSIZE_ANY_EXHDR(bytes), format_words[format]),
+		        errhint("Check the format, and leave out any header."));
+	result = series_allocate(NULL, (int64) count);
+	values = (float *) ARR_DATA_PTR(result);
+	for (size_t at = 0; at < count; at++)
+	{
+		Element element = {.wide = 0};
+
+		CHECK_FOR_INTERRUPTS();
+		memcpy(&element, VARDATA_ANY(bytes) + at * size, size);
+		values[at] = format == FORMAT_FLOAT32 ? element.single
+		             : format == FORMAT_INT16 ? (float) element.whole
+		                                      : (float) element.wide;
+		if (format == FORMAT_FLOAT64 && isinf(values[at]) && !isinf(element.wide))
+		{
+			Problem problem = problem_of_overflow();
+
+			report_problem(ERROR, "the series", &problem);
+		}
+	}
+	PG_RETURN_ARRAYTYPE_P(result);
+}
+
+static int16
+whole_value(float value, size_t at)
+{
+	if (!(value >= PG_INT16_MIN && value <= PG_INT16_MAX && value == rintf(value)))
+		ereport(ERROR, errcode(ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE),
+		        errmsg("the value at position %zu, %g, is not an int16", at + 1, value),
+		        errhint("Use the format float32, which holds every value and gap."));
+	return (int16) value;
+}
+
+PG_FUNCTION_INFO_V1(series_to_bytes);
+Datum
+series_to_bytes(PG_FUNCTION_ARGS)
+{
+	Format format = format_argument(fcinfo);
+	size_t size = format_sizes[format];
+	Series series;
+	const float *values = series_values(PG_GETARG_DATUM(0), "the series", &series);
+	bytea *bytes = palloc(VARHDRSZ + series.size * size);
+
+	SET_VARSIZE(bytes, VARHDRSZ + series.size * size);
+	for (size_t at = 0; at < series.size; at++)
+	{
+		Element element = {.single = values[at]};
+
+		CHECK_FOR_INTERRUPTS();
+		if (format == FORMAT_FLOAT64)
+			element.wide = values[at];
+		else if (format == FORMAT_INT16)
+			element.whole = whole_value(values[at], at);
+		memcpy(VARDATA(bytes) + at * size, &element, size);
+	}
+	PG_RETURN_BYTEA_P(bytes);
+}

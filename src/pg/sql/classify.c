@@ -1,0 +1,166 @@
+/* dtw_classify: a batch search that has labels for keys, and a vote among each query's matches. */
+#include "postgres.h"
+
+#include "funcapi.h"
+#include "miscadmin.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+
+#include "pg/scan/queries.h"
+
+enum
+{
+	QUERIES_ARGUMENT,
+	SOURCE_ARGUMENT,
+	LABEL_ARGUMENT,
+	K_ARGUMENT,
+	SERIES_COLUMN_ARGUMENT,
+	QUERY_COLUMN_ARGUMENTS,
+	WHOLE_ARGUMENTS = QUERY_COLUMN_ARGUMENTS + 2
+};
+
+typedef struct Vote
+{
+	char *label;
+	double distance;
+} Vote;
+
+/* The votes for one query. */
+typedef struct Ballot
+{
+	const ReturnSetInfo *caller;
+	MemoryContext context;
+	int64 query;
+	NullableDatum query_key;
+	List *votes;
+} Ballot;
+
+static int
+compare_votes(const ListCell *first, const ListCell *second)
+{
+	const Vote *a = lfirst(first);
+	const Vote *b = lfirst(second);
+	int label_order = strcmp(a->label, b->label);
+
+	CHECK_FOR_INTERRUPTS();
+	return label_order != 0 ? label_order
+	                        : (a->distance > b->distance) - (a->distance < b->distance);
+}
+
+/* Returns the nearest vote for the label that has the most; among equals, for the nearest label. */
+static const Vote *
+count_votes(List *votes, int *most)
+{
+	const Vote *winner = NULL;
+	const Vote *nearest = NULL;
+	int count = 0;
+	ListCell *cell;
+
+	*most = 0;
+	list_sort(votes, compare_votes);
+	foreach (cell, votes)
+	{
+		const Vote *vote = lfirst(cell);
+
+		if (nearest == NULL || strcmp(vote->label, nearest->label) != 0)
+		{
+			nearest = vote;
+			count = 0;
+		}
+		count++;
+		if (winner == NULL || count > *most ||
+		    (count == *most && nearest->distance < winner->distance))
+		{
+			winner = nearest;
+			*most = count;
+		}
+	}
+	return winner;
+}
+
+static void
+close_ballot(Ballot *ballot)
+{
+	if (ballot->votes != NIL)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(ballot->context);
+		int count;
+		const Vote *winner = count_votes(ballot->votes, &count);
+		Datum values[] = {ballot->query_key.value, CStringGetTextDatum(winner->label),
+		                  Int32GetDatum(count), Float8GetDatum(winner->distance)};
+		bool nulls[lengthof(values)] = {ballot->query_key.isnull};
+
+		tuplestore_putvalues(ballot->caller->setResult, ballot->caller->setDesc, values, nulls);
+		MemoryContextSwitchTo(caller);
+	}
+	MemoryContextReset(ballot->context);
+	ballot->votes = NIL;
+}
+
+static void
+cast_vote(void *argument, Datum *values, bool *nulls)
+{
+	Ballot *ballot = argument;
+	MemoryContext caller;
+	Vote *vote;
+
+	if (DatumGetInt64(values[QUERY_COLUMN]) != ballot->query)
+		close_ballot(ballot);
+	caller = MemoryContextSwitchTo(ballot->context);
+	ballot->query = DatumGetInt64(values[QUERY_COLUMN]);
+	ballot->query_key.isnull = nulls[QUERY_KEY_COLUMN];
+	if (ballot->votes == NIL && !nulls[QUERY_KEY_COLUMN])
+		ballot->query_key.value = PointerGetDatum(DatumGetTextPCopy(values[QUERY_KEY_COLUMN]));
+	vote = palloc(sizeof(Vote));
+	*vote =
+		(Vote){TextDatumGetCString(values[KEY_COLUMN]), DatumGetFloat8(values[DISTANCE_COLUMN])};
+	ballot->votes = lappend(ballot->votes, vote);
+	MemoryContextSwitchTo(caller);
+}
+
+static void
+explain_key(void *unused)
+{
+	if (geterrcode() == ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE ||
+	    geterrcode() == ERRCODE_ARRAY_SUBSCRIPT_ERROR)
+		errcontext("dtw_classify, where the key of a labelled series is its label");
+}
+
+static void
+find_neighbours(FunctionCallInfo fcinfo, Criteria criteria, Results *results)
+{
+	ErrorContextCallback explanation = {error_context_stack, explain_key};
+	Source queries = source_resolve(PG_GETARG_OID(QUERIES_ARGUMENT),
+	                                QUERY_COLUMNS(&fcinfo->args[QUERY_COLUMN_ARGUMENTS]));
+	Source source = source_resolve(PG_GETARG_OID(SOURCE_ARGUMENT),
+	                               (ColumnChoice){fcinfo->args[SERIES_COLUMN_ARGUMENT],
+	                                              fcinfo->args[LABEL_ARGUMENT], "series_column"});
+
+	source.filter = psprintf(" WHERE %s IS DISTINCT FROM NULL", source.key);
+	error_context_stack = &explanation;
+	scan_for_queries(source, queries, criteria, get_func_namespace(fcinfo->flinfo->fn_oid),
+	                 results);
+	error_context_stack = explanation.previous;
+}
+
+PG_FUNCTION_INFO_V1(dtw_classify);
+Datum
+dtw_classify(PG_FUNCTION_ARGS)
+{
+	Criteria criteria = criteria_of_whole(&fcinfo->args[WHOLE_ARGUMENTS], fcinfo->args[K_ARGUMENT],
+	                                      ABSENT, DEFAULT_SINGLE_K);
+	Results *results = results_begin(fcinfo, &criteria.options, ORDER_BY_QUERY);
+	Ballot ballot = {(ReturnSetInfo *) fcinfo->resultinfo};
+
+	if (PG_ARGISNULL(LABEL_ARGUMENT))
+		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
+		        errmsg("label_column must not be NULL"));
+	if (!PG_ARGISNULL(QUERIES_ARGUMENT) && !PG_ARGISNULL(SOURCE_ARGUMENT))
+		find_neighbours(fcinfo, criteria, results);
+	ballot.context =
+		AllocSetContextCreate(CurrentMemoryContext, "gpusdtw votes", ALLOCSET_DEFAULT_SIZES);
+	results_visit(results, cast_vote, &ballot);
+	close_ballot(&ballot);
+	return (Datum) 0;
+}

@@ -1,0 +1,19 @@
+#include "postgres.h"
+
+#include "fmgr.h"
+
+#include "pg/base/settings.h"
+#include "pg/source/planning.h"
+#include "pg/source/visit.h"
+
+PG_MODULE_MAGIC;
+
+PGDLLEXPORT void _PG_init(void);
+
+void
+_PG_init(void)
+{
+	define_settings();
+	install_planner_hook();
+	install_executor_hook();
+}

@@ -1,0 +1,301 @@
+/* dtw_kmeans: Lloyd's rounds, with a search for the nearest centroids and DBA for the means. */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "common/pg_prng.h"
+#include "funcapi.h"
+#include "miscadmin.h"
+#include "utils/builtins.h"
+
+#include "cpu/barycenter.h"
+#include "pg/base/arguments.h"
+#include "pg/source/source.h"
+#include "pg/whole/collection.h"
+
+#define DEFAULT_ITERATIONS 50
+
+enum
+{
+	SOURCE_ARGUMENT,
+	K_ARGUMENT,
+	SEED_ARGUMENT,
+	COLUMN_ARGUMENTS,
+	RADIUS_ARGUMENT = COLUMN_ARGUMENTS + 2,
+	NORMALIZATION_ARGUMENT,
+	PENALTY_ARGUMENT,
+	ITERATIONS_ARGUMENT,
+	INITIAL_ARGUMENT
+};
+
+typedef struct Clustering
+{
+	Collection all;
+	Series *centroids;
+	uint32 centroid_count;
+
+	/* For each member: its nearest centroid, the first among equals, and the cost of that. */
+	uint32 *clusters;
+	float *costs;
+
+	/* The members, cluster after cluster; and where each cluster starts there, and the last ends.
+	 */
+	size_t *order;
+	size_t *starts;
+} Clustering;
+
+typedef struct Reading
+{
+	Collection *collection;
+	KeyType key_type;
+	const char *noun;
+} Reading;
+
+static void
+read_member(void *argument, const NullableDatum *columns)
+{
+	const Reading *reading = argument;
+
+	collection_add(reading->collection, key_to_text(reading->key_type, columns[0]), columns[1],
+	               key_describe(reading->noun, reading->key_type, columns[0]));
+}
+
+static Collection
+read_collection(Source source, Options options, const char *noun)
+{
+	Collection collection = collection_create(options);
+
+	source_visit_rows(&source, read_member, &(Reading){&collection, source.key_type, noun});
+	collection_finish(&collection, psprintf("each %s", noun));
+	return collection;
+}
+
+/* Each member's chance is in proportion to its cost. */
+static size_t
+draw_member(const Clustering *clustering, double total, pg_prng_state *random)
+{
+	double target = pg_prng_double(random) * total;
+	double sum = 0;
+	size_t at = 0;
+
+	while (at + 1 < clustering->all.count && (sum += clustering->costs[at]) <= target)
+		at++;
+	return at;
+}
+
+/* Greedy k-means++. It stops early if every member is at distance 0 from a centroid. */
+static void
+seed_centroids(Clustering *clustering, uint32 k, uint64 seed)
+{
+	Collection *all = &clustering->all;
+	uint32 trials = 2 + (uint32) log(k);
+	Series *candidates = allocate_array(trials, sizeof(Series));
+	double total = INFINITY;
+	pg_prng_state random;
+
+	pg_prng_seed(&random, seed);
+	k = Min(k, all->count);
+	clustering->centroids = allocate_array(k, sizeof(Series));
+	while (clustering->centroid_count < k && total > 0)
+	{
+		bool is_first = clustering->centroid_count == 0;
+
+		for (uint32 at = 0; at < trials; at++)
+			candidates[at] = all->series[is_first ? pg_prng_uint64_range(&random, 0, all->count - 1)
+			                                      : draw_member(clustering, total, &random)];
+		clustering->centroids[clustering->centroid_count++] =
+			copy_prepared(choose_centre(all, candidates, is_first ? 1 : trials, clustering->costs));
+		total = total_cost(clustering->costs, all->count);
+	}
+}
+
+static void
+read_centroids(Clustering *clustering, uint32 k, Oid relation)
+{
+	const NullableDatum column = {DirectFunctionCall1(namein, CStringGetDatum("centroid"))};
+	Options as_given = clustering->all.options;
+	Collection initial;
+	Problem problem;
+
+	as_given.normalization = NORMALIZATION_NONE;
+	initial = read_collection(source_resolve(relation, (ColumnChoice){column, ABSENT}), as_given,
+	                          "centroid");
+	if (initial.count != k)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+		        errmsg("k is %u, but the number of initial centroids is %zu", k, initial.count));
+	if (!check_channels(initial.series, clustering->all.options.channels, "each series", &problem))
+		report_problem(ERROR, "each initial centroid", &problem);
+	clustering->centroids = initial.series;
+	clustering->centroid_count = k;
+}
+
+static void
+note_cost(void *argument, uint32 centroid, int64 member, float cost)
+{
+	const Clustering *clustering = argument;
+
+	if (cost < clustering->costs[member] ||
+	    (cost == clustering->costs[member] && centroid < clustering->clusters[member]))
+	{
+		clustering->costs[member] = cost;
+		clustering->clusters[member] = centroid;
+	}
+}
+
+/* Returns the inertia. */
+static double
+assign_members(Clustering *clustering)
+{
+	Collection *all = &clustering->all;
+	size_t *starts = clustering->starts;
+
+	for (size_t at = 0; at < all->count; at++)
+		clustering->costs[at] = INFINITY;
+	visit_costs(all->options, clustering->centroids, clustering->centroid_count, all->series,
+	            all->count, note_cost, clustering, &all->statistics);
+
+	memset(starts, 0, (clustering->centroid_count + 1) * sizeof(size_t));
+	for (size_t at = 0; at < all->count; at++)
+		starts[clustering->clusters[at]]++;
+	for (uint32 cluster = 0; cluster < clustering->centroid_count; cluster++)
+		starts[cluster + 1] += starts[cluster];
+	for (size_t at = all->count; at-- > 0;)
+		clustering->order[--starts[clustering->clusters[at]]] = at;
+	return total_cost(clustering->costs, all->count);
+}
+
+static void
+restart_at_farthest(Clustering *clustering, Series *centroid)
+{
+	size_t farthest = 0;
+
+	CHECK_FOR_INTERRUPTS();
+	for (size_t at = 0; at < clustering->all.count; at++)
+		if (clustering->costs[at] > clustering->costs[farthest])
+			farthest = at;
+	clustering->costs[farthest] = 0;
+	pfree(centroid->array);
+	*centroid = copy_prepared(&clustering->all.series[farthest]);
+}
+
+static void
+move_centroids(Clustering *clustering, Averager *averager, Side *sides)
+{
+	const size_t *starts = clustering->starts;
+
+	for (size_t at = 0; at < clustering->all.count; at++)
+		sides[at] = prepared_side(&clustering->all.series[clustering->order[at]]);
+	for (uint32 cluster = 0; cluster < clustering->centroid_count; cluster++)
+	{
+		Series *centroid = &clustering->centroids[cluster];
+
+		if (starts[cluster] == starts[cluster + 1])
+			restart_at_farthest(clustering, centroid);
+		else
+			refine_average(averager, sides + starts[cluster], starts[cluster + 1] - starts[cluster],
+			               prepared_values(centroid), centroid->length);
+	}
+}
+
+static void
+iterate(Clustering *clustering, int iterations)
+{
+	Collection *all = &clustering->all;
+	Averager averager = {best_kernels(), &all->memory.host, all->options};
+	Side *sides = allocate_array(all->count, sizeof(Side));
+	double before = INFINITY;
+	double inertia;
+
+	clustering->clusters = allocate_array(all->count, sizeof(uint32));
+	clustering->order = allocate_array(all->count, sizeof(size_t));
+	clustering->starts = allocate_array(clustering->centroid_count + 1, sizeof(size_t));
+	inertia = assign_members(clustering);
+	while (iterations-- > 0 && inertia > 0 && has_improved(before, inertia))
+	{
+		move_centroids(clustering, &averager, sides);
+		before = inertia;
+		inertia = assign_members(clustering);
+	}
+}
+
+static void
+return_cluster(const ReturnSetInfo *caller, const Clustering *clustering, uint32 cluster,
+               int number)
+{
+	ArrayBuildState *keys = initArrayResult(TEXTOID, CurrentMemoryContext, true);
+	ArrayBuildState *distances = initArrayResult(FLOAT8OID, CurrentMemoryContext, true);
+	int64 size = (int64) (clustering->starts[cluster + 1] - clustering->starts[cluster]);
+	double inertia = 0;
+
+	for (size_t at = clustering->starts[cluster]; at < clustering->starts[cluster + 1]; at++)
+	{
+		const char *key = clustering->all.members[clustering->order[at]].key;
+		float cost = clustering->costs[clustering->order[at]];
+
+		CHECK_FOR_INTERRUPTS();
+		inertia += cost;
+		accumArrayResult(keys, key != NULL ? CStringGetTextDatum(key) : 0, key == NULL, TEXTOID,
+		                 NULL);
+		accumArrayResult(distances, Float8GetDatum(distance_of_cost(METRIC_EUCLIDEAN, cost)), false,
+		                 FLOAT8OID, NULL);
+	}
+	tuplestore_putvalues(caller->setResult, caller->setDesc,
+	                     (Datum[]){Int32GetDatum(number), Int64GetDatum(size),
+	                               Float8GetDatum(inertia),
+	                               PointerGetDatum(clustering->centroids[cluster].array),
+	                               makeArrayResult(keys, CurrentMemoryContext),
+	                               makeArrayResult(distances, CurrentMemoryContext)},
+	                     (bool[]){false, false, false, false, false, false});
+}
+
+static int
+count_argument(FunctionCallInfo fcinfo, int argument, const char *name, int least)
+{
+	if (PG_ARGISNULL(argument) || PG_GETARG_INT32(argument) < least)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+		        errmsg("%s must be %d or more", name, least));
+	return PG_GETARG_INT32(argument);
+}
+
+PG_FUNCTION_INFO_V1(dtw_kmeans);
+Datum
+dtw_kmeans(PG_FUNCTION_ARGS)
+{
+	const NullableDatum whole[] = {fcinfo->args[RADIUS_ARGUMENT],
+	                               fcinfo->args[NORMALIZATION_ARGUMENT], ABSENT,
+	                               fcinfo->args[PENALTY_ARGUMENT]};
+	Options options = criteria_of_whole(whole, ABSENT, ABSENT, UNBOUNDED).options;
+	int k = count_argument(fcinfo, K_ARGUMENT, "k", 1);
+	int iterations = PG_ARGISNULL(ITERATIONS_ARGUMENT)
+	                     ? DEFAULT_ITERATIONS
+	                     : count_argument(fcinfo, ITERATIONS_ARGUMENT, "max_iterations", 0);
+	Clustering clustering = {.centroids = NULL};
+	int found = 0;
+
+	InitMaterializedSRF(fcinfo, 0);
+	if (PG_ARGISNULL(SOURCE_ARGUMENT))
+		return (Datum) 0;
+	clustering.all =
+		read_collection(source_resolve(PG_GETARG_OID(SOURCE_ARGUMENT),
+	                                   SERIES_COLUMNS(&fcinfo->args[COLUMN_ARGUMENTS])),
+	                    options, "series");
+	if (clustering.all.count == 0)
+		return (Datum) 0;
+	clustering.costs = unreached_costs(&clustering.all);
+	if (PG_ARGISNULL(INITIAL_ARGUMENT))
+		seed_centroids(&clustering, k,
+		               PG_ARGISNULL(SEED_ARGUMENT) ? 0 : PG_GETARG_INT64(SEED_ARGUMENT));
+	else
+		read_centroids(&clustering, k, PG_GETARG_OID(INITIAL_ARGUMENT));
+	iterate(&clustering, iterations);
+
+	for (uint32 cluster = 0; cluster < clustering.centroid_count; cluster++)
+		if (clustering.starts[cluster] < clustering.starts[cluster + 1])
+			return_cluster((ReturnSetInfo *) fcinfo->resultinfo, &clustering, cluster, ++found);
+	if (found < k)
+		ereport(
+			NOTICE,
+			errmsg_plural("found %d cluster, not %d", "found %d clusters, not %d", found, found, k),
+			errdetail("No series is nearest to any further centroid."));
+	statistics_publish(&clustering.all.statistics);
+	return (Datum) 0;
+}

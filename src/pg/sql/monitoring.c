@@ -1,0 +1,120 @@
+/* The functions behind the views gpusdtw_devices and gpusdtw_progress. */
+#include "postgres.h"
+
+#include "catalog/pg_authid.h"
+#include "funcapi.h"
+#include "miscadmin.h"
+#include "utils/acl.h"
+#include "utils/builtins.h"
+#include "utils/timestamp.h"
+
+#include "cpu/kernels.h"
+#include "pg/client/link.h"
+
+/* Returns the reply's body, or NULL and why not. */
+static void *
+ask_service(RequestKind kind, Patience patience, size_t *size, const char **problem)
+{
+	Link *link = link_open(CurrentMemoryContext, patience);
+	void *body;
+
+	*size = 0;
+	link_send(link, kind, NULL, 0);
+	body = link_receive(link, size);
+	link_close(link);
+	*problem = link->problem;
+	return body;
+}
+
+static bool
+sees_all_statistics(void)
+{
+	return has_privs_of_role(GetUserId(), ROLE_PG_READ_ALL_STATS);
+}
+
+/* Sizes are shown only for a GPU that is in use, and those that others' searches change not to all.
+ */
+static void
+put_device(const ReturnSetInfo *caller, const char *device, const GpuStatus *status)
+{
+	bool is_usable = status->problem[0] == '\0';
+	bool no_sizes = !is_usable || status->memory_bytes == 0;
+	Datum values[] = {
+		CStringGetTextDatum(device),
+		CStringGetTextDatum(status->backend),
+		CStringGetTextDatum(status->name),
+		BoolGetDatum(is_usable),
+		CStringGetTextDatum(status->problem),
+		Int64GetDatum((int64) status->memory_bytes),
+		Int64GetDatum((int64) status->workspace_bytes),
+		Int64GetDatum((int64) status->staging_bytes),
+		Int64GetDatum((int64) status->cache_bytes),
+		Int64GetDatum((int64) status->cache_rows),
+	};
+	bool no_use = no_sizes || !sees_all_statistics();
+	bool nulls[] = {false,
+	                status->backend[0] == '\0',
+	                status->name[0] == '\0',
+	                false,
+	                is_usable,
+	                no_sizes,
+	                no_use,
+	                no_use,
+	                no_use,
+	                no_use};
+
+	tuplestore_putvalues(caller->setResult, caller->setDesc, values, nulls);
+}
+
+PG_FUNCTION_INFO_V1(gpusdtw_list_devices);
+Datum
+gpusdtw_list_devices(PG_FUNCTION_ARGS)
+{
+	const ReturnSetInfo *caller = (ReturnSetInfo *) fcinfo->resultinfo;
+	GpuStatus cpu = {"simd"};
+	GpuStatus unknown = {""};
+	const char *problem;
+	size_t size;
+	const GpuStatus *gpus = ask_service(REQUEST_GPUS, WAIT_FOR_RESTART, &size, &problem);
+
+	InitMaterializedSRF(fcinfo, 0);
+	strlcpy(cpu.name, best_kernels()->name, sizeof(cpu.name));
+	put_device(caller, "cpu", &cpu);
+	strlcpy(unknown.problem, problem, sizeof(unknown.problem));
+	if (gpus == NULL)
+		put_device(caller, "gpu", &unknown);
+	for (size_t at = 0; gpus != NULL && at < size / sizeof(GpuStatus); at++)
+		put_device(caller, "gpu", &gpus[at]);
+	return (Datum) 0;
+}
+
+PG_FUNCTION_INFO_V1(gpusdtw_list_progress);
+Datum
+gpusdtw_list_progress(PG_FUNCTION_ARGS)
+{
+	const ReturnSetInfo *caller = (ReturnSetInfo *) fcinfo->resultinfo;
+	bool sees_all = sees_all_statistics();
+	const char *problem;
+	size_t size;
+	const Progress *searches = ask_service(REQUEST_PROGRESS, ONLY_IF_RUNNING, &size, &problem);
+
+	InitMaterializedSRF(fcinfo, 0);
+	for (size_t at = 0; searches != NULL && at < size / sizeof(Progress); at++)
+	{
+		const Progress *progress = &searches[at];
+		Datum values[] = {
+			Int32GetDatum(progress->search.pid),
+			ObjectIdGetDatum(progress->search.role),
+			TimestampTzGetDatum(progress->search.started),
+			CStringGetTextDatum(progress->on_gpu ? "gpu" : "cpu"),
+			Int64GetDatum((int64) progress->rows_done),
+			Float8GetDatum(progress->cells_done),
+			Float8GetDatum(progress->cells_running),
+		};
+		bool nulls[lengthof(values)] = {false};
+
+		if (sees_all || has_privs_of_role(GetUserId(), progress->search.role))
+			tuplestore_putvalues(caller->setResult, caller->setDesc, values, nulls);
+	}
+	return (Datum) 0;
+}

@@ -1,0 +1,131 @@
+/* dtw_distance, its operator, and dtw_path. */
+#include "postgres.h"
+
+#include <float.h>
+
+#include "funcapi.h"
+#include "miscadmin.h"
+
+#include "pg/base/arguments.h"
+#include "pg/base/settings.h"
+#include "pg/client/routing.h"
+#include "pg/whole/prepared.h"
+
+#define WHOLE_ARGUMENTS 2
+
+typedef struct PairCall
+{
+	Options options;
+	Series sides[2];
+} PairCall;
+
+/* Returns false if the two have no alignment. The operator passes no options. */
+static bool
+read_pair(FunctionCallInfo fcinfo, PairCall *call)
+{
+	static const char *const subjects[] = {"the first series", "the second series"};
+	const NullableDatum defaults[] = {ABSENT, ABSENT, ABSENT, ABSENT};
+	Extent extents[2];
+	Series given[2];
+	Problem problem;
+
+	call->options =
+		criteria_of_whole(PG_NARGS() > WHOLE_ARGUMENTS ? &fcinfo->args[WHOLE_ARGUMENTS] : defaults,
+	                      ABSENT, ABSENT, UNBOUNDED)
+			.options;
+	if (PG_ARGISNULL(0) || PG_ARGISNULL(1))
+		return false;
+	for (int at = 0; at < 2; at++)
+		if (!series_open(PG_GETARG_DATUM(at), &given[at], &problem))
+			report_problem(ERROR, subjects[at], &problem);
+	if (given[0].length > 0 && !check_channels(&given[1], given[0].channels, "the first", &problem))
+		report_problem(ERROR, subjects[1], &problem);
+	for (int at = 0; at < 2; at++)
+		if (!prepare_series(&given[at], &call->options, subjects[at], &extents[at],
+		                    &call->sides[at]))
+			return false;
+	for (int at = 0; at < 2; at++)
+		if (extents[at].magnitude > MAX_MAGNITUDE)
+			check_extent(extents[at], subjects[at]);
+
+	/* A search for zeros takes any row, however small. */
+	if (extents[0].magnitude > 0 && extents[1].magnitude > 0)
+		check_extent(wider_extent(extents[0], extents[1]), "the pair of series");
+	call->options.channels = given[0].channels;
+	return true;
+}
+
+static Pair
+pair_of(const PairCall *call)
+{
+	return pair_in_backend(call->options, prepared_side(&call->sides[0]),
+	                       prepared_side(&call->sides[1]));
+}
+
+static void
+keep_cost(void *kept, uint32 query, int64 row, float cost)
+{
+	*(float *) kept = cost;
+}
+
+/* Setting up a search would take longer than aligning most pairs. */
+static float
+cost_of(const PairCall *call)
+{
+	uint32 shorter = Min(call->sides[0].length, call->sides[1].length);
+	uint32 longer = Max(call->sides[0].length, call->sides[1].length);
+	double band = 2.0 * call->options.radius + 1 + (longer - shorter);
+	double cells = Min(longer, band) * shorter * call->options.channels;
+	Statistics statistics = {0};
+	float cost = 0;
+
+	if (gpusdtw_device == DEVICE_CPU || (gpusdtw_device == DEVICE_AUTO && cells < SERVICE_CELLS))
+	{
+		Pair pair = pair_of(call);
+
+		return pair_cost(&pair, FLT_MAX,
+		                 host_allocate(pair.host, pair_scratch_size(shorter), sizeof(float)));
+	}
+	visit_costs(call->options, &call->sides[0], 1, &call->sides[1], 1, keep_cost, &cost,
+	            &statistics);
+	statistics_publish(&statistics);
+	return cost;
+}
+
+PG_FUNCTION_INFO_V1(dtw_distance);
+Datum
+dtw_distance(PG_FUNCTION_ARGS)
+{
+	PairCall call;
+
+	if (!read_pair(fcinfo, &call))
+		PG_RETURN_NULL();
+	PG_RETURN_FLOAT8(distance_of_cost(call.options.metric, cost_of(&call)));
+}
+
+PG_FUNCTION_INFO_V1(dtw_path);
+Datum
+dtw_path(PG_FUNCTION_ARGS)
+{
+	const ReturnSetInfo *caller = (ReturnSetInfo *) fcinfo->resultinfo;
+	WarpingPath path = {0};
+	PairCall call;
+
+	InitMaterializedSRF(fcinfo, MAT_SRF_USE_EXPECTED_DESC);
+	if (read_pair(fcinfo, &call))
+	{
+		Pair pair = pair_of(&call);
+
+		pair_trace(&pair, &path);
+	}
+	for (uint32 at = 0; at < path.length; at++)
+	{
+		Datum values[] = {Int32GetDatum(path.places[at].point + 1),
+		                  Int32GetDatum(path.places[at].sample + 1)};
+		bool nulls[lengthof(values)] = {false};
+
+		CHECK_FOR_INTERRUPTS();
+		tuplestore_putvalues(caller->setResult, caller->setDesc, values, nulls);
+	}
+	return (Datum) 0;
+}

@@ -1,0 +1,276 @@
+/* series_sparkline and sdtw_svg. Both draw the first channel. */
+#include "postgres.h"
+
+#include "mb/pg_wchar.h"
+#include "miscadmin.h"
+#include "utils/builtins.h"
+#include "utils/xml.h"
+
+#include "cpu/normalize.h"
+#include "pg/base/backend_host.h"
+#include "pg/search/request.h"
+#include "pg/whole/prepared.h"
+
+#define PICTURE_WIDTH 800
+#define PICTURE_HEIGHT 320
+#define MARGIN 20
+#define LANE_HEIGHT 100
+#define QUERY_TOP 40
+#define SERIES_TOP 190
+#define MAX_TIES 60
+
+enum
+{
+	QUERY_ARGUMENT,
+	SERIES_ARGUMENT,
+	START_ARGUMENT,
+	END_ARGUMENT,
+	TITLE_ARGUMENT,
+	SEARCH_ARGUMENTS
+};
+
+/* Samples [from, to), and where they are drawn. */
+typedef struct Lane
+{
+	const float *values;
+	int64 from;
+	int64 to;
+	double left;
+	double step;
+	double top;
+	double low;
+	double high;
+} Lane;
+
+/* Returns false if they are all gaps. */
+static bool
+find_range(const float *values, int64 from, int64 to, double *low, double *high)
+{
+	*low = INFINITY;
+	*high = -INFINITY;
+	for (; from < to; from++)
+		if (is_sample(values[from]))
+		{
+			*low = Min(*low, values[from]);
+			*high = Max(*high, values[from]);
+		}
+	return *low <= *high;
+}
+
+static double
+fraction_of(double value, double low, double high)
+{
+	return high > low ? (value - low) / (high - low) : 0.5;
+}
+
+/* Each character shows its sample that is furthest from the mean, so that no spike is lost. */
+PG_FUNCTION_INFO_V1(series_sparkline);
+Datum
+series_sparkline(PG_FUNCTION_ARGS)
+{
+	static const char *const bars[] = {"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
+	BackendHost host = backend_host(CurrentMemoryContext);
+	Series series;
+	const float *values = series_values(PG_GETARG_DATUM(0), "the series", &series);
+	int64 width = Min(PG_GETARG_INT32(1), (int64) series.length);
+	double mean = measure_series(best_kernels(), &host.host, values, series.length).mean;
+	StringInfoData line;
+	Lane all;
+
+	if (PG_GETARG_INT32(1) < 1)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+		        errmsg("width must be one or more"));
+	initStringInfo(&line);
+	find_range(values, 0, series.length, &all.low, &all.high);
+	for (int64 at = 0; at < width; at++)
+	{
+		double low;
+		double high;
+		bool has_sample = find_range(values, at * series.length / width,
+		                             (at + 1) * series.length / width, &low, &high);
+		double height = fraction_of(high - mean > mean - low ? high : low, all.low, all.high);
+
+		CHECK_FOR_INTERRUPTS();
+		appendStringInfoString(&line,
+		                       has_sample ? bars[(int) rint(height * (lengthof(bars) - 1))] : " ");
+	}
+	PG_RETURN_TEXT_P(cstring_to_text(pg_any_to_server(line.data, line.len, PG_UTF8)));
+}
+
+static Lane
+make_lane(const float *values, int64 from, int64 to, double left, double right, double top)
+{
+	Lane lane = {values, from, to, left, (right - left) / (double) Max(to - from - 1, 1), top};
+
+	find_range(values, from, to, &lane.low, &lane.high);
+	return lane;
+}
+
+static double
+x_of(const Lane *lane, int64 at)
+{
+	return lane->left + (double) (at - lane->from) * lane->step;
+}
+
+static double
+y_of(const Lane *lane, double value)
+{
+	return lane->top + LANE_HEIGHT * (1 - fraction_of(value, lane->low, lane->high));
+}
+
+/* Where many samples share a pixel, it draws their range. */
+static void
+draw_curve(StringInfo svg, const Lane *lane, int64 from, int64 to, const char *colour)
+{
+	int64 stride = (int64) Max(1, 1 / lane->step);
+	bool is_joined = false;
+
+	appendStringInfo(svg, "<path stroke=\"%s\" d=\"", colour);
+	for (int64 at = from; at < to; at += stride)
+	{
+		double low;
+		double high;
+		bool has_sample = find_range(lane->values, at, Min(at + stride, to), &low, &high);
+
+		if (has_sample)
+			appendStringInfo(svg, "%c%.1f %.1fV%.1f", is_joined ? 'L' : 'M', x_of(lane, at),
+			                 y_of(lane, low), y_of(lane, high));
+		is_joined = has_sample;
+	}
+	appendStringInfoString(svg, "\"/>\n");
+}
+
+static void
+draw_ties(StringInfo svg, const Lane *query, const Lane *series, int64 start,
+          const uint32 *partners)
+{
+	int64 count = Min(query->to, MAX_TIES);
+
+	appendStringInfoString(svg, "<path stroke=\"#ccc\" stroke-width=\"0.7\" d=\"");
+	for (int64 tie = 0; tie < count; tie++)
+	{
+		int64 i = tie * (query->to - 1) / Max(count - 1, 1);
+		int64 j = start + partners[i];
+
+		appendStringInfo(svg, "M%.1f %.1fL%.1f %.1f", x_of(query, i), y_of(query, query->values[i]),
+		                 x_of(series, j), y_of(series, series->values[j]));
+	}
+	appendStringInfoString(svg, "\"/>\n");
+}
+
+/* XML has no way to write a control character. */
+static void
+draw_label(StringInfo svg, double x, double y, const char *anchor, char *label)
+{
+	for (char *letter = label; *letter != '\0'; letter++)
+		if ((unsigned char) *letter < ' ')
+			*letter = ' ';
+	appendStringInfo(svg, "<text x=\"%.1f\" y=\"%.1f\" text-anchor=\"%s\">%s</text>\n", x, y,
+	                 anchor, escape_xml(label));
+}
+
+static void
+check_match(const Request *request, const Series *series, const float *values, int64 start,
+            int64 end)
+{
+	bool is_match = start >= 0 && start < end && end <= series->length &&
+	                series->channels == request->options.channels;
+
+	for (int64 at = 0; is_match && at < (end - start) * series->channels; at++)
+		is_match =
+			is_sample(values[at / (end - start) * series->length + start + at % (end - start)]);
+	if (!is_match || (request->options.normalization == NORMALIZATION_WINDOW &&
+	                  end - start != request_queries(request)->length))
+		ereport(
+			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg("start_pos and end_pos are not those of a match in this series"),
+			errhint("Pass the query, the series, the positions and the options of one search."));
+}
+
+/* Returns the first sample that each point is aligned with. */
+static uint32 *
+find_partners(const Request *request, const Series *series, const float *values, uint32 start,
+              uint32 end)
+{
+	BackendHost host = backend_host(CurrentMemoryContext);
+	Options options = request->options;
+	uint32 length = request_queries(request)->length;
+	bool is_window = options.normalization == NORMALIZATION_WINDOW;
+	uint32 first = is_window ? start : 0;
+	uint32 scaled_length = is_window ? length : series->length;
+	float *scaled_values = palloc0((series->size + MAX_LANES) * sizeof(float));
+	uint32 *partners = palloc(length * sizeof(uint32));
+	WarpingPath path = {0};
+	Pair pair;
+
+	for (size_t channel = 0; channel < series->channels; channel++)
+		memcpy(scaled_values + channel * scaled_length, values + channel * series->length + first,
+		       scaled_length * sizeof(float));
+	options.width = query_width(&options, length);
+	normalize_query(best_kernels(), &host.host, &options, scaled_values, scaled_length);
+	options.radius = is_window ? query_radius(&options, length) : UNBOUNDED;
+	pair = pair_in_backend(options, (Side){request->points, length, length},
+	                       (Side){scaled_values + start - first, end - start, scaled_length});
+	pair_trace(&pair, &path);
+	for (uint32 at = path.length; at-- > 0;)
+		partners[path.places[at].point] = path.places[at].sample;
+	return partners;
+}
+
+static char *
+draw_match(const Request *request, FunctionCallInfo fcinfo)
+{
+	int64 start = (int64) PG_GETARG_INT32(START_ARGUMENT) - 1;
+	int64 end = PG_GETARG_INT32(END_ARGUMENT);
+	Series query;
+	Series series;
+	const float *points = series_values(PG_GETARG_DATUM(QUERY_ARGUMENT), "the query", &query);
+	const float *values = series_values(PG_GETARG_DATUM(SERIES_ARGUMENT), "the series", &series);
+	int64 context = Max(end - start, (int64) query.length) / 2 + 1;
+	StringInfoData svg;
+	Lane below;
+	Lane above;
+	double half;
+	double middle;
+
+	check_match(request, &series, values, start, end);
+	below = make_lane(values, Max(start - context, 0), Min(end + context, (int64) series.length),
+	                  MARGIN, PICTURE_WIDTH - MARGIN, SERIES_TOP);
+	half = Min(below.step * Max(query.length - 1, 1), PICTURE_WIDTH - 2 * MARGIN) / 2;
+	middle = (x_of(&below, start) + x_of(&below, end - 1)) / 2;
+	middle = Min(Max(middle, MARGIN + half), PICTURE_WIDTH - MARGIN - half);
+	above = make_lane(points, 0, query.length, middle - half, middle + half, QUERY_TOP);
+
+	initStringInfo(&svg);
+	appendStringInfo(
+		&svg,
+		"<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"%d\" height=\"%d\" font-family=\"sans-serif\" font-size=\"13\">\n"
+		"<rect width=\"100%%\" height=\"100%%\" fill=\"white\"/>\n"
+		"<g fill=\"none\" stroke-width=\"1.8\" stroke-linecap=\"round\" stroke-linejoin=\"round\">\n",
+		PICTURE_WIDTH, PICTURE_HEIGHT);
+	draw_ties(&svg, &above, &below, start, find_partners(request, &series, values, start, end));
+	draw_curve(&svg, &below, below.from, below.to, "#999");
+	draw_curve(&svg, &below, start, end, "#d95f02");
+	draw_curve(&svg, &above, 0, query.length, "#1f6fb2");
+	appendStringInfoString(&svg, "</g>\n");
+	if (!PG_ARGISNULL(TITLE_ARGUMENT))
+		draw_label(&svg, MARGIN, MARGIN + 2, "start",
+		           text_to_cstring(PG_GETARG_TEXT_PP(TITLE_ARGUMENT)));
+	draw_label(&svg, middle, PICTURE_HEIGHT - 8, "middle",
+	           psprintf("samples %d to %d", (int) start + 1, (int) end));
+	appendStringInfoString(&svg, "</svg>\n");
+	return svg.data;
+}
+
+PG_FUNCTION_INFO_V1(sdtw_svg);
+Datum
+sdtw_svg(PG_FUNCTION_ARGS)
+{
+	const Request *request = request_for_query(criteria_of_alignment(fcinfo, SEARCH_ARGUMENTS),
+	                                           fcinfo->args[QUERY_ARGUMENT]);
+
+	if (request == NULL || PG_ARGISNULL(SERIES_ARGUMENT) || PG_ARGISNULL(START_ARGUMENT) ||
+	    PG_ARGISNULL(END_ARGUMENT))
+		PG_RETURN_NULL();
+	PG_RETURN_TEXT_P(cstring_to_text(draw_match(request, fcinfo)));
+}

@@ -1,0 +1,145 @@
+#include "postgres.h"
+
+#include "utils/memutils.h"
+
+#include "pg/base/keys.h"
+#include "pg/whole/collection.h"
+
+typedef struct Trials
+{
+	const float *before;
+	float *costs; /* for each candidate, of each member */
+	size_t member_count;
+} Trials;
+
+/* The usual kind of context would round each series up to a power of two. */
+Collection
+collection_create(Options options)
+{
+	options.channels = 0;
+	return (Collection){backend_host(GenerationContextCreate(CurrentMemoryContext, "gpusdtw series",
+	                                                         ALLOCSET_DEFAULT_SIZES)),
+	                    options};
+}
+
+static bool
+add_usable(Collection *collection, const char *key, Datum array, const char *subject)
+{
+	Options *options = &collection->options;
+	MemoryContext caller;
+	Member member = {{0}};
+	Series given;
+	Extent extent;
+	Problem problem;
+	bool is_usable;
+
+	if (!series_open(array, &given, &problem) ||
+	    (options->channels > 0 &&
+	     !check_channels(&given, options->channels, "an earlier one", &problem)))
+		report_problem(ERROR, subject, &problem);
+	if (given.length > 0)
+		options->channels = given.channels;
+
+	caller = MemoryContextSwitchTo(collection->memory.context);
+	is_usable = prepare_series(&given, options, subject, &extent, &member.series);
+	member.key = is_usable && key != NULL ? pstrdup(key) : NULL;
+	MemoryContextSwitchTo(caller);
+	if (!is_usable)
+		return false;
+	if (extent.magnitude > MAX_MAGNITUDE)
+		check_extent(extent, subject);
+	collection->extent = wider_extent(collection->extent, extent);
+	collection->members =
+		host_reserve(&collection->memory.host, collection->members, &collection->capacity,
+	                 collection->count + 1, sizeof(Member));
+	collection->members[collection->count++] = member;
+	return true;
+}
+
+void
+collection_add(Collection *collection, const char *key, NullableDatum array, const char *subject)
+{
+	if (array.isnull || !add_usable(collection, key, array.value, subject))
+		ereport(WARNING, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+		        errmsg("%s is left out: it is NULL or empty, or has a gap", subject));
+}
+
+static int
+compare_members(const void *first, const void *second, void *unused)
+{
+	const Member *a = first;
+	const Member *b = second;
+	int key_order = key_compare(a->key, b->key);
+
+	if (key_order != 0)
+		return key_order;
+	if (a->series.length != b->series.length)
+		return a->series.length < b->series.length ? -1 : 1;
+	return memcmp(prepared_values(&a->series), prepared_values(&b->series),
+	              a->series.size * sizeof(float));
+}
+
+void
+collection_finish(Collection *collection, const char *subject)
+{
+	check_extent(collection->extent, subject);
+	qsort_interruptible(collection->members, collection->count, sizeof(Member), compare_members,
+	                    NULL);
+	collection->series = allocate_array(collection->count, sizeof(Series));
+	for (size_t at = 0; at < collection->count; at++)
+		collection->series[at] = collection->members[at].series;
+}
+
+float *
+unreached_costs(const Collection *collection)
+{
+	float *costs = allocate_array(collection->count, sizeof(float));
+
+	for (size_t at = 0; at < collection->count; at++)
+		costs[at] = INFINITY;
+	return costs;
+}
+
+static void
+note_trial(void *argument, uint32 candidate, int64 member, float cost)
+{
+	const Trials *trials = argument;
+
+	trials->costs[candidate * trials->member_count + member] = Min(cost, trials->before[member]);
+}
+
+const Series *
+choose_centre(Collection *collection, const Series *candidates, uint32 candidate_count,
+              float *costs)
+{
+	size_t count = collection->count;
+	Trials trials = {costs, allocate_array(candidate_count * count, sizeof(float)), count};
+	double least_total = INFINITY;
+	size_t best = 0;
+
+	visit_costs(collection->options, candidates, candidate_count, collection->series, count,
+	            note_trial, &trials, &collection->statistics);
+	for (size_t candidate = 0; candidate < candidate_count; candidate++)
+	{
+		double total = total_cost(trials.costs + candidate * count, count);
+
+		if (total < least_total)
+		{
+			least_total = total;
+			best = candidate;
+		}
+	}
+	memcpy(costs, trials.costs + best * count, count * sizeof(float));
+	pfree(trials.costs);
+	return &candidates[best];
+}
+
+double
+total_cost(const float *costs, size_t count)
+{
+	double total = 0;
+
+	for (size_t at = 0; at < count; at++)
+		total += costs[at];
+	return total;
+}

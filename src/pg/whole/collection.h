@@ -1,0 +1,51 @@
+/* The series that are averaged or clustered, all in memory. */
+#ifndef GPUSDTW_COLLECTION_H
+#define GPUSDTW_COLLECTION_H
+
+#include "pg/base/backend_host.h"
+#include "pg/whole/prepared.h"
+
+typedef struct Member
+{
+	Series series; /* prepared */
+	char *key;     /* or NULL */
+} Member;
+
+typedef struct Collection
+{
+	BackendHost memory;
+	Options options; /* its channels are the first member's */
+	Extent extent;
+	Member *members;
+	size_t count;
+	size_t capacity;
+	Series *series; /* the members', from collection_finish on */
+	Statistics statistics;
+} Collection;
+
+/* It allocates in the current memory context, then and later. */
+extern Collection collection_create(Options options);
+
+/* Copies the key and the array. One that has no distance is left out, with a warning. */
+extern void collection_add(Collection *collection, const char *key, NullableDatum array,
+                           const char *subject);
+
+/*
+ * Checks the members' range, and lists their series. It sorts them by key and then by content,
+ * so that no result depends on the order in which they came.
+ */
+extern void collection_finish(Collection *collection, const char *subject);
+
+/* An infinite cost for each member. */
+extern float *unreached_costs(const Collection *collection);
+
+/*
+ * `costs` has each member's cost with its nearest centre so far. This returns the candidate that
+ * would lower their sum the most, and updates them for it.
+ */
+extern const Series *choose_centre(Collection *collection, const Series *candidates,
+                                   uint32 candidate_count, float *costs);
+
+extern double total_cost(const float *costs, size_t count);
+
+#endif

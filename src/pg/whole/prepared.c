@@ -1,0 +1,156 @@
+#include "postgres.h"
+
+#include <float.h>
+
+#include "miscadmin.h"
+#include "utils/memutils.h"
+
+#include "cpu/normalize.h"
+#include "pg/search/search.h"
+#include "pg/whole/prepared.h"
+
+#define UNVISITED_BYTES 65536
+
+typedef struct CostVisit
+{
+	CostVisitor visit;
+	void *argument;
+	uint32 first_query;
+} CostVisit;
+
+static Series
+allocate_like(const Series *like)
+{
+	return (Series){series_allocate(like, like->length), like->channels, like->length, like->size};
+}
+
+float *
+prepared_values(const Series *prepared)
+{
+	return (float *) ARR_DATA_PTR(prepared->array);
+}
+
+Side
+prepared_side(const Series *prepared)
+{
+	return (Side){prepared_values(prepared), prepared->length, prepared->length};
+}
+
+bool
+prepare_series(Series *series, const Options *options, const char *subject, Extent *extent,
+               Series *prepared)
+{
+	BackendHost host = backend_host(CurrentMemoryContext);
+	Options own = *options;
+	Problem problem = {0};
+	float magnitude;
+
+	if (series->length == 0)
+		return false;
+	*prepared = allocate_like(series);
+	if (!series_read(series, prepared_values(prepared), &problem))
+		report_problem(ERROR, subject, &problem);
+	magnitude = greatest_magnitude(prepared_values(prepared), series->size);
+	if (!is_sample(magnitude))
+	{
+		pfree(prepared->array);
+		return false;
+	}
+	*extent = options->normalization == NORMALIZATION_NONE
+	              ? (Extent){magnitude, series->has_underflow}
+	              : (Extent){0};
+	own.channels = series->channels;
+	normalize_query(best_kernels(), &host.host, &own, prepared_values(prepared), series->length);
+	return true;
+}
+
+Series
+copy_prepared(const Series *prepared)
+{
+	Series copy = allocate_like(prepared);
+
+	memcpy(prepared_values(&copy), prepared_values(prepared), prepared->size * sizeof(float));
+	return copy;
+}
+
+Extent
+wider_extent(Extent a, Extent b)
+{
+	return (Extent){Max(a.magnitude, b.magnitude), a.has_underflow || b.has_underflow};
+}
+
+void
+check_extent(Extent extent, const char *subject)
+{
+	Problem problem;
+
+	if (!check_magnitude(extent.magnitude, extent.has_underflow, &problem))
+		report_problem(ERROR, subject, &problem);
+}
+
+Pair
+pair_in_backend(Options options, Side query, Side series)
+{
+	BackendHost *memory = palloc(sizeof(BackendHost));
+	float *room;
+
+	*memory = backend_host(CurrentMemoryContext);
+	room = host_allocate(&memory->host, (size_t) query.length * options.channels + MAX_LANES,
+	                     sizeof(float));
+	return (Pair){best_kernels(), &memory->host, options,
+	              reverse_query(query.values, query.length, options.channels, room), series};
+}
+
+static void
+visit_found(void *argument, Findings *findings)
+{
+	const CostVisit *visit = argument;
+
+	for (const Found *found = findings->list; found < findings->list + findings->count; found++)
+		visit->visit(visit->argument, visit->first_query + found->query, found->tag, found->cost);
+	findings_clear(findings);
+}
+
+static void
+visit_request(const Request *request, const Series *rows, size_t row_count, CostVisit *visit,
+              Statistics *statistics)
+{
+	Findings *findings = findings_create(request);
+	Search *search = search_begin(request, NO_KEY_TYPE, findings);
+
+	findings->byte_limit = UNVISITED_BYTES;
+	findings->spill = visit_found;
+	findings->spill_argument = visit;
+	for (int64 row = 0; row < (int64) row_count; row++)
+	{
+		CHECK_FOR_INTERRUPTS();
+		search_add_row(search, (RowKey){ABSENT, row}, PointerGetDatum(rows[row].array));
+	}
+	search_end(search);
+	visit_found(visit, findings);
+	statistics_add(statistics, &findings->statistics);
+	statistics->readers = 1;
+}
+
+void
+visit_costs(Options options, const Series *queries, uint32 query_count, const Series *rows,
+            size_t row_count, CostVisitor visitor, void *argument, Statistics *statistics)
+{
+	MemoryContext context =
+		AllocSetContextCreate(CurrentMemoryContext, "gpusdtw costs", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(context);
+
+	options.normalization = NORMALIZATION_NONE;
+	options.k = UNBOUNDED;
+	for (uint32 query = 0; query < query_count; MemoryContextReset(context))
+	{
+		RequestBuilder builder = request_begin((Criteria){options, FLT_MAX}, false);
+		CostVisit visit = {visitor, argument, query};
+
+		while (query < query_count && request_can_take(&builder, &queries[query]))
+			request_add_prepared(&builder, &queries[query++]);
+		visit_request(request_end(&builder), rows, row_count, &visit, statistics);
+	}
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(context);
+}
