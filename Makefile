@@ -61,7 +61,7 @@ build/gpusdtw_service: $(ENGINE_OBJS) $(SERVICE_OBJS)
 	$(CC) $(PLAIN_CFLAGS) -o $@ $^ -pthread -ldl -lm
 
 -include $(call files,$(wildcard build/src build/test build/bench) /dev/null,*.d)
-include gpu/backends.mk
+include gpu/libraries.mk
 
 PROGRAMS = build/gpusdtw_service $(BACKENDS)
 

@@ -14,7 +14,7 @@
 #include "cpu/cores.h"
 #include "engine/base/clock.h"
 #include "engine/base/heap_host.h"
-#include "service/backend_loader.h"
+#include "service/library_loader.h"
 #include "service/thread_pool.h"
 
 #define REPEATS 5

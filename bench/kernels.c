@@ -16,7 +16,7 @@
 #include "engine/base/clock.h"
 #include "engine/base/heap_host.h"
 #include "engine/search/engine.h"
-#include "service/backend_loader.h"
+#include "service/library_loader.h"
 #include "signals.h"
 
 #define ROW_LENGTH 100000

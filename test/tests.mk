@@ -1,5 +1,5 @@
 # The programs that tests and benchmarks run.
-HARNESS_SOURCES = src/service/backend_loader.c test/c/signals.c
+HARNESS_SOURCES = src/service/library_loader.c test/c/signals.c
 ENGINE_TEST_SOURCES = test/c/engine_test.c test/c/cases.c test/c/join_cases.c test/c/reference.c \
 	$(HARNESS_SOURCES)
 
@@ -10,7 +10,7 @@ build/bench/kernels.o: PLAIN_CFLAGS += -Itest/c
 build/kernel_bench: $(ENGINE_OBJS) $(call objects,bench/kernels.c $(HARNESS_SOURCES))
 	$(CC) $(PLAIN_CFLAGS) -o $@ $^ -ldl -lm
 
-build/join_bench: $(ENGINE_OBJS) $(call objects,bench/joins.c src/service/thread_pool.c src/service/backend_loader.c)
+build/join_bench: $(ENGINE_OBJS) $(call objects,bench/joins.c src/service/thread_pool.c src/service/library_loader.c)
 	$(CC) $(PLAIN_CFLAGS) -o $@ $^ -pthread -ldl -lm
 
 build/engine_test_arm64: $(ENGINE_SOURCES) $(filter src/engine/% src/cpu/%,$(HEADERS)) $(ENGINE_TEST_SOURCES)
@@ -19,7 +19,7 @@ build/engine_test_arm64: $(ENGINE_SOURCES) $(filter src/engine/% src/cpu/%,$(HEA
 build/emulated_%.so: $(GPU_SOURCES) $(wildcard test/emulator/*) build/configuration
 	@mkdir -p $(@D)
 	$(CXX) -std=c++17 -g -shared -fPIC -fvisibility=hidden $(WARNINGS) $(EXACT_FLAGS) $(COPT) \
-		-fcf-protection=none -DEMULATED_LANES=$* -Itest/emulator -o $@ $(filter %.cpp,$^) -x c++ gpu/backend.hip
+		-fcf-protection=none -DEMULATED_LANES=$* -Itest/emulator -o $@ $(filter %.cpp,$^) -x c++ gpu/library.hip
 
 build/tsan_service: $(ALL_SOURCES)
 	$(CC) $(PLAIN_CFLAGS) -O1 -fsanitize=thread $(BUILD_ID_FLAG) -o $@ \

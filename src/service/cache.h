@@ -9,7 +9,7 @@
 #ifndef GPUSDTW_CACHE_H
 #define GPUSDTW_CACHE_H
 
-#include "engine/backend.h"
+#include "engine/gpu_library.h"
 #include "engine/base/host.h"
 #include "service/protocol.h"
 

@@ -3,7 +3,7 @@
 #define GPUSDTW_GPU_H
 
 #include "engine/base/host.h"
-#include "service/backend_loader.h"
+#include "service/library_loader.h"
 #include "service/protocol.h"
 
 #define MAX_BACKENDS 2

@@ -5,7 +5,7 @@
 #ifndef GPUSDTW_STAGING_H
 #define GPUSDTW_STAGING_H
 
-#include "engine/backend.h"
+#include "engine/gpu_library.h"
 
 typedef struct Staging
 {

@@ -11,7 +11,7 @@
 #include "engine/base/heap_host.h"
 #include "engine/search/engine.h"
 #include "reference.h"
-#include "service/backend_loader.h"
+#include "service/library_loader.h"
 
 #define MAX_SUBJECTS 8
 #define MAX_QUERIES 8

@@ -3,7 +3,7 @@
 #define GPUSDTW_CASES_H
 
 #include "cpu/kernels.h"
-#include "engine/backend.h"
+#include "engine/gpu_library.h"
 #include "engine/base/heap_host.h"
 #include "signals.h"
 

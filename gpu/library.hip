@@ -1,7 +1,7 @@
 // The back end's one export: the GPU code behind a C interface.
 #include <cstdio>
 
-#include "engine/backend.h"
+#include "engine/gpu_library.h"
 #include "gpu_device.h"
 #include "gpu_joiner.h"
 

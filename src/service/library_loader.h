@@ -1,7 +1,7 @@
 #ifndef GPUSDTW_BACKEND_LOADER_H
 #define GPUSDTW_BACKEND_LOADER_H
 
-#include "engine/backend.h"
+#include "engine/gpu_library.h"
 
 typedef struct LoadedBackend
 {

@@ -13,9 +13,9 @@ build/gpusdtw_cuda.so: $(GPU_SOURCES)
 		$(addprefix -Xcompiler ,-fPIC -fvisibility=hidden $(WARNINGS)) \
 		$(foreach target,$(CUDA_TARGETS:sm_%=%),-gencode arch=compute_$(target),code=sm_$(target)) \
 		-gencode $(subst sm_,compute_,arch=$(lastword $(CUDA_TARGETS)),code=$(lastword $(CUDA_TARGETS))) \
-		-o $@ -x cu gpu/backend.hip
+		-o $@ -x cu gpu/library.hip
 
 build/gpusdtw_hip.so: $(GPU_SOURCES)
 	@mkdir -p $(@D)
 	$(HIPCC) -std=c++17 -shared -fPIC -fvisibility=hidden -fno-gpu-flush-denormals-to-zero \
-		$(WARNINGS) $(EXACT_FLAGS) $(addprefix --offload-arch=,$(HIP_TARGETS)) -o $@ gpu/backend.hip
+		$(WARNINGS) $(EXACT_FLAGS) $(addprefix --offload-arch=,$(HIP_TARGETS)) -o $@ gpu/library.hip

@@ -1,4 +1,4 @@
-#include "service/backend_loader.h"
+#include "service/library_loader.h"
 
 #include <dlfcn.h>
 #include <stdio.h>
