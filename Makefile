@@ -63,12 +63,12 @@ build/gpusdtw_service: $(ENGINE_OBJS) $(SERVICE_OBJS)
 -include $(call files,$(wildcard build/src build/test build/bench) /dev/null,*.d)
 include gpu/libraries.mk
 
-PROGRAMS = build/gpusdtw_service $(BACKENDS)
+PROGRAMS = build/gpusdtw_service $(GPU_LIBRARIES)
 
 all: $(PROGRAMS)
 	@echo "gpusdtw: built for the CPU$(if $(NVCC),; for NVIDIA $(CUDA_TARGETS))$(if $(HIPCC),; for AMD $(HIP_TARGETS))"
-	@$(if $(NVCC),,echo "gpusdtw: no NVIDIA back end, because nvcc was not found")
-	@$(if $(HIPCC),,echo "gpusdtw: no AMD back end, because hipcc was not found")
+	@$(if $(NVCC),,echo "gpusdtw: no NVIDIA library, because nvcc was not found")
+	@$(if $(HIPCC),,echo "gpusdtw: no AMD library, because hipcc was not found")
 
 install: install-programs
 install-programs: $(PROGRAMS) installdirs

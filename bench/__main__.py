@@ -12,8 +12,8 @@ def kernels() -> None:
     """The kernels alone."""
     program = PROJECT / "build" / "kernel_bench"
     subprocess.run([program], check=True)
-    for backend in PROJECT.glob("build/gpusdtw_*.so"):
-        subprocess.run([program, backend], check=True)
+    for library in PROJECT.glob("build/gpusdtw_*.so"):
+        subprocess.run([program, library], check=True)
 
 
 ANYWHERE = [

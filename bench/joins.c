@@ -1,7 +1,7 @@
 /*
  * Times a self-join on the GPU, from points in host memory to all its pairs in host memory.
  *
- * usage: join_bench BACKEND.so FILE DIMENSIONS EPSILON METHOD
+ * usage: join_bench LIBRARY.so FILE DIMENSIONS EPSILON METHOD
  *
  * The file has float64 coordinates, and the method is a JoinMethod's number. It prints the median
  * seconds, the part of those before the first launch, and the number of pairs. Building the index,
@@ -43,10 +43,10 @@ give_up(Host *host, Failure failure, const char *message)
 }
 
 static Timing
-time_join(const Backend *backend, const JoinJob *job, PointPair *pairs)
+time_join(const GpuLibrary *library, const JoinJob *job, PointPair *pairs)
 {
 	double began = clock_seconds();
-	Joiner *joiner = backend->create_joiner();
+	Joiner *joiner = library->create_joiner();
 	Timing timing = {0};
 	HeapHost heap;
 
@@ -62,7 +62,7 @@ time_join(const Backend *backend, const JoinJob *job, PointPair *pairs)
 	timing.seconds = clock_seconds() - began;
 	if (!joiner->is_done)
 		give_up(NULL, FAILURE_MEMORY, "too many pairs");
-	backend->destroy_joiner(joiner);
+	library->destroy_joiner(joiner);
 	heap_host_reset(&heap);
 	return timing;
 }
@@ -96,19 +96,19 @@ main(int argc, char **argv)
 {
 	static PointPair pairs[MAX_PAIRS];
 	Timing timings[REPEATS];
-	LoadedBackend loaded;
+	LoadedLibrary loaded;
 	JoinJob job;
 
 	if (argc != 6)
 		give_up(NULL, FAILURE_PROTOCOL,
-		        "usage: join_bench BACKEND.so FILE DIMENSIONS EPSILON METHOD");
-	loaded = backend_load(argv[1]);
-	if (loaded.backend == NULL || !loaded.backend->pin(pairs, sizeof(pairs)))
+		        "usage: join_bench LIBRARY.so FILE DIMENSIONS EPSILON METHOD");
+	loaded = library_load(argv[1]);
+	if (loaded.library == NULL || !loaded.library->pin(pairs, sizeof(pairs)))
 		give_up(NULL, FAILURE_DEVICE, loaded.problem);
 	job = read_job(argv);
 	helpers.limit = usable_cores() - 1;
 	for (int repeat = 0; repeat < REPEATS; repeat++)
-		timings[repeat] = time_join(loaded.backend, &job, pairs);
+		timings[repeat] = time_join(loaded.library, &job, pairs);
 	qsort(timings, REPEATS, sizeof(Timing), compare_timings);
 	printf("%f %f %u\n", timings[REPEATS / 2].seconds, timings[REPEATS / 2].loading_seconds,
 	       timings[REPEATS / 2].pairs);

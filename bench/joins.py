@@ -78,12 +78,12 @@ def join_in_memory(work: str, points: Points, epsilon: float, method: int) -> in
         (vendor,) = one_row(
             db, "SELECT backend FROM gpusdtw_devices WHERE device = 'gpu' AND usable"
         )
-    backend = os.environ.get("GPUSDTW_BACKEND", f"{PROJECT}/build/gpusdtw_{vendor}.so")
+    library = os.environ.get("GPUSDTW_BACKEND", f"{PROJECT}/build/gpusdtw_{vendor}.so")
     with tempfile.NamedTemporaryFile() as file:
         points.tofile(file.name)
         arguments = [
             PROJECT / "build/join_bench",
-            backend,
+            library,
             file.name,
             points.shape[1],
             epsilon,

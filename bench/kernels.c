@@ -1,7 +1,7 @@
 /*
  * The rates of the kernels alone, on rows that are already on the device.
  *
- * usage: kernel_bench [BACKEND.so]      without a back end, one CPU core
+ * usage: kernel_bench [LIBRARY.so]      without a GPU library, one CPU core
  *
  * A scoring rate counts query points times samples, over the whole time that scoring takes:
  * repairs, padding and launches are overhead. Each search must find its planted query.
@@ -32,7 +32,7 @@ typedef struct Stopwatch
 } Stopwatch;
 
 static HeapHost heap;
-static const Backend *backend;
+static const GpuLibrary *library;
 static Device *gpu;
 static float *samples;
 static float *resident_samples;
@@ -227,7 +227,7 @@ main(int argc, char **argv)
 	static const uint32_t query_lengths[] = {128, 256, 512, 1024, 2048, 100, 250, 421, 1500, 5000};
 	static const uint32_t whole_lengths[] = {127, 255, 511, 1023, 2047, 150, 700, 3000};
 	static const uint32_t row_lengths[] = {2000, ROW_LENGTH};
-	LoadedBackend loaded = {0};
+	LoadedLibrary loaded = {0};
 	Random random = 1;
 
 	heap_host_init(&heap);
@@ -235,16 +235,16 @@ main(int argc, char **argv)
 	sample_count = 10 * ROW_LENGTH;
 	if (argc > 1)
 	{
-		loaded = backend_load(argv[1]);
-		if (loaded.backend == NULL)
+		loaded = library_load(argv[1]);
+		if (loaded.library == NULL)
 		{
 			printf("%s cannot run here: %s\n", argv[1], loaded.problem);
 			return 0;
 		}
-		backend = loaded.backend;
-		gpu = backend->create_device();
+		library = loaded.library;
+		gpu = library->create_device();
 		sample_count = 5000 * ROW_LENGTH;
-		resident_samples = backend->allocate(sample_count * sizeof(float));
+		resident_samples = library->allocate(sample_count * sizeof(float));
 	}
 	samples = malloc(sample_count * sizeof(float));
 	signal_fill(&random, SIGNAL_BEATS, samples, sample_count);

@@ -1,6 +1,6 @@
 # One GPU source, built for each vendor whose compiler was found. NVCC= or HIPCC= leaves one out.
 GPU_SOURCES = $(filter gpu/%.h gpu/%.hip src/engine/%.h,$(ALL_SOURCES))
-BACKENDS = $(if $(NVCC),build/gpusdtw_cuda.so) $(if $(HIPCC),build/gpusdtw_hip.so)
+GPU_LIBRARIES = $(if $(NVCC),build/gpusdtw_cuda.so) $(if $(HIPCC),build/gpusdtw_hip.so)
 
 # The driver compiles for any later NVIDIA GPU from the last target.
 CUDA_TARGETS ?= $(filter $(shell $(NVCC) --list-gpu-code),sm_75 sm_80 sm_90)

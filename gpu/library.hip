@@ -1,4 +1,4 @@
-// The back end's one export: the GPU code behind a C interface.
+// The GPU library's one export: the GPU code behind a C interface.
 #include <cstdio>
 
 #include "engine/gpu_library.h"
@@ -154,12 +154,12 @@ is_healthy()
 } // namespace
 
 // A function, because hipcc would also put a constant table on the GPU.
-extern "C" __attribute__((visibility("default"))) const Backend *
-gpusdtw_backend()
+extern "C" __attribute__((visibility("default"))) const GpuLibrary *
+gpusdtw_library()
 {
-	static const Backend backend = {BACKEND_VERSION, open_gpu,      create_device,  destroy_device,
-	                                device_memory,   create_joiner, destroy_joiner, pin,
-	                                allocate,        release,       is_healthy};
+	static const GpuLibrary library = {
+		GPU_LIBRARY_VERSION, open_gpu, create_device, destroy_device, device_memory, create_joiner,
+		destroy_joiner,      pin,      allocate,      release,        is_healthy};
 
-	return &backend;
+	return &library;
 }

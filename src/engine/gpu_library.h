@@ -1,15 +1,15 @@
-/* What a GPU back end's shared library exports. Any thread may call it. */
-#ifndef GPUSDTW_BACKEND_H
-#define GPUSDTW_BACKEND_H
+/* What a GPU library exports. Any thread may call it. */
+#ifndef GPUSDTW_GPU_LIBRARY_H
+#define GPUSDTW_GPU_LIBRARY_H
 
 #include "engine/join/join.h"
 
-#define BACKEND_SYMBOL "gpusdtw_backend"
+#define GPU_LIBRARY_SYMBOL "gpusdtw_library"
 
-/* Raise it when Backend, Device, Joiner or what they take changes. */
-#define BACKEND_VERSION 2
+/* Raise it when GpuLibrary, Device, Joiner or what they take changes. */
+#define GPU_LIBRARY_VERSION 2
 
-typedef struct Backend
+typedef struct GpuLibrary
 {
 	uint32_t version;
 
@@ -34,6 +34,6 @@ typedef struct Backend
 
 	/* False after a fault that fails every later call in this process. */
 	bool (*is_healthy)(void);
-} Backend;
+} GpuLibrary;
 
 #endif

@@ -31,7 +31,7 @@ typedef struct Slab
 } Slab;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static const Backend *backend;
+static const GpuLibrary *library;
 static size_t default_limit;
 static size_t limit;
 static size_t total_bytes;
@@ -109,7 +109,7 @@ evict(size_t target, uint64_t spared_search, size_t wanted)
 			open_slab = NULL;
 		TAILQ_REMOVE(&slabs, slab, link);
 		total_bytes -= slab->size;
-		backend->release(slab->memory);
+		library->release(slab->memory);
 		free(slab);
 	}
 	return NULL;
@@ -123,7 +123,7 @@ new_slab(size_t size, uint64_t search)
 	if (slab != NULL || total_bytes + size > limit || (slab = calloc(1, sizeof(Slab))) == NULL)
 		return slab;
 	slab->size = size;
-	slab->memory = backend->allocate(size);
+	slab->memory = library->allocate(size);
 	if (slab->memory == NULL)
 	{
 		free(slab);
@@ -149,9 +149,9 @@ slab_with_room(size_t size, uint64_t search)
 }
 
 void
-cache_init(const Backend *gpu_backend, size_t gpu_memory)
+cache_init(const GpuLibrary *gpu_library, size_t gpu_memory)
 {
-	backend = gpu_backend;
+	library = gpu_library;
 	default_limit = gpu_memory / DEFAULT_SHARE;
 }
 

@@ -9,8 +9,8 @@
 #ifndef GPUSDTW_CACHE_H
 #define GPUSDTW_CACHE_H
 
-#include "engine/gpu_library.h"
 #include "engine/base/host.h"
+#include "engine/gpu_library.h"
 #include "service/protocol.h"
 
 /* The slabs that one connection keeps from being evicted. */
@@ -31,7 +31,7 @@ typedef struct Placement
 	struct Slab **slabs; /* of the rows that the job will fill in */
 } Placement;
 
-extern void cache_init(const Backend *backend, size_t gpu_memory);
+extern void cache_init(const GpuLibrary *library, size_t gpu_memory);
 
 /* Applies the size setting. Returns false if that turns the cache off. */
 extern bool cache_resize(int32_t megabytes);

@@ -31,7 +31,7 @@ typedef struct Connection
 	/* Set by BEGIN. */
 	ActiveSearch *search;
 	Staging *staging;
-	const LoadedBackend *gpu;
+	const LoadedLibrary *gpu;
 	Holds holds;
 
 	/* What a failed job leaves to be given back. */
@@ -125,7 +125,7 @@ prepare_gpu(Connection *connection, DecodedRun *run, Placement *placement)
 {
 	Host *host = &connection->heap.host;
 
-	staging_pin(connection->staging, connection->gpu->backend);
+	staging_pin(connection->staging, connection->gpu->library);
 	if (run->ids != NULL)
 	{
 		*placement = cache_place(&connection->holds, host, &run->job, run->ids);
@@ -182,7 +182,7 @@ static void
 drop_gpu_joiner(Connection *connection)
 {
 	if (connection->gpu_joiner != NULL)
-		connection->gpu->backend->destroy_joiner(connection->gpu_joiner);
+		connection->gpu->library->destroy_joiner(connection->gpu_joiner);
 	connection->gpu_joiner = NULL;
 }
 
@@ -203,7 +203,7 @@ run_join(Connection *connection)
 	connection->running_cells = grid_plan(&job, host).work;
 	searches_job_began(connection->search, connection->gpu != NULL, connection->running_cells);
 	if (connection->gpu != NULL)
-		joiner = connection->gpu_joiner = connection->gpu->backend->create_joiner();
+		joiner = connection->gpu_joiner = connection->gpu->library->create_joiner();
 	else
 		joiner = cpu_joiner_create(best_kernels(), host);
 	require(connection, joiner != NULL, FAILURE_DEVICE, "could not create a stream on the GPU");
@@ -220,7 +220,7 @@ run_join(Connection *connection)
 static void
 list_gpus(const Connection *connection)
 {
-	GpuStatus statuses[MAX_BACKENDS];
+	GpuStatus statuses[MAX_LIBRARIES];
 	char problem[PROBLEM_SIZE];
 
 	gpu_open(GPU_AWAITED, problem);

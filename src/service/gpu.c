@@ -31,7 +31,7 @@ typedef struct Candidate
 	const char *label;
 	const char *compiler;
 	char path[PATH_MAX];
-	LoadedBackend loaded;
+	LoadedLibrary loaded;
 } Candidate;
 
 typedef struct Waiter
@@ -49,18 +49,18 @@ typedef struct DevicePool
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
-static Candidate candidates[MAX_BACKENDS] = {{"cuda", "nvcc"}, {"hip", "hipcc"}};
-static size_t candidate_count = MAX_BACKENDS;
+static Candidate candidates[MAX_LIBRARIES] = {{"cuda", "nvcc"}, {"hip", "hipcc"}};
+static size_t candidate_count = MAX_LIBRARIES;
 static bool is_opening;
 static bool has_tried;
 static double next_try;
-static const LoadedBackend *gpu;
+static const LoadedLibrary *gpu;
 static size_t workspace_bytes;
 static DevicePool small_jobs = {SMALL_JOB_DEVICES, .line = TAILQ_HEAD_INITIALIZER(small_jobs.line)};
 static DevicePool large_jobs = {LARGE_JOB_DEVICES, .line = TAILQ_HEAD_INITIALIZER(large_jobs.line)};
 
 void
-gpu_find_backends(const char *directory)
+gpu_find_libraries(const char *directory)
 {
 	const char *chosen = getenv("GPUSDTW_BACKEND");
 
@@ -79,24 +79,24 @@ gpu_find_backends(const char *directory)
 static void *
 open_first_usable(void *unused)
 {
-	LoadedBackend results[MAX_BACKENDS] = {0};
-	const LoadedBackend *found = NULL;
+	LoadedLibrary results[MAX_LIBRARIES] = {0};
+	const LoadedLibrary *found = NULL;
 
 	for (size_t at = 0; at < candidate_count; at++)
 	{
 		const Candidate *candidate = &candidates[at];
-		LoadedBackend *loaded = &results[at];
+		LoadedLibrary *loaded = &results[at];
 
 		if (candidate->compiler != NULL && access(candidate->path, F_OK) != 0)
 			snprintf(loaded->problem, sizeof(loaded->problem),
 			         "not installed; building it needs %s", candidate->compiler);
 		else if (found != NULL)
 			snprintf(loaded->problem, sizeof(loaded->problem), "another GPU is in use");
-		else if ((*loaded = backend_load(candidate->path)).backend != NULL)
+		else if ((*loaded = library_load(candidate->path)).library != NULL)
 			found = loaded;
 	}
 	if (found != NULL)
-		cache_init(found->backend, found->memory_size);
+		cache_init(found->library, found->memory_size);
 
 	pthread_mutex_lock(&lock);
 	for (size_t at = 0; at < candidate_count; at++)
@@ -123,10 +123,10 @@ explain_no_gpu(char problem[PROBLEM_SIZE])
 		                   candidates[at].label, candidates[at].loaded.problem);
 }
 
-const LoadedBackend *
+const LoadedLibrary *
 gpu_open(GpuWish wish, char problem[PROBLEM_SIZE])
 {
-	const LoadedBackend *found;
+	const LoadedLibrary *found;
 
 	if (wish == GPU_UNWANTED)
 		return NULL;
@@ -206,8 +206,8 @@ gpu_take_turn(Host *host, uint32_t samples)
 	if (!has_turn)
 		host->fail(host, FAILURE_CANCELLED, "the search was cancelled");
 	if (turn.device != NULL)
-		turn.memory = gpu->backend->device_memory(turn.device);
-	else if ((turn.device = gpu->backend->create_device()) == NULL)
+		turn.memory = gpu->library->device_memory(turn.device);
+	else if ((turn.device = gpu->library->create_device()) == NULL)
 	{
 		release_turn(&turn, 0);
 		host->fail(host, FAILURE_DEVICE, "could not create a stream on the GPU");
@@ -220,13 +220,13 @@ gpu_take_turn(Host *host, uint32_t samples)
 void
 gpu_end_turn(Turn *turn, bool device_failed)
 {
-	size_t memory = gpu->backend->device_memory(turn->device);
+	size_t memory = gpu->library->device_memory(turn->device);
 	size_t usual_samples = turn->pool == &large_jobs ? gpu_job_samples() : LARGE_JOB_SAMPLES;
 
 	/* An outsized job does not leave its workspace behind. */
 	if (device_failed || memory > 32 * usual_samples)
 	{
-		gpu->backend->destroy_device(turn->device);
+		gpu->library->destroy_device(turn->device);
 		turn->device = NULL;
 		memory = 0;
 	}
@@ -237,11 +237,11 @@ gpu_end_turn(Turn *turn, bool device_failed)
 bool
 gpu_is_healthy(void)
 {
-	return gpu->backend->is_healthy();
+	return gpu->library->is_healthy();
 }
 
 size_t
-gpu_describe(GpuStatus statuses[MAX_BACKENDS])
+gpu_describe(GpuStatus statuses[MAX_LIBRARIES])
 {
 	size_t count;
 
@@ -249,11 +249,11 @@ gpu_describe(GpuStatus statuses[MAX_BACKENDS])
 	count = has_tried ? candidate_count : 0;
 	for (size_t at = 0; at < count; at++)
 	{
-		const LoadedBackend *loaded = &candidates[at].loaded;
+		const LoadedLibrary *loaded = &candidates[at].loaded;
 		GpuStatus *status = &statuses[at];
 
 		*status = (GpuStatus){.memory_bytes = loaded->memory_size};
-		snprintf(status->backend, NAME_SIZE, "%s", candidates[at].label);
+		snprintf(status->library, NAME_SIZE, "%s", candidates[at].label);
 		snprintf(status->name, NAME_SIZE, "%s", loaded->name);
 		snprintf(status->problem, PROBLEM_SIZE, "%s", loaded->problem);
 		if (loaded == gpu)

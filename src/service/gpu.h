@@ -6,13 +6,13 @@
 #include "service/library_loader.h"
 #include "service/protocol.h"
 
-#define MAX_BACKENDS 2
+#define MAX_LIBRARIES 2
 
-/* Comes first. The back ends are in this directory, unless GPUSDTW_BACKEND names another. */
-extern void gpu_find_backends(const char *directory);
+/* Comes first. The GPU libraries are in this directory, unless GPUSDTW_BACKEND names another. */
+extern void gpu_find_libraries(const char *directory);
 
 /* Returns NULL if there is no GPU to use, or none yet, and writes why. */
-extern const LoadedBackend *gpu_open(GpuWish wish, char problem[PROBLEM_SIZE]);
+extern const LoadedLibrary *gpu_open(GpuWish wish, char problem[PROBLEM_SIZE]);
 
 /* The most samples that a job should have, for its workspace to fit. */
 extern uint32_t gpu_job_samples(void);
@@ -31,7 +31,7 @@ extern void gpu_end_turn(Turn *turn, bool device_failed);
 /* False after a fault that only a new process can clear. */
 extern bool gpu_is_healthy(void);
 
-/* Returns how many back ends it described. Follows gpu_open(GPU_AWAITED). */
-extern size_t gpu_describe(GpuStatus statuses[MAX_BACKENDS]);
+/* Returns how many GPU libraries it described. Follows gpu_open(GPU_AWAITED). */
+extern size_t gpu_describe(GpuStatus statuses[MAX_LIBRARIES]);
 
 #endif

@@ -3,24 +3,24 @@
 #include <dlfcn.h>
 #include <stdio.h>
 
-LoadedBackend
-backend_load(const char *path)
+LoadedLibrary
+library_load(const char *path)
 {
-	LoadedBackend loaded = {0};
-	void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
-	const Backend *(*entry)(void) = library != NULL ? dlsym(library, BACKEND_SYMBOL) : NULL;
-	const Backend *backend = entry != NULL ? entry() : NULL;
+	LoadedLibrary loaded = {0};
+	void *handle = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+	const GpuLibrary *(*entry)(void) = handle != NULL ? dlsym(handle, GPU_LIBRARY_SYMBOL) : NULL;
+	const GpuLibrary *library = entry != NULL ? entry() : NULL;
 	const char *problem;
 
-	if (backend == NULL)
+	if (library == NULL)
 		problem = dlerror();
-	else if (backend->version != BACKEND_VERSION)
-		problem = "the back end is from another version of gpusdtw";
+	else if (library->version != GPU_LIBRARY_VERSION)
+		problem = "the GPU library is from another version of gpusdtw";
 	else
-		problem = backend->open(loaded.name, sizeof(loaded.name), &loaded.memory_size);
+		problem = library->open(loaded.name, sizeof(loaded.name), &loaded.memory_size);
 
 	if (problem == NULL)
-		loaded.backend = backend;
+		loaded.library = library;
 	else
 		snprintf(loaded.problem, sizeof(loaded.problem), "%s", problem);
 	return loaded;

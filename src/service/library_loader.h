@@ -1,17 +1,17 @@
-#ifndef GPUSDTW_BACKEND_LOADER_H
-#define GPUSDTW_BACKEND_LOADER_H
+#ifndef GPUSDTW_LIBRARY_LOADER_H
+#define GPUSDTW_LIBRARY_LOADER_H
 
 #include "engine/gpu_library.h"
 
-typedef struct LoadedBackend
+typedef struct LoadedLibrary
 {
-	const Backend *backend; /* NULL if it cannot be used */
-	char name[128];         /* of the GPU */
+	const GpuLibrary *library; /* NULL if it cannot be used */
+	char name[128];            /* of the GPU */
 	char problem[256];
 	size_t memory_size;
-} LoadedBackend;
+} LoadedLibrary;
 
-/* Loads a back end's library and opens its GPU. */
-extern LoadedBackend backend_load(const char *path);
+/* Loads a GPU library and opens its GPU. */
+extern LoadedLibrary library_load(const char *path);
 
 #endif

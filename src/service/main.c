@@ -93,7 +93,7 @@ main(int argc, char **argv)
 		errx(EXIT_FAILURE, "its background worker has gone");
 
 	tune_process();
-	gpu_find_backends(dirname(strdup(argv[0])));
+	gpu_find_libraries(dirname(strdup(argv[0])));
 	listener = listen_privately();
 	for (;;)
 	{

@@ -126,7 +126,7 @@ typedef struct RunReply
 
 typedef struct GpuStatus
 {
-	char backend[NAME_SIZE];
+	char library[NAME_SIZE];
 	char name[NAME_SIZE];
 	char problem[PROBLEM_SIZE]; /* empty for the one in use */
 	uint64_t memory_bytes;

@@ -76,10 +76,10 @@ staging_return(Staging *staging)
 }
 
 void
-staging_pin(Staging *staging, const Backend *backend)
+staging_pin(Staging *staging, const GpuLibrary *library)
 {
 	if (staging->is_pooled && !staging->is_pinned)
-		staging->is_pinned = backend->pin(staging->floats, staging->capacity * sizeof(float));
+		staging->is_pinned = library->pin(staging->floats, staging->capacity * sizeof(float));
 }
 
 size_t

@@ -22,7 +22,7 @@ extern Staging *staging_borrow(uint32_t floats);
 extern void staging_return(Staging *staging);
 
 /* Only a pooled buffer lives long enough to repay this. */
-extern void staging_pin(Staging *staging, const Backend *backend);
+extern void staging_pin(Staging *staging, const GpuLibrary *library);
 
 extern size_t staging_pool_bytes(void);
 

@@ -267,7 +267,7 @@ end_group(const char *group)
 }
 
 void
-choose_devices(char **backends, int backend_count)
+choose_devices(char **libraries, int library_count)
 {
 	heap_host_init(&heap);
 	heap.host.spread = spread_backwards;
@@ -282,17 +282,17 @@ choose_devices(char **backends, int backend_count)
 		(Subject){.name = "CPU in tiles", .kernels = best_kernels(), .threads = 5};
 	if (getenv("ENGINE_TEST_FASTEST") != NULL)
 		subject_count = 1;
-	for (int at = 0; at < backend_count; at++)
+	for (int at = 0; at < library_count; at++)
 	{
-		LoadedBackend loaded = backend_load(backends[at]);
+		LoadedLibrary loaded = library_load(libraries[at]);
 
-		if (loaded.backend == NULL)
-			printf("# %s cannot run here: %s\n", backends[at], loaded.problem);
+		if (loaded.library == NULL)
+			printf("# %s cannot run here: %s\n", libraries[at], loaded.problem);
 		else
-			subjects[subject_count++] = (Subject){.name = backends[at],
+			subjects[subject_count++] = (Subject){.name = libraries[at],
 			                                      .threads = 1,
-			                                      .backend = loaded.backend,
-			                                      .gpu = loaded.backend->create_device()};
+			                                      .library = loaded.library,
+			                                      .gpu = loaded.library->create_device()};
 	}
 }
 

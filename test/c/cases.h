@@ -3,19 +3,19 @@
 #define GPUSDTW_CASES_H
 
 #include "cpu/kernels.h"
-#include "engine/gpu_library.h"
 #include "engine/base/heap_host.h"
+#include "engine/gpu_library.h"
 #include "signals.h"
 
-#define MAX_BACKENDS 3
+#define MAX_LIBRARIES 3
 
-/* A device under test: either kernels, or a back end. */
+/* A device under test: either kernels, or a GPU library. */
 typedef struct Subject
 {
 	const char *name;
 	const Kernels *kernels;
 	unsigned threads;
-	const Backend *backend;
+	const GpuLibrary *library;
 	Device *gpu;
 	int failures; /* in the current group of cases */
 } Subject;
@@ -30,7 +30,7 @@ extern JobQuery queries[];
 extern Match expected[];
 extern int reference_failures;
 
-extern void choose_devices(char **backends, int backend_count);
+extern void choose_devices(char **libraries, int library_count);
 extern uint32_t pick(uint32_t limit);
 extern void begin_case(uint64_t seed, uint32_t k);
 

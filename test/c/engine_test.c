@@ -2,10 +2,10 @@
  * Seeded property tests of the engine: every device must give the plain reference's matches, to
  * the bit.
  *
- * usage: engine_test CASES [BACKEND.so ...]
+ * usage: engine_test CASES [LIBRARY.so ...]
  *
  * The devices are each instruction set that this processor has, the best of them cut into
- * tiles, and the back ends that are named. CASES is the number of random ones. With
+ * tiles, and the GPU libraries that are named. CASES is the number of random ones. With
  * ENGINE_TEST_FASTEST set, the only CPU device is the best instruction set: qemu is slow.
  */
 #include <float.h>
@@ -370,9 +370,9 @@ main(int argc, char **argv)
 {
 	uint32_t cases = argc > 1 ? (uint32_t) strtoul(argv[1], NULL, 10) : 0;
 
-	if (argc < 2 || argc > 2 + MAX_BACKENDS)
+	if (argc < 2 || argc > 2 + MAX_LIBRARIES)
 	{
-		fprintf(stderr, "usage: engine_test CASES [BACKEND.so ...]\n");
+		fprintf(stderr, "usage: engine_test CASES [LIBRARY.so ...]\n");
 		return 2;
 	}
 	choose_devices(argv + 2, argc - 2);

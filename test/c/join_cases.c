@@ -135,8 +135,8 @@ run_trial(void *argument)
 static void
 check_subject(Subject *subject, JoinJob join, uint32_t number)
 {
-	Trial trial = {join, subject->backend != NULL
-	                         ? subject->backend->create_joiner()
+	Trial trial = {join, subject->library != NULL
+	                         ? subject->library->create_joiner()
 	                         : cpu_joiner_create(subject->kernels, &heap.host)};
 
 	heap.host.threads = subject->threads;
@@ -149,8 +149,8 @@ check_subject(Subject *subject, JoinJob join, uint32_t number)
 	if (trial.problem != NULL && subject->failures++ < 3)
 		printf("# join %u on %s, method %u: %s\n", number, subject->name, join.shape.method,
 		       trial.problem);
-	if (subject->backend != NULL)
-		subject->backend->destroy_joiner(trial.joiner);
+	if (subject->library != NULL)
+		subject->library->destroy_joiner(trial.joiner);
 	heap_host_reset(&heap);
 }
 
@@ -190,7 +190,7 @@ check_join(uint32_t number, Cloud cloud, JoinShape shape, uint32_t tries)
 		join.shape.method = JOIN_DIRECT;
 		check_subject(&subjects[at], join, number);
 		join.shape.method = JOIN_MATRIX;
-		if (subjects[at].backend != NULL && shape.left_count < 1000)
+		if (subjects[at].library != NULL && shape.left_count < 1000)
 			check_subject(&subjects[at], join, number);
 	}
 	free(points);

@@ -15,7 +15,7 @@ from bench.tables import PROJECT, one_row
 EMULATOR = PROJECT / "build" / "emulated_32.so"
 NO_GPU = Path("/dev/null")
 
-# With this set, the installed back end and a real GPU take the emulator's place.
+# With this set, the installed library and a real GPU take the emulator's place.
 REAL_GPU = "GPUSDTW_TEST_REAL_GPU" in os.environ
 
 
@@ -34,12 +34,12 @@ def wait_for_gpu(db):
 
 
 class Cluster:
-    def __init__(self, backend, settings="", **environment):
+    def __init__(self, library, settings="", **environment):
         self.root = Path(tempfile.mkdtemp())
         self.may_crash = False
         self.environment = {**os.environ, "SETTINGS": settings, **environment}
-        if backend is not None:
-            self.environment["GPUSDTW_BACKEND"] = str(backend)
+        if library is not None:
+            self.environment["GPUSDTW_BACKEND"] = str(library)
         self.script("create", self.root)
         with self.connect() as db:
             db.execute("CREATE EXTENSION gpusdtw")

@@ -22,8 +22,8 @@ SHIPPED = ["sdtw_search", "sdtw_search unbounded", "sliding", "window", "sdtw_se
 def shards():
     """The first searches on a GPU."""
     with contextlib.ExitStack() as stack:
-        backends = [None if REAL_GPU else EMULATOR, NO_GPU, NO_GPU]
-        yield [stack.enter_context(Cluster(each, "log_statement = all")) for each in backends]
+        libraries = [None if REAL_GPU else EMULATOR, NO_GPU, NO_GPU]
+        yield [stack.enter_context(Cluster(each, "log_statement = all")) for each in libraries]
 
 
 def attach(db, number, shard, database="postgres"):

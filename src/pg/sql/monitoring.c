@@ -41,7 +41,7 @@ put_device(const ReturnSetInfo *caller, const char *device, const GpuStatus *sta
 	bool no_sizes = !is_usable || status->memory_bytes == 0;
 	Datum values[] = {
 		CStringGetTextDatum(device),
-		CStringGetTextDatum(status->backend),
+		CStringGetTextDatum(status->library),
 		CStringGetTextDatum(status->name),
 		BoolGetDatum(is_usable),
 		CStringGetTextDatum(status->problem),
@@ -53,7 +53,7 @@ put_device(const ReturnSetInfo *caller, const char *device, const GpuStatus *sta
 	};
 	bool no_use = no_sizes || !sees_all_statistics();
 	bool nulls[] = {false,
-	                status->backend[0] == '\0',
+	                status->library[0] == '\0',
 	                status->name[0] == '\0',
 	                false,
 	                is_usable,
