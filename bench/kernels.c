@@ -115,7 +115,7 @@ search(uint32_t row_length, uint32_t query_length, Normalization normalization)
 	Stopwatch watch = {
 		{timed_load, timed_plan, timed_sweep, timed_minima, timed_trace, .parallel_traces = 1}};
 	const float *last_row = samples + (size_t) (row_count - 1) * row_length;
-	Outcome outcome;
+	JobMatches found;
 
 	for (uint32_t row = 0; row < row_count; row++)
 	{
@@ -133,9 +133,9 @@ search(uint32_t row_length, uint32_t query_length, Normalization normalization)
 	memcpy(points, last_row + start, query_length * sizeof(float));
 
 	watch.real = gpu != NULL ? gpu : cpu_device_create(best_kernels(), &heap.host);
-	outcome = engine_run(&job, &watch.device, &heap.host);
-	if (outcome.match_count != 1 || outcome.matches[0].cost != 0 ||
-	    outcome.matches[0].row != row_count - 1 || outcome.matches[0].start != start)
+	found = engine_run(&job, &watch.device, &heap.host);
+	if (found.match_count != 1 || found.matches[0].cost != 0 ||
+	    found.matches[0].row != row_count - 1 || found.matches[0].start != start)
 		give_up(&heap.host, FAILURE_DEVICE, "it missed the planted match");
 	heap_host_reset(&heap);
 	uploaded = gpu != NULL;

@@ -143,7 +143,7 @@ run_job(Connection *connection)
 	DecodedRun run = {0};
 	Placement placement = {0};
 	Device *device;
-	Outcome outcome;
+	JobMatches found;
 	RunReply result;
 	double began;
 	bool is_void;
@@ -160,11 +160,11 @@ run_job(Connection *connection)
 	device = connection->gpu != NULL ? prepare_gpu(connection, &run, &placement)
 	                                 : cpu_device_create(best_kernels(), host);
 	began = clock_seconds();
-	outcome = engine_run(&run.job, device, host);
-	result = (RunReply){outcome.row_out_of_range, outcome.needs_ranks, outcome.scale,
+	found = engine_run(&run.job, device, host);
+	result = (RunReply){found.row_out_of_range, found.needs_ranks, found.scale,
 	                    device->copy_seconds, clock_seconds() - began - device->copy_seconds};
 
-	is_void = outcome.needs_ranks || outcome.row_out_of_range != NO_ROW;
+	is_void = found.needs_ranks || found.row_out_of_range != NO_ROW;
 	if (connection->turn.device != NULL)
 		gpu_end_turn(&connection->turn, false);
 	if (placement.job != NULL)
@@ -174,7 +174,7 @@ run_job(Connection *connection)
 
 	channel_send(connection->channel, FAILURE_NONE,
 	             (struct iovec[]){{&result, sizeof(result)},
-	                              {outcome.matches, outcome.match_count * sizeof(Match)}},
+	                              {found.matches, found.match_count * sizeof(Match)}},
 	             2, -1);
 }
 

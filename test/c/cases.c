@@ -34,7 +34,7 @@ static float samples[MAX_VALUES];
 static float normalized[MAX_VALUES];
 Match expected[MAX_VALUES];
 static uint32_t expected_counts[MAX_QUERIES];
-static Outcome outcome;
+static JobMatches found;
 
 uint32_t
 pick(uint32_t limit)
@@ -105,17 +105,17 @@ run_subject(void *argument)
 		subject->gpu != NULL ? subject->gpu : cpu_device_create(subject->kernels, &heap.host);
 
 	job.ranked = false;
-	outcome = engine_run(&job, device, &heap.host);
+	found = engine_run(&job, device, &heap.host);
 	job.ranked = true;
-	if (outcome.needs_ranks)
-		outcome = engine_run(&job, device, &heap.host);
-	if (outcome.match_count > 0)
-		qsort(outcome.matches, outcome.match_count, sizeof(Match), compare_matches);
+	if (found.needs_ranks)
+		found = engine_run(&job, device, &heap.host);
+	if (found.match_count > 0)
+		qsort(found.matches, found.match_count, sizeof(Match), compare_matches);
 }
 
 /* Matches past the k-th are ties, which the engine leaves to its caller. */
 static bool
-outcome_is_expected(void)
+matches_are_expected(void)
 {
 	const Match *wanted = expected;
 	uint32_t at = 0;
@@ -124,9 +124,9 @@ outcome_is_expected(void)
 	{
 		uint32_t count = 0;
 
-		for (; at < outcome.match_count && outcome.matches[at].query == query; at++)
+		for (; at < found.match_count && found.matches[at].query == query; at++)
 			if (count < job.options.k && (++count > expected_counts[query] ||
-			                              compare_matches(&outcome.matches[at], wanted++) != 0))
+			                              compare_matches(&found.matches[at], wanted++) != 0))
 				return false;
 		if (count != expected_counts[query])
 			return false;
@@ -209,8 +209,8 @@ check_case(uint32_t number, uint32_t row_out_of_range)
 	{
 		heap.host.threads = subject->threads;
 		if (heap_host_try(&heap, run_subject, subject) != FAILURE_NONE ||
-		    outcome.row_out_of_range != row_out_of_range ||
-		    (row_out_of_range == NO_ROW && !outcome_is_expected()))
+		    found.row_out_of_range != row_out_of_range ||
+		    (row_out_of_range == NO_ROW && !matches_are_expected()))
 		{
 			printf("# case %u differs on %s %s\n", number, subject->name,
 			       heap.failure != FAILURE_NONE ? heap.message : "");

@@ -52,7 +52,7 @@ typedef struct Options
 	uint32_t channels;      /* of every row and query; each has all of one, and then the next */
 	uint32_t width;         /* for sliding; at least 1, or BY_QUERY */
 	uint32_t radius;        /* for window, or BY_QUERY; for whole series, or UNBOUNDED */
-	uint32_t wants_scale;   /* see Outcome; only for zscore */
+	uint32_t wants_scale;   /* see JobMatches; only for zscore */
 	uint32_t is_whole;      /* each row is aligned end to end; only under none and zscore */
 } Options;
 
@@ -107,7 +107,7 @@ typedef struct Scale
 	double factor;
 } Scale;
 
-typedef struct Outcome
+typedef struct JobMatches
 {
 	/* Each query's k best in the job, and any that tie with the last in all but their start. */
 	Match *matches;
@@ -117,7 +117,7 @@ typedef struct Outcome
 	/* If either of these is set, the matches are void. */
 	uint32_t row_out_of_range; /* the first with a sample above MAX_MAGNITUDE, or NO_ROW */
 	bool needs_ranks;          /* rows tie for a last place: run the job again, ranked */
-} Outcome;
+} JobMatches;
 
 extern uint32_t query_width(const Options *options, uint32_t query_length);
 extern uint32_t query_radius(const Options *options, uint32_t query_length);

@@ -20,14 +20,14 @@ stream_lay_out(const Job *job, Host *host)
 Match *
 run_add_match(Run *run)
 {
-	Outcome *outcome = &run->outcome;
+	JobMatches *found = &run->found;
 
-	if (outcome->match_count == MAX_JOB_MATCHES)
+	if (found->match_count == MAX_JOB_MATCHES)
 		run->host->fail(run->host, FAILURE_TOO_MANY_MATCHES,
 		                "too many matches in one batch of rows");
-	outcome->matches = host_reserve(run->host, outcome->matches, &run->match_capacity,
-	                                (size_t) outcome->match_count + 1, sizeof(Match));
-	return &outcome->matches[outcome->match_count++];
+	found->matches = host_reserve(run->host, found->matches, &run->match_capacity,
+	                              (size_t) found->match_count + 1, sizeof(Match));
+	return &found->matches[found->match_count++];
 }
 
 /* How many of the next queries can use one stream: under sliding, each width needs its own. */
@@ -56,23 +56,23 @@ search_subsequences(Run *run)
 	select_matches(run, minima);
 }
 
-Outcome
+JobMatches
 engine_run(const Job *job, Device *device, Host *host)
 {
 	Job loaded = *job;
 	Run run = {.job = job, .device = device, .host = host, .stream = stream_lay_out(job, host)};
-	Outcome *outcome = &run.outcome;
+	JobMatches *found = &run.found;
 
 	run.tilings = host_allocate(host, job->query_count, sizeof(Tiling));
-	for (uint32_t end = 0; run.first_query < job->query_count && !outcome->needs_ranks;
+	for (uint32_t end = 0; run.first_query < job->query_count && !found->needs_ranks;
 	     run.first_query += run.query_count)
 	{
 		if (run.first_query == end)
 		{
 			end += count_alike(job, end);
 			loaded.options.width = query_width(&job->options, job->queries[run.first_query].length);
-			run_check(&run, device->load(device, &loaded, &run.stream, &outcome->row_out_of_range));
-			if (outcome->row_out_of_range != NO_ROW)
+			run_check(&run, device->load(device, &loaded, &run.stream, &found->row_out_of_range));
+			if (found->row_out_of_range != NO_ROW)
 				break;
 		}
 		run.query_count = run_has_windows(&run) ? 1 : end - run.first_query;
@@ -83,7 +83,7 @@ engine_run(const Job *job, Device *device, Host *host)
 		else
 			search_subsequences(&run);
 	}
-	if (job->options.wants_scale && outcome->match_count > 0)
-		run_check(&run, device->row_scale(device, outcome->matches[0].row, &outcome->scale));
-	return *outcome;
+	if (job->options.wants_scale && found->match_count > 0)
+		run_check(&run, device->row_scale(device, found->matches[0].row, &found->scale));
+	return *found;
 }

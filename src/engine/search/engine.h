@@ -6,7 +6,7 @@
 #include "engine/base/host.h"
 
 /* The job needs at least one row and one query. The matches are in the host's memory. */
-extern Outcome engine_run(const Job *job, Device *device, Host *host);
+extern JobMatches engine_run(const Job *job, Device *device, Host *host);
 
 extern Stream stream_lay_out(const Job *job, Host *host);
 

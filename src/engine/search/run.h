@@ -22,7 +22,7 @@ typedef struct Run
 	size_t trace_count;
 	size_t trace_capacity;
 
-	Outcome outcome;
+	JobMatches found;
 	size_t match_capacity;
 } Run;
 
@@ -44,7 +44,7 @@ run_check(const Run *run, bool succeeded)
 /* Leaves the device with exact minima and checkpoints for the planned queries. */
 extern void score_queries(const Run *run);
 
-/* Turns those into matches, in run->outcome. */
+/* Turns those into matches, in run->found. */
 extern void select_matches(Run *run, const float *minima);
 
 /* Does both for run->first_query, in window search. */
@@ -53,7 +53,7 @@ extern void search_windows(Run *run);
 /* Finds the nearest whole rows for as many of the next queries as the device takes. */
 extern void search_whole_rows(Run *run);
 
-/* Returns the place for another match in run->outcome. */
+/* Returns the place for another match in run->found. */
 extern Match *run_add_match(Run *run);
 
 /* The last row that starts at or before the column. */

@@ -251,7 +251,7 @@ advance(Selection *selection)
 			take(selection, candidate, &piece);
 		else
 		{
-			run->outcome.needs_ranks = true;
+			run->found.needs_ranks = true;
 			break;
 		}
 	}
@@ -298,7 +298,7 @@ select_matches(Run *run, const float *minima)
 		for (uint32_t query = 0; query < run->query_count; query++)
 			if (!selections[query].finished)
 				advance(&selections[query]);
-		if (run->trace_count == 0 || run->outcome.needs_ranks)
+		if (run->trace_count == 0 || run->found.needs_ranks)
 			break;
 
 		run_check(run, (run_has_windows(run) ? device->trace_windows : device->trace)(

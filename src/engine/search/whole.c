@@ -51,24 +51,24 @@ gather_rows(Run *run, uint32_t query, const float *costs)
 static void
 pick_rows(Run *run, uint32_t query, const float *costs)
 {
-	Outcome *outcome = &run->outcome;
+	JobMatches *found = &run->found;
 	uint32_t k = run->job->options.k;
-	uint32_t first = outcome->match_count;
+	uint32_t first = found->match_count;
 	float last_cost = gather_rows(run, query, costs);
 	uint32_t count = 0;
 
-	for (uint32_t at = first; at < outcome->match_count; at++)
-		if (outcome->matches[at].cost <= last_cost)
-			outcome->matches[first + count++] = outcome->matches[at];
+	for (uint32_t at = first; at < found->match_count; at++)
+		if (found->matches[at].cost <= last_cost)
+			found->matches[first + count++] = found->matches[at];
 	if (count > k && run->job->ranked)
 	{
-		qsort(outcome->matches + first, count, sizeof(Match), compare_matches);
+		qsort(found->matches + first, count, sizeof(Match), compare_matches);
 		count = k;
 	}
-	outcome->needs_ranks |= count > k && count - k > SPARE_TIES;
-	outcome->match_count = first + count;
-	for (uint32_t at = first; at < outcome->match_count; at++)
-		outcome->matches[at].start = 0;
+	found->needs_ranks |= count > k && count - k > SPARE_TIES;
+	found->match_count = first + count;
+	for (uint32_t at = first; at < found->match_count; at++)
+		found->matches[at].start = 0;
 }
 
 void
@@ -78,6 +78,6 @@ search_whole_rows(Run *run)
 
 	run_check(run, run->device->align(run->device, run->host, &run->job->queries[run->first_query],
 	                                  &run->query_count, &costs));
-	for (uint32_t at = 0; at < run->query_count && !run->outcome.needs_ranks; at++)
+	for (uint32_t at = 0; at < run->query_count && !run->found.needs_ranks; at++)
 		pick_rows(run, run->first_query + at, costs + (size_t) at * run->job->row_count);
 }

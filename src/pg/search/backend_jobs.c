@@ -39,7 +39,7 @@ count_batch(Search *search, const Batch *batch, bool on_gpu, const char *device)
 }
 
 /* The matches last until the batch is reset. */
-static Outcome
+static JobMatches
 compute(Search *search, Batch *batch)
 {
 	const Request *request = search->request;
@@ -49,31 +49,31 @@ compute(Search *search, Batch *batch)
 	           batch->rows,      request->points,     batch->samples};
 	double began = clock_seconds();
 	double seconds;
-	Outcome outcome;
+	JobMatches found;
 
 	if (search->cpu == NULL)
 		search->cpu = cpu_device_create(best_kernels(), &search->cpu_memory.host);
-	outcome = engine_run(&job, search->cpu, &memory.host);
+	found = engine_run(&job, search->cpu, &memory.host);
 	seconds = clock_seconds() - began;
 	search->busy_seconds += seconds;
 	search->findings->statistics.kernel_seconds += seconds;
-	return outcome;
+	return found;
 }
 
 void
 run_in_backend(Search *search, Batch *batch)
 {
-	Outcome outcome;
+	JobMatches found;
 
 	prepare_job(search, batch);
-	outcome = compute(search, batch);
-	if (outcome.needs_ranks)
+	found = compute(search, batch);
+	if (found.needs_ranks)
 	{
 		search->has_ties = true;
 		batch_rank(batch);
-		outcome = compute(search, batch);
+		found = compute(search, batch);
 	}
-	batch_report(batch, &outcome, search->findings);
+	batch_report(batch, &found, search->findings);
 	count_batch(search, batch, false, best_kernels()->name);
 	batch_reset(batch);
 }
@@ -107,15 +107,15 @@ compare_matches(const void *a, const void *b, void *unused)
 }
 
 void
-verify_in_backend(Search *search, Batch *batch, Outcome *outcome)
+verify_in_backend(Search *search, Batch *batch, JobMatches *found)
 {
 	Batch spare = create_spare(batch);
 	uint32 *originals = MemoryContextAlloc(spare.lasting, batch->row_count * sizeof(uint32));
 	bool *has_match = MemoryContextAllocZero(spare.lasting, batch->row_count * sizeof(bool));
-	Outcome expected;
+	JobMatches expected;
 
-	for (uint32 at = 0; at < outcome->match_count; at++)
-		has_match[outcome->matches[at].row] = true;
+	for (uint32 at = 0; at < found->match_count; at++)
+		has_match[found->matches[at].row] = true;
 	for (uint32 row = 0; row < batch->row_count; row++)
 		if (has_match[row])
 		{
@@ -131,9 +131,8 @@ verify_in_backend(Search *search, Batch *batch, Outcome *outcome)
 		expected.matches[at].row = originals[expected.matches[at].row];
 	qsort_interruptible(expected.matches, expected.match_count, sizeof(Match), compare_matches,
 	                    NULL);
-	qsort_interruptible(outcome->matches, outcome->match_count, sizeof(Match), compare_matches,
-	                    NULL);
-	if (expected.match_count != outcome->match_count ||
-	    memcmp(expected.matches, outcome->matches, outcome->match_count * sizeof(Match)) != 0)
+	qsort_interruptible(found->matches, found->match_count, sizeof(Match), compare_matches, NULL);
+	if (expected.match_count != found->match_count ||
+	    memcmp(expected.matches, found->matches, found->match_count * sizeof(Match)) != 0)
 		report_wrong_gpu(batch->link->began.device);
 }

@@ -165,23 +165,23 @@ batch_rank(Batch *batch)
 }
 
 void
-batch_report(Batch *batch, const Outcome *outcome, Findings *findings)
+batch_report(Batch *batch, const JobMatches *found, Findings *findings)
 {
 	MemoryContext caller = MemoryContextSwitchTo(batch->scratch);
 	KeyPrinter printer = {batch->key_type};
 
-	if (outcome->row_out_of_range != NO_ROW)
+	if (found->row_out_of_range != NO_ROW)
 	{
 		Problem problem = problem_of_magnitude();
-		NullableDatum key = batch->keys[outcome->row_out_of_range].value;
+		NullableDatum key = batch->keys[found->row_out_of_range].value;
 
 		report_problem(ERROR, key_describe("series", batch->key_type, key), &problem);
 	}
-	if (findings->options.wants_scale && outcome->match_count > 0)
-		findings_note_row(findings, (BestRow){true, outcome->matches[0].cost, outcome->scale});
-	for (uint32 at = 0; at < outcome->match_count; at++)
+	if (findings->options.wants_scale && found->match_count > 0)
+		findings_note_row(findings, (BestRow){true, found->matches[0].cost, found->scale});
+	for (uint32 at = 0; at < found->match_count; at++)
 	{
-		const Match *match = &outcome->matches[at];
+		const Match *match = &found->matches[at];
 
 		if (match->cost <= findings->cutoffs[match->query].value)
 			findings_add(findings, (Found){match->query, match->cost, match->start, match->end,

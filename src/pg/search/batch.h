@@ -54,6 +54,6 @@ extern void batch_seal(Batch *batch, const Request *request, const Findings *fin
 extern void batch_rank(Batch *batch);
 
 /* Adds the job's matches to the findings, or raises its error. */
-extern void batch_report(Batch *batch, const Outcome *outcome, Findings *findings);
+extern void batch_report(Batch *batch, const JobMatches *found, Findings *findings);
 
 #endif

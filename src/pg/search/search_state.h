@@ -57,7 +57,7 @@ extern void run_in_backend(Search *search, Batch *batch);
 extern void rerun_in_backend(Search *search, Batch *batch);
 
 /* Raises an error unless the CPU finds the same matches in those rows. */
-extern void verify_in_backend(Search *search, Batch *batch, Outcome *outcome);
+extern void verify_in_backend(Search *search, Batch *batch, JobMatches *found);
 
 extern void count_batch(Search *search, const Batch *batch, bool on_gpu, const char *device);
 

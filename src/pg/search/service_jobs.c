@@ -138,7 +138,7 @@ send_job(const Search *search, Batch *batch)
 }
 
 static bool
-receive_outcome(Search *search, Batch *batch, Outcome *outcome)
+receive_matches(Search *search, Batch *batch, JobMatches *found)
 {
 	MemoryContext caller = MemoryContextSwitchTo(batch->scratch);
 	double began = clock_seconds();
@@ -154,8 +154,8 @@ receive_outcome(Search *search, Batch *batch, Outcome *outcome)
 		return false;
 	search->findings->statistics.copy_seconds += reply->copy_seconds;
 	search->findings->statistics.kernel_seconds += reply->kernel_seconds;
-	*outcome = (Outcome){(Match *) (reply + 1), (size - sizeof(RunReply)) / sizeof(Match),
-	                     reply->scale, reply->row_out_of_range, reply->needs_ranks};
+	*found = (JobMatches){(Match *) (reply + 1), (size - sizeof(RunReply)) / sizeof(Match),
+	                      reply->scale, reply->row_out_of_range, reply->needs_ranks};
 	return true;
 }
 
@@ -163,15 +163,15 @@ static void
 collect(Search *search, Batch *batch)
 {
 	const Began *began = &batch->link->began;
-	Outcome outcome;
-	bool succeeded = receive_outcome(search, batch, &outcome);
+	JobMatches found;
+	bool succeeded = receive_matches(search, batch, &found);
 
-	if (succeeded && outcome.needs_ranks)
+	if (succeeded && found.needs_ranks)
 	{
 		search->has_ties = true;
 		batch_rank(batch);
 		send_job(search, batch);
-		succeeded = receive_outcome(search, batch, &outcome);
+		succeeded = receive_matches(search, batch, &found);
 	}
 	if (!succeeded)
 	{
@@ -180,9 +180,9 @@ collect(Search *search, Batch *batch)
 		hang_up(batch);
 		return;
 	}
-	if (gpusdtw_verify && began->on_gpu && outcome.match_count > 0)
-		verify_in_backend(search, batch, &outcome);
-	batch_report(batch, &outcome, search->findings);
+	if (gpusdtw_verify && began->on_gpu && found.match_count > 0)
+		verify_in_backend(search, batch, &found);
+	batch_report(batch, &found, search->findings);
 	count_batch(search, batch, began->on_gpu, began->device);
 	batch_reset(batch);
 }
