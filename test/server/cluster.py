@@ -34,10 +34,12 @@ def wait_for_gpu(db):
 
 
 class Cluster:
-    def __init__(self, library, settings="", **environment):
+    def __init__(self, library, settings="", source=PROJECT, **environment):
+        """`source` is the checkout to install from, and a `library` of None means the real GPU's."""
         self.root = Path(tempfile.mkdtemp())
         self.may_crash = False
         self.environment = {**os.environ, "SETTINGS": settings, **environment}
+        self.environment["CLUSTER_SOURCE"] = str(source)
         if library is not None:
             self.environment["GPUSDTW_BACKEND"] = str(library)
         self.script("create", self.root)
@@ -61,6 +63,13 @@ class Cluster:
 
     def control(self, *arguments):
         self.script("ctl", self.root, *arguments)
+
+    def install(self, library=None, source=PROJECT):
+        """Installs a build, and another GPU library if one is named, and restarts the server."""
+        self.environment["CLUSTER_SOURCE"] = str(source)
+        if library is not None:
+            self.environment["GPUSDTW_BACKEND"] = str(library)
+        self.script("install", self.root)
 
     def address(self):
         return ["-h", self.root, "-p", "5432", "-U", "postgres"]

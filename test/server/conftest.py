@@ -1,10 +1,23 @@
+import os
+import subprocess
+import tempfile
+
 import pytest
 from cluster import EMULATOR, NO_GPU, REAL_GPU, Cluster
 
-from bench.tables import DATA
+from bench.tables import DATA, PROJECT
 
 # More cores than the machine may have, so that every machine tests workers and threads.
 SETTINGS = "gpusdtw.max_cores = 4"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def template():
+    """Every cluster is a copy of this one."""
+    with tempfile.TemporaryDirectory() as folder:
+        subprocess.run([PROJECT / "scripts/cluster", "template", folder], check=True)
+        os.environ["CLUSTER_TEMPLATE"] = folder
+        yield
 
 
 @pytest.fixture(scope="session")
