@@ -11,7 +11,7 @@
 #include "pg/base/backend_host.h"
 #include "pg/base/settings.h"
 #include "pg/base/statistics.h"
-#include "pg/client/routing.h"
+#include "pg/client/dispatcher.h"
 #include "pg/join/join_stream.h"
 
 #define COPY_STEP_BYTES ((size_t) 1 << 24)

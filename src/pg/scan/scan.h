@@ -1,7 +1,7 @@
 #ifndef GPUSDTW_SCAN_H
 #define GPUSDTW_SCAN_H
 
-#include "pg/scan/results.h"
+#include "pg/scan/result_rows.h"
 #include "pg/source/source.h"
 
 /* Searches every row of the source for the request. `schema` is the extension's. */

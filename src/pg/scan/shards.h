@@ -2,7 +2,7 @@
 #ifndef GPUSDTW_SHARDS_H
 #define GPUSDTW_SHARDS_H
 
-#include "pg/search/findings.h"
+#include "pg/search/best_matches.h"
 #include "pg/source/source.h"
 
 /* A Source for each table that holds its rows, local ones too; or NIL if it is no such source. */

@@ -4,7 +4,7 @@
 
 #include "pg/base/keys.h"
 #include "pg/client/link.h"
-#include "pg/search/findings.h"
+#include "pg/search/best_matches.h"
 
 typedef struct Batch
 {

@@ -3,7 +3,7 @@
 #define GPUSDTW_SEARCH_H
 
 #include "pg/base/keys.h"
-#include "pg/search/findings.h"
+#include "pg/search/best_matches.h"
 
 typedef struct Search Search;
 

@@ -3,7 +3,7 @@
 #define GPUSDTW_SEARCH_STATE_H
 
 #include "engine/base/device.h"
-#include "pg/client/routing.h"
+#include "pg/client/dispatcher.h"
 #include "pg/search/batch.h"
 #include "pg/search/search.h"
 

@@ -3,7 +3,7 @@
 #define GPUSDTW_SOURCE_H
 
 #include "pg/base/keys.h"
-#include "pg/source/visit.h"
+#include "pg/source/statement.h"
 
 /* The strings are SQL, already quoted. */
 typedef struct Source

@@ -4,7 +4,7 @@
 
 #include "pg/base/settings.h"
 #include "pg/source/planning.h"
-#include "pg/source/visit.h"
+#include "pg/source/statement.h"
 
 PG_MODULE_MAGIC;
 

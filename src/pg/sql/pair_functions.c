@@ -8,7 +8,7 @@
 
 #include "pg/base/arguments.h"
 #include "pg/base/settings.h"
-#include "pg/client/routing.h"
+#include "pg/client/dispatcher.h"
 #include "pg/whole/prepared.h"
 
 #define WHOLE_ARGUMENTS 2

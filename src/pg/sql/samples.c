@@ -11,7 +11,7 @@
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
-#include "pg/scan/results.h"
+#include "pg/scan/result_rows.h"
 #include "pg/search/search.h"
 #include "pg/source/columns.h"
 #include "pg/source/grouping.h"

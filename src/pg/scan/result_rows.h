@@ -4,7 +4,7 @@
 
 #include "fmgr.h"
 
-#include "pg/search/findings.h"
+#include "pg/search/best_matches.h"
 
 typedef struct Results Results;
 

@@ -5,7 +5,7 @@
 #include "utils/memutils.h"
 
 #include "pg/source/foreign_errors.h"
-#include "pg/source/visit.h"
+#include "pg/source/statement.h"
 
 #define MAX_VISITED_COLUMNS 3
 

@@ -6,7 +6,7 @@
 #include "mb/pg_wchar.h"
 
 #include "pg/base/keys.h"
-#include "pg/search/findings.h"
+#include "pg/search/best_matches.h"
 
 #define MIN_SORT_COUNT 64
 

@@ -2,7 +2,7 @@
 
 #include "pg/base/backend_host.h"
 #include "pg/base/settings.h"
-#include "pg/client/routing.h"
+#include "pg/client/dispatcher.h"
 
 /* A core does about this much while a GPU is opened. */
 #define GPU_OPENING_CELLS 1e10
