@@ -1,6 +1,6 @@
 /* Where work runs, by the settings, its size and what has failed so far. */
-#ifndef GPUSDTW_ROUTING_H
-#define GPUSDTW_ROUTING_H
+#ifndef GPUSDTW_DISPATCHER_H
+#define GPUSDTW_DISPATCHER_H
 
 #include "pg/client/link.h"
 

@@ -34,7 +34,7 @@ enum
 
 typedef struct AggregateState
 {
-	Findings *findings; /* NULL if there is nothing to search for */
+	BestMatches *best; /* NULL if there is nothing to search for */
 
 	/* The rest is set only in a process that reads rows. */
 	MemoryContext context;
@@ -78,20 +78,20 @@ create_state(FunctionCallInfo fcinfo, const Request *request)
 	state->context = CurrentMemoryContext;
 	state->request = request;
 	state->key_type = key_type_of(get_fn_expr_argtype(fcinfo->flinfo, KEY_ARGUMENT));
-	state->findings = request != NULL ? findings_create(request) : NULL;
+	state->best = request != NULL ? best_matches_create(request) : NULL;
 	return state;
 }
 
 static void
 add_row(AggregateState *state, FunctionCallInfo fcinfo)
 {
-	if (state->findings == NULL || state->findings->overflowed || PG_ARGISNULL(SERIES_ARGUMENT))
+	if (state->best == NULL || state->best->overflowed || PG_ARGISNULL(SERIES_ARGUMENT))
 		return;
 	if (state->search == NULL)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(state->context);
 
-		state->search = search_begin(state->request, state->key_type, state->findings);
+		state->search = search_begin(state->request, state->key_type, state->best);
 		MemoryContextSwitchTo(caller);
 	}
 	search_add_row(state->search, (RowKey){fcinfo->args[KEY_ARGUMENT]},
@@ -99,15 +99,15 @@ add_row(AggregateState *state, FunctionCallInfo fcinfo)
 }
 
 /* A window function may add more rows afterwards. */
-static Findings *
-completed_findings(AggregateState *state)
+static BestMatches *
+completed_matches(AggregateState *state)
 {
 	if (state == NULL)
 		return NULL;
 	if (state->search != NULL)
 		search_end(state->search);
 	state->search = NULL;
-	return state->findings;
+	return state->best;
 }
 
 static AggregateState *
@@ -129,7 +129,7 @@ begin_sdtw_agg(FunctionCallInfo fcinfo)
 		                        : PointerGetDatum(PG_DETOAST_DATUM_COPY(PG_GETARG_DATUM(argument))),
 		                    PG_ARGISNULL(argument)};
 	if (state->may_vary && state->request != NULL)
-		state->findings->request_hash =
+		state->best->request_hash =
 			hash_bytes((const unsigned char *) state->request, (int) VARSIZE(state->request));
 	MemoryContextSwitchTo(caller);
 	return state;
@@ -180,7 +180,7 @@ begin_scan(FunctionCallInfo fcinfo, size_t byte_limit)
 	}
 	state = create_state(fcinfo, request);
 	if (request != NULL)
-		state->findings->byte_limit = byte_limit;
+		state->best->byte_limit = byte_limit;
 	MemoryContextSwitchTo(caller);
 	return state;
 }
@@ -228,11 +228,11 @@ PG_FUNCTION_INFO_V1(gpusdtw_serialize);
 Datum
 gpusdtw_serialize(PG_FUNCTION_ARGS)
 {
-	Findings *findings = completed_findings(state_argument(fcinfo, STATE_ARGUMENT));
+	BestMatches *best = completed_matches(state_argument(fcinfo, STATE_ARGUMENT));
 
-	if (findings == NULL)
+	if (best == NULL)
 		PG_RETURN_NULL();
-	PG_RETURN_BYTEA_P(findings_serialize(findings));
+	PG_RETURN_BYTEA_P(best_matches_serialize(best));
 }
 
 PG_FUNCTION_INFO_V1(gpusdtw_deserialize);
@@ -241,7 +241,7 @@ gpusdtw_deserialize(PG_FUNCTION_ARGS)
 {
 	AggregateState *state = palloc0(sizeof(AggregateState));
 
-	state->findings = findings_deserialize(PG_GETARG_BYTEA_PP(0));
+	state->best = best_matches_deserialize(PG_GETARG_BYTEA_PP(0));
 	PG_RETURN_POINTER(state);
 }
 
@@ -250,22 +250,22 @@ Datum
 gpusdtw_combine(PG_FUNCTION_ARGS)
 {
 	AggregateState *state = state_argument(fcinfo, STATE_ARGUMENT);
-	const Findings *other = completed_findings(state_argument(fcinfo, 1));
+	const BestMatches *other = completed_matches(state_argument(fcinfo, 1));
 
 	if (state == NULL)
 		state = MemoryContextAllocZero(aggregate_context(fcinfo), sizeof(AggregateState));
-	if (other != NULL && state->findings == NULL)
+	if (other != NULL && state->best == NULL)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(aggregate_context(fcinfo));
 
-		state->findings = findings_create_like(other);
+		state->best = best_matches_create_like(other);
 		MemoryContextSwitchTo(caller);
 	}
-	if (other != NULL && (other->request_hash != state->findings->request_hash ||
-	                      other->query_count != state->findings->query_count))
+	if (other != NULL && (other->request_hash != state->best->request_hash ||
+	                      other->query_count != state->best->query_count))
 		report_varying_query();
 	if (other != NULL)
-		findings_merge(state->findings, other);
+		best_matches_merge(state->best, other);
 	PG_RETURN_POINTER(state);
 }
 
@@ -291,17 +291,17 @@ json_number(double number)
 }
 
 static void
-push_match(JsonbParseState **json, const Found *found, Metric metric)
+push_match(JsonbParseState **json, const KeyedMatch *match, Metric metric)
 {
 	JsonbValue key = {jbvNull};
 
-	if (found->key != NULL)
-		key = (JsonbValue){jbvString, {.string = {(int) strlen(found->key), found->key}}};
+	if (match->key != NULL)
+		key = (JsonbValue){jbvString, {.string = {(int) strlen(match->key), match->key}}};
 	pushJsonbValue(json, WJB_BEGIN_OBJECT, NULL);
 	push_member(json, "key", key);
-	push_member(json, "distance", json_number(distance_of_cost(metric, found->cost)));
-	push_member(json, "start_pos", json_number(found->start + 1));
-	push_member(json, "end_pos", json_number(found->end + 1));
+	push_member(json, "distance", json_number(distance_of_cost(metric, match->cost)));
+	push_member(json, "start_pos", json_number(match->start + 1));
+	push_member(json, "end_pos", json_number(match->end + 1));
 	pushJsonbValue(json, WJB_END_OBJECT, NULL);
 }
 
@@ -309,17 +309,17 @@ PG_FUNCTION_INFO_V1(sdtw_agg_final);
 Datum
 sdtw_agg_final(PG_FUNCTION_ARGS)
 {
-	Findings *findings = completed_findings(state_argument(fcinfo, STATE_ARGUMENT));
+	BestMatches *best = completed_matches(state_argument(fcinfo, STATE_ARGUMENT));
 	JsonbParseState *json = NULL;
 
 	pushJsonbValue(&json, WJB_BEGIN_ARRAY, NULL);
-	statistics_publish(findings != NULL ? &findings->statistics : &(Statistics){0});
-	if (findings != NULL)
-		findings_sort(findings);
-	for (size_t at = 0; findings != NULL && at < findings->count; at++)
+	statistics_publish(best != NULL ? &best->statistics : &(Statistics){0});
+	if (best != NULL)
+		best_matches_sort(best);
+	for (size_t at = 0; best != NULL && at < best->count; at++)
 	{
 		CHECK_FOR_INTERRUPTS();
-		push_match(&json, &findings->list[at], findings->options.metric);
+		push_match(&json, &best->list[at], best->options.metric);
 	}
 	PG_RETURN_JSONB_P(JsonbValueToJsonb(pushJsonbValue(&json, WJB_END_ARRAY, NULL)));
 }

@@ -11,7 +11,7 @@ typedef struct BatchSearch
 	Source queries;
 	Source source;
 	Oid schema;
-	Results *results;
+	ResultRows *rows;
 	MemoryContext request_context;
 	RequestBuilder builder;
 } BatchSearch;
@@ -24,7 +24,7 @@ run_request(BatchSearch *batch)
 	MemoryContext caller = MemoryContextSwitchTo(batch->request_context);
 
 	if (request != NULL)
-		scan_source(&batch->source, request, batch->schema, batch->results);
+		scan_source(&batch->source, request, batch->schema, batch->rows);
 	MemoryContextReset(batch->request_context);
 	batch->builder = request_begin(batch->criteria, true);
 	MemoryContextSwitchTo(caller);
@@ -41,16 +41,16 @@ add_query(void *argument, const NullableDatum *columns)
 	if (is_open && !request_can_take(&batch->builder, &query))
 		run_request(batch);
 	if (is_open && request_add(&batch->builder, &query, &problem))
-		results_add_query(batch->results, key_to_text(batch->queries.key_type, columns[0]));
+		result_rows_add_query(batch->rows, key_to_text(batch->queries.key_type, columns[0]));
 	else
 		report_problem(WARNING, key_describe("query", batch->queries.key_type, columns[0]),
 		               &problem);
 }
 
 void
-scan_for_queries(Source source, Source queries, Criteria criteria, Oid schema, Results *results)
+scan_for_queries(Source source, Source queries, Criteria criteria, Oid schema, ResultRows *rows)
 {
-	BatchSearch batch = {criteria, queries, source, schema, results};
+	BatchSearch batch = {criteria, queries, source, schema, rows};
 
 	batch.request_context =
 		AllocSetContextCreate(CurrentMemoryContext, "gpusdtw request", ALLOCSET_DEFAULT_SIZES);

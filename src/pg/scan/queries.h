@@ -7,6 +7,6 @@
 
 /* As scan_source, for each query. A bad one gives a warning and no matches. */
 extern void scan_for_queries(Source source, Source queries, Criteria criteria, Oid schema,
-                             Results *results);
+                             ResultRows *rows);
 
 #endif

@@ -14,7 +14,7 @@
 static const Oid column_types[] = {TEXTOID, TEXTOID, FLOAT8OID, INT4OID,
                                    INT4OID, TEXTOID, TEXTOID,   INT8OID};
 
-struct Results
+struct ResultRows
 {
 	ReturnSetInfo *caller;
 	Options options;
@@ -56,41 +56,41 @@ begin_sort(TupleDesc columns, ResultOrder order)
 	                            TUPLESORT_NONE);
 }
 
-Results *
-results_begin(FunctionCallInfo fcinfo, const Options *options, ResultOrder order)
+ResultRows *
+result_rows_begin(FunctionCallInfo fcinfo, const Options *options, ResultOrder order)
 {
-	Results *results = palloc0(sizeof(Results));
+	ResultRows *rows = palloc0(sizeof(ResultRows));
 
 	InitMaterializedSRF(fcinfo, 0);
-	results->caller = (ReturnSetInfo *) fcinfo->resultinfo;
-	results->options = *options;
-	results->order = order;
-	results->request_context =
+	rows->caller = (ReturnSetInfo *) fcinfo->resultinfo;
+	rows->options = *options;
+	rows->order = order;
+	rows->request_context =
 		AllocSetContextCreate(CurrentMemoryContext, "gpusdtw query keys", ALLOCSET_DEFAULT_SIZES);
-	results->row_context =
+	rows->row_context =
 		AllocSetContextCreate(CurrentMemoryContext, "gpusdtw result row", ALLOCSET_SMALL_SIZES);
-	results->columns = CreateTemplateTupleDesc(COLUMN_COUNT);
+	rows->columns = CreateTemplateTupleDesc(COLUMN_COUNT);
 	for (int at = 0; at < COLUMN_COUNT; at++)
-		TupleDescInitEntry(results->columns, (AttrNumber) (at + 1), NULL, column_types[at], -1, 0);
-	results->slot = MakeSingleTupleTableSlot(results->columns, &TTSOpsVirtual);
-	results->sort = begin_sort(results->columns, order);
-	return results;
+		TupleDescInitEntry(rows->columns, (AttrNumber) (at + 1), NULL, column_types[at], -1, 0);
+	rows->slot = MakeSingleTupleTableSlot(rows->columns, &TTSOpsVirtual);
+	rows->sort = begin_sort(rows->columns, order);
+	return rows;
 }
 
 void
-results_add_query(Results *results, const char *key)
+result_rows_add_query(ResultRows *rows, const char *key)
 {
-	MemoryContext caller = MemoryContextSwitchTo(results->request_context);
+	MemoryContext caller = MemoryContextSwitchTo(rows->request_context);
 
-	results->query_keys = lappend(results->query_keys, key != NULL ? cstring_to_text(key) : NULL);
+	rows->query_keys = lappend(rows->query_keys, key != NULL ? cstring_to_text(key) : NULL);
 	MemoryContextSwitchTo(caller);
 }
 
 void
-results_locate_with(Results *results, Locator locate, void *argument)
+result_rows_locate_with(ResultRows *rows, Locator locate, void *argument)
 {
-	results->locate = locate;
-	results->locator_argument = argument;
+	rows->locate = locate;
+	rows->locator_argument = argument;
 }
 
 static Datum
@@ -100,18 +100,18 @@ text_or_nothing(const char *string)
 }
 
 static void
-add_row(Results *results, const Found *found, char *times[2])
+add_row(ResultRows *rows, const KeyedMatch *match, char *times[2])
 {
-	TupleTableSlot *slot = ExecClearTuple(results->slot);
+	TupleTableSlot *slot = ExecClearTuple(rows->slot);
 	Datum values[] = {
-		PointerGetDatum(list_nth(results->query_keys, (int) found->query)),
-		text_or_nothing(found->key),
-		Float8GetDatum(distance_of_cost(results->options.metric, found->cost)),
-		Int32GetDatum(found->start + 1),
-		Int32GetDatum(found->end + 1),
+		PointerGetDatum(list_nth(rows->query_keys, (int) match->query)),
+		text_or_nothing(match->key),
+		Float8GetDatum(distance_of_cost(rows->options.metric, match->cost)),
+		Int32GetDatum(match->start + 1),
+		Int32GetDatum(match->end + 1),
 		text_or_nothing(times[0]),
 		text_or_nothing(times[1]),
-		Int64GetDatum(results->earlier_queries + found->query),
+		Int64GetDatum(rows->earlier_queries + match->query),
 	};
 
 	for (int at = 0; at < COLUMN_COUNT; at++)
@@ -119,89 +119,89 @@ add_row(Results *results, const Found *found, char *times[2])
 		slot->tts_values[at] = values[at];
 		slot->tts_isnull[at] = column_types[at] == TEXTOID && values[at] == 0;
 	}
-	tuplesort_puttupleslot(results->sort, ExecStoreVirtualTuple(slot));
+	tuplesort_puttupleslot(rows->sort, ExecStoreVirtualTuple(slot));
 }
 
 static void
-take_matches(void *argument, Findings *findings)
+take_matches(void *argument, BestMatches *best)
 {
-	Results *results = argument;
-	MemoryContext caller = MemoryContextSwitchTo(results->row_context);
+	ResultRows *rows = argument;
+	MemoryContext caller = MemoryContextSwitchTo(rows->row_context);
 
-	for (size_t at = 0; at < findings->count; at++)
+	for (size_t at = 0; at < best->count; at++)
 	{
 		char *times[2] = {NULL, NULL};
 
 		CHECK_FOR_INTERRUPTS();
-		if (results->locate != NULL)
-			results->locate(results->locator_argument, &findings->list[at], times);
-		add_row(results, &findings->list[at], times);
-		MemoryContextReset(results->row_context);
+		if (rows->locate != NULL)
+			rows->locate(rows->locator_argument, &best->list[at], times);
+		add_row(rows, &best->list[at], times);
+		MemoryContextReset(rows->row_context);
 	}
 	MemoryContextSwitchTo(caller);
-	findings_clear(findings);
+	best_matches_clear(best);
 }
 
-Findings *
-results_create_findings(Results *results, const Request *request)
+BestMatches *
+result_rows_create_matches(ResultRows *rows, const Request *request)
 {
-	Findings *findings = findings_create(request);
+	BestMatches *best = best_matches_create(request);
 
-	findings->byte_limit = (size_t) work_mem * 1024;
-	findings->spill = take_matches;
-	findings->spill_argument = results;
-	return findings;
+	best->byte_limit = (size_t) work_mem * 1024;
+	best->spill = take_matches;
+	best->spill_argument = rows;
+	return best;
 }
 
 void
-results_end_request(Results *results, Findings *findings)
+result_rows_end_request(ResultRows *rows, BestMatches *best)
 {
-	const Statistics *statistics = &findings->statistics;
-	int32 readers = Max(results->statistics.readers, statistics->readers);
+	const Statistics *statistics = &best->statistics;
+	int32 readers = Max(rows->statistics.readers, statistics->readers);
 
-	take_matches(results, findings);
-	results->best_row = findings->best_row;
-	statistics_add(&results->statistics, statistics);
-	results->statistics.readers = readers;
-	results->earlier_queries += list_length(results->query_keys);
-	results->query_keys = NIL;
-	MemoryContextReset(results->request_context);
+	take_matches(rows, best);
+	rows->best_row = best->best_row;
+	statistics_add(&rows->statistics, statistics);
+	rows->statistics.readers = readers;
+	rows->earlier_queries += list_length(rows->query_keys);
+	rows->query_keys = NIL;
+	MemoryContextReset(rows->request_context);
 }
 
 /* A match that was among a query's k best when it was taken may have been beaten since. */
 void
-results_visit(Results *results, ResultVisitor visit, void *argument)
+result_rows_visit(ResultRows *rows, ResultVisitor visit, void *argument)
 {
-	TupleTableSlot *slot = MakeSingleTupleTableSlot(results->columns, &TTSOpsMinimalTuple);
-	uint32 *counts = palloc_extended(results->earlier_queries * sizeof(uint32),
-	                                 MCXT_ALLOC_HUGE | MCXT_ALLOC_ZERO);
+	TupleTableSlot *slot = MakeSingleTupleTableSlot(rows->columns, &TTSOpsMinimalTuple);
+	uint32 *counts =
+		palloc_extended(rows->earlier_queries * sizeof(uint32), MCXT_ALLOC_HUGE | MCXT_ALLOC_ZERO);
 
-	tuplesort_performsort(results->sort);
-	while (tuplesort_gettupleslot(results->sort, true, false, slot, NULL))
+	tuplesort_performsort(rows->sort);
+	while (tuplesort_gettupleslot(rows->sort, true, false, slot, NULL))
 	{
 		CHECK_FOR_INTERRUPTS();
 		slot_getallattrs(slot);
-		if (results->options.k == UNBOUNDED ||
-		    counts[DatumGetInt64(slot->tts_values[QUERY_COLUMN])]++ < results->options.k)
+		if (rows->options.k == UNBOUNDED ||
+		    counts[DatumGetInt64(slot->tts_values[QUERY_COLUMN])]++ < rows->options.k)
 			visit(argument, slot->tts_values, slot->tts_isnull);
 	}
-	tuplesort_end(results->sort);
-	statistics_publish(&results->statistics);
+	tuplesort_end(rows->sort);
+	statistics_publish(&rows->statistics);
 }
 
 static void
 return_row(void *argument, Datum *values, bool *nulls)
 {
-	const Results *results = argument;
-	int first = results->order == ORDER_BY_DISTANCE ? KEY_COLUMN : QUERY_KEY_COLUMN;
+	const ResultRows *rows = argument;
+	int first = rows->order == ORDER_BY_DISTANCE ? KEY_COLUMN : QUERY_KEY_COLUMN;
 
-	tuplestore_putvalues(results->caller->setResult, results->caller->setDesc, values + first,
+	tuplestore_putvalues(rows->caller->setResult, rows->caller->setDesc, values + first,
 	                     nulls + first);
 }
 
 BestRow
-results_end(Results *results)
+result_rows_end(ResultRows *rows)
 {
-	results_visit(results, return_row, results);
-	return results->best_row;
+	result_rows_visit(rows, return_row, rows);
+	return rows->best_row;
 }

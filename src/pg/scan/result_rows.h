@@ -1,12 +1,12 @@
 /* The rows that a search of a relation returns. They are sorted, and spill past work_mem. */
-#ifndef GPUSDTW_RESULTS_H
-#define GPUSDTW_RESULTS_H
+#ifndef GPUSDTW_RESULT_ROWS_H
+#define GPUSDTW_RESULT_ROWS_H
 
 #include "fmgr.h"
 
 #include "pg/search/best_matches.h"
 
-typedef struct Results Results;
+typedef struct ResultRows ResultRows;
 
 /* Each is the one before it, with one sort key less. */
 typedef enum ResultOrder
@@ -30,28 +30,29 @@ enum
 	COLUMN_COUNT
 };
 
-extern Results *results_begin(FunctionCallInfo fcinfo, const Options *options, ResultOrder order);
+extern ResultRows *result_rows_begin(FunctionCallInfo fcinfo, const Options *options,
+                                     ResultOrder order);
 
 /* May change the match's positions, and gives its start_at and end_at. */
-typedef void (*Locator)(void *argument, Found *found, char *times[2]);
+typedef void (*Locator)(void *argument, KeyedMatch *match, char *times[2]);
 
 /* For a function that returns those two columns as well. */
-extern void results_locate_with(Results *results, Locator locate, void *argument);
+extern void result_rows_locate_with(ResultRows *rows, Locator locate, void *argument);
 
 /* Names the next query of the next request. The key may be NULL. */
-extern void results_add_query(Results *results, const char *key);
+extern void result_rows_add_query(ResultRows *rows, const char *key);
 
-/* Returns findings that spill into the results whenever they outgrow work_mem. */
-extern Findings *results_create_findings(Results *results, const Request *request);
+/* Returns an empty list that spills into the rows whenever it outgrows work_mem. */
+extern BestMatches *result_rows_create_matches(ResultRows *rows, const Request *request);
 
-/* Takes the findings of the current request. */
-extern void results_end_request(Results *results, Findings *findings);
+/* Takes the best matches of the current request. */
+extern void result_rows_end_request(ResultRows *rows, BestMatches *best);
 
 /* Gives the rows to the function's caller. */
-extern BestRow results_end(Results *results);
+extern BestRow result_rows_end(ResultRows *rows);
 
 /* In place of that, for a function that makes its own rows from them. */
 typedef void (*ResultVisitor)(void *argument, Datum *values, bool *nulls);
-extern void results_visit(Results *results, ResultVisitor visit, void *argument);
+extern void result_rows_visit(ResultRows *rows, ResultVisitor visit, void *argument);
 
 #endif

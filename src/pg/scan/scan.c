@@ -58,19 +58,19 @@ start_service(void)
 }
 
 static void
-merge_findings(void *findings, const NullableDatum *columns)
+merge_matches(void *best, const NullableDatum *columns)
 {
 	if (!columns[0].isnull)
-		findings_merge(findings, findings_deserialize(DatumGetByteaPP(columns[0].value)));
+		best_matches_merge(best, best_matches_deserialize(DatumGetByteaPP(columns[0].value)));
 }
 
-/* Returns false, with nothing added to the results, if the matches do not fit in memory. */
+/* Returns false, with nothing added to `rows`, if the matches do not fit in memory. */
 static bool
-scan_by_aggregate(const Source *source, const Request *request, char *schema, Results *results)
+scan_by_aggregate(const Source *source, const Request *request, char *schema, ResultRows *rows)
 {
 	SPIPlanPtr statement = prepare_aggregate(source, schema, 1);
 	Readers readers = choose_readers(statement);
-	Findings *findings;
+	BestMatches *best;
 
 	if (readers.workers == 0 &&
 	    (double) request->options.k * request->query_count * BYTES_PER_MATCH > work_mem * 1024.0)
@@ -81,11 +81,11 @@ scan_by_aggregate(const Source *source, const Request *request, char *schema, Re
 		start_service();
 	plan_with_workers(statement, readers.workers);
 
-	findings = findings_create(request);
-	visit_statement(statement, request, merge_findings, findings);
-	if (findings->overflowed)
+	best = best_matches_create(request);
+	visit_statement(statement, request, merge_matches, best);
+	if (best->overflowed)
 		return false;
-	results_end_request(results, findings);
+	result_rows_end_request(rows, best);
 	return true;
 }
 
@@ -97,31 +97,31 @@ stream_row(void *search, const NullableDatum *columns)
 }
 
 static void
-scan_as_stream(const Source *source, const Request *request, Findings *findings)
+scan_as_stream(const Source *source, const Request *request, BestMatches *best)
 {
-	Search *search = search_begin(request, source->key_type, findings);
+	Search *search = search_begin(request, source->key_type, best);
 
 	source_visit_rows(source, stream_row, search);
 	search_end(search);
 }
 
 void
-scan_source(Source *source, const Request *request, Oid schema_id, Results *results)
+scan_source(Source *source, const Request *request, Oid schema_id, ResultRows *rows)
 {
 	char *schema = get_namespace_name(schema_id);
 	List *shards = list_shards(source);
 
 	SPI_connect();
-	if (shards != NIL || !scan_by_aggregate(source, request, schema, results))
+	if (shards != NIL || !scan_by_aggregate(source, request, schema, rows))
 	{
-		Findings *findings = results_create_findings(results, request);
-		List *unsearched = shards != NIL ? search_shards(source, shards, request, schema, findings)
+		BestMatches *best = result_rows_create_matches(rows, request);
+		List *unsearched = shards != NIL ? search_shards(source, shards, request, schema, best)
 		                                 : list_make1(source);
 		ListCell *cell;
 
 		foreach (cell, unsearched)
-			scan_as_stream(lfirst(cell), request, findings);
-		results_end_request(results, findings);
+			scan_as_stream(lfirst(cell), request, best);
+		result_rows_end_request(rows, best);
 	}
 	SPI_finish();
 	source->was_scanned = true;

@@ -5,6 +5,6 @@
 #include "pg/source/source.h"
 
 /* Searches every row of the source for the request. `schema` is the extension's. */
-extern void scan_source(Source *source, const Request *request, Oid schema, Results *results);
+extern void scan_source(Source *source, const Request *request, Oid schema, ResultRows *rows);
 
 #endif

@@ -26,7 +26,7 @@
 typedef struct Gathering
 {
 	const List *shards;
-	Findings *findings;
+	BestMatches *best;
 	bool *overflows; /* for each shard */
 } Gathering;
 
@@ -207,19 +207,19 @@ static void
 gather(void *argument, const NullableDatum *columns)
 {
 	const Gathering *gathering = argument;
-	const Findings *found;
+	const BestMatches *found;
 	int number = DatumGetInt32(columns[1].value);
 
 	if (columns[0].isnull)
 		return;
-	found = findings_deserialize(DatumGetByteaPP(columns[0].value));
-	if (found->query_count != gathering->findings->query_count)
+	found = best_matches_deserialize(DatumGetByteaPP(columns[0].value));
+	if (found->query_count != gathering->best->query_count)
 		ereport(ERROR, errcode(ERRCODE_PROTOCOL_VIOLATION),
 		        errmsg("shard %s answered another search",
 		               ((const Source *) list_nth(gathering->shards, number))->relation));
 	gathering->overflows[number] = found->overflowed;
 	if (!found->overflowed)
-		findings_merge(gathering->findings, found);
+		best_matches_merge(gathering->best, found);
 }
 
 static List *
@@ -244,11 +244,10 @@ overflowed_shards(const Gathering *gathering)
 }
 
 List *
-search_shards(Source *source, List *shards, const Request *request, char *schema,
-              Findings *findings)
+search_shards(Source *source, List *shards, const Request *request, char *schema, BestMatches *best)
 {
 	const Oid types[] = {ANYOID, ANYOID, BYTEAOID};
-	Gathering gathering = {shards, findings, palloc0(list_length(shards) * sizeof(bool))};
+	Gathering gathering = {shards, best, palloc0(list_length(shards) * sizeof(bool))};
 	SPIPlanPtr statement;
 	int shipped;
 	ListCell *cell;

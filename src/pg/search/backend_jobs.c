@@ -17,7 +17,7 @@ prepare_job(Search *search, Batch *batch)
 {
 	uint32 samples = batch->sample_count + batch->cached_samples;
 
-	batch_seal(batch, search->request, search->findings);
+	batch_seal(batch, search->request, search->best);
 	if (batch->row_count == 1)
 		batch->is_ranked = true;
 	else if (search->has_ties || gpusdtw_verify || samples / batch->row_count >= LONG_ROW_SAMPLES)
@@ -27,7 +27,7 @@ prepare_job(Search *search, Batch *batch)
 void
 count_batch(Search *search, const Batch *batch, bool on_gpu, const char *device)
 {
-	Statistics *statistics = &search->findings->statistics;
+	Statistics *statistics = &search->best->statistics;
 	uint32 samples = batch->sample_count + batch->cached_samples;
 
 	statistics_note_device(statistics, on_gpu, device);
@@ -56,7 +56,7 @@ compute(Search *search, Batch *batch)
 	found = engine_run(&job, search->cpu, &memory.host);
 	seconds = clock_seconds() - began;
 	search->busy_seconds += seconds;
-	search->findings->statistics.kernel_seconds += seconds;
+	search->best->statistics.kernel_seconds += seconds;
 	return found;
 }
 
@@ -73,7 +73,7 @@ run_in_backend(Search *search, Batch *batch)
 		batch_rank(batch);
 		found = compute(search, batch);
 	}
-	batch_report(batch, &found, search->findings);
+	batch_report(batch, &found, search->best);
 	count_batch(search, batch, false, best_kernels()->name);
 	batch_reset(batch);
 }

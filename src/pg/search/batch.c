@@ -112,13 +112,13 @@ batch_copy_row(Batch *batch, const Batch *from, uint32 row)
 }
 
 void
-batch_seal(Batch *batch, const Request *request, const Findings *findings)
+batch_seal(Batch *batch, const Request *request, const BestMatches *best)
 {
 	batch->queries = MemoryContextAlloc(batch->scratch, request->query_count * sizeof(JobQuery));
 	for (uint32 at = 0; at < request->query_count; at++)
 	{
 		batch->queries[at] = request_queries(request)[at];
-		batch->queries[at].bound = findings->cutoffs[at].value;
+		batch->queries[at].bound = best->cutoffs[at].value;
 	}
 }
 
@@ -165,7 +165,7 @@ batch_rank(Batch *batch)
 }
 
 void
-batch_report(Batch *batch, const JobMatches *found, Findings *findings)
+batch_report(Batch *batch, const JobMatches *found, BestMatches *best)
 {
 	MemoryContext caller = MemoryContextSwitchTo(batch->scratch);
 	KeyPrinter printer = {batch->key_type};
@@ -177,16 +177,16 @@ batch_report(Batch *batch, const JobMatches *found, Findings *findings)
 
 		report_problem(ERROR, key_describe("series", batch->key_type, key), &problem);
 	}
-	if (findings->options.wants_scale && found->match_count > 0)
-		findings_note_row(findings, (BestRow){true, found->matches[0].cost, found->scale});
+	if (best->options.wants_scale && found->match_count > 0)
+		best_matches_note_row(best, (BestRow){true, found->matches[0].cost, found->scale});
 	for (uint32 at = 0; at < found->match_count; at++)
 	{
 		const Match *match = &found->matches[at];
 
-		if (match->cost <= findings->cutoffs[match->query].value)
-			findings_add(findings, (Found){match->query, match->cost, match->start, match->end,
-			                               batch->keys[match->row].tag,
-			                               key_text(batch, match->row, &printer)});
+		if (match->cost <= best->cutoffs[match->query].value)
+			best_matches_add(best, (KeyedMatch){match->query, match->cost, match->start, match->end,
+			                                    batch->keys[match->row].tag,
+			                                    key_text(batch, match->row, &printer)});
 	}
 	key_printer_end(&printer);
 	MemoryContextSwitchTo(caller);

@@ -48,12 +48,12 @@ extern void batch_add_cached(Batch *batch, RowKey key, uint32 length, const Valu
 extern void batch_copy_row(Batch *batch, const Batch *from, uint32 row);
 
 /* Ends the adding of rows, and fixes the queries' bounds. */
-extern void batch_seal(Batch *batch, const Request *request, const Findings *findings);
+extern void batch_seal(Batch *batch, const Request *request, const BestMatches *best);
 
 /* Numbers the rows in the order of their keys. */
 extern void batch_rank(Batch *batch);
 
-/* Adds the job's matches to the findings, or raises its error. */
-extern void batch_report(Batch *batch, const JobMatches *found, Findings *findings);
+/* Adds the job's matches to `best`, or raises the job's error. */
+extern void batch_report(Batch *batch, const JobMatches *found, BestMatches *best);
 
 #endif

@@ -22,109 +22,109 @@ typedef struct SerialHeader
 	Statistics statistics;
 } SerialHeader;
 
-static Findings *
+static BestMatches *
 create_unbounded(Options options, uint32 query_count)
 {
-	Findings *findings = palloc0(sizeof(Findings));
+	BestMatches *best = palloc0(sizeof(BestMatches));
 
-	findings->memory = backend_host(CurrentMemoryContext);
-	findings->options = options;
-	findings->query_count = query_count;
-	findings->sort_at = MIN_SORT_COUNT;
-	findings->cutoffs = palloc(query_count * sizeof(Cutoff));
+	best->memory = backend_host(CurrentMemoryContext);
+	best->options = options;
+	best->query_count = query_count;
+	best->sort_at = MIN_SORT_COUNT;
+	best->cutoffs = palloc(query_count * sizeof(Cutoff));
 	for (uint32 query = 0; query < query_count; query++)
-		findings->cutoffs[query] = (Cutoff){.value = FLT_MAX, .k = options.k};
-	return findings;
+		best->cutoffs[query] = (Cutoff){.value = FLT_MAX, .k = options.k};
+	return best;
 }
 
-Findings *
-findings_create(const Request *request)
+BestMatches *
+best_matches_create(const Request *request)
 {
-	Findings *findings = create_unbounded(request->options, request->query_count);
+	BestMatches *best = create_unbounded(request->options, request->query_count);
 
 	for (uint32 query = 0; query < request->query_count; query++)
-		findings->cutoffs[query].value = request_queries(request)[query].bound;
-	return findings;
+		best->cutoffs[query].value = request_queries(request)[query].bound;
+	return best;
 }
 
-Findings *
-findings_create_like(const Findings *other)
+BestMatches *
+best_matches_create_like(const BestMatches *other)
 {
-	Findings *findings = create_unbounded(other->options, other->query_count);
+	BestMatches *best = create_unbounded(other->options, other->query_count);
 
-	findings->request_hash = other->request_hash;
-	return findings;
+	best->request_hash = other->request_hash;
+	return best;
 }
 
 static size_t
-size_of(const Found *found)
+size_of(const KeyedMatch *match)
 {
-	return sizeof(Found) + (found->key != NULL ? strlen(found->key) + 1 : 0);
+	return sizeof(KeyedMatch) + (match->key != NULL ? strlen(match->key) + 1 : 0);
 }
 
 static void
-drop(Findings *findings, const Found *found)
+drop(BestMatches *best, const KeyedMatch *match)
 {
-	findings->bytes -= size_of(found);
-	host_release(&findings->memory.host, found->key);
+	best->bytes -= size_of(match);
+	host_release(&best->memory.host, match->key);
 }
 
 void
-findings_add(Findings *findings, Found found)
+best_matches_add(BestMatches *best, KeyedMatch match)
 {
-	Cutoff *cutoff = &findings->cutoffs[found.query];
-	Host *host = &findings->memory.host;
+	Cutoff *cutoff = &best->cutoffs[match.query];
+	Host *host = &best->memory.host;
 
-	if (found.cost > cutoff->value || findings->overflowed)
+	if (match.cost > cutoff->value || best->overflowed)
 		return;
-	if (findings->options.k != UNBOUNDED)
-		cutoff_add(cutoff, host, found.cost);
-	if (found.key != NULL)
-		found.key = MemoryContextStrdup(findings->memory.context, found.key);
-	findings->list =
-		host_reserve(host, findings->list, &findings->capacity, findings->count + 1, sizeof(Found));
-	findings->list[findings->count++] = found;
-	findings->bytes += size_of(&found);
+	if (best->options.k != UNBOUNDED)
+		cutoff_add(cutoff, host, match.cost);
+	if (match.key != NULL)
+		match.key = MemoryContextStrdup(best->memory.context, match.key);
+	best->list =
+		host_reserve(host, best->list, &best->capacity, best->count + 1, sizeof(KeyedMatch));
+	best->list[best->count++] = match;
+	best->bytes += size_of(&match);
 
-	if (findings->count >= findings->sort_at)
+	if (best->count >= best->sort_at)
 	{
-		if (findings->count > findings->options.k)
-			findings_sort(findings);
-		findings->sort_at = 2 * findings->count + MIN_SORT_COUNT;
+		if (best->count > best->options.k)
+			best_matches_sort(best);
+		best->sort_at = 2 * best->count + MIN_SORT_COUNT;
 	}
-	if (findings->byte_limit == 0 || findings->bytes <= findings->byte_limit)
+	if (best->byte_limit == 0 || best->bytes <= best->byte_limit)
 		return;
-	if (findings->spill != NULL)
-		findings->spill(findings->spill_argument, findings);
+	if (best->spill != NULL)
+		best->spill(best->spill_argument, best);
 	else
 	{
-		findings->overflowed = true;
-		findings_clear(findings);
+		best->overflowed = true;
+		best_matches_clear(best);
 	}
 }
 
 void
-findings_note_row(Findings *findings, BestRow row)
+best_matches_note_row(BestMatches *best, BestRow row)
 {
-	if (row.is_known && (!findings->best_row.is_known || row.cost < findings->best_row.cost))
-		findings->best_row = row;
+	if (row.is_known && (!best->best_row.is_known || row.cost < best->best_row.cost))
+		best->best_row = row;
 }
 
 void
-findings_merge(Findings *findings, const Findings *other)
+best_matches_merge(BestMatches *best, const BestMatches *other)
 {
 	for (size_t at = 0; at < other->count; at++)
-		findings_add(findings, other->list[at]);
-	findings->overflowed |= other->overflowed;
-	findings_note_row(findings, other->best_row);
-	statistics_add(&findings->statistics, &other->statistics);
+		best_matches_add(best, other->list[at]);
+	best->overflowed |= other->overflowed;
+	best_matches_note_row(best, other->best_row);
+	statistics_add(&best->statistics, &other->statistics);
 }
 
 static int
-compare_found(const void *first, const void *second, void *unused)
+compare_matches(const void *first, const void *second, void *unused)
 {
-	const Found *a = first;
-	const Found *b = second;
+	const KeyedMatch *a = first;
+	const KeyedMatch *b = second;
 	int key_order;
 
 	if (a->query != b->query)
@@ -140,53 +140,53 @@ compare_found(const void *first, const void *second, void *unused)
 }
 
 void
-findings_sort(Findings *findings)
+best_matches_sort(BestMatches *best)
 {
-	Found *list = findings->list;
-	uint32 k = findings->options.k;
+	KeyedMatch *list = best->list;
+	uint32 k = best->options.k;
 	size_t kept = 0;
 
-	qsort_interruptible(list, findings->count, sizeof(Found), compare_found, NULL);
-	for (size_t at = 0; at < findings->count; at++)
+	qsort_interruptible(list, best->count, sizeof(KeyedMatch), compare_matches, NULL);
+	for (size_t at = 0; at < best->count; at++)
 		if (kept >= k && list[kept - k].query == list[at].query)
-			drop(findings, &list[at]);
+			drop(best, &list[at]);
 		else
 			list[kept++] = list[at];
-	findings->count = kept;
+	best->count = kept;
 }
 
 void
-findings_clear(Findings *findings)
+best_matches_clear(BestMatches *best)
 {
-	while (findings->count > 0)
-		drop(findings, &findings->list[--findings->count]);
+	while (best->count > 0)
+		drop(best, &best->list[--best->count]);
 }
 
 /* See SHARD_FORMAT. */
 bytea *
-findings_serialize(Findings *findings)
+best_matches_serialize(BestMatches *best)
 {
 	SerialHeader header;
 	StringInfoData bytes;
 
-	findings_sort(findings);
+	best_matches_sort(best);
 	memset(&header, 0, sizeof(header));
-	header.options = findings->options;
-	header.query_count = findings->query_count;
-	header.request_hash = findings->request_hash;
+	header.options = best->options;
+	header.query_count = best->query_count;
+	header.request_hash = best->request_hash;
 	header.encoding = GetDatabaseEncoding();
-	header.overflowed = findings->overflowed;
-	header.count = findings->count;
-	header.best_row = findings->best_row;
-	header.statistics = findings->statistics;
+	header.overflowed = best->overflowed;
+	header.count = best->count;
+	header.best_row = best->best_row;
+	header.statistics = best->statistics;
 	pq_begintypsend(&bytes);
 	appendBinaryStringInfo(&bytes, (const char *) &header, sizeof(header));
-	for (const Found *found = findings->list; found < findings->list + findings->count; found++)
+	for (const KeyedMatch *match = best->list; match < best->list + best->count; match++)
 	{
-		appendBinaryStringInfo(&bytes, (const char *) found, offsetof(Found, key));
-		pq_sendbyte(&bytes, found->key != NULL);
-		if (found->key != NULL)
-			appendBinaryStringInfo(&bytes, found->key, (int) strlen(found->key) + 1);
+		appendBinaryStringInfo(&bytes, (const char *) match, offsetof(KeyedMatch, key));
+		pq_sendbyte(&bytes, match->key != NULL);
+		if (match->key != NULL)
+			appendBinaryStringInfo(&bytes, match->key, (int) strlen(match->key) + 1);
 	}
 	return pq_endtypsend(&bytes);
 }
@@ -208,30 +208,30 @@ read_key(StringInfo bytes, int encoding)
 	return pg_any_to_server(key, (int) strlen(key), encoding);
 }
 
-Findings *
-findings_deserialize(const bytea *serialized)
+BestMatches *
+best_matches_deserialize(const bytea *serialized)
 {
 	StringInfoData bytes = {(char *) VARDATA_ANY(serialized), (int) VARSIZE_ANY_EXHDR(serialized)};
 	SerialHeader header;
-	Findings *findings;
+	BestMatches *best;
 
 	pq_copymsgbytes(&bytes, (char *) &header, sizeof(header));
 	require_sound(options_are_valid(&header.options) && header.query_count <= MAX_JOB_QUERIES &&
 	              PG_VALID_BE_ENCODING(header.encoding));
 	header.statistics.device[NAME_SIZE - 1] = '\0';
-	findings = create_unbounded(header.options, header.query_count);
-	findings->request_hash = header.request_hash;
-	findings->overflowed = header.overflowed;
-	findings->best_row = header.best_row;
-	findings->statistics = header.statistics;
+	best = create_unbounded(header.options, header.query_count);
+	best->request_hash = header.request_hash;
+	best->overflowed = header.overflowed;
+	best->best_row = header.best_row;
+	best->statistics = header.statistics;
 	for (size_t at = 0; at < header.count; at++)
 	{
-		Found found;
+		KeyedMatch match;
 
-		pq_copymsgbytes(&bytes, (char *) &found, offsetof(Found, key));
-		found.key = pq_getmsgbyte(&bytes) ? read_key(&bytes, header.encoding) : NULL;
-		require_sound(found.query < header.query_count);
-		findings_add(findings, found);
+		pq_copymsgbytes(&bytes, (char *) &match, offsetof(KeyedMatch, key));
+		match.key = pq_getmsgbyte(&bytes) ? read_key(&bytes, header.encoding) : NULL;
+		require_sound(match.query < header.query_count);
+		best_matches_add(best, match);
 	}
-	return findings;
+	return best;
 }

@@ -1,13 +1,13 @@
 /* The best matches so far for each query of a request, and what finding them took. */
-#ifndef GPUSDTW_FINDINGS_H
-#define GPUSDTW_FINDINGS_H
+#ifndef GPUSDTW_BEST_MATCHES_H
+#define GPUSDTW_BEST_MATCHES_H
 
 #include "engine/search/cutoff.h"
 #include "pg/base/backend_host.h"
 #include "pg/base/statistics.h"
 #include "pg/search/request.h"
 
-typedef struct Found
+typedef struct KeyedMatch
 {
 	uint32 query;
 	float cost;
@@ -15,7 +15,7 @@ typedef struct Found
 	uint32 end;
 	int64 tag; /* its row's */
 	char *key; /* or NULL */
-} Found;
+} KeyedMatch;
 
 /* Noted if the options want a scale. */
 typedef struct BestRow
@@ -25,7 +25,7 @@ typedef struct BestRow
 	Scale scale;
 } BestRow;
 
-typedef struct Findings
+typedef struct BestMatches
 {
 	BackendHost memory;
 	Options options;
@@ -33,8 +33,8 @@ typedef struct Findings
 	uint32 request_hash; /* where workers might have been given different ones; else 0 */
 	Cutoff *cutoffs;     /* for each query: no match that costs more can be among its best */
 
-	/* In no order, and with some that have been beaten, until findings_sort. */
-	Found *list;
+	/* In no order, and with some that have been beaten, until best_matches_sort. */
+	KeyedMatch *list;
 	size_t count;
 	size_t capacity;
 	size_t sort_at;
@@ -42,30 +42,30 @@ typedef struct Findings
 	/* Past the limit, spill must empty the list. Without that, it overflows and is void. */
 	size_t bytes;
 	size_t byte_limit; /* 0 for none */
-	void (*spill)(void *argument, struct Findings *findings);
+	void (*spill)(void *argument, struct BestMatches *best);
 	void *spill_argument;
 	bool overflowed;
 
 	BestRow best_row;
 	Statistics statistics;
-} Findings;
+} BestMatches;
 
 /* These allocate in the current memory context, then and later. */
-extern Findings *findings_create(const Request *request);
-extern Findings *findings_create_like(const Findings *other);
-extern Findings *findings_deserialize(const bytea *serialized);
+extern BestMatches *best_matches_create(const Request *request);
+extern BestMatches *best_matches_create_like(const BestMatches *other);
+extern BestMatches *best_matches_deserialize(const bytea *serialized);
 
 /* Copies the key. */
-extern void findings_add(Findings *findings, Found found);
-extern void findings_note_row(Findings *findings, BestRow row);
-extern void findings_merge(Findings *findings, const Findings *other);
+extern void best_matches_add(BestMatches *best, KeyedMatch match);
+extern void best_matches_note_row(BestMatches *best, BestRow row);
+extern void best_matches_merge(BestMatches *best, const BestMatches *other);
 
 /* Leaves each query's k best, in the order in which they are returned. */
-extern void findings_sort(Findings *findings);
+extern void best_matches_sort(BestMatches *best);
 
 /* Empties the list, but keeps the cutoffs. */
-extern void findings_clear(Findings *findings);
+extern void best_matches_clear(BestMatches *best);
 
-extern bytea *findings_serialize(Findings *findings);
+extern bytea *best_matches_serialize(BestMatches *best);
 
 #endif

@@ -152,8 +152,8 @@ receive_matches(Search *search, Batch *batch, JobMatches *found)
 	search->busy_seconds += clock_seconds() - began;
 	if (reply == NULL)
 		return false;
-	search->findings->statistics.copy_seconds += reply->copy_seconds;
-	search->findings->statistics.kernel_seconds += reply->kernel_seconds;
+	search->best->statistics.copy_seconds += reply->copy_seconds;
+	search->best->statistics.kernel_seconds += reply->kernel_seconds;
 	*found = (JobMatches){(Match *) (reply + 1), (size - sizeof(RunReply)) / sizeof(Match),
 	                      reply->scale, reply->row_out_of_range, reply->needs_ranks};
 	return true;
@@ -182,7 +182,7 @@ collect(Search *search, Batch *batch)
 	}
 	if (gpusdtw_verify && began->on_gpu && found.match_count > 0)
 		verify_in_backend(search, batch, &found);
-	batch_report(batch, &found, search->findings);
+	batch_report(batch, &found, search->best);
 	count_batch(search, batch, began->on_gpu, began->device);
 	batch_reset(batch);
 }

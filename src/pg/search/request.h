@@ -8,8 +8,8 @@
 #include "pg/base/series.h"
 
 /*
- * Requests and findings go to and from shards as the structs stand. Change this with the layout or
- * the meaning of either. It also differs between byte orders and word sizes.
+ * Requests and best matches go to and from shards as the structs stand. Change this with the layout
+ * or the meaning of either. It also differs between byte orders and word sizes.
  */
 #define SHARD_FORMAT (UINT32_C(0x44540100) + (uint32) sizeof(size_t))
 

@@ -59,7 +59,7 @@ limit_batches(Search *search)
 }
 
 Search *
-search_begin(const Request *request, KeyType key_type, Findings *findings)
+search_begin(const Request *request, KeyType key_type, BestMatches *best)
 {
 	MemoryContext context =
 		AllocSetContextCreate(CurrentMemoryContext, "gpusdtw search", ALLOCSET_DEFAULT_SIZES);
@@ -67,7 +67,7 @@ search_begin(const Request *request, KeyType key_type, Findings *findings)
 
 	search->context = context;
 	search->request = request;
-	search->findings = findings;
+	search->best = best;
 	search->batches[0] = batch_create(context, key_type, request->options.channels);
 	search->filling = &search->batches[0];
 	limit_batches(search);
@@ -273,7 +273,7 @@ search_add_row(Search *search, RowKey key, Datum series)
 void
 search_end(Search *search)
 {
-	Statistics *statistics = &search->findings->statistics;
+	Statistics *statistics = &search->best->statistics;
 
 	if (search->deferred != NULL && search->deferred->count > 0)
 		resolve_deferred(search);

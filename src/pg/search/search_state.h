@@ -24,7 +24,7 @@ struct Search
 {
 	MemoryContext context;
 	const Request *request;
-	Findings *findings;
+	BestMatches *best;
 
 	/* On a GPU, one fills while the other runs. */
 	Batch batches[2];

@@ -1,6 +1,6 @@
 /* Runs statements through the executor, and hands on each row without keeping it. */
-#ifndef GPUSDTW_VISIT_H
-#define GPUSDTW_VISIT_H
+#ifndef GPUSDTW_STATEMENT_H
+#define GPUSDTW_STATEMENT_H
 
 #include "executor/spi.h"
 

@@ -128,7 +128,7 @@ explain_key(void *unused)
 }
 
 static void
-find_neighbours(FunctionCallInfo fcinfo, Criteria criteria, Results *results)
+find_neighbours(FunctionCallInfo fcinfo, Criteria criteria, ResultRows *rows)
 {
 	ErrorContextCallback explanation = {error_context_stack, explain_key};
 	Source queries = source_resolve(PG_GETARG_OID(QUERIES_ARGUMENT),
@@ -139,8 +139,7 @@ find_neighbours(FunctionCallInfo fcinfo, Criteria criteria, Results *results)
 
 	source.filter = psprintf(" WHERE %s IS DISTINCT FROM NULL", source.key);
 	error_context_stack = &explanation;
-	scan_for_queries(source, queries, criteria, get_func_namespace(fcinfo->flinfo->fn_oid),
-	                 results);
+	scan_for_queries(source, queries, criteria, get_func_namespace(fcinfo->flinfo->fn_oid), rows);
 	error_context_stack = explanation.previous;
 }
 
@@ -150,17 +149,17 @@ dtw_classify(PG_FUNCTION_ARGS)
 {
 	Criteria criteria = criteria_of_whole(&fcinfo->args[WHOLE_ARGUMENTS], fcinfo->args[K_ARGUMENT],
 	                                      ABSENT, DEFAULT_SINGLE_K);
-	Results *results = results_begin(fcinfo, &criteria.options, ORDER_BY_QUERY);
+	ResultRows *rows = result_rows_begin(fcinfo, &criteria.options, ORDER_BY_QUERY);
 	Ballot ballot = {(ReturnSetInfo *) fcinfo->resultinfo};
 
 	if (PG_ARGISNULL(LABEL_ARGUMENT))
 		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
 		        errmsg("label_column must not be NULL"));
 	if (!PG_ARGISNULL(QUERIES_ARGUMENT) && !PG_ARGISNULL(SOURCE_ARGUMENT))
-		find_neighbours(fcinfo, criteria, results);
+		find_neighbours(fcinfo, criteria, rows);
 	ballot.context =
 		AllocSetContextCreate(CurrentMemoryContext, "gpusdtw votes", ALLOCSET_DEFAULT_SIZES);
-	results_visit(results, cast_vote, &ballot);
+	result_rows_visit(rows, cast_vote, &ballot);
 	close_ballot(&ballot);
 	return (Datum) 0;
 }

@@ -206,17 +206,17 @@ locate_element(const SampleSearch *table, int64 first_mark, uint32 *position)
 }
 
 static void
-locate_match(void *table, Found *found, char *times[2])
+locate_match(void *table, KeyedMatch *match, char *times[2])
 {
-	times[0] = locate_element(table, found->tag, &found->start);
-	times[1] = locate_element(table, found->tag, &found->end);
+	times[0] = locate_element(table, match->tag, &match->start);
+	times[1] = locate_element(table, match->tag, &match->end);
 }
 
 static void
-search_table(SampleSearch *table, const Request *request, Results *results)
+search_table(SampleSearch *table, const Request *request, ResultRows *rows)
 {
-	Findings *findings = results_create_findings(results, request);
-	Search *search = search_begin(request, table->key_type, findings);
+	BestMatches *best = result_rows_create_matches(rows, request);
+	Search *search = search_begin(request, table->key_type, best);
 	MemoryContext series_context =
 		AllocSetContextCreate(CurrentMemoryContext, "gpusdtw series", ALLOCSET_DEFAULT_SIZES);
 	SampleGroup *group;
@@ -225,8 +225,8 @@ search_table(SampleSearch *table, const Request *request, Results *results)
 	visit_rows(table->select, add_sample, table);
 
 	table->marks = BufFileCreateTemp(false);
-	results_add_query(results, NULL);
-	results_locate_with(results, locate_match, table);
+	result_rows_add_query(rows, NULL);
+	result_rows_locate_with(rows, locate_match, table);
 	while ((group = grouping_next(table->grouping)) != NULL)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(series_context);
@@ -237,8 +237,8 @@ search_table(SampleSearch *table, const Request *request, Results *results)
 		MemoryContextReset(series_context);
 	}
 	search_end(search);
-	findings_sort(findings);
-	results_end_request(results, findings);
+	best_matches_sort(best);
+	result_rows_end_request(rows, best);
 	BufFileClose(table->marks);
 }
 
@@ -247,7 +247,7 @@ Datum
 sdtw_search_samples(PG_FUNCTION_ARGS)
 {
 	Criteria criteria = criteria_from_call(fcinfo, K_ARGUMENT, K_ARGUMENT + 1, DEFAULT_K);
-	Results *results = results_begin(fcinfo, &criteria.options, ORDER_BY_DISTANCE);
+	ResultRows *rows = result_rows_begin(fcinfo, &criteria.options, ORDER_BY_DISTANCE);
 	SampleSearch table = {0};
 	const Request *request;
 
@@ -257,9 +257,9 @@ sdtw_search_samples(PG_FUNCTION_ARGS)
 	{
 		resolve_table(&table, fcinfo);
 		if (request != NULL)
-			search_table(&table, request, results);
+			search_table(&table, request, rows);
 		clock_close(&table.clock);
 	}
-	advise_on_normalization(fcinfo->args[QUERY_ARGUMENT], results_end(results));
+	advise_on_normalization(fcinfo->args[QUERY_ARGUMENT], result_rows_end(rows));
 	return (Datum) 0;
 }

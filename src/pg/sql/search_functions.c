@@ -38,24 +38,24 @@ whole_criteria(FunctionCallInfo fcinfo, int rest, uint32 default_k)
 static BestRow
 search_for_one(FunctionCallInfo fcinfo, Criteria criteria)
 {
-	Results *results = results_begin(fcinfo, &criteria.options, ORDER_BY_DISTANCE);
+	ResultRows *rows = result_rows_begin(fcinfo, &criteria.options, ORDER_BY_DISTANCE);
 	const Request *request = request_for_query(criteria, fcinfo->args[QUERY_ARGUMENT]);
 
 	if (!PG_ARGISNULL(SOURCE_ARGUMENT))
 	{
 		Source source = source_argument(fcinfo);
 
-		results_add_query(results, NULL);
+		result_rows_add_query(rows, NULL);
 		if (request != NULL)
-			scan_source(&source, request, get_func_namespace(fcinfo->flinfo->fn_oid), results);
+			scan_source(&source, request, get_func_namespace(fcinfo->flinfo->fn_oid), rows);
 	}
-	return results_end(results);
+	return result_rows_end(rows);
 }
 
 static void
 search_for_each(FunctionCallInfo fcinfo, Criteria criteria)
 {
-	Results *results = results_begin(fcinfo, &criteria.options, ORDER_BY_QUERY_KEY);
+	ResultRows *rows = result_rows_begin(fcinfo, &criteria.options, ORDER_BY_QUERY_KEY);
 
 	if (!PG_ARGISNULL(QUERY_ARGUMENT) && !PG_ARGISNULL(SOURCE_ARGUMENT))
 	{
@@ -63,9 +63,9 @@ search_for_each(FunctionCallInfo fcinfo, Criteria criteria)
 		                                QUERY_COLUMNS(&fcinfo->args[AFTER_COLUMNS]));
 
 		scan_for_queries(source_argument(fcinfo), queries, criteria,
-		                 get_func_namespace(fcinfo->flinfo->fn_oid), results);
+		                 get_func_namespace(fcinfo->flinfo->fn_oid), rows);
 	}
-	results_end(results);
+	result_rows_end(rows);
 }
 
 PG_FUNCTION_INFO_V1(sdtw_search);
@@ -104,22 +104,22 @@ dtw_search_batch(PG_FUNCTION_ARGS)
 	return (Datum) 0;
 }
 
-static Findings *
+static BestMatches *
 match_one_series(FunctionCallInfo fcinfo)
 {
 	Criteria criteria = criteria_from_call(fcinfo, K_ARGUMENT, K_ARGUMENT + 1, DEFAULT_SINGLE_K);
 	const Request *request = request_for_query(criteria, fcinfo->args[QUERY_ARGUMENT]);
-	Findings *findings;
+	BestMatches *best;
 	Search *search;
 
 	if (request == NULL || PG_ARGISNULL(SOURCE_ARGUMENT))
 		return NULL;
-	findings = findings_create(request);
-	search = search_begin(request, NO_KEY_TYPE, findings);
+	best = best_matches_create(request);
+	search = search_begin(request, NO_KEY_TYPE, best);
 	search_add_row(search, (RowKey){ABSENT}, PG_GETARG_DATUM(SOURCE_ARGUMENT));
 	search_end(search);
-	findings_sort(findings);
-	return findings;
+	best_matches_sort(best);
+	return best;
 }
 
 PG_FUNCTION_INFO_V1(sdtw_match);
@@ -127,15 +127,15 @@ Datum
 sdtw_match(PG_FUNCTION_ARGS)
 {
 	const ReturnSetInfo *caller = (ReturnSetInfo *) fcinfo->resultinfo;
-	const Findings *findings = match_one_series(fcinfo);
+	const BestMatches *best = match_one_series(fcinfo);
 
 	InitMaterializedSRF(fcinfo, MAT_SRF_USE_EXPECTED_DESC);
-	statistics_publish(findings != NULL ? &findings->statistics : &(Statistics){0});
-	for (size_t at = 0; findings != NULL && at < findings->count; at++)
+	statistics_publish(best != NULL ? &best->statistics : &(Statistics){0});
+	for (size_t at = 0; best != NULL && at < best->count; at++)
 	{
-		const Found *found = &findings->list[at];
-		Datum values[] = {Float8GetDatum(distance_of_cost(findings->options.metric, found->cost)),
-		                  Int32GetDatum(found->start + 1), Int32GetDatum(found->end + 1)};
+		const KeyedMatch *match = &best->list[at];
+		Datum values[] = {Float8GetDatum(distance_of_cost(best->options.metric, match->cost)),
+		                  Int32GetDatum(match->start + 1), Int32GetDatum(match->end + 1)};
 		bool nulls[lengthof(values)] = {false};
 
 		CHECK_FOR_INTERRUPTS();

@@ -102,33 +102,33 @@ pair_in_backend(Options options, Side query, Side series)
 }
 
 static void
-visit_found(void *argument, Findings *findings)
+visit_matches(void *argument, BestMatches *best)
 {
 	const CostVisit *visit = argument;
 
-	for (const Found *found = findings->list; found < findings->list + findings->count; found++)
-		visit->visit(visit->argument, visit->first_query + found->query, found->tag, found->cost);
-	findings_clear(findings);
+	for (const KeyedMatch *match = best->list; match < best->list + best->count; match++)
+		visit->visit(visit->argument, visit->first_query + match->query, match->tag, match->cost);
+	best_matches_clear(best);
 }
 
 static void
 visit_request(const Request *request, const Series *rows, size_t row_count, CostVisit *visit,
               Statistics *statistics)
 {
-	Findings *findings = findings_create(request);
-	Search *search = search_begin(request, NO_KEY_TYPE, findings);
+	BestMatches *best = best_matches_create(request);
+	Search *search = search_begin(request, NO_KEY_TYPE, best);
 
-	findings->byte_limit = UNVISITED_BYTES;
-	findings->spill = visit_found;
-	findings->spill_argument = visit;
+	best->byte_limit = UNVISITED_BYTES;
+	best->spill = visit_matches;
+	best->spill_argument = visit;
 	for (int64 row = 0; row < (int64) row_count; row++)
 	{
 		CHECK_FOR_INTERRUPTS();
 		search_add_row(search, (RowKey){ABSENT, row}, PointerGetDatum(rows[row].array));
 	}
 	search_end(search);
-	visit_found(visit, findings);
-	statistics_add(statistics, &findings->statistics);
+	visit_matches(visit, best);
+	statistics_add(statistics, &best->statistics);
 	statistics->readers = 1;
 }
 
