@@ -39,6 +39,10 @@ def words(table):
     return [line.split() for line in table.splitlines() if line.strip()]
 
 
+def test_readme(cluster):
+    check_page(cluster, "README.md")
+
+
 def test_reference(cluster):
     check_page(cluster, "docs/reference.md")
 
