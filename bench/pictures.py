@@ -27,7 +27,7 @@ def draw_match() -> str:
 
 def draw_chart() -> str:
     page = (PROJECT / "docs" / "benchmarks.md").read_text()
-    ((ours, peer),) = re.findall(r"`one_core`.*\| (\d+) ms; dtaidistance.*, ([\d,]+) ms", page)
+    ((ours, peer),) = re.findall(r"`one_core`.*\| (\d+) ms \| dtaidistance.*\| ([\d,]+) ms", page)
     bars = [("dtaidistance (C)", peer, "#999"), ("gpusdtw, from SQL", ours, "#1f6fb2")]
     parts = [
         '<svg xmlns="http://www.w3.org/2000/svg" width="660" height="100" font-family="sans-serif" font-size="13">',
