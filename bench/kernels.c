@@ -25,15 +25,15 @@
 /* The engine drives this stand-in, which times the real device's calls. */
 typedef struct Stopwatch
 {
-	Device device;
-	Device *real;
+	SearchDevice device;
+	SearchDevice *real;
 	double normalizing;
 	double scoring;
 } Stopwatch;
 
 static HeapHost heap;
 static const GpuLibrary *library;
-static Device *gpu;
+static SearchDevice *gpu;
 static float *samples;
 static float *resident_samples;
 static uint32_t sample_count;
@@ -43,9 +43,9 @@ timed_load(Device *device, const Job *job, const Stream *stream, uint32_t *row_o
 {
 	Stopwatch *watch = (Stopwatch *) device;
 	double began = clock_seconds();
-	bool succeeded = watch->real->load(watch->real, job, stream, row_out_of_range);
+	bool succeeded = watch->real->base.load(&watch->real->base, job, stream, row_out_of_range);
 
-	watch->normalizing = clock_seconds() - began - watch->real->copy_seconds;
+	watch->normalizing = clock_seconds() - began - watch->real->base.copy_seconds;
 	return succeeded;
 }
 
@@ -53,7 +53,7 @@ static bool
 timed_plan(Device *device, const JobQuery *queries, uint32_t *count, Tiling *tilings)
 {
 	Stopwatch *watch = (Stopwatch *) device;
-	bool succeeded = watch->real->plan(watch->real, queries, count, tilings);
+	bool succeeded = watch->real->subsequence.plan(&watch->real->base, queries, count, tilings);
 
 	watch->scoring -= clock_seconds();
 	return succeeded;
@@ -62,9 +62,9 @@ timed_plan(Device *device, const JobQuery *queries, uint32_t *count, Tiling *til
 static bool
 timed_sweep(Device *device, SweepKind kind, Sweep *sweeps, size_t count)
 {
-	Device *real = ((Stopwatch *) device)->real;
+	SearchDevice *real = ((Stopwatch *) device)->real;
 
-	return real->sweep(real, kind, sweeps, count);
+	return real->subsequence.sweep(&real->base, kind, sweeps, count);
 }
 
 static bool
@@ -73,15 +73,15 @@ timed_minima(Device *device, const float **minima)
 	Stopwatch *watch = (Stopwatch *) device;
 
 	watch->scoring += clock_seconds();
-	return watch->real->minima(watch->real, minima);
+	return watch->real->subsequence.minima(&watch->real->base, minima);
 }
 
 static bool
 timed_trace(Device *device, const Trace *traces, size_t count, const Cell **cells)
 {
-	Device *real = ((Stopwatch *) device)->real;
+	SearchDevice *real = ((Stopwatch *) device)->real;
 
-	return real->trace(real, traces, count, cells);
+	return real->subsequence.trace(&real->base, traces, count, cells);
 }
 
 static void
@@ -112,8 +112,9 @@ search(uint32_t row_length, uint32_t query_length, Normalization normalization)
 	           points,
 	           samples,
 	           gpu != NULL ? residences : NULL};
-	Stopwatch watch = {
-		{timed_load, timed_plan, timed_sweep, timed_minima, timed_trace, .parallel_traces = 1}};
+	Stopwatch watch = {{.base = {timed_load},
+	                    .subsequence = {timed_plan, timed_sweep, timed_minima, timed_trace},
+	                    .parallel_traces = 1}};
 	const float *last_row = samples + (size_t) (row_count - 1) * row_length;
 	JobMatches found;
 
@@ -185,7 +186,8 @@ whole_seconds(uint32_t length, uint32_t radius)
 	           rows,
 	           samples + (size_t) (row_count - 1) * length,
 	           samples};
-	Device *device = gpu != NULL ? gpu : cpu_device_create(best_kernels(), &heap.host);
+	SearchDevice *searcher = gpu != NULL ? gpu : cpu_device_create(best_kernels(), &heap.host);
+	Device *device = &searcher->base;
 	double seconds[REPEATS];
 	uint32_t out_of_range;
 	Stream stream;
@@ -200,7 +202,7 @@ whole_seconds(uint32_t length, uint32_t radius)
 		double began = clock_seconds() - device->copy_seconds;
 		const float *costs;
 
-		if (!device->align(device, &heap.host, &query, &job.query_count, &costs))
+		if (!searcher->whole.align(device, &heap.host, &query, &job.query_count, &costs))
 			give_up(&heap.host, FAILURE_DEVICE, device->error);
 		seconds[repeat] = (clock_seconds() - device->copy_seconds - began) / row_count;
 		if (costs[row_count - 1] != 0 || !(costs[0] > 0 && costs[0] < FLT_MAX))

@@ -4,16 +4,17 @@
 
 #include <cmath>
 
+#include "engine/search/engine.h"
 #include "normalizer.h"
 #include "sdtw_kernels.h"
 #include "whole_aligner.h"
 #include "window_searcher.h"
 
-// The methods are those of Device, but throw.
-class GpuDevice : public Device
+// The methods are those of SearchDevice, except that they throw on a failure.
+class GpuDevice : public SearchDevice
 {
   public:
-	explicit GpuDevice(const Chip &chip) : Device{}, chip(chip)
+	explicit GpuDevice(const Chip &chip) : SearchDevice{}, chip(chip)
 	{
 		parallel_traces = 8 * chip.processors;
 	}
@@ -29,7 +30,7 @@ class GpuDevice : public Device
 		if (job->options.is_whole)
 			whole.load(urgent, *job, *layout, stream.data());
 		normalizer.upload(urgent, *job, *layout);
-		copy_seconds = clock_seconds() - began;
+		base.copy_seconds = clock_seconds() - began;
 		*row_out_of_range = normalizer.normalize(urgent, *job, stream.data());
 	}
 
@@ -153,8 +154,9 @@ class GpuDevice : public Device
 	{
 		double cells = static_cast<double>(*count) * given->length * stream_length;
 
-		*costs = whole.align(cells > SHORT_JOB_CELLS ? bulk : urgent, *host, given, count,
-		                     is_shared ? SHARED_LAUNCH_CELLS : LAUNCH_CELLS, &copy_seconds);
+		*costs =
+			whole.align(cells > SHORT_JOB_CELLS ? bulk : urgent, *host, given, count,
+		                base.is_shared ? SHARED_LAUNCH_CELLS : LAUNCH_CELLS, &base.copy_seconds);
 	}
 
 	size_t gpu_bytes() const
@@ -243,8 +245,8 @@ class GpuDevice : public Device
 
 		return {query.segment_columns,
 		        min_u32(segments, max_u32(1, static_cast<uint32_t>(threads / lanes + 1e-6))),
-		        static_cast<uint32_t>(
-					std::ceil((is_shared ? SHARED_LAUNCH_CELLS : LAUNCH_CELLS) / segment_cells))};
+		        static_cast<uint32_t>(std::ceil(
+					(base.is_shared ? SHARED_LAUNCH_CELLS : LAUNCH_CELLS) / segment_cells))};
 	}
 
 	size_t pack_blocks(const Sweep *given, size_t count)

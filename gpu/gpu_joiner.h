@@ -4,6 +4,7 @@
 
 #include <vector>
 
+#include "engine/join/join.h"
 #include "join_kernels.h"
 #include "runtime.h"
 

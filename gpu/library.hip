@@ -30,11 +30,25 @@ attempt(Work work) noexcept
 	}
 }
 
-template <class Gpu, auto METHOD, class Interface, class... Arguments>
-bool
-call_method(Interface *object, Arguments... arguments)
+// Finds the object behind the C struct that the engine holds.
+GpuDevice *
+owner_of(Device *device)
 {
-	object->error = attempt([&] { (static_cast<Gpu *>(object)->*METHOD)(arguments...); });
+	return static_cast<GpuDevice *>(reinterpret_cast<SearchDevice *>(device));
+}
+
+GpuJoiner *
+owner_of(Joiner *joiner)
+{
+	return static_cast<GpuJoiner *>(joiner);
+}
+
+// A C function that calls the method, and turns its exception into the object's `error`.
+template <auto METHOD, class Interface, class... Arguments>
+bool
+call(Interface *object, Arguments... arguments)
+{
+	object->error = attempt([&] { (owner_of(object)->*METHOD)(arguments...); });
 	return object->error == nullptr;
 }
 
@@ -74,34 +88,34 @@ open_gpu(char *name, size_t name_size, size_t *memory_size)
 		});
 }
 
-Device *
+SearchDevice *
 create_device()
 {
-	Device *device = nullptr;
+	SearchDevice *device = nullptr;
 
 	if (attempt([&] { device = new GpuDevice(chip); }) != nullptr)
 		return nullptr;
-	device->load = call_method<GpuDevice, &GpuDevice::load_rows>;
-	device->plan = call_method<GpuDevice, &GpuDevice::plan_queries>;
-	device->sweep = call_method<GpuDevice, &GpuDevice::run_sweeps>;
-	device->minima = call_method<GpuDevice, &GpuDevice::fetch_minima>;
-	device->trace = call_method<GpuDevice, &GpuDevice::run_traces>;
-	device->row_scale = call_method<GpuDevice, &GpuDevice::fetch_row_scale>;
-	device->plan_windows = call_method<GpuDevice, &GpuDevice::plan_window_scan>;
-	device->sweep_windows = call_method<GpuDevice, &GpuDevice::run_window_sweep>;
-	device->trace_windows = call_method<GpuDevice, &GpuDevice::run_window_traces>;
-	device->align = call_method<GpuDevice, &GpuDevice::align_rows>;
+	device->base.load = call<&GpuDevice::load_rows>;
+	device->base.row_scale = call<&GpuDevice::fetch_row_scale>;
+	device->subsequence.plan = call<&GpuDevice::plan_queries>;
+	device->subsequence.sweep = call<&GpuDevice::run_sweeps>;
+	device->subsequence.minima = call<&GpuDevice::fetch_minima>;
+	device->subsequence.trace = call<&GpuDevice::run_traces>;
+	device->windows.plan = call<&GpuDevice::plan_window_scan>;
+	device->windows.sweep = call<&GpuDevice::run_window_sweep>;
+	device->windows.trace = call<&GpuDevice::run_window_traces>;
+	device->whole.align = call<&GpuDevice::align_rows>;
 	return device;
 }
 
 void
-destroy_device(Device *device)
+destroy_device(SearchDevice *device)
 {
 	delete static_cast<GpuDevice *>(device);
 }
 
 size_t
-device_memory(const Device *device)
+device_memory(const SearchDevice *device)
 {
 	return static_cast<const GpuDevice *>(device)->gpu_bytes();
 }
@@ -113,8 +127,8 @@ create_joiner()
 
 	if (attempt([&] { joiner = new GpuJoiner(chip); }) != nullptr)
 		return nullptr;
-	joiner->load = call_method<GpuJoiner, &GpuJoiner::load_points>;
-	joiner->advance = call_method<GpuJoiner, &GpuJoiner::advance_join>;
+	joiner->load = call<&GpuJoiner::load_points>;
+	joiner->advance = call<&GpuJoiner::advance_join>;
 	return joiner;
 }
 

@@ -1,10 +1,11 @@
-// The normalizer, which also gathers the rows into the stream. engine/zscore.h fixes its sums.
+// The normalizer, which also gathers the rows into the stream. engine/norm/zscore.h fixes its sums.
 //
 // A team of ZSCORE_SLOTS lanes takes a span of one channel of a row. A row of one span is measured
 // and scaled at once, while it is in the cache; a longer one takes three kernels.
 #ifndef GPUSDTW_NORMALIZER_KERNELS_H
 #define GPUSDTW_NORMALIZER_KERNELS_H
 
+#include "engine/base/stream.h"
 #include "engine/norm/tally.h"
 #include "vendor.h"
 

@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-#include "engine/base/device.h"
+#include "engine/search/trace.h"
 #include "vendor.h"
 
 // Costs are never negative or NaN, so they order as integers. That makes the minimum of three

@@ -4,6 +4,7 @@
 
 #include <math.h>
 
+#include "engine/search/subsequence.h"
 #include "wavefront.h"
 
 constexpr uint32_t TRACE_ROWS = 32;

@@ -37,7 +37,7 @@ class WholeAligner
 		rows.upload(queue, job->row_count + 1);
 	}
 
-	// As Device.align. No thread computes much more than `launch_cells` in one launch.
+	// As WholeMethods.align. No thread computes much more than `launch_cells` in one launch.
 	const float *align(Queue &queue, Host &host, const JobQuery *queries, uint32_t *count,
 	                   uint32_t launch_cells, double *copy_seconds)
 	{

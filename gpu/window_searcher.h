@@ -1,4 +1,4 @@
-// The launches for 'window' search. The methods are those of Device for it, but throw.
+// The launches for 'window' search. The methods are the WindowMethods, except that they throw.
 #ifndef GPUSDTW_WINDOW_SEARCHER_H
 #define GPUSDTW_WINDOW_SEARCHER_H
 

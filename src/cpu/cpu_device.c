@@ -36,7 +36,7 @@ typedef struct PlannedQuery
 
 typedef struct CpuDevice
 {
-	Device device;
+	SearchDevice device;
 	const Kernels *kernels;
 	Host *host;
 	const Job *job;
@@ -388,13 +388,16 @@ align(Device *device, Host *host, const JobQuery *queries, uint32_t *count, cons
 	return true;
 }
 
-Device *
+SearchDevice *
 cpu_device_create(const Kernels *kernels, Host *host)
 {
 	CpuDevice *cpu = host_allocate(host, 1, sizeof(CpuDevice));
 
-	*cpu = (CpuDevice){.device = {load, plan, sweep, minima, trace, row_scale, plan_windows,
-	                              sweep_windows, trace_windows, align, host->threads},
+	*cpu = (CpuDevice){.device = {.base = {load, row_scale},
+	                              .subsequence = {plan, sweep, minima, trace},
+	                              .windows = {plan_windows, sweep_windows, trace_windows},
+	                              .whole = {align},
+	                              .parallel_traces = host->threads},
 	                   .kernels = kernels,
 	                   .host = host,
 	                   .windows = {kernels, host},

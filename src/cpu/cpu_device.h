@@ -3,9 +3,9 @@
 #define GPUSDTW_CPU_DEVICE_H
 
 #include "cpu/kernels.h"
-#include "engine/base/host.h"
+#include "engine/search/engine.h"
 
 /* The device lives in the host's memory. */
-extern Device *cpu_device_create(const Kernels *kernels, Host *host);
+extern SearchDevice *cpu_device_create(const Kernels *kernels, Host *host);
 
 #endif

@@ -1,4 +1,4 @@
-/* Whole series on the CPU: Device.align, for cpu_device.c to forward. */
+/* Whole series on the CPU: cpu_device.c forwards the WholeMethods to these. */
 #ifndef GPUSDTW_CPU_WHOLE_H
 #define GPUSDTW_CPU_WHOLE_H
 

@@ -1,4 +1,4 @@
-/* 'window' search on the CPU: the calls of Device, for cpu_device.c to forward. */
+/* 'window' search on the CPU: cpu_device.c forwards the WindowMethods to these. */
 #ifndef GPUSDTW_CPU_WINDOWS_H
 #define GPUSDTW_CPU_WINDOWS_H
 

@@ -10,6 +10,7 @@
 
 #include "engine/join/grid_index.h"
 #include "engine/search/band.h"
+#include "engine/search/trace.h"
 #include "engine/search/window_scan.h"
 
 #define MAX_LANES 16

@@ -3,11 +3,12 @@
 #define GPUSDTW_GPU_LIBRARY_H
 
 #include "engine/join/join.h"
+#include "engine/search/engine.h"
 
 #define GPU_LIBRARY_SYMBOL "gpusdtw_library"
 
-/* Raise it when GpuLibrary, Device, Joiner or what they take changes. */
-#define GPU_LIBRARY_VERSION 2
+/* Raise it when GpuLibrary, SearchDevice, Joiner or what they take changes. */
+#define GPU_LIBRARY_VERSION 3
 
 typedef struct GpuLibrary
 {
@@ -17,9 +18,9 @@ typedef struct GpuLibrary
 	const char *(*open)(char *name, size_t name_size, size_t *memory_size);
 
 	/* A device serves one job at a time, and keeps its buffers for the next. NULL on failure. */
-	Device *(*create_device)(void);
-	void (*destroy_device)(Device *device);
-	size_t (*device_memory)(const Device *device);
+	SearchDevice *(*create_device)(void);
+	void (*destroy_device)(SearchDevice *device);
+	size_t (*device_memory)(const SearchDevice *device);
 
 	/* A joiner serves one join. NULL on failure. */
 	Joiner *(*create_joiner)(void);

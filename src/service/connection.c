@@ -120,7 +120,7 @@ look_up(Connection *connection)
 	reply(connection, shapes, count * sizeof(Shape), -1);
 }
 
-static Device *
+static SearchDevice *
 prepare_gpu(Connection *connection, DecodedRun *run, Placement *placement)
 {
 	Host *host = &connection->heap.host;
@@ -142,7 +142,7 @@ run_job(Connection *connection)
 	const Staging *staging = connection->staging;
 	DecodedRun run = {0};
 	Placement placement = {0};
-	Device *device;
+	SearchDevice *device;
 	JobMatches found;
 	RunReply result;
 	double began;
@@ -161,8 +161,9 @@ run_job(Connection *connection)
 	                                 : cpu_device_create(best_kernels(), host);
 	began = clock_seconds();
 	found = engine_run(&run.job, device, host);
-	result = (RunReply){found.row_out_of_range, found.needs_ranks, found.scale,
-	                    device->copy_seconds, clock_seconds() - began - device->copy_seconds};
+	result =
+		(RunReply){found.row_out_of_range, found.needs_ranks, found.scale,
+	               device->base.copy_seconds, clock_seconds() - began - device->base.copy_seconds};
 
 	is_void = found.needs_ranks || found.row_out_of_range != NO_ROW;
 	if (connection->turn.device != NULL)

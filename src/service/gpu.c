@@ -43,7 +43,7 @@ typedef struct DevicePool
 {
 	int free_turns;
 	int idle_count;
-	Device *idle[SMALL_JOB_DEVICES];
+	SearchDevice *idle[SMALL_JOB_DEVICES];
 	TAILQ_HEAD(, Waiter) line;
 } DevicePool;
 
@@ -213,7 +213,7 @@ gpu_take_turn(Host *host, uint32_t samples)
 		host->fail(host, FAILURE_DEVICE, "could not create a stream on the GPU");
 		return turn;
 	}
-	turn.device->is_shared = is_shared;
+	turn.device->base.is_shared = is_shared;
 	return turn;
 }
 

@@ -19,7 +19,7 @@ extern uint32_t gpu_job_samples(void);
 
 typedef struct Turn
 {
-	Device *device; /* NULL if the caller has no turn */
+	SearchDevice *device; /* NULL if the caller has no turn */
 	struct DevicePool *pool;
 	size_t memory;
 } Turn;

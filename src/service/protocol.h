@@ -15,7 +15,9 @@
 
 #include <sys/uio.h>
 
-#include "engine/join/join.h"
+#include "engine/base/host.h"
+#include "engine/base/job.h"
+#include "engine/join/join_job.h"
 
 /* In the data directory; base backups leave this folder out. */
 extern const char service_socket_path[];

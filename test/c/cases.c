@@ -101,7 +101,7 @@ static void
 run_subject(void *argument)
 {
 	const Subject *subject = argument;
-	Device *device =
+	SearchDevice *device =
 		subject->gpu != NULL ? subject->gpu : cpu_device_create(subject->kernels, &heap.host);
 
 	job.ranked = false;

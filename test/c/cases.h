@@ -16,7 +16,7 @@ typedef struct Subject
 	const Kernels *kernels;
 	unsigned threads;
 	const GpuLibrary *library;
-	Device *gpu;
+	SearchDevice *gpu;
 	int failures; /* in the current group of cases */
 } Subject;
 

@@ -5,7 +5,8 @@
 #ifndef GPUSDTW_GRID_AXIS_H
 #define GPUSDTW_GRID_AXIS_H
 
-#include "engine/join/join.h"
+#include "engine/base/host.h"
+#include "engine/join/join_job.h"
 
 typedef struct Axis
 {

@@ -9,10 +9,7 @@
 #ifndef GPUSDTW_GRID_INDEX_H
 #define GPUSDTW_GRID_INDEX_H
 
-#include "engine/join/join.h"
-
-#define PACK_POINTS 16
-#define MAX_GRID_AXES 8
+#include "engine/join/grid_plan.h"
 
 /* Finding a pack takes about as long as comparing this many dimensions of it. */
 #define WORK_PER_SEEK 4
@@ -38,16 +35,6 @@ typedef struct GridIndex
 	const int64_t *shifts; /* ascending */
 	uint32_t shift_count;
 } GridIndex;
-
-typedef struct GridPlan
-{
-	uint32_t axes[MAX_GRID_AXES]; /* as in Axis.dimension; the most selective first */
-	uint32_t axis_count;
-	double work; /* an estimate for the whole join, in coordinates compared */
-} GridPlan;
-
-/* From a sample, the same for every device. */
-extern GridPlan grid_plan(const JoinJob *job, Host *host);
 
 extern const GridIndex *grid_index_build(const JoinJob *job, Host *host);
 

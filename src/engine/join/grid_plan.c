@@ -1,9 +1,10 @@
 /* Chooses the grid's axes, from how many sampled pairs each dimension keeps close. */
+#include "engine/join/grid_plan.h"
+
 #include <math.h>
 #include <string.h>
 
 #include "engine/join/grid_axis.h"
-#include "engine/join/grid_index.h"
 
 #define SAMPLED_WORDS 64
 #define WORD_BITS 64

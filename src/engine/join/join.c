@@ -1,10 +1,5 @@
 #include "engine/join/join.h"
 
-#include <float.h>
-#include <math.h>
-
-#include "engine/join/grid_index.h"
-
 static void
 check(const Joiner *joiner, Host *host, bool succeeded)
 {
@@ -27,25 +22,4 @@ join_next(Joiner *joiner, Host *host, PointPair *pairs, uint32_t room)
 	while (count == 0 && !joiner->is_done)
 		check(joiner, host, joiner->advance(joiner, pairs, room, &count));
 	return count;
-}
-
-double
-join_limit(double epsilon)
-{
-	double limit = epsilon * epsilon;
-
-	while (sqrt(limit) > epsilon)
-		limit = nextafter(limit, 0);
-	while (sqrt(nextafter(limit, INFINITY)) <= epsilon)
-		limit = nextafter(limit, INFINITY);
-	return limit;
-}
-
-bool
-join_shape_is_valid(const JoinShape *shape)
-{
-	return shape->limit >= 0 && shape->limit <= DBL_MAX && shape->dimensions >= 1 &&
-	       shape->dimensions <= MAX_DIMENSIONS && shape->left_count >= 1 &&
-	       shape->left_count <= MAX_POINTS && shape->right_count <= MAX_POINTS &&
-	       shape->method <= JOIN_MATRIX;
 }

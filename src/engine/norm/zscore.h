@@ -14,7 +14,8 @@
 
 #include <math.h>
 
-#include "engine/base/device.h"
+#include "engine/base/any_device.h"
+#include "engine/base/job.h"
 
 #define ZSCORE_CHUNK 1024
 #define ZSCORE_SLOTS 32

@@ -2,7 +2,8 @@
 #ifndef GPUSDTW_BAND_H
 #define GPUSDTW_BAND_H
 
-#include "engine/base/device.h"
+#include "engine/base/any_device.h"
+#include "engine/base/job.h"
 
 /* Point i of the query may be aligned with sample j if j - i is in [low, high]. */
 typedef struct Band

@@ -51,23 +51,6 @@ remove_best(Candidates *candidates)
 	return best;
 }
 
-uint32_t
-row_at(const Run *run, uint32_t column)
-{
-	uint32_t low = 0;
-
-	for (uint32_t high = run->job->row_count; high - low > 1;)
-	{
-		uint32_t middle = low + (high - low) / 2;
-
-		if (run->stream.row_starts[middle] <= column)
-			low = middle;
-		else
-			high = middle;
-	}
-	return low;
-}
-
 static void
 admit_block(Candidates *candidates, uint32_t block)
 {

@@ -8,8 +8,7 @@
 #ifndef GPUSDTW_LEDGER_H
 #define GPUSDTW_LEDGER_H
 
-#include "engine/base/device.h"
-#include "engine/base/host.h"
+#include "engine/search/trace.h"
 
 /* Both have the START_BEFORE bit, and neither is a column. */
 #define START_UNTRACED UINT32_MAX

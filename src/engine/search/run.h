@@ -1,9 +1,8 @@
-/* A job in progress: what the engine's own files share. */
+/* A job in progress: the state that the search algorithms share. */
 #ifndef GPUSDTW_RUN_H
 #define GPUSDTW_RUN_H
 
-#include "engine/base/device.h"
-#include "engine/base/host.h"
+#include "engine/search/trace.h"
 
 typedef struct Run
 {
@@ -11,6 +10,7 @@ typedef struct Run
 	Device *device;
 	Host *host;
 	Stream stream;
+	uint32_t parallel_traces; /* as in SearchDevice */
 
 	/* The queries that the device has planned. */
 	uint32_t first_query;
@@ -40,18 +40,6 @@ run_check(const Run *run, bool succeeded)
 		run->host->fail(run->host, FAILURE_DEVICE, run->device->error);
 	host_check(run->host);
 }
-
-/* Leaves the device with exact minima and checkpoints for the planned queries. */
-extern void score_queries(const Run *run);
-
-/* Turns those into matches, in run->found. */
-extern void select_matches(Run *run, const float *minima);
-
-/* Does both for run->first_query, in window search. */
-extern void search_windows(Run *run);
-
-/* Finds the nearest whole rows for as many of the next queries as the device takes. */
-extern void search_whole_rows(Run *run);
 
 /* Returns the place for another match in run->found. */
 extern Match *run_add_match(Run *run);

@@ -16,6 +16,8 @@
  *
  * All queries advance together, in rounds, so that a GPU gets many traces at a time.
  */
+#include "engine/search/select.h"
+
 #include <string.h>
 
 #include "engine/search/candidates.h"
@@ -131,7 +133,7 @@ request_likely_traces(Selection *selection)
 	Run *run = selection->run;
 	const Options *options = &run->job->options;
 	uint32_t wanted = options->k - min_u32(options->k, selection->match_count + 1);
-	uint32_t room = (run->device->parallel_traces - 1) / run->query_count;
+	uint32_t room = (run->parallel_traces - 1) / run->query_count;
 	uint32_t limit = min_u32(3 * min_u32(wanted, room), room);
 	uint32_t count = 0;
 	Candidate *next;
@@ -281,11 +283,10 @@ begin_selection(Run *run, uint32_t query, const float *minima)
 }
 
 void
-select_matches(Run *run, const float *minima)
+select_matches(Run *run, const float *minima, TraceMethod trace_cells)
 {
 	Selection *selections = host_allocate(run->host, run->query_count, sizeof(Selection));
 	size_t blocks = run->stream.length / BLOCK_COLUMNS;
-	Device *device = run->device;
 
 	for (uint32_t query = 0; query < run->query_count; query++)
 		selections[query] = begin_selection(run, query, minima + query * blocks);
@@ -301,8 +302,7 @@ select_matches(Run *run, const float *minima)
 		if (run->trace_count == 0 || run->found.needs_ranks)
 			break;
 
-		run_check(run, (run_has_windows(run) ? device->trace_windows : device->trace)(
-						   device, run->traces, run->trace_count, &cells));
+		run_check(run, trace_cells(run->device, run->traces, run->trace_count, &cells));
 		for (const Trace *trace = run->traces; trace < run->traces + run->trace_count; trace++)
 			ledger_record(&selections[trace->query].ledger, trace->keep, trace->to,
 			              cells + trace->cell);

@@ -6,7 +6,9 @@
  * checkpoint before it, until a checkpoint comes out unchanged: from there on, the first sweep
  * was right. Rounding is monotone, so the costs equal those of a single sweep to the bit.
  */
-#include "engine/search/run.h"
+#include "engine/search/subsequence.h"
+
+#include "engine/search/select.h"
 
 static uint32_t
 segment_count(const Run *run, uint32_t query)
@@ -39,7 +41,8 @@ cut_tiles(const Run *run, size_t *count)
 
 /* Sweeps the tiles a slice at a time, so that no call keeps the device for long. */
 static void
-sweep_tiles(const Run *run, const Sweep *tiles, size_t tile_count, Sweep *sweeps)
+sweep_tiles(const Run *run, const SubsequenceMethods *methods, const Sweep *tiles,
+            size_t tile_count, Sweep *sweeps)
 {
 	for (uint32_t slice = 0;; slice++)
 	{
@@ -58,8 +61,8 @@ sweep_tiles(const Run *run, const Sweep *tiles, size_t tile_count, Sweep *sweeps
 		}
 		if (count == 0)
 			return;
-		run_check(run, run->device->sweep(run->device, slice == 0 ? SWEEP_FRESH : SWEEP_CONTINUE,
-		                                  sweeps, count));
+		run_check(run, methods->sweep(run->device, slice == 0 ? SWEEP_FRESH : SWEEP_CONTINUE,
+		                              sweeps, count));
 	}
 }
 
@@ -86,19 +89,32 @@ next_repairs(const Run *run, Sweep *sweeps, size_t count)
 	return kept;
 }
 
-void
-score_queries(const Run *run)
+/* Leaves the device with exact minima and checkpoints for the planned queries. */
+static void
+score_queries(const Run *run, const SubsequenceMethods *methods)
 {
 	size_t count;
 	Sweep *tiles = cut_tiles(run, &count);
 	Sweep *slices = host_allocate(run->host, count, sizeof(Sweep));
 
-	sweep_tiles(run, tiles, count, slices);
+	sweep_tiles(run, methods, tiles, count, slices);
 	host_release(run->host, slices);
 
 	for (size_t tile = 0; tile < count; tile++)
 		tiles[tile].unsettled = true;
 	while ((count = next_repairs(run, tiles, count)) > 0)
-		run_check(run, run->device->sweep(run->device, SWEEP_REPAIR, tiles, count));
+		run_check(run, methods->sweep(run->device, SWEEP_REPAIR, tiles, count));
 	host_release(run->host, tiles);
+}
+
+void
+search_subsequences(Run *run, const SubsequenceMethods *methods)
+{
+	const float *minima;
+
+	run_check(run, methods->plan(run->device, &run->job->queries[run->first_query],
+	                             &run->query_count, run->tilings));
+	score_queries(run, methods);
+	run_check(run, methods->minima(run->device, &minima));
+	select_matches(run, minima, methods->trace);
 }

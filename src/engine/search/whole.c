@@ -1,8 +1,9 @@
 /* Picks each query's nearest rows, from the costs of aligning them end to end. */
+#include "engine/search/whole.h"
+
 #include <stdlib.h>
 
 #include "engine/search/cutoff.h"
-#include "engine/search/run.h"
 
 #define SCAN_ROWS 64
 
@@ -72,12 +73,12 @@ pick_rows(Run *run, uint32_t query, const float *costs)
 }
 
 void
-search_whole_rows(Run *run)
+search_whole_rows(Run *run, const WholeMethods *methods)
 {
 	const float *costs;
 
-	run_check(run, run->device->align(run->device, run->host, &run->job->queries[run->first_query],
-	                                  &run->query_count, &costs));
+	run_check(run, methods->align(run->device, run->host, &run->job->queries[run->first_query],
+	                              &run->query_count, &costs));
 	for (uint32_t at = 0; at < run->query_count && !run->found.needs_ranks; at++)
 		pick_rows(run, run->first_query + at, costs + (size_t) at * run->job->row_count);
 }

@@ -8,6 +8,7 @@
 #ifndef GPUSDTW_WINDOW_SCAN_H
 #define GPUSDTW_WINDOW_SCAN_H
 
+#include "engine/base/stream.h"
 #include "engine/norm/tally.h"
 
 /* How often a lower bound, or an alignment, is checked against the limit. */

@@ -4,14 +4,15 @@
  * The device drops every window that a lower bound shows to cost more than the k-th match can.
  * What that is becomes clearer with each slice, so the slices start small and grow.
  */
+#include "engine/search/windows.h"
+
 #include <float.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "engine/search/band.h"
 #include "engine/search/cutoff.h"
-#include "engine/search/run.h"
-#include "engine/search/window_scan.h"
+#include "engine/search/select.h"
 
 #define MIN_SLICE_BLOCKS 16
 #define MAX_SLICE_BLOCKS (UINT32_C(1) << 17)
@@ -127,11 +128,12 @@ hear_group(const Run *run, Witnesses *witnesses, const float *minima, uint32_t f
 }
 
 static void
-sweep_slices(const Run *run, WindowScan *scan, float bound, float *minima)
+sweep_slices(const Run *run, const WindowMethods *methods, WindowScan *scan, float bound,
+             float *minima)
 {
 	uint32_t blocks = run->stream.length / BLOCK_COLUMNS;
 	uint32_t group = divide_up(2 * scan->length, BLOCK_COLUMNS);
-	uint32_t least = max_u32(MIN_SLICE_BLOCKS, run->device->parallel_traces);
+	uint32_t least = max_u32(MIN_SLICE_BLOCKS, run->parallel_traces);
 	double block_cells =
 		(double) BLOCK_COLUMNS * scan->options.channels * scan->length * (2 * scan->radius + 1);
 	uint32_t most =
@@ -144,8 +146,7 @@ sweep_slices(const Run *run, WindowScan *scan, float bound, float *minima)
 	{
 		to = min_u32(blocks, from + min_u32(max_u32(from, least), most));
 		scan->limit = limit_for(scan, fminf(sides[0].cutoff.value, sides[1].cutoff.value));
-		run_check(run,
-		          run->device->sweep_windows(run->device, scan->limit, from, to, minima + from));
+		run_check(run, methods->sweep(run->device, scan->limit, from, to, minima + from));
 		for (; scan->options.k != UNBOUNDED && heard + group <= to; heard += group)
 			hear_group(run, &sides[heard / group % 2], minima, heard, heard + group);
 	}
@@ -154,7 +155,7 @@ sweep_slices(const Run *run, WindowScan *scan, float bound, float *minima)
 }
 
 void
-search_windows(Run *run)
+search_windows(Run *run, const WindowMethods *methods)
 {
 	const Job *job = run->job;
 	const JobQuery *query = &job->queries[run->first_query];
@@ -175,9 +176,9 @@ search_windows(Run *run)
 	}
 
 	minima = host_allocate(run->host, run->stream.length / BLOCK_COLUMNS, sizeof(float));
-	run_check(run, run->device->plan_windows(run->device, &scan));
-	sweep_slices(run, &scan, query->bound, minima);
-	select_matches(run, minima);
+	run_check(run, methods->plan(run->device, &scan));
+	sweep_slices(run, methods, &scan, query->bound, minima);
+	select_matches(run, minima, methods->trace);
 	host_release(run->host, minima);
 	host_release(run->host, fences);
 }

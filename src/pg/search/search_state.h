@@ -2,8 +2,8 @@
 #ifndef GPUSDTW_SEARCH_STATE_H
 #define GPUSDTW_SEARCH_STATE_H
 
-#include "engine/base/device.h"
 #include "pg/client/dispatcher.h"
+#include "engine/search/engine.h"
 #include "pg/search/batch.h"
 #include "pg/search/search.h"
 
@@ -39,7 +39,7 @@ struct Search
 	MemoryContextCallback disowner;
 
 	BackendHost cpu_memory;
-	Device *cpu;
+	SearchDevice *cpu;
 
 	double began;
 	double busy_seconds; /* in kernels, or waiting for them */

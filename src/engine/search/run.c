@@ -1,0 +1,31 @@
+#include "engine/search/run.h"
+
+Match *
+run_add_match(Run *run)
+{
+	JobMatches *found = &run->found;
+
+	if (found->match_count == MAX_JOB_MATCHES)
+		run->host->fail(run->host, FAILURE_TOO_MANY_MATCHES,
+		                "too many matches in one batch of rows");
+	found->matches = host_reserve(run->host, found->matches, &run->match_capacity,
+	                              (size_t) found->match_count + 1, sizeof(Match));
+	return &found->matches[found->match_count++];
+}
+
+uint32_t
+row_at(const Run *run, uint32_t column)
+{
+	uint32_t low = 0;
+
+	for (uint32_t high = run->job->row_count; high - low > 1;)
+	{
+		uint32_t middle = low + (high - low) / 2;
+
+		if (run->stream.row_starts[middle] <= column)
+			low = middle;
+		else
+			high = middle;
+	}
+	return low;
+}

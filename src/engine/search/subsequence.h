@@ -1,0 +1,48 @@
+/*
+ * Subsequence DTW: a match may start and end anywhere in a row, and may be of any length.
+ *
+ * Scoring keeps two things: the least cost of a match that ends in each block of the stream, and
+ * the kernel's state (a checkpoint) after each segment. Later sweeps and traces start from those
+ * checkpoints.
+ */
+#ifndef GPUSDTW_SUBSEQUENCE_H
+#define GPUSDTW_SUBSEQUENCE_H
+
+#include "engine/search/run.h"
+
+typedef enum SweepKind
+{
+	SWEEP_FRESH,    /* as if a gap came just before the first segment */
+	SWEEP_CONTINUE, /* from the checkpoint before the first segment */
+	SWEEP_REPAIR    /* likewise, but only until a checkpoint comes out as it already stands */
+} SweepKind;
+
+typedef struct Sweep
+{
+	uint32_t query;
+	uint32_t first_segment;
+	uint32_t end_segment;
+	bool unsettled; /* set by a repair that changed even its last checkpoint */
+} Sweep;
+
+typedef struct SubsequenceMethods
+{
+	/*
+	 * Takes as many of the queries as it has room for, at least one, and lowers *count to that.
+	 * Sweeps and traces number them from 0.
+	 */
+	bool (*plan)(Device *device, const JobQuery *queries, uint32_t *count, Tiling *tilings);
+
+	/* A checkpoint's cells need to be right only where they are within the query's bound. */
+	bool (*sweep)(Device *device, SweepKind kind, Sweep *sweeps, size_t count);
+
+	/* Gives the least cost in each block, query after query. They last until the next plan. */
+	bool (*minima)(Device *device, const float **minima);
+
+	TraceMethod trace;
+} SubsequenceMethods;
+
+/* Finds the matches of as many of the run's next queries as the device takes. */
+extern void search_subsequences(Run *run, const SubsequenceMethods *methods);
+
+#endif
