@@ -17,7 +17,8 @@ typedef enum Failure
 	FAILURE_MEMORY,
 	FAILURE_DEVICE,
 	FAILURE_TOO_MANY_MATCHES,
-	FAILURE_PROTOCOL
+	FAILURE_PROTOCOL,
+	FAILURE_INVARIANT
 } Failure;
 
 /* A task may call keep_going, and nothing else of its host. */
@@ -40,6 +41,19 @@ struct Host
 	void (*spread)(Host *host, Task task, void *argument, size_t count);
 	unsigned threads;
 };
+
+#define QUOTED(text) #text
+#define QUOTED_VALUE(macro) QUOTED(macro)
+
+/*
+ * States an invariant that exactness rests on. It is checked in every build, and fails the job
+ * rather than the process, since an error is better than a wrong answer. So it belongs outside the
+ * loops over cells, and a Task may not use it.
+ */
+#define HOST_ASSERT(host, condition)                                                               \
+	((condition) ? (void) 0                                                                        \
+	             : (host)->fail(host, FAILURE_INVARIANT,                                           \
+	                            __FILE__ ":" QUOTED_VALUE(__LINE__) ": " #condition))
 
 static inline void *
 host_allocate(Host *host, size_t count, size_t size)

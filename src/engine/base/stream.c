@@ -1,5 +1,7 @@
 #include "engine/base/stream.h"
 
+_Static_assert(BLOCK_COLUMNS % ROW_ALIGNMENT == 0, "a block must start where a row can");
+
 Stream
 stream_lay_out(const Job *job, Host *host)
 {

@@ -166,6 +166,11 @@ cut_axis(const JoinJob *job, Host *host, uint32_t dimension, double most_cuts)
 	stride = (uint32_t) ceil(axis.cut_count / most_cuts);
 	axis.cut_count = divide_up(axis.cut_count, stride);
 	for (size_t at = 0; at < axis.cut_count; at++)
+	{
 		axis.cuts[at] = axis.cuts[at * stride];
+
+		/* No pair can cross two cuts, so a point's neighbours are at most one cell away. */
+		HOST_ASSERT(host, at == 0 || are_apart(axis.cuts[at - 1], axis.cuts[at], limit));
+	}
 	return axis;
 }

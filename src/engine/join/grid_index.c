@@ -112,6 +112,7 @@ grid_index_build(const JoinJob *job, Host *host)
 		cells *= cell_count(&axes[at]);
 	}
 	sorting.cell_bits = bits_for(cells);
+	HOST_ASSERT(host, sorting.place_bits + sorting.cell_bits <= 64);
 	list_shifts(index, host, axes, plan.axis_count);
 	index->left = sort_points(sorting, host, job->left, shape->left_count);
 	index->right = shape->right_count > 0

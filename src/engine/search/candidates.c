@@ -103,6 +103,9 @@ admit_blocks(Candidates *candidates)
 			least_cost(minima + first, min_u32(GROUP_BLOCKS, blocks - first));
 	limit = next_limit(candidates, costs, groups);
 
+	/* Otherwise a block would be queued twice, or one above the bound would be. */
+	HOST_ASSERT(host, limit > candidates->admitted && limit <= candidates->bound);
+
 	for (uint32_t group = 0; group < groups; group++)
 	{
 		if (costs[group] > limit)
@@ -126,5 +129,7 @@ candidates_pop(Candidates *candidates, Candidate *best)
 		admit_blocks(candidates);
 	}
 	*best = remove_best(candidates);
+	HOST_ASSERT(candidates->run->host,
+	            candidates->count == 0 || !candidate_precedes(candidates->heap[0], *best));
 	return true;
 }

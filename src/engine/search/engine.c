@@ -25,6 +25,9 @@ engine_run(const Job *job, SearchDevice *device, Host *host)
 	           .parallel_traces = device->parallel_traces};
 	JobMatches *found = &run.found;
 
+	/* A column must leave the top bit of a Cell's start free. */
+	HOST_ASSERT(host, run.stream.length < START_BEFORE - STREAM_MARGIN);
+
 	run.tilings = host_allocate(host, job->query_count, sizeof(Tiling));
 	for (uint32_t end = 0; run.first_query < job->query_count && !found->needs_ranks;
 	     run.first_query += run.query_count)
@@ -44,6 +47,7 @@ engine_run(const Job *job, SearchDevice *device, Host *host)
 			search_windows(&run, &device->windows);
 		else
 			search_subsequences(&run, &device->subsequence);
+		HOST_ASSERT(host, run.query_count >= 1 && run.query_count <= end - run.first_query);
 	}
 	if (job->options.wants_scale && found->match_count > 0)
 		run_check(&run, base->row_scale(base, found->matches[0].row, &found->scale));

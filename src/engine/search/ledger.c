@@ -76,6 +76,7 @@ ledger_best(const Ledger *ledger, uint32_t from, uint32_t to, uint32_t *column)
 	const Page *page = find_page(ledger, from);
 	Cell best = {ledger->minima[from / BLOCK_COLUMNS], START_UNTRACED};
 
+	HOST_ASSERT(ledger->host, from < to && block_part_end(from, to) == to);
 	*column = from;
 	if (page == NULL)
 		return best;

@@ -94,6 +94,7 @@ trace_origin(const Selection *selection, const Piece *piece)
 static Trace
 trace_for_path(const Selection *selection, const Piece *piece)
 {
+	const Run *run = selection->run;
 	uint32_t origin = trace_origin(selection, piece);
 	Trace trace = {.query = selection->query, .keep = piece->from, .to = piece->to};
 
@@ -108,6 +109,13 @@ trace_for_path(const Selection *selection, const Piece *piece)
 		trace.to = min_u32(trace.from + span, piece->row_end);
 	}
 	trace.to = ledger_free_until(&selection->ledger, piece->best_column, trace.to);
+
+	/* The trace must reach the cell in question, and can resume only where there is a checkpoint.
+	 */
+	HOST_ASSERT(run->host, piece->row_start <= trace.from && trace.from <= trace.keep);
+	HOST_ASSERT(run->host, trace.keep <= piece->best_column && piece->best_column < trace.to);
+	HOST_ASSERT(run->host,
+	            trace.fresh || trace.from % run->tilings[trace.query].segment_columns == 0);
 	return trace;
 }
 
@@ -174,6 +182,11 @@ take(Selection *selection, Candidate candidate, const Piece *piece)
 		start = ruled_out - query_length(selection);
 		ruled_out = min_u32(ruled_out + query_length(selection) - 1, piece->row_end);
 	}
+
+	/* A match lies within one row, and the matches come in their final order. */
+	HOST_ASSERT(run->host, piece->row_start <= start && start <= piece->best_column);
+	HOST_ASSERT(run->host, selection->match_count == 0 ||
+	                           !candidate_precedes(candidate, selection->last_match));
 	*run_add_match(run) = (Match){run->first_query + selection->query, candidate.row,
 	                              candidate.cost, start - piece->row_start, candidate.end};
 
@@ -239,6 +252,9 @@ advance(Selection *selection)
 		piece = piece_of(selection, candidate);
 		current.cost = piece.best.cost;
 		current.end = piece.best_column - piece.row_start;
+
+		/* A candidate is a lower bound, so what the ledger learns can only move it back. */
+		HOST_ASSERT(run->host, !candidate_precedes(current, candidate));
 		if (current.cost != candidate.cost || current.end != candidate.end)
 			candidates_push(&selection->candidates, current);
 		else if (!path_is_free(selection, &piece))

@@ -16,6 +16,14 @@ segment_count(const Run *run, uint32_t query)
 	return divide_up(run->stream.length, run->tilings[query].segment_columns);
 }
 
+static void
+assert_tiling(Host *host, Tiling tiling)
+{
+	/* A block's minimum must come from one segment, so that a repair replaces it whole. */
+	HOST_ASSERT(host, tiling.segment_columns > 0 && tiling.segment_columns % BLOCK_COLUMNS == 0);
+	HOST_ASSERT(host, tiling.tiles >= 1 && tiling.sweep_segments >= 1);
+}
+
 /* Returns the tiles of all the queries, in order. */
 static Sweep *
 cut_tiles(const Run *run, size_t *count)
@@ -81,8 +89,14 @@ next_repairs(const Run *run, Sweep *sweeps, size_t count)
 
 		if (!sweeps[at].unsettled || first == segments)
 			continue;
+
+		/* A repair starts from a checkpoint, and no two repairs write the same segment. */
+		HOST_ASSERT(run->host, first > 0 && first < segments);
 		if (previous != NULL && previous->query == query)
+		{
+			HOST_ASSERT(run->host, previous->first_segment < first);
 			previous->end_segment = min_u32(previous->end_segment, first);
+		}
 		sweeps[kept++] = (Sweep){
 			query, first, min_u32(segments, first + run->tilings[query].sweep_segments), false};
 	}
@@ -114,6 +128,8 @@ search_subsequences(Run *run, const SubsequenceMethods *methods)
 
 	run_check(run, methods->plan(run->device, &run->job->queries[run->first_query],
 	                             &run->query_count, run->tilings));
+	for (uint32_t query = 0; query < run->query_count; query++)
+		assert_tiling(run->host, run->tilings[query]);
 	score_queries(run, methods);
 	run_check(run, methods->minima(run->device, &minima));
 	select_matches(run, minima, methods->trace);

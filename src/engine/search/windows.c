@@ -144,8 +144,13 @@ sweep_slices(const Run *run, const WindowMethods *methods, WindowScan *scan, flo
 	sides[1] = sides[0];
 	for (uint32_t from = 0, to; from < blocks; from = to)
 	{
+		float cutoff = fminf(sides[0].cutoff.value, sides[1].cutoff.value);
+
 		to = min_u32(blocks, from + min_u32(max_u32(from, least), most));
-		scan->limit = limit_for(scan, fminf(sides[0].cutoff.value, sides[1].cutoff.value));
+		scan->limit = limit_for(scan, cutoff);
+
+		/* A lower limit would drop a window that is wanted, and an infinite one would keep gaps. */
+		HOST_ASSERT(run->host, scan->limit >= cutoff && scan->limit <= FLT_MAX);
 		run_check(run, methods->sweep(run->device, scan->limit, from, to, minima + from));
 		for (; scan->options.k != UNBOUNDED && heard + group <= to; heard += group)
 			hear_group(run, &sides[heard / group % 2], minima, heard, heard + group);

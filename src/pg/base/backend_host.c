@@ -8,6 +8,8 @@
 void
 report_failure(Failure failure, const char *message)
 {
+	if (failure == FAILURE_INVARIANT)
+		elog(ERROR, "an assertion failed in gpusdtw: %s", message);
 	if (failure == FAILURE_TOO_MANY_MATCHES)
 		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
 		        errmsg("more than %u matches in one batch of rows", MAX_JOB_MATCHES),
