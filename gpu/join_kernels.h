@@ -1,5 +1,13 @@
-// The kernels of the epsilon join. A tile has a point for each lane of a wave. Each wave takes
-// tiles in turn, and keeps its place between launches.
+// The kernels of the epsilon join. Points a and b are a pair if
+//
+//     (a[0] - b[0])^2 + (a[1] - b[1])^2 + ... <= limit
+//
+// Matrix cores can first compute the same distance as |a|^2 + |b|^2 - 2 a.b, as in TED-Join (Gallet
+// and Gowanlock 2022). That form rounds differently, so here it is only a filter: the norms are
+// lowered by the largest possible error, and the direct sum decides every pair that passes.
+//
+// A tile has a point for each lane of a wave. Each wave takes tiles in turn, and keeps its place
+// between launches.
 #ifndef GPUSDTW_JOIN_KERNELS_H
 #define GPUSDTW_JOIN_KERNELS_H
 

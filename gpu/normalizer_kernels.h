@@ -1,4 +1,10 @@
-// The normalizer, which also gathers the rows into the stream. engine/norm/zscore.h fixes its sums.
+// The normalizer, which gathers the rows into the stream and replaces each sample x with
+//
+//     z = (x - mean) / deviation,  where deviation = sqrt(sum((x - mean)^2) / count)
+//
+// The mean and the deviation are of the whole row under 'zscore', and of a window near the sample
+// under 'sliding'. A row is measured in chunks that are then merged, as in Chan, Golub and LeVeque
+// (1983). zscore.h and tally.h in engine/norm fix the order of every sum.
 //
 // A team of ZSCORE_SLOTS lanes takes a span of one channel of a row. A row of one span is measured
 // and scaled at once, while it is in the cache; a longer one takes three kernels.

@@ -1,4 +1,10 @@
-// One cell of the cost matrix. A Value is a float when scoring, and a Cell when tracing.
+// One cell of the cost matrix of DTW (Sakoe and Chiba 1978). For point i of the query q and sample
+// j of the stream x,
+//
+//     D(i, j) = d(q[i], x[j]) + min(D(i-1, j-1), D(i-1, j) + penalty, D(i, j-1) + penalty)
+//
+// where d is the squared or the absolute difference, summed over the channels. A Value is a float
+// when scoring. When tracing it is a Cell, which also carries the column where its path began.
 #ifndef GPUSDTW_RECURRENCE_H
 #define GPUSDTW_RECURRENCE_H
 

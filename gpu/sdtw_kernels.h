@@ -1,4 +1,11 @@
-// The scoring and tracing kernels. A checkpoint here is one column of the cost matrix.
+// The scoring and tracing kernels of subsequence DTW. They compute D of recurrence.h, with
+//
+//     D(-1, j) = 0                                    so that a match may start anywhere
+//     minima[b] = min over j in block b of D(m-1, j)  for a query of m points
+//
+// Scoring keeps only those minima, and a checkpoint after each segment. A checkpoint here is one
+// column of the cost matrix. Tracing gives each D(m-1, j) with the start of its path, as in SPRING
+// (Sakurai, Faloutsos and Yamamuro 2007).
 #ifndef GPUSDTW_SDTW_KERNELS_H
 #define GPUSDTW_SDTW_KERNELS_H
 

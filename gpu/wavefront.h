@@ -1,4 +1,6 @@
-// The recurrence, as a wavefront through registers.
+// The recurrence, as a wavefront through registers. A cell needs only the cells above it and to its
+// left, so lanes that are staggered along the stream can work at once. cuDTW++ (Schmidt and Hundt
+// 2020) also passes cells from lane to lane.
 //
 // A group of lanes shares a query, and each lane keeps a strip of its rows. A step takes every
 // lane STEP_COLUMNS further along the stream, one step behind the lane above it, which hands

@@ -1,4 +1,10 @@
-// The kernel for whole series: the wavefront of subsequence search, with other edges.
+// The kernel for whole series. It computes D of recurrence.h for a query of m points and a row of
+// n samples, with
+//
+//     D(-1, -1) = 0, and infinity elsewhere on the edges and outside the band
+//     cost = D(m-1, n-1)
+//
+// The band is that of Sakoe and Chiba (1978). The wavefront is the one of subsequence search.
 //
 // Without a band, a group keeps its query in registers and runs through a stretch of rows without
 // draining; a path can start only where a row does. With a band, a group takes one row in many low

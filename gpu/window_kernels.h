@@ -1,4 +1,14 @@
-// The kernels for 'window' search, a window to a thread: a filter, and the alignment of the rest.
+// The kernels for 'window' search. A window w is as long as the query q, and its cost is
+//
+//     DTW(q, z) within the band,  where z[j] = (w[j] - mean(w)) / deviation(w)
+//
+// The filter drops each window whose LB_Keogh (Keogh and Ratanamahatana 2005) is above the limit:
+//
+//     sum over j of d(0, max(|z[j] - middle[j]| - reach[j], 0))
+//
+// Here middle[j] and reach[j] give the range of the points that sample j can be aligned with. Each
+// other window gets a thread, which aligns it and gives up once it is sure to pass the limit, as in
+// the UCR Suite (Rakthanmanon et al. 2012).
 #ifndef GPUSDTW_WINDOW_KERNELS_H
 #define GPUSDTW_WINDOW_KERNELS_H
 

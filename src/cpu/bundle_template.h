@@ -1,9 +1,14 @@
 /*
- * Aligns a query end to end with a series in each lane: a window, or a whole row.
- * kernel_template.h includes this.
+ * Banded DTW of one query with a series in each lane, which is a window or a whole row:
+ *
+ *     D(i, j) = d(q[i], x[j]) + min(D(i-1, j-1), D(i-1, j) + penalty, D(i, j-1) + penalty)
+ *
+ * A path runs from the first cell to the last, and j - i stays within the band (Sakoe and Chiba
+ * 1978). A cell is of no use once its cost, plus a lower bound on what the later samples add, is
+ * above the limit. This is the early abandoning of the UCR Suite (Rakthanmanon et al. 2012).
  *
  * Each step takes STEP_COLUMNS samples down the query. It computes only the rows that are in the
- * band, and that a path within the limit can reach in some lane.
+ * band, and that a path within the limit can reach in some lane. kernel_template.h includes this.
  */
 
 /* The parts of a bundle's scratch space. Its user fills the first two. */

@@ -1,4 +1,12 @@
-/* The kernel of the epsilon join. kernel_template.h includes this. */
+/*
+ * The kernel of the epsilon join. Points a and b are a pair if
+ *
+ *     (a[0] - b[0])^2 + (a[1] - b[1])^2 + ... <= limit
+ *
+ * The sum is in float64, in order of dimension and with no fused step, as join_job.h defines it.
+ * Each lane holds a left point and meets every point of a right pack. kernel_template.h includes
+ * this.
+ */
 
 typedef double Coordinates __attribute__((vector_size(sizeof(Floats)), may_alias));
 typedef int64_t Hits __attribute__((vector_size(sizeof(Floats))));

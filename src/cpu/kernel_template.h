@@ -1,5 +1,18 @@
 /*
- * The one source of the CPU kernels. A file for an instruction set includes it after defining:
+ * Subsequence DTW on SIMD lanes. For point i of the query q and sample j of the stream x,
+ *
+ *     D(i, j) = d(q[i], x[j]) + min(D(i-1, j-1), D(i-1, j) + penalty, D(i, j-1) + penalty)
+ *
+ * where d is the squared or the absolute difference, summed over the channels. The row above the
+ * first is zero, so a match may start anywhere, and the last row holds the cost of the best match
+ * that ends at each sample. Tracing also carries the column where each cell's path began. Of equal
+ * predecessors it prefers the diagonal one, and then the one above.
+ *
+ * The recurrence is that of Sakoe and Chiba (1978). The free start and the carried column are as in
+ * SPRING (Sakurai, Faloutsos and Yamamuro 2007).
+ *
+ * This file includes the other templates, so it is the one source of the CPU kernels. A file for an
+ * instruction set includes it after defining:
  *
  * LANES, TARGET, and the vector types Floats and Ints
  * splat(x)                    every lane x

@@ -1,4 +1,14 @@
-/* The normalizer: plain C, for the compiler to vectorize. kernel_template.h includes this. */
+/*
+ * The normalizer, which replaces each sample x with its z-score:
+ *
+ *     z = (x - mean) / deviation,  where deviation = sqrt(sum((x - mean)^2) / count)
+ *
+ * The mean and the deviation are of the whole row under 'zscore', and of a window near the sample
+ * under 'sliding'. Gaps are left out of both. A row is measured in chunks that are then merged, as
+ * in Chan, Golub and LeVeque (1983). zscore.h and tally.h fix the order of every sum.
+ *
+ * This is plain C, for the compiler to vectorize. kernel_template.h includes it.
+ */
 
 #define RUNS_AT_ONCE 16
 

@@ -1,4 +1,19 @@
-/* The kernels for whole series. kernel_template.h includes this. */
+/*
+ * The kernels for whole series: a lower bound, and DTW of a single pair.
+ *
+ * The bound is LB_Keogh (Keogh and Ratanamahatana 2005). If the query's points that sample x[j] can
+ * be aligned with lie between low[j] and high[j], then
+ *
+ *     DTW(q, x) >= sum over j of d(x[j], the nearest value in [low[j], high[j]])
+ *
+ * The first and the last samples can use the first and the last points instead, as in LB_Kim (Kim,
+ * Park and Chu 2001). The rows that the bound does not rule out go to bundle_template.h.
+ *
+ * A single pair has the same recurrence as a bundle. It is computed by antidiagonals, since the
+ * cells with one value of i + j depend only on the two antidiagonals before them.
+ *
+ * kernel_template.h includes this.
+ */
 
 /* How far the values are outside [lows, highs]. */
 SPECIALIZED Floats

@@ -1,4 +1,17 @@
-/* The kernels for 'window' search, a window to a lane. kernel_template.h includes this. */
+/*
+ * The kernels for 'window' search, with one window in each lane. A window w is as long as the
+ * query q, and its cost is
+ *
+ *     DTW(q, z) within the band,  where z[j] = (w[j] - mean(w)) / deviation(w)
+ *
+ * A filter first drops each window whose LB_Keogh is above the limit:
+ *
+ *     sum over j of d(0, max(|z[j] - middle[j]| - reach[j], 0))
+ *
+ * Here middle[j] and reach[j] give the range of the points that sample j can be aligned with. The
+ * terms that are likely to be largest are added first, as in the UCR Suite (Rakthanmanon et al.
+ * 2012). The other windows go to bundle_template.h. kernel_template.h includes this.
+ */
 
 typedef double Doubles __attribute__((vector_size(LANES * sizeof(double))));
 
