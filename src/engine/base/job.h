@@ -54,6 +54,7 @@ typedef struct Options
 	uint32_t radius;        /* for window, or BY_QUERY; for whole series, or UNBOUNDED */
 	uint32_t wants_scale;   /* see JobMatches; only for zscore */
 	uint32_t is_whole;      /* each row is aligned end to end; only under none and zscore */
+	float max_cost;         /* the greatest within max_distance: each query's bound starts there */
 } Options;
 
 typedef struct Row

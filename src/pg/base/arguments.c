@@ -1,39 +1,206 @@
 #include "postgres.h"
 
-#include <float.h>
 #include <math.h>
 
+#include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
+#include "funcapi.h"
 #include "lib/stringinfo.h"
 #include "utils/builtins.h"
+#include "utils/syscache.h"
 
 #include "pg/base/arguments.h"
+#include "pg/base/version.h"
 
-/* After k, in the order of the SQL signatures. */
-typedef enum Argument
+#define UNNAMED ARGUMENT_COUNT
+
+static const struct
 {
-	ARGUMENT_K,
-	ARGUMENT_NORMALIZATION,
-	ARGUMENT_METRIC,
-	ARGUMENT_MAX_DISTANCE,
-	ARGUMENT_PER_ROW,
-	ARGUMENT_PENALTY,
-	ARGUMENT_RADIUS,
-	ARGUMENT_WIDTH,
-	ARGUMENT_COUNT
-} Argument;
+	const char *name;
+	Oid type;
+} table[] = {
+	[ARGUMENT_QUERY] = {"query", FLOAT8ARRAYOID},
+	[ARGUMENT_QUERIES] = {"queries", REGCLASSOID},
+	[ARGUMENT_SERIES] = {"series", FLOAT8ARRAYOID},
+	[ARGUMENT_SOURCE] = {"source", REGCLASSOID},
+	[ARGUMENT_A] = {"a", FLOAT8ARRAYOID},
+	[ARGUMENT_B] = {"b", FLOAT8ARRAYOID},
 
-static const char *const argument_names[] = {
-	"k", "normalization", "metric", "max_distance", "per_row", "penalty", "radius", "width", NULL};
-static const Oid argument_types[] = {INT4OID, TEXTOID,   TEXTOID, FLOAT8OID,
-                                     INT4OID, FLOAT8OID, INT4OID, INT4OID};
+	[ARGUMENT_SERIES_COLUMN] = {"series_column", NAMEOID},
+	[ARGUMENT_KEY_COLUMN] = {"key_column", NAMEOID},
+	[ARGUMENT_QUERY_COLUMN] = {"query_column", NAMEOID},
+	[ARGUMENT_QUERY_KEY_COLUMN] = {"query_key_column", NAMEOID},
+	[ARGUMENT_LABEL_COLUMN] = {"label_column", NAMEOID},
+	[ARGUMENT_VALUE_COLUMN] = {"value_column", NAMEOID},
+	[ARGUMENT_TIME_COLUMN] = {"time_column", NAMEOID},
+	[ARGUMENT_MAX_GAP] = {"max_gap", TEXTOID},
 
-/* In the order of their enums. */
-static const char *const metric_words[] = {"euclidean", "manhattan", NULL};
-static const char *const normalization_words[] = {"none", "zscore", "sliding", "window", NULL};
-static const char *const whole_normalization_words[] = {"none", "zscore", NULL};
+	[ARGUMENT_K] = {"k", INT4OID},
+	[ARGUMENT_NORMALIZATION] = {"normalization", TEXTOID},
+	[ARGUMENT_METRIC] = {"metric", TEXTOID},
+	[ARGUMENT_MAX_DISTANCE] = {"max_distance", FLOAT8OID},
+	[ARGUMENT_PER_ROW] = {"per_row", INT4OID},
+	[ARGUMENT_PENALTY] = {"penalty", FLOAT8OID},
+	[ARGUMENT_RADIUS] = {"radius", INT4OID},
+	[ARGUMENT_WIDTH] = {"width", INT4OID},
 
-static const char *const average_option_names[] = {"radius", "normalization", "penalty", NULL};
+	[ARGUMENT_SEED] = {"seed", INT8OID},
+	[ARGUMENT_MAX_ITERATIONS] = {"max_iterations", INT4OID},
+	[ARGUMENT_INITIAL] = {"initial", REGCLASSOID},
+
+	[ARGUMENT_START_POS] = {"start_pos", INT4OID},
+	[ARGUMENT_END_POS] = {"end_pos", INT4OID},
+	[ARGUMENT_TITLE] = {"title", TEXTOID},
+};
+
+StaticAssertDecl(lengthof(table) == ARGUMENT_COUNT, "every argument has a row");
+
+const char *
+argument_name(Argument argument)
+{
+	return table[argument].name;
+}
+
+static Arguments
+no_arguments(void)
+{
+	Arguments arguments;
+
+	for (int at = 0; at < ARGUMENT_COUNT; at++)
+		arguments.given[at] = ABSENT;
+	return arguments;
+}
+
+/* To ignore an argument that a later version added would give a wrong answer in silence. */
+static Argument
+argument_named(const char *name)
+{
+	for (int at = 0; at < ARGUMENT_COUNT; at++)
+		if (strcmp(name, table[at].name) == 0)
+			return at;
+	ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+	        errmsg("gpusdtw %s does not know the argument \"%s\"", GPUSDTW_VERSION, name),
+	        errdetail("The loaded library is older than the extension in this database."),
+	        errhint("Install the newer version, and connect again."));
+}
+
+static Argument *
+look_up_positions(const FmgrInfo *function)
+{
+	HeapTuple tuple = SearchSysCache1(PROCOID, ObjectIdGetDatum(function->fn_oid));
+	Argument *positions =
+		MemoryContextAlloc(function->fn_mcxt, function->fn_nargs * sizeof(Argument));
+	Oid *types;
+	char **names;
+	char *modes;
+
+	if (!HeapTupleIsValid(tuple))
+		elog(ERROR, "cache lookup failed for function %u", function->fn_oid);
+
+	/* The result's columns come after the arguments. */
+	get_func_arg_info(tuple, &types, &names, &modes);
+	ReleaseSysCache(tuple);
+	for (int at = 0; at < function->fn_nargs; at++)
+		positions[at] = names != NULL && names[at][0] != '\0' ? argument_named(names[at]) : UNNAMED;
+	return positions;
+}
+
+Arguments
+arguments_of_call(FunctionCallInfo fcinfo)
+{
+	Arguments arguments = no_arguments();
+	const Argument *positions;
+
+	Assert(PG_NARGS() == fcinfo->flinfo->fn_nargs);
+	if (fcinfo->flinfo->fn_extra == NULL)
+		fcinfo->flinfo->fn_extra = look_up_positions(fcinfo->flinfo);
+	positions = fcinfo->flinfo->fn_extra;
+	for (int at = 0; at < PG_NARGS(); at++)
+		if (positions[at] != UNNAMED)
+			arguments.given[positions[at]] = fcinfo->args[at];
+	return arguments;
+}
+
+static Datum
+datum_of_json(Argument argument, const JsonbValue *value)
+{
+	Oid type = table[argument].type;
+	Datum number;
+
+	Assert(type == TEXTOID || type == FLOAT8OID || type == INT4OID);
+	if (value->type != (type == TEXTOID ? jbvString : jbvNumeric))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+		        errmsg("option \"%s\" must be a %s", argument_name(argument),
+		               type == TEXTOID ? "string" : "number"));
+	if (type == TEXTOID)
+		return PointerGetDatum(
+			cstring_to_text_with_len(value->val.string.val, value->val.string.len));
+
+	number = DirectFunctionCall1(numeric_float8, NumericGetDatum(value->val.numeric));
+	if (type == FLOAT8OID)
+		return number;
+	if (DatumGetFloat8(number) != rint(DatumGetFloat8(number)))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+		        errmsg("option \"%s\" must be a whole number", argument_name(argument)));
+	return DirectFunctionCall1(dtoi4, number);
+}
+
+Arguments
+arguments_of_json(Jsonb *object, const Argument *allowed, int allowed_count)
+{
+	Arguments arguments = no_arguments();
+	const char *names[ARGUMENT_COUNT + 1] = {NULL};
+	JsonbIterator *iterator;
+	JsonbValue item;
+
+	if (object == NULL)
+		return arguments;
+	for (int at = 0; at < allowed_count; at++)
+		names[at] = argument_name(allowed[at]);
+	iterator = JsonbIteratorInit(&object->root);
+	if (JsonbIteratorNext(&iterator, &item, true) != WJB_BEGIN_OBJECT)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+		        errmsg("options must be a JSON object"),
+		        errhint("For example: '{\"%s\": 5}'.", names[0]));
+	while (JsonbIteratorNext(&iterator, &item, true) == WJB_KEY)
+	{
+		Argument argument = allowed[choose_word(
+			"option", pnstrdup(item.val.string.val, item.val.string.len), names)];
+
+		JsonbIteratorNext(&iterator, &item, true);
+		if (item.type != jbvNull)
+			arguments.given[argument] = (NullableDatum){datum_of_json(argument, &item), false};
+	}
+	return arguments;
+}
+
+double
+number_argument(const Arguments *arguments, Argument argument, double otherwise)
+{
+	Datum value = arguments->given[argument].value;
+	double number;
+
+	Assert(table[argument].type == INT4OID || table[argument].type == FLOAT8OID);
+	if (!has_argument(arguments, argument))
+		return otherwise;
+	number = table[argument].type == INT4OID ? DatumGetInt32(value) : DatumGetFloat8(value);
+	if (!(number >= 0))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+		        errmsg("%s must be zero or more", argument_name(argument)),
+		        errhint("Leave it out, or pass NULL, for its default."));
+	return number;
+}
+
+int
+word_argument(const Arguments *arguments, Argument argument, const char *const *words,
+              int otherwise)
+{
+	Assert(table[argument].type == TEXTOID);
+	if (!has_argument(arguments, argument))
+		return otherwise;
+	return choose_word(argument_name(argument),
+	                   TextDatumGetCString(argument_value(arguments, argument)), words);
+}
 
 int
 choose_word(const char *argument, const char *word, const char *const *words)
@@ -49,207 +216,6 @@ choose_word(const char *argument, const char *word, const char *const *words)
 		appendStringInfo(&choices, "%s%s", at > 0 ? ", " : "", words[at]);
 	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 	        errmsg("unknown %s \"%s\"", argument, word), errhint("Use one of: %s.", choices.data));
-}
-
-static int
-word_argument(const NullableDatum *given, Argument argument, const char *const *words,
-              int otherwise)
-{
-	if (given[argument].isnull)
-		return otherwise;
-	return choose_word(argument_names[argument], TextDatumGetCString(given[argument].value), words);
-}
-
-static double
-number_argument(const NullableDatum *given, Argument argument, double otherwise)
-{
-	double number;
-
-	if (given[argument].isnull)
-		return otherwise;
-	number = argument_types[argument] == INT4OID ? DatumGetInt32(given[argument].value)
-	                                             : DatumGetFloat8(given[argument].value);
-	if (!(number >= 0))
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-		        errmsg("%s must be zero or more", argument_names[argument]),
-		        errhint("Leave it out, or pass NULL, for its default."));
-	return number;
-}
-
-static void
-refuse_unless(bool is_used, const NullableDatum *given, Argument argument, const char *mode)
-{
-	if (!is_used && !given[argument].isnull)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-		        errmsg("%s applies only to normalization \"%s\"", argument_names[argument], mode),
-		        errhint("Leave it out, or add normalization => '%s'.", mode));
-}
-
-double
-distance_of_cost(Metric metric, float cost)
-{
-	return metric == METRIC_EUCLIDEAN ? sqrt((double) cost) : cost;
-}
-
-static float
-greatest_cost_within(Metric metric, double distance)
-{
-	float cost = (float) Min(metric == METRIC_EUCLIDEAN ? distance * distance : distance, FLT_MAX);
-
-	/* Rounding to the nearest leaves it at most one step too high, and never too low. */
-	return distance_of_cost(metric, cost) > distance ? nextafterf(cost, 0) : fabsf(cost);
-}
-
-static void
-interpret_subsequence_mode(const NullableDatum *given, Options *options)
-{
-	options->normalization =
-		word_argument(given, ARGUMENT_NORMALIZATION, normalization_words, NORMALIZATION_ZSCORE);
-	refuse_unless(options->normalization == NORMALIZATION_WINDOW, given, ARGUMENT_RADIUS, "window");
-	refuse_unless(options->normalization == NORMALIZATION_SLIDING, given, ARGUMENT_WIDTH,
-	              "sliding");
-	if (!given[ARGUMENT_WIDTH].isnull && DatumGetInt32(given[ARGUMENT_WIDTH].value) < 1)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-		        errmsg("width must be one or more"),
-		        errhint("Leave it out, for the query's length."));
-}
-
-static Criteria
-interpret(const NullableDatum *given, uint32 default_k, bool is_whole)
-{
-	bool is_bounded = !given[ARGUMENT_PER_ROW].isnull || !given[ARGUMENT_MAX_DISTANCE].isnull;
-	double penalty = number_argument(given, ARGUMENT_PENALTY, 0);
-	Criteria criteria = {{.channels = 1, .is_whole = is_whole}};
-	Options *options = &criteria.options;
-
-	options->metric = word_argument(given, ARGUMENT_METRIC, metric_words, METRIC_EUCLIDEAN);
-	if (is_whole)
-		options->normalization = word_argument(given, ARGUMENT_NORMALIZATION,
-		                                       whole_normalization_words, NORMALIZATION_NONE);
-	else
-		interpret_subsequence_mode(given, options);
-	criteria.chose_normalization = !given[ARGUMENT_NORMALIZATION].isnull;
-	StaticAssertStmt(BY_QUERY == UNBOUNDED, "both kinds of search have one default radius");
-	options->radius = (uint32) number_argument(given, ARGUMENT_RADIUS, BY_QUERY);
-	options->width = (uint32) number_argument(given, ARGUMENT_WIDTH, BY_QUERY);
-
-	if (penalty > 1e14)
-		ereport(ERROR, errcode(ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE),
-		        errmsg("penalty is out of range"), errhint("It can be at most %g.", MAX_MAGNITUDE));
-	options->penalty = (float) (options->metric == METRIC_EUCLIDEAN ? penalty * penalty : penalty);
-
-	options->k = (uint32) number_argument(given, ARGUMENT_K, is_bounded ? UNBOUNDED : default_k);
-	options->per_row = (uint32) number_argument(given, ARGUMENT_PER_ROW, UNBOUNDED);
-	criteria.bound = greatest_cost_within(options->metric,
-	                                      number_argument(given, ARGUMENT_MAX_DISTANCE, INFINITY));
-	criteria.wants_nothing = options->k == 0 || options->per_row == 0;
-	return criteria;
-}
-
-Criteria
-criteria_from_call(FunctionCallInfo fcinfo, int k, int rest, uint32 default_k)
-{
-	NullableDatum given[ARGUMENT_COUNT] = {fcinfo->args[k]};
-
-	memcpy(&given[ARGUMENT_NORMALIZATION], &fcinfo->args[rest],
-	       (ARGUMENT_COUNT - 1) * sizeof(NullableDatum));
-	return interpret(given, default_k, false);
-}
-
-Criteria
-criteria_of_alignment(FunctionCallInfo fcinfo, int first)
-{
-	const NullableDatum *own = &fcinfo->args[first];
-
-	return interpret(
-		(NullableDatum[]){ABSENT, own[0], own[1], ABSENT, ABSENT, own[2], own[3], own[4]},
-		DEFAULT_SINGLE_K, false);
-}
-
-Criteria
-criteria_of_whole(const NullableDatum *whole, NullableDatum k, NullableDatum max_distance,
-                  uint32 default_k)
-{
-	const NullableDatum given[] = {
-		[ARGUMENT_K] = k,
-		[ARGUMENT_NORMALIZATION] = whole[WHOLE_NORMALIZATION],
-		[ARGUMENT_METRIC] = whole[WHOLE_METRIC],
-		[ARGUMENT_MAX_DISTANCE] = max_distance,
-		[ARGUMENT_PER_ROW] = ABSENT,
-		[ARGUMENT_PENALTY] = whole[WHOLE_PENALTY],
-		[ARGUMENT_RADIUS] = whole[WHOLE_RADIUS],
-		[ARGUMENT_WIDTH] = ABSENT,
-	};
-
-	return interpret(given, default_k, true);
-}
-
-static Datum
-datum_of_option(Argument argument, const JsonbValue *value)
-{
-	Oid type = argument_types[argument];
-	Datum number;
-
-	if (value->type != (type == TEXTOID ? jbvString : jbvNumeric))
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-		        errmsg("option \"%s\" must be a %s", argument_names[argument],
-		               type == TEXTOID ? "string" : "number"));
-	if (type == TEXTOID)
-		return PointerGetDatum(
-			cstring_to_text_with_len(value->val.string.val, value->val.string.len));
-
-	number = DirectFunctionCall1(numeric_float8, NumericGetDatum(value->val.numeric));
-	if (type == FLOAT8OID)
-		return number;
-	if (DatumGetFloat8(number) != rint(DatumGetFloat8(number)))
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-		        errmsg("option \"%s\" must be a whole number", argument_names[argument]));
-	return DirectFunctionCall1(dtoi4, number);
-}
-
-static void
-read_options(Jsonb *object, const char *const *names, NullableDatum *given)
-{
-	JsonbIterator *iterator;
-	JsonbValue item;
-
-	for (int at = 0; at < ARGUMENT_COUNT; at++)
-		given[at] = ABSENT;
-	if (object == NULL)
-		return;
-	iterator = JsonbIteratorInit(&object->root);
-	if (JsonbIteratorNext(&iterator, &item, true) != WJB_BEGIN_OBJECT)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-		        errmsg("options must be a JSON object"),
-		        errhint("For example: '{\"%s\": 5}'.", names[0]));
-	while (JsonbIteratorNext(&iterator, &item, true) == WJB_KEY)
-	{
-		int choice =
-			choose_word("option", pnstrdup(item.val.string.val, item.val.string.len), names);
-		Argument argument = choose_word("option", names[choice], argument_names);
-
-		JsonbIteratorNext(&iterator, &item, true);
-		if (item.type != jbvNull)
-			given[argument] = (NullableDatum){datum_of_option(argument, &item), false};
-	}
-}
-
-Criteria
-criteria_from_json(Jsonb *object, uint32 default_k)
-{
-	NullableDatum given[ARGUMENT_COUNT];
-
-	read_options(object, argument_names, given);
-	return interpret(given, default_k, false);
-}
-
-Options
-average_options_from_json(Jsonb *object)
-{
-	NullableDatum given[ARGUMENT_COUNT];
-
-	read_options(object, average_option_names, given);
-	return interpret(given, UNBOUNDED, true).options;
 }
 
 MemoryContext

@@ -1,54 +1,98 @@
-/* The arguments that say what a search should return. */
+/*
+ * The arguments of our SQL functions, read by name.
+ *
+ * One C function serves every version of its SQL declaration, so a call may lack the arguments that
+ * a later version added. An argument that a call lacks is NULL, and NULL stands for the default.
+ */
 #ifndef GPUSDTW_ARGUMENTS_H
 #define GPUSDTW_ARGUMENTS_H
 
 #include "fmgr.h"
 #include "utils/jsonb.h"
 
-#include "engine/base/job.h"
-
-/* With no bound at all: for a search of many rows by one query, and otherwise. */
-#define DEFAULT_K 10
-#define DEFAULT_SINGLE_K 1
-
 #define ABSENT ((NullableDatum){0, true})
 
-typedef struct Criteria
+/* Each has a row in the table in arguments.c. */
+typedef enum Argument
 {
-	Options options;
-	float bound; /* the greatest cost within max_distance */
-	bool chose_normalization;
-	bool wants_nothing; /* k or per_row is 0 */
-} Criteria;
+	/* The data. */
+	ARGUMENT_QUERY,
+	ARGUMENT_QUERIES,
+	ARGUMENT_SERIES,
+	ARGUMENT_SOURCE,
+	ARGUMENT_A,
+	ARGUMENT_B,
 
-/* `rest` is where normalization and the arguments after it begin. */
-extern Criteria criteria_from_call(FunctionCallInfo fcinfo, int k, int rest, uint32 default_k);
+	/* The columns and rows to read. */
+	ARGUMENT_SERIES_COLUMN,
+	ARGUMENT_KEY_COLUMN,
+	ARGUMENT_QUERY_COLUMN,
+	ARGUMENT_QUERY_KEY_COLUMN,
+	ARGUMENT_LABEL_COLUMN,
+	ARGUMENT_VALUE_COLUMN,
+	ARGUMENT_TIME_COLUMN,
+	ARGUMENT_MAX_GAP,
 
-/* For a call with only normalization, metric, penalty, radius and width, from `first` on. */
-extern Criteria criteria_of_alignment(FunctionCallInfo fcinfo, int first);
+	/* The options of a search. */
+	ARGUMENT_K,
+	ARGUMENT_NORMALIZATION,
+	ARGUMENT_METRIC,
+	ARGUMENT_MAX_DISTANCE,
+	ARGUMENT_PER_ROW,
+	ARGUMENT_PENALTY,
+	ARGUMENT_RADIUS,
+	ARGUMENT_WIDTH,
 
-/* The arguments of whole series, which `whole` has in this order. */
-enum
+	/* Clustering. */
+	ARGUMENT_SEED,
+	ARGUMENT_MAX_ITERATIONS,
+	ARGUMENT_INITIAL,
+
+	/* Pictures. */
+	ARGUMENT_START_POS,
+	ARGUMENT_END_POS,
+	ARGUMENT_TITLE,
+
+	ARGUMENT_COUNT
+} Argument;
+
+typedef struct Arguments
 {
-	WHOLE_RADIUS,
-	WHOLE_NORMALIZATION,
-	WHOLE_METRIC,
-	WHOLE_PENALTY
-};
+	NullableDatum given[ARGUMENT_COUNT];
+} Arguments;
 
-extern Criteria criteria_of_whole(const NullableDatum *whole, NullableDatum k,
-                                  NullableDatum max_distance, uint32 default_k);
+/* It keeps the names' positions in fn_extra. It skips an argument that has no name. */
+extern Arguments arguments_of_call(FunctionCallInfo fcinfo);
 
-/* The options of sdtw_agg and of dtw_average. The object may be NULL. */
-extern Criteria criteria_from_json(Jsonb *object, uint32 default_k);
-extern Options average_options_from_json(Jsonb *object);
+/* An aggregate's options, which may name only the `allowed` arguments. The object may be NULL. */
+extern Arguments arguments_of_json(Jsonb *object, const Argument *allowed, int allowed_count);
+
+extern const char *argument_name(Argument argument);
+
+static inline bool
+has_argument(const Arguments *arguments, Argument argument)
+{
+	return !arguments->given[argument].isnull;
+}
+
+static inline Datum
+argument_value(const Arguments *arguments, Argument argument)
+{
+	Assert(has_argument(arguments, argument));
+	return arguments->given[argument].value;
+}
+
+/* For an integer or a float8. It is an error if that is negative or NaN. */
+extern double number_argument(const Arguments *arguments, Argument argument, double otherwise);
+
+/* For text, as choose_word. */
+extern int word_argument(const Arguments *arguments, Argument argument, const char *const *words,
+                         int otherwise);
 
 /* Returns the word's place in the list, which ends with NULL. Case does not matter. */
 extern int choose_word(const char *argument, const char *word, const char *const *words);
 
 /* Where an aggregate keeps its state. It is an error if the call is not an aggregate's. */
 extern MemoryContext aggregate_context(FunctionCallInfo fcinfo);
-
-extern double distance_of_cost(Metric metric, float cost);
 
 #endif

@@ -1,6 +1,7 @@
 /*
  * The aggregates: sdtw_agg for users, and gpusdtw_scan and gpusdtw_shard, which searches run
- * through SPI. They differ only in how they are told what to search for, and in what they return.
+ * over their source. They differ only in how they are told what to search for, and in what they
+ * return.
  */
 #include "postgres.h"
 
@@ -31,6 +32,10 @@ enum
 	SHARE_ARGUMENT,
 	SHARES_ARGUMENT
 };
+
+static const Argument option_names[] = {
+	ARGUMENT_K,       ARGUMENT_NORMALIZATION, ARGUMENT_METRIC, ARGUMENT_MAX_DISTANCE,
+	ARGUMENT_PER_ROW, ARGUMENT_PENALTY,       ARGUMENT_RADIUS, ARGUMENT_WIDTH};
 
 typedef struct AggregateState
 {
@@ -114,11 +119,13 @@ static AggregateState *
 begin_sdtw_agg(FunctionCallInfo fcinfo)
 {
 	bool has_options = PG_NARGS() > OPTIONS_ARGUMENT && !PG_ARGISNULL(OPTIONS_ARGUMENT);
-	Criteria criteria =
-		criteria_from_json(has_options ? PG_GETARG_JSONB_P(OPTIONS_ARGUMENT) : NULL, DEFAULT_K);
+	Arguments arguments =
+		arguments_of_json(has_options ? PG_GETARG_JSONB_P(OPTIONS_ARGUMENT) : NULL, option_names,
+	                      lengthof(option_names));
+	Options options = subsequence_options(&arguments, DEFAULT_K);
 	MemoryContext caller = MemoryContextSwitchTo(aggregate_context(fcinfo));
 	AggregateState *state =
-		create_state(fcinfo, request_for_query(criteria, fcinfo->args[QUERY_ARGUMENT]));
+		create_state(fcinfo, request_for_query(options, fcinfo->args[QUERY_ARGUMENT]));
 
 	for (int argument = QUERY_ARGUMENT; argument < PG_NARGS(); argument++)
 		state->may_vary |= !is_constant(fcinfo, argument);

@@ -7,7 +7,7 @@
 
 typedef struct BatchSearch
 {
-	Criteria criteria;
+	Options options;
 	Source queries;
 	Source source;
 	Oid schema;
@@ -26,7 +26,7 @@ run_request(BatchSearch *batch)
 	if (request != NULL)
 		scan_source(&batch->source, request, batch->schema, batch->rows);
 	MemoryContextReset(batch->request_context);
-	batch->builder = request_begin(batch->criteria, true);
+	batch->builder = request_begin(batch->options, true);
 	MemoryContextSwitchTo(caller);
 }
 
@@ -48,13 +48,13 @@ add_query(void *argument, const NullableDatum *columns)
 }
 
 void
-scan_for_queries(Source source, Source queries, Criteria criteria, Oid schema, ResultRows *rows)
+scan_for_queries(Source source, Source queries, Options options, Oid schema, ResultRows *rows)
 {
-	BatchSearch batch = {criteria, queries, source, schema, rows};
+	BatchSearch batch = {options, queries, source, schema, rows};
 
 	batch.request_context =
 		AllocSetContextCreate(CurrentMemoryContext, "gpusdtw request", ALLOCSET_DEFAULT_SIZES);
-	batch.builder = request_begin(criteria, true);
+	batch.builder = request_begin(options, true);
 	source_visit_rows(&queries, add_query, &batch);
 	run_request(&batch);
 }

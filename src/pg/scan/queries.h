@@ -6,7 +6,7 @@
 #include "pg/source/source.h"
 
 /* As scan_source, for each query. A bad one gives a warning and no matches. */
-extern void scan_for_queries(Source source, Source queries, Criteria criteria, Oid schema,
+extern void scan_for_queries(Source source, Source queries, Options options, Oid schema,
                              ResultRows *rows);
 
 #endif

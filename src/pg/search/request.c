@@ -13,10 +13,10 @@
 #define FULL_REQUEST_POINTS (STAGING_FLOATS / 2)
 
 RequestBuilder
-request_begin(Criteria criteria, bool expects_many)
+request_begin(Options options, bool expects_many)
 {
-	RequestBuilder builder = {criteria};
-	Request header = {.format = SHARD_FORMAT, .options = criteria.options};
+	RequestBuilder builder = {options};
+	Request header = {.format = SHARD_FORMAT, .options = options};
 
 	initStringInfo(&builder.bytes);
 	initStringInfo(&builder.queries);
@@ -83,7 +83,7 @@ static void
 list_query(RequestBuilder *builder, const Series *query)
 {
 	Request *request = (Request *) builder->bytes.data;
-	JobQuery listed = {request->point_count, query->length, builder->criteria.bound};
+	JobQuery listed = {request->point_count, query->length, builder->options.max_cost};
 
 	appendBinaryStringInfo(&builder->queries, (const char *) &listed, sizeof(listed));
 	builder->bytes.len += (int) (query->size * sizeof(float));
@@ -96,7 +96,7 @@ bool
 request_add(RequestBuilder *builder, Series *query, Problem *problem)
 {
 	BackendHost host = backend_host(CurrentMemoryContext);
-	Options options = builder->criteria.options;
+	Options options = builder->options;
 	float *points;
 
 	if (!check_length(query, &options, problem))
@@ -121,7 +121,7 @@ request_add_prepared(RequestBuilder *builder, const Series *query)
 const Request *
 request_end(RequestBuilder *builder)
 {
-	if (builder->queries.len == 0 || builder->criteria.wants_nothing)
+	if (builder->queries.len == 0 || builder->options.k == 0 || builder->options.per_row == 0)
 		return NULL;
 	appendBinaryStringInfo(&builder->bytes, builder->queries.data, builder->queries.len);
 	SET_VARSIZE(builder->bytes.data, builder->bytes.len);
@@ -129,9 +129,9 @@ request_end(RequestBuilder *builder)
 }
 
 const Request *
-request_for_query(Criteria criteria, NullableDatum query)
+request_for_query(Options options, NullableDatum query)
 {
-	RequestBuilder builder = request_begin(criteria, false);
+	RequestBuilder builder = request_begin(options, false);
 	Series series;
 	Problem problem;
 

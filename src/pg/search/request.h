@@ -4,7 +4,7 @@
 
 #include "lib/stringinfo.h"
 
-#include "pg/base/arguments.h"
+#include "pg/base/options.h"
 #include "pg/base/series.h"
 
 /*
@@ -31,13 +31,13 @@ request_queries(const Request *request)
 
 typedef struct RequestBuilder
 {
-	Criteria criteria;
+	Options options;
 	StringInfoData bytes;
 	StringInfoData queries;
 } RequestBuilder;
 
 /* If many queries will come, it takes the room for a full request at once. */
-extern RequestBuilder request_begin(Criteria criteria, bool expects_many);
+extern RequestBuilder request_begin(Options options, bool expects_many);
 
 /* False if the query should go into another request. */
 extern bool request_can_take(const RequestBuilder *builder, const Series *query);
@@ -52,7 +52,7 @@ extern void request_add_prepared(RequestBuilder *builder, const Series *query);
 extern const Request *request_end(RequestBuilder *builder);
 
 /* The above for one query, with an error if it is bad. */
-extern const Request *request_for_query(Criteria criteria, NullableDatum query);
+extern const Request *request_for_query(Options options, NullableDatum query);
 
 /* Any caller can pass any bytea, so this raises an error unless it is a sound request. */
 extern void request_check(const Request *request);

@@ -88,6 +88,28 @@ source_resolve(Oid id, ColumnChoice choice)
 	return source;
 }
 
+static Source
+resolve_arguments(const Arguments *arguments, Argument relation, Argument series, Argument key)
+{
+	return source_resolve(DatumGetObjectId(argument_value(arguments, relation)),
+	                      (ColumnChoice){arguments->given[series], arguments->given[key],
+	                                     argument_name(series), argument_name(key)});
+}
+
+Source
+source_argument(const Arguments *arguments)
+{
+	return resolve_arguments(arguments, ARGUMENT_SOURCE, ARGUMENT_SERIES_COLUMN,
+	                         ARGUMENT_KEY_COLUMN);
+}
+
+Source
+queries_argument(const Arguments *arguments)
+{
+	return resolve_arguments(arguments, ARGUMENT_QUERIES, ARGUMENT_QUERY_COLUMN,
+	                         ARGUMENT_QUERY_KEY_COLUMN);
+}
+
 void
 source_visit_rows(const Source *source, RowVisitor visit, void *argument)
 {

@@ -2,6 +2,7 @@
 #ifndef GPUSDTW_SOURCE_H
 #define GPUSDTW_SOURCE_H
 
+#include "pg/base/arguments.h"
 #include "pg/base/keys.h"
 #include "pg/source/statement.h"
 
@@ -27,13 +28,11 @@ typedef struct ColumnChoice
 	const char *key_argument; /* NULL if there is none: then only a primary key is a key */
 } ColumnChoice;
 
-/* From the two arguments at `columns`. */
-#define SERIES_COLUMNS(columns)                                                                    \
-	((ColumnChoice){(columns)[0], (columns)[1], "series_column", "key_column"})
-#define QUERY_COLUMNS(columns)                                                                     \
-	((ColumnChoice){(columns)[0], (columns)[1], "query_column", "query_key_column"})
-
 extern Source source_resolve(Oid id, ColumnChoice choice);
+
+/* The relation that `source` or `queries` names, which must not be NULL, and its chosen columns. */
+extern Source source_argument(const Arguments *arguments);
+extern Source queries_argument(const Arguments *arguments);
 
 /* The columns are the key and the series. */
 extern void source_visit_rows(const Source *source, RowVisitor visit, void *argument);

@@ -2,7 +2,7 @@
 #include "postgres.h"
 
 #include "cpu/barycenter.h"
-#include "pg/base/arguments.h"
+#include "pg/base/options.h"
 #include "pg/whole/collection.h"
 
 /* The average starts from the most central of this many members. */
@@ -14,6 +14,8 @@ enum
 	SERIES_ARGUMENT,
 	OPTIONS_ARGUMENT
 };
+
+static const Argument option_names[] = {ARGUMENT_RADIUS, ARGUMENT_NORMALIZATION, ARGUMENT_PENALTY};
 
 typedef struct AverageState
 {
@@ -28,8 +30,10 @@ dtw_average_transition(PG_FUNCTION_ARGS)
 	AverageState *state =
 		PG_ARGISNULL(STATE_ARGUMENT) ? NULL : (AverageState *) PG_GETARG_POINTER(STATE_ARGUMENT);
 	bool has_options = PG_NARGS() > OPTIONS_ARGUMENT && !PG_ARGISNULL(OPTIONS_ARGUMENT);
-	Options options =
-		average_options_from_json(has_options ? PG_GETARG_JSONB_P(OPTIONS_ARGUMENT) : NULL);
+	Arguments arguments =
+		arguments_of_json(has_options ? PG_GETARG_JSONB_P(OPTIONS_ARGUMENT) : NULL, option_names,
+	                      lengthof(option_names));
+	Options options = whole_options(&arguments, UNBOUNDED);
 
 	if (state == NULL)
 	{

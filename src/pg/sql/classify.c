@@ -9,17 +9,6 @@
 
 #include "pg/scan/queries.h"
 
-enum
-{
-	QUERIES_ARGUMENT,
-	SOURCE_ARGUMENT,
-	LABEL_ARGUMENT,
-	K_ARGUMENT,
-	SERIES_COLUMN_ARGUMENT,
-	QUERY_COLUMN_ARGUMENTS,
-	WHOLE_ARGUMENTS = QUERY_COLUMN_ARGUMENTS + 2
-};
-
 typedef struct Vote
 {
 	char *label;
@@ -128,18 +117,19 @@ explain_key(void *unused)
 }
 
 static void
-find_neighbours(FunctionCallInfo fcinfo, Criteria criteria, ResultRows *rows)
+find_neighbours(FunctionCallInfo fcinfo, const Arguments *arguments, Options options,
+                ResultRows *rows)
 {
 	ErrorContextCallback explanation = {error_context_stack, explain_key};
-	Source queries = source_resolve(PG_GETARG_OID(QUERIES_ARGUMENT),
-	                                QUERY_COLUMNS(&fcinfo->args[QUERY_COLUMN_ARGUMENTS]));
-	Source source = source_resolve(PG_GETARG_OID(SOURCE_ARGUMENT),
-	                               (ColumnChoice){fcinfo->args[SERIES_COLUMN_ARGUMENT],
-	                                              fcinfo->args[LABEL_ARGUMENT], "series_column"});
+	Source queries = queries_argument(arguments);
+	Source source =
+		source_resolve(DatumGetObjectId(argument_value(arguments, ARGUMENT_SOURCE)),
+	                   (ColumnChoice){arguments->given[ARGUMENT_SERIES_COLUMN],
+	                                  arguments->given[ARGUMENT_LABEL_COLUMN], "series_column"});
 
 	source.filter = psprintf(" WHERE %s IS DISTINCT FROM NULL", source.key);
 	error_context_stack = &explanation;
-	scan_for_queries(source, queries, criteria, get_func_namespace(fcinfo->flinfo->fn_oid), rows);
+	scan_for_queries(source, queries, options, get_func_namespace(fcinfo->flinfo->fn_oid), rows);
 	error_context_stack = explanation.previous;
 }
 
@@ -147,16 +137,16 @@ PG_FUNCTION_INFO_V1(dtw_classify);
 Datum
 dtw_classify(PG_FUNCTION_ARGS)
 {
-	Criteria criteria = criteria_of_whole(&fcinfo->args[WHOLE_ARGUMENTS], fcinfo->args[K_ARGUMENT],
-	                                      ABSENT, DEFAULT_SINGLE_K);
-	ResultRows *rows = result_rows_begin(fcinfo, &criteria.options, ORDER_BY_QUERY);
+	Arguments arguments = arguments_of_call(fcinfo);
+	Options options = whole_options(&arguments, DEFAULT_SINGLE_K);
+	ResultRows *rows = result_rows_begin(fcinfo, &options, ORDER_BY_QUERY);
 	Ballot ballot = {(ReturnSetInfo *) fcinfo->resultinfo};
 
-	if (PG_ARGISNULL(LABEL_ARGUMENT))
+	if (!has_argument(&arguments, ARGUMENT_LABEL_COLUMN))
 		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
 		        errmsg("label_column must not be NULL"));
-	if (!PG_ARGISNULL(QUERIES_ARGUMENT) && !PG_ARGISNULL(SOURCE_ARGUMENT))
-		find_neighbours(fcinfo, criteria, rows);
+	if (has_argument(&arguments, ARGUMENT_QUERIES) && has_argument(&arguments, ARGUMENT_SOURCE))
+		find_neighbours(fcinfo, &arguments, options, rows);
 	ballot.context =
 		AllocSetContextCreate(CurrentMemoryContext, "gpusdtw votes", ALLOCSET_DEFAULT_SIZES);
 	result_rows_visit(rows, cast_vote, &ballot);

@@ -8,24 +8,11 @@
 #include "utils/builtins.h"
 
 #include "cpu/barycenter.h"
-#include "pg/base/arguments.h"
+#include "pg/base/options.h"
 #include "pg/source/source.h"
 #include "pg/whole/collection.h"
 
 #define DEFAULT_ITERATIONS 50
-
-enum
-{
-	SOURCE_ARGUMENT,
-	K_ARGUMENT,
-	SEED_ARGUMENT,
-	COLUMN_ARGUMENTS,
-	RADIUS_ARGUMENT = COLUMN_ARGUMENTS + 2,
-	NORMALIZATION_ARGUMENT,
-	PENALTY_ARGUMENT,
-	ITERATIONS_ARGUMENT,
-	INITIAL_ARGUMENT
-};
 
 typedef struct Clustering
 {
@@ -248,44 +235,51 @@ return_cluster(const ReturnSetInfo *caller, const Clustering *clustering, uint32
 }
 
 static int
-count_argument(FunctionCallInfo fcinfo, int argument, const char *name, int least)
+count_argument(const Arguments *arguments, Argument argument, int least)
 {
-	if (PG_ARGISNULL(argument) || PG_GETARG_INT32(argument) < least)
+	if (!has_argument(arguments, argument) ||
+	    DatumGetInt32(argument_value(arguments, argument)) < least)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-		        errmsg("%s must be %d or more", name, least));
-	return PG_GETARG_INT32(argument);
+		        errmsg("%s must be %d or more", argument_name(argument), least));
+	return DatumGetInt32(argument_value(arguments, argument));
+}
+
+/* Here k counts clusters, and does not limit the matches of a search. */
+static Options
+options_without_k(Arguments arguments)
+{
+	arguments.given[ARGUMENT_K] = ABSENT;
+	return whole_options(&arguments, UNBOUNDED);
 }
 
 PG_FUNCTION_INFO_V1(dtw_kmeans);
 Datum
 dtw_kmeans(PG_FUNCTION_ARGS)
 {
-	const NullableDatum whole[] = {fcinfo->args[RADIUS_ARGUMENT],
-	                               fcinfo->args[NORMALIZATION_ARGUMENT], ABSENT,
-	                               fcinfo->args[PENALTY_ARGUMENT]};
-	Options options = criteria_of_whole(whole, ABSENT, ABSENT, UNBOUNDED).options;
-	int k = count_argument(fcinfo, K_ARGUMENT, "k", 1);
-	int iterations = PG_ARGISNULL(ITERATIONS_ARGUMENT)
-	                     ? DEFAULT_ITERATIONS
-	                     : count_argument(fcinfo, ITERATIONS_ARGUMENT, "max_iterations", 0);
+	Arguments arguments = arguments_of_call(fcinfo);
+	Options options = options_without_k(arguments);
+	int k = count_argument(&arguments, ARGUMENT_K, 1);
+	int iterations = has_argument(&arguments, ARGUMENT_MAX_ITERATIONS)
+	                     ? count_argument(&arguments, ARGUMENT_MAX_ITERATIONS, 0)
+	                     : DEFAULT_ITERATIONS;
 	Clustering clustering = {.centroids = NULL};
 	int found = 0;
 
 	InitMaterializedSRF(fcinfo, 0);
-	if (PG_ARGISNULL(SOURCE_ARGUMENT))
+	if (!has_argument(&arguments, ARGUMENT_SOURCE))
 		return (Datum) 0;
-	clustering.all =
-		read_collection(source_resolve(PG_GETARG_OID(SOURCE_ARGUMENT),
-	                                   SERIES_COLUMNS(&fcinfo->args[COLUMN_ARGUMENTS])),
-	                    options, "series");
+	clustering.all = read_collection(source_argument(&arguments), options, "series");
 	if (clustering.all.count == 0)
 		return (Datum) 0;
 	clustering.costs = unreached_costs(&clustering.all);
-	if (PG_ARGISNULL(INITIAL_ARGUMENT))
+	if (!has_argument(&arguments, ARGUMENT_INITIAL))
 		seed_centroids(&clustering, k,
-		               PG_ARGISNULL(SEED_ARGUMENT) ? 0 : PG_GETARG_INT64(SEED_ARGUMENT));
+		               has_argument(&arguments, ARGUMENT_SEED)
+		                   ? DatumGetInt64(argument_value(&arguments, ARGUMENT_SEED))
+		                   : 0);
 	else
-		read_centroids(&clustering, k, PG_GETARG_OID(INITIAL_ARGUMENT));
+		read_centroids(&clustering, k,
+		               DatumGetObjectId(argument_value(&arguments, ARGUMENT_INITIAL)));
 	iterate(&clustering, iterations);
 
 	for (uint32 cluster = 0; cluster < clustering.centroid_count; cluster++)

@@ -6,12 +6,10 @@
 #include "funcapi.h"
 #include "miscadmin.h"
 
-#include "pg/base/arguments.h"
+#include "pg/base/options.h"
 #include "pg/base/settings.h"
 #include "pg/client/dispatcher.h"
 #include "pg/whole/prepared.h"
-
-#define WHOLE_ARGUMENTS 2
 
 typedef struct PairCall
 {
@@ -19,20 +17,18 @@ typedef struct PairCall
 	Series sides[2];
 } PairCall;
 
-/* Returns false if the two have no alignment. The operator passes no options. */
+/* Returns false if the two have no alignment. They go by position, since the operator names none.
+ */
 static bool
 read_pair(FunctionCallInfo fcinfo, PairCall *call)
 {
 	static const char *const subjects[] = {"the first series", "the second series"};
-	const NullableDatum defaults[] = {ABSENT, ABSENT, ABSENT, ABSENT};
+	Arguments arguments = arguments_of_call(fcinfo);
 	Extent extents[2];
 	Series given[2];
 	Problem problem;
 
-	call->options =
-		criteria_of_whole(PG_NARGS() > WHOLE_ARGUMENTS ? &fcinfo->args[WHOLE_ARGUMENTS] : defaults,
-	                      ABSENT, ABSENT, UNBOUNDED)
-			.options;
+	call->options = whole_options(&arguments, UNBOUNDED);
 	if (PG_ARGISNULL(0) || PG_ARGISNULL(1))
 		return false;
 	for (int at = 0; at < 2; at++)

@@ -19,16 +19,6 @@
 #define SERIES_TOP 190
 #define MAX_TIES 60
 
-enum
-{
-	QUERY_ARGUMENT,
-	SERIES_ARGUMENT,
-	START_ARGUMENT,
-	END_ARGUMENT,
-	TITLE_ARGUMENT,
-	SEARCH_ARGUMENTS
-};
-
 /* Samples [from, to), and where they are drawn. */
 typedef struct Lane
 {
@@ -218,14 +208,16 @@ find_partners(const Request *request, const Series *series, const float *values,
 }
 
 static char *
-draw_match(const Request *request, FunctionCallInfo fcinfo)
+draw_match(const Request *request, const Arguments *arguments)
 {
-	int64 start = (int64) PG_GETARG_INT32(START_ARGUMENT) - 1;
-	int64 end = PG_GETARG_INT32(END_ARGUMENT);
+	int64 start = (int64) DatumGetInt32(argument_value(arguments, ARGUMENT_START_POS)) - 1;
+	int64 end = DatumGetInt32(argument_value(arguments, ARGUMENT_END_POS));
 	Series query;
 	Series series;
-	const float *points = series_values(PG_GETARG_DATUM(QUERY_ARGUMENT), "the query", &query);
-	const float *values = series_values(PG_GETARG_DATUM(SERIES_ARGUMENT), "the series", &series);
+	const float *points =
+		series_values(argument_value(arguments, ARGUMENT_QUERY), "the query", &query);
+	const float *values =
+		series_values(argument_value(arguments, ARGUMENT_SERIES), "the series", &series);
 	int64 context = Max(end - start, (int64) query.length) / 2 + 1;
 	StringInfoData svg;
 	Lane below;
@@ -253,9 +245,9 @@ draw_match(const Request *request, FunctionCallInfo fcinfo)
 	draw_curve(&svg, &below, start, end, "#d95f02");
 	draw_curve(&svg, &above, 0, query.length, "#1f6fb2");
 	appendStringInfoString(&svg, "</g>\n");
-	if (!PG_ARGISNULL(TITLE_ARGUMENT))
+	if (has_argument(arguments, ARGUMENT_TITLE))
 		draw_label(&svg, MARGIN, MARGIN + 2, "start",
-		           text_to_cstring(PG_GETARG_TEXT_PP(TITLE_ARGUMENT)));
+		           text_to_cstring(DatumGetTextPP(argument_value(arguments, ARGUMENT_TITLE))));
 	draw_label(&svg, middle, PICTURE_HEIGHT - 8, "middle",
 	           psprintf("samples %d to %d", (int) start + 1, (int) end));
 	appendStringInfoString(&svg, "</svg>\n");
@@ -266,11 +258,13 @@ PG_FUNCTION_INFO_V1(sdtw_svg);
 Datum
 sdtw_svg(PG_FUNCTION_ARGS)
 {
-	const Request *request = request_for_query(criteria_of_alignment(fcinfo, SEARCH_ARGUMENTS),
-	                                           fcinfo->args[QUERY_ARGUMENT]);
+	Arguments arguments = arguments_of_call(fcinfo);
+	const Request *request = request_for_query(subsequence_options(&arguments, DEFAULT_SINGLE_K),
+	                                           arguments.given[ARGUMENT_QUERY]);
 
-	if (request == NULL || PG_ARGISNULL(SERIES_ARGUMENT) || PG_ARGISNULL(START_ARGUMENT) ||
-	    PG_ARGISNULL(END_ARGUMENT))
+	if (request == NULL || !has_argument(&arguments, ARGUMENT_SERIES) ||
+	    !has_argument(&arguments, ARGUMENT_START_POS) ||
+	    !has_argument(&arguments, ARGUMENT_END_POS))
 		PG_RETURN_NULL();
-	PG_RETURN_TEXT_P(cstring_to_text(draw_match(request, fcinfo)));
+	PG_RETURN_TEXT_P(cstring_to_text(draw_match(request, &arguments)));
 }

@@ -18,17 +18,6 @@
 #include "pg/source/source.h"
 #include "pg/sql/advice.h"
 
-enum
-{
-	QUERY_ARGUMENT,
-	SOURCE_ARGUMENT,
-	VALUE_ARGUMENT,
-	TIME_ARGUMENT,
-	KEY_ARGUMENT,
-	K_ARGUMENT,
-	MAX_GAP_ARGUMENT = K_ARGUMENT + 8
-};
-
 /* What is kept of each element of a series, until its matches are known. */
 typedef struct Mark
 {
@@ -68,13 +57,13 @@ compare_samples(const Sample *a, const Sample *b, const Clock *clock)
 #include "lib/sort_template.h"
 
 static int
-required_column(Relation relation, NullableDatum name, const char *argument)
+required_column(Relation relation, const Arguments *arguments, Argument argument)
 {
-	if (name.isnull)
+	if (!has_argument(arguments, argument))
 		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
-		        errmsg("%s must name a column", argument),
+		        errmsg("%s must name a column", argument_name(argument)),
 		        errhint("The columns are: %s.", column_names(relation, all_columns(relation))));
-	return named_column(relation, name.value);
+	return named_column(relation, argument_value(arguments, argument));
 }
 
 static void
@@ -112,25 +101,25 @@ key_columns(Relation relation, NullableDatum name, int value, int time)
 }
 
 static void
-resolve_table(SampleSearch *table, FunctionCallInfo fcinfo)
+resolve_table(SampleSearch *table, const Arguments *arguments)
 {
-	Relation relation = open_relation(PG_GETARG_OID(SOURCE_ARGUMENT));
-	Form_pg_attribute value = column_at(
-		relation, required_column(relation, fcinfo->args[VALUE_ARGUMENT], "value_column"));
+	Relation relation = open_relation(DatumGetObjectId(argument_value(arguments, ARGUMENT_SOURCE)));
+	Form_pg_attribute value =
+		column_at(relation, required_column(relation, arguments, ARGUMENT_VALUE_COLUMN));
 	Form_pg_attribute time =
-		column_at(relation, required_column(relation, fcinfo->args[TIME_ARGUMENT], "time_column"));
+		column_at(relation, required_column(relation, arguments, ARGUMENT_TIME_COLUMN));
 	List *key;
 
 	require_type(is_number_type(getBaseType(value->atttypid)), value, "a number");
 	require_type(is_time_type(time->atttypid), time, "a timestamp, a date or a number");
-	key = key_columns(relation, fcinfo->args[KEY_ARGUMENT], value->attnum, time->attnum);
+	key = key_columns(relation, arguments->given[ARGUMENT_KEY_COLUMN], value->attnum, time->attnum);
 	table->select =
 		psprintf("SELECT %s, %s, %s::pg_catalog.float8 FROM %s",
 	             key_sql(relation, key, &table->key_type), quote_identifier(NameStr(time->attname)),
 	             quote_identifier(NameStr(value->attname)), relation_sql(relation));
 	table->collation = list_length(key) == 1 ? column_at(relation, linitial_int(key))->attcollation
 	                                         : C_COLLATION_OID;
-	table->clock = clock_create(time->atttypid, fcinfo->args[MAX_GAP_ARGUMENT]);
+	table->clock = clock_create(time->atttypid, arguments->given[ARGUMENT_MAX_GAP]);
 	relation_close(relation, NoLock);
 }
 
@@ -246,20 +235,21 @@ PG_FUNCTION_INFO_V1(sdtw_search_samples);
 Datum
 sdtw_search_samples(PG_FUNCTION_ARGS)
 {
-	Criteria criteria = criteria_from_call(fcinfo, K_ARGUMENT, K_ARGUMENT + 1, DEFAULT_K);
-	ResultRows *rows = result_rows_begin(fcinfo, &criteria.options, ORDER_BY_DISTANCE);
+	Arguments arguments = arguments_of_call(fcinfo);
+	Options options = subsequence_options(&arguments, DEFAULT_K);
+	ResultRows *rows = result_rows_begin(fcinfo, &options, ORDER_BY_DISTANCE);
 	SampleSearch table = {0};
 	const Request *request;
 
-	criteria.options.wants_scale = !criteria.chose_normalization;
-	request = request_for_query(criteria, fcinfo->args[QUERY_ARGUMENT]);
-	if (!PG_ARGISNULL(SOURCE_ARGUMENT))
+	options.wants_scale = !has_argument(&arguments, ARGUMENT_NORMALIZATION);
+	request = request_for_query(options, arguments.given[ARGUMENT_QUERY]);
+	if (has_argument(&arguments, ARGUMENT_SOURCE))
 	{
-		resolve_table(&table, fcinfo);
+		resolve_table(&table, &arguments);
 		if (request != NULL)
 			search_table(&table, request, rows);
 		clock_close(&table.clock);
 	}
-	advise_on_normalization(fcinfo->args[QUERY_ARGUMENT], result_rows_end(rows));
+	advise_on_normalization(arguments.given[ARGUMENT_QUERY], result_rows_end(rows));
 	return (Datum) 0;
 }

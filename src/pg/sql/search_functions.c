@@ -10,40 +10,15 @@
 #include "pg/search/search.h"
 #include "pg/sql/advice.h"
 
-/* Those of all the searches, up to where they differ. */
-enum
-{
-	QUERY_ARGUMENT,
-	SOURCE_ARGUMENT,
-	K_ARGUMENT,
-	COLUMN_ARGUMENTS,
-	AFTER_COLUMNS = COLUMN_ARGUMENTS + 2,
-	AFTER_QUERY_COLUMNS = AFTER_COLUMNS + 2
-};
-
-static Source
-source_argument(FunctionCallInfo fcinfo)
-{
-	return source_resolve(PG_GETARG_OID(SOURCE_ARGUMENT),
-	                      SERIES_COLUMNS(&fcinfo->args[COLUMN_ARGUMENTS]));
-}
-
-static Criteria
-whole_criteria(FunctionCallInfo fcinfo, int rest, uint32 default_k)
-{
-	return criteria_of_whole(&fcinfo->args[rest], fcinfo->args[K_ARGUMENT],
-	                         fcinfo->args[PG_NARGS() - 1], default_k);
-}
-
 static BestRow
-search_for_one(FunctionCallInfo fcinfo, Criteria criteria)
+search_for_one(FunctionCallInfo fcinfo, const Arguments *arguments, Options options)
 {
-	ResultRows *rows = result_rows_begin(fcinfo, &criteria.options, ORDER_BY_DISTANCE);
-	const Request *request = request_for_query(criteria, fcinfo->args[QUERY_ARGUMENT]);
+	ResultRows *rows = result_rows_begin(fcinfo, &options, ORDER_BY_DISTANCE);
+	const Request *request = request_for_query(options, arguments->given[ARGUMENT_QUERY]);
 
-	if (!PG_ARGISNULL(SOURCE_ARGUMENT))
+	if (has_argument(arguments, ARGUMENT_SOURCE))
 	{
-		Source source = source_argument(fcinfo);
+		Source source = source_argument(arguments);
 
 		result_rows_add_query(rows, NULL);
 		if (request != NULL)
@@ -53,16 +28,15 @@ search_for_one(FunctionCallInfo fcinfo, Criteria criteria)
 }
 
 static void
-search_for_each(FunctionCallInfo fcinfo, Criteria criteria)
+search_for_each(FunctionCallInfo fcinfo, const Arguments *arguments, Options options)
 {
-	ResultRows *rows = result_rows_begin(fcinfo, &criteria.options, ORDER_BY_QUERY_KEY);
+	ResultRows *rows = result_rows_begin(fcinfo, &options, ORDER_BY_QUERY_KEY);
 
-	if (!PG_ARGISNULL(QUERY_ARGUMENT) && !PG_ARGISNULL(SOURCE_ARGUMENT))
+	if (has_argument(arguments, ARGUMENT_QUERIES) && has_argument(arguments, ARGUMENT_SOURCE))
 	{
-		Source queries = source_resolve(PG_GETARG_OID(QUERY_ARGUMENT),
-		                                QUERY_COLUMNS(&fcinfo->args[AFTER_COLUMNS]));
+		Source queries = queries_argument(arguments);
 
-		scan_for_queries(source_argument(fcinfo), queries, criteria,
+		scan_for_queries(source_argument(arguments), queries, options,
 		                 get_func_namespace(fcinfo->flinfo->fn_oid), rows);
 	}
 	result_rows_end(rows);
@@ -72,10 +46,12 @@ PG_FUNCTION_INFO_V1(sdtw_search);
 Datum
 sdtw_search(PG_FUNCTION_ARGS)
 {
-	Criteria criteria = criteria_from_call(fcinfo, K_ARGUMENT, AFTER_COLUMNS, DEFAULT_K);
+	Arguments arguments = arguments_of_call(fcinfo);
+	Options options = subsequence_options(&arguments, DEFAULT_K);
 
-	criteria.options.wants_scale = !criteria.chose_normalization;
-	advise_on_normalization(fcinfo->args[QUERY_ARGUMENT], search_for_one(fcinfo, criteria));
+	options.wants_scale = !has_argument(&arguments, ARGUMENT_NORMALIZATION);
+	advise_on_normalization(arguments.given[ARGUMENT_QUERY],
+	                        search_for_one(fcinfo, &arguments, options));
 	return (Datum) 0;
 }
 
@@ -83,8 +59,9 @@ PG_FUNCTION_INFO_V1(sdtw_search_batch);
 Datum
 sdtw_search_batch(PG_FUNCTION_ARGS)
 {
-	search_for_each(fcinfo,
-	                criteria_from_call(fcinfo, K_ARGUMENT, AFTER_QUERY_COLUMNS, DEFAULT_SINGLE_K));
+	Arguments arguments = arguments_of_call(fcinfo);
+
+	search_for_each(fcinfo, &arguments, subsequence_options(&arguments, DEFAULT_SINGLE_K));
 	return (Datum) 0;
 }
 
@@ -92,7 +69,9 @@ PG_FUNCTION_INFO_V1(dtw_search);
 Datum
 dtw_search(PG_FUNCTION_ARGS)
 {
-	search_for_one(fcinfo, whole_criteria(fcinfo, AFTER_COLUMNS, DEFAULT_K));
+	Arguments arguments = arguments_of_call(fcinfo);
+
+	search_for_one(fcinfo, &arguments, whole_options(&arguments, DEFAULT_K));
 	return (Datum) 0;
 }
 
@@ -100,23 +79,26 @@ PG_FUNCTION_INFO_V1(dtw_search_batch);
 Datum
 dtw_search_batch(PG_FUNCTION_ARGS)
 {
-	search_for_each(fcinfo, whole_criteria(fcinfo, AFTER_QUERY_COLUMNS, DEFAULT_SINGLE_K));
+	Arguments arguments = arguments_of_call(fcinfo);
+
+	search_for_each(fcinfo, &arguments, whole_options(&arguments, DEFAULT_SINGLE_K));
 	return (Datum) 0;
 }
 
 static BestMatches *
 match_one_series(FunctionCallInfo fcinfo)
 {
-	Criteria criteria = criteria_from_call(fcinfo, K_ARGUMENT, K_ARGUMENT + 1, DEFAULT_SINGLE_K);
-	const Request *request = request_for_query(criteria, fcinfo->args[QUERY_ARGUMENT]);
+	Arguments arguments = arguments_of_call(fcinfo);
+	const Request *request = request_for_query(subsequence_options(&arguments, DEFAULT_SINGLE_K),
+	                                           arguments.given[ARGUMENT_QUERY]);
 	BestMatches *best;
 	Search *search;
 
-	if (request == NULL || PG_ARGISNULL(SOURCE_ARGUMENT))
+	if (request == NULL || !has_argument(&arguments, ARGUMENT_SERIES))
 		return NULL;
 	best = best_matches_create(request);
 	search = search_begin(request, NO_KEY_TYPE, best);
-	search_add_row(search, (RowKey){ABSENT}, PG_GETARG_DATUM(SOURCE_ARGUMENT));
+	search_add_row(search, (RowKey){ABSENT}, argument_value(&arguments, ARGUMENT_SERIES));
 	search_end(search);
 	best_matches_sort(best);
 	return best;

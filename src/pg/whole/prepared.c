@@ -142,9 +142,10 @@ visit_costs(Options options, const Series *queries, uint32 query_count, const Se
 
 	options.normalization = NORMALIZATION_NONE;
 	options.k = UNBOUNDED;
+	options.max_cost = FLT_MAX;
 	for (uint32 query = 0; query < query_count; MemoryContextReset(context))
 	{
-		RequestBuilder builder = request_begin((Criteria){options, FLT_MAX}, false);
+		RequestBuilder builder = request_begin(options, false);
 		CostVisit visit = {visitor, argument, query};
 
 		while (query < query_count && request_can_take(&builder, &queries[query]))
