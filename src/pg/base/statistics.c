@@ -1,9 +1,7 @@
 #include "postgres.h"
 
-#include "funcapi.h"
 #include "miscadmin.h"
 #include "utils/acl.h"
-#include "utils/builtins.h"
 
 #include "pg/base/statistics.h"
 
@@ -41,28 +39,9 @@ statistics_publish(const Statistics *statistics)
 	last_searcher = GetUserId();
 }
 
-PG_FUNCTION_INFO_V1(gpusdtw_last_search);
-Datum
-gpusdtw_last_search(PG_FUNCTION_ARGS)
+const Statistics *
+statistics_of_last_search(void)
 {
-	const ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
-	bool had_rows = last_search.device[0] != '\0';
-	Datum values[] = {
-		CStringGetTextDatum(last_search.on_gpu ? "gpu" : "cpu"),
-		CStringGetTextDatum(last_search.device),
-		Int32GetDatum(last_search.readers),
-		Int64GetDatum(last_search.rows),
-		Int64GetDatum(last_search.samples),
-		Float8GetDatum(last_search.cells),
-		Int64GetDatum(last_search.cache_hits),
-		Float8GetDatum(1000 * last_search.read_seconds),
-		Float8GetDatum(1000 * last_search.copy_seconds),
-		Float8GetDatum(1000 * last_search.kernel_seconds),
-	};
-	bool nulls[lengthof(values)] = {!had_rows, !had_rows};
-
-	InitMaterializedSRF(fcinfo, 0);
-	if (OidIsValid(last_searcher) && has_privs_of_role(GetUserId(), last_searcher))
-		tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
-	return (Datum) 0;
+	return OidIsValid(last_searcher) && has_privs_of_role(GetUserId(), last_searcher) ? &last_search
+	                                                                                  : NULL;
 }

@@ -25,4 +25,7 @@ extern void statistics_add(Statistics *total, const Statistics *part);
 /* Makes these what gpusdtw_last_search() returns. */
 extern void statistics_publish(const Statistics *statistics);
 
+/* Returns NULL if there was none, or if another role ran it. */
+extern const Statistics *statistics_of_last_search(void);
+
 #endif

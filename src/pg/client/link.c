@@ -16,6 +16,8 @@
 
 #define PREPARE_STEP_BYTES ((size_t) 1 << 20)
 
+static dlist_head open_links = DLIST_STATIC_INIT(open_links);
+
 static bool
 fail(Link *link, Failure failure, const char *problem)
 {
@@ -60,8 +62,40 @@ link_close(Link *link)
 {
 	drop_staging(link);
 	if (link->channel.socket >= 0)
+	{
 		service_disconnect(link->channel.socket);
+		dlist_delete(&link->node);
+	}
 	link->channel.socket = -1;
+}
+
+void
+link_close_all(const void *holder)
+{
+	dlist_mutable_iter each;
+
+	dlist_foreach_modify (each, &open_links)
+	{
+		Link *link = dlist_container(Link, node, each.cur);
+
+		if (link->holder == holder)
+			link_close(link);
+	}
+}
+
+bool
+link_is_held_by_another(const void *holder, RequestKind purpose)
+{
+	dlist_iter each;
+
+	dlist_foreach (each, &open_links)
+	{
+		const Link *link = dlist_container(Link, node, each.cur);
+
+		if (link->holder != holder && link->purpose == purpose)
+			return true;
+	}
+	return false;
 }
 
 static void
@@ -71,17 +105,21 @@ close_with_context(void *link)
 }
 
 Link *
-link_open(MemoryContext context, Patience patience)
+link_open(MemoryContext context, Patience patience, const void *holder, RequestKind purpose)
 {
 	Link *link = MemoryContextAllocZero(context, sizeof(Link));
 	const char *problem;
 
+	link->holder = holder;
+	link->purpose = purpose;
 	link->staging_file = -1;
 	link->channel = (Channel){service_connect(patience, &problem), wait_for_socket};
 	link->closer = (MemoryContextCallback){close_with_context, link};
 	MemoryContextRegisterResetCallback(context, &link->closer);
 	if (link->channel.socket < 0)
 		fail(link, FAILURE_DEVICE, problem);
+	else
+		dlist_push_tail(&open_links, &link->node);
 	return link;
 }
 

@@ -2,6 +2,8 @@
 #ifndef GPUSDTW_LINK_H
 #define GPUSDTW_LINK_H
 
+#include "lib/ilist.h"
+
 #include "engine/base/host.h"
 #include "pg/client/launcher.h"
 #include "service/protocol.h"
@@ -10,6 +12,9 @@ typedef struct Link
 {
 	Channel channel;
 	MemoryContextCallback closer;
+	dlist_node node; /* among the open links */
+	const void *holder;
+	RequestKind purpose;
 	Began began; /* for the current batch */
 
 	int staging_file;
@@ -23,8 +28,11 @@ typedef struct Link
 } Link;
 
 /* Returns a link, perhaps a failed one, that closes at the latest with the memory context. */
-extern Link *link_open(MemoryContext context, Patience patience);
+extern Link *link_open(MemoryContext context, Patience patience, const void *holder,
+                       RequestKind purpose);
 extern void link_close(Link *link);
+extern void link_close_all(const void *holder);
+extern bool link_is_held_by_another(const void *holder, RequestKind purpose);
 
 extern bool link_send(Link *link, RequestKind kind, const struct iovec *parts, int part_count);
 

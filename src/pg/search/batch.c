@@ -4,8 +4,12 @@
 #include "utils/memutils.h"
 
 #include "pg/base/series.h"
+#include "pg/base/settings.h"
 #include "pg/base/value_id.h"
 #include "pg/search/batch.h"
+
+/* Beside searching a row this long, printing its key costs nothing. */
+#define LONG_ROW_SAMPLES 4096
 
 Batch
 batch_create(MemoryContext context, KeyType key_type, uint32 channels)
@@ -15,6 +19,7 @@ batch_create(MemoryContext context, KeyType key_type, uint32 channels)
 		.scratch = AllocSetContextCreate(context, "gpusdtw batch", ALLOCSET_DEFAULT_SIZES),
 		.key_type = key_type,
 		.channels = channels,
+		.room = PRIVATE_BATCH_SAMPLES,
 	};
 }
 
@@ -23,8 +28,22 @@ batch_reset(Batch *batch)
 {
 	MemoryContextReset(batch->scratch);
 	batch->row_count = batch->sample_count = batch->cached_samples = 0;
-	batch->has_ids = batch->is_ranked = batch->is_staged = batch->is_running = false;
+	batch->has_ids = batch->is_ranked = batch->is_staged = false;
 	batch->samples = batch->private_samples;
+	batch->room = PRIVATE_BATCH_SAMPLES;
+	batch->cache_room = 0;
+}
+
+void
+batch_move(Batch *batch, float *staging, uint32 room, uint32 cache_room)
+{
+	Assert(!batch->is_staged && batch->sample_count <= room);
+	if (batch->sample_count > 0)
+		memcpy(staging, batch->samples, batch->sample_count * sizeof(float));
+	batch->samples = staging;
+	batch->is_staged = true;
+	batch->room = room;
+	batch->cache_room = cache_room;
 }
 
 void
@@ -75,6 +94,7 @@ batch_add(Batch *batch, RowKey key, uint32 length, const ValueId *id)
 {
 	float *place = batch->samples + batch->sample_count;
 
+	Assert(!batch->is_staged || batch->sample_count + length * batch->channels <= batch->room);
 	list_row(batch, key, (Row){batch->sample_count, length}, id);
 	batch->sample_count += length * batch->channels;
 	return place;
@@ -111,17 +131,6 @@ batch_copy_row(Batch *batch, const Batch *from, uint32 row)
 	series_close(&series, pointer);
 }
 
-void
-batch_seal(Batch *batch, const Request *request, const BestMatches *best)
-{
-	batch->queries = MemoryContextAlloc(batch->scratch, request->query_count * sizeof(JobQuery));
-	for (uint32 at = 0; at < request->query_count; at++)
-	{
-		batch->queries[at] = request_queries(request)[at];
-		batch->queries[at].bound = best->cutoffs[at].value;
-	}
-}
-
 static char *
 key_text(Batch *batch, uint32 row, KeyPrinter *printer)
 {
@@ -140,8 +149,9 @@ compare_rows(const void *a, const void *b, void *keys)
 	                   ((const RowKey *) keys)[*(const uint32 *) b].text);
 }
 
-void
-batch_rank(Batch *batch)
+/* Numbers the rows in the order of their keys. */
+static void
+rank_rows(Batch *batch)
 {
 	MemoryContext caller = MemoryContextSwitchTo(batch->scratch);
 	uint32 *order = palloc(batch->row_count * sizeof(uint32));
@@ -165,11 +175,50 @@ batch_rank(Batch *batch)
 }
 
 void
-batch_report(Batch *batch, const JobMatches *found, BestMatches *best)
+batch_seal(Batch *batch, const Request *request, const BestMatches *best)
+{
+	uint32 samples = batch->sample_count + batch->cached_samples;
+
+	batch->queries = MemoryContextAlloc(batch->scratch, request->query_count * sizeof(JobQuery));
+	for (uint32 at = 0; at < request->query_count; at++)
+	{
+		batch->queries[at] = request_queries(request)[at];
+		Assert(best->cutoffs[at].value <= batch->queries[at].bound);
+		batch->queries[at].bound = best->cutoffs[at].value;
+	}
+	if (batch->row_count == 1)
+		batch->is_ranked = true;
+	else if (best->has_ties || gpusdtw_verify || samples / batch->row_count >= LONG_ROW_SAMPLES)
+		rank_rows(batch);
+}
+
+void
+batch_break_ties(Batch *batch, BestMatches *best)
+{
+	Assert(!batch->is_ranked);
+	best->has_ties = true;
+	rank_rows(batch);
+}
+
+static void
+count_rows(const Batch *batch, const Request *request, Statistics *statistics)
+{
+	uint32 samples = batch->sample_count + batch->cached_samples;
+
+	statistics->rows += batch->row_count;
+	statistics->samples += samples;
+	statistics->cells += (double) samples * request->point_count / batch->channels;
+	for (uint32 row = 0; batch->cached_samples > 0 && row < batch->row_count; row++)
+		statistics->cache_hits += batch->rows[row].offset == ROW_IN_CACHE;
+}
+
+void
+batch_report(Batch *batch, const Request *request, const JobMatches *found, BestMatches *best)
 {
 	MemoryContext caller = MemoryContextSwitchTo(batch->scratch);
 	KeyPrinter printer = {batch->key_type};
 
+	Assert(!found->needs_ranks);
 	if (found->row_out_of_range != NO_ROW)
 	{
 		Problem problem = problem_of_magnitude();
@@ -190,4 +239,6 @@ batch_report(Batch *batch, const JobMatches *found, BestMatches *best)
 	}
 	key_printer_end(&printer);
 	MemoryContextSwitchTo(caller);
+	count_rows(batch, request, &best->statistics);
+	batch_reset(batch);
 }

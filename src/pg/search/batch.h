@@ -1,10 +1,12 @@
-/* Rows gathered for one job, in the backend's memory or in a link's staging buffer. */
+/* Rows gathered for one job, in the backend's memory or in a staging buffer. */
 #ifndef GPUSDTW_BATCH_H
 #define GPUSDTW_BATCH_H
 
 #include "pg/base/keys.h"
-#include "pg/client/link.h"
 #include "pg/search/best_matches.h"
+
+/* Small enough to stay in a core's cache between normalizing and scoring. */
+#define PRIVATE_BATCH_SAMPLES (UINT32_C(1) << 18)
 
 typedef struct Batch
 {
@@ -27,15 +29,18 @@ typedef struct Batch
 	float *private_samples;
 	size_t private_capacity;
 
-	Link *link;     /* kept from batch to batch */
-	bool is_staged; /* `samples` is in the link's buffer */
-	bool is_running;
+	bool is_staged;    /* `samples` is in a staging buffer */
+	uint32 room;       /* the samples that it should hold; only a staged batch can hold no more */
+	uint32 cache_room; /* the samples that it should take from the cache; 0 if there is none */
 
 	JobQuery *queries; /* with their bounds, from batch_seal on */
 } Batch;
 
 extern Batch batch_create(MemoryContext context, KeyType key_type, uint32 channels);
 extern void batch_reset(Batch *batch);
+
+/* Copies the samples to a staging buffer, where the batch then goes on. */
+extern void batch_move(Batch *batch, float *staging, uint32 room, uint32 cache_room);
 
 /* Makes room for a row in the backend's memory. */
 extern void batch_reserve_private(Batch *batch, uint32 size);
@@ -47,13 +52,14 @@ extern void batch_add_cached(Batch *batch, RowKey key, uint32 length, const Valu
 /* Adds a row of another batch to the backend's memory, fetching it if that one has no copy. */
 extern void batch_copy_row(Batch *batch, const Batch *from, uint32 row);
 
-/* Ends the adding of rows, and fixes the queries' bounds. */
+/* Ends the adding of rows, fixes the queries' bounds, and ranks the rows if that may pay. */
 extern void batch_seal(Batch *batch, const Request *request, const BestMatches *best);
 
-/* Numbers the rows in the order of their keys. */
-extern void batch_rank(Batch *batch);
+/* For a job that needs ranks. The search's later batches get theirs when they are sealed. */
+extern void batch_break_ties(Batch *batch, BestMatches *best);
 
-/* Adds the job's matches to `best`, or raises the job's error. */
-extern void batch_report(Batch *batch, const JobMatches *found, BestMatches *best);
+/* Adds the job's matches and counts to `best` and resets the batch, or raises the job's error. */
+extern void batch_report(Batch *batch, const Request *request, const JobMatches *found,
+                         BestMatches *best);
 
 #endif

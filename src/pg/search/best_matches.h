@@ -46,6 +46,7 @@ typedef struct BestMatches
 	void *spill_argument;
 	bool overflowed;
 
+	bool has_ties; /* rows have tied for a last place */
 	BestRow best_row;
 	Statistics statistics;
 } BestMatches;

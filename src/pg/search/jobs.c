@@ -1,126 +1,39 @@
-/* Sends batches to the service, and falls back when it fails. */
 #include "postgres.h"
 
-#include "access/xact.h"
+#include "pg/base/value_id.h"
+#include "pg/client/dispatcher.h"
+#include "pg/search/backend_jobs.h"
+#include "pg/search/jobs.h"
 
-#include "engine/base/clock.h"
-#include "pg/base/settings.h"
-#include "pg/search/search_state.h"
+/* The first job from the cache is this many times smaller, so that the GPU starts early. */
+#define FIRST_CACHED_JOB_DIVISOR 4
 
-/*
- * One search in a process may keep links between rows, or GROUP BY could take buffers for each
- * group. Any other is a guest: it gathers a batch first, and has a link only while that runs.
- */
-static Search *link_owner;
+typedef struct Slot
+{
+	Work work;
+	Jobs *jobs;
+	Batch batch;
+	JobMatches found; /* from the service */
+} Slot;
 
-/* It stays set if an error ends the wait for a job. */
-static Search *waiting_search;
+struct Jobs
+{
+	const Request *request;
+	BestMatches *best;
+	Dispatcher dispatcher;
+	BackendJobs backend;
+	bool has_sent;
+
+	/* On a GPU, one fills while the other runs. The second is set up when it is first needed. */
+	Slot slots[2];
+	Slot *filling;
+};
 
 static void
-hang_up(Batch *batch)
+send_job(Slot *slot)
 {
-	if (batch->link != NULL)
-		link_close(batch->link);
-	batch->link = NULL;
-}
-
-static void
-disown_links(void *search)
-{
-	if (link_owner == search)
-		link_owner = NULL;
-	if (waiting_search == search)
-		waiting_search = NULL;
-}
-
-/* A cursor that has failed keeps its memory until it is closed, but its job should stop now. */
-static void
-cancel_abandoned_jobs(SubXactEvent event, SubTransactionId own, SubTransactionId parent,
-                      void *unused)
-{
-	if (event == SUBXACT_EVENT_ABORT_SUB && waiting_search != NULL)
-	{
-		hang_up(&waiting_search->batches[0]);
-		hang_up(&waiting_search->batches[1]);
-		disown_links(waiting_search);
-	}
-}
-
-static void
-enter_service(Search *search)
-{
-	static bool has_callback;
-
-	if (!has_callback)
-		RegisterSubXactCallback(cancel_abandoned_jobs, NULL);
-	has_callback = true;
-	if (link_owner == NULL)
-		link_owner = search;
-	if (search->disowner.func == NULL)
-	{
-		search->disowner = (MemoryContextCallback){disown_links, search};
-		MemoryContextRegisterResetCallback(search->context, &search->disowner);
-		search->batches[1] =
-			batch_create(search->context, search->filling->key_type, search->filling->channels);
-	}
-}
-
-static bool
-is_guest(const Search *search)
-{
-	return link_owner != NULL && link_owner != search;
-}
-
-/* The staging buffer holds the queries' points, and then the samples. */
-static bool
-begin_staging(Search *search, Batch *batch, uint32 size)
-{
-	const Request *request = search->request;
-	uint32 floats = request->point_count + batch->sample_count + size;
-	bool has_points;
-
-	enter_service(search);
-	if (batch->link != NULL && batch->link->failure != FAILURE_NONE)
-		hang_up(batch);
-	if (batch->link == NULL)
-		batch->link = routing_open_link(search->context);
-	has_points = batch->link->usable_bytes > 0 && floats <= batch->link->began.staging_floats;
-
-	batch->is_staged = false;
-	if (!routing_begin(&search->routing, batch->link, floats))
-		return false;
-
-	if (!has_points)
-		memcpy(batch->link->staging, request->points, request->point_count * sizeof(float));
-	if (batch->sample_count > 0)
-		memcpy(batch->link->staging + request->point_count, batch->samples,
-		       batch->sample_count * sizeof(float));
-	batch->samples = batch->link->staging + request->point_count;
-	batch->is_staged = true;
-	return true;
-}
-
-bool
-stage_batch(Search *search, uint32 size)
-{
-	Batch *batch = search->filling;
-	uint32 floats = search->request->point_count + batch->sample_count + size;
-
-	if (!batch->is_staged)
-		return !is_guest(search) && is_worth_sending(&search->routing) &&
-		       begin_staging(search, batch, size);
-	if (floats > batch->link->began.staging_floats)
-		return begin_staging(search, batch, size);
-	if (link_prepare(batch->link, floats))
-		return true;
-	give_up_on(&search->routing, batch->link, false);
-	return false;
-}
-
-static void
-send_job(const Search *search, Batch *batch)
-{
-	const Request *request = search->request;
+	const Request *request = slot->jobs->request;
+	const Batch *batch = &slot->batch;
 	RunRequest run = {request->options,
 	                  batch->is_ranked,
 	                  request->query_count,
@@ -133,112 +46,237 @@ send_job(const Search *search, Batch *batch)
 	                        {batch->rows, run.row_count * sizeof(Row)},
 	                        {batch->ids, run.id_count * sizeof(ValueId)}};
 
-	link_send(batch->link, REQUEST_RUN, parts, lengthof(parts));
-	batch->is_running = true;
+	work_send(&slot->work, parts, lengthof(parts));
 }
 
 static bool
-receive_matches(Search *search, Batch *batch, JobMatches *found)
+take_matches(Work *work, void *body, size_t size)
 {
-	MemoryContext caller = MemoryContextSwitchTo(batch->scratch);
-	double began = clock_seconds();
-	size_t size;
-	RunReply *reply;
+	Slot *slot = (Slot *) work;
+	BestMatches *best = slot->jobs->best;
+	RunReply *reply = body;
 
-	waiting_search = search;
-	reply = link_receive(batch->link, &size);
-	waiting_search = NULL;
-	MemoryContextSwitchTo(caller);
-	search->busy_seconds += clock_seconds() - began;
-	if (reply == NULL)
+	best->statistics.copy_seconds += reply->copy_seconds;
+	best->statistics.kernel_seconds += reply->kernel_seconds;
+	slot->found = (JobMatches){(Match *) (reply + 1), (size - sizeof(RunReply)) / sizeof(Match),
+	                           reply->scale, reply->row_out_of_range, reply->needs_ranks};
+	if (!reply->needs_ranks)
 		return false;
-	search->best->statistics.copy_seconds += reply->copy_seconds;
-	search->best->statistics.kernel_seconds += reply->kernel_seconds;
-	*found = (JobMatches){(Match *) (reply + 1), (size - sizeof(RunReply)) / sizeof(Match),
-	                      reply->scale, reply->row_out_of_range, reply->needs_ranks};
+	batch_break_ties(&slot->batch, best);
+	send_job(slot);
 	return true;
 }
 
-static void
-collect(Search *search, Batch *batch)
+/* This reports the batch's matches, and empties it. */
+static bool
+run_slot_in_backend(Work *work)
 {
-	const Began *began = &batch->link->began;
-	JobMatches found;
-	bool succeeded = receive_matches(search, batch, &found);
+	Slot *slot = (Slot *) work;
 
-	if (succeeded && found.needs_ranks)
+	if (slot->batch.is_staged)
 	{
-		search->has_ties = true;
-		batch_rank(batch);
-		send_job(search, batch);
-		succeeded = receive_matches(search, batch, &found);
+		backend_jobs_rerun(&slot->jobs->backend, &slot->batch);
+		work_hang_up(work);
 	}
-	if (!succeeded)
-	{
-		give_up_on(&search->routing, batch->link, began->on_gpu);
-		rerun_in_backend(search, batch);
-		hang_up(batch);
-		return;
-	}
-	if (gpusdtw_verify && began->on_gpu && found.match_count > 0)
-		verify_in_backend(search, batch, &found);
-	batch_report(batch, &found, search->best);
-	count_batch(search, batch, began->on_gpu, began->device);
-	batch_reset(batch);
+	else
+		backend_jobs_run(&slot->jobs->backend, &slot->batch);
+	return false;
 }
 
-static Batch *
-other_batch(Search *search)
+static bool
+agrees_with_cpu(Work *work)
 {
-	return &search->batches[search->filling == &search->batches[0]];
+	Slot *slot = (Slot *) work;
+
+	return backend_jobs_agree(&slot->jobs->backend, &slot->batch, &slot->found);
+}
+
+static const WorkMethods search_methods = {REQUEST_RUN, take_matches, NULL, run_slot_in_backend,
+                                           agrees_with_cpu};
+
+static void
+set_up_slot(Jobs *jobs, Slot *slot, KeyType key_type)
+{
+	slot->jobs = jobs;
+	slot->batch = batch_create(jobs->dispatcher.context, key_type, jobs->request->options.channels);
+	slot->work = (Work){&jobs->dispatcher, slot->batch.scratch};
+}
+
+Jobs *
+jobs_begin(const Request *request, KeyType key_type, BestMatches *best)
+{
+	Jobs *jobs = palloc0(sizeof(Jobs));
+
+	jobs->request = request;
+	jobs->best = best;
+	jobs->dispatcher = dispatcher_create(&search_methods, 0);
+	jobs->backend = backend_jobs_create(request, best);
+	jobs->filling = &jobs->slots[0];
+	set_up_slot(jobs, jobs->filling, key_type);
+	return jobs;
+}
+
+Batch *
+jobs_batch(Jobs *jobs)
+{
+	return &jobs->filling->batch;
+}
+
+void
+jobs_expect(Jobs *jobs, double cells)
+{
+	jobs->dispatcher.cells += cells;
+}
+
+/* The staging buffer holds the queries' points, and then the samples. */
+static bool
+begin_staging(Jobs *jobs, uint32 size)
+{
+	const Request *request = jobs->request;
+	Work *work = &jobs->filling->work;
+	Batch *batch = &jobs->filling->batch;
+	uint32 floats = request->point_count + batch->sample_count + size;
+	const Link *link = work->link;
+	bool has_points = link != NULL && link->failure == FAILURE_NONE && link->usable_bytes > 0 &&
+	                  floats <= link->began.staging_floats;
+
+	if (batch->is_staged)
+	{
+		Assert(batch->row_count == 0);
+		batch_reset(batch);
+	}
+	if (!work_stage(work, floats))
+		return false;
+	link = work->link;
+	if (!has_points)
+		memcpy(link->staging, request->points, request->point_count * sizeof(float));
+	batch_move(batch, link->staging + request->point_count,
+	           link->began.staging_floats - request->point_count,
+	           link->began.cached_samples / (jobs->has_sent ? 1 : FIRST_CACHED_JOB_DIVISOR));
+	return true;
+}
+
+/*
+ * One search in a process may keep links between rows, or GROUP BY could take buffers for each
+ * group. Any other is a guest: it gathers a batch first, and has a link only while that runs.
+ */
+bool
+jobs_stage(Jobs *jobs, uint32 size)
+{
+	Slot *slot = jobs->filling;
+	const Batch *batch = &slot->batch;
+
+	if (!batch->is_staged)
+		return !dispatcher_is_guest(&jobs->dispatcher) && begin_staging(jobs, size);
+	if (batch->sample_count + size > batch->room)
+		return begin_staging(jobs, size);
+	if (work_extend(&slot->work, jobs->request->point_count + batch->sample_count + size))
+		return true;
+	run_slot_in_backend(&slot->work);
+	return false;
+}
+
+bool
+jobs_have_cache(Jobs *jobs)
+{
+	return jobs->dispatcher.route == ROUTE_GPU && jobs_stage(jobs, 0) &&
+	       jobs_batch(jobs)->cache_room > 0;
+}
+
+const Shape *
+jobs_look_up(Jobs *jobs, ValueId *ids, int count)
+{
+	Link *link;
+	size_t size;
+
+	if (!jobs_have_cache(jobs))
+		return NULL;
+	link = jobs->filling->work.link;
+	value_ids_complete(ids, count);
+	link_send(link, REQUEST_LOOKUP, &(struct iovec){ids, count * sizeof(ValueId)}, 1);
+	return link_receive(link, &size);
+}
+
+static void
+finish(Slot *slot)
+{
+	Jobs *jobs = slot->jobs;
+
+	while (work_advance(&slot->work))
+		continue;
+
+	/* The backend has reported the matches already, if it ran the batch. */
+	if (slot->batch.row_count > 0)
+	{
+		work_note_device(&slot->work, &jobs->best->statistics);
+		batch_report(&slot->batch, jobs->request, &slot->found, jobs->best);
+	}
+}
+
+static Slot *
+other_slot(Jobs *jobs)
+{
+	return &jobs->slots[jobs->filling == &jobs->slots[0]];
 }
 
 /* On the CPU the reader waits, and lends its core to the job. */
 static void
-run_in_service(Search *search)
+run_in_service(Jobs *jobs)
 {
-	Batch *batch = search->filling;
-	Batch *other = other_batch(search);
+	Slot *slot = jobs->filling;
+	Slot *other = other_slot(jobs);
 
-	prepare_job(search, batch);
-	send_job(search, batch);
-	search->has_sent_job = true;
-	if (other->is_running)
-		collect(search, other);
-	if (batch->link->began.on_gpu)
-		search->filling = other;
+	batch_seal(&slot->batch, jobs->request, jobs->best);
+	send_job(slot);
+	jobs->has_sent = true;
+	if (other->work.is_sent)
+		finish(other);
+	if (work_is_on_gpu(&slot->work))
+	{
+		if (other->jobs == NULL)
+			set_up_slot(jobs, other, slot->batch.key_type);
+		jobs->filling = other;
+	}
 	else
 	{
-		hang_up(other);
-		collect(search, batch);
+		work_hang_up(&other->work);
+		finish(slot);
+	}
+}
+
+static void
+leave_service(Jobs *jobs)
+{
+	if (other_slot(jobs)->work.is_sent)
+		finish(other_slot(jobs));
+	for (Slot *slot = jobs->slots; slot < jobs->slots + lengthof(jobs->slots); slot++)
+	{
+		Assert(slot->batch.row_count == 0);
+		if (slot->batch.is_staged)
+			batch_reset(&slot->batch);
+		work_hang_up(&slot->work);
 	}
 }
 
 void
-run_filling_batch(Search *search)
+jobs_run(Jobs *jobs)
 {
-	Batch *batch = search->filling;
-	bool as_guest = is_guest(search);
+	bool is_guest = dispatcher_is_guest(&jobs->dispatcher);
 
-	if (!batch->is_staged &&
-	    !(is_worth_sending(&search->routing) && begin_staging(search, batch, 0)))
-		run_in_backend(search, batch);
+	Assert(jobs_batch(jobs)->row_count > 0);
+	if (jobs_batch(jobs)->is_staged || begin_staging(jobs, 0))
+		run_in_service(jobs);
 	else
-		run_in_service(search);
-	if (as_guest)
-		leave_service(search);
+		finish(jobs->filling);
+	if (is_guest)
+		leave_service(jobs);
 }
 
-void
-leave_service(Search *search)
+double
+jobs_end(Jobs *jobs)
 {
-	if (other_batch(search)->is_running)
-		collect(search, other_batch(search));
-	for (size_t at = 0; at < lengthof(search->batches); at++)
-	{
-		if (search->batches[at].is_staged)
-			batch_reset(&search->batches[at]);
-		hang_up(&search->batches[at]);
-	}
-	disown_links(search);
+	if (jobs_batch(jobs)->row_count > 0)
+		jobs_run(jobs);
+	leave_service(jobs);
+	return jobs->backend.seconds + jobs->dispatcher.wait_seconds;
 }

@@ -9,7 +9,8 @@
 #include "pg/base/series.h"
 #include "pg/base/settings.h"
 #include "pg/base/value_id.h"
-#include "pg/search/search_state.h"
+#include "pg/search/jobs.h"
+#include "pg/search/search.h"
 
 #define CACHE_LINE_BYTES 64
 #define MAX_BATCH_ROWS (UINT32_C(1) << 17)
@@ -22,6 +23,29 @@
 
 /* A GPU's work for about 15 ms. More from the cache at once would only make others wait. */
 #define CACHED_JOB_CELLS 1e11
+
+/* TOASTed rows that will be fetched only if the cache does not have them. */
+typedef struct Deferred
+{
+	MemoryContext context;
+	RowKey keys[MAX_LOOKUPS];
+	ValueId ids[MAX_LOOKUPS];
+	int count;
+	size_t bytes;
+} Deferred;
+
+struct Search
+{
+	MemoryContext context;
+	const Request *request;
+	KeyType key_type;
+	BestMatches *best;
+	Jobs *jobs;
+	Deferred *deferred;
+	uint32 sample_limit; /* of a batch, cached ones included */
+	uint32 row_limit;
+	double began;
+};
 
 static double
 mean_query_length(const Request *request)
@@ -63,69 +87,49 @@ search_begin(const Request *request, KeyType key_type, BestMatches *best)
 {
 	MemoryContext context =
 		AllocSetContextCreate(CurrentMemoryContext, "gpusdtw search", ALLOCSET_DEFAULT_SIZES);
-	Search *search = MemoryContextAllocZero(context, sizeof(Search));
+	MemoryContext caller = MemoryContextSwitchTo(context);
+	Search *search = palloc(sizeof(Search));
 
-	search->context = context;
-	search->request = request;
-	search->best = best;
-	search->batches[0] = batch_create(context, key_type, request->options.channels);
-	search->filling = &search->batches[0];
+	*search = (Search){context, request, key_type, best, jobs_begin(request, key_type, best)};
 	limit_batches(search);
-	search->routing = first_routing(0);
-	search->cpu_memory = backend_host(context);
 	search->began = clock_seconds();
+	MemoryContextSwitchTo(caller);
 	return search;
 }
 
-/* The first job from the cache is smaller, so that the GPU starts early. */
 static bool
-is_at_limit(const Search *search, uint32 size)
+is_at_limit(const Search *search, const Batch *batch, uint32 size)
 {
-	const Batch *batch = search->filling;
 	uint32 limit = search->sample_limit;
 
 	if (batch->cached_samples > 0)
-		limit = Min(limit, batch->link->began.cached_samples / (search->has_sent_job ? 1 : 4));
+		limit = Min(limit, batch->cache_room);
 	return batch->row_count >= search->row_limit ||
 	       (uint64) batch->sample_count + batch->cached_samples + size > limit;
 }
 
-static bool
-has_room(const Search *search, uint32 size)
-{
-	const Batch *batch = search->filling;
-	uint32 capacity = batch->is_staged
-	                      ? batch->link->began.staging_floats - search->request->point_count
-	                      : PRIVATE_BATCH_SAMPLES;
-
-	return batch->sample_count + size <= capacity && !is_at_limit(search, size);
-}
-
-/* Leaves the filling batch ready for the row, and returns whether that batch is staged. */
-static bool
+/* Returns the batch that takes the row. If that is staged, it has the room. */
+static Batch *
 make_room(Search *search, uint32 size)
 {
-	if (!search->filling->is_staged)
-		stage_batch(search, 0);
-	if (search->filling->row_count > 0 && !has_room(search, size))
-		run_filling_batch(search);
-	if (stage_batch(search, size))
-		return true;
+	Batch *batch = jobs_batch(search->jobs);
 
-	/* The service has failed under this batch. */
-	if (search->filling->is_staged)
-		rerun_in_backend(search, search->filling);
-	return false;
+	if (!batch->is_staged)
+		jobs_stage(search->jobs, 0);
+	if (batch->row_count > 0 &&
+	    (batch->sample_count + size > batch->room || is_at_limit(search, batch, size)))
+		jobs_run(search->jobs);
+	jobs_stage(search->jobs, size);
+	return jobs_batch(search->jobs);
 }
 
 static void
 count_work(Search *search, double samples)
 {
 	const Request *request = search->request;
+	double cells = cells_per_sample(request, samples / request->options.channels);
 
-	search->routing.cells +=
-		samples *
-		(cells_per_sample(request, samples / request->options.channels) + CELLS_PER_SAMPLE);
+	jobs_expect(search->jobs, samples * (cells + CELLS_PER_SAMPLE));
 }
 
 /*
@@ -147,21 +151,20 @@ prefetch_next_row(const Series *series, const float *next_place)
 static void
 add_fetched_row(Search *search, RowKey key, Series *series, const ValueId *id)
 {
-	bool is_staged = make_room(search, series->size);
-	Batch *batch = search->filling;
+	Batch *batch = make_room(search, series->size);
 	Problem problem;
 
-	if (!is_staged && batch->row_count == 0 && series->size >= PRIVATE_BATCH_SAMPLES &&
+	if (!batch->is_staged && batch->row_count == 0 && series->size >= PRIVATE_BATCH_SAMPLES &&
 	    series_in_place(series) != NULL)
 	{
 		batch->samples = unconstify(float *, series_in_place(series));
 		batch_add(batch, key, series->length, NULL);
-		run_filling_batch(search);
+		jobs_run(search->jobs);
 		return;
 	}
-	if (!is_staged)
+	if (!batch->is_staged)
 		batch_reserve_private(batch, series->size);
-	if (!is_staged || batch->link->began.cached_samples == 0)
+	if (batch->cache_room == 0)
 		id = NULL;
 	prefetch_next_row(series, batch->samples + batch->sample_count + series->size);
 	if (!series_read(series, batch_add(batch, key, series->length, id), &problem))
@@ -176,8 +179,7 @@ fetch_row(Search *search, RowKey key, Datum array, const ValueId *id)
 
 	if (!series_open(array, &series, &problem) ||
 	    !check_channels(&series, search->request->options.channels, "the query", &problem))
-		report_problem(ERROR, key_describe("series", search->filling->key_type, key.value),
-		               &problem);
+		report_problem(ERROR, key_describe("series", search->key_type, key.value), &problem);
 	if (id == NULL)
 		count_work(search, series.size);
 	if (series.length > 0)
@@ -185,48 +187,26 @@ fetch_row(Search *search, RowKey key, Datum array, const ValueId *id)
 	series_close(&series, array);
 }
 
-static bool
-can_use_cache(Search *search)
-{
-	return search->routing.route == ROUTE_GPU && stage_batch(search, 0) &&
-	       search->filling->link->began.cached_samples > 0;
-}
-
-/* Returns NULL if none of them is cached. */
-static const Shape *
-look_up(Search *search, Deferred *deferred)
-{
-	Link *link;
-	size_t size;
-
-	if (!can_use_cache(search))
-		return NULL;
-	link = search->filling->link;
-	value_ids_complete(deferred->ids, deferred->count);
-	link_send(link, REQUEST_LOOKUP,
-	          &(struct iovec){deferred->ids, deferred->count * sizeof(ValueId)}, 1);
-	return link_receive(link, &size);
-}
-
 static void
 resolve_deferred(Search *search)
 {
 	Deferred *deferred = search->deferred;
 	MemoryContext caller = MemoryContextSwitchTo(deferred->context);
-	const Shape *shapes = look_up(search, deferred);
+	const Shape *shapes = jobs_look_up(search->jobs, deferred->ids, deferred->count);
 	uint32 channels = search->request->options.channels;
+	Batch *batch = jobs_batch(search->jobs);
 
 	/* The service holds the hits for this batch only, so they go in before it can fill up. */
 	for (int at = 0; shapes != NULL && at < deferred->count; at++)
 		if (shapes[at].channels == channels)
-			batch_add_cached(search->filling, deferred->keys[at], shapes[at].length,
-			                 &deferred->ids[at]);
+			batch_add_cached(batch, deferred->keys[at], shapes[at].length, &deferred->ids[at]);
 	for (int at = 0; at < deferred->count; at++)
 		if (shapes == NULL || shapes[at].channels != channels)
 			fetch_row(search, deferred->keys[at], value_id_to_pointer(&deferred->ids[at]),
 			          &deferred->ids[at]);
-	if (search->filling->row_count > 0 && is_at_limit(search, 1))
-		run_filling_batch(search);
+	batch = jobs_batch(search->jobs);
+	if (batch->row_count > 0 && is_at_limit(search, batch, 1))
+		jobs_run(search->jobs);
 
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(deferred->context);
@@ -245,7 +225,7 @@ defer_row(Search *search, RowKey key, const ValueId *id)
 		deferred->context =
 			AllocSetContextCreate(search->context, "gpusdtw deferred rows", ALLOCSET_DEFAULT_SIZES);
 	}
-	deferred->keys[deferred->count] = key_copy(search->filling->key_type, key, deferred->context);
+	deferred->keys[deferred->count] = key_copy(search->key_type, key, deferred->context);
 	deferred->ids[deferred->count++] = *id;
 	deferred->bytes += id->raw_size;
 	if (deferred->count == MAX_LOOKUPS ||
@@ -264,7 +244,7 @@ search_add_row(Search *search, RowKey key, Datum series)
 		return;
 	}
 	count_work(search, (double) id.raw_size / sizeof(float));
-	if (can_use_cache(search))
+	if (jobs_have_cache(search->jobs))
 		defer_row(search, key, &id);
 	else
 		fetch_row(search, key, series, &id);
@@ -274,13 +254,12 @@ void
 search_end(Search *search)
 {
 	Statistics *statistics = &search->best->statistics;
+	double busy_seconds;
 
 	if (search->deferred != NULL && search->deferred->count > 0)
 		resolve_deferred(search);
-	if (search->filling->row_count > 0)
-		run_filling_batch(search);
-	leave_service(search);
+	busy_seconds = jobs_end(search->jobs);
 	statistics->readers = 1;
-	statistics->read_seconds += clock_seconds() - search->began - search->busy_seconds;
+	statistics->read_seconds += clock_seconds() - search->began - busy_seconds;
 	MemoryContextDelete(search->context);
 }

@@ -1,4 +1,4 @@
-/* The functions behind the views gpusdtw_devices and gpusdtw_progress. */
+/* gpusdtw_last_search, and the functions behind the views gpusdtw_devices and gpusdtw_progress. */
 #include "postgres.h"
 
 #include "catalog/pg_authid.h"
@@ -9,13 +9,14 @@
 #include "utils/timestamp.h"
 
 #include "cpu/kernels.h"
+#include "pg/base/statistics.h"
 #include "pg/client/link.h"
 
 /* Returns the reply's body, or NULL and why not. */
 static void *
 ask_service(RequestKind kind, Patience patience, size_t *size, const char **problem)
 {
-	Link *link = link_open(CurrentMemoryContext, patience);
+	Link *link = link_open(CurrentMemoryContext, patience, NULL, kind);
 	void *body;
 
 	*size = 0;
@@ -116,5 +117,38 @@ gpusdtw_list_progress(PG_FUNCTION_ARGS)
 		if (sees_all || has_privs_of_role(GetUserId(), progress->search.role))
 			tuplestore_putvalues(caller->setResult, caller->setDesc, values, nulls);
 	}
+	return (Datum) 0;
+}
+
+static void
+put_search(const ReturnSetInfo *caller, const Statistics *last)
+{
+	bool had_rows = last->device[0] != '\0';
+	Datum values[] = {
+		CStringGetTextDatum(last->on_gpu ? "gpu" : "cpu"),
+		CStringGetTextDatum(last->device),
+		Int32GetDatum(last->readers),
+		Int64GetDatum(last->rows),
+		Int64GetDatum(last->samples),
+		Float8GetDatum(last->cells),
+		Int64GetDatum(last->cache_hits),
+		Float8GetDatum(1000 * last->read_seconds),
+		Float8GetDatum(1000 * last->copy_seconds),
+		Float8GetDatum(1000 * last->kernel_seconds),
+	};
+	bool nulls[lengthof(values)] = {!had_rows, !had_rows};
+
+	tuplestore_putvalues(caller->setResult, caller->setDesc, values, nulls);
+}
+
+PG_FUNCTION_INFO_V1(gpusdtw_last_search);
+Datum
+gpusdtw_last_search(PG_FUNCTION_ARGS)
+{
+	const Statistics *last = statistics_of_last_search();
+
+	InitMaterializedSRF(fcinfo, 0);
+	if (last != NULL)
+		put_search((ReturnSetInfo *) fcinfo->resultinfo, last);
 	return (Datum) 0;
 }

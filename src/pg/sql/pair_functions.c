@@ -7,7 +7,6 @@
 #include "miscadmin.h"
 
 #include "pg/base/options.h"
-#include "pg/base/settings.h"
 #include "pg/client/dispatcher.h"
 #include "pg/whole/prepared.h"
 
@@ -75,7 +74,7 @@ cost_of(const PairCall *call)
 	Statistics statistics = {0};
 	float cost = 0;
 
-	if (gpusdtw_device == DEVICE_CPU || (gpusdtw_device == DEVICE_AUTO && cells < SERVICE_CELLS))
+	if (!is_work_for_gpu(cells))
 	{
 		Pair pair = pair_of(call);
 
