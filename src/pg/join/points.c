@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "utils/memutils.h"
+
 #include "engine/join/join.h"
 #include "pg/base/series.h"
 #include "pg/join/points.h"
@@ -13,10 +15,26 @@
 #define TINY_EPSILON 1e-140
 #define TINY_COORDINATE 1e-120
 
+/*
+ * Printing keys may need five settings changed, and the user's view must not run under those. So
+ * this many keys wait, and are printed together.
+ */
+#define MAX_UNPRINTED_KEYS 8192
+
+typedef struct UnprintedKey
+{
+	NullableDatum value;
+	KeyList *list;
+	size_t place;
+} UnprintedKey;
+
 typedef struct Reading
 {
 	Points *points;
 	const Source *source;
+	MemoryContext key_context;
+	UnprintedKey *unprinted;
+	int unprinted_count;
 } Reading;
 
 Points
@@ -45,11 +63,34 @@ keep_key(Points *points, const char *key)
 }
 
 static void
-list_key(Points *points, KeyList *list, const char *key)
+print_keys(Reading *reading)
 {
-	list->keys = host_reserve(&points->memory.host, list->keys, &list->capacity, list->count + 1,
-	                          sizeof(text *));
-	list->keys[list->count++] = key != NULL ? keep_key(points, key) : NULL;
+	MemoryContext caller = MemoryContextSwitchTo(reading->key_context);
+	KeyPrinter printer = {reading->source->key_type};
+
+	for (int at = 0; at < reading->unprinted_count; at++)
+	{
+		const UnprintedKey *key = &reading->unprinted[at];
+		const char *printed = key_print(&printer, key->value);
+
+		key->list->keys[key->place] = printed != NULL ? keep_key(reading->points, printed) : NULL;
+	}
+	key_printer_end(&printer);
+	MemoryContextSwitchTo(caller);
+	MemoryContextReset(reading->key_context);
+	reading->unprinted_count = 0;
+}
+
+static void
+list_key(Reading *reading, KeyList *list, NullableDatum value)
+{
+	RowKey key = key_copy(reading->source->key_type, (RowKey){value}, reading->key_context);
+
+	list->keys = host_reserve(&reading->points->memory.host, list->keys, &list->capacity,
+	                          list->count + 1, sizeof(text *));
+	reading->unprinted[reading->unprinted_count++] = (UnprintedKey){key.value, list, list->count++};
+	if (reading->unprinted_count == MAX_UNPRINTED_KEYS)
+		print_keys(reading);
 }
 
 static bool
@@ -118,7 +159,7 @@ describe_point(const Reading *reading, NullableDatum key)
 static void
 read_point(void *argument, const NullableDatum *columns)
 {
-	const Reading *reading = argument;
+	Reading *reading = argument;
 	Points *points = reading->points;
 	ArrayType *array = columns[1].isnull ? NULL : DatumGetArrayTypeP(columns[1].value);
 	bool is_usable = false;
@@ -134,12 +175,19 @@ read_point(void *argument, const NullableDatum *columns)
 	}
 	if (array != NULL && !read_coordinates(points, array, &is_usable, &problem))
 		report_problem(ERROR, describe_point(reading, columns[0]), &problem);
-	list_key(points, is_usable ? &points->usable : &points->unusable,
-	         key_to_text(reading->source->key_type, columns[0]));
+	list_key(reading, is_usable ? &points->usable : &points->unusable, columns[0]);
 }
 
 void
 points_read(Points *points, const Source *source)
 {
-	source_visit_rows(source, read_point, &(Reading){points, source});
+	Reading reading = {
+		points, source,
+		AllocSetContextCreate(CurrentMemoryContext, "gpusdtw keys", ALLOCSET_DEFAULT_SIZES),
+		palloc(MAX_UNPRINTED_KEYS * sizeof(UnprintedKey))};
+
+	source_visit_rows(source, read_point, &reading);
+	print_keys(&reading);
+	MemoryContextDelete(reading.key_context);
+	pfree(reading.unprinted);
 }

@@ -12,6 +12,7 @@
 #include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
+#include "utils/memutils.h"
 
 #include "pg/client/launcher.h"
 #include "pg/scan/scan.h"
@@ -24,13 +25,12 @@
 /* With a short key, and as many again that have been beaten. */
 #define BYTES_PER_MATCH 96
 
-static SPIPlanPtr
+static Statement *
 prepare_aggregate(const Source *source, char *schema, int shares)
 {
 	const Oid types[] = {ANYOID, ANYOID, BYTEAOID, INT4OID, INT4OID};
-	Oid request_type = BYTEAOID;
 	StringInfoData select;
-	SPIPlanPtr statement;
+	Statement *statement;
 
 	initStringInfo(&select);
 	appendStringInfo(&select, "SELECT %s(key, series, $1, share, %d) FROM (",
@@ -40,8 +40,7 @@ prepare_aggregate(const Source *source, char *schema, int shares)
 		                 source->key, source->series, share, source->relation, source->filter);
 	appendStringInfoString(&select, ") AS source (key, series, share)");
 
-	statement = SPI_prepare_cursor(select.data, 1, &request_type,
-	                               CURSOR_OPT_GENERIC_PLAN | CURSOR_OPT_PARALLEL_OK);
+	statement = statement_parse(select.data, source->relation);
 	check_aggregate(statement, schema, AGGREGATE_NAME, types, lengthof(types));
 	return statement;
 }
@@ -68,7 +67,7 @@ merge_matches(void *best, const NullableDatum *columns)
 static bool
 scan_by_aggregate(const Source *source, const Request *request, char *schema, ResultRows *rows)
 {
-	SPIPlanPtr statement = prepare_aggregate(source, schema, 1);
+	Statement *statement = prepare_aggregate(source, schema, 1);
 	Readers readers = choose_readers(statement);
 	BestMatches *best;
 
@@ -82,7 +81,7 @@ scan_by_aggregate(const Source *source, const Request *request, char *schema, Re
 	plan_with_workers(statement, readers.workers);
 
 	best = best_matches_create(request);
-	visit_statement(statement, request, merge_matches, best);
+	statement_visit(statement, request, merge_matches, best);
 	if (best->overflowed)
 		return false;
 	result_rows_end_request(rows, best);
@@ -108,10 +107,12 @@ scan_as_stream(const Source *source, const Request *request, BestMatches *best)
 void
 scan_source(Source *source, const Request *request, Oid schema_id, ResultRows *rows)
 {
+	MemoryContext context =
+		AllocSetContextCreate(CurrentMemoryContext, "gpusdtw scan", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(context);
 	char *schema = get_namespace_name(schema_id);
 	List *shards = list_shards(source);
 
-	SPI_connect();
 	if (shards != NIL || !scan_by_aggregate(source, request, schema, rows))
 	{
 		BestMatches *best = result_rows_create_matches(rows, request);
@@ -123,6 +124,7 @@ scan_source(Source *source, const Request *request, Oid schema_id, ResultRows *r
 			scan_as_stream(lfirst(cell), request, best);
 		result_rows_end_request(rows, best);
 	}
-	SPI_finish();
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(context);
 	source->was_scanned = true;
 }

@@ -104,10 +104,9 @@ is_wholly_readable(const Source *source, const Source *table)
 	return false;
 }
 
-static SPIPlanPtr
-prepare_branches(const List *shards, char *schema)
+static Statement *
+prepare_branches(const Source *source, const List *shards, char *schema)
 {
-	Oid request_type = BYTEAOID;
 	StringInfoData select;
 	ListCell *cell;
 
@@ -121,7 +120,7 @@ prepare_branches(const List *shards, char *schema)
 			quote_qualified_identifier(schema, AGGREGATE_NAME), shard->key, shard->series,
 			foreach_current_index(cell), shard->relation, shard->filter);
 	}
-	return SPI_prepare_cursor(select.data, 1, &request_type, CURSOR_OPT_GENERIC_PLAN);
+	return statement_parse(select.data, source->relation);
 }
 
 static void
@@ -138,7 +137,7 @@ is_shipped(Source *shard, char *schema)
 	const Plan *plan;
 
 	error_context_stack = &naming;
-	plan = plan_with_workers(prepare_branches(list_make1(shard), schema), 0);
+	plan = plan_with_workers(prepare_branches(shard, list_make1(shard), schema), 0);
 	error_context_stack = naming.previous;
 	return IsA(plan, ForeignScan);
 }
@@ -222,6 +221,28 @@ gather(void *argument, const NullableDatum *columns)
 		best_matches_merge(gathering->best, found);
 }
 
+static void
+gather_all(const Statement *statement, const Request *request, Gathering *gathering)
+{
+	MemoryContext caller = CurrentMemoryContext;
+
+	PG_TRY();
+	{
+		statement_visit(statement, request, gather, gathering);
+	}
+	PG_CATCH();
+	{
+		ErrorData *error;
+
+		MemoryContextSwitchTo(caller);
+		error = CopyErrorData();
+		FlushErrorState();
+		name_unstamped_shard(error);
+		ReThrowError(error);
+	}
+	PG_END_TRY();
+}
+
 static List *
 overflowed_shards(const Gathering *gathering)
 {
@@ -248,7 +269,7 @@ search_shards(Source *source, List *shards, const Request *request, char *schema
 {
 	const Oid types[] = {ANYOID, ANYOID, BYTEAOID};
 	Gathering gathering = {shards, best, palloc0(list_length(shards) * sizeof(bool))};
-	SPIPlanPtr statement;
+	Statement *statement;
 	int shipped;
 	ListCell *cell;
 
@@ -259,11 +280,11 @@ search_shards(Source *source, List *shards, const Request *request, char *schema
 			return list_make1(source);
 
 	/* All branches have the same types, so they call the same aggregate. */
-	check_aggregate(prepare_branches(list_make1(linitial(shards)), schema), schema, AGGREGATE_NAME,
-	                types, lengthof(types));
+	check_aggregate(prepare_branches(source, list_make1(linitial(shards)), schema), schema,
+	                AGGREGATE_NAME, types, lengthof(types));
 	shipped = source->was_scanned ? 0 : advise_on_shipping(shards, schema);
-	statement = prepare_branches(shards, schema);
+	statement = prepare_branches(source, shards, schema);
 	advise_on_concurrency(source, plan_with_workers(statement, 0), shipped);
-	visit_statement(statement, request, gather, &gathering);
+	gather_all(statement, request, &gathering);
 	return overflowed_shards(&gathering);
 }

@@ -9,7 +9,7 @@
 extern List *list_shards(const Source *source);
 
 /*
- * Adds each shard's matches to `best`. It needs an SPI connection. Returns the
+ * Adds each shard's matches to `best`. Returns the
  * sources whose rows the caller must still read and search.
  */
 extern List *search_shards(Source *source, List *shards, const Request *request, char *schema,

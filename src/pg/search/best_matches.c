@@ -12,6 +12,7 @@
 
 typedef struct SerialHeader
 {
+	Stamp stamp;
 	Options options;
 	uint32 query_count;
 	uint32 request_hash;
@@ -75,6 +76,7 @@ best_matches_add(BestMatches *best, KeyedMatch match)
 	Cutoff *cutoff = &best->cutoffs[match.query];
 	Host *host = &best->memory.host;
 
+	Assert(match.query < best->query_count && match.start <= match.end);
 	if (match.cost > cutoff->value || best->overflowed)
 		return;
 	if (best->options.k != UNBOUNDED)
@@ -162,7 +164,6 @@ best_matches_clear(BestMatches *best)
 		drop(best, &best->list[--best->count]);
 }
 
-/* See SHARD_FORMAT. */
 bytea *
 best_matches_serialize(BestMatches *best)
 {
@@ -171,6 +172,7 @@ best_matches_serialize(BestMatches *best)
 
 	best_matches_sort(best);
 	memset(&header, 0, sizeof(header));
+	header.stamp = own_stamp();
 	header.options = best->options;
 	header.query_count = best->query_count;
 	header.request_hash = best->request_hash;
@@ -215,6 +217,7 @@ best_matches_deserialize(const bytea *serialized)
 	SerialHeader header;
 	BestMatches *best;
 
+	check_shard_stamp(bytes.data, bytes.len);
 	pq_copymsgbytes(&bytes, (char *) &header, sizeof(header));
 	require_sound(options_are_valid(&header.options) && header.query_count <= MAX_JOB_QUERIES &&
 	              PG_VALID_BE_ENCODING(header.encoding));
@@ -230,7 +233,7 @@ best_matches_deserialize(const bytea *serialized)
 
 		pq_copymsgbytes(&bytes, (char *) &match, offsetof(KeyedMatch, key));
 		match.key = pq_getmsgbyte(&bytes) ? read_key(&bytes, header.encoding) : NULL;
-		require_sound(match.query < header.query_count);
+		require_sound(match.query < header.query_count && match.start <= match.end);
 		best_matches_add(best, match);
 	}
 	return best;

@@ -16,7 +16,7 @@ RequestBuilder
 request_begin(Options options, bool expects_many)
 {
 	RequestBuilder builder = {options};
-	Request header = {.format = SHARD_FORMAT, .options = options};
+	Request header = {.stamp = own_stamp(), .options = options};
 
 	initStringInfo(&builder.bytes);
 	initStringInfo(&builder.queries);
@@ -164,10 +164,8 @@ is_sound(const Request *request)
 void
 request_check(const Request *request)
 {
-	if (VARSIZE(request) >= offsetof(Request, options) && request->format != SHARD_FORMAT)
-		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-		        errmsg("the search comes from a gpusdtw that this one cannot answer"),
-		        errhint("Install the same version on the coordinator and on every shard."));
+	if (VARSIZE(request) >= offsetof(Request, options))
+		check_coordinator_stamp(&request->stamp, sizeof(Stamp));
 	if (!is_sound(request))
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("malformed search request"),
 		        errhint("This aggregate is internal. Use sdtw_agg."));

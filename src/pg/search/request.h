@@ -6,17 +6,12 @@
 
 #include "pg/base/options.h"
 #include "pg/base/series.h"
-
-/*
- * Requests and best matches go to and from shards as the structs stand. Change this with the layout
- * or the meaning of either. It also differs between byte orders and word sizes.
- */
-#define SHARD_FORMAT (UINT32_C(0x44540100) + (uint32) sizeof(size_t))
+#include "pg/search/stamp.h"
 
 typedef struct Request
 {
 	int32 vl_len_;
-	uint32 format;
+	Stamp stamp;
 	Options options;
 	uint32 query_count;
 	uint32 point_count;

@@ -1,113 +1,59 @@
 /*
  * postgres_fdw names a server only if it cannot connect. Any later error shows just the remote SQL,
- * which may be the same for every shard. So each scan gets a copy of its wrapper's routines that
- * adds the name.
+ * which may be the same for every shard. The executor keeps no note of the node that is running,
+ * but a node's timer is set exactly while it runs. So each foreign scan gets a timer, as in
+ * EXPLAIN.
  */
 #include "postgres.h"
 
-#include "foreign/fdwapi.h"
+#include "executor/instrument.h"
 #include "foreign/foreign.h"
 #include "nodes/nodeFuncs.h"
 
 #include "pg/source/foreign_errors.h"
 
-typedef struct NamingRoutine
+typedef struct TimedScan
 {
-	FdwRoutine routine; /* first, so that a scan's routine is this */
-	const FdwRoutine *real;
+	const Instrumentation *timer;
 	const char *server;
-} NamingRoutine;
-
-static const NamingRoutine *
-naming_of(const PlanState *scan)
-{
-	return (const NamingRoutine *) ((const ForeignScanState *) scan)->fdwroutine;
-}
-
-static void
-rethrow_with_name(const PlanState *scan)
-{
-	ErrorData *error;
-
-	MemoryContextSwitchTo(scan->state->es_query_cxt);
-	error = CopyErrorData();
-	FlushErrorState();
-	error->message = psprintf("foreign server \"%s\": %s", naming_of(scan)->server, error->message);
-	ReThrowError(error);
-}
-
-static TupleTableSlot *
-iterate(ForeignScanState *scan)
-{
-	TupleTableSlot *volatile slot = NULL;
-
-	PG_TRY();
-	{
-		slot = naming_of(&scan->ss.ps)->real->IterateForeignScan(scan);
-	}
-	PG_CATCH();
-	{
-		rethrow_with_name(&scan->ss.ps);
-	}
-	PG_END_TRY();
-	return slot;
-}
-
-static void
-call_async(void (*callback)(AsyncRequest *), AsyncRequest *request)
-{
-	PG_TRY();
-	{
-		callback(request);
-	}
-	PG_CATCH();
-	{
-		rethrow_with_name(request->requestee);
-	}
-	PG_END_TRY();
-}
-
-static void
-request_row(AsyncRequest *request)
-{
-	call_async(naming_of(request->requestee)->real->ForeignAsyncRequest, request);
-}
-
-static void
-configure_wait(AsyncRequest *request)
-{
-	call_async(naming_of(request->requestee)->real->ForeignAsyncConfigureWait, request);
-}
-
-static void
-notify(AsyncRequest *request)
-{
-	call_async(naming_of(request->requestee)->real->ForeignAsyncNotify, request);
-}
+} TimedScan;
 
 static bool
-name_errors_under(PlanState *plan, void *unused)
+time_foreign_scans(PlanState *plan, void *scans)
 {
 	if (IsA(plan, ForeignScanState))
 	{
-		ForeignScanState *scan = (ForeignScanState *) plan;
-		NamingRoutine *naming =
-			MemoryContextAlloc(plan->state->es_query_cxt, sizeof(NamingRoutine));
+		TimedScan *scan = palloc(sizeof(TimedScan));
 
-		*naming =
-			(NamingRoutine){*scan->fdwroutine, scan->fdwroutine,
+		if (plan->instrument == NULL)
+			plan->instrument = InstrAlloc(1, INSTRUMENT_TIMER, plan->async_capable);
+		plan->instrument->need_timer = true;
+		*scan = (TimedScan){plan->instrument,
 		                    GetForeignServer(((ForeignScan *) plan->plan)->fs_server)->servername};
-		naming->routine.IterateForeignScan = iterate;
-		naming->routine.ForeignAsyncRequest = request_row;
-		naming->routine.ForeignAsyncConfigureWait = configure_wait;
-		naming->routine.ForeignAsyncNotify = notify;
-		scan->fdwroutine = &naming->routine;
+		*(List **) scans = lappend(*(List **) scans, scan);
 	}
-	return planstate_tree_walker(plan, name_errors_under, NULL);
+	return planstate_tree_walker(plan, time_foreign_scans, scans);
 }
 
-void
-name_foreign_errors(PlanState *plan)
+static void
+name_running_server(void *scans)
 {
-	name_errors_under(plan, NULL);
+	ListCell *cell;
+
+	foreach (cell, (List *) scans)
+	{
+		const TimedScan *scan = lfirst(cell);
+
+		if (!INSTR_TIME_IS_ZERO(scan->timer->starttime))
+			errcontext("foreign server \"%s\"", scan->server);
+	}
+}
+
+ErrorContextCallback
+foreign_error_context(PlanState *plan)
+{
+	List *scans = NIL;
+
+	time_foreign_scans(plan, &scans);
+	return (ErrorContextCallback){error_context_stack, name_running_server, scans};
 }

@@ -3,7 +3,10 @@
 
 #include "nodes/execnodes.h"
 
-/* Makes the errors of each foreign scan in a plan that has started say which server it reads. */
-extern void name_foreign_errors(PlanState *plan);
+/*
+ * For a plan that has started and not yet run. Returns a context, for the caller to push, that
+ * names the server of the foreign scan in which an error arises.
+ */
+extern ErrorContextCallback foreign_error_context(PlanState *plan);
 
 #endif

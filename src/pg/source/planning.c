@@ -4,11 +4,11 @@
 #include "catalog/pg_inherits.h"
 #include "miscadmin.h"
 #include "optimizer/cost.h"
+#include "optimizer/optimizer.h"
 #include "optimizer/plancat.h"
 #include "parser/parse_func.h"
 #include "storage/bufmgr.h"
 #include "utils/guc.h"
-#include "utils/plancache.h"
 #include "utils/rel.h"
 
 #include "pg/base/settings.h"
@@ -67,10 +67,12 @@ measure_relation(Oid id, double *bytes)
 }
 
 Readers
-choose_readers(SPIPlanPtr statement)
+choose_readers(const Statement *statement)
 {
-	const CachedPlanSource *source = linitial(SPI_plan_get_plan_sources(statement));
 	int most = Min(gpusdtw_max_cores - 1, max_parallel_workers);
+	List *named;
+	List *other_dependencies;
+	bool has_policies;
 	List *relations = NIL;
 	ListCell *cell;
 	double pages = 0;
@@ -79,7 +81,9 @@ choose_readers(SPIPlanPtr statement)
 
 	if (most == 0 || max_parallel_workers_per_gather == 0)
 		return readers;
-	foreach (cell, source->relationOids)
+	extract_query_dependencies((Node *) statement->query, &named, &other_dependencies,
+	                           &has_policies);
+	foreach (cell, named)
 		relations =
 			list_concat(relations, find_all_inheritors(lfirst_oid(cell), AccessShareLock, NULL));
 	foreach (cell, relations)
@@ -97,10 +101,10 @@ choose_readers(SPIPlanPtr statement)
 
 /* Someone who can create objects in the schema could offer a closer match than "any". */
 void
-check_aggregate(SPIPlanPtr statement, char *schema, char *name, const Oid *types, int type_count)
+check_aggregate(const Statement *statement, char *schema, char *name, const Oid *types,
+                int type_count)
 {
-	const CachedPlanSource *source = linitial(SPI_plan_get_plan_sources(statement));
-	const List *targets = ((const Query *) linitial(source->query_list))->targetList;
+	const List *targets = statement->query->targetList;
 	const Aggref *call = (const Aggref *) linitial_node(TargetEntry, targets)->expr;
 	List *qualified = list_make2(makeString(schema), makeString(name));
 
@@ -112,11 +116,10 @@ check_aggregate(SPIPlanPtr statement, char *schema, char *name, const Oid *types
 
 /* The settings last only for planning, so that functions in a user's view do not run under them. */
 const Plan *
-plan_with_workers(SPIPlanPtr statement, int workers)
+plan_with_workers(Statement *statement, int workers)
 {
 	int nest_level = NewGUCNestLevel();
 	int outer_workers = forced_workers;
-	const Plan *volatile top = NULL;
 
 	set_for_nest_level("jit", "off");
 	set_for_nest_level("max_parallel_workers_per_gather", psprintf("%d", workers));
@@ -128,10 +131,7 @@ plan_with_workers(SPIPlanPtr statement, int workers)
 	forced_workers = workers;
 	PG_TRY();
 	{
-		CachedPlan *plan = SPI_plan_get_cached_plan(statement);
-
-		top = linitial_node(PlannedStmt, plan->stmt_list)->planTree;
-		ReleaseCachedPlan(plan, NULL);
+		statement_plan(statement, workers > 0);
 	}
 	PG_FINALLY();
 	{
@@ -139,5 +139,5 @@ plan_with_workers(SPIPlanPtr statement, int workers)
 	}
 	PG_END_TRY();
 	AtEOXact_GUC(true, nest_level);
-	return top;
+	return statement->plan->planTree;
 }

@@ -2,7 +2,7 @@
 #ifndef GPUSDTW_PLANNING_H
 #define GPUSDTW_PLANNING_H
 
-#include "executor/spi.h"
+#include "pg/source/statement.h"
 
 typedef struct Readers
 {
@@ -14,15 +14,14 @@ typedef struct Readers
 
 extern void install_planner_hook(void);
 
-/* Sizes up the relations that a prepared statement reads. */
-extern Readers choose_readers(SPIPlanPtr statement);
+/* Sizes up the relations that a parsed statement reads. */
+extern Readers choose_readers(const Statement *statement);
 
 /* Raises an error unless the statement's first column is a call of this aggregate. */
-extern void check_aggregate(SPIPlanPtr statement, char *schema, char *name, const Oid *types,
+extern void check_aggregate(const Statement *statement, char *schema, char *name, const Oid *types,
                             int type_count);
 
-/* Makes the statement's generic plan now, with that many workers and without JIT, and returns it.
- */
-extern const Plan *plan_with_workers(SPIPlanPtr statement, int workers);
+/* Plans the statement with that many workers and without JIT, and returns the top node. */
+extern const Plan *plan_with_workers(Statement *statement, int workers);
 
 #endif

@@ -2,14 +2,15 @@
 
 #include "catalog/pg_type.h"
 #include "executor/executor.h"
+#include "tcop/tcopprot.h"
+#include "tcop/utility.h"
 #include "utils/memutils.h"
+#include "utils/snapmgr.h"
 
 #include "pg/source/foreign_errors.h"
 #include "pg/source/statement.h"
 
 #define MAX_VISITED_COLUMNS 3
-
-static ExecutorStart_hook_type next_start_hook;
 
 typedef struct Visit
 {
@@ -19,6 +20,55 @@ typedef struct Visit
 	void *argument;
 } Visit;
 
+static void
+name_relation(void *relation)
+{
+	/* A position in our SQL would be shown as one in the user's. */
+	errposition(0);
+	errcontext("reading %s", (const char *) relation);
+}
+
+static void
+push_context(ErrorContextCallback *naming, const char *relation)
+{
+	*naming =
+		(ErrorContextCallback){error_context_stack, name_relation, unconstify(char *, relation)};
+	error_context_stack = naming;
+}
+
+Statement *
+statement_parse(const char *select, const char *relation)
+{
+	const Oid parameter_type = BYTEAOID;
+	Statement *statement = palloc(sizeof(Statement));
+	ErrorContextCallback naming;
+	List *queries;
+
+	push_context(&naming, relation);
+	queries = pg_analyze_and_rewrite_fixedparams(linitial_node(RawStmt, pg_parse_query(select)),
+	                                             select, &parameter_type, 1, NULL);
+	error_context_stack = naming.previous;
+	*statement = (Statement){select, relation, linitial_node(Query, queries)};
+	return statement;
+}
+
+void
+statement_plan(Statement *statement, bool may_be_parallel)
+{
+	ErrorContextCallback naming;
+
+	push_context(&naming, statement->relation);
+	statement->plan = pg_plan_query(statement->query, statement->select,
+	                                may_be_parallel ? CURSOR_OPT_PARALLEL_OK : 0, NULL);
+	statement->query = NULL;
+	if (!CommandIsReadOnly(statement->plan))
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+		        errmsg("%s is not allowed in a non-volatile function",
+		               CreateCommandName((Node *) statement->plan)),
+		        errhint("Search a view that locks no rows."));
+	error_context_stack = naming.previous;
+}
+
 static bool
 receive_row(TupleTableSlot *slot, DestReceiver *receiver)
 {
@@ -27,6 +77,7 @@ receive_row(TupleTableSlot *slot, DestReceiver *receiver)
 	MemoryContext caller;
 
 	slot_getallattrs(slot);
+	Assert(slot->tts_nvalid <= MAX_VISITED_COLUMNS);
 	for (int at = 0; at < slot->tts_nvalid && at < MAX_VISITED_COLUMNS; at++)
 		columns[at] = (NullableDatum){slot->tts_values[at], slot->tts_isnull[at]};
 	caller = MemoryContextSwitchTo(visit->row_context);
@@ -37,43 +88,55 @@ receive_row(TupleTableSlot *slot, DestReceiver *receiver)
 }
 
 static void
-start_executor(QueryDesc *query, int flags)
+run_to_end(QueryDesc *running)
 {
-	(next_start_hook != NULL ? next_start_hook : standard_ExecutorStart)(query, flags);
-	if (query->dest != NULL && query->dest->receiveSlot == receive_row)
-		name_foreign_errors(query->planstate);
+	ErrorContextCallback naming = foreign_error_context(running->planstate);
+
+	error_context_stack = &naming;
+#if PG_VERSION_NUM >= 180000
+	ExecutorRun(running, ForwardScanDirection, 0);
+#else
+	ExecutorRun(running, ForwardScanDirection, 0, true);
+#endif
+	error_context_stack = naming.previous;
 }
 
 void
-install_executor_hook(void)
-{
-	next_start_hook = ExecutorStart_hook;
-	ExecutorStart_hook = start_executor;
-}
-
-void
-visit_statement(SPIPlanPtr statement, const void *bytes, RowVisitor visitor, void *argument)
+statement_visit(const Statement *statement, const void *bytes, RowVisitor visitor, void *argument)
 {
 	Visit visit = {*None_Receiver, NULL, visitor, argument};
-	SPIExecuteOptions options = {.read_only = true, .dest = &visit.receiver};
+	ParamListInfo parameters = makeParamList(1);
+	ErrorContextCallback naming;
+	QueryDesc *running;
 
-	if (bytes != NULL)
-	{
-		options.params = makeParamList(1);
-		options.params->params[0] =
-			(ParamExternData){PointerGetDatum(bytes), false, PARAM_FLAG_CONST, BYTEAOID};
-	}
+	parameters->params[0] =
+		(ParamExternData){PointerGetDatum(bytes), bytes == NULL, PARAM_FLAG_CONST, BYTEAOID};
 	visit.receiver.receiveSlot = receive_row;
 	visit.row_context =
 		AllocSetContextCreate(CurrentMemoryContext, "gpusdtw row", ALLOCSET_DEFAULT_SIZES);
-	if (SPI_execute_plan_extended(statement, &options) < 0)
-		elog(ERROR, "could not read the rows");
+	running = CreateQueryDesc(statement->plan, statement->select, GetActiveSnapshot(),
+	                          InvalidSnapshot, &visit.receiver, parameters, NULL, 0);
+
+	push_context(&naming, statement->relation);
+	ExecutorStart(running, 0);
+	run_to_end(running);
+	ExecutorFinish(running);
+	ExecutorEnd(running);
+	error_context_stack = naming.previous;
+	FreeQueryDesc(running);
+	MemoryContextDelete(visit.row_context);
 }
 
 void
-visit_rows(const char *select, RowVisitor visitor, void *argument)
+visit_rows(const char *select, const char *relation, RowVisitor visitor, void *argument)
 {
-	SPI_connect();
-	visit_statement(SPI_prepare(select, 0, NULL), NULL, visitor, argument);
-	SPI_finish();
+	MemoryContext context =
+		AllocSetContextCreate(CurrentMemoryContext, "gpusdtw statement", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(context);
+	Statement *statement = statement_parse(select, relation);
+
+	statement_plan(statement, false);
+	statement_visit(statement, NULL, visitor, argument);
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(context);
 }

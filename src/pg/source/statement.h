@@ -1,20 +1,38 @@
-/* Runs statements through the executor, and hands on each row without keeping it. */
+/*
+ * Runs a SELECT through the executor, and hands on each row without keeping it.
+ *
+ * It does without SPI, which would plan the statement again under some settings, hides the running
+ * plan, and prints our SQL in the context of the user's errors.
+ */
 #ifndef GPUSDTW_STATEMENT_H
 #define GPUSDTW_STATEMENT_H
 
-#include "executor/spi.h"
+#include "nodes/parsenodes.h"
+#include "nodes/plannodes.h"
+
+typedef struct Statement
+{
+	const char *select;
+	const char *relation; /* the user's, for the context of errors */
+	Query *query;         /* analyzed and rewritten; planning uses it up */
+	PlannedStmt *plan;
+} Statement;
 
 /* It is called in a memory context that is reset after each row. */
 typedef void (*RowVisitor)(void *argument, const NullableDatum *columns);
 
-/* With no parallel plan. */
-extern void visit_rows(const char *select, RowVisitor visitor, void *argument);
+/* The statement may have one parameter, a bytea. It lives in the current memory context. */
+extern Statement *statement_parse(const char *select, const char *relation);
 
-/* `bytes` is the statement's one parameter, a bytea; or NULL if it has none. */
-extern void visit_statement(SPIPlanPtr statement, const void *bytes, RowVisitor visitor,
+/* The plan does not depend on the parameter, which may be megabytes of queries. */
+extern void statement_plan(Statement *statement, bool may_be_parallel);
+
+/* Runs the plan under the active snapshot. `bytes` is the parameter, or NULL if there is none. */
+extern void statement_visit(const Statement *statement, const void *bytes, RowVisitor visitor,
                             void *argument);
 
-/* It lets both name the foreign server that an error comes from. */
-extern void install_executor_hook(void);
+/* All three, with no parameter and no parallel plan. */
+extern void visit_rows(const char *select, const char *relation, RowVisitor visitor,
+                       void *argument);
 
 #endif

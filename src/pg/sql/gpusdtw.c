@@ -4,7 +4,6 @@
 
 #include "pg/base/settings.h"
 #include "pg/source/planning.h"
-#include "pg/source/statement.h"
 
 PG_MODULE_MAGIC;
 
@@ -15,5 +14,4 @@ _PG_init(void)
 {
 	define_settings();
 	install_planner_hook();
-	install_executor_hook();
 }

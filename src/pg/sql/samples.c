@@ -28,6 +28,7 @@ typedef struct Mark
 typedef struct SampleSearch
 {
 	char *select;
+	char *relation;
 	KeyType key_type;
 	Oid collation;
 	Clock clock;
@@ -113,10 +114,11 @@ resolve_table(SampleSearch *table, const Arguments *arguments)
 	require_type(is_number_type(getBaseType(value->atttypid)), value, "a number");
 	require_type(is_time_type(time->atttypid), time, "a timestamp, a date or a number");
 	key = key_columns(relation, arguments->given[ARGUMENT_KEY_COLUMN], value->attnum, time->attnum);
+	table->relation = relation_sql(relation);
 	table->select =
 		psprintf("SELECT %s, %s, %s::pg_catalog.float8 FROM %s",
 	             key_sql(relation, key, &table->key_type), quote_identifier(NameStr(time->attname)),
-	             quote_identifier(NameStr(value->attname)), relation_sql(relation));
+	             quote_identifier(NameStr(value->attname)), table->relation);
 	table->collation = list_length(key) == 1 ? column_at(relation, linitial_int(key))->attcollation
 	                                         : C_COLLATION_OID;
 	table->clock = clock_create(time->atttypid, arguments->given[ARGUMENT_MAX_GAP]);
@@ -211,7 +213,7 @@ search_table(SampleSearch *table, const Request *request, ResultRows *rows)
 	SampleGroup *group;
 
 	table->grouping = grouping_begin(table->key_type, table->collation);
-	visit_rows(table->select, add_sample, table);
+	visit_rows(table->select, table->relation, add_sample, table);
 
 	table->marks = BufFileCreateTemp(false);
 	result_rows_add_query(rows, NULL);

@@ -1,0 +1,64 @@
+#include "postgres.h"
+
+#include "pg/base/version.h"
+#include "pg/search/stamp.h"
+
+#define STAMPED_FORMAT (UINT32_C(0x44540200) + (uint32) sizeof(size_t))
+
+/* This version's requests have a format and no version after it. */
+#define UNSTAMPED_VERSION "0.1.0"
+#define UNSTAMPED_FORMAT (UINT32_C(0x44540100) + (uint32) sizeof(size_t))
+#define UNSTAMPED_REFUSAL "the search comes from a gpusdtw that this one cannot answer"
+
+#define MISMATCH_MESSAGE "the shard runs gpusdtw %s, but the coordinator runs gpusdtw %s"
+
+Stamp
+own_stamp(void)
+{
+	return (Stamp){STAMPED_FORMAT, GPUSDTW_VERSION};
+}
+
+/* The bytes may come from any caller. */
+static const char *
+version_of(const void *bytes, size_t size)
+{
+	Stamp stamp = {0};
+	size_t length;
+
+	memcpy(&stamp, bytes, Min(size, sizeof(stamp)));
+	if (stamp.format == UNSTAMPED_FORMAT)
+		return UNSTAMPED_VERSION;
+	stamp.version[sizeof(stamp.version) - 1] = '\0';
+	length = strspn(stamp.version, "0123456789.-abcdefghijklmnopqrstuvwxyz");
+	if (stamp.format != STAMPED_FORMAT || length == 0 || stamp.version[length] != '\0')
+		return "of an unknown version or processor";
+	return pstrdup(stamp.version);
+}
+
+static void
+check_versions(const char *shard, const char *coordinator)
+{
+	if (strcmp(shard, coordinator) != 0)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+		        errmsg(MISMATCH_MESSAGE, shard, coordinator),
+		        errhint("Install the same version on the coordinator and on every shard."));
+}
+
+void
+check_coordinator_stamp(const void *bytes, size_t size)
+{
+	check_versions(GPUSDTW_VERSION, version_of(bytes, size));
+}
+
+void
+check_shard_stamp(const void *bytes, size_t size)
+{
+	check_versions(version_of(bytes, size), GPUSDTW_VERSION);
+}
+
+void
+name_unstamped_shard(ErrorData *error)
+{
+	if (error->message != NULL && strcmp(error->message, UNSTAMPED_REFUSAL) == 0)
+		error->message = psprintf(MISMATCH_MESSAGE, UNSTAMPED_VERSION, GPUSDTW_VERSION);
+}
