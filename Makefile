@@ -45,11 +45,11 @@ build/configuration build/pg_configuration: FORCE
 
 build/src/pg/%.o: src/pg/%.c build/pg_configuration
 	@mkdir -p $(@D)
-	$(CC) $(CFLAGS) $(CPPFLAGS) $(WERROR) $(EXACT_FLAGS) -MMD -c -o $@ $<
+	$(CC) $(CFLAGS) $(CPPFLAGS) $(WERROR) $(EXACT_FLAGS) -MMD -MP -c -o $@ $<
 
 build/%.o: %.c build/configuration
 	@mkdir -p $(@D)
-	$(CC) $(PLAIN_CFLAGS) -MMD -c -o $@ $<
+	$(CC) $(PLAIN_CFLAGS) -MMD -MP -c -o $@ $<
 
 # A backend finds the service by this id, so it never talks to one of another build.
 ALL_SOURCES := $(filter-out %.md,$(call files,src gpu,*))
