@@ -3,6 +3,7 @@
 import concurrent.futures
 import contextlib
 import os
+import re
 import signal
 import subprocess
 
@@ -196,6 +197,10 @@ def test_the_parents_privileges_and_policies_hold(db, reader, name):
     assert reader(name) == call(db, name, "single", "shapes") != everything
 
 
+def named_servers(error):
+    return re.findall(r'^foreign server "(.*)"$', error.diag.context, re.MULTILINE)
+
+
 def searching_pids(shard):
     with shard.connect() as remote:
         return remote.execute("""
@@ -239,16 +244,15 @@ def test_a_shard_that_is_killed_in_mid_search_is_named(db, blocked, option):
         running = threads.submit(search, db, [1, 2], "spread")
         ((pid,),) = wait_until(lambda: searching_pids(victim))
         os.kill(pid, signal.SIGKILL)
-        assert running.exception().diag.message_primary.startswith('foreign server "s1": ')
+        assert named_servers(running.exception()) == ["s1"]
     victim.control("restart", "-m", "immediate")
 
 
 def test_a_shard_that_is_down_or_has_a_bad_row_is_named(db, shards):
     db.execute("INSERT INTO spread VALUES ('big', '{3e19}', 1)")
-    with pytest.raises(
-        psycopg.errors.NumericValueOutOfRange, match=r'"s1": the series with key "big"'
-    ):
+    with pytest.raises(psycopg.errors.NumericValueOutOfRange, match='with key "big"') as bad_row:
         search(db, [1], "spread", normalization="none")
+    assert named_servers(bad_row.value) == ["s1"]
 
     db.execute(
         "CREATE VIEW over_all AS TABLE spread; ALTER FOREIGN TABLE p2 OPTIONS (SET table_name 'lost')"
