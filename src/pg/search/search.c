@@ -63,8 +63,7 @@ cells_per_sample(const Request *request, double length)
 	return request->query_count * (request->options.is_whole ? Min(points, band) : points);
 }
 
-/* A whole row is at most one match for each query, and any other has at most one for each sample.
- */
+/* For each query, a whole row gives at most one match, and any other at most one a sample. */
 static void
 limit_batches(Search *search)
 {
