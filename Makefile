@@ -1,7 +1,7 @@
 EXTENSION = gpusdtw
-EXTVERSION = 0.1.0
+EXTVERSION = 0.2.0
 MODULE_big = gpusdtw
-DATA = sql/gpusdtw--$(EXTVERSION).sql
+DATA = $(wildcard sql/gpusdtw--*.sql)
 REGRESS = $(sort $(filter-out gpusdtw--%,$(basename $(notdir $(wildcard sql/*.sql)))))
 REGRESS_OPTS = --load-extension=gpusdtw --outputdir=build/regress
 EXTRA_CLEAN = build

@@ -1,0 +1,35 @@
+"""What a release consists of: one version number, and scripts that never change once released."""
+
+import hashlib
+import json
+import re
+
+from bench.tables import PROJECT, one_row
+
+# The SHA-256 of each script as it was released.
+RELEASED_SCRIPTS = {
+    "gpusdtw--0.1.0.sql": "653d33dcb9d71253ea46bcd6b00301067fc4a2fb852d4655ad70f38b6870f152",
+}
+
+
+def version_in(file, pattern):
+    return re.search(pattern, (PROJECT / file).read_text(), re.MULTILINE)[1]
+
+
+def test_every_file_names_the_same_version(cpu):
+    meta = json.loads((PROJECT / "META.json").read_text())
+    versions = {
+        "Makefile": version_in("Makefile", r"^EXTVERSION = (.*)"),
+        "gpusdtw.control": version_in("gpusdtw.control", r"^default_version = '(.*)'"),
+        "META.json": meta["version"],
+        "META.json, provides": meta["provides"]["gpusdtw"]["version"],
+        "catalog": one_row(cpu, "SELECT extversion FROM pg_extension WHERE extname = 'gpusdtw'")[0],
+    }
+    library = version_in("src/pg/base/version.h", r'GPUSDTW_VERSION "(.*)"')
+    assert versions == dict.fromkeys(versions, library)
+
+
+def test_released_scripts_are_unchanged():
+    for name, checksum in RELEASED_SCRIPTS.items():
+        script = (PROJECT / "sql" / name).read_bytes()
+        assert hashlib.sha256(script).hexdigest() == checksum, f"{name} is released, and frozen"
