@@ -15,11 +15,12 @@ files = $(sort $(shell find $(1) -type f -name '$(2)'))
 objects = $(patsubst %.c,build/%.o,$(1))
 ENGINE_SOURCES := $(call files,src/engine src/cpu,*.c)
 SERVICE_SOURCES := $(call files,src/service,*.c)
+PG_SOURCES := $(call files,src/pg,*.c)
 HEADERS := $(call files,src,*.h)
 ENGINE_OBJS = $(call objects,$(ENGINE_SOURCES))
 SERVICE_OBJS = $(call objects,$(SERVICE_SOURCES))
-OBJS := $(ENGINE_OBJS) $(call objects,$(call files,src/pg,*.c) src/service/protocol.c)
-SHLIB_LINK = -lm
+OBJS := $(ENGINE_OBJS) $(call objects,$(PG_SOURCES) src/service/protocol.c)
+SHLIB_LINK = -lm -Wl,--version-script=build/exports.map
 
 # These install what they need first, so they must work before there is a PostgreSQL.
 ifneq ($(filter demo demo-shards paper test test-long bench pictures lint deb dist,$(MAKECMDGOALS)),)
@@ -56,6 +57,14 @@ ALL_SOURCES := $(filter-out %.md,$(call files,src gpu,*))
 BUILD_ID_FLAG = -DBUILD_ID='"$(firstword $(shell cat $(ALL_SOURCES) | cksum))"'
 build/src/service/protocol.o: $(ALL_SOURCES)
 build/src/service/protocol.o: PLAIN_CFLAGS += $(BUILD_ID_FLAG)
+
+# The server puts the symbols of all extensions in one namespace, so export only the entry points.
+$(shlib): build/exports.map
+build/exports.map: $(PG_SOURCES)
+	@mkdir -p $(@D)
+	@{ echo '{ global: Pg_magic_func; pg_finfo_*;' && \
+		sed -nE 's/^PG_FUNCTION_INFO_V1\((\w+)\).*/\1;/p; s/^PGDLLEXPORT \w+ (\w+)\(.*/\1;/p' $^ && \
+		echo 'local: *; };'; } >$@
 
 build/gpusdtw_service: $(ENGINE_OBJS) $(SERVICE_OBJS)
 	$(CC) $(PLAIN_CFLAGS) -o $@ $^ -pthread -ldl -lm

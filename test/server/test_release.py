@@ -1,8 +1,9 @@
-"""What a release consists of: one version number, and scripts that never change once released."""
+"""What a release consists of: one version number, frozen scripts, and the library's entry points."""
 
 import hashlib
 import json
 import re
+import subprocess
 
 from bench.tables import PROJECT, one_row
 
@@ -33,3 +34,10 @@ def test_released_scripts_are_unchanged():
     for name, checksum in RELEASED_SCRIPTS.items():
         script = (PROJECT / "sql" / name).read_bytes()
         assert hashlib.sha256(script).hexdigest() == checksum, f"{name} is released, and frozen"
+
+
+def test_the_library_exports_only_its_entry_points(cpu):
+    in_catalog = cpu.execute("SELECT prosrc FROM pg_proc WHERE probin = '$libdir/gpusdtw'")
+    functions = {prefix + name for (name,) in in_catalog for prefix in ("", "pg_finfo_")}
+    symbols = subprocess.check_output(["nm", "-Dj", "--defined-only", PROJECT / "gpusdtw.so"])
+    assert set(symbols.decode().split()) == functions | {"Pg_magic_func", "_PG_init", "gpusdtw_worker_main"}  # fmt: skip
