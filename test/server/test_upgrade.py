@@ -1,11 +1,13 @@
 """What users stored with the released version gives the same answers under this one."""
 
+import subprocess
+
 import psycopg
 import pytest
 import released
 from cluster import NO_GPU, Cluster
 
-from bench.tables import one_row
+from bench.tables import PROJECT, one_row
 
 ROLES = ["analyst", "guest"]
 CREATE_RELEASED = f"CREATE EXTENSION gpusdtw VERSION '{released.VERSION}'"
@@ -176,6 +178,32 @@ def test_a_used_catalog_differs_from_a_fresh_one_only_in_its_grants(upgraded, st
     used, fresh = catalog(upgraded, stage), catalog(upgraded, "fresh")
     assert [row[:-1] for row in used] == [row[:-1] for row in fresh]
     assert [row[-1] for row in used] != [row[-1] for row in fresh]
+
+
+def test_a_session_that_outlives_the_installation_is_told_to_reconnect():
+    search = "SELECT * FROM sdtw_search('{1,2}', 'large', 1, normalization => 'none')"
+    aggregate = "SELECT sdtw_agg(id, samples, '{1,2}') FROM large"
+    with Cluster(NO_GPU, "gpusdtw.max_cores = 4", released.build()) as cluster:
+        with cluster.connect(parallel_setup_cost=0, min_parallel_table_scan_size=0) as db:
+            db.execute("""
+                CREATE TABLE large (id integer, samples real[]);
+                ALTER TABLE large ALTER samples SET STORAGE EXTERNAL;
+                INSERT INTO large SELECT n, array_fill(n, '{100000}') FROM generate_series(1, 100) n
+            """)
+            assert one_row(db, search) == ("1", 1, 1, 1)
+            install = ["make", "-s", "-C", PROJECT, "install", f"DESTDIR={cluster.root}"]
+            subprocess.run(install, check=True)
+
+            db.execute("SET parallel_leader_participation = off")
+            with pytest.raises(psycopg.errors.FeatureNotSupported, match="Reconnect") as error:
+                db.execute(search)
+            assert f"this session runs gpusdtw {released.VERSION}" in str(error.value)
+
+            # These workers get no request, so it is the old library that refuses what they send.
+            with pytest.raises(psycopg.Error, match="malformed matches"):
+                db.execute(aggregate)
+        with cluster.connect() as db:
+            assert one_row(db, search) == ("1", 1, 1, 1)
 
 
 def search_shard(coordinator, coordinator_database, shard, shard_database):

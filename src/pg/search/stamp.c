@@ -1,5 +1,7 @@
 #include "postgres.h"
 
+#include "access/parallel.h"
+
 #include "pg/base/version.h"
 #include "pg/search/stamp.h"
 
@@ -47,7 +49,15 @@ check_versions(const char *shard, const char *coordinator)
 void
 check_coordinator_stamp(const void *bytes, size_t size)
 {
-	check_versions(GPUSDTW_VERSION, version_of(bytes, size));
+	const char *sender = version_of(bytes, size);
+
+	/* A session keeps its library through an upgrade, but its workers load the installed one. */
+	if (IsParallelWorker() && strcmp(sender, GPUSDTW_VERSION) != 0)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+		        errmsg("this session runs gpusdtw %s, but gpusdtw %s is now installed", sender,
+		               GPUSDTW_VERSION),
+		        errhint("Reconnect to use the installed version."));
+	check_versions(GPUSDTW_VERSION, sender);
 }
 
 void
