@@ -22,7 +22,8 @@ Subject subjects[MAX_SUBJECTS];
 int subject_count;
 static int passed;
 static int failed;
-int reference_failures;
+static int left_out;
+Outcome accuracy;
 HeapHost heap;
 
 static Random random_state;
@@ -40,6 +41,14 @@ uint32_t
 pick(uint32_t limit)
 {
 	return random_below(&random_state, limit);
+}
+
+bool
+record_check(Outcome *outcome, bool holds)
+{
+	outcome->checks++;
+	outcome->failures += !holds;
+	return holds;
 }
 
 void
@@ -156,10 +165,9 @@ normalize(float *values, uint32_t length, uint32_t width)
 			reference_zscore(values, length, values, length, plain);
 		normalize_query(&kernels_portable, &heap.host, &options, values, length);
 		for (uint32_t at = 0; at < length; at++)
-			reference_failures +=
-				isfinite(plain[at])
-					? !(fabsf(plain[at] - values[at]) <= FLT_EPSILON * fabsf(plain[at]) + 1e-8F)
-					: isfinite(values[at]);
+			record_check(&accuracy, isfinite(plain[at]) ? fabsf(plain[at] - values[at]) <=
+			                                                  FLT_EPSILON * fabsf(plain[at]) + 1e-8F
+			                                            : !isfinite(values[at]));
 	}
 }
 
@@ -188,7 +196,36 @@ is_accurate(const Match *match)
 	return fabs(match->cost - exact) <= tolerance * exact;
 }
 
-void
+bool
+admit_case(double cells)
+{
+	const char *limit = getenv("ENGINE_TEST_CELLS");
+	bool is_admitted = limit == NULL || cells <= strtod(limit, NULL);
+
+	left_out += !is_admitted;
+	return is_admitted;
+}
+
+/* The cells of the case in hand, leaving aside any band around a whole series. */
+static double
+case_cells(void)
+{
+	double per_sample = 0;
+
+	for (const JobQuery *query = queries; query < queries + job.query_count; query++)
+	{
+		uint32_t radius = job.options.radius == BY_QUERY ? query->length / 20 : job.options.radius;
+
+		per_sample += query->length;
+		if (job.options.normalization == NORMALIZATION_WINDOW)
+			per_sample += 2.0 * radius * query->length;
+		if (job.options.normalization == NORMALIZATION_SLIDING)
+			per_sample += job.options.width == BY_QUERY ? query->length : job.options.width;
+	}
+	return per_sample * job.sample_count;
+}
+
+bool
 check_case(uint32_t number, uint32_t row_out_of_range)
 {
 	static float scratch[MAX_VALUES];
@@ -196,28 +233,32 @@ check_case(uint32_t number, uint32_t row_out_of_range)
 	bool has_float64 = job.options.channels == 1 &&
 	                   job.options.normalization != NORMALIZATION_WINDOW && !job.options.is_whole;
 
+	if (!admit_case(case_cells()))
+		return false;
 	for (uint32_t query = 0; query < job.query_count && row_out_of_range == NO_ROW; query++)
 	{
 		normalize_for(&queries[query]);
 		memcpy(scratch, normalized, job.sample_count * sizeof(float));
 		expected_counts[query] = reference_search(&job, query, scratch, next);
-		reference_failures += has_float64 && expected_counts[query] > 0 && !is_accurate(next);
+		if (has_float64 && expected_counts[query] > 0)
+			record_check(&accuracy, is_accurate(next));
 		next += expected_counts[query];
 	}
 
 	for (Subject *subject = subjects; subject < subjects + subject_count; subject++)
 	{
+		bool agrees;
+
 		heap.host.threads = subject->threads;
-		if (heap_host_try(&heap, run_subject, subject) != FAILURE_NONE ||
-		    found.row_out_of_range != row_out_of_range ||
-		    (row_out_of_range == NO_ROW && !matches_are_expected()))
-		{
+		agrees = heap_host_try(&heap, run_subject, subject) == FAILURE_NONE &&
+		         found.row_out_of_range == row_out_of_range &&
+		         (row_out_of_range != NO_ROW || matches_are_expected());
+		if (!record_check(&subject->outcome, agrees))
 			printf("# case %u differs on %s %s\n", number, subject->name,
 			       heap.failure != FAILURE_NONE ? heap.message : "");
-			subject->failures++;
-		}
 		heap_host_reset(&heap);
 	}
+	return true;
 }
 
 void
@@ -225,11 +266,14 @@ check_path(uint32_t number)
 {
 	static uint32_t wanted[MAX_VALUES][2];
 	float cost;
-	uint32_t length = reference_path(&job, wanted, &cost);
+	uint32_t length;
 
+	if (!admit_case(case_cells()))
+		return;
+	length = reference_path(&job, wanted, &cost);
 	for (Subject *subject = subjects; subject < subjects + subject_count; subject++)
 	{
-		Pair pair = {subject->kernels != NULL ? subject->kernels : best_kernels(),
+		Pair pair = {subject->kernels,
 		             &heap.host,
 		             job.options,
 		             reverse_query(points, queries->length, job.options.channels, normalized),
@@ -237,33 +281,37 @@ check_path(uint32_t number)
 		WarpingPath path = {0};
 		bool differs;
 
+		if (subject->kernels == NULL)
+			continue;
+		heap.host.threads = subject->threads;
 		pair_trace(&pair, &path);
 		differs = path.length != length || path.cost != cost;
 		for (uint32_t at = 0; at < length && !differs; at++)
 			differs = memcmp(&path.places[length - 1 - at], wanted[at], sizeof(Place)) != 0;
-		if (differs)
+		if (!record_check(&subject->outcome, !differs))
 			printf("# path %u differs on %s\n", number, pair.kernels->name);
-		subject->failures += differs;
 		heap_host_reset(&heap);
 	}
 }
 
 static void
-report(const char *group, const char *subject, int *failures)
+report(const char *group, const char *subject, Outcome *outcome)
 {
-	printf("%s - %s: %s\n", *failures == 0 ? "ok" : "not ok", group, subject);
+	if (outcome->checks == 0)
+		return;
+	printf("%s - %s: %s\n", outcome->failures == 0 ? "ok" : "not ok", group, subject);
 	fflush(stdout);
-	passed += *failures == 0;
-	failed += *failures != 0;
-	*failures = 0;
+	passed += outcome->failures == 0;
+	failed += outcome->failures != 0;
+	*outcome = (Outcome){0};
 }
 
 void
 end_group(const char *group)
 {
-	report(group, "accuracy against float64", &reference_failures);
+	report(group, "accuracy against float64", &accuracy);
 	for (int at = 0; at < subject_count; at++)
-		report(group, subjects[at].name, &subjects[at].failures);
+		report(group, subjects[at].name, &subjects[at].outcome);
 }
 
 void
@@ -285,20 +333,24 @@ choose_devices(char **libraries, int library_count)
 	for (int at = 0; at < library_count; at++)
 	{
 		LoadedLibrary loaded = library_load(libraries[at]);
+		SearchDevice *gpu = loaded.library != NULL ? loaded.library->create_device() : NULL;
 
-		if (loaded.library == NULL)
-			printf("# %s cannot run here: %s\n", libraries[at], loaded.problem);
-		else
-			subjects[subject_count++] = (Subject){.name = libraries[at],
-			                                      .threads = 1,
-			                                      .library = loaded.library,
-			                                      .gpu = loaded.library->create_device()};
+		if (gpu == NULL)
+		{
+			printf("not ok - %s cannot run: %s\n", libraries[at],
+			       loaded.library == NULL ? loaded.problem : "it could not create a device");
+			exit(1);
+		}
+		subjects[subject_count++] =
+			(Subject){.name = libraries[at], .threads = 1, .library = loaded.library, .gpu = gpu};
 	}
 }
 
 int
 end_tests(void)
 {
+	if (left_out > 0)
+		printf("# %d large cases are left to the long tests\n", left_out);
 	printf("engine: %d passed, %d failed\n", passed, failed);
 	return failed > 0;
 }

@@ -9,6 +9,13 @@
 
 #define MAX_LIBRARIES 3
 
+/* The checks of the current group of cases. With none, the group reports nothing. */
+typedef struct Outcome
+{
+	int checks;
+	int failures;
+} Outcome;
+
 /* A device under test: either kernels, or a GPU library. */
 typedef struct Subject
 {
@@ -17,7 +24,7 @@ typedef struct Subject
 	unsigned threads;
 	const GpuLibrary *library;
 	SearchDevice *gpu;
-	int failures; /* in the current group of cases */
+	Outcome outcome;
 } Subject;
 
 extern Subject subjects[];
@@ -28,8 +35,9 @@ extern HeapHost heap;
 extern Job job;
 extern JobQuery queries[];
 extern Match expected[];
-extern int reference_failures;
+extern Outcome accuracy; /* of the reference itself */
 
+/* Ends the program if a library cannot open its GPU. */
 extern void choose_devices(char **libraries, int library_count);
 extern uint32_t pick(uint32_t limit);
 extern void begin_case(uint64_t seed, uint32_t k);
@@ -38,9 +46,16 @@ extern void begin_case(uint64_t seed, uint32_t k);
 extern float *add_query(Signal kind, uint32_t length);
 extern float *add_row(Signal kind, uint32_t length);
 
-extern void check_case(uint32_t number, uint32_t row_out_of_range);
+/* Returns `holds`. */
+extern bool record_check(Outcome *outcome, bool holds);
 
-/* For the first query and row, as they stand. */
+/* False if ENGINE_TEST_CELLS leaves out a case that takes the reference about this many cells. */
+extern bool admit_case(double cells);
+
+/* Returns whether the case was admitted. */
+extern bool check_case(uint32_t number, uint32_t row_out_of_range);
+
+/* For the first query and row, as they stand. Only the CPU traces paths. */
 extern void check_path(uint32_t number);
 
 extern void end_group(const char *group);

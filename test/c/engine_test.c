@@ -6,7 +6,8 @@
  *
  * The devices are each instruction set that this processor has, the best of them cut into
  * tiles, and the GPU libraries that are named. CASES is the number of random ones. With
- * ENGINE_TEST_FASTEST set, the only CPU device is the best instruction set: qemu is slow.
+ * ENGINE_TEST_FASTEST set, the only CPU device is the best instruction set: qemu is slow. With
+ * ENGINE_TEST_CELLS set, a case of more cells than that is left out.
  */
 #include <float.h>
 #include <math.h>
@@ -85,8 +86,8 @@ test_long_matches(void)
 			query[at] = at == 0 || at == length - 1 ? -9 : 5;
 		for (uint32_t at = 0; at < top; at++)
 			series[777 + at] = at == 0 || at == top - 1 ? -9 : 5;
-		check_case(number, NO_ROW);
-		reference_failures += expected[0].end - expected[0].start + 1 != top;
+		if (check_case(number, NO_ROW))
+			record_check(&accuracy, expected[0].end - expected[0].start + 1 == top);
 	}
 	end_group("a match across many tiles");
 }

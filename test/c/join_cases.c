@@ -146,7 +146,7 @@ check_subject(Subject *subject, JoinJob join, uint32_t number)
 		memcpy(first_hashes, hashes, sizeof(hashes));
 	if (trial.problem == NULL && memcmp(first_hashes, hashes, sizeof(hashes)) != 0)
 		trial.problem = "another order than the first device's";
-	if (trial.problem != NULL && subject->failures++ < 3)
+	if (!record_check(&subject->outcome, trial.problem == NULL) && subject->outcome.failures <= 3)
 		printf("# join %u on %s, method %u: %s\n", number, subject->name, join.shape.method,
 		       trial.problem);
 	if (subject->library != NULL)
@@ -175,11 +175,16 @@ choose_epsilon(const JoinJob *join, uint32_t tries)
 static void
 check_join(uint32_t number, Cloud cloud, JoinShape shape, uint32_t tries)
 {
-	double *points = calloc(join_bytes(&shape), 1);
 	uint32_t side = 2 + pick(20);
-	JoinJob join = join_job_at(shape, points);
+	double *points;
+	JoinJob join;
 	double epsilon;
 
+	/* A plain distance costs far less for each dimension than a cell does. */
+	if (!admit_case(shape.dimensions / 8.0 * shape.left_count * right_count_of(&shape)))
+		return;
+	points = calloc(join_bytes(&shape), 1);
+	join = join_job_at(shape, points);
 	for (size_t at = 0; at < join_bytes(&shape) / sizeof(double); at++)
 		points[at] = draw(cloud, side);
 	epsilon = choose_epsilon(&join, tries);
