@@ -1,4 +1,8 @@
-"""How to call each function. The tests of access, cancel, faults and equal bits run them all."""
+"""How to call each function.
+
+An entry in FAMILIES joins the tests of access, cancel, clean-up, faults, backups, shards and equal bits.
+Its work must grow with its tables, and its rows must come in a fixed order.
+"""
 
 import numpy as np
 import pytest
@@ -7,24 +11,49 @@ from bench.tables import create_table
 
 # Each reads the table {source} (id, samples), or a view of it, for the queries in {queries} (id, samples).
 QUERY = "(SELECT samples FROM {queries} ORDER BY id LIMIT 1)"
-CALLS = {
-    "sdtw_search": f"SELECT * FROM sdtw_search({QUERY}, '{{source}}')",
-    "sdtw_search unbounded": f"SELECT * FROM sdtw_search({QUERY}, '{{source}}', per_row => 2)",
-    "sliding": f"SELECT * FROM sdtw_search({QUERY}, '{{source}}', normalization => 'sliding')",
-    "window": f"SELECT * FROM sdtw_search({QUERY}, '{{source}}', normalization => 'window')",
-    "sdtw_search_samples": f"SELECT * FROM sdtw_search_samples({QUERY}, '{{source}}_samples', 'value', 'at')",
-    "sdtw_search_batch": "SELECT * FROM sdtw_search_batch('{queries}', '{source}', 3)",
-    "sdtw_agg": f"SELECT * FROM sdtw_matches((SELECT sdtw_agg(id, samples, {QUERY}) FROM {{source}}))",
-    "sdtw_match": f"SELECT id, m.* FROM {{source}}, sdtw_match({QUERY}, samples) m ORDER BY 2, 1",
-    "dtw_distance": f"SELECT id, samples <~~> {QUERY} FROM {{source}} ORDER BY 2, 1",
-    "dtw_search": f"SELECT * FROM dtw_search({QUERY}, '{{source}}', radius => 50)",
-    "dtw_search_batch": "SELECT * FROM dtw_search_batch('{queries}', '{source}', 3)",
-    "dtw_classify": "SELECT * FROM dtw_classify('{queries}', '{source}', 'id', 2)",
-    "dtw_kmeans": "SELECT * FROM dtw_kmeans('{source}', (SELECT count(*)::integer FROM {queries}), max_iterations => 0, initial => '{queries}_centroids')",
-    "dtw_average": f"SELECT dtw_average(piece) FROM (SELECT samples[:cardinality(samples) / 20] FROM {{source}} UNION ALL SELECT {QUERY}) AS pieces (piece)",
-    "epsilon_join": f"SELECT * FROM epsilon_join('{{source}}_points', cardinality({QUERY}) * 1e-6) ORDER BY 1, 2",
-    "epsilon_counts": "SELECT * FROM epsilon_counts('{queries}_points', 0.5, '{source}_points')",
+FAMILIES = {
+    "subsequence search": {
+        "sdtw_search": f"SELECT * FROM sdtw_search({QUERY}, '{{source}}')",
+        "sdtw_search unbounded": f"SELECT * FROM sdtw_search({QUERY}, '{{source}}', per_row => 2)",
+        "sliding": f"SELECT * FROM sdtw_search({QUERY}, '{{source}}', normalization => 'sliding')",
+        "window": f"SELECT * FROM sdtw_search({QUERY}, '{{source}}', normalization => 'window')",
+        "sdtw_search_samples": f"SELECT * FROM sdtw_search_samples({QUERY}, '{{source}}_samples', 'value', 'at')",
+        "sdtw_search_batch": "SELECT * FROM sdtw_search_batch('{queries}', '{source}', 3)",
+    },
+    "aggregate": {
+        "sdtw_agg": f"SELECT * FROM sdtw_matches((SELECT sdtw_agg(id, samples, {QUERY}) FROM {{source}}))",
+    },
+    "pair": {
+        "sdtw_match": f"SELECT id, m.* FROM {{source}}, sdtw_match({QUERY}, samples) m ORDER BY 2, 1",
+        "dtw_distance": f"SELECT id, samples <~~> {QUERY} FROM {{source}} ORDER BY 2, 1",
+    },
+    "whole series": {
+        "dtw_search": f"SELECT * FROM dtw_search({QUERY}, '{{source}}', radius => 50)",
+        "dtw_search_batch": "SELECT * FROM dtw_search_batch('{queries}', '{source}', 3)",
+        "dtw_classify": "SELECT * FROM dtw_classify('{queries}', '{source}', 'id', 2)",
+    },
+    "clustering": {
+        "dtw_kmeans": "SELECT * FROM dtw_kmeans('{source}', (SELECT count(*)::integer FROM {queries}), max_iterations => 0, initial => '{queries}_centroids')",
+        "dtw_average": f"SELECT dtw_average(piece) FROM (SELECT samples[:cardinality(samples) / 20] FROM {{source}} UNION ALL SELECT {QUERY}) AS pieces (piece)",
+    },
+    "join": {
+        "epsilon_join": f"SELECT * FROM epsilon_join('{{source}}_points', cardinality({QUERY}) * 1e-6) ORDER BY 1, 2",
+        "epsilon_counts": "SELECT * FROM epsilon_counts('{queries}_points', 0.5, '{source}_points')",
+    },
 }
+CALLS = {name: statement for family in FAMILIES.values() for name, statement in family.items()}
+
+# The names for a slow test: the first of each family, and in the long tests the others too.
+BY_FAMILY = [
+    pytest.param(name, marks=[pytest.mark.long] if place > 0 else [])
+    for family in FAMILIES.values()
+    for place, name in enumerate(family)
+]
+
+# For a test that is slow on the emulator.
+gpu_in_long_tests = pytest.mark.parametrize(
+    "device", ["cpu", pytest.param("gpu", marks=pytest.mark.long)]
+)
 
 
 def call(db, name, source, queries):
@@ -37,6 +66,14 @@ def search(db, query, source, **options):
         f"SELECT * FROM sdtw_search(%(query)s::float8[], %(source)s{named})",
         {"query": np.asarray(query, float).tolist(), "source": source, **options},
     ).fetchall()
+
+
+def notices_of(db, *arguments, **options):
+    """The hints of the notices that a search gives."""
+    notices = []
+    db.add_notice_handler(lambda notice: notices.append(notice.message_hint))
+    search(db, *arguments, **options)
+    return list(notices)
 
 
 def near(rows):

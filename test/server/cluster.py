@@ -18,6 +18,9 @@ NO_GPU = Path("/dev/null")
 # With this set, the installed library and a real GPU take the emulator's place.
 REAL_GPU = "GPUSDTW_TEST_REAL_GPU" in os.environ
 
+# `make test-long` sets this. It adds the tests that are marked `long`, and widens some others.
+LONG = "GPUSDTW_TEST_LONG" in os.environ
+
 
 def wait_until(condition, seconds=30):
     deadline = time.monotonic() + seconds

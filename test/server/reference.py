@@ -1,7 +1,6 @@
 """Search and alignment as the manual defines it, in float64, written for plainness."""
 
 import collections
-import itertools
 import math
 
 import numpy as np
@@ -58,8 +57,9 @@ def best_path(query, series, power, penalty, radius):
     costs = cell_costs(query, series, power)
     total = collections.defaultdict(lambda: math.inf, {(0, 0): 0})
     before = {}
-    for i, j in itertools.product(range(1, points + 1), range(1, samples + 1)):
-        if -radius - max(points - samples, 0) <= j - i <= radius + max(samples - points, 0):
+    below, above = radius + max(points - samples, 0), radius + max(samples - points, 0)
+    for i in range(1, points + 1):
+        for j in range(max(1, i - below), min(samples, i + above) + 1):
             steps = {(i - 1, j - 1): 0, (i - 1, j): penalty**power, (i, j - 1): penalty**power}
             ways = {cell: total[cell] + step for cell, step in steps.items()}
             before[i, j] = min(ways, key=ways.get)

@@ -2,6 +2,7 @@
 
 import psycopg
 import pytest
+from cluster import LONG
 
 from bench.harness import megabytes
 from bench.tables import one_row
@@ -49,11 +50,13 @@ def test_at_a_limit(capped, arguments, count):
 
 
 def test_whole_series_take_linear_memory(capped):
-    zeros = "array_fill(0, '{120000}')"
+    """Even at two bits a cell, the smaller matrix would take twice the spare memory."""
+    length = 120_000 if LONG else 42_000
+    zeros = f"array_fill(0, '{{{length}}}')"
     assert one_row(capped, f"SELECT dtw_distance({zeros}, {zeros})") == (0,)
     diagonal = "SELECT count(*), bool_and(a_pos = b_pos)"
-    walk = "series_cbf(100000, 1)"
-    assert one_row(capped, f"{diagonal} FROM dtw_path({walk}, {walk})") == (100_000, True)
+    walk = f"series_cbf({length}, 1)"
+    assert one_row(capped, f"{diagonal} FROM dtw_path({walk}, {walk})") == (length, True)
 
 
 def test_running_out_of_memory_is_an_error(capped):

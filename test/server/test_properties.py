@@ -4,7 +4,17 @@ import numpy as np
 import psycopg
 import pytest
 import reference
-from calls import CALLS, call, create_walks, near, search, search_peaks, with_peak
+from calls import (
+    CALLS,
+    call,
+    create_walks,
+    gpu_in_long_tests,
+    near,
+    search,
+    search_peaks,
+    with_peak,
+)
+from cluster import LONG
 
 from bench.tables import create_table, last_search, one_row
 
@@ -154,6 +164,7 @@ def test_ties_across_batches_go_by_key(db):
     ]  # fmt: skip
 
 
+@gpu_in_long_tests
 def test_more_queries_than_one_request_holds(db):
     count = 17000
     db.execute(f"""
@@ -182,11 +193,12 @@ def test_results_past_work_mem(db):
 
 @pytest.mark.parametrize("name", CALLS)
 def test_equal_bits_on_every_device(cluster, cpu, name):
-    create_walks(cpu, "walks", 6, 40000)
+    """The work is just enough for `auto` to choose the GPU, which by then has cached the rows."""
+    create_walks(cpu, "walks", 4, 40000)
     create_walks(cpu, "shapes", 3, 130, seed=2)
     cpu.execute("SET gpusdtw.max_cores = 1")
     expected = call(cpu, name, "walks", "shapes")
     assert expected
-    for device in ("cpu", "gpu", "gpu", "auto"):
+    for device in ("cpu", "gpu", "gpu", "auto") if LONG else ("cpu", "gpu", "auto"):
         with cluster.connect(device, **{"gpusdtw.verify": device == "auto"}) as db:
             assert call(db, name, "walks", "shapes") == expected

@@ -3,7 +3,7 @@
 import itertools
 
 import pytest
-from calls import near, search
+from calls import gpu_in_long_tests, near, notices_of, search
 
 from bench.tables import create_table, read_csv, read_ecg, read_rows
 
@@ -16,6 +16,7 @@ def records(cluster, public_data):
     return records
 
 
+@gpu_in_long_tests
 @pytest.mark.parametrize("normalization", ["none", "zscore", "sliding"])
 def test_ecg(db, records, normalization):
     answers = [
@@ -50,13 +51,7 @@ def test_ucr_suite(db, records):
         ) == near([(row["record"], float(row["distance"]), place, place + length - 1)])
 
 
-def notices_of(db, *arguments, **options):
-    notices = []
-    db.add_notice_handler(lambda notice: notices.append(notice.message_hint))
-    search(db, *arguments, **options)
-    return list(notices)
-
-
+@gpu_in_long_tests
 def test_the_default_gives_a_notice_for_an_excerpt(db, records):
     beat = records["119"][13529:13785]
     (hint,) = notices_of(db, beat, "ecg")
@@ -65,6 +60,7 @@ def test_the_default_gives_a_notice_for_an_excerpt(db, records):
     assert notices_of(db, beat / 200 - 5, "ecg") == []
 
 
+@gpu_in_long_tests
 @pytest.mark.parametrize(("kind", "count"), [("dna", 5), ("rna", 8)])
 def test_nanopore(db, public_data, kind, count):
     reads = read_rows(f"nanopore/{kind}_queries.csv.gz")
