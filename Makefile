@@ -76,8 +76,8 @@ PROGRAMS = build/gpusdtw_service $(GPU_LIBRARIES)
 
 all: $(PROGRAMS)
 	@echo "gpusdtw: built for the CPU$(if $(NVCC),; for NVIDIA $(CUDA_TARGETS))$(if $(HIPCC),; for AMD $(HIP_TARGETS))"
-	@$(if $(NVCC),,echo "gpusdtw: no NVIDIA library, because nvcc was not found")
-	@$(if $(HIPCC),,echo "gpusdtw: no AMD library, because hipcc was not found")
+	@$(if $(NVCC),,echo "gpusdtw: no NVIDIA library, because $(or $(WHY_NO_CUDA),nvcc was not found)")
+	@$(if $(HIPCC),,echo "gpusdtw: no AMD library, because $(or $(WHY_NO_HIP),hipcc was not found)")
 
 install: install-programs
 install-programs: $(PROGRAMS) installdirs

@@ -6,6 +6,23 @@ export FILE
 PYTHON_IN_USE = $(or $(PYTHON),.venv/bin/python)
 BUILD = $(MAKE) -s -j$(shell nproc)
 
+# The libraries that this machine has a GPU for, by the files of its drivers. It does not ask our own
+# code, so that the tests can tell a broken GPU from none. GPUS=cuda, GPUS=hip or GPUS= overrides it.
+GPUS ?= $(strip $(if $(wildcard /dev/nvidia[0-9]* /usr/lib/wsl/lib/libcuda.so*),cuda) \
+	$(if $(wildcard /dev/kfd),hip))
+export GPUS
+
+# A GPU library takes minutes to compile, so what runs only here leaves out those it cannot use.
+RUN_HERE = demo demo-shards paper test test-long bench pictures
+ifeq ($(filter cuda,$(GPUS)),)
+$(RUN_HERE): export NVCC =
+$(RUN_HERE): export WHY_NO_CUDA = no NVIDIA GPU was found
+endif
+ifeq ($(filter hip,$(GPUS)),)
+$(RUN_HERE): export HIPCC =
+$(RUN_HERE): export WHY_NO_HIP = no AMD GPU was found
+endif
+
 demo:
 	@scripts/setup build
 	@$(BUILD)
@@ -27,7 +44,7 @@ test:
 	@PYTHON=$(PYTHON_IN_USE) test/run $(ONLY)
 
 test-long:
-	@$(MAKE) -s test ONLY='fuzz sanitizers kills'
+	@GPUSDTW_TEST_LONG=1 $(MAKE) -s test ONLY='$(or $(ONLY),engine neon server fuzz sanitizers kills)'
 
 bench:
 	@scripts/setup bench
@@ -53,4 +70,4 @@ dist:
 	@mkdir -p build
 	git archive --prefix=gpusdtw-$(EXTVERSION)/ -o build/gpusdtw-$(EXTVERSION).zip HEAD
 
-.PHONY: demo demo-shards paper test test-long bench pictures lint deb dist
+.PHONY: $(RUN_HERE) lint deb dist
