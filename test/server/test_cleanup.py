@@ -8,7 +8,7 @@ from pathlib import Path
 
 import psycopg
 import pytest
-from calls import CALLS, call, create_walks
+from calls import BY_FAMILY, call, create_walks
 from cluster import EMULATOR, Cluster, wait_until
 
 from bench.tables import one_row
@@ -54,19 +54,14 @@ def check_service_is_idle(cluster, watcher):
         assert one_row(watcher, "SELECT sum(cache_bytes) FROM gpusdtw_devices") == (0,)
 
 
-def start_search(threads, db, watcher, name="sdtw_search"):
+def start_search(threads, db, watcher, name):
     running = threads.submit(call, db, name, "walks", "shapes")
     wait_until(lambda: one_row(watcher, "SELECT sum(cells_running) FROM gpusdtw_progress")[0])
     return running
 
 
-@pytest.mark.parametrize(
-    ("name", "ending"),
-    [
-        *((name, "cancel") for name in CALLS),
-        *(("sdtw_search", ending) for ending in list(ENDINGS)[1:]),
-    ],
-)
+@pytest.mark.parametrize("name", BY_FAMILY)
+@pytest.mark.parametrize("ending", ENDINGS)
 def test_after_another_session_ends_it(own, name, ending):
     with own.connect(dbname="template1") as admin:
         if ending == "drop database":
@@ -85,13 +80,20 @@ def test_after_another_session_ends_it(own, name, ending):
             check_service_is_idle(own, watcher)
 
 
-def test_after_a_timeout_and_errors_in_subtransactions(own):
+@pytest.mark.parametrize("name", BY_FAMILY)
+def test_after_a_timeout_in_a_subtransaction(own, name):
     with own.connect("gpu") as db, db.transaction():
         before = holdings(db.info.backend_pid)
         with pytest.raises(psycopg.errors.QueryCanceled), db.transaction():
             db.execute("SET LOCAL statement_timeout = 100")
-            call(db, "sdtw_search", "walks", "shapes")
+            call(db, name, "walks", "shapes")
+        assert holdings(db.info.backend_pid) == before
         check_service_is_idle(own, db)
+
+
+def test_after_errors_in_subtransactions(own):
+    with own.connect("gpu") as db, db.transaction():
+        before = holdings(db.info.backend_pid)
         for _ in range(20):
             with pytest.raises(psycopg.errors.DivisionByZero), db.transaction():
                 db.execute(

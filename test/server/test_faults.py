@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import contextlib
+import itertools
 import os
 import random
 import re
@@ -12,15 +13,16 @@ import time
 import numpy as np
 import psycopg
 import pytest
-from calls import CALLS, call, create_walks, search_peaks, with_peak
-from cluster import EMULATOR, REAL_GPU, Cluster, wait_for_gpu, wait_until
+from calls import BY_FAMILY, CALLS, call, create_views, create_walks, search_peaks, with_peak
+from cluster import EMULATOR, LONG, REAL_GPU, Cluster, wait_for_gpu, wait_until
 
-from bench.tables import create_points, create_table, last_search, one_row
+from bench.tables import create_table, last_search
 
 # The fields of the emulator's Faults.
 CALLS_UNTIL_FAILURE, FAILURE_LASTS, MEMORY_LIMIT, SPOILS_COPIES, MEMORY_IN_USE = range(5)
 
-KILLS = int(os.environ.get("GPUSDTW_TEST_KILLS", 6))
+KILLS = int(os.environ.get("GPUSDTW_TEST_KILLS", 3))
+SIGNALS = [signal.SIGKILL, signal.SIGSTOP, signal.SIGTERM]
 CLEAR_ERRORS = (
     psycopg.errors.ExternalRoutineException,
     psycopg.errors.ObjectNotInPrerequisiteState,
@@ -35,6 +37,24 @@ def create_work(cluster):
         return {name: call(db, name, "walks", "shapes") for name in CALLS}
 
 
+def create_spoilable(db, name, length):
+    """The emulator spoils each float of 50, and so each double that has one as its upper half."""
+    doubles = np.array([0, 50, 0, 51], np.float32).view(float)
+    floats = np.random.default_rng(length).integers(48, 53, length)
+    create_table(db, name, enumerate([floats, np.resize(doubles, length)]))
+    create_views(db, name)
+
+
+def check_only_auto_answers(cluster, message):
+    """Every function answers on the CPU under `auto`, and fails with the message under `gpu`."""
+    with cluster.connect("auto") as auto, cluster.connect("gpu") as gpu:
+        for name in CALLS:
+            assert call(auto, name, "walks", "shapes") == cluster.answers[name], name
+            assert last_search(auto)["device"] == "cpu", name
+            with pytest.raises(CLEAR_ERRORS, match=message):
+                call(gpu, name, "walks", "shapes")
+
+
 @pytest.fixture(scope="module")
 def faulty():
     with tempfile.NamedTemporaryFile() as file:
@@ -43,54 +63,77 @@ def faulty():
         with Cluster(EMULATOR, EMULATOR_FAULTS=file.name) as cluster:
             cluster.faults = faults
             cluster.answers = create_work(cluster)
+            with cluster.connect() as db:
+                create_walks(db, "short_walks", 2, 100)
+                create_walks(db, "short_shapes", 1, 10, seed=2)
+                create_spoilable(db, "spoilable", 400)
+                create_spoilable(db, "spoilable_shapes", 300)
             yield cluster
 
 
 @pytest.fixture
 def faults(faulty):
+    """A new service has no buffers yet, and starts again at once after its first failure."""
+    faulty.control("restart")
     with faulty.connect() as db:
         wait_for_gpu(db)
     yield faulty.faults
     faulty.faults[:MEMORY_IN_USE] = 0
 
 
-def test_a_failure_at_each_gpu_call(faulty, faults):
-    with faulty.connect("auto") as auto, faulty.connect("gpu") as gpu:
-        errors = 0
-        service = faulty.service_pid()
-        for number in range(1, 1000):
-            faults[CALLS_UNTIL_FAILURE] = number
-            name = list(CALLS)[number % len(CALLS)]
-            assert call(auto, name, "walks", "shapes") == faulty.answers[name]
-            if faults[CALLS_UNTIL_FAILURE] > 0:
-                break
-
+@pytest.mark.parametrize("name", CALLS)
+def test_a_failure_at_each_gpu_call_is_a_clear_error(faulty, faults, name):
+    service = faulty.service_pid()
+    errors = 0
+    with faulty.connect("cpu") as cpu, faulty.connect("gpu") as gpu:
+        expected = call(cpu, name, "short_walks", "short_shapes")
+        for number in itertools.count(1):
             faults[CALLS_UNTIL_FAILURE] = number
             try:
-                assert one_row(gpu, "SELECT * FROM sdtw_match('{1,2}', '{3,4}')") == (0, 1, 2)
+                assert call(gpu, name, "short_walks", "short_shapes") == expected
             except CLEAR_ERRORS as error:
-                assert "injected failure" in str(error) or "could not create" in str(error)
+                assert re.search("injected failure|could not create", str(error))
                 errors += 1
-        assert errors > 10
-        assert faulty.service_pid() == service
-
-
-def test_a_gpu_that_fails_to_open_is_tried_again(faulty, faults):
-    service = faulty.service_pid()
-    faults[CALLS_UNTIL_FAILURE] = 1
-    os.kill(service, signal.SIGKILL)
-    wait_until(lambda: faulty.service_pid() not in (service, None))
-    with faulty.connect("gpu") as db:
-        with pytest.raises(CLEAR_ERRORS, match="no GPU can be used"):
-            call(db, "sdtw_search", "walks", "shapes")
-        wait_for_gpu(db)
-        assert call(db, "sdtw_search", "walks", "shapes") == faulty.answers["sdtw_search"]
+            if faults[CALLS_UNTIL_FAILURE] > 0:
+                break
+    assert errors > 5
+    assert faulty.service_pid() == service
 
 
 @pytest.mark.parametrize("name", CALLS)
+def test_auto_answers_after_a_failure_at_a_gpu_call(faulty, faults, name):
+    """Each try may take the emulator a second, so only the long tests make several."""
+    service = faulty.service_pid()
+    failures = 0
+    with faulty.connect("auto") as db:
+        for number in [*range(1, 33), 64, 128] if LONG else [2 + list(CALLS).index(name) % 8]:
+            faults[CALLS_UNTIL_FAILURE] = number
+            assert call(db, name, "walks", "shapes") == faulty.answers[name]
+            if faults[CALLS_UNTIL_FAILURE] > 0:
+                break
+            failures += 1
+    assert failures > 0
+    assert faulty.service_pid() == service
+
+
+def test_a_gpu_that_fails_to_open_is_tried_again(faulty, faults):
+    faults[CALLS_UNTIL_FAILURE] = 1
+    faulty.control("restart")
+    with faulty.connect("auto") as auto, faulty.connect("gpu") as gpu:
+        for name in CALLS:
+            with pytest.raises(CLEAR_ERRORS, match="no GPU can be used"):
+                faults[CALLS_UNTIL_FAILURE] = 1
+                call(gpu, name, "walks", "shapes")
+            faults[CALLS_UNTIL_FAILURE] = 1
+            assert call(auto, name, "walks", "shapes") == faulty.answers[name]
+        faults[CALLS_UNTIL_FAILURE] = 0
+        wait_for_gpu(gpu)
+        assert call(gpu, "sdtw_search", "walks", "shapes") == faulty.answers["sdtw_search"]
+
+
+@pytest.mark.parametrize("name", BY_FAMILY)
 def test_a_lasting_failure_restarts_the_service(faulty, faults, name):
     with faulty.connect("auto") as db:
-        call(db, name, "walks", "shapes")
         service = faulty.service_pid()
         faults[FAILURE_LASTS] = 1
         faults[CALLS_UNTIL_FAILURE] = 8
@@ -101,7 +144,12 @@ def test_a_lasting_failure_restarts_the_service(faulty, faults, name):
         assert last_search(db)["device"] == "gpu"
 
 
-def test_out_of_device_memory(faulty, faults):
+def test_no_device_memory(faulty, faults):
+    faults[MEMORY_LIMIT] = 1
+    check_only_auto_answers(faulty, "out of memory|could not create")
+
+
+def test_too_little_device_memory_for_a_long_row(faulty, faults):
     with faulty.connect("auto") as db:
         create_table(db, "big", [(1, with_peak(6_000_000, 7, 52))])
         faults[MEMORY_LIMIT] = faults[MEMORY_IN_USE] + 1
@@ -114,7 +162,12 @@ def test_out_of_device_memory(faulty, faults):
             search_peaks(db, "big")
 
 
-def test_out_of_shared_memory(faulty, faults):
+def test_no_shared_memory(faulty, faults):
+    with faulty.limited(faulty.service_pid(), "fsize", 1 << 18):
+        check_only_auto_answers(faulty, "out of shared memory")
+
+
+def test_too_little_shared_memory_for_a_long_row(faulty, faults):
     """A limit on file size stops the service from making a staging buffer for a long row."""
     with faulty.connect("auto") as db:
         create_table(db, "big", [(1, with_peak(6_000_000, 7, 52))])
@@ -125,43 +178,33 @@ def test_out_of_shared_memory(faulty, faults):
                 search_peaks(db, "big")
 
 
-def test_verify_catches_a_wrong_answer(faulty, faults):
+@pytest.mark.parametrize("name", CALLS)
+def test_verify_catches_a_wrong_answer(faulty, faults, name):
     with faulty.connect("gpu", **{"gpusdtw.verify": "on"}) as db:
-        create_table(db, "peak", [(1, with_peak(400, 7, 50))])
-        assert search_peaks(db, "peak") == [("1", 0, 7, 9)]
+        assert call(db, name, "spoilable", "spoilable_shapes")
         faults[SPOILS_COPIES] = 1
         with pytest.raises(psycopg.errors.DataCorrupted, match="differ"):
-            search_peaks(db, "peak")
-
-
-def test_verify_catches_a_wrong_join(faulty, faults):
-    """The emulator spoils the floats that it copies: here, the upper half of a double."""
-    spoiled = np.array([0, 50], np.float32).view(float)[0]
-    with faulty.connect("gpu", **{"gpusdtw.verify": "on"}) as db:
-        create_points(db, "cloud", np.array([[spoiled], [np.nextafter(spoiled, 0)]] * 100))
-        assert one_row(db, "SELECT count(*) FROM epsilon_join('cloud', 1)") == (19900,)
-        faults[SPOILS_COPIES] = 1
-        with pytest.raises(psycopg.errors.DataCorrupted, match="differ"):
-            db.execute("SELECT count(*) FROM epsilon_join('cloud', 1)")
+            call(db, name, "spoilable", "spoilable_shapes")
 
 
 def test_the_service_is_killed_or_stopped_under_load():
     def client(device):
         searches = 0
         with cluster.connect(device) as db:
-            while not killing.done() or searches == 0:
-                name = chance.choice(list(CALLS))
+            for name in itertools.cycle(chance.sample(list(CALLS), len(CALLS))):
+                if killing.done() and searches > 0:
+                    break
                 with contextlib.suppress(CLEAR_ERRORS if device == "gpu" else ()):
                     assert call(db, name, "walks", "shapes") == answers[name]
                     searches += 1
 
     def kill():
-        for _ in range(KILLS):
+        for number in range(KILLS):
             service = wait_until(cluster.service_pid)
 
             # One that lasts a second comes back at once.
             time.sleep(1.1 + chance.random() / 5)
-            os.kill(service, chance.choice([signal.SIGKILL, signal.SIGSTOP, signal.SIGTERM]))
+            os.kill(service, SIGNALS[number % len(SIGNALS)])
             wait_until(lambda service=service: cluster.service_pid() != service)
 
     chance = random.Random(1)
@@ -186,19 +229,13 @@ def test_a_service_that_keeps_dying_waits_longer_each_time():
 
 def test_no_free_worker_slot_counts_as_no_gpu():
     with Cluster(EMULATOR, "max_worker_processes = 0") as cluster:
-        answers = create_work(cluster)
-        with cluster.connect("auto") as db:
-            assert call(db, "sdtw_search", "walks", "shapes") == answers["sdtw_search"]
-        with (
-            cluster.connect("gpu") as db,
-            pytest.raises(CLEAR_ERRORS, match="max_worker_processes"),
-        ):
-            call(db, "sdtw_search", "walks", "shapes")
+        cluster.answers = create_work(cluster)
+        check_only_auto_answers(cluster, "max_worker_processes")
 
 
 def test_a_service_of_another_build_is_never_used():
-    with Cluster(EMULATOR) as cluster, cluster.connect("gpu") as gpu, cluster.connect() as auto:
-        answers = create_work(cluster)
+    with Cluster(EMULATOR) as cluster, cluster.connect("gpu") as gpu:
+        cluster.answers = create_work(cluster)
         wait_for_gpu(gpu)
         (program,) = cluster.root.rglob("gpusdtw_service")
         other = re.sub(rb"gpusdtw-\d", b"gpusdtw-x", program.read_bytes())
@@ -208,7 +245,5 @@ def test_a_service_of_another_build_is_never_used():
 
         # The running service sees that it has been replaced, and frees the GPU.
         wait_until(lambda: cluster.service_pid() is None)
-        assert call(auto, "sdtw_search", "walks", "shapes") == answers["sdtw_search"]
-        with pytest.raises(CLEAR_ERRORS):
-            call(gpu, "sdtw_search", "walks", "shapes")
+        check_only_auto_answers(cluster, "no GPU can be used")
         assert "another build of gpusdtw has been installed" in cluster.log()

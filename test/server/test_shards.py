@@ -264,8 +264,9 @@ def test_a_shard_that_is_down_or_has_a_bad_row_is_named(db, shards):
 
     shards[2].control("stop")
     try:
-        with pytest.raises(psycopg.OperationalError, match='server "s2"'):
-            search(db, [1], "spread")
+        for name in CALLS:
+            with pytest.raises(psycopg.OperationalError, match='server "s2"'):
+                call(db, name, "spread", "shapes")
     finally:
         shards[2].control("start")
 
