@@ -98,6 +98,19 @@ def test_a_doubtful_file_gets_a_message(run, text, options, message):
     assert re.search(message, output, re.DOTALL), output
 
 
+def test_a_long_file_with_a_few_repeated_times(cluster, run):
+    """Its middle 100 samples are the query, so they are the best match."""
+    times = np.datetime64("2024-01-01T00:00:00") + np.arange(1000) * np.timedelta64(30, "m")
+    times[900:905] = times[895:900]
+    stamps = [str(time).replace("T", " ") for time in times]
+    values = np.random.default_rng(1).integers(30000, size=1000).tolist()
+    lines = [f"{stamp},{value}" for stamp, value in zip(stamps, values, strict=True)]
+    status, output = demo(run, "\n".join(["timestamp,value", *lines]))
+    assert status == 0, output
+    assert f"{stamps[450]} | {stamps[549]} |    0.000" in output
+    assert loaded(cluster) == [("1", [v for _, v in sorted(zip(stamps, values, strict=True))])]
+
+
 def test_the_taxi_file_needs_no_option(run, public_data):
     """Sample 5,111 of the file, whose rows are half an hour apart from 2014-07-01."""
     assert (

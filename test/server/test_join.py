@@ -60,6 +60,22 @@ def test_known_numbers_of_pairs(db, device, public_data, name):
         assert one_row(db, f"SELECT sum(neighbours) FROM epsilon_counts{arguments}") == (2 * pairs,)
 
 
+@pytest.mark.parametrize(("dimensions", "epsilon"), [(2, 3), (16, 9)])
+def test_numbers_of_pairs_in_clusters(db, dimensions, epsilon):
+    """The points are whole numbers, so that NumPy's squared distances are exact."""
+    random = np.random.default_rng(dimensions)
+    centres = random.integers(-90, 90, (30, dimensions))
+    points = (random.choice(centres, 2000) + random.normal(0, 2, (2000, dimensions))).round()
+    norms = (points**2).sum(axis=1)
+    neighbours = (norms[:, None] + norms - 2 * points @ points.T <= epsilon**2).sum(axis=1) - 1
+    assert neighbours.sum() > 2000
+    create_points(db, "cloud", points)
+    arguments = f"('cloud', {epsilon})"
+    assert one_row(db, f"SELECT 2 * count(*) FROM epsilon_join{arguments}") == (neighbours.sum(),)
+    counts = db.execute(f"SELECT key::integer, neighbours FROM epsilon_counts{arguments}")
+    assert counts.fetchall() == list(enumerate(neighbours))
+
+
 @pytest.fixture(scope="module")
 def crowd(cluster):
     """Its 4.5e10 pairs would take hours to return, and terabytes to keep."""

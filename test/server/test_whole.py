@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import reference
 from calls import near
-from cluster import REAL_GPU
+from cluster import LONG, REAL_GPU
 
 from bench.tables import DATA, create_table, one_row, read_csv, read_ucr
 
@@ -79,10 +79,14 @@ def check_pair_with_tslearn(db, a, b, radius):
 def test_distances_and_paths_equal_tslearns(db):
     for seed in range(30):
         random = np.random.default_rng(seed)
-        a, b = (random.normal(size=(1, random.integers(1, 200))).astype(np.float32) for _ in "ab")
+        shapes = [
+            (6 if seed % 4 == 3 else 1, random.integers(1, 200 if LONG else 40)) for _ in "ab"
+        ]
+        a, b = (random.normal(size=shape).astype(np.float32) for shape in shapes)
         check_pair_with_tslearn(db, a, b, [None, 0, 7][seed % 3])
 
 
+@pytest.mark.long
 def test_basic_motions_equal_tslearns(db, public_data):
     with gzip.open(DATA / "multivariate/BasicMotions_TRAIN.ts.gz", "rt") as file:
         lines = [line.split(":")[:-1] for line in file if line[0] not in "#@"]
@@ -118,6 +122,34 @@ def test_published_error_rates(db, device, public_data, name):
             assert f"{np.mean(wrong):.4f}" == expected[column]
 
 
+def bumps(random, count, length):
+    """Noisy series of three classes, which differ in their number of bumps, and the classes."""
+    classes = np.arange(count) % 3
+    times = np.linspace(0, 1, length) ** random.uniform(0.6, 1.6, (count, 1))
+    waves = np.sin(2 * np.pi * times * (1 + classes[:, None]))
+    return (waves + random.normal(0, 0.3, waves.shape)).astype(np.float32), classes
+
+
+@pytest.mark.parametrize("radius", [0, 2, None])
+def test_nearest_neighbours_of_z_scored_series(db, radius):
+    random = np.random.default_rng(1)
+    series, classes = bumps(random, 21, 20)
+    series = series * random.uniform(1, 9, (21, 1)) + random.uniform(-50, 50, (21, 1))
+    create_table(db, "unlabelled", enumerate(series[:9]))
+    create_table(db, "voters", zip(classes[9:], series[9:], strict=True))
+    scores = reference.normalize(reference.as_channels(series), "zscore")
+    expected = []
+    for key, query in enumerate(scores[:9]):
+        distances = [reference.align(query, row, radius)[0] for row in scores[9:]]
+        expected.append((str(key), str(classes[9 + np.argmin(distances)]), min(distances)))
+    options = "radius => %s, normalization => 'zscore'"
+    for answers in (
+        f"SELECT query_key, key, distance FROM dtw_search_batch('unlabelled', 'voters', {options})",
+        f"SELECT query_key, label, distance FROM dtw_classify('unlabelled', 'voters', 'id', {options})",
+    ):
+        assert db.execute(answers, [radius]).fetchall() == near(expected)
+
+
 def test_votes_go_to_the_most_and_then_to_the_nearest(db):
     random = np.random.default_rng(1)
     queries, rows = random.normal(size=(2, 25, 12)).astype(np.float32)
@@ -136,12 +168,8 @@ def test_votes_go_to_the_most_and_then_to_the_nearest(db):
     assert found == near(expected)
 
 
-@pytest.mark.parametrize(
-    ("name", "k"), [("CBF_TRAIN", 3), ("ECG200_TRAIN", 2), ("GunPoint_TRAIN", 4)]
-)
-def test_kmeans_is_as_good_as_tslearns(cpu, public_data, name, k):
+def check_kmeans_with_tslearn(cpu, series, k):
     clustering = pytest.importorskip("tslearn.clustering")
-    series = read_ucr(name)[1].astype(float)
     create_table(cpu, "clustered", enumerate(series))
     create_table(cpu, "starts", enumerate(series[:k]))
     cpu.execute("ALTER TABLE starts RENAME samples TO centroid")
@@ -152,6 +180,18 @@ def test_kmeans_is_as_good_as_tslearns(cpu, public_data, name, k):
         cpu, f"SELECT sum(inertia) FROM dtw_kmeans('clustered', {k}, initial => 'starts')"
     )
     assert inertia <= 1.01 * model.inertia_ * len(series)
+
+
+def test_kmeans_is_as_good_as_tslearns(cpu):
+    check_kmeans_with_tslearn(cpu, bumps(np.random.default_rng(1), 12, 16)[0].astype(float), 3)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    ("name", "k"), [("CBF_TRAIN", 3), ("ECG200_TRAIN", 2), ("GunPoint_TRAIN", 4)]
+)
+def test_kmeans_of_the_archive_is_as_good_as_tslearns(cpu, public_data, name, k):
+    check_kmeans_with_tslearn(cpu, read_ucr(name)[1].astype(float), k)
 
 
 def test_each_series_is_in_the_cluster_of_its_nearest_centroid(db):
