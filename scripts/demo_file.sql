@@ -20,20 +20,20 @@
 CREATE FUNCTION pg_temp.is_time(cell text) RETURNS boolean IMMUTABLE
     RETURN cell ~* '^\d{4}[-/]\d\d?[-/]\d\d?([ T]\d\d?:\d\d(:\d\d(\.\d+)?)? ?([AP]M|Z|UTC|[-+]\d\d(:?\d\d)?)?)?$';
 
+-- A line with nothing in it is no record. OFFSET 0 keeps the cells from being computed twice.
 CREATE TEMP TABLE records AS
-SELECT n, ARRAY(
-    SELECT CASE WHEN upper(cell) NOT IN ('', 'NA', 'N/A', 'NULL') THEN cell END
-    FROM unnest(parts) WITH ORDINALITY AS p (part, place),
-         regexp_replace(btrim(part), '^"([^"]*)"$', '\1') AS cell
-    ORDER BY place) AS cells
+SELECT n, cells
 FROM lines, regexp_split_to_array(btrim(line, U&'\FEFF '), CASE :'separator'
-    WHEN 'tab' THEN '\t' WHEN 'space' THEN '\s+' ELSE '[' || :'separator' || ']' END) AS parts;
+    WHEN 'tab' THEN '\t' WHEN 'space' THEN '\s+' ELSE '[' || :'separator' || ']' END) AS parts,
+    LATERAL (SELECT ARRAY(
+        SELECT CASE WHEN upper(cell) NOT IN ('', 'NA', 'N/A', 'NULL') THEN cell END
+        FROM unnest(parts) WITH ORDINALITY AS p (part, place),
+             regexp_replace(btrim(part), '^"([^"]*)"$', '\1') AS cell
+        ORDER BY place) OFFSET 0) AS split (cells)
+WHERE num_nonnulls(VARIADIC cells) > 0 OR line ~* '[a-z"]';
 
--- A line with nothing in it is no record. Unless told otherwise, the header is each line of words
--- before the data.
+-- Unless told otherwise, the header is each line of words before the data.
 SELECT pg_temp.refuse('HEADER is not a number', 'It counts the lines to skip.') WHERE :'header' !~ '^\d*$';
-DELETE FROM records USING lines
-WHERE lines.n = records.n AND num_nonnulls(VARIADIC cells) = 0 AND coalesce(line, '') !~* '[a-z"]';
 DELETE FROM records WHERE n < coalesce(nullif(:'header', '')::integer + 1, (
     SELECT min(n) FROM records
     WHERE EXISTS (SELECT FROM unnest(cells) AS cell WHERE cell ~* '^([-+.]*\d|-?(nan|inf)$)')
