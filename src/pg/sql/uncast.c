@@ -1,9 +1,14 @@
 /*
  * Arguments are declared float8[], but the C functions read any numeric array. Removing the cast
  * saves a copy, and lets the cache see the column's TOAST pointer.
+ *
+ * Only a cast to float8[] may go, since any other can change the values. The planner may simplify a
+ * call twice, and the second time it is the user's own cast that comes first. An explicit cast to
+ * float8[] goes too, because a dump writes the implicit one out.
  */
 #include "postgres.h"
 
+#include "catalog/pg_type.h"
 #include "nodes/nodeFuncs.h"
 #include "nodes/supportnodes.h"
 
@@ -24,7 +29,8 @@ gpusdtw_uncast_support(PG_FUNCTION_ARGS)
 	{
 		ArrayCoerceExpr *cast = lfirst(cell);
 
-		if (IsA(cast, ArrayCoerceExpr) && is_numeric_array_type(exprType((Node *) cast->arg)))
+		if (IsA(cast, ArrayCoerceExpr) && cast->resulttype == FLOAT8ARRAYOID &&
+		    is_numeric_array_type(exprType((Node *) cast->arg)))
 			lfirst(cell) = cast->arg;
 	}
 	PG_RETURN_POINTER(call);
