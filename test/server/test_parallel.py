@@ -43,6 +43,23 @@ def test_workers_share_a_heap_of_one_page(db, source):
     )
 
 
+def test_workers_read_when_custom_plans_are_forced(cpu):
+    cpu.execute("SET plan_cache_mode = force_custom_plan")
+    assert any(
+        search_peaks(cpu, "toasted") == EXPECTED and last_search(cpu)["readers"] > 1
+        for _ in range(20)
+    )
+
+
+def test_an_error_in_a_large_table_names_the_relation(cpu):
+    cpu.execute("SET parallel_leader_participation = off")
+    with pytest.raises(psycopg.errors.ArraySubscriptError) as error:
+        search(cpu, [[0, 1], [1, 0]], "toasted")
+    assert "parallel worker" in error.value.diag.context
+    assert "reading public.toasted" in error.value.diag.context
+    assert "SELECT" not in error.value.diag.context
+
+
 def test_workers_share_inline_rows(db):
     expected = [(str(n), n / 1024, 201, 203) for n in range(10)]
     assert any(
