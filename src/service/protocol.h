@@ -97,6 +97,8 @@ typedef struct ValueId
 	uint32_t raw_size;
 	uint32_t stored_size;
 	uint32_t xmin; /* 0 unless its number might be given out again */
+	uint32_t
+		is_gap_free; /* whole-series searches cache only such rows, and under ids of their own */
 } ValueId;
 
 /* Both are 0 for a value that is not cached. */

@@ -68,6 +68,18 @@ def cpu(cluster):
         yield db
 
 
+@pytest.fixture
+def notices(db):
+    """The (severity, message, detail and hint) that `db` has received."""
+    received = []
+    db.add_notice_handler(
+        lambda it: received.append(
+            (it.severity, it.message_primary, f"{it.message_detail} {it.message_hint}")
+        )
+    )
+    return received
+
+
 @pytest.fixture(scope="session")
 def public_data():
     if not DATA.is_dir():

@@ -77,6 +77,15 @@ def aggregates_run(shard):
     return shard.log().count("gpusdtw_shard(")
 
 
+def test_rows_with_gaps_are_counted_over_all_shards(db):
+    db.execute("INSERT INTO spread SELECT 'gap', '{1,2,NaN}', unnest('{0,1,1,9}'::integer[])")
+    assert len(call(db, "dtw_search", "spread", "shapes")) == 10
+    assert [it.split(".")[0] for it in db.notices if "series" in it] == [
+        "4 series are left out, because they have gaps"
+    ]
+    assert pulls(db) == []
+
+
 def test_every_function_gives_the_answers_of_one_table(db, shards):
     db.execute("ANALYZE p2")
     for name in CALLS:

@@ -1,5 +1,6 @@
 #include "postgres.h"
 
+#include <float.h>
 #include <math.h>
 
 #include "catalog/pg_type.h"
@@ -9,7 +10,11 @@
 #include "utils/memutils.h"
 
 #include "cpu/kernels.h"
+#include "pg/base/backend_host.h"
 #include "pg/base/series.h"
+
+/* A float holds every integer of a smaller magnitude. */
+#define EXACT_INTEGERS (1 << FLT_MANT_DIG)
 
 bool
 is_number_type(Oid type)
@@ -47,7 +52,8 @@ series_open(Datum array, Series *series, Problem *problem)
 	series->length =
 		ARR_NDIM(series->array) == 0 ? 0 : ARR_DIMS(series->array)[ARR_NDIM(series->array) - 1];
 	series->size = series->channels * series->length;
-	series->has_underflow = false;
+	series->has_underflow = series->has_gap = false;
+	series->rounding = (Rounding){0};
 	if (series->channels > MAX_CHANNELS)
 		return complain(
 			problem, ERRCODE_PROGRAM_LIMIT_EXCEEDED,
@@ -91,27 +97,24 @@ read_numeric(const char **element, double *value, bool *is_zero)
 }
 
 static bool
-read_numerics(Series *series, uint32 count, float *values)
+read_numerics(Series *series, uint32 count, double *values)
 {
 	const char *element = ARR_DATA_PTR(series->array);
 
 	for (uint32 at = 0; at < count; at++)
 	{
-		double value;
 		bool is_zero;
 
-		if (!read_numeric(&element, &value, &is_zero) || (isinf((float) value) && !isinf(value)))
+		if (!read_numeric(&element, &values[at], &is_zero))
 			return false;
-		values[at] = (float) value;
 		series->has_underflow |= values[at] == 0 && !is_zero;
 	}
 	return true;
 }
 
 static bool
-read_doubles(Series *series, uint32 count, float *values)
+round_doubles(Series *series, const double *elements, uint32 count, float *values)
 {
-	const double *elements = (const double *) ARR_DATA_PTR(series->array);
 	int overflows = 0;
 	int underflows = 0;
 
@@ -121,49 +124,93 @@ read_doubles(Series *series, uint32 count, float *values)
 		overflows |= (fabsf(values[at]) == INFINITY) & (fabs(elements[at]) < INFINITY);
 		underflows |= (values[at] == 0) & (elements[at] != 0);
 	}
-	series->has_underflow = underflows;
+	series->has_underflow |= underflows;
 	return !overflows;
 }
 
-/* Every type goes by way of float8, as it would in an argument. */
+/* Returns false if a float may not hold one of them exactly. */
 static bool
-read_elements(Series *series, uint32 count, float *values)
+read_int32s(const int32 *elements, uint32 count, float *values)
+{
+	uint32 bits = 0;
+
+	for (size_t at = 0; at < count; at++)
+	{
+		values[at] = (float) elements[at];
+		bits |= (uint32) elements[at] + EXACT_INTEGERS;
+	}
+	return bits < 2 * EXACT_INTEGERS;
+}
+
+static bool
+read_int64s(const int64 *elements, uint32 count, float *values)
+{
+	uint64 bits = 0;
+
+	for (size_t at = 0; at < count; at++)
+	{
+		values[at] = (float) (double) elements[at];
+		bits |= (uint64) elements[at] + EXACT_INTEGERS;
+	}
+	return bits < (uint64) 2 * EXACT_INTEGERS;
+}
+
+/* Looks for a gap while it copies, which saves a pass over the values. */
+static bool
+copy_finding_gap(const float *elements, uint32 count, float *values)
+{
+	int has_gap = 0;
+
+	for (size_t at = 0; at < count; at++)
+	{
+		values[at] = elements[at];
+		has_gap |= !is_sample(elements[at]);
+	}
+	return has_gap;
+}
+
+/* Returns false unless the type or the values make it certain that nothing was rounded. */
+static bool
+read_exactly(Series *series, Oid type, bool finds_gap, uint32 count, float *values)
 {
 	const void *elements = ARR_DATA_PTR(series->array);
-	Oid type = ARR_ELEMTYPE(series->array);
 
-	switch (is_number_type(type) ? type : getBaseType(type))
+	switch (type)
 	{
 		case FLOAT4OID:
-			memcpy(values, elements, count * sizeof(float));
+			if (finds_gap)
+				series->has_gap = copy_finding_gap(elements, count, values);
+			else
+				memcpy(values, elements, count * sizeof(float));
 			return true;
-		case FLOAT8OID:
-			return read_doubles(series, count, values);
 		case INT2OID:
 			for (size_t at = 0; at < count; at++)
 				values[at] = ((const int16 *) elements)[at];
 			return true;
 		case INT4OID:
-			for (size_t at = 0; at < count; at++)
-				values[at] = (float) ((const int32 *) elements)[at];
-			return true;
+			return read_int32s(elements, count, values);
 		case INT8OID:
-			for (size_t at = 0; at < count; at++)
-				values[at] = (float) (double) ((const int64 *) elements)[at];
-			return true;
+			return read_int64s(elements, count, values);
+		case FLOAT8OID:
 		case NUMERICOID:
-			return read_numerics(series, count, values);
+			return false;
 		default:
 			elog(ERROR, "unexpected element type %u", type);
 	}
+}
+
+static Oid
+element_type(const ArrayType *array)
+{
+	return is_number_type(ARR_ELEMTYPE(array)) ? ARR_ELEMTYPE(array)
+	                                           : getBaseType(ARR_ELEMTYPE(array));
 }
 
 bool
 read_as_doubles(const ArrayType *array, uint32 count, double *values)
 {
 	const char *elements = ARR_DATA_PTR(array);
-	Oid type = is_number_type(ARR_ELEMTYPE(array)) ? ARR_ELEMTYPE(array)
-	                                               : getBaseType(ARR_ELEMTYPE(array));
+	Oid type = element_type(array);
 	bool is_zero;
 
 	for (uint32 at = 0; at < count; at++)
@@ -188,20 +235,71 @@ is_present(const bits8 *bitmap, uint32 at)
 	return (bitmap[at / 8] >> (at % 8)) & 1;
 }
 
-bool
-series_read(Series *series, float *values, Problem *problem)
+/* How many of the elements from `first` on are not NULL. */
+static uint32
+count_present(const Series *series, uint32 first, uint32 count)
 {
 	const bits8 *bitmap = ARR_NULLBITMAP(series->array);
-	uint32 count = series->size;
 	uint32 present = count;
 
-	for (uint32 at = 0; bitmap != NULL && at < count; at++)
+	for (uint32 at = first; bitmap != NULL && at < first + count; at++)
 		present -= !is_present(bitmap, at);
-	if (!read_elements(series, present, values))
+	return present;
+}
+
+static void
+keep_shapes(Series *series, const double *exact, Normalization normalization, float *values)
+{
+	for (uint32 first = 0; first < series->size; first += series->length)
+	{
+		uint32 count = count_present(series, first, series->length);
+		Rounding rounding = keep_shape(exact, values, count, normalization);
+
+		series->rounding.is_levelled |= rounding.is_levelled;
+		series->rounding.is_lossy |= rounding.is_lossy;
+		exact += count;
+		values += count;
+	}
+}
+
+/* Every type goes by way of float8, as it would in an argument. */
+static bool
+read_rounded(Series *series, Oid type, const Options *options, uint32 count, float *values)
+{
+	const double *exact = (const double *) ARR_DATA_PTR(series->array);
+	double *copy = NULL;
+
+	if (type != FLOAT8OID)
+	{
+		exact = copy = allocate_array(count, sizeof(double));
+		if (!(type == NUMERICOID ? read_numerics(series, count, copy)
+		                         : read_as_doubles(series->array, count, copy)))
+			return false;
+	}
+	if (!round_doubles(series, exact, count, values))
+		return false;
+	keep_shapes(series, exact, options->normalization, values);
+	series->has_gap = options->is_whole && !is_sample(greatest_magnitude(values, count));
+	if (copy != NULL)
+		pfree(copy);
+	return true;
+}
+
+bool
+series_read(Series *series, const Options *options, float *values, Problem *problem)
+{
+	const bits8 *bitmap = ARR_NULLBITMAP(series->array);
+	Oid type = element_type(series->array);
+	uint32 count = series->size;
+	uint32 present = count_present(series, 0, count);
+
+	if (!read_exactly(series, type, options->is_whole, present, values) &&
+	    !read_rounded(series, type, options, present, values))
 	{
 		*problem = problem_of_overflow();
 		return false;
 	}
+	series->has_gap |= options->is_whole && present < count;
 
 	/* NULLs take no room in an array, so the others move up to their places. */
 	for (uint32 at = count; at > present; at--)
@@ -212,14 +310,21 @@ series_read(Series *series, float *values, Problem *problem)
 float *
 series_values(Datum array, const char *subject, Series *series)
 {
+	return series_values_under(NORMALIZATION_NONE, array, subject, series);
+}
+
+float *
+series_values_under(Normalization normalization, Datum array, const char *subject, Series *series)
+{
 	Problem problem;
 	float *values;
 
 	if (!series_open(array, series, &problem))
 		report_problem(ERROR, subject, &problem);
 	values = palloc(series->size * sizeof(float));
-	if (!series_read(series, values, &problem))
+	if (!series_read(series, &(Options){.normalization = normalization}, values, &problem))
 		report_problem(ERROR, subject, &problem);
+	warn_if_lossy(series->rounding, subject);
 	return values;
 }
 

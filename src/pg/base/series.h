@@ -5,14 +5,19 @@
 #include "utils/array.h"
 
 #include "pg/base/problem.h"
+#include "pg/base/rounding.h"
 
 typedef struct Series
 {
 	ArrayType *array;
 	uint32 channels;
-	uint32 length;      /* of a channel */
-	uint32 size;        /* of them all */
-	bool has_underflow; /* set by series_read, if a value too small for a float became 0 */
+	uint32 length; /* of a channel */
+	uint32 size;   /* of them all */
+
+	/* These are set by series_read. */
+	bool has_underflow; /* a value too small for a float became 0 */
+	bool has_gap;       /* only if the options are for whole series */
+	Rounding rounding;  /* of any channel */
 } Series;
 
 extern bool is_number_type(Oid type);
@@ -29,8 +34,11 @@ extern bool series_open(Datum array, Series *series, Problem *problem);
 /* Frees the copy that series_open may have made. */
 extern void series_close(const Series *series, Datum array);
 
-/* Writes the series' values, with NaN for a NULL. Fails if one is too large for a float. */
-extern bool series_read(Series *series, float *values, Problem *problem);
+/*
+ * Writes the series' values, with NaN for a NULL. Fails if one is too large for a float. If the
+ * options normalize, a channel may come without its level: see keep_shape.
+ */
+extern bool series_read(Series *series, const Options *options, float *values, Problem *problem);
 
 /* For a numeric array with no NULL. Fails if a value is out of range for a double. */
 extern bool read_as_doubles(const ArrayType *array, uint32 count, double *values);
@@ -38,8 +46,12 @@ extern bool read_as_doubles(const ArrayType *array, uint32 count, double *values
 /* Returns its values if they can be used where they are, or else NULL. */
 extern const float *series_in_place(const Series *series);
 
-/* Opens and reads it, or raises an error about `subject`. */
+/* Opens and reads it, or raises an error about `subject`. It warns if rounding loses the shape. */
 extern float *series_values(Datum array, const char *subject, Series *series);
+
+/* The same, for a caller that will normalize the values. */
+extern float *series_values_under(Normalization normalization, Datum array, const char *subject,
+                                  Series *series);
 
 /*
  * Returns a real[] for the caller to fill, with room after it for a kernel to read a vector. It has

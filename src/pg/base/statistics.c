@@ -30,6 +30,7 @@ statistics_add(Statistics *total, const Statistics *part)
 	total->read_seconds += part->read_seconds;
 	total->copy_seconds += part->copy_seconds;
 	total->kernel_seconds += part->kernel_seconds;
+	losses_add(&total->losses, &part->losses);
 }
 
 void
@@ -37,6 +38,7 @@ statistics_publish(const Statistics *statistics)
 {
 	last_search = *statistics;
 	last_searcher = GetUserId();
+	warn_of_losses(&statistics->losses);
 }
 
 const Statistics *

@@ -2,6 +2,7 @@
 #ifndef GPUSDTW_STATISTICS_H
 #define GPUSDTW_STATISTICS_H
 
+#include "pg/base/losses.h"
 #include "service/protocol.h"
 
 /* The times are summed over all the processes that took part. */
@@ -17,12 +18,13 @@ typedef struct Statistics
 	double read_seconds;
 	double copy_seconds;
 	double kernel_seconds;
+	Losses losses;
 } Statistics;
 
 extern void statistics_note_device(Statistics *statistics, bool on_gpu, const char *name);
 extern void statistics_add(Statistics *total, const Statistics *part);
 
-/* Makes these what gpusdtw_last_search() returns. */
+/* Ends a call: makes these what gpusdtw_last_search() returns, and warns of their losses. */
 extern void statistics_publish(const Statistics *statistics);
 
 /* Returns NULL if there was none, or if another role ran it. */

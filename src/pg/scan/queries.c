@@ -40,11 +40,15 @@ add_query(void *argument, const NullableDatum *columns)
 
 	if (is_open && !request_can_take(&batch->builder, &query))
 		run_request(batch);
-	if (is_open && request_add(&batch->builder, &query, &problem))
-		result_rows_add_query(batch->rows, key_to_text(batch->queries.key_type, columns[0]));
-	else
+	if (!is_open || !request_add(&batch->builder, &query, &problem))
+	{
 		report_problem(WARNING, key_describe("query", batch->queries.key_type, columns[0]),
 		               &problem);
+		return;
+	}
+	result_rows_add_query(batch->rows, key_to_text(batch->queries.key_type, columns[0]));
+	if (query.rounding.is_lossy)
+		warn_if_lossy(query.rounding, key_describe("query", batch->queries.key_type, columns[0]));
 }
 
 void

@@ -158,11 +158,14 @@ result_rows_end_request(ResultRows *rows, BestMatches *best)
 {
 	const Statistics *statistics = &best->statistics;
 	int32 readers = Max(rows->statistics.readers, statistics->readers);
+	Losses losses = losses_of_either(rows->statistics.losses, statistics->losses);
 
 	take_matches(rows, best);
 	rows->best_row = best->best_row;
+	rows->best_row.is_known &= losses.levelled == 0;
 	statistics_add(&rows->statistics, statistics);
 	rows->statistics.readers = readers;
+	rows->statistics.losses = losses;
 	rows->earlier_queries += list_length(rows->query_keys);
 	rows->query_keys = NIL;
 	MemoryContextReset(rows->request_context);

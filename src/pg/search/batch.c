@@ -101,6 +101,13 @@ batch_add(Batch *batch, RowKey key, uint32 length, const ValueId *id)
 }
 
 void
+batch_forget_last_id(Batch *batch)
+{
+	if (batch->has_ids)
+		batch->ids[batch->row_count - 1] = (ValueId){0};
+}
+
+void
 batch_add_cached(Batch *batch, RowKey key, uint32 length, const ValueId *id)
 {
 	list_row(batch, key, (Row){ROW_IN_CACHE, length}, id);
@@ -126,7 +133,7 @@ batch_copy_row(Batch *batch, const Batch *from, uint32 row)
 	}
 	pointer = value_id_to_pointer(&from->ids[row]);
 	if (!series_open(pointer, &series, &problem) || series.size != size ||
-	    !series_read(&series, place, &problem))
+	    !series_read(&series, &(Options){0}, place, &problem))
 		elog(ERROR, "a cached row differs from the stored one");
 	series_close(&series, pointer);
 }

@@ -49,6 +49,9 @@ extern void batch_reserve_private(Batch *batch, uint32 size);
 extern float *batch_add(Batch *batch, RowKey key, uint32 length, const ValueId *id);
 extern void batch_add_cached(Batch *batch, RowKey key, uint32 length, const ValueId *id);
 
+/* Keeps the row that was added last out of the cache. */
+extern void batch_forget_last_id(Batch *batch);
+
 /* Adds a row of another batch to the backend's memory, fetching it if that one has no copy. */
 extern void batch_copy_row(Batch *batch, const Batch *from, uint32 row);
 

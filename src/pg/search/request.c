@@ -102,7 +102,7 @@ request_add(RequestBuilder *builder, Series *query, Problem *problem)
 	if (!check_length(query, &options, problem))
 		return false;
 	points = reserve_points(builder, query);
-	if (!series_read(query, points, problem) ||
+	if (!series_read(query, &options, points, problem) ||
 	    !check_points(query, points, options.normalization, problem))
 		return false;
 	options.channels = query->channels;
@@ -135,9 +135,11 @@ request_for_query(Options options, NullableDatum query)
 	Series series;
 	Problem problem;
 
-	if (!query.isnull &&
-	    !(series_open(query.value, &series, &problem) && request_add(&builder, &series, &problem)))
+	if (query.isnull)
+		return NULL;
+	if (!series_open(query.value, &series, &problem) || !request_add(&builder, &series, &problem))
 		report_problem(ERROR, "the query", &problem);
+	warn_if_lossy(series.rounding, "the query");
 	return request_end(&builder);
 }
 

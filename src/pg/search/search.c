@@ -6,6 +6,7 @@
 #include "utils/memutils.h"
 
 #include "engine/base/clock.h"
+#include "engine/norm/zscore.h"
 #include "pg/base/series.h"
 #include "pg/base/settings.h"
 #include "pg/base/value_id.h"
@@ -44,6 +45,7 @@ struct Search
 	Deferred *deferred;
 	uint32 sample_limit; /* of a batch, cached ones included */
 	uint32 row_limit;
+	bool seeks_zeros; /* no other query is so small that its costs can all underflow */
 	double began;
 };
 
@@ -81,6 +83,21 @@ limit_batches(Search *search)
 		search->sample_limit = query_matches;
 }
 
+static bool
+has_query_of_zeros(const Request *request)
+{
+	for (uint32 at = 0; at < request->query_count; at++)
+	{
+		const JobQuery *query = &request_queries(request)[at];
+		const float *points = request->points + query->offset;
+
+		if (points[0] == 0 &&
+		    greatest_magnitude(points, query->length * request->options.channels) == 0)
+			return true;
+	}
+	return false;
+}
+
 Search *
 search_begin(const Request *request, KeyType key_type, BestMatches *best)
 {
@@ -91,6 +108,8 @@ search_begin(const Request *request, KeyType key_type, BestMatches *best)
 
 	*search = (Search){context, request, key_type, best, jobs_begin(request, key_type, best)};
 	limit_batches(search);
+	search->seeks_zeros =
+		request->options.normalization == NORMALIZATION_NONE && has_query_of_zeros(request);
 	search->began = clock_seconds();
 	MemoryContextSwitchTo(caller);
 	return search;
@@ -148,15 +167,39 @@ prefetch_next_row(const Series *series, const float *next_place)
 }
 
 static void
+count_losses(Search *search, const Series *series, const float *values)
+{
+	Losses *losses = &search->best->statistics.losses;
+
+	losses->with_gaps += series->has_gap;
+	losses_count_rounding(losses, series->rounding);
+	if (search->seeks_zeros)
+		losses->too_small += is_too_small(search->request->options.metric, series, values);
+}
+
+/* A cached row is not read again, so it must be the same for every search, and need no warning. */
+static bool
+may_be_cached(const Series *series, const float *values)
+{
+	return !series->has_gap && !series->rounding.is_levelled && !series->rounding.is_lossy &&
+	       !is_too_small(METRIC_EUCLIDEAN, series, values);
+}
+
+static void
 add_fetched_row(Search *search, RowKey key, Series *series, const ValueId *id)
 {
+	const Options *options = &search->request->options;
 	Batch *batch = make_room(search, series->size);
 	Problem problem;
+	float *values;
 
 	if (!batch->is_staged && batch->row_count == 0 && series->size >= PRIVATE_BATCH_SAMPLES &&
 	    series_in_place(series) != NULL)
 	{
 		batch->samples = unconstify(float *, series_in_place(series));
+		series->has_gap =
+			options->is_whole && !is_sample(greatest_magnitude(batch->samples, series->size));
+		count_losses(search, series, batch->samples);
 		batch_add(batch, key, series->length, NULL);
 		jobs_run(search->jobs);
 		return;
@@ -166,8 +209,12 @@ add_fetched_row(Search *search, RowKey key, Series *series, const ValueId *id)
 	if (batch->cache_room == 0)
 		id = NULL;
 	prefetch_next_row(series, batch->samples + batch->sample_count + series->size);
-	if (!series_read(series, batch_add(batch, key, series->length, id), &problem))
+	values = batch_add(batch, key, series->length, id);
+	if (!series_read(series, options, values, &problem))
 		report_problem(ERROR, key_describe("series", batch->key_type, key.value), &problem);
+	count_losses(search, series, values);
+	if (id != NULL && !may_be_cached(series, values))
+		batch_forget_last_id(batch);
 }
 
 static void
@@ -242,6 +289,7 @@ search_add_row(Search *search, RowKey key, Datum series)
 		fetch_row(search, key, series, NULL);
 		return;
 	}
+	id.is_gap_free = search->request->options.is_whole;
 	count_work(search, (double) id.raw_size / sizeof(float));
 	if (jobs_have_cache(search->jobs))
 		defer_row(search, key, &id);

@@ -12,7 +12,7 @@
 typedef struct Sample
 {
 	Time time;
-	float value;
+	double value;
 } Sample;
 
 typedef struct SampleGroup

@@ -1,5 +1,6 @@
 #include "postgres.h"
 
+#include <float.h>
 #include <math.h>
 
 #include "catalog/pg_type.h"
@@ -84,6 +85,11 @@ set_max_gap(Clock *clock, const char *text)
 		        errmsg("max_gap must be zero or more"));
 	clock->has_max_gap = true;
 	clock->whole_max_gap = (uint64) Min(clock->rough_max_gap, (double) PG_INT64_MAX);
+
+	/* A double would round a gap of many nanoseconds. */
+	if (is_number && clock->rough_max_gap < (double) PG_INT64_MAX)
+		clock->whole_max_gap = DatumGetInt64(
+			DirectFunctionCall1(numeric_int8, DirectFunctionCall1(numeric_floor, clock->max_gap)));
 }
 
 Clock
@@ -240,4 +246,47 @@ char *
 clock_print(const Clock *clock, int64 original)
 {
 	return key_to_text(clock->type, (NullableDatum){recall(clock, original), false});
+}
+
+double
+clock_step(const Clock *clock, Time earlier, Time later)
+{
+	switch (clock->base_type)
+	{
+		case NUMERICOID:
+			return DatumGetFloat8(
+				DirectFunctionCall1(numeric_float8_no_overflow,
+			                        DirectFunctionCall2(numeric_sub, recall(clock, later.original),
+			                                            recall(clock, earlier.original))));
+		case FLOAT4OID:
+		case FLOAT8OID:
+			return float_of_order(later.order) - float_of_order(earlier.order);
+		case DATEOID:
+			if (DATE_NOT_FINITE(earlier.order) || DATE_NOT_FINITE(later.order))
+				return INFINITY;
+			break;
+		case TIMESTAMPOID:
+		case TIMESTAMPTZOID:
+			if (TIMESTAMP_NOT_FINITE(earlier.order) || TIMESTAMP_NOT_FINITE(later.order))
+				return INFINITY;
+			break;
+		default:
+			break;
+	}
+	return (double) ((uint64) later.order - (uint64) earlier.order);
+}
+
+char *
+clock_print_step(const Clock *clock, double step)
+{
+	Interval span = {0};
+
+	if (is_number_type(clock->base_type))
+		return psprintf("%.*g", clock->base_type == FLOAT4OID ? FLT_DIG : DBL_DIG, step);
+	if (clock->base_type == DATEOID)
+		span.day = (int32) step;
+	else
+		span = (Interval){.time = (int64) fmod(step, USECS_PER_DAY),
+		                  .day = (int32) (step / USECS_PER_DAY)};
+	return DatumGetCString(DirectFunctionCall1(interval_out, IntervalPGetDatum(&span)));
 }

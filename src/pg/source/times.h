@@ -42,6 +42,12 @@ extern int clock_break_tie(const Clock *clock, Time a, Time b);
 extern bool clock_has_gap(const Clock *clock, Time earlier, Time later);
 extern char *clock_print(const Clock *clock, int64 original);
 
+/* In microseconds for timestamps, and in days for dates. It is not finite unless both times are. */
+extern double clock_step(const Clock *clock, Time earlier, Time later);
+
+/* Prints such a step as max_gap would take it. */
+extern char *clock_print_step(const Clock *clock, double step);
+
 /* A month counts as 30 days. */
 extern double interval_microseconds(Datum interval);
 

@@ -21,9 +21,9 @@ advise_on_normalization(NullableDatum query, BestRow row)
 
 	if (!row.is_known || row.scale.factor == 0)
 		return;
-	points = series_values(query.value, "the query", &series);
+	points = series_values_under(NORMALIZATION_ZSCORE, query.value, "the query", &series);
 	own = measure_series(best_kernels(), &host.host, points, series.length);
-	if (own.factor == 0)
+	if (own.factor == 0 || series.rounding.is_levelled)
 		return;
 
 	shift = fabs(own.mean - row.scale.mean);

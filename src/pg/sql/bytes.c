@@ -70,6 +70,13 @@ series_from_bytes(PG_FUNCTION_ARGS)
 			report_problem(ERROR, "the series", &problem);
 		}
 	}
+	if (format == FORMAT_FLOAT64)
+	{
+		/* The bytes may not be aligned. */
+		const double *exact = memcpy(palloc(count * size), VARDATA_ANY(bytes), count * size);
+
+		warn_if_lossy(keep_shape(exact, values, count, NORMALIZATION_NONE), "the series");
+	}
 	PG_RETURN_ARRAYTYPE_P(result);
 }
 

@@ -14,6 +14,7 @@ typedef struct PairCall
 {
 	Options options;
 	Series sides[2];
+	bool is_in_range; /* neither is normalized, nor all zeros */
 } PairCall;
 
 /* Returns false if the two have no alignment. They go by position, since the operator names none.
@@ -44,8 +45,16 @@ read_pair(FunctionCallInfo fcinfo, PairCall *call)
 			check_extent(extents[at], subjects[at]);
 
 	/* A search for zeros takes any row, however small. */
-	if (extents[0].magnitude > 0 && extents[1].magnitude > 0)
+	call->is_in_range = extents[0].magnitude > 0 && extents[1].magnitude > 0;
+	if (call->is_in_range)
 		check_extent(wider_extent(extents[0], extents[1]), "the pair of series");
+	else if (call->options.normalization == NORMALIZATION_NONE &&
+	         Max(extents[0].magnitude, extents[1].magnitude) < MIN_DISTANCE &&
+	         (is_too_small(call->options.metric, &given[0], prepared_values(&call->sides[0])) ||
+	          is_too_small(call->options.metric, &given[1], prepared_values(&call->sides[1]))))
+		warn_of_small_distances();
+	for (int at = 0; at < 2; at++)
+		warn_if_lossy(given[at].rounding, subjects[at]);
 	call->options.channels = given[0].channels;
 	return true;
 }
@@ -87,15 +96,34 @@ cost_of(const PairCall *call)
 	return cost;
 }
 
+/* Series of an ordinary size can differ only where they are tiny. Absolute differences show that.
+ */
+static bool
+has_underflowed(PairCall call, double distance)
+{
+	if (!call.is_in_range || call.options.metric != METRIC_EUCLIDEAN || distance >= MIN_DISTANCE)
+		return false;
+	if (call.sides[0].size == call.sides[1].size &&
+	    memcmp(prepared_values(&call.sides[0]), prepared_values(&call.sides[1]),
+	           call.sides[0].size * sizeof(float)) == 0)
+		return false;
+	call.options.metric = METRIC_MANHATTAN;
+	return cost_of(&call) > 0;
+}
+
 PG_FUNCTION_INFO_V1(dtw_distance);
 Datum
 dtw_distance(PG_FUNCTION_ARGS)
 {
 	PairCall call;
+	double distance;
 
 	if (!read_pair(fcinfo, &call))
 		PG_RETURN_NULL();
-	PG_RETURN_FLOAT8(distance_of_cost(call.options.metric, cost_of(&call)));
+	distance = distance_of_cost(call.options.metric, cost_of(&call));
+	if (has_underflowed(call, distance))
+		warn_of_small_distances();
+	PG_RETURN_FLOAT8(distance);
 }
 
 PG_FUNCTION_INFO_V1(dtw_path);

@@ -61,7 +61,8 @@ series_sparkline(PG_FUNCTION_ARGS)
 	static const char *const bars[] = {"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
 	BackendHost host = backend_host(CurrentMemoryContext);
 	Series series;
-	const float *values = series_values(PG_GETARG_DATUM(0), "the series", &series);
+	const float *values =
+		series_values_under(NORMALIZATION_ZSCORE, PG_GETARG_DATUM(0), "the series", &series);
 	int64 width = Min(PG_GETARG_INT32(1), (int64) series.length);
 	double mean = measure_series(best_kernels(), &host.host, values, series.length).mean;
 	StringInfoData line;
@@ -214,10 +215,11 @@ draw_match(const Request *request, const Arguments *arguments)
 	int64 end = DatumGetInt32(argument_value(arguments, ARGUMENT_END_POS));
 	Series query;
 	Series series;
-	const float *points =
-		series_values(argument_value(arguments, ARGUMENT_QUERY), "the query", &query);
+	const float *points = series_values_under(
+		NORMALIZATION_ZSCORE, argument_value(arguments, ARGUMENT_QUERY), "the query", &query);
 	const float *values =
-		series_values(argument_value(arguments, ARGUMENT_SERIES), "the series", &series);
+		series_values_under(request->options.normalization,
+	                        argument_value(arguments, ARGUMENT_SERIES), "the series", &series);
 	int64 context = Max(end - start, (int64) query.length) / 2 + 1;
 	StringInfoData svg;
 	Lane below;

@@ -5,6 +5,7 @@
 
 #include "access/relation.h"
 #include "catalog/pg_collation.h"
+#include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/float.h"
@@ -16,6 +17,7 @@
 #include "pg/source/columns.h"
 #include "pg/source/grouping.h"
 #include "pg/source/source.h"
+#include "pg/source/step_survey.h"
 #include "pg/sql/advice.h"
 
 /* What is kept of each element of a series, until its matches are known. */
@@ -32,6 +34,8 @@ typedef struct SampleSearch
 	KeyType key_type;
 	Oid collation;
 	Clock clock;
+	bool may_round; /* a float cannot hold every value of the column's type */
+	StepSurvey survey;
 	Grouping *grouping;
 	BufFile *marks;
 	int64 mark_count;
@@ -45,7 +49,7 @@ compare_samples(const Sample *a, const Sample *b, const Clock *clock)
 	if (a->time.order != b->time.order)
 		return a->time.order < b->time.order ? -1 : 1;
 	order = clock_break_tie(clock, a->time, b->time);
-	return order != 0 ? order : float4_cmp_internal(a->value, b->value);
+	return order != 0 ? order : float8_cmp_internal(a->value, b->value);
 }
 
 #define ST_SORT sort_samples
@@ -114,6 +118,8 @@ resolve_table(SampleSearch *table, const Arguments *arguments)
 	require_type(is_number_type(getBaseType(value->atttypid)), value, "a number");
 	require_type(is_time_type(time->atttypid), time, "a timestamp, a date or a number");
 	key = key_columns(relation, arguments->given[ARGUMENT_KEY_COLUMN], value->attnum, time->attnum);
+	table->may_round =
+		getBaseType(value->atttypid) != FLOAT4OID && getBaseType(value->atttypid) != INT2OID;
 	table->relation = relation_sql(relation);
 	table->select =
 		psprintf("SELECT %s, %s, %s::pg_catalog.float8 FROM %s",
@@ -140,19 +146,39 @@ add_sample(void *argument, const NullableDatum *columns)
 	if (problem.sqlstate != 0)
 		report_problem(ERROR, key_describe("series", table->key_type, columns[0]), &problem);
 	grouping_add(table->grouping, columns[0],
-	             (Sample){clock_read(&table->clock, columns[1].value), (float) value});
+	             (Sample){clock_read(&table->clock, columns[1].value), value});
 }
 
 static bool
-follows_gap(const SampleSearch *table, const SampleGroup *group, size_t at)
+follows_gap(SampleSearch *table, const SampleGroup *group, size_t at)
 {
-	return at > 0 &&
-	       clock_has_gap(&table->clock, group->samples[at - 1].time, group->samples[at].time);
+	return at > 0 && survey_step(&table->survey, &table->clock, group->samples[at - 1].time,
+	                             group->samples[at].time);
+}
+
+/* The series has the group's values, with a NaN wherever `gaps` puts one before a sample. */
+static Rounding
+keep_group_shape(const SampleGroup *group, const bool *gaps, ArrayType *series,
+                 Normalization normalization)
+{
+	double *exact = allocate_array(ARR_DIMS(series)[0], sizeof(double));
+	size_t length = 0;
+	Rounding rounding;
+
+	for (size_t at = 0; at < group->count; at++)
+	{
+		if (gaps[at])
+			exact[length++] = NAN;
+		exact[length++] = group->samples[at].value;
+	}
+	rounding = keep_shape(exact, (float *) ARR_DATA_PTR(series), length, normalization);
+	pfree(exact);
+	return rounding;
 }
 
 /* Returns the group as an array, in order of time, and appends its marks. */
 static Datum
-build_series(SampleSearch *table, SampleGroup *group)
+build_series(SampleSearch *table, SampleGroup *group, BestMatches *best)
 {
 	bool *gaps = palloc(group->count);
 	int64 length = (int64) group->count;
@@ -180,9 +206,12 @@ build_series(SampleSearch *table, SampleGroup *group)
 		BufFileWrite(table->marks, marks, (1 + gaps[at]) * sizeof(Mark));
 		if (gaps[at])
 			*place++ = NAN;
-		*place++ = group->samples[at].value;
+		*place++ = (float) group->samples[at].value;
 	}
 	table->mark_count += length;
+	if (table->may_round)
+		losses_count_rounding(&best->statistics.losses,
+		                      keep_group_shape(group, gaps, series, best->options.normalization));
 	return PointerGetDatum(series);
 }
 
@@ -223,11 +252,12 @@ search_table(SampleSearch *table, const Request *request, ResultRows *rows)
 		MemoryContext caller = MemoryContextSwitchTo(series_context);
 		RowKey key = {group->key, table->mark_count};
 
-		search_add_row(search, key, build_series(table, group));
+		search_add_row(search, key, build_series(table, group, best));
 		MemoryContextSwitchTo(caller);
 		MemoryContextReset(series_context);
 	}
 	search_end(search);
+	advise_on_max_gap(&table->survey, &table->clock);
 	best_matches_sort(best);
 	result_rows_end_request(rows, best);
 	BufFileClose(table->marks);

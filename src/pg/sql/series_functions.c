@@ -29,7 +29,8 @@ series_znorm(PG_FUNCTION_ARGS)
 {
 	BackendHost host = backend_host(CurrentMemoryContext);
 	Series series;
-	const float *given = series_values(PG_GETARG_DATUM(0), "the series", &series);
+	const float *given =
+		series_values_under(NORMALIZATION_ZSCORE, PG_GETARG_DATUM(0), "the series", &series);
 	ArrayType *result = series_allocate(&series, series.length);
 	float *values = (float *) ARR_DATA_PTR(result);
 

@@ -48,6 +48,7 @@ add_usable(Collection *collection, const char *key, Datum array, const char *sub
 		return false;
 	if (extent.magnitude > MAX_MAGNITUDE)
 		check_extent(extent, subject);
+	losses_count_rounding(&collection->statistics.losses, given.rounding);
 	collection->extent = wider_extent(collection->extent, extent);
 	collection->members =
 		host_reserve(&collection->memory.host, collection->members, &collection->capacity,
@@ -61,7 +62,8 @@ collection_add(Collection *collection, const char *key, NullableDatum array, con
 {
 	if (array.isnull || !add_usable(collection, key, array.value, subject))
 		ereport(WARNING, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-		        errmsg("%s is left out: it is NULL or empty, or has a gap", subject));
+		        errmsg("%s is left out: it is NULL or empty, or has a gap", subject),
+		        array.isnull ? 0 : errhint(GAP_HINT));
 }
 
 static int

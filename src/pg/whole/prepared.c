@@ -48,7 +48,7 @@ prepare_series(Series *series, const Options *options, const char *subject, Exte
 	if (series->length == 0)
 		return false;
 	*prepared = allocate_like(series);
-	if (!series_read(series, prepared_values(prepared), &problem))
+	if (!series_read(series, options, prepared_values(prepared), &problem))
 		report_problem(ERROR, subject, &problem);
 	magnitude = greatest_magnitude(prepared_values(prepared), series->size);
 	if (!is_sample(magnitude))
@@ -128,6 +128,9 @@ visit_request(const Request *request, const Series *rows, size_t row_count, Cost
 	}
 	search_end(search);
 	visit_matches(visit, best);
+
+	/* The caller has counted these while it prepared the series. */
+	best->statistics.losses = (Losses){0};
 	statistics_add(statistics, &best->statistics);
 	statistics->readers = 1;
 }

@@ -1,0 +1,26 @@
+/*
+ * What rounding to float32 does to a signal. Values such as counters, coordinates and epoch times
+ * have a level that is far above their changes, and a float can lose the changes altogether.
+ */
+#ifndef GPUSDTW_ROUNDING_H
+#define GPUSDTW_ROUNDING_H
+
+#include "engine/base/job.h"
+
+typedef struct Rounding
+{
+	bool is_levelled; /* the values were shifted and scaled, which normalizing will undo */
+	bool is_lossy;    /* the shape is lost */
+} Rounding;
+
+/*
+ * `values` holds one channel of `exact`, rounded. If that has lost the shape, and the channel is
+ * going to be normalized, this takes off its level and rounds it again. Gaps are skipped. It reads
+ * only a few samples of an ordinary channel.
+ */
+extern Rounding keep_shape(const double *exact, float *values, size_t count,
+                           Normalization normalization);
+
+extern void warn_if_lossy(Rounding rounding, const char *subject);
+
+#endif
