@@ -308,11 +308,4 @@ __launch_bounds__(WAVE_LANES) join_kernel(JoinWork work)
 	}
 }
 
-// The host is compiled once for all GPUs, so it has to ask.
-__global__ void
-matrix_probe_kernel(uint32_t *is_fast)
-{
-	*is_fast = HAS_FAST_MATRIX_CORES;
-}
-
 #endif

@@ -52,15 +52,29 @@ call(Interface *object, Arguments... arguments)
 	return object->error == nullptr;
 }
 
-bool
-probe_matrix_cores()
+// What the kernels that run on this card were compiled for.
+struct Target
 {
-	Buffer<uint32_t, Place::HOST> is_fast;
+	uint32_t wave_lanes;
+	bool has_matrix_cores;
+};
+
+__global__ void
+target_kernel(Target *target)
+{
+	*target = {WAVE_LANES, HAS_MATRIX_CORES};
+}
+
+// The host is compiled once for all targets, so it has to ask.
+Target
+running_target()
+{
+	Buffer<Target, Place::HOST> target;
 	Queue queue(true);
 
-	queue.launch(matrix_probe_kernel, 1, chip.wave_lanes, is_fast.reserve(1));
+	queue.launch(target_kernel, 1, chip.wave_lanes, target.reserve(1));
 	queue.wait();
-	return *is_fast.data() != 0;
+	return *target.data();
 }
 
 const char *
@@ -84,7 +98,13 @@ open_gpu(char *name, size_t name_size, size_t *memory_size)
 			chip.wave_lanes = properties.warpSize;
 			chip.resident_threads = blocks * properties.warpSize;
 			chip.memory = properties.totalGlobalMem;
-			chip.has_fast_matrix_cores = probe_matrix_cores();
+
+			const Target target = running_target();
+
+			if (target.wave_lanes != chip.wave_lanes)
+				throw GpuError("the GPU library was built for waves of another size");
+			chip.has_fast_matrix_cores =
+				target.has_matrix_cores && matrix_cores_are_fast(properties);
 		});
 }
 

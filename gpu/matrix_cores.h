@@ -7,20 +7,28 @@
 
 #include "vendor.h"
 
-#if defined(EMULATED_LANES) || defined(__gfx90a__) || defined(__gfx942__) ||                       \
+#if defined(__gfx90a__) || defined(__gfx942__) || defined(__gfx950__)
+#define AMD_MATRIX_CORES
+#endif
+
+#if defined(EMULATED_LANES) || defined(AMD_MATRIX_CORES) ||                                        \
 	(defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800)
 constexpr bool HAS_MATRIX_CORES = true;
 #else
 constexpr bool HAS_MATRIX_CORES = false;
 #endif
 
-// Most GPUs that have the instruction run it no faster than plain float64.
-#if defined(__gfx90a__) || defined(__gfx942__) ||                                                  \
-	(defined(__CUDA_ARCH__) && (__CUDA_ARCH__ == 800 || __CUDA_ARCH__ == 900))
-constexpr bool HAS_FAST_MATRIX_CORES = true;
+// Whether a card that has the instruction runs it faster than plain float64. All of AMD's do. Of
+// NVIDIA's, only the A100, H100 and B200 families do, and other cards run the code built for those.
+inline bool
+matrix_cores_are_fast([[maybe_unused]] const hipDeviceProp_t &card)
+{
+#ifdef __HIPCC__
+	return true;
 #else
-constexpr bool HAS_FAST_MATRIX_CORES = false;
+	return card.major >= 8 && card.major <= 10 && card.minor == 0;
 #endif
+}
 
 constexpr uint32_t FRAGMENT_DIMENSIONS = 4;
 constexpr uint32_t FRAGMENT_POINTS = WAVE_LANES / FRAGMENT_DIMENSIONS;
@@ -63,7 +71,7 @@ add_products(double rows, double columns, Products &sums)
 {
 #if defined(EMULATED_LANES)
 	emulator_multiply(rows, columns, sums.at);
-#elif defined(__gfx90a__) || defined(__gfx942__)
+#elif defined(AMD_MATRIX_CORES)
 	using Quad = double __attribute__((ext_vector_type(4)));
 	Quad quad = {sums.at[0], sums.at[1], sums.at[2], sums.at[3]};
 

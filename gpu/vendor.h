@@ -10,7 +10,13 @@
 #elif defined(__HIPCC__)
 
 #include <hip/hip_runtime.h>
-#define WAVE_LANES __AMDGCN_WAVEFRONT_SIZE
+
+// ROCm 7 has no constant for this. Host code must use the card's own figure, Chip::wave_lanes.
+#if defined(__GFX8__) || defined(__GFX9__)
+#define WAVE_LANES 64
+#else
+#define WAVE_LANES 32
+#endif
 
 #else
 

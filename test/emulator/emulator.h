@@ -155,6 +155,8 @@ struct hipDeviceProp_t
 	size_t totalGlobalMem;
 	int multiProcessorCount;
 	int warpSize;
+	int major;
+	int minor;
 };
 
 using hipStream_t = int;
