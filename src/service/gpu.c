@@ -48,7 +48,7 @@ typedef struct DevicePool
 } DevicePool;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
+static pthread_cond_t changed;
 static Candidate candidates[MAX_LIBRARIES] = {{"cuda", "nvcc"}, {"hip", "hipcc"}};
 static size_t candidate_count = MAX_LIBRARIES;
 static bool is_opening;
@@ -60,9 +60,15 @@ static DevicePool small_jobs = {SMALL_JOB_DEVICES, .line = TAILQ_HEAD_INITIALIZE
 static DevicePool large_jobs = {LARGE_JOB_DEVICES, .line = TAILQ_HEAD_INITIALIZER(large_jobs.line)};
 
 void
-gpu_find_libraries(const char *directory)
+gpu_init(const char *directory)
 {
 	const char *chosen = getenv("GPUSDTW_BACKEND");
+	pthread_condattr_t monotonic;
+
+	pthread_condattr_init(&monotonic);
+	pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
+	pthread_cond_init(&changed, &monotonic);
+	pthread_condattr_destroy(&monotonic);
 
 	for (size_t at = 0; at < candidate_count; at++)
 		snprintf(candidates[at].path, PATH_MAX, "%s/gpusdtw_%s.so", directory,
@@ -76,6 +82,27 @@ gpu_find_libraries(const char *directory)
 	}
 }
 
+/*
+ * A vendor's runtime that has failed to start may never try again in the same process. So another
+ * process tries first, and if only that one succeeds, the service gives way to a new one.
+ */
+static LoadedLibrary
+open_candidate(Candidate *candidate)
+{
+	bool has_failed = candidate->loaded.was_started;
+	LoadedLibrary loaded;
+
+	if (has_failed && !library_opens_in_new_process(candidate->path))
+		return candidate->loaded;
+	loaded = library_load(candidate->path);
+	if (has_failed && loaded.library == NULL)
+	{
+		fprintf(stderr, "gpusdtw: the service stops, because only a new one can open the GPU\n");
+		_exit(EXIT_FAILURE);
+	}
+	return loaded;
+}
+
 static void *
 open_first_usable(void *unused)
 {
@@ -84,7 +111,7 @@ open_first_usable(void *unused)
 
 	for (size_t at = 0; at < candidate_count; at++)
 	{
-		const Candidate *candidate = &candidates[at];
+		Candidate *candidate = &candidates[at];
 		LoadedLibrary *loaded = &results[at];
 
 		if (candidate->compiler != NULL && access(candidate->path, F_OK) != 0)
@@ -92,7 +119,7 @@ open_first_usable(void *unused)
 			         "not installed; building it needs %s", candidate->compiler);
 		else if (found != NULL)
 			snprintf(loaded->problem, sizeof(loaded->problem), "another GPU is in use");
-		else if ((*loaded = library_load(candidate->path)).library != NULL)
+		else if ((*loaded = open_candidate(candidate)).library != NULL)
 			found = loaded;
 	}
 	if (found != NULL)
@@ -167,7 +194,7 @@ wait_in_line(DevicePool *pool, Host *host)
 		deadline.tv_nsec += CANCEL_POLL_NANOSECONDS;
 		deadline.tv_sec += deadline.tv_nsec / 1000000000;
 		deadline.tv_nsec %= 1000000000;
-		pthread_cond_clockwait(&changed, &lock, CLOCK_MONOTONIC, &deadline);
+		pthread_cond_timedwait(&changed, &lock, &deadline);
 		is_wanted = host->keep_going(host);
 	}
 	TAILQ_REMOVE(&pool->line, &waiter, link);

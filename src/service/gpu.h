@@ -9,7 +9,7 @@
 #define MAX_LIBRARIES 2
 
 /* Comes first. The GPU libraries are in this directory, unless GPUSDTW_BACKEND names another. */
-extern void gpu_find_libraries(const char *directory);
+extern void gpu_init(const char *directory);
 
 /* Returns NULL if there is no GPU to use, or none yet, and writes why. */
 extern const LoadedLibrary *gpu_open(GpuWish wish, char problem[PROBLEM_SIZE]);

@@ -131,6 +131,24 @@ def test_a_gpu_that_fails_to_open_is_tried_again(faulty, faults):
         assert call(gpu, "sdtw_search", "walks", "shapes") == faulty.answers["sdtw_search"]
 
 
+@pytest.mark.long
+def test_a_runtime_that_failed_to_start_gets_a_new_process_once_that_helps(faulty, faults):
+    faults[FAILURE_LASTS] = faults[CALLS_UNTIL_FAILURE] = faults[MEMORY_LIMIT] = 1
+    faulty.control("restart")
+    with faulty.connect("gpu") as db:
+        services = set()
+        for pause in (0, 5.1):
+            time.sleep(pause)
+            with pytest.raises(CLEAR_ERRORS, match="injected failure"):
+                call(db, "sdtw_search", "walks", "shapes")
+            services.add(faulty.service_pid())
+        assert len(services) == 1
+
+        faults[MEMORY_LIMIT] = 0
+        wait_for_gpu(db)
+        assert call(db, "sdtw_search", "walks", "shapes") == faulty.answers["sdtw_search"]
+
+
 @pytest.mark.parametrize("name", BY_FAMILY)
 def test_a_lasting_failure_restarts_the_service(faulty, faults, name):
     with faulty.connect("auto") as db:
