@@ -7,8 +7,6 @@ REGRESS_OPTS = --load-extension=gpusdtw --outputdir=build/regress
 EXTRA_CLEAN = build
 
 PG_CONFIG ?= pg_config
-NVCC ?= $(firstword $(shell command -v nvcc) $(wildcard /usr/local/cuda/bin/nvcc))
-HIPCC ?= $(firstword $(shell command -v hipcc) $(wildcard /opt/rocm/bin/hipcc))
 
 # The files under some folders whose names match a pattern, at any depth.
 files = $(sort $(shell find $(1) -type f -name '$(2)'))
@@ -20,7 +18,7 @@ HEADERS := $(call files,src,*.h)
 ENGINE_OBJS = $(call objects,$(ENGINE_SOURCES))
 SERVICE_OBJS = $(call objects,$(SERVICE_SOURCES))
 OBJS := $(ENGINE_OBJS) $(call objects,$(PG_SOURCES) src/service/protocol.c)
-SHLIB_LINK = -lm -Wl,--version-script=build/exports.map
+SHLIB_LINK = -ldl -lm -Wl,--version-script=build/exports.map
 
 # These install what they need first, so they must work before there is a PostgreSQL.
 ifneq ($(filter demo demo-shards paper test test-long bench pictures lint deb dist,$(MAKECMDGOALS)),)
@@ -72,16 +70,11 @@ build/gpusdtw_service: $(ENGINE_OBJS) $(SERVICE_OBJS)
 -include $(call files,$(wildcard build/src build/test build/bench) /dev/null,*.d)
 include gpu/libraries.mk
 
-PROGRAMS = build/gpusdtw_service $(GPU_LIBRARIES)
-
-all: $(PROGRAMS)
-	@echo "gpusdtw: built for the CPU$(if $(NVCC),; for NVIDIA $(CUDA_TARGETS))$(if $(HIPCC),; for AMD $(HIP_TARGETS))"
-	@$(if $(NVCC),,echo "gpusdtw: no NVIDIA library, because $(or $(WHY_NO_CUDA),nvcc was not found)")
-	@$(if $(HIPCC),,echo "gpusdtw: no AMD library, because $(or $(WHY_NO_HIP),hipcc was not found)")
+all: build/gpusdtw_service
 
 install: install-programs
-install-programs: $(PROGRAMS) installdirs
-	$(INSTALL_SHLIB) $(PROGRAMS) '$(DESTDIR)$(pkglibdir)/'
+install-programs: all installdirs
+	$(INSTALL_SHLIB) build/gpusdtw_service $(BUILT_GPU_LIBRARIES) '$(DESTDIR)$(pkglibdir)/'
 
 uninstall: uninstall-programs
 uninstall-programs:
