@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <spawn.h>
 #include <sys/socket.h>
@@ -166,17 +167,29 @@ wake_worker(SIGNAL_ARGS)
 	errno = saved_errno;
 }
 
+/* It is beside this library, which dynamic_library_path may have found outside $libdir. */
+static void
+find_service(char program[MAXPGPATH])
+{
+	Dl_info library;
+
+	if (dladdr(service_lock_path, &library) == 0)
+		elog(FATAL, "could not find the file of the gpusdtw library");
+	join_path_components(program, library.dli_fname, "../gpusdtw_service");
+	canonicalize_path(program);
+}
+
 static pid_t
 spawn_service(void)
 {
-	char program[MAXPGPATH + sizeof("/gpusdtw_service")];
+	char program[MAXPGPATH];
 	char parent[MAXINT8LEN + 1];
 	char *arguments[] = {program, MyBgworkerEntry->bgw_extra, parent, NULL};
 	posix_spawnattr_t attributes;
 	sigset_t no_signals;
 	pid_t service;
 
-	snprintf(program, sizeof(program), "%s/gpusdtw_service", pkglib_path);
+	find_service(program);
 	snprintf(parent, sizeof(parent), "%d", MyProcPid);
 	sigemptyset(&no_signals);
 	posix_spawnattr_init(&attributes);
