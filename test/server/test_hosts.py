@@ -1,4 +1,4 @@
-"""Hosts unlike the usual one: containers, other folders, and cards that belong to a group."""
+"""Hosts unlike the usual one: containers, other folders and other cards."""
 
 import ctypes
 import grp
@@ -55,14 +55,28 @@ def test_the_cpu_quota_of_a_control_group(quota_cores, tmp_path, groups, files, 
     assert quota_cores(bytes(tmp_path / "groups"), bytes(tmp_path)) == cores
 
 
+def test_only_cards_with_fast_float64_use_their_matrix_cores(tmp_path):
+    """The A100, H100 and B200, against cards that run the code built for one of those."""
+    fast, slow = [(8, 0), (9, 0), (10, 0)], [(8, 6), (8, 9), (10, 3), (11, 0), (12, 0)]
+    checks = " && ".join(
+        f'matrix_cores_are_fast({{"", 0, 0, 32, {major}, {minor}}}) == {int((major, minor) in fast)}'
+        for major, minor in fast + slow
+    )
+    source = f'#include "matrix_cores.h"\nint main() {{ return !({checks}); }}'
+    command = ["c++", "-std=c++17", "-DEMULATED_LANES=32", "-Igpu", "-Itest/emulator", "-xc++", "-"]
+    subprocess.run(
+        [*command, "-o", tmp_path / "check"], input=source, text=True, cwd=PROJECT, check=True
+    )
+    assert subprocess.run([tmp_path / "check"]).returncode == 0
+
+
 def test_an_installation_outside_the_servers_folders():
     with Cluster(NO_GPU) as cluster:
         folder = cluster.root / "elsewhere"
         (folder / "extension").mkdir(parents=True)
-        for file in list(cluster.root.rglob("gpusdtw[._-]*")):
-            file.rename(
-                folder / ("extension" if file.suffix in (".sql", ".control") else "") / file.name
-            )
+        for file in list(filter(Path.is_file, cluster.root.rglob("gpusdtw*"))):
+            is_sql = file.suffix in (".sql", ".control")
+            file.rename((folder / "extension" if is_sql else folder) / file.name)
         (folder / "gpusdtw_cuda.so").write_bytes(EMULATOR.read_bytes())
         (cluster.root / "library.so").unlink()
         del cluster.environment["GPUSDTW_BACKEND"]
