@@ -4,7 +4,7 @@ import subprocess
 import sys
 import time
 
-from bench import cpu_search, gpu_search, harness, joins, modes, safety, scaling, shards, whole
+from bench import cpu_search, gpu_search, harness, joins, memory, modes, safety, scaling, shards, whole
 from bench.tables import PROJECT, one_row
 
 
@@ -35,6 +35,12 @@ ANYWHERE = [
     safety.leaks,
     scaling.rows,
     scaling.many_matches,
+    memory.agg_memory,
+    memory.refusals,
+    memory.service_memory,
+    memory.smooth,
+    memory.window_ties,
+    memory.kmeans_memory,
 ]
 ON_A_GPU = [
     gpu_search.paper,
