@@ -30,7 +30,7 @@ STATEMENTS = {
     "epsilon_join": "SELECT count(*) FROM epsilon_join('cancel_points', 9)",
     "epsilon_counts": "SELECT count(*) FROM epsilon_counts('cancel_points', 9)",
     "series_agg": "SELECT series_agg(at, value, 1) FROM cancel_samples",
-    "series_smooth": "SELECT series_smooth(samples, 65536) FROM {0}",
+    "series_smooth": "SELECT sum(cardinality(series_smooth(samples, 65536 - n))) FROM {0}, generate_series(1, 99) n",
     "series_filter": f"SELECT series_filter(samples, {QUERY}) FROM {{0}}",
     "series_znorm": "SELECT sum(cardinality(series_znorm(samples))) FROM {0}, generate_series(1, 99)",
     "series_resample": "SELECT cardinality(series_resample(samples, 130000000)) FROM {0}",

@@ -63,7 +63,7 @@ def test_progress_shows_a_search_until_it_is_stopped(cluster, db, device, functi
         "SELECT dtw_path(samples, samples) FROM long_rows",
         "SELECT series_sparkline(samples, n) FROM long_rows, generate_series(1, 999) n",
         "SELECT sum(cardinality(series_from_bytes(series_to_bytes(samples)))) FROM long_rows, generate_series(1, 999)",
-        "SELECT series_smooth(samples, 65536) FROM long_rows",
+        "SELECT sum(cardinality(series_smooth(samples, 65536 - n))) FROM long_rows, generate_series(1, 999) n",
         "SELECT series_filter(l.samples, q.samples) FROM long_rows l, long_queries q",
         "SELECT cardinality(series_resample('{1,2}', 130000000 + n)) FROM generate_series(1, 99) n",
         "SELECT cardinality(series_cbf(130000000, n)) FROM generate_series(1, 99) n",

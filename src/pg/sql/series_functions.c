@@ -14,6 +14,9 @@
 
 #define MAX_WEIGHTS 65536
 
+/* Up to this width, smoothing is a filter. Stored results rest on its bits, so never lower it. */
+#define MAX_FILTERED_WIDTH 128
+
 typedef enum EventShape
 {
 	SHAPE_CYLINDER,
@@ -43,6 +46,13 @@ series_znorm(PG_FUNCTION_ARGS)
 	PG_RETURN_ARRAYTYPE_P(result);
 }
 
+/* The first and last samples are repeated beyond the ends. */
+static double
+padded_value(const float *values, int64 length, int64 at)
+{
+	return values[Min(Max(at, 0), length - 1)];
+}
+
 static void
 filter_channel(const float *values, int64 length, const double *weights, int64 count, float *result)
 {
@@ -52,7 +62,7 @@ filter_channel(const float *values, int64 length, const double *weights, int64 c
 
 		CHECK_FOR_INTERRUPTS();
 		for (int64 tap = 0; tap < count; tap++)
-			sum += weights[tap] * values[Min(Max(at + (count - 1) / 2 - tap, 0), length - 1)];
+			sum += weights[tap] * padded_value(values, length, at + (count - 1) / 2 - tap);
 		if (isfinite(sum) && !is_sample((float) sum))
 			ereport(ERROR, errcode(ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE),
 			        errmsg("a filtered value is out of range for type real"),
@@ -95,6 +105,46 @@ series_filter(PG_FUNCTION_ARGS)
 	PG_RETURN_ARRAYTYPE_P(filter_series(PG_GETARG_DATUM(0), exact, weights.size));
 }
 
+/*
+ * With the samples cut into blocks of `width`, each window is the tail of one block and the head
+ * of the next. Nothing is subtracted, so a spike or a gap leaves no trace outside its windows.
+ */
+static void
+average_channel(const float *values, int64 length, int64 width, double *tails, float *result)
+{
+	for (int64 block = 0; block < length; block += width)
+	{
+		int64 first = block - width / 2;
+		double tail = 0;
+		double head = 0;
+
+		CHECK_FOR_INTERRUPTS();
+		for (int64 at = width; at-- > 0;)
+			tails[at] = tail += padded_value(values, length, first + at);
+		for (int64 at = 0; at < Min(width, length - block); at++)
+		{
+			double mean = (tails[at] + head) / (double) width;
+
+			result[block + at] = isfinite(mean) ? (float) mean : NAN;
+			head += padded_value(values, length, first + width + at);
+		}
+	}
+}
+
+static ArrayType *
+average_series(Datum array, int64 width)
+{
+	Series series;
+	const float *values = series_values(array, "the series", &series);
+	ArrayType *result = series_allocate(&series, series.length);
+	double *tails = palloc(width * sizeof(double));
+
+	for (size_t first = 0; first < series.size; first += series.length)
+		average_channel(values + first, series.length, width, tails,
+		                (float *) ARR_DATA_PTR(result) + first);
+	return result;
+}
+
 PG_FUNCTION_INFO_V1(series_smooth);
 Datum
 series_smooth(PG_FUNCTION_ARGS)
@@ -105,6 +155,8 @@ series_smooth(PG_FUNCTION_ARGS)
 	if (width < 1 || width > MAX_WEIGHTS)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 		        errmsg("width must be between 1 and %d", MAX_WEIGHTS));
+	if (width > MAX_FILTERED_WIDTH)
+		PG_RETURN_ARRAYTYPE_P(average_series(PG_GETARG_DATUM(0), width));
 	weights = palloc(width * sizeof(double));
 	for (int32 at = 0; at < width; at++)
 		weights[at] = 1.0 / width;
