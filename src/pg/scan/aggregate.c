@@ -6,14 +6,13 @@
 #include "postgres.h"
 
 #include "common/hashfn.h"
-#include "common/shortest_dec.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
-#include "utils/builtins.h"
 #include "utils/datum.h"
 
 #include "pg/base/series.h"
 #include "pg/base/value_id.h"
+#include "pg/scan/json_matches.h"
 #include "pg/search/search.h"
 
 /* Past this a shard sends all its rows instead, so work_mem would be far too little. */
@@ -124,8 +123,13 @@ begin_sdtw_agg(FunctionCallInfo fcinfo)
 	                      lengthof(option_names));
 	Options options = subsequence_options(&arguments, DEFAULT_K);
 	MemoryContext caller = MemoryContextSwitchTo(aggregate_context(fcinfo));
-	AggregateState *state =
-		create_state(fcinfo, request_for_query(options, fcinfo->args[QUERY_ARGUMENT]));
+	AggregateState *state;
+
+	/* To find more matches than this would only delay the error. */
+	options.k = Min(options.k, TOO_MANY_FOR_JSON);
+	state = create_state(fcinfo, request_for_query(options, fcinfo->args[QUERY_ARGUMENT]));
+	if (state->best != NULL)
+		json_limit_matches(state->best);
 
 	for (int argument = QUERY_ARGUMENT; argument < PG_NARGS(); argument++)
 		state->may_vary |= !is_constant(fcinfo, argument);
@@ -168,6 +172,8 @@ sdtw_agg_transition(PG_FUNCTION_ARGS)
 			report_varying_query();
 	}
 	add_row(state, fcinfo);
+	if (state->best != NULL)
+		json_check_room(state->best);
 	PG_RETURN_POINTER(state);
 }
 
@@ -276,57 +282,12 @@ gpusdtw_combine(PG_FUNCTION_ARGS)
 	PG_RETURN_POINTER(state);
 }
 
-static void
-push_member(JsonbParseState **json, const char *name, JsonbValue value)
-{
-	JsonbValue key = {jbvString, {.string = {(int) strlen(name), unconstify(char *, name)}}};
-
-	pushJsonbValue(json, WJB_KEY, &key);
-	pushJsonbValue(json, WJB_VALUE, &value);
-}
-
-/* The cast from float8 to numeric would keep only 15 digits. */
-static JsonbValue
-json_number(double number)
-{
-	Datum digits = CStringGetDatum(double_to_shortest_decimal(number));
-
-	return (JsonbValue){
-		jbvNumeric,
-		{.numeric = DatumGetNumeric(DirectFunctionCall3(
-			 numeric_in, digits, ObjectIdGetDatum(InvalidOid), Int32GetDatum(-1)))}};
-}
-
-static void
-push_match(JsonbParseState **json, const KeyedMatch *match, Metric metric)
-{
-	JsonbValue key = {jbvNull};
-
-	if (match->key != NULL)
-		key = (JsonbValue){jbvString, {.string = {(int) strlen(match->key), match->key}}};
-	pushJsonbValue(json, WJB_BEGIN_OBJECT, NULL);
-	push_member(json, "key", key);
-	push_member(json, "distance", json_number(distance_of_cost(metric, match->cost)));
-	push_member(json, "start_pos", json_number(match->start + 1));
-	push_member(json, "end_pos", json_number(match->end + 1));
-	pushJsonbValue(json, WJB_END_OBJECT, NULL);
-}
-
 PG_FUNCTION_INFO_V1(sdtw_agg_final);
 Datum
 sdtw_agg_final(PG_FUNCTION_ARGS)
 {
 	BestMatches *best = completed_matches(state_argument(fcinfo, STATE_ARGUMENT));
-	JsonbParseState *json = NULL;
 
-	pushJsonbValue(&json, WJB_BEGIN_ARRAY, NULL);
 	statistics_publish(best != NULL ? &best->statistics : &(Statistics){0});
-	if (best != NULL)
-		best_matches_sort(best);
-	for (size_t at = 0; best != NULL && at < best->count; at++)
-	{
-		CHECK_FOR_INTERRUPTS();
-		push_match(&json, &best->list[at], best->options.metric);
-	}
-	PG_RETURN_JSONB_P(JsonbValueToJsonb(pushJsonbValue(&json, WJB_END_ARRAY, NULL)));
+	PG_RETURN_JSONB_P(json_of_matches(best));
 }
