@@ -41,6 +41,9 @@ run_check(const Run *run, bool succeeded)
 	host_check(run->host);
 }
 
+/* Fails the job if that many more would pass MAX_JOB_MATCHES. */
+extern void run_check_room(const Run *run, uint64_t more_matches);
+
 /* Returns the place for another match in run->found. */
 extern Match *run_add_match(Run *run);
 

@@ -22,6 +22,7 @@
 
 #include "engine/search/candidates.h"
 #include "engine/search/ledger.h"
+#include "engine/search/match_limit.h"
 
 typedef struct RowTally
 {
@@ -304,6 +305,7 @@ select_matches(Run *run, const float *minima, TraceMethod trace_cells)
 	Selection *selections = host_allocate(run->host, run->query_count, sizeof(Selection));
 	size_t blocks = run->stream.length / BLOCK_COLUMNS;
 
+	check_match_limit(run, minima, trace_cells);
 	for (uint32_t query = 0; query < run->query_count; query++)
 		selections[query] = begin_selection(run, query, minima + query * blocks);
 
