@@ -78,9 +78,11 @@ def service_memory() -> None:
     """The service's memory while 20 clients search a row of 10,000,000 samples, and afterwards."""
     table = ecg_table(1, 10_000_000)
 
-    def search(_: int) -> None:
+    def search(client: int) -> None:
+        query = harness.ecg_like(0, 10_000_000)[client * 1000 :][:128]
         with connect("auto", max(harness.CORES, 2)) as db:
-            harness.time_search(db, table, 64, 1)
+            (match,) = harness.search(db, query, table, "k => 1, normalization => 'window'")
+            assert match[1:] == (0, client * 1000 + 1, client * 1000 + 128)
 
     harness.gpu_name()
     pid = harness.service_pid()
@@ -112,7 +114,7 @@ def window_ties() -> None:
         "equal samples, an ECG-like query": (harness.ecg_like(1, 4000), [flat], 4000**0.5),
         "the same in 50 rows": (harness.ecg_like(1, 4000), np.split(flat, 50), 4000**0.5),
         "a square wave, and a piece of it": (wave[:4000], [wave], 0.0),
-        "the same in 50 rows ": (wave[:4000], np.split(wave, 50), 0.0),
+        "the square wave in 50 rows": (wave[:4000], np.split(wave, 50), 0.0),
     }
     for name, (query, rows, distance) in cases.items():
         with connect() as db:

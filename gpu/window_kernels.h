@@ -54,11 +54,11 @@ beyond(Fence fence, float score)
 	return fmaxf(fabsf(score - fence.middle) - fence.reach, 0);
 }
 
-// The padding puts the lenses of neighbouring runs in different banks.
+// Its odd size puts the lenses of neighbouring runs in different banks.
 struct SharedLenses
 {
 	Lenses lenses;
-	float padding;
+	uint32_t new_windows;
 };
 
 template <class Rule>
@@ -92,8 +92,8 @@ bound_channel(const WindowScan &scan, uint32_t channel, uint32_t column, const L
 // then takes every WINDOW_THREADS-th window, so that a wave reads neighbouring samples.
 template <class Rule>
 __global__ void
-__launch_bounds__(WINDOW_THREADS)
-	filter_kernel(Rule rule, WindowScan scan, uint32_t from, uint32_t to, Survivors survivors)
+__launch_bounds__(WINDOW_THREADS) filter_kernel(Rule rule, WindowScan scan, uint32_t from,
+                                                uint32_t to, float *minima, Survivors survivors)
 {
 	__shared__ SharedLenses runs[WINDOW_THREADS];
 	__shared__ float bounds[FILTER_WINDOWS];
@@ -102,6 +102,9 @@ __launch_bounds__(WINDOW_THREADS)
 
 	for (uint32_t at = threadIdx.x; at < count; at += WINDOW_THREADS)
 		bounds[at] = first + at + 1 >= scan.length ? 0 : INFINITY;
+	if (uint32_t column = first + threadIdx.x * RUN_LENGTH; column < first + count)
+		runs[threadIdx.x].new_windows =
+			count_new_windows(&scan, column, &minima[(column - from) / BLOCK_COLUMNS]);
 	for (uint32_t channel = 0; channel < rule.channels && scan.length >= RUN_LENGTH; channel++)
 	{
 		if (threadIdx.x * RUN_LENGTH < count)
@@ -109,8 +112,14 @@ __launch_bounds__(WINDOW_THREADS)
 			             &runs[threadIdx.x].lenses);
 		__syncthreads();
 		for (uint32_t at = threadIdx.x; at < count; at += WINDOW_THREADS)
-			bounds[at] = bound_channel<Rule>(scan, channel, first + at,
-			                                 runs[at / RUN_LENGTH].lenses, bounds[at]);
+		{
+			const SharedLenses &run = runs[at / RUN_LENGTH];
+
+			bounds[at] =
+				at % RUN_LENGTH < run.new_windows
+					? bound_channel<Rule>(scan, channel, first + at, run.lenses, bounds[at])
+					: INFINITY;
+		}
 		__syncthreads();
 	}
 	for (uint32_t at = threadIdx.x; at < count; at += WINDOW_THREADS)

@@ -56,7 +56,8 @@ class WindowSearcher
 		                {
 							queue.launch(filter_kernel<decltype(rule)>,
 			                             divide_up(windows, FILTER_WINDOWS), WINDOW_THREADS, rule,
-			                             scan, from * BLOCK_COLUMNS, to * BLOCK_COLUMNS, survivors);
+			                             scan, from * BLOCK_COLUMNS, to * BLOCK_COLUMNS,
+			                             minima.gpu.data(), survivors);
 						});
 		align(queue, windows, from * BLOCK_COLUMNS, nullptr);
 		queue.download(minima.host.reserve(blocks), minima.gpu.data(), blocks);

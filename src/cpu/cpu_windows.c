@@ -109,6 +109,19 @@ filter(const Work *work, uint32_t column, Survivors *survivors)
 			survivors->columns[survivors->count++] = at;
 }
 
+/* The same, for a sweep, which needs only one of a block's equal windows. */
+static void
+filter_new(const Work *work, uint32_t column, Survivors *survivors)
+{
+	float *minimum = &work->minima[column / BLOCK_COLUMNS - work->first_block];
+	uint32_t count = count_new_windows(&work->scan, column, minimum);
+	uint32_t before = survivors->count;
+
+	if (count > 0)
+		filter(work, column, survivors);
+	survivors->count = min_u32(survivors->count, before + count);
+}
+
 static void
 sweep_stints(void *argument, size_t task)
 {
@@ -123,7 +136,7 @@ sweep_stints(void *argument, size_t task)
 
 		for (uint32_t column = first * BLOCK_COLUMNS; column < end; column += RUN_LENGTH)
 		{
-			filter(work, column, &survivors);
+			filter_new(work, column, &survivors);
 			if (!lower_minima(work, task, &survivors, work->windows->kernels->lanes))
 				return;
 			survivors.unpolled_cells += RUN_LENGTH * scratch_size(&work->scan);

@@ -71,7 +71,7 @@ add_query(Signal kind, uint32_t length)
 	const JobQuery *last = job.query_count > 0 ? &queries[job.query_count - 1] : NULL;
 	uint32_t offset = last != NULL ? last->offset + last->length * job.options.channels : 0;
 
-	queries[job.query_count++] = (JobQuery){offset, length, FLT_MAX};
+	queries[job.query_count++] = (JobQuery){offset, length, FLT_MAX, UNBOUNDED};
 	signal_fill(&random_state, kind, points + offset, length * job.options.channels);
 	return points + offset;
 }

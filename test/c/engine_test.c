@@ -255,6 +255,48 @@ test_pruning(void)
 	end_group("pruned windows");
 }
 
+/* A sawtooth, which is flat if its period is 1, with a few gaps and spikes. */
+static void
+repeat_values(float *values, uint32_t count, uint32_t period, uint32_t breaks)
+{
+	for (uint32_t at = 0; at < count; at++)
+		values[at] = (float) (at % period);
+	while (breaks-- > 0)
+		values[pick(count)] = pick(3) == 0 ? NAN : 7;
+}
+
+/* Flat and periodic rows, whose windows tie at no cost or at some, within rows and across them. */
+static void
+test_tied_windows(void)
+{
+	for (uint32_t number = 0; number < 120; number++)
+	{
+		uint32_t period = 1 + number % 2 * (1 + number % 3);
+		uint32_t length;
+		float *query;
+
+		begin_case(number, 1 + number % 5);
+		job.options.normalization = NORMALIZATION_WINDOW;
+		job.options.per_row = pick(3) == 0 ? 1 + pick(3) : UNBOUNDED;
+		job.options.channels = 1 + (pick(4) == 0);
+		job.options.radius = pick(2);
+		length = 14 + pick(number % 4 == 0 ? 130 : 50);
+		query = add_query(SIGNAL_NOISE, length);
+		if (pick(4) > 0)
+			repeat_values(query, length * job.options.channels, period, 0);
+		for (uint32_t row = 1 + pick(4); row > 0; row--)
+		{
+			uint32_t count = 1 + pick(6000);
+			float *values = add_row(SIGNAL_NOISE, count);
+			uint32_t noisy = pick(2) * pick(count);
+
+			repeat_values(values + noisy, count * job.options.channels - noisy, period, pick(6));
+		}
+		check_case(number, NO_ROW);
+	}
+	end_group("tied windows");
+}
+
 static void
 begin_whole_case(uint32_t seed, uint32_t k, uint32_t radius)
 {
@@ -386,6 +428,7 @@ main(int argc, char **argv)
 	test_channels();
 	test_widths();
 	test_pruning();
+	test_tied_windows();
 	test_random(cases, NORMALIZATION_NONE, 2, "random cases");
 	test_random(cases / 2, NORMALIZATION_SLIDING, 1, "random sliding cases");
 	test_random(cases / 2, NORMALIZATION_WINDOW, 1, "random window cases");

@@ -202,3 +202,22 @@ def test_equal_bits_on_every_device(cluster, cpu, name):
     for device in ("cpu", "gpu", "gpu", "auto") if LONG else ("cpu", "gpu", "auto"):
         with cluster.connect(device, **{"gpusdtw.verify": device == "auto"}) as db:
             assert call(db, name, "walks", "shapes") == expected
+
+
+@pytest.mark.parametrize("keys", ["abcdef", "fedcba", "ccbdba"])
+@pytest.mark.parametrize("k", [1, 3])
+@gpu_in_long_tests
+def test_tied_windows_go_by_key_across_batches(db, device, keys, k):
+    """A row's only perfect matches are its last two windows, so later rows must also be searched."""
+    length = PRIVATE_BATCH // 2 if device == "cpu" else STAGED_BATCH // 3
+    rows = [
+        (key, np.append(np.full(length - n, np.nan), np.ones(40))) for n, key in enumerate(keys)
+    ]
+    create_table(db, "tied_windows", rows)
+    expected = sorted(
+        (key, 0, len(values) - back - 19, len(values) - back)
+        for key, values in rows
+        for back in (0, 20)
+    )
+    db.execute("SET gpusdtw.max_cores = 1")
+    assert search(db, np.ones(20), "tied_windows", k=k, normalization="window") == expected[:k]

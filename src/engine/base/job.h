@@ -69,6 +69,9 @@ typedef struct JobQuery
 	uint32_t offset; /* in Job.points */
 	uint32_t length;
 	float bound; /* no match that costs more is wanted; finite */
+
+	/* In a ranked job with a bound of 0: rows of this rank or more lose the tie to earlier jobs. */
+	uint32_t losing_rank;
 } JobQuery;
 
 /* A row's place in a GPU's memory, where it stays between jobs. */

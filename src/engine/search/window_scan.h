@@ -14,6 +14,9 @@
 /* How often a lower bound, or an alignment, is checked against the limit. */
 #define CHECK_INTERVAL 8
 
+/* In place of a block's least cost: it is that of the block before. */
+#define AS_BLOCK_BEFORE (-1.0F)
+
 /* The range of the query's points that one sample of a window can be aligned with. */
 typedef struct Fence
 {
@@ -58,6 +61,46 @@ scan_set_stream(WindowScan *scan, const float *stream, uint32_t stream_length)
 	scan->stream.values = stream;
 	scan->stream.first = 0;
 	scan->stream.length = scan->stream.total = scan->plane * scan->options.channels;
+}
+
+/* Whether `count` windows from `column`, and the one before them, hold only equal samples. */
+ON_ANY_DEVICE bool
+windows_are_flat(const WindowScan *scan, uint32_t column, uint32_t count)
+{
+	if (column < scan->length || scan->length < RUN_LENGTH)
+		return false;
+	for (uint32_t channel = 0; channel < scan->options.channels; channel++)
+	{
+		uint32_t end = channel * scan->plane + column;
+		float first = scan->stream.values[end - scan->length];
+		Tally before;
+
+		for (uint32_t at = 0; at < count; at++)
+			if (scan->stream.values[end + at] != first)
+				return false;
+		before = pyramid_tally(&scan->stream, end - scan->length, end);
+		if (before.count < scan->length || before.squares > 0)
+			return false;
+	}
+	return true;
+}
+
+/*
+ * For a sweep, which wants only each block's least cost: how many of the run's windows it needs.
+ * Flat windows all cost the same, so one of them can stand for those that follow it. If that
+ * leaves a block with none, this writes AS_BLOCK_BEFORE for its least cost.
+ */
+ON_ANY_DEVICE uint32_t
+count_new_windows(const WindowScan *scan, uint32_t column, float *minimum)
+{
+	if (!windows_are_flat(scan, column, RUN_LENGTH))
+		return RUN_LENGTH;
+	if (column % BLOCK_COLUMNS > 0)
+		return 0;
+	if (!windows_are_flat(scan, column - BLOCK_COLUMNS, 2 * BLOCK_COLUMNS))
+		return 1;
+	*minimum = AS_BLOCK_BEFORE;
+	return 0;
 }
 
 /*

@@ -37,6 +37,18 @@ typedef struct Witnesses
 	uint32_t pending_row;
 } Witnesses;
 
+/*
+ * Nothing costs less than 0, and a later tie cannot win. So once a row is known to hold all the
+ * matches that it can give, at no cost, its later windows need no score.
+ */
+typedef struct PerfectMatches
+{
+	uint32_t row;
+	uint32_t count;       /* of windows in that row that cost 0 and do not overlap */
+	uint32_t next_block;  /* the first whose windows cannot overlap those */
+	uint32_t losing_rank; /* k such matches come before any in a row of this rank or more */
+} PerfectMatches;
+
 static void
 build_fences(const Run *run, const WindowScan *scan, const float *points, Fence *fences)
 {
@@ -127,10 +139,61 @@ hear_group(const Run *run, Witnesses *witnesses, const float *minima, uint32_t f
 		witnesses->pending_cost = fminf(witnesses->pending_cost, cost);
 }
 
+/* A block that two rows share is not counted, because its least cost may be of either. */
 static void
-sweep_slices(const Run *run, const WindowMethods *methods, WindowScan *scan, float bound,
+count_perfect_matches(const Run *run, PerfectMatches *perfect, const float *minima, uint32_t from,
+                      uint32_t to)
+{
+	const Job *job = run->job;
+	uint32_t spacing = divide_up(job->queries[run->first_query].length, BLOCK_COLUMNS) + 1;
+
+	for (uint32_t block = from; block < to; block++)
+	{
+		uint32_t row;
+
+		if (minima[block] > 0 || block < perfect->next_block)
+			continue;
+		row = row_at(run, block * BLOCK_COLUMNS);
+		if (row != row_at(run, (block + 1) * BLOCK_COLUMNS - 1))
+			continue;
+		perfect->count = row == perfect->row ? perfect->count + 1 : 1;
+		perfect->row = row;
+		perfect->next_block = block + spacing;
+		if (perfect->count >= job->options.k && job->options.per_row >= job->options.k)
+			perfect->losing_rank = min_u32(perfect->losing_rank, job->rows[row].rank + 1);
+	}
+}
+
+static bool
+row_is_settled(const Run *run, const PerfectMatches *perfect, uint32_t row)
+{
+	const Job *job = run->job;
+
+	return (job->ranked && job->rows[row].rank >= perfect->losing_rank) ||
+	       (row == perfect->row && perfect->count >= min_u32(job->options.k, job->options.per_row));
+}
+
+/* Returns the first block from this one on that needs a score, and rules out those before it. */
+static uint32_t
+skip_settled_rows(const Run *run, const PerfectMatches *perfect, float *minima, uint32_t block)
+{
+	uint32_t row = row_at(run, block * BLOCK_COLUMNS);
+	uint32_t end;
+
+	while (row < run->job->row_count && row_is_settled(run, perfect, row))
+		row++;
+	end = (row < run->job->row_count ? run->stream.row_starts[row] : run->stream.length) /
+	      BLOCK_COLUMNS;
+	for (; block < end; block++)
+		minima[block] = INFINITY;
+	return block;
+}
+
+static void
+sweep_slices(const Run *run, const WindowMethods *methods, WindowScan *scan, const JobQuery *query,
              float *minima)
 {
+	float bound = query->bound;
 	uint32_t blocks = run->stream.length / BLOCK_COLUMNS;
 	uint32_t group = divide_up(2 * scan->length, BLOCK_COLUMNS);
 	uint32_t least = max_u32(MIN_SLICE_BLOCKS, run->parallel_traces);
@@ -139,10 +202,13 @@ sweep_slices(const Run *run, const WindowMethods *methods, WindowScan *scan, flo
 	uint32_t most =
 		max_u32(MIN_SLICE_BLOCKS, (uint32_t) fmin(MAX_SLICE_CELLS / block_cells, MAX_SLICE_BLOCKS));
 	Witnesses sides[2] = {{{bound, scan->options.k}, INFINITY, NO_ROW}};
+	PerfectMatches perfect = {.row = NO_ROW,
+	                          .losing_rank = bound == 0 ? query->losing_rank : UNBOUNDED};
 	uint32_t heard = 0;
 
 	sides[1] = sides[0];
-	for (uint32_t from = 0, to; from < blocks; from = to)
+	for (uint32_t from = skip_settled_rows(run, &perfect, minima, 0), to; from < blocks;
+	     from = skip_settled_rows(run, &perfect, minima, to))
 	{
 		float cutoff = fminf(sides[0].cutoff.value, sides[1].cutoff.value);
 
@@ -152,8 +218,12 @@ sweep_slices(const Run *run, const WindowMethods *methods, WindowScan *scan, flo
 		/* A lower limit would drop a window that is wanted, and an infinite one would keep gaps. */
 		HOST_ASSERT(run->host, scan->limit >= cutoff && scan->limit <= FLT_MAX);
 		run_check(run, methods->sweep(run->device, scan->limit, from, to, minima + from));
+		for (uint32_t block = from; block < to; block++)
+			if (minima[block] == AS_BLOCK_BEFORE)
+				minima[block] = minima[block - 1];
 		for (; scan->options.k != UNBOUNDED && heard + group <= to; heard += group)
 			hear_group(run, &sides[heard / group % 2], minima, heard, heard + group);
+		count_perfect_matches(run, &perfect, minima, from, to);
 	}
 	host_release(run->host, sides[0].cutoff.costs);
 	host_release(run->host, sides[1].cutoff.costs);
@@ -182,7 +252,7 @@ search_windows(Run *run, const WindowMethods *methods)
 
 	minima = host_allocate(run->host, run->stream.length / BLOCK_COLUMNS, sizeof(float));
 	run_check(run, methods->plan(run->device, &scan));
-	sweep_slices(run, methods, &scan, query->bound, minima);
+	sweep_slices(run, methods, &scan, query, minima);
 	select_matches(run, minima, methods->trace);
 	host_release(run->host, minima);
 	host_release(run->host, fences);

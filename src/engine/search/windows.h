@@ -12,7 +12,7 @@ typedef struct WindowMethods
 
 	/*
 	 * Writes the least cost in each of blocks [from, to). A cost above the limit may be replaced by
-	 * any other value above the limit.
+	 * any other value above the limit. A block of flat windows may get AS_BLOCK_BEFORE.
 	 */
 	bool (*sweep)(Device *device, float limit, uint32_t from, uint32_t to, float *minima);
 

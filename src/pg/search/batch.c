@@ -181,8 +181,45 @@ rank_rows(Batch *batch)
 	MemoryContextSwitchTo(caller);
 }
 
+/* The least rank whose key sorts after this one. */
+static uint32
+rank_after(Batch *batch, const char *key)
+{
+	MemoryContext caller = MemoryContextSwitchTo(batch->scratch);
+	KeyPrinter printer = {batch->key_type};
+	uint32 rank = 0;
+
+	for (uint32 row = 0; row < batch->row_count; row++)
+		if (key_compare(key_text(batch, row, &printer), key) <= 0)
+			rank = Max(rank, batch->rows[row].rank + 1);
+	key_printer_end(&printer);
+	MemoryContextSwitchTo(caller);
+	return rank;
+}
+
+/* Once a query has k matches that cost nothing, only a row with an earlier key can beat them. */
+static void
+mark_losing_rows(Batch *batch, BestMatches *best)
+{
+	size_t k = best->options.k;
+	bool any_perfect = false;
+
+	for (uint32 query = 0; query < best->query_count; query++)
+		any_perfect |= best->cutoffs[query].value == 0 && best->cutoffs[query].count == k;
+	if (!any_perfect)
+		return;
+	best_matches_sort(best);
+	for (size_t at = k - 1; at < best->count; at++)
+	{
+		const KeyedMatch *last = &best->list[at];
+
+		if (last->cost == 0 && best->list[at - (k - 1)].query == last->query)
+			batch->queries[last->query].losing_rank = rank_after(batch, last->key);
+	}
+}
+
 void
-batch_seal(Batch *batch, const Request *request, const BestMatches *best)
+batch_seal(Batch *batch, const Request *request, BestMatches *best)
 {
 	uint32 samples = batch->sample_count + batch->cached_samples;
 
@@ -192,11 +229,14 @@ batch_seal(Batch *batch, const Request *request, const BestMatches *best)
 		batch->queries[at] = request_queries(request)[at];
 		Assert(best->cutoffs[at].value <= batch->queries[at].bound);
 		batch->queries[at].bound = best->cutoffs[at].value;
+		batch->queries[at].losing_rank = UNBOUNDED;
 	}
 	if (batch->row_count == 1)
 		batch->is_ranked = true;
 	else if (best->has_ties || gpusdtw_verify || samples / batch->row_count >= LONG_ROW_SAMPLES)
 		rank_rows(batch);
+	if (batch->is_ranked && request->options.normalization == NORMALIZATION_WINDOW)
+		mark_losing_rows(batch, best);
 }
 
 void

@@ -56,7 +56,7 @@ extern void batch_forget_last_id(Batch *batch);
 extern void batch_copy_row(Batch *batch, const Batch *from, uint32 row);
 
 /* Ends the adding of rows, fixes the queries' bounds, and ranks the rows if that may pay. */
-extern void batch_seal(Batch *batch, const Request *request, const BestMatches *best);
+extern void batch_seal(Batch *batch, const Request *request, BestMatches *best);
 
 /* For a job that needs ranks. The search's later batches get theirs when they are sealed. */
 extern void batch_break_ties(Batch *batch, BestMatches *best);

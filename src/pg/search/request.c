@@ -83,7 +83,7 @@ static void
 list_query(RequestBuilder *builder, const Series *query)
 {
 	Request *request = (Request *) builder->bytes.data;
-	JobQuery listed = {request->point_count, query->length, builder->options.max_cost};
+	JobQuery listed = {request->point_count, query->length, builder->options.max_cost, UNBOUNDED};
 
 	appendBinaryStringInfo(&builder->queries, (const char *) &listed, sizeof(listed));
 	builder->bytes.len += (int) (query->size * sizeof(float));
