@@ -1,6 +1,7 @@
 /* Gathers rows into batches. */
 #include "postgres.h"
 
+#include <float.h>
 #include <math.h>
 
 #include "utils/memutils.h"
@@ -21,6 +22,13 @@
 
 /* Where k does not bound a job's matches to about this many, the size of its batch does. */
 #define MAX_BATCH_MATCHES (UINT32_C(1) << 22)
+
+/*
+ * The same, where every pair of a query and a whole row is sure to be a match. A batch still gets
+ * enough rows to fill the CPU's lanes.
+ */
+#define MAX_BATCH_PAIRS (UINT32_C(1) << 18)
+#define MIN_PAIRED_ROWS 64
 
 /* A GPU's work for about 15 ms. More from the cache at once would only make others wait. */
 #define CACHED_JOB_CELLS 1e11
@@ -81,6 +89,10 @@ limit_batches(Search *search)
 		search->row_limit = Min(search->row_limit, query_matches);
 	else if (request->options.k > query_matches)
 		search->sample_limit = query_matches;
+	if (request->options.is_whole && request->options.k == UNBOUNDED &&
+	    request->options.max_cost == FLT_MAX)
+		search->row_limit =
+			Min(search->row_limit, Max(MAX_BATCH_PAIRS / request->query_count, MIN_PAIRED_ROWS));
 }
 
 static bool

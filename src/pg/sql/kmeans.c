@@ -6,6 +6,7 @@
 #include "funcapi.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
+#include "utils/memutils.h"
 
 #include "cpu/barycenter.h"
 #include "pg/base/options.h"
@@ -209,6 +210,9 @@ static void
 return_cluster(const ReturnSetInfo *caller, const Clustering *clustering, uint32 cluster,
                int number)
 {
+	MemoryContext scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "gpusdtw cluster", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext outer = MemoryContextSwitchTo(scratch);
 	ArrayBuildState *keys = initArrayResult(TEXTOID, CurrentMemoryContext, true);
 	ArrayBuildState *distances = initArrayResult(FLOAT8OID, CurrentMemoryContext, true);
 	int64 size = (int64) (clustering->starts[cluster + 1] - clustering->starts[cluster]);
@@ -233,6 +237,8 @@ return_cluster(const ReturnSetInfo *caller, const Clustering *clustering, uint32
 	                               makeArrayResult(keys, CurrentMemoryContext),
 	                               makeArrayResult(distances, CurrentMemoryContext)},
 	                     (bool[]){false, false, false, false, false, false});
+	MemoryContextSwitchTo(outer);
+	MemoryContextDelete(scratch);
 }
 
 static int
