@@ -165,6 +165,12 @@ pin(void *memory, size_t size)
 	       nullptr;
 }
 
+bool
+unpin(void *memory)
+{
+	return attempt([&] { check(hipHostUnregister(memory)); }) == nullptr;
+}
+
 void *
 allocate(size_t size)
 {
@@ -193,7 +199,7 @@ gpusdtw_library()
 {
 	static const GpuLibrary library = {
 		GPU_LIBRARY_VERSION, open_gpu, create_device, destroy_device, device_memory, create_joiner,
-		destroy_joiner,      pin,      allocate,      release,        is_healthy};
+		destroy_joiner,      pin,      unpin,         allocate,       release,       is_healthy};
 
 	return &library;
 }

@@ -36,6 +36,7 @@
 #define hipHostMallocDefault cudaHostAllocDefault
 #define hipHostRegister cudaHostRegister
 #define hipHostRegisterDefault cudaHostRegisterDefault
+#define hipHostUnregister cudaHostUnregister
 #define hipMalloc cudaMalloc
 #define hipMemcpyAsync cudaMemcpyAsync
 #define hipMemcpyDeviceToHost cudaMemcpyDeviceToHost

@@ -8,7 +8,7 @@
 #define GPU_LIBRARY_SYMBOL "gpusdtw_library"
 
 /* Raise it when GpuLibrary, SearchDevice, Joiner or what they take changes. */
-#define GPU_LIBRARY_VERSION 3
+#define GPU_LIBRARY_VERSION 4
 
 typedef struct GpuLibrary
 {
@@ -28,6 +28,7 @@ typedef struct GpuLibrary
 
 	/* Pinned memory is copied to the GPU several times as fast. */
 	bool (*pin)(void *memory, size_t size);
+	bool (*unpin)(void *memory);
 
 	/* Memory on the GPU, for residences. NULL if there is none. */
 	void *(*allocate)(size_t size);

@@ -9,7 +9,6 @@
  */
 #include <err.h>
 #include <libgen.h>
-#include <malloc.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
@@ -23,6 +22,7 @@
 
 #include "service/connection.h"
 #include "service/gpu.h"
+#include "service/spare_memory.h"
 
 #define IDLE_CHECK_MILLISECONDS 5000
 
@@ -74,10 +74,6 @@ tune_process(void)
 	/* Past a limit on file size, making a staging buffer should fail, not kill the service. */
 	signal(SIGXFSZ, SIG_IGN);
 
-	/* Each job would otherwise fault its buffers in afresh. */
-	mallopt(M_MMAP_THRESHOLD, 32 << 20);
-	mallopt(M_TRIM_THRESHOLD, 64 << 20);
-
 	/* Streams that share one of CUDA's queues wait for each other, and it has 8 by default. */
 	setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", false);
 }
@@ -97,6 +93,8 @@ main(int argc, char **argv)
 		errx(EXIT_FAILURE, "its background worker has gone");
 
 	tune_process();
+	if (!spare_memory_start())
+		errx(EXIT_FAILURE, "could not start a thread");
 	gpu_init(dirname(strdup(argv[0])));
 	listener = listen_privately();
 	for (;;)

@@ -7,12 +7,13 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "engine/base/clock.h"
 #include "service/protocol.h"
 
 #define POOL_BUFFERS 32
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static Staging *idle;
+static Staging *idle; /* the one that was returned last comes first */
 static atomic_int pooled_count;
 
 /* The seals keep either side from shrinking the file under the other, which would crash it. */
@@ -36,6 +37,16 @@ create(uint32_t floats)
 		close(descriptor);
 	free(staging);
 	return NULL;
+}
+
+/* Memory that cannot be unpinned stays mapped, or a later buffer could be mistaken for it. */
+static void
+destroy(Staging *staging)
+{
+	if (staging->pinned_by == NULL || staging->pinned_by->unpin(staging->floats))
+		munmap(staging->floats, staging->capacity * sizeof(float));
+	close(staging->descriptor);
+	free(staging);
 }
 
 Staging *
@@ -65,21 +76,42 @@ staging_return(Staging *staging)
 	if (staging->is_pooled)
 	{
 		pthread_mutex_lock(&lock);
+		staging->returned_at = clock_seconds();
 		staging->next_idle = idle;
 		idle = staging;
 		pthread_mutex_unlock(&lock);
-		return;
 	}
-	munmap(staging->floats, staging->capacity * sizeof(float));
-	close(staging->descriptor);
-	free(staging);
+	else
+		destroy(staging);
+}
+
+void
+staging_free_unused(double seconds)
+{
+	Staging **link = &idle;
+	Staging *unused;
+
+	pthread_mutex_lock(&lock);
+	while (*link != NULL && clock_seconds() - (*link)->returned_at < seconds)
+		link = &(*link)->next_idle;
+	unused = *link;
+	*link = NULL;
+	pthread_mutex_unlock(&lock);
+
+	for (Staging *next; unused != NULL; unused = next)
+	{
+		next = unused->next_idle;
+		destroy(unused);
+		pooled_count--;
+	}
 }
 
 void
 staging_pin(Staging *staging, const GpuLibrary *library)
 {
-	if (staging->is_pooled && !staging->is_pinned)
-		staging->is_pinned = library->pin(staging->floats, staging->capacity * sizeof(float));
+	if (staging->is_pooled && staging->pinned_by == NULL &&
+	    library->pin(staging->floats, staging->capacity * sizeof(float)))
+		staging->pinned_by = library;
 }
 
 size_t

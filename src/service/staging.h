@@ -14,7 +14,8 @@ typedef struct Staging
 	float *floats;
 	uint32_t capacity;
 	bool is_pooled;
-	bool is_pinned;
+	const GpuLibrary *pinned_by; /* or NULL */
+	double returned_at;
 } Staging;
 
 /* Returns NULL, with errno set, if there is no memory. */
@@ -23,6 +24,9 @@ extern void staging_return(Staging *staging);
 
 /* Only a pooled buffer lives long enough to repay this. */
 extern void staging_pin(Staging *staging, const GpuLibrary *library);
+
+/* Frees the pooled buffers that nobody has borrowed for this long. */
+extern void staging_free_unused(double seconds);
 
 extern size_t staging_pool_bytes(void);
 

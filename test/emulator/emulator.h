@@ -181,6 +181,7 @@ hipError_t hipFree(void *memory);
 // With nothing asynchronous and one kind of memory, these can only fail.
 #define hipDeviceGetStreamPriorityRange(least, greatest) (*(least) = *(greatest), emulator_call())
 #define hipHostRegister(...) emulator_call()
+#define hipHostUnregister(...) hipSuccess
 #define hipStreamCreateWithPriority(...) emulator_call()
 #define hipStreamDestroy(...) hipSuccess
 #define hipStreamQuery(...) emulator_call()
