@@ -4,7 +4,18 @@ import subprocess
 import sys
 import time
 
-from bench import cpu_search, gpu_search, harness, joins, memory, modes, safety, scaling, shards, whole
+from bench import (
+    cpu_search,
+    gpu_search,
+    harness,
+    joins,
+    memory,
+    modes,
+    safety,
+    scaling,
+    shards,
+    whole,
+)
 from bench.tables import PROJECT, one_row
 
 

@@ -44,7 +44,9 @@ def short_rows(count: int) -> str:
 
 
 def aggregate(rows: int) -> str:
-    return f"""SELECT sdtw_agg(id, samples, '{{1,3,2}}', '{{"per_row": 1}}') FROM {short_rows(rows)}"""
+    return (
+        f"""SELECT sdtw_agg(id, samples, '{{1,3,2}}', '{{"per_row": 1}}') FROM {short_rows(rows)}"""
+    )
 
 
 def agg_memory() -> None:
@@ -65,7 +67,7 @@ def refusals() -> None:
     calls = {
         "sdtw_agg, 3,000,000 rows": aggregate(3_000_000),
         "sdtw_agg, one row of 20,000,000 matches": """SELECT sdtw_agg(1, series_resample('{0}', 20000000), '{0}', '{"max_distance": 1}')""",
-        "sdtw_match, 70,000,000 matches": "SELECT sdtw_match('{0}', series_resample('{0}', 70000000), max_distance => 1)",
+        "sdtw_match, 70,000,000 matches": "SELECT sdtw_match('{0}', (SELECT series_resample('{0}', 70000000)), max_distance => 1)",
     }
     for name, call in calls.items():
         with measured(name) as db:
@@ -102,7 +104,9 @@ def smooth() -> None:
         create_table(db, "unsmoothed", [(1, values)])
     for width in (9, 128, 129, 6553, 65_536):
         with measured(f"width {width:,}") as db:
-            (found,) = one_row(db, f"SELECT (series_smooth(samples, {width}))[500001] FROM unsmoothed")
+            (found,) = one_row(
+                db, f"SELECT (series_smooth(samples, {width}))[500001] FROM unsmoothed"
+            )
             assert np.isclose(found, values[500_000 - width // 2 :][:width].mean(dtype=float))
 
 

@@ -69,11 +69,11 @@ def test_they_are_refused_before_the_next_row_is_read(alone):
 
 @pytest.mark.long
 def test_the_most_matches_that_jsonb_holds(alone):
-    """A match takes 92 bytes, or 96 if its position has two of numeric's 4-digit groups."""
+    """A match takes 92 bytes, or 100 if its position has two of numeric's 4-digit groups."""
     count, size = 0, 4
     while size <= JSONB_BYTES:
         count += 1
-        size += 92 if count < 10_000 or count % 10_000 == 0 else 96
+        size += 92 if count < 10_000 or count % 10_000 == 0 else 100
     fitting = count - 1
     assert one_row(alone, f"SELECT jsonb_array_length({every_sample(1, fitting)})") == (fitting,)
     with pytest.raises(psycopg.errors.ProgramLimitExceeded, match="256 MB"):
