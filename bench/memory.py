@@ -70,10 +70,9 @@ def refusals() -> None:
         "sdtw_match, 70,000,000 matches": "SELECT sdtw_match('{0}', (SELECT series_resample('{0}', 70000000)), max_distance => 1)",
     }
     for name, call in calls.items():
-        with measured(name) as db:
-            with contextlib.suppress(psycopg.errors.ProgramLimitExceeded):
-                db.execute(call.encode())
-                raise AssertionError(f"{name} was not refused")
+        with measured(name) as db, contextlib.suppress(psycopg.errors.ProgramLimitExceeded):
+            db.execute(call.encode())
+            raise AssertionError(f"{name} was not refused")
 
 
 def service_memory() -> None:

@@ -79,9 +79,13 @@ def test_more_matches_than_memory_spill(capped):
 @pytest.mark.long
 def test_too_many_matches_are_refused_before_they_are_held(cluster):
     """To hold them would take three times the memory that the backend has."""
-    match = "SELECT count(*) FROM sdtw_match('{{0}}', (SELECT series_resample('{{0}}', 67108865)), {})"
-    with cluster.connect("cpu", **{"gpusdtw.max_cores": 1}) as db:
-        with cluster.limited(db.info.backend_pid, "as", 1500 << 20):
-            with pytest.raises(psycopg.errors.ProgramLimitExceeded, match="67108864 matches"):
-                db.execute(match.format("max_distance => 1"))
-            assert one_row(db, match.format("per_row => 2")) == (2,)
+    match = (
+        "SELECT count(*) FROM sdtw_match('{{0}}', (SELECT series_resample('{{0}}', 67108865)), {})"
+    )
+    with (
+        cluster.connect("cpu", **{"gpusdtw.max_cores": 1}) as db,
+        cluster.limited(db.info.backend_pid, "as", 1500 << 20),
+    ):
+        with pytest.raises(psycopg.errors.ProgramLimitExceeded, match="67108864 matches"):
+            db.execute(match.format("max_distance => 1"))
+        assert one_row(db, match.format("per_row => 2")) == (2,)

@@ -88,7 +88,7 @@ def test_clustering_keeps_no_cost_for_each_pair_of_a_series_and_a_centroid(alone
     """)
     call = "dtw_kmeans('members', 200, max_iterations => 0, initial => 'centres')"
     row, used = growth(alone, f"SELECT sum(size) FROM {call}")
-    assert row == (count,) and used < count * (16 + 250) + 15 * 2**20
+    assert row == (count,) and used < count * (16 + 250) + 8 * 2**20
 
 
 @pytest.mark.long

@@ -27,7 +27,7 @@
  * The same, where every pair of a query and a whole row is sure to be a match. A batch still gets
  * enough rows to fill the CPU's lanes.
  */
-#define MAX_BATCH_PAIRS (UINT32_C(1) << 18)
+#define MAX_BATCH_PAIRS (UINT32_C(1) << 16)
 #define MIN_PAIRED_ROWS 64
 
 /* A GPU's work for about 15 ms. More from the cache at once would only make others wait. */
