@@ -111,8 +111,9 @@ def smooth() -> None:
 
 def window_ties() -> None:
     """'window' with k = 1 and 4,000 points, in 1,000,000 samples where many windows tie."""
-    flat, wave = np.ones(1_000_000), np.arange(1_000_000) % 2
-    cases = {
+    flat = np.ones(1_000_000, np.float32)
+    wave = (np.arange(1_000_000) % 2).astype(np.float32)
+    cases: dict[str, tuple[harness.Signal, list[harness.Signal], float]] = {
         "equal samples, a flat query": (flat[:4000], [flat], 0.0),
         "equal samples, an ECG-like query": (harness.ecg_like(1, 4000), [flat], 4000**0.5),
         "the same in 50 rows": (harness.ecg_like(1, 4000), np.split(flat, 50), 4000**0.5),
@@ -124,7 +125,7 @@ def window_ties() -> None:
             create_table(db, "tied", enumerate(rows))
         with measured(name) as db:
             options = "k => 1, normalization => 'window'"
-            (match,) = harness.search(db, query.astype(np.float32), "tied", options)
+            (match,) = harness.search(db, query, "tied", options)
             assert np.isclose(match[1], distance) and (match[0], *match[2:]) == ("0", 1, 4000)
 
 
