@@ -30,6 +30,13 @@ error_at(const Channel *channel, size_t at)
 	return channel->values[at] - (channel->exact[at] - channel->level) * channel->factor;
 }
 
+/* Whether rounding is small in any channel that holds the value and has at least this range. */
+static bool
+is_wide(double range, double value)
+{
+	return range * RANGE_TOLERANCE > (fabs(value) + FLT_MIN) * FLT_EPSILON && range < INFINITY;
+}
+
 static bool
 has_lost_range(const Channel *channel)
 {
@@ -37,6 +44,10 @@ has_lost_range(const Channel *channel)
 	double high = -INFINITY;
 	double error = 0;
 
+	/* The ends of most channels settle it. */
+	if (channel->count > 0 &&
+	    is_wide(fabs(channel->exact[channel->count - 1] - channel->exact[0]), channel->exact[0]))
+		return false;
 	for (size_t at = 0; at < channel->count; at++)
 	{
 		double value = channel->exact[at];
@@ -46,9 +57,7 @@ has_lost_range(const Channel *channel)
 		low = Min(low, value);
 		high = Max(high, value);
 		error = Max(error, fabs(error_at(channel, at)));
-
-		/* Rounding is already small beside the range, and a greater value only widens that. */
-		if ((high - low) * RANGE_TOLERANCE > (fabs(value) + FLT_MIN) * FLT_EPSILON)
+		if (is_wide(high - low, value))
 			return false;
 	}
 	return high > low && error > (high - low) * RANGE_TOLERANCE;
@@ -65,8 +74,8 @@ is_step(double from, double to)
 static bool
 has_lost_steps(const Channel *channel)
 {
-	size_t probes = Min(Max(channel->count / SAMPLES_PER_PROBE, MIN_PROBES), MAX_PROBES);
-	size_t stride = channel->count / probes + 1;
+	uint32 probes = Min(Max(channel->count / SAMPLES_PER_PROBE, MIN_PROBES), MAX_PROBES);
+	size_t stride = (uint32) channel->count / probes + 1;
 	const double *exact = channel->exact;
 	int steps = 0;
 	int lost = 0;

@@ -112,20 +112,27 @@ read_numerics(Series *series, uint32 count, double *values)
 	return true;
 }
 
+/* Returns false if one is too large for a float. */
 static bool
 round_doubles(Series *series, const double *elements, uint32 count, float *values)
 {
-	int overflows = 0;
+	int infinities = 0;
+	int gaps = 0;
 	int underflows = 0;
 
 	for (size_t at = 0; at < count; at++)
 	{
 		values[at] = (float) elements[at];
-		overflows |= (fabsf(values[at]) == INFINITY) & (fabs(elements[at]) < INFINITY);
+		infinities |= fabsf(values[at]) == INFINITY;
+		gaps |= !is_sample(values[at]);
 		underflows |= (values[at] == 0) & (elements[at] != 0);
 	}
 	series->has_underflow |= underflows;
-	return !overflows;
+	series->has_gap = gaps;
+	for (size_t at = 0; infinities && at < count; at++)
+		if (isinf(values[at]) && !isinf(elements[at]))
+			return false;
+	return true;
 }
 
 /* Returns false if a float may not hold one of them exactly. */
@@ -279,7 +286,6 @@ read_rounded(Series *series, Oid type, const Options *options, uint32 count, flo
 	if (!round_doubles(series, exact, count, values))
 		return false;
 	keep_shapes(series, exact, options->normalization, values);
-	series->has_gap = options->is_whole && !is_sample(greatest_magnitude(values, count));
 	if (copy != NULL)
 		pfree(copy);
 	return true;
@@ -299,7 +305,7 @@ series_read(Series *series, const Options *options, float *values, Problem *prob
 		*problem = problem_of_overflow();
 		return false;
 	}
-	series->has_gap |= options->is_whole && present < count;
+	series->has_gap = options->is_whole && (series->has_gap || present < count);
 
 	/* NULLs take no room in an array, so the others move up to their places. */
 	for (uint32 at = count; at > present; at--)
