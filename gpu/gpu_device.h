@@ -89,17 +89,17 @@ class GpuDevice : public SearchDevice
 		Queue &queue = is_long_job && kind != SWEEP_REPAIR ? bulk : urgent;
 		Sweep *shared = sweeps.reserve(count);
 		size_t blocks = pack_blocks(given, count);
-		bool has_passes = longest_query > score_threads * SCORE_ROWS;
+		bool has_passes = longest_query > score_threads * rows(SCORE_ROWS);
 		Workspace work = workspace<float>(
 			blocks, has_passes ? min_u32(segment_columns(longest_query), stream_length) : 0);
 
 		std::copy_n(given, count, shared);
-		with_recurrence(job->options,
-		                [&](auto rule)
-		                {
-							queue.launch(score_kernel<decltype(rule)>, blocks, score_threads, rule,
-			                             work, kind, shared, block_sweeps.data());
-						});
+		with_warping(job->options,
+		             [&](auto rule)
+		             {
+						 queue.launch(score_kernel<decltype(rule)>, blocks, score_threads, rule,
+			                          work, kind, shared, block_sweeps.data());
+					 });
 		queue.wait();
 		if (kind == SWEEP_REPAIR)
 			std::copy_n(shared, count, given);
@@ -121,16 +121,17 @@ class GpuDevice : public SearchDevice
 
 		for (size_t at = 0; at < count; at++)
 			widest = max_u32(widest, given[at].to - given[at].from);
-		Workspace work = workspace<Cell>(count, longest_query > threads * TRACE_ROWS ? widest : 0);
+		Workspace work =
+			workspace<Cell>(count, longest_query > threads * rows(TRACE_ROWS) ? widest : 0);
 
 		std::copy_n(given, count, traces.reserve(count));
 		*result = cells.reserve(trace_cell_count(given, count));
-		with_recurrence(job->options,
-		                [&](auto rule)
-		                {
-							urgent.launch(trace_kernel<decltype(rule)>, count, threads, rule, work,
-			                              traces.data(), cells.data());
-						});
+		with_warping(job->options,
+		             [&](auto rule)
+		             {
+						 urgent.launch(trace_kernel<decltype(rule)>, count, threads, rule, work,
+			                           traces.data(), cells.data());
+					 });
 		urgent.wait();
 	}
 
@@ -207,6 +208,12 @@ class GpuDevice : public SearchDevice
 		return stream_length / BLOCK_COLUMNS;
 	}
 
+	// The rows of this job that fit in a lane with room for so many paths.
+	uint32_t rows(uint32_t paths) const
+	{
+		return paths / paths_per_cell(&job->options);
+	}
+
 	// Each segment writes a checkpoint, which favours long ones. Repairs and traces go by whole
 	// segments, which favours short ones.
 	static uint32_t segment_columns(uint32_t query_length)
@@ -216,7 +223,8 @@ class GpuDevice : public SearchDevice
 
 	size_t checkpoint_size(const PlannedQuery &query) const
 	{
-		return size_t{divide_up(stream_length, query.segment_columns)} * query.length;
+		return size_t{divide_up(stream_length, query.segment_columns)} * query.length *
+		       paths_per_cell(&job->options);
 	}
 
 	// Gives the query its share of the chip. The fewest lanes that hold it are the fastest, but
@@ -227,7 +235,7 @@ class GpuDevice : public SearchDevice
 		uint32_t segments = divide_up(stream_length, query.segment_columns);
 		uint32_t lanes = 1;
 
-		while (lanes < MAX_THREADS && lanes * SCORE_ROWS < query.length)
+		while (lanes < MAX_THREADS && lanes * rows(SCORE_ROWS) < query.length)
 			lanes *= 2;
 		for (; lanes < MAX_THREADS && 8 * lanes <= query.length; lanes *= 2)
 		{
@@ -275,20 +283,22 @@ class GpuDevice : public SearchDevice
 		uint32_t threads = chip.wave_lanes;
 
 		while (threads < MAX_THREADS &&
-		       (threads * TRACE_ROWS < longest_query ||
+		       (threads * rows(TRACE_ROWS) < longest_query ||
 		        (threads * QUICK_ROWS < longest_query &&
 		         count * threads < size_t{chip.processors} * chip.resident_threads / 2)))
 			threads *= 2;
 		return threads;
 	}
 
-	template <class Value>
+	template <class Path>
 	Workspace workspace(size_t blocks, uint32_t pass_columns)
 	{
 		uint32_t steps = divide_up(pass_columns, STEP_COLUMNS);
 
 		return {stream.data(), stream_length, queries.gpu.data(),
-		        pass_rows.reserve(blocks * steps * sizeof(Columns<Value>)), steps};
+		        pass_rows.reserve(blocks * steps * sizeof(Columns<Path>) *
+		                          paths_per_cell(&job->options)),
+		        steps};
 	}
 };
 

@@ -14,6 +14,7 @@
 #include "engine/search/subsequence.h"
 #include "wavefront.h"
 
+// Like SCORE_ROWS, this is for cells of one path. A lane holds half as many rows with two.
 constexpr uint32_t TRACE_ROWS = 32;
 
 struct PlannedQuery
@@ -26,9 +27,10 @@ struct PlannedQuery
 	uint32_t group_lanes; // when scoring; a power of two
 	float bound;
 
-	INLINE float *checkpoint_after(uint32_t segment) const
+	template <class Rule>
+	INLINE Score<Rule> *checkpoint_after(uint32_t segment) const
 	{
-		return checkpoints + size_t{segment} * length;
+		return reinterpret_cast<Score<Rule> *>(checkpoints) + size_t{segment} * length;
 	}
 };
 
@@ -49,16 +51,33 @@ struct BlockSweeps
 	uint32_t most_segments;
 };
 
-using ScoreLane = Lane<float, SCORE_ROWS>;
-using TraceLane = Lane<Cell, TRACE_ROWS>;
+template <class Rule>
+using ScoreLane = Lane<Score<Rule>, SCORE_ROWS / Rule::PATHS>;
 
+template <class Rule>
+using TraceLane = Lane<Traced<Rule>, TRACE_ROWS / Rule::PATHS>;
+
+INLINE bool
+differs_within(float bound, float a, float b)
+{
+	return (a != b) & (fminf(a, b) <= bound);
+}
+
+INLINE bool
+differs_within(float bound, TwoPaths<float> a, TwoPaths<float> b)
+{
+	return static_cast<int>(differs_within(bound, a.best, b.best)) |
+	       static_cast<int>(differs_within(bound, a.paired, b.paired));
+}
+
+template <class Rule>
 struct ScoreEdges
 {
 	static constexpr bool HAS_BAND = false;
 
 	const Columns<float> *stream;
 	uint32_t plane_steps;
-	Columns<float> *pass_row;
+	Columns<Score<Rule>> *pass_row;
 	bool first_pass;
 	bool last_pass;
 
@@ -66,7 +85,7 @@ struct ScoreEdges
 	float minimum;
 
 	// The lane's part of the next checkpoint, which follows that many steps.
-	float *checkpoint;
+	Score<Rule> *checkpoint;
 	uint32_t checkpoint_steps;
 	uint32_t steps;
 	uint32_t segment_steps;
@@ -80,20 +99,20 @@ struct ScoreEdges
 		return stream[channel * plane_steps + step];
 	}
 
-	INLINE Columns<float> top(uint32_t step) const
+	INLINE Columns<Score<Rule>> top(uint32_t step) const
 	{
 		return {};
 	}
 
 	template <class Rows>
-	INLINE void after_step(uint32_t step, const Columns<float> &cells, const ScoreLane &lane,
-	                       const Rows &strip)
+	INLINE void after_step(uint32_t step, const Columns<Score<Rule>> &cells,
+	                       const ScoreLane<Rule> &lane, const Rows &strip)
 	{
 		constexpr uint32_t BLOCK_STEPS = BLOCK_COLUMNS / STEP_COLUMNS;
 
 		UNROLL
 		for (uint32_t column = 0; column < STEP_COLUMNS; column += 2)
-			minimum = cheapest(minimum, cells.at[column], cells.at[column + 1]);
+			minimum = cheapest(minimum, best_of(cells.at[column]), best_of(cells.at[column + 1]));
 		if (step % BLOCK_STEPS != BLOCK_STEPS - 1)
 			return;
 		if (minima != nullptr)
@@ -110,45 +129,45 @@ struct ScoreEdges
 	}
 
 	template <class Rows>
-	INLINE void compare_checkpoint(const ScoreLane &lane, const Rows &strip)
+	INLINE void compare_checkpoint(const ScoreLane<Rule> &lane, const Rows &strip)
 	{
-		const float *old = checkpoint;
+		const Score<Rule> *old = checkpoint;
 
-		strip.each_slot(
-			[&](uint32_t slot)
-			{
-				has_changed |=
-					(lane.left[slot] != *old) & (fminf(lane.left[slot], *old) <= watched_bound);
-				old++;
-			});
+		strip.each_slot([&](uint32_t slot)
+		                { has_changed |= differs_within(watched_bound, lane.left[slot], *old++); });
 	}
 
 	template <class Rows>
-	INLINE void store_checkpoint(const ScoreLane &lane, const Rows &strip) const
+	INLINE void store_checkpoint(const ScoreLane<Rule> &lane, const Rows &strip) const
 	{
-		float *place = checkpoint;
+		Score<Rule> *place = checkpoint;
 
 		strip.each_slot([&](uint32_t slot) { *place++ = lane.left[slot]; });
 	}
 };
 
 // Gives the lane its points, and the column to its left: a checkpoint, or if that is NULL a gap.
-template <class Value, uint32_t MAX_ROWS>
+// The lane holds path_of(cost) for each of those costs.
+template <class Rule, class Value, uint32_t MAX_ROWS, class PathOf>
 INLINE void
 enter_strip(Lane<Value, MAX_ROWS> &lane, const Strip<MAX_ROWS> &strip, const PlannedQuery &query,
-            const float *checkpoint)
+            const Score<Rule> *checkpoint, PathOf path_of)
 {
 	const float *points = query.points;
 	uint32_t row = strip.first_row;
+	auto entering = [&](uint32_t at) {
+		return map_paths(checkpoint != nullptr ? checkpoint[at] : Rule::value_of(INFINITY),
+		                 path_of);
+	};
 
 	lane.strip_points = points + row;
 	lane.query_length = query.length;
-	cost_of(lane.corner) = row == 0 ? 0 : checkpoint != nullptr ? checkpoint[row - 1] : INFINITY;
+	lane.corner = row == 0 ? Rule::value_of(path_of(0.0F)) : entering(row - 1);
 	strip.each_slot(
 		[&](uint32_t slot)
 		{
 			lane.points[slot] = points[row];
-			cost_of(lane.left[slot]) = checkpoint != nullptr ? checkpoint[row] : INFINITY;
+			lane.left[slot] = entering(row);
 			row++;
 		});
 }
@@ -160,10 +179,12 @@ __global__ void
 __launch_bounds__(MAX_THREADS) score_kernel(Rule rule, Workspace work, SweepKind kind,
                                             Sweep *sweeps, const BlockSweeps *blocks)
 {
+	constexpr uint32_t ROWS = SCORE_ROWS / Rule::PATHS;
+	constexpr uint32_t NEARLY_FULL = NEARLY_FULL_ROWS / Rule::PATHS;
 	__shared__ uint32_t last_change[MAX_THREADS]; // of each group: the end of that segment
 	const BlockSweeps block = blocks[blockIdx.x];
 	const PlannedQuery shape = work.queries[sweeps[block.first].query];
-	const uint32_t passes = divide_up(shape.length, shape.group_lanes * SCORE_ROWS);
+	const uint32_t passes = divide_up(shape.length, shape.group_lanes * ROWS);
 	const uint32_t group = threadIdx.x / shape.group_lanes;
 	Sweep *const own_sweep = &sweeps[block.first + min_u32(group, block.count - 1)];
 	const Sweep sweep = *own_sweep;
@@ -175,7 +196,7 @@ __launch_bounds__(MAX_THREADS) score_kernel(Rule rule, Workspace work, SweepKind
 		min_u32(stretch * shape.segment_columns, work.stream_length) / STEP_COLUMNS;
 	uint32_t segment = sweep.first_segment;
 	bool active = group < block.count;
-	ScoreLane lane;
+	ScoreLane<Rule> lane;
 
 	lane.index = threadIdx.x % shape.group_lanes;
 	lane.group_lanes = shape.group_lanes;
@@ -190,19 +211,19 @@ __launch_bounds__(MAX_THREADS) score_kernel(Rule rule, Workspace work, SweepKind
 
 		for (uint32_t pass = 0; pass < passes; pass++)
 		{
-			Strip<SCORE_ROWS> strip(shape.length, passes * shape.group_lanes,
-			                        pass * shape.group_lanes + lane.index);
+			Strip<ROWS> strip(shape.length, passes * shape.group_lanes,
+			                  pass * shape.group_lanes + lane.index);
 			bool has_last_row = pass == passes - 1 && lane.index == shape.group_lanes - 1;
-			ScoreEdges edges = {
+			ScoreEdges<Rule> edges = {
 				reinterpret_cast<const Columns<float> *>(work.stream + from),
 				plane_size(work.stream_length) / STEP_COLUMNS,
-				static_cast<Columns<float> *>(work.pass_rows) +
+				static_cast<Columns<Score<Rule>> *>(work.pass_rows) +
 					size_t{blockIdx.x} * work.pass_stride,
 				pass == 0,
 				pass == passes - 1,
 				has_last_row ? query.minima + from / BLOCK_COLUMNS : nullptr,
 				INFINITY,
-				query.checkpoint_after(segment) + strip.first_row,
+				query.checkpoint_after<Rule>(segment) + strip.first_row,
 				min_u32(steps, shape.segment_columns / STEP_COLUMNS),
 				steps,
 				shape.segment_columns / STEP_COLUMNS,
@@ -212,19 +233,21 @@ __launch_bounds__(MAX_THREADS) score_kernel(Rule rule, Workspace work, SweepKind
 			};
 
 			if (active && (first || passes > 1))
-				enter_strip(lane, strip, query,
-				            first && kind == SWEEP_FRESH ? nullptr
-				                                         : query.checkpoint_after(segment - 1));
+				enter_strip<Rule>(lane, strip, query,
+				                  first && kind == SWEEP_FRESH
+				                      ? nullptr
+				                      : query.checkpoint_after<Rule>(segment - 1),
+				                  [](float cost) { return cost; });
 			if (Rule::HAS_CHANNELS || shape.group_lanes > WAVE_LANES || passes > 1)
-				lane.pass<false>(rule, strip, steps, block_steps, edges);
-			else if (shape.length == shape.group_lanes * SCORE_ROWS)
-				lane.pass<true>(rule, LongStrip<SCORE_ROWS, SCORE_ROWS>{strip}, steps, block_steps,
-				                edges);
-			else if (strip.rows >= NEARLY_FULL_ROWS)
-				lane.pass<true>(rule, LongStrip<SCORE_ROWS, NEARLY_FULL_ROWS>{strip}, steps,
-				                block_steps, edges);
+				lane.template pass<false>(rule, strip, steps, block_steps, edges);
+			else if (shape.length == shape.group_lanes * ROWS)
+				lane.template pass<true>(rule, LongStrip<ROWS, ROWS>{strip}, steps, block_steps,
+				                         edges);
+			else if (strip.rows >= NEARLY_FULL)
+				lane.template pass<true>(rule, LongStrip<ROWS, NEARLY_FULL>{strip}, steps,
+				                         block_steps, edges);
 			else
-				lane.pass<true>(rule, strip, steps, block_steps, edges);
+				lane.template pass<true>(rule, strip, steps, block_steps, edges);
 			if (edges.has_changed)
 				last_change[group] = end_segment;
 			__syncthreads();
@@ -237,6 +260,7 @@ __launch_bounds__(MAX_THREADS) score_kernel(Rule rule, Workspace work, SweepKind
 		own_sweep->unsettled = true;
 }
 
+template <class Rule>
 struct TraceEdges
 {
 	static constexpr bool HAS_BAND = false;
@@ -244,7 +268,7 @@ struct TraceEdges
 	const float *stream;
 	uint32_t plane;
 	Trace trace;
-	Columns<Cell> *pass_row;
+	Columns<Traced<Rule>> *pass_row;
 	Cell *cells;
 	bool first_pass;
 	bool last_pass;
@@ -261,18 +285,19 @@ struct TraceEdges
 	}
 
 	// Above the query is a row of zeros, from which a path starts at the next column.
-	INLINE Columns<Cell> top(uint32_t step) const
+	INLINE Columns<Traced<Rule>> top(uint32_t step) const
 	{
-		Columns<Cell> row;
+		Columns<Traced<Rule>> row;
 
 		UNROLL
 		for (uint32_t column = 0; column < STEP_COLUMNS; column++)
-			row.at[column] = {0, trace.from + step * STEP_COLUMNS + column + 1};
+			row.at[column] = Rule::value_of(Cell{0, trace.from + step * STEP_COLUMNS + column + 1});
 		return row;
 	}
 
-	INLINE void after_step(uint32_t step, const Columns<Cell> &row, const TraceLane &lane,
-	                       const Strip<TRACE_ROWS> &strip) const
+	template <class Rows>
+	INLINE void after_step(uint32_t step, const Columns<Traced<Rule>> &row,
+	                       const TraceLane<Rule> &lane, const Rows &strip) const
 	{
 		uint32_t first = trace.from + step * STEP_COLUMNS;
 
@@ -281,7 +306,7 @@ struct TraceEdges
 			UNROLL
 			for (uint32_t column = 0; column < STEP_COLUMNS; column++)
 				if (first + column >= trace.keep && first + column < trace.to)
-					cells[trace.cell + (first + column - trace.keep)] = row.at[column];
+					cells[trace.cell + (first + column - trace.keep)] = best_of(row.at[column]);
 		}
 	}
 };
@@ -292,35 +317,39 @@ __global__ void
 __launch_bounds__(MAX_THREADS)
 	trace_kernel(Rule rule, Workspace work, const Trace *traces, Cell *cells)
 {
+	constexpr uint32_t ROWS = TRACE_ROWS / Rule::PATHS;
 	const Trace trace = traces[blockIdx.x];
 	const PlannedQuery query = work.queries[trace.query];
-	const uint32_t passes = divide_up(query.length, blockDim.x * TRACE_ROWS);
+	const uint32_t passes = divide_up(query.length, blockDim.x * ROWS);
 	const uint32_t steps = divide_up(trace.to - trace.from, STEP_COLUMNS);
-	const float *checkpoint =
-		trace.fresh ? nullptr : query.checkpoint_after(trace.from / query.segment_columns - 1);
-	TraceLane lane;
+	const Score<Rule> *checkpoint =
+		trace.fresh ? nullptr
+					: query.checkpoint_after<Rule>(trace.from / query.segment_columns - 1);
+	TraceLane<Rule> lane;
 
 	lane.index = threadIdx.x;
 	lane.group_lanes = min_u32(blockDim.x, query.length);
 	for (uint32_t pass = 0; pass < passes; pass++)
 	{
-		Strip<TRACE_ROWS> strip(query.length, passes * blockDim.x, pass * blockDim.x + lane.index);
-		TraceEdges edges = {
+		Strip<ROWS> strip(query.length, passes * blockDim.x, pass * blockDim.x + lane.index);
+		TraceEdges<Rule> edges = {
 			work.stream,
 			plane_size(work.stream_length),
 			trace,
-			static_cast<Columns<Cell> *>(work.pass_rows) + size_t{blockIdx.x} * work.pass_stride,
+			static_cast<Columns<Traced<Rule>> *>(work.pass_rows) +
+				size_t{blockIdx.x} * work.pass_stride,
 			cells,
 			pass == 0,
 			pass == passes - 1,
 		};
 
-		enter_strip(lane, strip, query, checkpoint);
-		lane.corner.start = strip.first_row == 0 ? trace.from : START_BEFORE | trace.from;
-		UNROLL
-		for (Cell &cell : lane.left)
-			cell.start = START_BEFORE | trace.from;
-		lane.pass<false>(rule, strip, steps, steps, edges);
+		enter_strip<Rule>(lane, strip, query, checkpoint,
+		                  [&](float cost) {
+							  return Cell{cost, START_BEFORE | trace.from};
+						  });
+		if (strip.first_row == 0)
+			lane.corner = Rule::value_of(Cell{0, trace.from});
+		lane.template pass<false>(rule, strip, steps, steps, edges);
 		__syncthreads();
 	}
 }

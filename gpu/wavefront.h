@@ -169,7 +169,7 @@ struct Lane
 					left[slot] = rule.next(points[slot] - samples.at[column], diagonal,
 				                           cells.at[column], left[slot]);
 					if constexpr (Rule::HAS_CHANNELS)
-						cost_of(left[slot]) += others.at[column];
+						left[slot] = with_added_cost(left[slot], others.at[column]);
 					if constexpr (Edges::HAS_BAND)
 						left[slot] = edges.is_in_band(step, row, column) ? left[slot] : INFINITY;
 					diagonal = cells.at[column];

@@ -85,7 +85,7 @@ descend(const Bundle *bundle, Variant variant, Lanes lanes, const Bands *bands, 
 	for (; step->row < end; step->row++)
 	{
 		const float *point = bundle->points + step->row;
-		Cells left = {lanes.column[step->row]};
+		Cells left = cells_of(lanes.column[step->row]);
 		Floats others[STEP_COLUMNS] = {{0}};
 
 		UNROLL
@@ -104,7 +104,7 @@ descend(const Bundle *bundle, Variant variant, Lanes lanes, const Bands *bands, 
 		              variant.has_channels || bands != NULL ? others : NULL, step->corner, left,
 		              step->cells);
 		step->corner = left;
-		lanes.column[step->row] = step->cells[STEP_COLUMNS - 1].cost;
+		lanes.column[step->row] = step->cells[STEP_COLUMNS - 1].best.cost;
 	}
 }
 
@@ -117,11 +117,11 @@ min_i32(int32_t a, int32_t b)
 SPECIALIZED Floats
 least_of_step(const Descent *step)
 {
-	Floats minimum = step->cells[0].cost;
+	Floats minimum = step->cells[0].best.cost;
 
 	UNROLL
 	for (int column = 1; column < STEP_COLUMNS; column++)
-		minimum = least(minimum, step->cells[column].cost);
+		minimum = least(minimum, step->cells[column].best.cost);
 	return minimum;
 }
 
@@ -138,7 +138,7 @@ run_descent(const Bundle *bundle, Variant variant, Lanes lanes, const Bands *ban
 	for (int column = 0; column < STEP_COLUMNS; column++)
 	{
 		step->samples[column] = lanes.samples[step->first_column + column];
-		step->cells[column] = (Cells){splat(INFINITY)};
+		step->cells[column] = cells_of(splat(INFINITY));
 	}
 	do
 	{
@@ -173,14 +173,14 @@ align_variant(const Bundle *shared_bundle, Variant variant, Host *host)
 		step.first_column = column;
 		step.row = first;
 		step.corner =
-			(Cells){first > live ? lanes.column[first - 1] : splat(column == 0 ? 0 : INFINITY)};
+			cells_of(first > live ? lanes.column[first - 1] : splat(column == 0 ? 0 : INFINITY));
 		run_descent(&bundle, variant, lanes, &bands, live_end, limits, &step);
 
 		UNROLL
 		for (int at = 0; at < STEP_COLUMNS; at++)
 			if (step.row == (int32_t) bundle.point_count)
 				costs = (Floats) if_less(magnitude(lengths - (float) (column + at + 1)), splat(1),
-				                         (Ints) step.cells[at].cost, (Ints) costs);
+				                         (Ints) step.cells[at].best.cost, (Ints) costs);
 		live = first;
 		live_end = step.row;
 		while (live < live_end && !any_within(lanes.column[live], limits))
@@ -207,5 +207,5 @@ align_bundle(const Bundle *bundle, Host *host)
 	if (!any_within(lanes_of(bundle).ahead[0], splat(bundle->limit)))
 		return splat(INFINITY);
 #define ALIGN(variant) return align_variant(bundle, variant, host)
-	WITH_VARIANT(&bundle->options, false, ALIGN);
+	WITH_FREE_VARIANT(&bundle->options, ALIGN);
 }

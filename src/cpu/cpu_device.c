@@ -92,14 +92,16 @@ shape_query(const CpuDevice *cpu, const JobQuery *query)
 	const Options *options = &cpu->job->options;
 	uint32_t lanes = cpu->kernels->lanes;
 	uint32_t least_blocks = divide_up(max_u32(query->length, MIN_SEGMENT_COLUMNS), BLOCK_COLUMNS);
+	uint32_t vectors =
+		FRONT_COLUMN + divide_up(query->length, lanes) + (options->channels - 1) * STEP_COLUMNS;
 	PlannedQuery planned = {
 		.wave = {.rows = query->length / lanes,
 	             .long_lanes = query->length % lanes,
 	             .plane = plane_size(cpu->blocks * BLOCK_COLUMNS),
+	             .paired = vectors,
 	             .options = *options},
 		.bound = query->bound,
-		.front_floats = (FRONT_COLUMN + (options->channels - 1) * STEP_COLUMNS) * lanes +
-	                    round_up(query->length, lanes),
+		.front_floats = vectors * lanes * paths_per_cell(options),
 		.poll_blocks = divide_up(POLL_CELLS / BLOCK_COLUMNS, query->length * options->channels),
 	};
 	uint32_t fitting_blocks = cpu->blocks / (PLAN_FLOATS / planned.front_floats);

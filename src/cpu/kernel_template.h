@@ -8,7 +8,14 @@
  * that ends at each sample. Tracing also carries the column where each cell's path began. Of equal
  * predecessors it prefers the diagonal one, and then the one above.
  *
- * The recurrence is that of Sakoe and Chiba (1978). The free start and the carried column are as in
+ * Under limited warping, a step in one series alone must follow a step in both. So each cell also
+ * has G, the cost of its best "paired" path, whose last step is in both:
+ *
+ *     G(i, j) = d(q[i], x[j]) + D(i-1, j-1)
+ *     D(i, j) = d(q[i], x[j]) + min(D(i-1, j-1), G(i-1, j) + penalty, G(i, j-1) + penalty)
+ *
+ * The recurrences are Sakoe and Chiba's (1978), with slope constraints of 0 and 1, and with every
+ * cell paid once. The free start and the carried column are as in
  * SPRING (Sakurai, Faloutsos and Yamamuro 2007).
  *
  * This file includes the other templates, so it is the one source of the CPU kernels. A file for an
@@ -34,11 +41,18 @@
 
 typedef float LooseFloats __attribute__((vector_size(sizeof(Floats)), may_alias, aligned(4)));
 
-/* A cell of the cost matrix in each lane. Without tracing, the compiler drops the starts. */
-typedef struct Cells
+/* A path in each lane. Without tracing, the compiler drops the starts. */
+typedef struct Paths
 {
 	Floats cost;
 	Ints start;
+} Paths;
+
+/* A cell of the cost matrix in each lane. Under free warping, the compiler drops `paired`. */
+typedef struct Cells
+{
+	Paths best;
+	Paths paired;
 } Cells;
 
 /* What the compiler makes a separate loop for. */
@@ -47,22 +61,29 @@ typedef struct Variant
 	Metric metric;
 	bool penalized;
 	bool has_channels;
+	bool limited;
 	bool traced;
 } Variant;
 
-/* Expands use(variant) for each variant, and runs the one that the options need. */
-#define WITH_METRIC(options, metric, traced, use)                                                  \
+/* These expand use(variant) for each variant, and run the one that the options need. */
+#define WITH_METRIC(options, metric, limited, traced, use)                                         \
 	if ((options)->channels > 1)                                                                   \
-		use(((Variant){metric, true, true, traced}));                                              \
+		use(((Variant){metric, true, true, limited, traced}));                                     \
 	else if ((options)->penalty > 0)                                                               \
-		use(((Variant){metric, true, false, traced}));                                             \
+		use(((Variant){metric, true, false, limited, traced}));                                    \
 	else                                                                                           \
-		use(((Variant){metric, false, false, traced}))
-#define WITH_VARIANT(options, traced, use)                                                         \
+		use(((Variant){metric, false, false, limited, traced}))
+#define WITH_WARPING(options, limited, traced, use)                                                \
 	if ((options)->metric == METRIC_EUCLIDEAN)                                                     \
-		WITH_METRIC(options, METRIC_EUCLIDEAN, traced, use);                                       \
+		WITH_METRIC(options, METRIC_EUCLIDEAN, limited, traced, use);                              \
 	else                                                                                           \
-		WITH_METRIC(options, METRIC_MANHATTAN, traced, use)
+		WITH_METRIC(options, METRIC_MANHATTAN, limited, traced, use)
+#define WITH_FREE_VARIANT(options, use) WITH_WARPING(options, false, false, use)
+#define WITH_VARIANT(options, traced, use)                                                         \
+	if ((options)->warping == WARPING_LIMITED)                                                     \
+		WITH_WARPING(options, true, traced, use);                                                  \
+	else                                                                                           \
+		WITH_WARPING(options, false, traced, use)
 
 SPECIALIZED Floats
 magnitude(Floats values)
@@ -79,45 +100,78 @@ add_cost(Metric metric, Floats difference, Floats cost)
 }
 
 SPECIALIZED Cells
-load_cells(const Wave *wave, Variant variant, size_t at)
+cells_of(Floats costs)
 {
-	Cells cells = {((const Floats *) wave->front)[at], {0}};
+	return (Cells){{costs}, {costs}};
+}
+
+SPECIALIZED Paths
+load_paths(const Wave *wave, Variant variant, size_t at)
+{
+	Paths paths = {((const Floats *) wave->front)[at], {0}};
 
 	if (variant.traced)
-		cells.start = ((const Ints *) wave->starts)[at];
+		paths.start = ((const Ints *) wave->starts)[at];
+	return paths;
+}
+
+SPECIALIZED void
+store_paths(const Wave *wave, Variant variant, size_t at, Paths paths)
+{
+	((Floats *) wave->front)[at] = paths.cost;
+	if (variant.traced)
+		((Ints *) wave->starts)[at] = paths.start;
+}
+
+SPECIALIZED Cells
+load_cells(const Wave *wave, Variant variant, size_t at)
+{
+	Cells cells = {load_paths(wave, variant, at)};
+
+	if (variant.limited)
+		cells.paired = load_paths(wave, variant, wave->paired + at);
 	return cells;
 }
 
 SPECIALIZED void
 store_cells(const Wave *wave, Variant variant, size_t at, Cells cells)
 {
-	((Floats *) wave->front)[at] = cells.cost;
-	if (variant.traced)
-		((Ints *) wave->starts)[at] = cells.start;
+	store_paths(wave, variant, at, cells.best);
+	if (variant.limited)
+		store_paths(wave, variant, wave->paired + at, cells.paired);
 }
 
 /* Keeps the first of equals. */
-SPECIALIZED Cells
-cheaper(Cells first, Cells second)
+SPECIALIZED Paths
+cheaper(Paths first, Paths second)
 {
-	return (Cells){least(first.cost, second.cost),
+	return (Paths){least(first.cost, second.cost),
 	               if_less(second.cost, first.cost, second.start, first.start)};
+}
+
+/* The paths that may leave a cell by a step in one series alone. */
+SPECIALIZED Paths
+warped_from(Variant variant, Floats penalty, Cells cells)
+{
+	Paths paths = variant.limited ? cells.paired : cells.best;
+
+	if (variant.penalized)
+		paths.cost += penalty;
+	return paths;
 }
 
 SPECIALIZED Cells
 next_cell(Variant variant, Floats penalty, Floats difference, Cells diagonal, Cells above,
           Cells left)
 {
-	Cells best;
+	Cells cells = {cheaper(cheaper(diagonal.best, warped_from(variant, penalty, above)),
+	                       warped_from(variant, penalty, left))};
 
-	if (variant.penalized)
-	{
-		above.cost += penalty;
-		left.cost += penalty;
-	}
-	best = cheaper(cheaper(diagonal, above), left);
-	best.cost = add_cost(variant.metric, difference, best.cost);
-	return best;
+	cells.best.cost = add_cost(variant.metric, difference, cells.best.cost);
+	if (variant.limited)
+		cells.paired =
+			(Paths){add_cost(variant.metric, difference, diagonal.best.cost), diagonal.best.start};
+	return cells;
 }
 
 SPECIALIZED Floats *
@@ -162,7 +216,10 @@ advance_cells(Variant variant, Floats penalty, Floats point, const Floats *sampl
 	{
 		left = next_cell(variant, penalty, point - samples[column], corner, cells[column], left);
 		if (others != NULL)
-			left.cost += others[column];
+		{
+			left.best.cost += others[column];
+			left.paired.cost += others[column];
+		}
 		corner = cells[column];
 		cells[column] = left;
 	}
@@ -186,6 +243,20 @@ advance_row(const Wave *wave, Variant variant, size_t row, const Floats *samples
 	store_cells(wave, variant, FRONT_COLUMN + row, cells[STEP_COLUMNS - 1]);
 }
 
+SPECIALIZED Paths
+choose_paths(Floats is_short, Paths if_short, Paths if_long)
+{
+	return (Paths){(Floats) if_less(is_short, splat(1), (Ints) if_long.cost, (Ints) if_short.cost),
+	               if_less(is_short, splat(1), if_long.start, if_short.start)};
+}
+
+/* Hands each lane's paths to the next. Above the query are free paths, which start at `start`. */
+SPECIALIZED Paths
+hand_down(Paths paths, uint32_t start)
+{
+	return (Paths){(Floats) shift_in((Ints) paths.cost, 0), shift_in(paths.start, (int32_t) start)};
+}
+
 /* The row that only the long lanes have: the others pass their bottom row through. */
 SPECIALIZED void
 advance_long_lanes(const Wave *wave, Variant variant, Floats is_short, const Floats *samples,
@@ -200,10 +271,8 @@ advance_long_lanes(const Wave *wave, Variant variant, Floats is_short, const Flo
 	UNROLL
 	for (int column = 0; column < STEP_COLUMNS; column++)
 	{
-		cells[column].cost = (Floats) if_less(is_short, splat(1), (Ints) longer[column].cost,
-		                                      (Ints) cells[column].cost);
-		cells[column].start =
-			if_less(is_short, splat(1), longer[column].start, cells[column].start);
+		cells[column].best = choose_paths(is_short, cells[column].best, longer[column].best);
+		cells[column].paired = choose_paths(is_short, cells[column].paired, longer[column].paired);
 	}
 }
 
@@ -231,13 +300,10 @@ run_steps(const Wave *shared_wave, Variant variant, const float *stream, uint32_
 		for (size_t channel = 1; variant.has_channels && channel < wave.options.channels; channel++)
 			feed_samples(&wave, channel, stream + channel * wave.plane + lead);
 
-		/* Above the query is a row of zeros, from which a path starts at the next column. */
 		UNROLL
 		for (int column = 0; column < STEP_COLUMNS; column++)
-		{
-			cells[column].cost = (Floats) shift_in((Ints) cells[column].cost, 0);
-			cells[column].start = shift_in(cells[column].start, (int32_t) lead + column + 1);
-		}
+			cells[column] = (Cells){hand_down(cells[column].best, lead + column + 1),
+			                        hand_down(cells[column].paired, lead + column + 1)};
 		store_cells(&wave, variant, FRONT_CORNER, cells[STEP_COLUMNS - 1]);
 
 		for (size_t row = 0; row < wave.rows; row++)
@@ -248,10 +314,10 @@ run_steps(const Wave *shared_wave, Variant variant, const float *stream, uint32_
 		UNROLL
 		for (int column = 0; column < STEP_COLUMNS; column++)
 			if (variant.traced)
-				*output++ = (Cell){cells[column].cost[LANES - 1],
-				                   (uint32_t) cells[column].start[LANES - 1]};
+				*output++ = (Cell){cells[column].best.cost[LANES - 1],
+				                   (uint32_t) cells[column].best.start[LANES - 1]};
 			else
-				minimum = least(minimum, cells[column].cost);
+				minimum = least(minimum, cells[column].best.cost);
 	}
 
 	UNROLL

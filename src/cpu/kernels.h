@@ -28,6 +28,7 @@ enum
 	FRONT_CORNER = FRONT_BOTTOM + STEP_COLUMNS,  /* the cell above each lane's last column */
 	FRONT_COLUMN = FRONT_CORNER + 1              /* that column: a vector for each row */
 	/* Then FRONT_SAMPLES again, for each channel after the first. */
+	/* Under limited warping all of that follows once more, for the cells' paired paths. */
 };
 
 typedef struct Wave
@@ -36,6 +37,7 @@ typedef struct Wave
 	uint32_t rows;       /* that every lane has */
 	uint32_t long_lanes; /* the first lanes, which have one more */
 	uint32_t plane;
+	uint32_t paired; /* the vectors of the front before its paired paths */
 	Options options;
 	float *front;
 	uint32_t *starts; /* of the paths to the front's cells; for tracing only */

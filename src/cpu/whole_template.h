@@ -155,16 +155,16 @@ run_diagonal(Options options, Variant variant, Side points, Side samples, const 
 	{
 		Cells cell =
 			next_cell(variant, splat(options.penalty), difference_at(points, samples, 0, at),
-		              (Cells){*(const LooseFloats *) (older + at)},
-		              (Cells){*(const LooseFloats *) (newer + at + 1)},
-		              (Cells){*(const LooseFloats *) (newer + at)});
+		              cells_of(*(const LooseFloats *) (older + at)),
+		              cells_of(*(const LooseFloats *) (newer + at + 1)),
+		              cells_of(*(const LooseFloats *) (newer + at)));
 		Floats others = splat(0);
 
 		for (size_t channel = 1; variant.has_channels && channel < options.channels; channel++)
 			others = add_cost(variant.metric, difference_at(points, samples, channel, at), others);
 		if (variant.has_channels)
-			cell.cost += others;
-		*(LooseFloats *) (cells + at) = cell.cost;
+			cell.best.cost += others;
+		*(LooseFloats *) (cells + at) = cell.best.cost;
 	}
 }
 
@@ -173,5 +173,5 @@ diagonal(const Options *options, Side points, Side samples, const float *older, 
          float *cells)
 {
 #define DIAGONAL(variant) run_diagonal(*options, variant, points, samples, older, newer, cells)
-	WITH_VARIANT(options, false, DIAGONAL);
+	WITH_FREE_VARIANT(options, DIAGONAL);
 }

@@ -23,21 +23,25 @@
 
 /* Both sides of each number of lanes, of rows to a lane, and of passes. */
 static void
-test_query_lengths(void)
+test_query_lengths(Warping warping, const char *group)
 {
 	static const uint32_t edges[] = {2,   5,   8,    16,   32,   64,   96,    128,
 	                                 256, 512, 1024, 2048, 4096, 8192, 16384, MAX_QUERY_LENGTH};
 
-	for (size_t edge = 0; edge < lengthof(edges); edge++)
+	/* A limited match needs a row of half the query's length, which is too slow for the longest. */
+	for (size_t edge = 0; edge < lengthof(edges) - (warping == WARPING_LIMITED ? 2 : 0); edge++)
 		for (uint32_t length = edges[edge] - 1;
 		     length <= min_u32(edges[edge] + 1, MAX_QUERY_LENGTH); length++)
 		{
 			begin_case(length, length < 1000 ? 3 : 1);
+			job.options.warping = warping;
 			add_query(SIGNAL_WALK, length);
-			add_row(SIGNAL_WALK, length < 3000 ? 2500 : 140);
+			add_row(SIGNAL_WALK, length < 3000             ? 2500
+			                     : warping == WARPING_FREE ? 140
+			                                               : length / 2 + 140);
 			check_case(length, NO_ROW);
 		}
-	end_group("query lengths");
+	end_group(group);
 }
 
 /* Both sides of a step, a block, a segment, a chunk and a span; the best match ends the row. */
@@ -98,12 +102,15 @@ test_full_lanes(void)
 {
 	static const uint32_t shapes[][2] = {{37, 500000}, {64, 500000}, {128, 500000}, {250, 400000}};
 
-	for (uint32_t number = 0; number < lengthof(shapes); number++)
+	for (uint32_t number = 0; number < 2 * lengthof(shapes); number++)
 	{
-		begin_case(number, 1 + number % 2);
-		for (uint32_t query = 0; query < (number < 2 ? 2 : 1); query++)
-			add_query(SIGNAL_BEATS, shapes[number][0]);
-		add_row(SIGNAL_BEATS, shapes[number][1]);
+		const uint32_t *shape = shapes[number / 2];
+
+		begin_case(number, 1 + number / 2 % 2);
+		job.options.warping = number % 2;
+		for (uint32_t query = 0; query < (shape[0] <= 64 ? 2 : 1); query++)
+			add_query(SIGNAL_BEATS, shape[0]);
+		add_row(SIGNAL_BEATS, shape[1]);
 		check_case(number, NO_ROW);
 	}
 	end_group("long streams");
@@ -152,7 +159,8 @@ add_random_rows(Signal kind, uint32_t total)
 }
 
 static void
-test_random(uint32_t cases, Normalization first_mode, uint32_t mode_count, const char *group)
+test_random(uint32_t cases, Normalization first_mode, uint32_t mode_count, Warping warping,
+            const char *group)
 {
 	for (uint32_t number = 0; number < cases; number++)
 	{
@@ -161,6 +169,7 @@ test_random(uint32_t cases, Normalization first_mode, uint32_t mode_count, const
 
 		begin_case(number + 1000000 * (first_mode + 1), 1);
 		job.options.normalization = first_mode + pick(mode_count);
+		job.options.warping = warping;
 		job.options.k = unbounded ? UNBOUNDED : 1 + pick(2) * pick(16);
 		job.options.per_row = pick(3) == 0 ? 1 + pick(3) : UNBOUNDED;
 		job.options.channels = pick(4) == 0 ? 2 + pick(3) : 1;
@@ -419,7 +428,8 @@ main(int argc, char **argv)
 		return 2;
 	}
 	choose_devices(argv + 2, argc - 2);
-	test_query_lengths();
+	test_query_lengths(WARPING_FREE, "query lengths");
+	test_query_lengths(WARPING_LIMITED, "query lengths under limited warping");
 	test_row_lengths();
 	test_long_matches();
 	if (argc > 2)
@@ -429,9 +439,10 @@ main(int argc, char **argv)
 	test_widths();
 	test_pruning();
 	test_tied_windows();
-	test_random(cases, NORMALIZATION_NONE, 2, "random cases");
-	test_random(cases / 2, NORMALIZATION_SLIDING, 1, "random sliding cases");
-	test_random(cases / 2, NORMALIZATION_WINDOW, 1, "random window cases");
+	test_random(cases, NORMALIZATION_NONE, 2, WARPING_FREE, "random cases");
+	test_random(cases / 2, NORMALIZATION_SLIDING, 1, WARPING_FREE, "random sliding cases");
+	test_random(cases / 2, NORMALIZATION_WINDOW, 1, WARPING_FREE, "random window cases");
+	test_random(cases, NORMALIZATION_NONE, 3, WARPING_LIMITED, "random limited cases");
 	test_whole_rows(cases);
 	test_whole_strips();
 	test_long_pairs();

@@ -84,10 +84,12 @@ best_in_row(const Job *job, uint32_t query, uint32_t row, const float *samples)
 	uint32_t length = job->queries[query].length;
 	float penalty = job->options.penalty;
 	Path *column = calloc(length, sizeof(Path));
+	Path *paired = calloc(length, sizeof(Path));
+	const Path *before_warp = job->options.warping == WARPING_LIMITED ? paired : column;
 	Match best = {query, row, INFINITY, 0, 0};
 
 	for (uint32_t i = 0; i < length; i++)
-		column[i].cost = INFINITY;
+		column[i].cost = paired[i].cost = INFINITY;
 	for (uint32_t j = 0; j < job->rows[row].length; j++)
 	{
 		Point sample = {samples + job->rows[row].offset + j, job->rows[row].length};
@@ -95,13 +97,17 @@ best_in_row(const Job *job, uint32_t query, uint32_t row, const float *samples)
 
 		for (uint32_t i = 0; i < length; i++)
 		{
+			Point point = {points + i, length};
 			Path from = diagonal;
 
-			if (i > 0 && column[i - 1].cost + penalty < from.cost)
-				from = (Path){column[i - 1].cost + penalty, column[i - 1].start};
-			if (i > 0 && column[i].cost + penalty < from.cost)
-				from = (Path){column[i].cost + penalty, column[i].start};
-			from.cost = add_costs(&job->options, (Point){points + i, length}, sample, from.cost);
+			if (i > 0 && before_warp[i - 1].cost + penalty < from.cost)
+				from = (Path){before_warp[i - 1].cost + penalty, before_warp[i - 1].start};
+			if (i > 0 && before_warp[i].cost + penalty < from.cost)
+				from = (Path){before_warp[i].cost + penalty, before_warp[i].start};
+			from.cost = add_costs(&job->options, point, sample, from.cost);
+			if (before_warp == paired)
+				paired[i] =
+					(Path){add_costs(&job->options, point, sample, diagonal.cost), diagonal.start};
 			diagonal = column[i];
 			column[i] = from;
 		}
@@ -109,6 +115,7 @@ best_in_row(const Job *job, uint32_t query, uint32_t row, const float *samples)
 			best = (Match){query, row, column[length - 1].cost, column[length - 1].start, j};
 	}
 	free(column);
+	free(paired);
 	return best;
 }
 
@@ -309,10 +316,12 @@ reference_best_cost(const Options *options, const float *points, uint32_t point_
                     const float *samples, uint32_t sample_count)
 {
 	double *column = calloc(point_count, sizeof(double));
+	double *paired = calloc(point_count, sizeof(double));
+	const double *before_warp = options->warping == WARPING_LIMITED ? paired : column;
 	double best = INFINITY;
 
 	for (uint32_t i = 0; i < point_count; i++)
-		column[i] = INFINITY;
+		column[i] = paired[i] = INFINITY;
 	for (uint32_t j = 0; j < sample_count; j++)
 	{
 		double diagonal = 0;
@@ -321,15 +330,20 @@ reference_best_cost(const Options *options, const float *points, uint32_t point_
 		{
 			double difference =
 				isfinite(samples[j]) ? fabs((double) points[i] - samples[j]) : INFINITY;
+			double cost =
+				options->metric == METRIC_EUCLIDEAN ? difference * difference : difference;
 			double from =
-				i == 0 ? 0 : fmin(diagonal, fmin(column[i - 1], column[i]) + options->penalty);
+				i == 0
+					? 0
+					: fmin(diagonal, fmin(before_warp[i - 1], before_warp[i]) + options->penalty);
 
+			paired[i] = diagonal + cost;
 			diagonal = column[i];
-			column[i] =
-				from + (options->metric == METRIC_EUCLIDEAN ? difference * difference : difference);
+			column[i] = from + cost;
 		}
 		best = fmin(best, column[point_count - 1]);
 	}
 	free(column);
+	free(paired);
 	return best;
 }

@@ -42,6 +42,13 @@ typedef enum Normalization
 	NORMALIZATION_WINDOW
 } Normalization;
 
+/* Under limited warping, a step in one series alone must come straight after a step in both. */
+typedef enum Warping
+{
+	WARPING_FREE,
+	WARPING_LIMITED
+} Warping;
+
 typedef struct Options
 {
 	uint32_t metric;        /* a Metric */
@@ -55,6 +62,7 @@ typedef struct Options
 	uint32_t wants_scale;   /* see JobMatches; only for zscore */
 	uint32_t is_whole;      /* each row is aligned end to end; only under none and zscore */
 	float max_cost;         /* the greatest within max_distance: each query's bound starts there */
+	uint32_t warping;       /* a Warping; free for windows and whole series, which have a radius */
 } Options;
 
 typedef struct Row

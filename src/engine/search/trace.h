@@ -15,6 +15,13 @@ typedef struct Tiling
 	uint32_t sweep_segments;  /* the most that one Sweep may cover */
 } Tiling;
 
+/* Under limited warping a cell also keeps its best path whose last step is in both series. */
+static inline uint32_t
+paths_per_cell(const Options *options)
+{
+	return options->warping == WARPING_LIMITED ? 2 : 1;
+}
+
 /* In a Cell's start: the path came from before the column in the other bits. */
 #define START_BEFORE (UINT32_C(1) << 31)
 
