@@ -22,3 +22,65 @@ CREATE OR REPLACE FUNCTION @extschema@.sdtw_matches(matches jsonb)
         SELECT m.* FROM jsonb_array_elements(matches) AS element, jsonb_to_record(element)
             AS m (key text, distance float8, start_pos integer, end_pos integer)
     $$;
+
+-- New arguments of released functions
+--
+-- A function cannot gain an argument in place, and users' views and SQL bodies may depend on it.
+-- So this procedure copies its definition, comment, owner and privileges to a function with more
+-- arguments. If those have defaults, a call would fit both, so the original is renamed. A function
+-- that may be in an index must keep its name, and gets an overload without defaults instead.
+
+CREATE PROCEDURE @extschema@.gpusdtw_add_arguments(original regproc, added text, is_overload boolean DEFAULT false)
+    LANGUAGE plpgsql AS $$
+DECLARE
+    released pg_proc := (SELECT p FROM pg_proc AS p WHERE p.oid = original);
+    definition text := pg_get_functiondef(original);
+    description text := obj_description(original, 'pg_proc');
+    arguments text := pg_get_function_arguments(original);
+    successor regprocedure;
+    change text;
+BEGIN
+    IF is_overload THEN
+        definition := replace(definition, arguments, pg_get_function_identity_arguments(original) || ', ' || added);
+    ELSE
+        definition := replace(definition, arguments, arguments || ', ' || added);
+        EXECUTE format('COMMENT ON FUNCTION %s IS %L', original::regprocedure,
+                       format('internal: %s as declared in 0.1.0, for the views that use it', released.proname));
+        EXECUTE format('ALTER FUNCTION %s RENAME TO %I', original::regprocedure, 'gpusdtw_0_1_' || released.proname);
+    END IF;
+    EXECUTE definition;
+    SELECT oid INTO STRICT successor FROM pg_proc
+    WHERE (proname, pronamespace) = (released.proname, released.pronamespace) AND oid <> original;
+    EXECUTE format('COMMENT ON FUNCTION %s IS %L', successor, description);
+    EXECUTE format('ALTER FUNCTION %s OWNER TO %s', successor, released.proowner::regrole);
+
+    FOR change IN
+        SELECT format(CASE WHEN p.oid = successor THEN 'REVOKE ALL ON FUNCTION %s FROM %s'
+                           WHEN is_grantable THEN 'GRANT ALL ON FUNCTION %s TO %s WITH GRANT OPTION'
+                           ELSE 'GRANT ALL ON FUNCTION %s TO %s' END,
+                      successor, coalesce(nullif(grantee, 0)::regrole::text, 'PUBLIC'))
+        FROM pg_proc AS p, aclexplode(coalesce(proacl, acldefault('f', proowner))) WITH ORDINALITY
+        WHERE p.oid IN (original, successor)
+            AND released.proacl IS DISTINCT FROM (SELECT proacl FROM pg_proc WHERE oid = successor)
+        ORDER BY p.oid = original, ordinality
+    LOOP
+        EXECUTE change;
+    END LOOP;
+
+    -- A script's grants count as the extension's own, which pg_dump leaves out. These are the user's.
+    DELETE FROM pg_init_privs WHERE classoid = 'pg_proc'::regclass AND objoid = successor;
+    DELETE FROM pg_shdepend WHERE classid = 'pg_proc'::regclass AND objid = successor AND deptype = 'i'
+        AND dbid = (SELECT oid FROM pg_database WHERE datname = current_database());
+END
+$$;
+
+CALL @extschema@.gpusdtw_add_arguments('sdtw_search', $$warping text DEFAULT 'free'$$);
+CALL @extschema@.gpusdtw_add_arguments('sdtw_search_batch', $$warping text DEFAULT 'free'$$);
+CALL @extschema@.gpusdtw_add_arguments('sdtw_match', $$warping text DEFAULT 'free'$$);
+CALL @extschema@.gpusdtw_add_arguments('sdtw_svg', $$warping text DEFAULT 'free'$$);
+CALL @extschema@.gpusdtw_add_arguments('sdtw_search_samples', $$
+    warping text DEFAULT 'free', step text DEFAULT NULL, origin text DEFAULT NULL,
+    keys text[] DEFAULT NULL, since text DEFAULT NULL, until text DEFAULT NULL$$);
+CALL @extschema@.gpusdtw_add_arguments('series_from_bytes', 'channels integer', is_overload => true);
+
+DROP PROCEDURE @extschema@.gpusdtw_add_arguments;

@@ -1,4 +1,4 @@
--- Programs depend on all of this. Lines may be added, but none may change or go.
+-- Programs depend on all of this. Lines and last arguments may be added, but nothing may change or go.
 \pset tuples_only on
 \pset format unaligned
 SELECT format('%s(%s) -> %s; volatility %s, parallel %s', proname, pg_get_function_arguments(p.oid),

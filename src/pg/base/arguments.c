@@ -34,6 +34,11 @@ static const struct
 	[ARGUMENT_VALUE_COLUMN] = {"value_column", NAMEOID},
 	[ARGUMENT_TIME_COLUMN] = {"time_column", NAMEOID},
 	[ARGUMENT_MAX_GAP] = {"max_gap", TEXTOID},
+	[ARGUMENT_STEP] = {"step", TEXTOID},
+	[ARGUMENT_ORIGIN] = {"origin", TEXTOID},
+	[ARGUMENT_KEYS] = {"keys", TEXTARRAYOID},
+	[ARGUMENT_SINCE] = {"since", TEXTOID},
+	[ARGUMENT_UNTIL] = {"until", TEXTOID},
 
 	[ARGUMENT_K] = {"k", INT4OID},
 	[ARGUMENT_NORMALIZATION] = {"normalization", TEXTOID},
@@ -43,6 +48,7 @@ static const struct
 	[ARGUMENT_PENALTY] = {"penalty", FLOAT8OID},
 	[ARGUMENT_RADIUS] = {"radius", INT4OID},
 	[ARGUMENT_WIDTH] = {"width", INT4OID},
+	[ARGUMENT_WARPING] = {"warping", TEXTOID},
 
 	[ARGUMENT_SEED] = {"seed", INT8OID},
 	[ARGUMENT_MAX_ITERATIONS] = {"max_iterations", INT4OID},

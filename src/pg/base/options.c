@@ -9,6 +9,7 @@
 static const char *const metric_words[] = {"euclidean", "manhattan", NULL};
 static const char *const normalization_words[] = {"none", "zscore", "sliding", "window", NULL};
 static const char *const whole_normalization_words[] = {"none", "zscore", NULL};
+static const char *const warping_words[] = {"free", "limited", NULL};
 
 StaticAssertDecl(BY_QUERY == UNBOUNDED, "both kinds of search have one default radius");
 
@@ -65,6 +66,7 @@ subsequence_options(const Arguments *arguments, uint32 default_k)
 {
 	Normalization normalization =
 		word_argument(arguments, ARGUMENT_NORMALIZATION, normalization_words, NORMALIZATION_ZSCORE);
+	Warping warping = word_argument(arguments, ARGUMENT_WARPING, warping_words, WARPING_FREE);
 	Options options;
 
 	refuse_unless(normalization == NORMALIZATION_WINDOW, arguments, ARGUMENT_RADIUS, "window");
@@ -74,8 +76,13 @@ subsequence_options(const Arguments *arguments, uint32 default_k)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 		        errmsg("width must be one or more"),
 		        errhint("Leave it out, for the query's length."));
+	if (warping == WARPING_LIMITED && normalization == NORMALIZATION_WINDOW)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+		        errmsg("limited warping does not apply to normalization \"window\""),
+		        errhint("Leave warping out, and limit it with radius."));
 	options = common_options(arguments, default_k);
 	options.normalization = normalization;
+	options.warping = warping;
 	return options;
 }
 
