@@ -14,6 +14,7 @@ from bench import (
     safety,
     scaling,
     shards,
+    slices,
     whole,
 )
 from bench.tables import PROJECT, one_row
@@ -52,6 +53,8 @@ ANYWHERE = [
     memory.smooth,
     memory.window_ties,
     memory.kmeans_memory,
+    slices.slices,
+    slices.slices_memory,
 ]
 ON_A_GPU = [
     gpu_search.paper,

@@ -29,7 +29,8 @@ for key, distance, start, end in matches:
 # %% Fetch the second best match, and plot it. In NumPy it is signal[start - 1 : end].
 key, _, start, end = matches[1]
 ((raw,),) = db.execute(
-    "SELECT series_to_bytes(samples[%s:%s]) FROM walks WHERE id = %s", [start, end, int(key)]
+    "SELECT series_to_bytes(series_slice(samples, %s, %s)) FROM walks WHERE id = %s",
+    [start, end, int(key)],
 )
 figure, (above, below) = plt.subplots(2)
 above.plot(query)

@@ -84,3 +84,19 @@ CALL @extschema@.gpusdtw_add_arguments('sdtw_search_samples', $$
 CALL @extschema@.gpusdtw_add_arguments('series_from_bytes', 'channels integer', is_overload => true);
 
 DROP PROCEDURE @extschema@.gpusdtw_add_arguments;
+
+-- Preparing and fetching
+
+CREATE FUNCTION @extschema@.series_fill(series float8[], max_gap integer DEFAULT NULL) RETURNS real[]
+    AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE PARALLEL SAFE COST 100
+    SUPPORT @extschema@.gpusdtw_uncast_support;
+COMMENT ON FUNCTION @extschema@.series_fill IS 'fills the gaps inside a series, by linear interpolation';
+
+CREATE FUNCTION @extschema@.series_trim(series float8[]) RETURNS real[]
+    AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE COST 100
+    SUPPORT @extschema@.gpusdtw_uncast_support;
+COMMENT ON FUNCTION @extschema@.series_trim IS 'removes the gaps at the ends of a series';
+
+CREATE FUNCTION @extschema@.series_slice(series anyarray, start_pos integer, end_pos integer) RETURNS anyarray
+    AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE COST 100;
+COMMENT ON FUNCTION @extschema@.series_slice IS 'returns a range of positions from every channel of a series';
