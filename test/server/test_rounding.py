@@ -10,6 +10,9 @@ from bench.tables import last_search, one_row
 RANDOM = np.random.default_rng(14)
 WALK = RANDOM.integers(-3, 4, 600).cumsum().astype(float)
 COUNTER = RANDOM.integers(1, 9, 3000).cumsum().astype(float)
+
+# The means of a stuck sensor's readings, which differ only by the noise of float64.
+STUCK = np.array([np.full(count, 20.1).cumsum()[-1] / count for count in range(1, 3600, 30)])
 LOST = "rounding to float32 loses the shape of "
 
 
@@ -43,7 +46,8 @@ def test_znorm_of_each_type_with_channels_and_gaps(db, notices, element):
 
 
 def test_znorm_keeps_the_shape_at_every_level_and_scale(db):
-    for level, scale in [(48.85, 1e-7), (1.7e9, 1), (-1.7e15, 1), (0, 1e-46), (0, 1e-300)]:
+    levels = [(48.85, 1e-7), (1.7e9, 1), (1.7e9, 1e-3), (-1.7e15, 1), (0, 1e-46), (0, 1e-300)]
+    for level, scale in levels:
         values = level + WALK * scale
         (found,) = one_row(db, "SELECT series_znorm(%s)", values.tolist())
         assert found == pytest.approx(reference.zscore((values - level) / scale), abs=1e-5)
@@ -58,6 +62,12 @@ def test_znorm_keeps_the_shape_at_every_level_and_scale(db):
         np.sin(np.linspace(0, 4 * np.pi, 20001)),
         np.repeat([0.1, 0.3, 0.1 + 0.2, 0.7], 50),
         np.full(9, 100000001.0),
+        np.array([0.1 + 0.2, 0.3, 0.3]),
+        STUCK,
+        np.concatenate([STUCK, STUCK + 5, STUCK]),
+        *(1 - np.exp(-np.arange(1000) / time) for time in (2, 5, 20, 50)),
+        2 + np.tanh(np.arange(-400, 400) / 20),
+        1 + np.exp(-(np.linspace(-6, 6, 500) ** 2)),
     ],
 )
 def test_ordinary_values_keep_the_bits_of_float32(db, notices, values):
@@ -113,8 +123,15 @@ def test_a_long_counter_keeps_its_steps(db, notices):
     assert notices == []
 
 
-def test_a_counter_that_is_reset_cannot_keep_them(db, notices):
-    store(db, "integer", np.append(1e8 + COUNTER, 0), COUNTER)
+def test_averaging_a_stuck_sensor_loses_nothing(db, notices):
+    (found,) = one_row(db, "SELECT series_agg(n, 20.1, 7) FROM generate_series(1, 20) n")
+    assert found == pytest.approx([20.1] * 4)
+    assert notices == []
+
+
+@pytest.mark.parametrize("zeros", [[0], [len(COUNTER)], range(0, len(COUNTER), 19)])
+def test_a_counter_that_is_reset_cannot_keep_them(db, notices, zeros):
+    store(db, "integer", np.insert(1e8 + COUNTER, zeros, 0), COUNTER)
     search(db, COUNTER[:12], "t", normalization="window")
     assert messages(notices) == [LOST + "1 series"]
 

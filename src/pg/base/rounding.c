@@ -14,6 +14,12 @@
 #define MAX_PROBES 32
 #define SAMPLES_PER_PROBE 32
 
+/* Where a step is this small beside many others, the curve has settled and has no shape left. */
+#define SETTLED_STEP 1e-3
+
+/* Float64 arithmetic, such as averaging thousands of equal values, leaves about this much noise. */
+#define FLOAT64_NOISE 1e-12
+
 /* A channel, and how it was rounded: values[at] is nearest to (exact[at] - level) * factor. */
 typedef struct Channel
 {
@@ -23,6 +29,13 @@ typedef struct Channel
 	double level;
 	double factor;
 } Channel;
+
+/* The difference between two neighbours, and how much rounding changed it. */
+typedef struct Step
+{
+	double size;
+	double error;
+} Step;
 
 static double
 error_at(const Channel *channel, size_t at)
@@ -35,6 +48,15 @@ static bool
 is_wide(double range, double value)
 {
 	return range * RANGE_TOLERANCE > (fabs(value) + FLT_MIN) * FLT_EPSILON && range < INFINITY;
+}
+
+/* Normalizing would magnify noise. Whole numbers have none, however many digits they have. */
+static bool
+is_change(double from, double to)
+{
+	if (from == to || !isfinite(to - from))
+		return false;
+	return fabs(to - from) > fabs(from) * FLOAT64_NOISE || (from == rint(from) && to == rint(to));
 }
 
 static bool
@@ -60,40 +82,62 @@ has_lost_range(const Channel *channel)
 		if (is_wide(high - low, value))
 			return false;
 	}
-	return high > low && error > (high - low) * RANGE_TOLERANCE;
+	return is_change(low, high) && error > (high - low) * RANGE_TOLERANCE;
 }
 
-/* A change in the last bit of a double is the noise of an earlier computation. */
-static bool
-is_step(double from, double to)
-{
-	return fabs(to - from) > fabs(from) * DBL_EPSILON && isfinite(to - from);
-}
-
-/* A long counter has a wide range, and can still lose every step. This probes a few stretches. */
-static bool
-has_lost_steps(const Channel *channel)
+/* Takes the first step in each of a few stretches, and returns how many it found. */
+static int
+probe_steps(const Channel *channel, Step steps[MAX_PROBES])
 {
 	uint32 probes = Min(Max(channel->count / SAMPLES_PER_PROBE, MIN_PROBES), MAX_PROBES);
 	size_t stride = (uint32) channel->count / probes + 1;
 	const double *exact = channel->exact;
-	int steps = 0;
-	int lost = 0;
+	int count = 0;
 
 	for (size_t first = 1; first < channel->count; first += stride)
 	{
 		size_t end = Min(first + stride, channel->count);
 		size_t at = first;
 
-		while (at < end && !is_step(exact[at - 1], exact[at]))
+		while (at < end && !is_change(exact[at - 1], exact[at]))
 			at++;
-		if (at == end)
-			continue;
-		steps++;
-		lost += fabs(error_at(channel, at) - error_at(channel, at - 1)) >
-		        fabs(exact[at] - exact[at - 1]) * channel->factor * STEP_TOLERANCE;
+		if (at < end)
+			steps[count++] = (Step){fabs(exact[at] - exact[at - 1]) * channel->factor,
+			                        fabs(error_at(channel, at) - error_at(channel, at - 1))};
 	}
-	return lost > 1 && 4 * lost > steps;
+	Assert(count <= MAX_PROBES);
+	return count;
+}
+
+static bool
+are_many(int some, int count)
+{
+	return some > 1 && 4 * some > count;
+}
+
+/* A few large steps are not enough, because they may be a counter's resets or drop-outs. */
+static bool
+has_settled(Step step, const Step *steps, int count)
+{
+	int larger = 0;
+
+	for (int at = 0; at < count; at++)
+		larger += step.size < steps[at].size * SETTLED_STEP;
+	return are_many(larger, count);
+}
+
+/* A long counter has a wide range, and can still lose every step. */
+static bool
+has_lost_steps(const Channel *channel)
+{
+	Step steps[MAX_PROBES];
+	int count = probe_steps(channel, steps);
+	int lost = 0;
+
+	for (int at = 0; at < count; at++)
+		lost += steps[at].error > steps[at].size * STEP_TOLERANCE &&
+		        !has_settled(steps[at], steps, count);
+	return are_many(lost, count);
 }
 
 /*
