@@ -93,15 +93,15 @@ FROM (SELECT n, cell FROM records, unnest(cells[:first_value :]) AS cell WHERE N
           FROM records) AS steps
     WHERE :'asked_layout' = '' AND (at = previous OR at < previous AND NOT :'has_dates')
     HAVING count(*) > :line_count / 100;
-    CREATE TABLE readings AS SELECT cells[1]:::time_type AS at, cells[2]::real AS value FROM records;
+    CREATE TABLE readings AS SELECT cells[1]:::time_type AS at, cells[2]::float8 AS value FROM records;
     CREATE TABLE signals AS SELECT '1' AS id, array_agg(value ORDER BY at, value) AS samples FROM readings;
 \elif :is_series
     CREATE TABLE signals AS
     SELECT CASE WHEN :'has_names' THEN concat(cells[1], ' (line ', n, ')') ELSE (row_number() OVER (ORDER BY n))::text END AS id,
-           cells[:first_value :]::real[] AS samples
+           cells[:first_value :]::float8[] AS samples
     FROM records ORDER BY n;
 \else
-    CREATE TABLE signals AS SELECT '1' AS id, array_agg(cells[1]::real ORDER BY n) AS samples FROM records;
+    CREATE TABLE signals AS SELECT '1' AS id, array_agg(cells[1]::float8 ORDER BY n) AS samples FROM records;
 \endif
 
 SELECT cardinality(samples) AS available, count(*) OVER () AS series_count,

@@ -98,6 +98,15 @@ def test_a_doubtful_file_gets_a_message(run, text, options, message):
     assert re.search(message, output, re.DOTALL), output
 
 
+@pytest.mark.parametrize(("line", "end"), [("{1}", "\n"), ("{0},{1}", "\n"), ("{1}", ",")])
+def test_a_counter_keeps_its_shape(run, line, end):
+    """As float32, all its values would be equal, and the first window would be the best."""
+    lines = [line.format(at, 10**12 + value) for at, value in enumerate(np.cumsum(VALUES), 1)]
+    status, output = demo(run, end.join(lines), START="5", LENGTH="6")
+    assert status == 0, output
+    assert re.search(r"\b5 +\| +10 +\| +0\.000", output), output
+
+
 def test_a_long_file_with_a_few_repeated_times(cluster, run):
     """Its middle 100 samples are the query, so they are the best match."""
     times = np.datetime64("2024-01-01T00:00:00") + np.arange(1000) * np.timedelta64(30, "m")
