@@ -1,6 +1,7 @@
 """Search and alignment as the manual defines it, in float64, written for plainness."""
 
 import collections
+import functools
 import math
 
 import numpy as np
@@ -70,14 +71,21 @@ def best_path(query, series, power, penalty, radius):
     return total[points, samples], path[::-1]
 
 
+@functools.lru_cache(4096)
+def window_cost(query, window, channels, *options):
+    """Takes the values as bytes, because each later match and each device asks again."""
+    pair = (normalize(np.frombuffer(it).reshape(channels, -1), "zscore") for it in (query, window))
+    return best_path(*pair, *options)[0]
+
+
 def best_window(query, series, power, penalty, radius):
     length = query.shape[1]
     found = []
     for end in range(length, series.shape[1] + 1):
         window = series[:, end - length : end]
         if np.isfinite(window).all():
-            pair = normalize(query, "zscore"), normalize(window, "zscore")
-            found.append((best_path(*pair, power, penalty, radius)[0], end, end - length + 1))
+            pair = query.tobytes(), window.tobytes(), len(query)
+            found.append((window_cost(*pair, power, penalty, radius), end, end - length + 1))
     return min(found, default=None)
 
 

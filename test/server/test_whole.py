@@ -107,7 +107,7 @@ def load_ucr(db, name):
 
 @pytest.mark.parametrize("name", UCR_SETS)
 def test_published_error_rates(db, device, public_data, name):
-    if device == "gpu" and not REAL_GPU and name != "ItalyPowerDemand":
+    if device == "gpu" and not REAL_GPU and not (LONG and name == "ItalyPowerDemand"):
         pytest.skip("too slow on the emulator")
     (expected,) = (row for row in read_csv("ucr/expected_errors.csv") if row["name"] == name)
     load_ucr(db, name)
