@@ -334,11 +334,9 @@ series_values_under(Normalization normalization, Datum array, const char *subjec
 	return values;
 }
 
-ArrayType *
-series_allocate(const Series *like, int64 length)
+static ArrayType *
+allocate_reals(int dimensions, int64 channels, int64 length)
 {
-	int dimensions = like != NULL && ARR_NDIM(like->array) == 2 ? 2 : 1;
-	int64 channels = like != NULL ? like->channels : 1;
 	Size size = ARR_OVERHEAD_NONULLS(dimensions) + channels * length * sizeof(float);
 	ArrayType *array;
 
@@ -360,6 +358,19 @@ series_allocate(const Series *like, int64 length)
 	ARR_DIMS(array)[dimensions - 1] = (int) length;
 	ARR_LBOUND(array)[0] = ARR_LBOUND(array)[dimensions - 1] = 1;
 	return array;
+}
+
+ArrayType *
+series_allocate(const Series *like, int64 length)
+{
+	return like != NULL && ARR_NDIM(like->array) == 2 ? allocate_reals(2, like->channels, length)
+	                                                  : allocate_reals(1, 1, length);
+}
+
+ArrayType *
+series_allocate_channels(uint32 channels, int64 length)
+{
+	return allocate_reals(channels > 1 ? 2 : 1, channels, length);
 }
 
 /* Magnitudes order as integers, with NaN last. */

@@ -59,6 +59,9 @@ extern float *series_values_under(Normalization normalization, Datum array, cons
  */
 extern ArrayType *series_allocate(const Series *like, int64 length);
 
+/* The same, with two dimensions if there are several channels. */
+extern ArrayType *series_allocate_channels(uint32 channels, int64 length);
+
 /* Not finite if there is a gap. */
 extern float greatest_magnitude(const float *points, uint32 count);
 

@@ -36,47 +36,82 @@ format_argument(FunctionCallInfo fcinfo)
 	return choose_word("format", text_to_cstring(PG_GETARG_TEXT_PP(1)), format_words);
 }
 
-PG_FUNCTION_INFO_V1(series_from_bytes);
-Datum
-series_from_bytes(PG_FUNCTION_ARGS)
+/* The declaration of 0.1.0 lacks this argument. */
+static uint32
+channels_argument(FunctionCallInfo fcinfo)
 {
-	const bytea *bytes = PG_GETARG_BYTEA_PP(0);
-	Format format = format_argument(fcinfo);
-	size_t size = format_sizes[format];
-	size_t count = VARSIZE_ANY_EXHDR(bytes) / size;
-	ArrayType *result;
-	float *values;
+	int32 channels = PG_NARGS() > 2 ? PG_GETARG_INT32(2) : 1;
 
-	if (count * size != VARSIZE_ANY_EXHDR(bytes))
-		ereport(ERROR, errcode(ERRCODE_INVALID_BINARY_REPRESENTATION),
-		        errmsg("%zu bytes are not a whole number of %s values",
-		               (size_t) VARSIZE_ANY_EXHDR(bytes), format_words[format]),
-		        errhint("Check the format, and leave out any header."));
-	result = series_allocate(NULL, (int64) count);
-	values = (float *) ARR_DATA_PTR(result);
-	for (size_t at = 0; at < count; at++)
+	if (channels < 1 || channels > MAX_CHANNELS)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+		        errmsg("channels must be between 1 and %d", MAX_CHANNELS));
+	return channels;
+}
+
+/* Reads a value from every `stride` bytes, which may not be aligned. Returns whether it lost the
+ * shape. */
+static bool
+read_channel(const char *bytes, Format format, size_t stride, size_t length, float *values)
+{
+	double *exact = format == FORMAT_FLOAT64 ? palloc(length * sizeof(double)) : NULL;
+	bool is_lossy;
+
+	for (size_t at = 0; at < length; at++)
 	{
 		Element element = {.wide = 0};
 
 		CHECK_FOR_INTERRUPTS();
-		memcpy(&element, VARDATA_ANY(bytes) + at * size, size);
+		memcpy(&element, bytes + at * stride, format_sizes[format]);
 		values[at] = format == FORMAT_FLOAT32 ? element.single
 		             : format == FORMAT_INT16 ? (float) element.whole
 		                                      : (float) element.wide;
-		if (format == FORMAT_FLOAT64 && isinf(values[at]) && !isinf(element.wide))
+		if (exact == NULL)
+			continue;
+		exact[at] = element.wide;
+		if (isinf(values[at]) && !isinf(element.wide))
 		{
 			Problem problem = problem_of_overflow();
 
 			report_problem(ERROR, "the series", &problem);
 		}
 	}
-	if (format == FORMAT_FLOAT64)
-	{
-		/* The bytes may not be aligned. */
-		const double *exact = memcpy(palloc(count * size), VARDATA_ANY(bytes), count * size);
+	if (exact == NULL)
+		return false;
+	is_lossy = keep_shape(exact, values, length, NORMALIZATION_NONE).is_lossy;
+	pfree(exact);
+	return is_lossy;
+}
 
-		warn_if_lossy(keep_shape(exact, values, count, NORMALIZATION_NONE), "the series");
-	}
+/* The channels are interleaved, as recorders write them. */
+PG_FUNCTION_INFO_V1(series_from_bytes);
+Datum
+series_from_bytes(PG_FUNCTION_ARGS)
+{
+	const bytea *bytes = PG_GETARG_BYTEA_PP(0);
+	size_t byte_count = VARSIZE_ANY_EXHDR(bytes);
+	Format format = format_argument(fcinfo);
+	uint32 channels = channels_argument(fcinfo);
+	size_t size = format_sizes[format];
+	size_t length = byte_count / size / channels;
+	Rounding rounding = {0};
+	ArrayType *result;
+
+	if (byte_count % size != 0)
+		ereport(ERROR, errcode(ERRCODE_INVALID_BINARY_REPRESENTATION),
+		        errmsg("%zu bytes are not a whole number of %s values", byte_count,
+		               format_words[format]),
+		        errhint("Check the format, and leave out any header."));
+	if (byte_count / size % channels != 0)
+		ereport(ERROR, errcode(ERRCODE_INVALID_BINARY_REPRESENTATION),
+		        errmsg("%zu %s values cannot be divided equally among %u channels",
+		               byte_count / size, format_words[format], channels),
+		        errhint("Check the format and the number of channels, and leave out any header."));
+	result = series_allocate_channels(channels, (int64) length);
+	for (size_t channel = 0; length > 0 && channel < channels; channel++)
+		rounding.is_lossy |=
+			read_channel(VARDATA_ANY(bytes) + channel * size, format, channels * size, length,
+		                 (float *) ARR_DATA_PTR(result) + channel * length);
+	warn_if_lossy(rounding, "the series");
 	PG_RETURN_ARRAYTYPE_P(result);
 }
 
