@@ -34,11 +34,6 @@ class GpuDevice : public SearchDevice
 		*row_out_of_range = normalizer.normalize(urgent, *job, stream.data());
 	}
 
-	void fetch_row_scale(uint32_t row, Scale *scale)
-	{
-		*scale = normalizer.row_scale(urgent, row);
-	}
-
 	void plan_queries(const JobQuery *given, uint32_t *count, Tiling *tilings)
 	{
 		PlannedQuery *planned = queries.host.reserve(*count);

@@ -116,7 +116,6 @@ create_device()
 	if (attempt([&] { device = new GpuDevice(chip); }) != nullptr)
 		return nullptr;
 	device->base.load = call<&GpuDevice::load_rows>;
-	device->base.row_scale = call<&GpuDevice::fetch_row_scale>;
 	device->subsequence.plan = call<&GpuDevice::plan_queries>;
 	device->subsequence.sweep = call<&GpuDevice::run_sweeps>;
 	device->subsequence.minima = call<&GpuDevice::fetch_minima>;

@@ -51,17 +51,10 @@ class Normalizer
 		return *out_of_range.host.data();
 	}
 
-	Scale row_scale(Queue &queue, uint32_t row)
-	{
-		queue.download(row_scales.host.reserve(1), row_scales.gpu.data() + row, 1);
-		queue.wait();
-		return *row_scales.host.data();
-	}
-
 	size_t gpu_bytes() const
 	{
 		return samples.bytes() + spans.gpu.bytes() + long_rows.gpu.bytes() + chunks.bytes() +
-		       tallies.bytes() + row_scales.gpu.bytes();
+		       tallies.bytes();
 	}
 
   private:
@@ -70,7 +63,6 @@ class Normalizer
 	Buffer<Tally, Place::GPU> tallies;
 	Table<Span> spans;
 	Table<LongRow> long_rows;
-	Table<Scale> row_scales;
 	Table<uint32_t> out_of_range;
 	uint32_t span_count = 0;
 	uint32_t long_row_count = 0;
@@ -93,8 +85,7 @@ class Normalizer
 			queue.launch(merge_kernel, divide_up(long_row_count, NORMALIZER_TEAMS),
 			             NORMALIZER_THREADS, long_rows.gpu.data(), long_row_count, chunks.data());
 		}
-		launch(queue, zscore_kernel, long_rows.gpu.data(), stream, plane,
-		       row_scales.gpu.reserve(job.row_count));
+		launch(queue, zscore_kernel, long_rows.gpu.data(), stream);
 	}
 
 	void slide(Queue &queue, const Job &job, float *stream)

@@ -209,8 +209,7 @@ write_span(const Span &span, float *stream, Convert convert)
 
 __global__ void
 __launch_bounds__(NORMALIZER_THREADS, ZSCORE_BLOCKS)
-	zscore_kernel(const Span *spans, uint32_t span_count, const LongRow *long_rows, float *stream,
-                  uint32_t plane, Scale *row_scales)
+	zscore_kernel(const Span *spans, uint32_t span_count, const LongRow *long_rows, float *stream)
 {
 	if (team_index() >= span_count)
 		return;
@@ -226,8 +225,6 @@ __launch_bounds__(NORMALIZER_THREADS, ZSCORE_BLOCKS)
 	}
 	else
 		scale = long_rows[span.long_row].scale;
-	if (span.column < plane && span.first == 0 && team_slot() == 0)
-		row_scales[span.row] = scale;
 	write_span(span, stream, [&](float value) { return scaled(value, scale); });
 }
 

@@ -24,4 +24,5 @@ CREATE TEMP TABLE queries AS
 CREATE TEMP TABLE reference AS SELECT array_agg(value ORDER BY place) FROM numbers WHERE file = 'reference' AND place > 0;
 \o
 SELECT :count;
-SELECT (distance ^ 2)::real FROM sdtw_search_batch('queries', 'reference') ORDER BY query_key::integer;
+SELECT (distance ^ 2)::real FROM sdtw_search_batch('queries', 'reference', normalization => 'zscore')
+ORDER BY query_key::integer;

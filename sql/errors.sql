@@ -41,6 +41,8 @@ SELECT pg_temp.failure($$sdtw_match('{1}', '{1e300}'::numeric[] || random()::num
 SELECT pg_temp.failure($$sdtw_match('{1}', '{1}', penalty => 'Infinity')$$);
 
 -- Options
+SELECT pg_temp.failure($$sdtw_search('{1}', 'one', warping => 'some')$$);
+SELECT pg_temp.failure($$sdtw_search('{1}', 'one', normalization => 'window', warping => 'limited')$$);
 SELECT pg_temp.failure($$sdtw_search('{1}', 'one', -1)$$);
 SELECT pg_temp.failure($$sdtw_search('{1}', 'one', per_row => -1)$$);
 SELECT pg_temp.failure($$sdtw_search('{1}', 'one', max_distance => 'NaN')$$);
@@ -71,6 +73,9 @@ SELECT pg_temp.failure($$series_to_bytes('{1}', 'int8')$$);
 SELECT pg_temp.failure($$series_sparkline('{1}', 0)$$);
 SELECT pg_temp.failure($$sdtw_svg('{1}', '{1,2}', 2, 3)$$);
 SELECT pg_temp.failure($$sdtw_svg('{1}', '{1,NULL}', 1, 2)$$);
+SELECT pg_temp.failure($$sdtw_svg('{1,2}', '{1e38,1e38,1e38,1e38}', 1, 4, normalization => 'none')$$);
+SELECT samples, pg_temp.failure(format($$sdtw_svg('{1,2,3,4,5}', series_cbf(20, 1), 1, %s, warping => 'limited')$$, samples))
+FROM unnest('{2,3,9,10}'::integer[]) AS samples;
 
 -- Tables of samples
 CREATE TABLE readings (at date, value real, site text, note text);

@@ -67,3 +67,15 @@ SELECT shape, round(avg(v) FILTER (WHERE i BETWEEN 340 AND 360) - avg(v) FILTER 
 FROM unnest('{cylinder,bell,funnel}'::text[]) AS shape, generate_series(1, 200) AS seed,
      unnest(series_cbf(1000, seed, shape)::numeric[]) WITH ORDINALITY AS s (v, i)
 GROUP BY shape ORDER BY shape;
+
+-- Limited warping
+SELECT query, series, warping,
+       concat(round(distance::numeric, 5)::float8, ' @ ' || start_pos || '-' || end_pos) = expected AS ok
+FROM (VALUES
+    ('{0,5,0}', '{0,5,5,5,5,5,5,0,9,0,4,0}', '0 @ 1-8', '1 @ 10-12'),
+    ('{4,6,4,6}', '{5,0,3,8,9}', '2 @ 1-1', '4.79583 @ 1-4'),
+    ('{1,1,5,5}', '{1,5}', '0 @ 1-2', '0 @ 1-2'),
+    ('{1,1,1,5,5}', '{1,5}', '0 @ 1-2', '')
+) AS cases (query, series, free, limited)
+CROSS JOIN LATERAL (VALUES ('free', free), ('Limited', limited)) AS modes (warping, expected)
+LEFT JOIN sdtw_match(query::real[], series::real[], normalization => 'none', warping => warping) ON true;

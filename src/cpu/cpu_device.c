@@ -344,16 +344,6 @@ trace(Device *device, const Trace *traces, size_t count, const Cell **cells)
 }
 
 static bool
-row_scale(Device *device, uint32_t row, Scale *scale)
-{
-	const CpuDevice *cpu = (CpuDevice *) device;
-
-	*scale = measure_series(cpu->kernels, cpu->host, cpu->job->samples + cpu->job->rows[row].offset,
-	                        cpu->job->rows[row].length);
-	return true;
-}
-
-static bool
 plan_windows(Device *device, const WindowScan *given)
 {
 	CpuDevice *cpu = (CpuDevice *) device;
@@ -395,7 +385,7 @@ cpu_device_create(const Kernels *kernels, Host *host)
 {
 	CpuDevice *cpu = host_allocate(host, 1, sizeof(CpuDevice));
 
-	*cpu = (CpuDevice){.device = {.base = {load, row_scale},
+	*cpu = (CpuDevice){.device = {.base = {load},
 	                              .subsequence = {plan, sweep, minima, trace},
 	                              .windows = {plan_windows, sweep_windows, trace_windows},
 	                              .whole = {align},

@@ -111,7 +111,8 @@ typedef struct Kernels
 
 	/*
 	 * Computes `length` cells of an antidiagonal, and spoils up to MAX_LANES after them. Cell i has
-	 * the i-th of both sides, and follows older[i], newer[i] and newer[i + 1].
+	 * the i-th of both sides, and follows older[i], newer[i] and newer[i + 1] under free warping.
+	 * `cells` may be `newer`.
 	 */
 	void (*diagonal)(const Options *options, Side points, Side samples, const float *older,
 	                 const float *newer, float *cells);

@@ -5,6 +5,9 @@
  * A path is traced back from the last cell. Where the diagonals do not all fit in memory, a few
  * are kept as checkpoints, and each stretch is computed again when the path gets there: only the
  * triangle that leads to the path's cell, which is a small part of it.
+ *
+ * Under limited warping each diagonal is followed by the costs of its paired paths, which
+ * kernel_template.h defines. Both come from the free recurrence, given other neighbours.
  */
 #include "cpu/pair.h"
 
@@ -16,6 +19,7 @@
 #define CHECKPOINTS 32
 #define KEPT_FLOATS (UINT32_C(1) << 20)
 #define LIMIT_INTERVAL 64
+#define ORIGIN_FLOATS (4 * MAX_LANES)
 
 /* The cells whose point and sample add up to one number. The ones on either side are infinite. */
 typedef struct Diagonal
@@ -39,6 +43,7 @@ typedef struct Region
 	const Pair *pair;
 	Band band;
 	Place goal;
+	bool is_paired; /* the path must reach the goal by a step in both series */
 	size_t unpolled_cells;
 } Region;
 
@@ -73,11 +78,11 @@ whole_region(const Pair *pair)
 	                {(int32_t) pair->reversed.length - 1, (int32_t) pair->series.length - 1}};
 }
 
-/* Before the first cell is one that costs nothing. `room` needs 2 * MAX_LANES floats. */
+/* Before the first cell is one that costs nothing. `room` needs ORIGIN_FLOATS. */
 static Front
 first_front(float *room)
 {
-	for (int at = 0; at < 2 * MAX_LANES; at++)
+	for (int at = 0; at < ORIGIN_FLOATS; at++)
 		room[at] = at == 1 ? 0 : INFINITY;
 	return (Front){0, {room + 1, -1, 1}, {room + 3, 0, 0}};
 }
@@ -111,6 +116,25 @@ cell_at(Diagonal diagonal, int32_t sample)
 	return diagonal.cells + (sample - diagonal.first_sample);
 }
 
+/* The paths that may leave a diagonal by a step in one series alone. */
+static Diagonal
+warping_from(const Pair *pair, Diagonal diagonal)
+{
+	if (pair->options.warping == WARPING_LIMITED)
+		diagonal.cells += room_for(diagonal.length);
+	return diagonal;
+}
+
+/* A paired path is the best one where the neighbours above and to the left are infinite. */
+static void
+compute_paired(const Pair *pair, Side points, Side samples, const float *older, Diagonal paired)
+{
+	for (int32_t at = -1; at <= paired.length; at++)
+		paired.cells[at] = INFINITY;
+	pair->kernels->diagonal(&pair->options, points, samples, older, paired.cells, paired.cells);
+	paired.cells[paired.length] = INFINITY;
+}
+
 /* Computes the front's diagonal in `room`, and moves past it. */
 static inline void
 advance(Region *region, Front *front, float *room)
@@ -122,13 +146,15 @@ advance(Region *region, Front *front, float *room)
 	int32_t last = -greatest_of(-number, -region->goal.sample, -((number + region->band.high) / 2));
 	Diagonal next = {room + MAX_LANES, first, last + 1 - first};
 	Side points = pair->reversed;
+	Side samples = {pair->series.values + first, next.length, pair->series.stride};
+	const float *older = cell_at(front->older, first - 1);
 
 	points.values += (int32_t) points.length - 1 - (number - first);
-	pair->kernels->diagonal(&pair->options, points,
-	                        (Side){pair->series.values + first, next.length, pair->series.stride},
-	                        cell_at(front->older, first - 1), cell_at(front->newer, first - 1),
-	                        next.cells);
+	pair->kernels->diagonal(&pair->options, points, samples, older,
+	                        cell_at(warping_from(pair, front->newer), first - 1), next.cells);
 	room[MAX_LANES - 1] = room[MAX_LANES + next.length] = INFINITY;
+	if (pair->options.warping == WARPING_LIMITED)
+		compute_paired(pair, points, samples, older, warping_from(pair, next));
 	front->older = front->newer;
 	front->newer = next;
 	region->unpolled_cells += (size_t) (next.length + 4 * MAX_LANES) * pair->options.channels;
@@ -155,7 +181,7 @@ pair_cost(const Pair *pair, float limit, float *scratch)
 {
 	Region region = whole_region(pair);
 	size_t room = room_for(widest_from(&region, 0));
-	float origin[2 * MAX_LANES];
+	float origin[ORIGIN_FLOATS];
 	Front front = first_front(origin);
 
 	for (size_t turn = 0; front.number <= goal_number(&region); turn = turn == 2 ? 0 : turn + 1)
@@ -178,12 +204,12 @@ advance_or_fail(Region *region, Front *front, float *room)
 
 /* Among equals: the diagonal step, then the one from the point before. */
 static Place
-step_back(Place place, Diagonal older, Diagonal newer, float penalty)
+step_back(Place place, Diagonal older, Diagonal newer, float penalty, bool is_paired)
 {
 	float diagonal = *cell_at(older, place.sample - 1);
 	float above = *cell_at(newer, place.sample) + penalty;
 	float left = *cell_at(newer, place.sample - 1) + penalty;
-	bool is_diagonal = (diagonal <= above) & (diagonal <= left);
+	bool is_diagonal = is_paired | ((diagonal <= above) & (diagonal <= left));
 
 	place.point -= is_diagonal | (above <= left);
 	place.sample -= is_diagonal | (above > left);
@@ -203,6 +229,8 @@ trace_kept(Region *region, Front front, size_t room, WarpingPath *path)
 		buffer_reserve(host, &path->cell_buffer, count * room + MAX_LANES, sizeof(float));
 	Place *place = (Place *) path->places;
 	Place goal = region->goal;
+	const Pair pair = *region->pair;
+	bool is_paired = region->is_paired;
 
 	kept[0] = front.older;
 	kept[1] = front.newer;
@@ -216,11 +244,15 @@ trace_kept(Region *region, Front front, size_t room, WarpingPath *path)
 	for (int32_t at; (at = goal.point + goal.sample - first) >= 0;)
 	{
 		*--place = goal;
-		goal = step_back(goal, kept[at], kept[at + 1], region->pair->options.penalty);
+		goal = step_back(goal, kept[at], warping_from(&pair, kept[at + 1]), pair.options.penalty,
+		                 is_paired);
+		is_paired = pair.options.warping == WARPING_LIMITED &&
+		            (goal.point == place->point || goal.sample == place->sample);
 	}
 	path->length += path->places - place;
 	path->places = place;
 	region->goal = goal;
+	region->is_paired = is_paired;
 }
 
 /* NOLINTBEGIN(misc-no-recursion): each level has a small part of the diagonals */
@@ -228,7 +260,8 @@ static void
 trace_from(Region *region, Front front, WarpingPath *path)
 {
 	Host *host = region->pair->host;
-	size_t room = room_for(widest_from(region, front.number));
+	size_t room =
+		paths_per_cell(&region->pair->options) * room_for(widest_from(region, front.number));
 	uint32_t count = goal_number(region) + 1 - front.number;
 	uint32_t stretch = divide_up(count, CHECKPOINTS);
 	uint32_t stretches = divide_up(count, stretch);
@@ -264,7 +297,7 @@ pair_trace(const Pair *pair, WarpingPath *path)
 {
 	Region region = whole_region(pair);
 	size_t most = goal_number(&region) + 1;
-	float origin[2 * MAX_LANES];
+	float origin[ORIGIN_FLOATS];
 
 	path->places =
 		(Place *) buffer_reserve(pair->host, &path->place_buffer, most, sizeof(Place)) + most;

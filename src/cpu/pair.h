@@ -36,10 +36,13 @@ extern Side reverse_query(const float *points, uint32_t length, uint32_t channel
 /* In floats, for pair_cost. */
 extern size_t pair_scratch_size(uint32_t shorter_length);
 
-/* A cost above the limit may be given as infinite. It allocates nothing, so a task may call it. */
+/*
+ * For free warping. A cost above the limit may be given as infinite. It allocates nothing, so a
+ * task may call it.
+ */
 extern float pair_cost(const Pair *pair, float limit, float *scratch);
 
-/* Neither series may have a gap. */
+/* Neither series may have a gap, and some path must have a finite cost. */
 extern void pair_trace(const Pair *pair, WarpingPath *path);
 
 #endif

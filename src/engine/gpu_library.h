@@ -8,7 +8,7 @@
 #define GPU_LIBRARY_SYMBOL "gpusdtw_library"
 
 /* Raise it when GpuLibrary, SearchDevice, Joiner or what they take changes. */
-#define GPU_LIBRARY_VERSION 4
+#define GPU_LIBRARY_VERSION 5
 
 typedef struct GpuLibrary
 {

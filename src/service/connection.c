@@ -161,9 +161,8 @@ run_job(Connection *connection)
 	                                 : cpu_device_create(best_kernels(), host);
 	began = clock_seconds();
 	found = engine_run(&run.job, device, host);
-	result =
-		(RunReply){found.row_out_of_range, found.needs_ranks, found.scale,
-	               device->base.copy_seconds, clock_seconds() - began - device->base.copy_seconds};
+	result = (RunReply){found.row_out_of_range, found.needs_ranks, device->base.copy_seconds,
+	                    clock_seconds() - began - device->base.copy_seconds};
 
 	is_void = found.needs_ranks || found.row_out_of_range != NO_ROW;
 	if (connection->turn.device != NULL)

@@ -123,7 +123,6 @@ typedef struct RunReply
 {
 	uint32_t row_out_of_range;
 	uint32_t needs_ranks;
-	Scale scale;
 	double copy_seconds;
 	double kernel_seconds;
 } RunReply;

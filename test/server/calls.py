@@ -16,6 +16,7 @@ FAMILIES = {
         "sdtw_search": f"SELECT * FROM sdtw_search({QUERY}, '{{source}}')",
         "sdtw_search unbounded": f"SELECT * FROM sdtw_search({QUERY}, '{{source}}', per_row => 2)",
         "sliding": f"SELECT * FROM sdtw_search({QUERY}, '{{source}}', normalization => 'sliding')",
+        "limited": f"SELECT * FROM sdtw_search({QUERY}, '{{source}}', normalization => 'none', warping => 'limited')",
         "window": f"SELECT * FROM sdtw_search({QUERY}, '{{source}}', normalization => 'window')",
         "sdtw_search_samples": f"SELECT * FROM sdtw_search_samples({QUERY}, '{{source}}_samples', 'value', 'at')",
         "sdtw_search_batch": "SELECT * FROM sdtw_search_batch('{queries}', '{source}', 3)",
@@ -66,14 +67,6 @@ def search(db, query, source, **options):
         f"SELECT * FROM sdtw_search(%(query)s::float8[], %(source)s{named})",
         {"query": np.asarray(query, float).tolist(), "source": source, **options},
     ).fetchall()
-
-
-def notices_of(db, *arguments, **options):
-    """The hints of the notices that a search gives."""
-    notices = []
-    db.add_notice_handler(lambda notice: notices.append(notice.message_hint))
-    search(db, *arguments, **options)
-    return list(notices)
 
 
 def near(rows):

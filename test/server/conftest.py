@@ -71,6 +71,8 @@ def cpu(cluster):
 @pytest.fixture
 def notices(db):
     """The (severity, message, detail and hint) that `db` has received."""
+    # This uses up the connection's NOTICE about the default normalization.
+    db.execute("SELECT sdtw_match(NULL, NULL)")
     received = []
     db.add_notice_handler(
         lambda it: received.append(

@@ -51,6 +51,33 @@ def best_match(query, series, power, penalty):
     return min(found, default=None)
 
 
+def best_limited_path(query, series, power, penalty):
+    """The cost and the 1-based path of the best match under limited warping, or None.
+
+    Such a path is a chain of moves: a step in both series, and then at most one in either alone.
+    """
+    costs, step = cell_costs(query, series, power), penalty**power
+    points, samples = query.shape[1], series.shape[1]
+    nothing = (math.inf, [])
+    best = {(0, j): (0, []) for j in range(samples)}
+    for i in range(1, points + 1):
+        for j in range(1, samples + 1):
+            ways = []
+            for move in ([(i, j)], [(i - 1, j), (i, j)], [(i, j - 1), (i, j)]):
+                cost, path = best.get((move[0][0] - 1, move[0][1] - 1), nothing)
+                if cost < math.inf:
+                    cost += sum(costs[b - 1][a - 1] for a, b in move) + step * (len(move) - 1)
+                ways.append((cost, path + move))
+            best[i, j] = min(ways, key=lambda way: way[0])
+    found = min((best[points, j] for j in range(1, samples + 1)), key=lambda way: way[0])
+    return found if found[0] < math.inf else None
+
+
+def best_limited_match(query, series, power, penalty):
+    found = best_limited_path(query, series, power, penalty)
+    return found and (found[0], found[1][-1][1], found[1][0][1])
+
+
 def best_path(query, series, power, penalty, radius):
     """The cost of aligning them end to end, and the 1-based path."""
     points, samples = query.shape[1], series.shape[1]
@@ -111,6 +138,7 @@ def search(
     penalty=0,
     radius=None,
     width=None,
+    warping="free",
 ):
     """Rows are (key, values). Returns (key, distance, start, end), in order."""
     query = as_channels(query)
@@ -126,6 +154,8 @@ def search(
         for _ in range(min(limit for limit in (k, per_row, series.size) if limit is not None)):
             if normalization == "window":
                 match = best_window(query, series, power, penalty, radius)
+            elif warping == "limited":
+                match = best_limited_match(query, series, power, penalty)
             else:
                 match = best_match(query, series, power, penalty)
             if match is None:

@@ -5,7 +5,7 @@ import functools
 import numpy as np
 import pytest
 import reference
-from calls import near, notices_of, search
+from calls import near, search
 
 from bench.tables import create_table, one_row
 
@@ -49,17 +49,6 @@ def test_an_excerpt_is_found_in_long_compressed_records(db, storage, normalizati
     assert found == near([("1", 0.0, 40_001, 40_100)])
 
 
-def test_the_default_gives_a_notice_for_an_excerpt(db):
-    """The top of a spike has the record's units, and another mean."""
-    record = RECORDS[0][1]
-    top = record[record.argmax() - 3 :][:7]
-    create_table(db, "beats", RECORDS[:1])
-    (hint,) = notices_of(db, top, "beats")
-    assert "'none'" in hint
-    assert notices_of(db, top, "beats", normalization="zscore") == []
-    assert notices_of(db, top / 200 - 5, "beats") == []
-
-
 def test_reads_in_other_units_map_to_their_strands(db):
     """A read dwells on each level of a stretch of its strand for one or two events."""
     random = np.random.default_rng(1)
@@ -78,4 +67,3 @@ def test_reads_in_other_units_map_to_their_strands(db):
         (str(key), *reference.search(read, strands, k=1, metric="manhattan")[0])
         for key, read in reads
     )
-    assert notices_of(db, reads[0][1], "strands", k=1) == []

@@ -3,7 +3,7 @@
 import itertools
 
 import pytest
-from calls import gpu_in_long_tests, near, notices_of, search
+from calls import gpu_in_long_tests, near, search
 
 from bench.tables import create_table, read_csv, read_ecg, read_rows
 
@@ -52,15 +52,6 @@ def test_ucr_suite(db, records):
 
 
 @gpu_in_long_tests
-def test_the_default_gives_a_notice_for_an_excerpt(db, records):
-    beat = records["119"][13529:13785]
-    (hint,) = notices_of(db, beat, "ecg")
-    assert "'none'" in hint
-    assert notices_of(db, beat, "ecg", normalization="zscore") == []
-    assert notices_of(db, beat / 200 - 5, "ecg") == []
-
-
-@gpu_in_long_tests
 @pytest.mark.parametrize(("kind", "count"), [("dna", 5), ("rna", 8)])
 def test_nanopore(db, public_data, kind, count):
     reads = read_rows(f"nanopore/{kind}_queries.csv.gz")
@@ -85,4 +76,3 @@ def test_nanopore(db, public_data, kind, count):
     ).fetchall()
     assert len(found) == count
     assert found == near(expected)
-    assert [notices_of(db, row[1:], "reference", k=1) for row in reads[:2]] == [[], []]

@@ -15,8 +15,8 @@ from cluster import EMULATOR, NO_GPU, REAL_GPU, Cluster, wait_until
 
 from bench.tables import PROJECT, last_search, one_row
 
-SHIPPED = ["sdtw_search", "sdtw_search unbounded", "sliding", "window", "sdtw_search_batch",
-           "dtw_search", "dtw_search_batch", "dtw_classify"]  # fmt: skip
+SHIPPED = ["sdtw_search", "sdtw_search unbounded", "sliding", "limited", "window",
+           "sdtw_search_batch", "dtw_search", "dtw_search_batch", "dtw_classify"]  # fmt: skip
 
 
 @pytest.fixture(scope="module")
@@ -96,6 +96,12 @@ def test_every_function_gives_the_answers_of_one_table(db, shards):
     assert not [notice for notice in db.notices if "shard" in notice or "pulling" in notice]
     search(db, [1, 2], "spread")
     assert [last_search(db)[column] for column in ("device", "rows")] == ["gpu", 12]
+
+
+def test_the_default_normalization_is_noticed_once_over_all_shards(db):
+    for _ in range(2):
+        search(db, [1, 2], "spread")
+    assert sum("normalization" in notice for notice in db.notices) == 1
 
 
 def test_ties_across_shards_go_by_key(db):

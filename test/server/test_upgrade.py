@@ -180,6 +180,27 @@ def test_a_used_catalog_differs_from_a_fresh_one_only_in_its_grants(upgraded, st
     assert [row[-1] for row in used] != [row[-1] for row in fresh]
 
 
+def test_a_function_that_gains_arguments_keeps_what_its_user_altered(upgraded):
+    described = """
+        SELECT proowner::regrole::text, procost, prorows, prosupport::text, proacl::text
+        FROM pg_proc WHERE proname = 'sdtw_match'
+    """
+    create_database(
+        upgraded,
+        "altered",
+        CREATE_RELEASED,
+        'CREATE ROLE "new owner"',
+        'ALTER FUNCTION sdtw_match OWNER TO "new owner"',
+        "ALTER FUNCTION sdtw_match COST 7 ROWS 3",
+        "GRANT EXECUTE ON FUNCTION sdtw_match TO analyst WITH GRANT OPTION",
+        "ALTER DEFAULT PRIVILEGES GRANT EXECUTE ON FUNCTIONS TO guest",
+    )
+    with upgraded.connect(dbname="altered") as db:
+        before = one_row(db, described)
+        db.execute(UPDATE)
+        assert one_row(db, described) == before
+
+
 def test_a_session_that_outlives_the_installation_is_told_to_reconnect():
     search = "SELECT * FROM sdtw_search('{1,2}', 'large', 1, normalization => 'none')"
     aggregate = "SELECT sdtw_agg(id, samples, '{1,2}') FROM large"

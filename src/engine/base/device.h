@@ -18,9 +18,6 @@ struct Device
 	 */
 	bool (*load)(Device *device, const Job *job, const Stream *stream, uint32_t *row_out_of_range);
 
-	/* Gives the scale of a row's first channel, after a load under zscore. */
-	bool (*row_scale)(Device *device, uint32_t row, Scale *scale);
-
 	/* The caller sets this if other jobs are running on the same hardware. */
 	bool is_shared;
 

@@ -26,7 +26,6 @@ options_are_valid(const Options *options)
 	       options->penalty >= 0 && options->penalty <= FLT_MAX && options->k >= 1 &&
 	       options->per_row >= 1 && options->channels >= 1 && options->channels <= MAX_CHANNELS &&
 	       options->width >= 1 &&
-	       (!options->wants_scale || options->normalization == NORMALIZATION_ZSCORE) &&
 	       (!options->is_whole || options->normalization <= NORMALIZATION_ZSCORE) &&
 	       (options->warping == WARPING_FREE ||
 	        (options->warping == WARPING_LIMITED && !options->is_whole &&

@@ -59,7 +59,6 @@ typedef struct Options
 	uint32_t channels;      /* of every row and query; each has all of one, and then the next */
 	uint32_t width;         /* for sliding; at least 1, or BY_QUERY */
 	uint32_t radius;        /* for window, or BY_QUERY; for whole series, or UNBOUNDED */
-	uint32_t wants_scale;   /* see JobMatches; only for zscore */
 	uint32_t is_whole;      /* each row is aligned end to end; only under none and zscore */
 	float max_cost;         /* the greatest within max_distance: each query's bound starts there */
 	uint32_t warping;       /* a Warping; free for windows and whole series, which have a radius */
@@ -112,19 +111,11 @@ typedef struct Match
 	uint32_t end;
 } Match;
 
-/* A z-score is (value - mean) * factor. */
-typedef struct Scale
-{
-	double mean;
-	double factor;
-} Scale;
-
 typedef struct JobMatches
 {
 	/* Each query's k best in the job, and any that tie with the last in all but their start. */
 	Match *matches;
 	uint32_t match_count;
-	Scale scale; /* of the first channel in the first match's row, if the options want it */
 
 	/* If either of these is set, the matches are void. */
 	uint32_t row_out_of_range; /* the first with a sample above MAX_MAGNITUDE, or NO_ROW */

@@ -20,6 +20,13 @@
 #define ZSCORE_CHUNK 1024
 #define ZSCORE_SLOTS 32
 
+/* A z-score is (value - mean) * factor. */
+typedef struct Scale
+{
+	double mean;
+	double factor;
+} Scale;
+
 typedef struct Moments
 {
 	double count;

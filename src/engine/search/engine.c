@@ -49,7 +49,5 @@ engine_run(const Job *job, SearchDevice *device, Host *host)
 			search_subsequences(&run, &device->subsequence);
 		HOST_ASSERT(host, run.query_count >= 1 && run.query_count <= end - run.first_query);
 	}
-	if (job->options.wants_scale && found->match_count > 0)
-		run_check(&run, base->row_scale(base, found->matches[0].row, &found->scale));
 	return *found;
 }

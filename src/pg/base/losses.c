@@ -9,7 +9,6 @@ void
 losses_count_rounding(Losses *losses, Rounding rounding)
 {
 	losses->lossy += rounding.is_lossy;
-	losses->levelled += rounding.is_levelled;
 }
 
 void
@@ -17,7 +16,6 @@ losses_add(Losses *total, const Losses *part)
 {
 	total->with_gaps += part->with_gaps;
 	total->lossy += part->lossy;
-	total->levelled += part->levelled;
 	total->too_small += part->too_small;
 }
 
@@ -25,7 +23,7 @@ Losses
 losses_of_either(Losses a, Losses b)
 {
 	return (Losses){Max(a.with_gaps, b.with_gaps), Max(a.lossy, b.lossy),
-	                Max(a.levelled, b.levelled), Max(a.too_small, b.too_small)};
+	                Max(a.too_small, b.too_small)};
 }
 
 void

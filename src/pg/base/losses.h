@@ -10,7 +10,6 @@ typedef struct Losses
 {
 	int64 with_gaps; /* left out of a whole-series search */
 	int64 lossy;     /* as in Rounding */
-	int64 levelled;  /* no loss, but the scale of such a series is not that of its stored values */
 	int64 too_small; /* for their distance to zeros to be computed */
 } Losses;
 

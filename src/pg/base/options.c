@@ -3,6 +3,8 @@
 #include <float.h>
 #include <math.h>
 
+#include "access/parallel.h"
+
 #include "pg/base/options.h"
 
 /* In the order of their enums. */
@@ -62,7 +64,7 @@ refuse_unless(bool is_used, const Arguments *arguments, Argument argument, const
 }
 
 Options
-subsequence_options(const Arguments *arguments, uint32 default_k)
+options_of_match(const Arguments *arguments, uint32 default_k)
 {
 	Normalization normalization =
 		word_argument(arguments, ARGUMENT_NORMALIZATION, normalization_words, NORMALIZATION_ZSCORE);
@@ -83,6 +85,33 @@ subsequence_options(const Arguments *arguments, uint32 default_k)
 	options = common_options(arguments, default_k);
 	options.normalization = normalization;
 	options.warping = warping;
+	return options;
+}
+
+/* A worker cannot know what its connection has been told, so it leaves this to the leader. */
+static void
+advise_on_normalization(void)
+{
+	static bool has_advised;
+
+	if (has_advised || IsParallelWorker() || !message_level_is_interesting(NOTICE))
+		return;
+	has_advised = true;
+	ereport(
+		NOTICE, errmsg("no normalization was named, so this search uses \"zscore\""),
+		errdetail(
+			"It scales the query and each whole series separately, so even an exact excerpt may not match."),
+		errhint(
+			"Pass normalization => 'window', or 'sliding' with warping => 'limited', if the level or the amplitude varies, as in an ECG; 'none' if the values themselves matter, as for a sensor; or 'zscore' if the query is distributed like the whole series, as for a nanopore read."));
+}
+
+Options
+subsequence_options(const Arguments *arguments, uint32 default_k)
+{
+	Options options = options_of_match(arguments, default_k);
+
+	if (!has_argument(arguments, ARGUMENT_NORMALIZATION))
+		advise_on_normalization();
 	return options;
 }
 

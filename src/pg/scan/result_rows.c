@@ -28,7 +28,6 @@ struct ResultRows
 	Locator locate;
 	void *locator_argument;
 	MemoryContext row_context;
-	BestRow best_row;
 	Statistics statistics;
 };
 
@@ -161,8 +160,6 @@ result_rows_end_request(ResultRows *rows, BestMatches *best)
 	Losses losses = losses_of_either(rows->statistics.losses, statistics->losses);
 
 	take_matches(rows, best);
-	rows->best_row = best->best_row;
-	rows->best_row.is_known &= losses.levelled == 0;
 	statistics_add(&rows->statistics, statistics);
 	rows->statistics.readers = readers;
 	rows->statistics.losses = losses;
@@ -202,9 +199,8 @@ return_row(void *argument, Datum *values, bool *nulls)
 	                     nulls + first);
 }
 
-BestRow
+void
 result_rows_end(ResultRows *rows)
 {
 	result_rows_visit(rows, return_row, rows);
-	return rows->best_row;
 }

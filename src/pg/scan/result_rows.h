@@ -49,7 +49,7 @@ extern BestMatches *result_rows_create_matches(ResultRows *rows, const Request *
 extern void result_rows_end_request(ResultRows *rows, BestMatches *best);
 
 /* Gives the rows to the function's caller. */
-extern BestRow result_rows_end(ResultRows *rows);
+extern void result_rows_end(ResultRows *rows);
 
 /* In place of that, for a function that makes its own rows from them. */
 typedef void (*ResultVisitor)(void *argument, Datum *values, bool *nulls);

@@ -273,8 +273,6 @@ batch_report(Batch *batch, const Request *request, const JobMatches *found, Best
 
 		report_problem(ERROR, key_describe("series", batch->key_type, key), &problem);
 	}
-	if (best->options.wants_scale && found->match_count > 0)
-		best_matches_note_row(best, (BestRow){true, found->matches[0].cost, found->scale});
 	for (uint32 at = 0; at < found->match_count; at++)
 	{
 		const Match *match = &found->matches[at];

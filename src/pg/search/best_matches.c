@@ -19,7 +19,6 @@ typedef struct SerialHeader
 	int32 encoding; /* of the keys */
 	bool overflowed;
 	size_t count;
-	BestRow best_row;
 	Statistics statistics;
 } SerialHeader;
 
@@ -106,19 +105,11 @@ best_matches_add(BestMatches *best, KeyedMatch match)
 }
 
 void
-best_matches_note_row(BestMatches *best, BestRow row)
-{
-	if (row.is_known && (!best->best_row.is_known || row.cost < best->best_row.cost))
-		best->best_row = row;
-}
-
-void
 best_matches_merge(BestMatches *best, const BestMatches *other)
 {
 	for (size_t at = 0; at < other->count; at++)
 		best_matches_add(best, other->list[at]);
 	best->overflowed |= other->overflowed;
-	best_matches_note_row(best, other->best_row);
 	statistics_add(&best->statistics, &other->statistics);
 }
 
@@ -179,7 +170,6 @@ best_matches_serialize(BestMatches *best)
 	header.encoding = GetDatabaseEncoding();
 	header.overflowed = best->overflowed;
 	header.count = best->count;
-	header.best_row = best->best_row;
 	header.statistics = best->statistics;
 	pq_begintypsend(&bytes);
 	appendBinaryStringInfo(&bytes, (const char *) &header, sizeof(header));
@@ -225,7 +215,6 @@ best_matches_deserialize(const bytea *serialized)
 	best = create_unbounded(header.options, header.query_count);
 	best->request_hash = header.request_hash;
 	best->overflowed = header.overflowed;
-	best->best_row = header.best_row;
 	best->statistics = header.statistics;
 	for (size_t at = 0; at < header.count; at++)
 	{

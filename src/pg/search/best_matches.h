@@ -17,14 +17,6 @@ typedef struct KeyedMatch
 	char *key; /* or NULL */
 } KeyedMatch;
 
-/* Noted if the options want a scale. */
-typedef struct BestRow
-{
-	bool is_known;
-	float cost;
-	Scale scale;
-} BestRow;
-
 typedef struct BestMatches
 {
 	BackendHost memory;
@@ -47,7 +39,6 @@ typedef struct BestMatches
 	bool overflowed;
 
 	bool has_ties; /* rows have tied for a last place */
-	BestRow best_row;
 	Statistics statistics;
 } BestMatches;
 
@@ -58,7 +49,6 @@ extern BestMatches *best_matches_deserialize(const bytea *serialized);
 
 /* Copies the key. */
 extern void best_matches_add(BestMatches *best, KeyedMatch match);
-extern void best_matches_note_row(BestMatches *best, BestRow row);
 extern void best_matches_merge(BestMatches *best, const BestMatches *other);
 
 /* Leaves each query's k best, in the order in which they are returned. */

@@ -160,6 +160,14 @@ draw_label(StringInfo svg, double x, double y, const char *anchor, char *label)
 	                 anchor, escape_xml(label));
 }
 
+static bool
+is_length_of_match(const Options *options, int64 points, int64 samples)
+{
+	if (options->normalization == NORMALIZATION_WINDOW)
+		return samples == points;
+	return options->warping == WARPING_FREE || (2 * samples >= points && samples < 2 * points);
+}
+
 static void
 check_match(const Request *request, const Series *series, const float *values, int64 start,
             int64 end)
@@ -168,10 +176,20 @@ check_match(const Request *request, const Series *series, const float *values, i
 	                series->channels == request->options.channels;
 
 	for (int64 at = 0; is_match && at < (end - start) * series->channels; at++)
-		is_match =
-			is_sample(values[at / (end - start) * series->length + start + at % (end - start)]);
-	if (!is_match || (request->options.normalization == NORMALIZATION_WINDOW &&
-	                  end - start != request_queries(request)->length))
+	{
+		float value = values[at / (end - start) * series->length + start + at % (end - start)];
+
+		is_match = is_sample(value);
+		if (is_match && request->options.normalization == NORMALIZATION_NONE &&
+		    fabsf(value) > MAX_MAGNITUDE)
+		{
+			Problem problem = problem_of_magnitude();
+
+			report_problem(ERROR, "the series", &problem);
+		}
+	}
+	if (!is_match ||
+	    !is_length_of_match(&request->options, request_queries(request)->length, end - start))
 		ereport(
 			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 			errmsg("start_pos and end_pos are not those of a match in this series"),
@@ -261,7 +279,7 @@ Datum
 sdtw_svg(PG_FUNCTION_ARGS)
 {
 	Arguments arguments = arguments_of_call(fcinfo);
-	const Request *request = request_for_query(subsequence_options(&arguments, DEFAULT_SINGLE_K),
+	const Request *request = request_for_query(options_of_match(&arguments, DEFAULT_SINGLE_K),
 	                                           arguments.given[ARGUMENT_QUERY]);
 
 	if (request == NULL || !has_argument(&arguments, ARGUMENT_SERIES) ||

@@ -18,7 +18,6 @@
 #include "pg/source/grouping.h"
 #include "pg/source/source.h"
 #include "pg/source/step_survey.h"
-#include "pg/sql/advice.h"
 
 /* What is kept of each element of a series, until its matches are known. */
 typedef struct Mark
@@ -271,10 +270,8 @@ sdtw_search_samples(PG_FUNCTION_ARGS)
 	Options options = subsequence_options(&arguments, DEFAULT_K);
 	ResultRows *rows = result_rows_begin(fcinfo, &options, ORDER_BY_DISTANCE);
 	SampleSearch table = {0};
-	const Request *request;
+	const Request *request = request_for_query(options, arguments.given[ARGUMENT_QUERY]);
 
-	options.wants_scale = !has_argument(&arguments, ARGUMENT_NORMALIZATION);
-	request = request_for_query(options, arguments.given[ARGUMENT_QUERY]);
 	if (has_argument(&arguments, ARGUMENT_SOURCE))
 	{
 		resolve_table(&table, &arguments);
@@ -282,6 +279,6 @@ sdtw_search_samples(PG_FUNCTION_ARGS)
 			search_table(&table, request, rows);
 		clock_close(&table.clock);
 	}
-	advise_on_normalization(arguments.given[ARGUMENT_QUERY], result_rows_end(rows));
+	result_rows_end(rows);
 	return (Datum) 0;
 }

@@ -8,9 +8,8 @@
 #include "pg/scan/queries.h"
 #include "pg/scan/scan.h"
 #include "pg/search/search.h"
-#include "pg/sql/advice.h"
 
-static BestRow
+static void
 search_for_one(FunctionCallInfo fcinfo, const Arguments *arguments, Options options)
 {
 	ResultRows *rows = result_rows_begin(fcinfo, &options, ORDER_BY_DISTANCE);
@@ -24,7 +23,7 @@ search_for_one(FunctionCallInfo fcinfo, const Arguments *arguments, Options opti
 		if (request != NULL)
 			scan_source(&source, request, get_func_namespace(fcinfo->flinfo->fn_oid), rows);
 	}
-	return result_rows_end(rows);
+	result_rows_end(rows);
 }
 
 static void
@@ -47,11 +46,8 @@ Datum
 sdtw_search(PG_FUNCTION_ARGS)
 {
 	Arguments arguments = arguments_of_call(fcinfo);
-	Options options = subsequence_options(&arguments, DEFAULT_K);
 
-	options.wants_scale = !has_argument(&arguments, ARGUMENT_NORMALIZATION);
-	advise_on_normalization(arguments.given[ARGUMENT_QUERY],
-	                        search_for_one(fcinfo, &arguments, options));
+	search_for_one(fcinfo, &arguments, subsequence_options(&arguments, DEFAULT_K));
 	return (Datum) 0;
 }
 
