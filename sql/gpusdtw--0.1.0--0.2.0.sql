@@ -31,7 +31,7 @@ CREATE OR REPLACE FUNCTION @extschema@.sdtw_matches(matches jsonb)
 -- that may be in an index must keep its name, and gets an overload without defaults instead.
 
 CREATE PROCEDURE @extschema@.gpusdtw_add_arguments(original regproc, added text, is_overload boolean DEFAULT false)
-    LANGUAGE plpgsql AS $$
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     released pg_proc := (SELECT p FROM pg_proc AS p WHERE p.oid = original);
     definition text := pg_get_functiondef(original);
@@ -74,14 +74,14 @@ BEGIN
 END
 $$;
 
-CALL @extschema@.gpusdtw_add_arguments('sdtw_search', $$warping text DEFAULT 'free'$$);
-CALL @extschema@.gpusdtw_add_arguments('sdtw_search_batch', $$warping text DEFAULT 'free'$$);
-CALL @extschema@.gpusdtw_add_arguments('sdtw_match', $$warping text DEFAULT 'free'$$);
-CALL @extschema@.gpusdtw_add_arguments('sdtw_svg', $$warping text DEFAULT 'free'$$);
-CALL @extschema@.gpusdtw_add_arguments('sdtw_search_samples', $$
+CALL @extschema@.gpusdtw_add_arguments('@extschema@.sdtw_search', $$warping text DEFAULT 'free'$$);
+CALL @extschema@.gpusdtw_add_arguments('@extschema@.sdtw_search_batch', $$warping text DEFAULT 'free'$$);
+CALL @extschema@.gpusdtw_add_arguments('@extschema@.sdtw_match', $$warping text DEFAULT 'free'$$);
+CALL @extschema@.gpusdtw_add_arguments('@extschema@.sdtw_svg', $$warping text DEFAULT 'free'$$);
+CALL @extschema@.gpusdtw_add_arguments('@extschema@.sdtw_search_samples', $$
     warping text DEFAULT 'free', step text DEFAULT NULL, origin text DEFAULT NULL,
     keys text[] DEFAULT NULL, since text DEFAULT NULL, until text DEFAULT NULL$$);
-CALL @extschema@.gpusdtw_add_arguments('series_from_bytes', 'channels integer', is_overload => true);
+CALL @extschema@.gpusdtw_add_arguments('@extschema@.series_from_bytes', 'channels integer', is_overload => true);
 
 DROP PROCEDURE @extschema@.gpusdtw_add_arguments;
 

@@ -140,7 +140,7 @@ begin_sdtw_agg(FunctionCallInfo fcinfo)
 		                        ? 0
 		                        : PointerGetDatum(PG_DETOAST_DATUM_COPY(PG_GETARG_DATUM(argument))),
 		                    PG_ARGISNULL(argument)};
-	if (state->may_vary && state->request != NULL)
+	if (state->may_vary && state->best != NULL)
 		state->best->request_hash =
 			hash_bytes((const unsigned char *) state->request, (int) VARSIZE(state->request));
 	MemoryContextSwitchTo(caller);
