@@ -19,6 +19,7 @@ FAMILIES = {
         "limited": f"SELECT * FROM sdtw_search({QUERY}, '{{source}}', normalization => 'none', warping => 'limited')",
         "window": f"SELECT * FROM sdtw_search({QUERY}, '{{source}}', normalization => 'window')",
         "sdtw_search_samples": f"SELECT * FROM sdtw_search_samples({QUERY}, '{{source}}_samples', 'value', 'at')",
+        "step": f"SELECT * FROM sdtw_search_samples({QUERY}, '{{source}}_samples', 'value', 'at', normalization => 'sliding', step => '2', since => '3')",
         "sdtw_search_batch": "SELECT * FROM sdtw_search_batch('{queries}', '{source}', 3)",
     },
     "aggregate": {
@@ -65,6 +66,15 @@ def search(db, query, source, **options):
     named = "".join(f", {name} => %({name})s" for name in options)
     return db.execute(
         f"SELECT * FROM sdtw_search(%(query)s::float8[], %(source)s{named})",
+        {"query": np.asarray(query, float).tolist(), "source": source, **options},
+    ).fetchall()
+
+
+def search_samples(db, query, source, **options):
+    """For a table with the columns `value` and `at`."""
+    named = "".join(f", {name} => %({name})s" for name in options)
+    return db.execute(
+        f"SELECT * FROM sdtw_search_samples(%(query)s::float8[], %(source)s, 'value', 'at'{named})",
         {"query": np.asarray(query, float).tolist(), "source": source, **options},
     ).fetchall()
 

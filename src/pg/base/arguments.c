@@ -7,6 +7,7 @@
 #include "funcapi.h"
 #include "lib/stringinfo.h"
 #include "utils/builtins.h"
+#include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
 #include "pg/base/arguments.h"
@@ -222,6 +223,42 @@ choose_word(const char *argument, const char *word, const char *const *words)
 		appendStringInfo(&choices, "%s%s", at > 0 ? ", " : "", words[at]);
 	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 	        errmsg("unknown %s \"%s\"", argument, word), errhint("Use one of: %s.", choices.data));
+}
+
+typedef struct TypedArgument
+{
+	const char *name;
+	const char *type;
+} TypedArgument;
+
+static void
+name_typed_argument(void *argument)
+{
+	const TypedArgument *typed = argument;
+
+	errcontext("%s, which is read as %s", typed->name, typed->type);
+}
+
+Datum
+parse_modified_argument(Argument argument, Oid type, int32 modifier, const char *text)
+{
+	TypedArgument typed = {argument_name(argument), format_type_be(type)};
+	ErrorContextCallback context = {error_context_stack, name_typed_argument, &typed};
+	Oid input;
+	Oid input_parameter;
+	Datum value;
+
+	getTypeInputInfo(type, &input, &input_parameter);
+	error_context_stack = &context;
+	value = OidInputFunctionCall(input, unconstify(char *, text), input_parameter, modifier);
+	error_context_stack = context.previous;
+	return value;
+}
+
+Datum
+parse_argument(Argument argument, Oid type, const char *text)
+{
+	return parse_modified_argument(argument, type, -1, text);
 }
 
 MemoryContext

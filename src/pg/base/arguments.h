@@ -98,6 +98,10 @@ extern int word_argument(const Arguments *arguments, Argument argument, const ch
 /* Returns the word's place in the list, which ends with NULL. Case does not matter. */
 extern int choose_word(const char *argument, const char *word, const char *const *words);
 
+/* Reads text that was given for the argument as a value of the type. An error names both. */
+extern Datum parse_argument(Argument argument, Oid type, const char *text);
+extern Datum parse_modified_argument(Argument argument, Oid type, int32 modifier, const char *text);
+
 /* Where an aggregate keeps its state. It is an error if the call is not an aggregate's. */
 extern MemoryContext aggregate_context(FunctionCallInfo fcinfo);
 

@@ -11,8 +11,8 @@
 
 #include "pg/scan/result_rows.h"
 
-static const Oid column_types[] = {TEXTOID, TEXTOID, FLOAT8OID, INT4OID,
-                                   INT4OID, TEXTOID, TEXTOID,   INT8OID};
+static const Oid column_types[] = {TEXTOID, TEXTOID, FLOAT8OID, INT4OID, INT4OID,
+                                   TEXTOID, TEXTOID, INT4OID,   INT8OID};
 
 struct ResultRows
 {
@@ -35,7 +35,8 @@ static Tuplesortstate *
 begin_sort(TupleDesc columns, ResultOrder order)
 {
 	AttrNumber numbers[] = {QUERY_KEY_COLUMN + 1, QUERY_COLUMN + 1, DISTANCE_COLUMN + 1,
-	                        KEY_COLUMN + 1,       END_COLUMN + 1,   START_COLUMN + 1};
+	                        KEY_COLUMN + 1,       END_COLUMN + 1,   START_COLUMN + 1,
+	                        ELEMENT_COLUMN + 1};
 	Oid operators[lengthof(numbers)];
 	Oid collations[lengthof(numbers)];
 	bool nulls_first[lengthof(numbers)] = {false};
@@ -98,18 +99,29 @@ text_or_nothing(const char *string)
 	return string != NULL ? CStringGetTextDatum(string) : 0;
 }
 
-static void
-add_row(ResultRows *rows, const KeyedMatch *match, char *times[2])
+static Place
+place_of(const ResultRows *rows, const KeyedMatch *match, uint32 element)
 {
+	if (rows->locate == NULL)
+		return (Place){element + 1};
+	return rows->locate(rows->locator_argument, match->tag, element);
+}
+
+static void
+add_row(ResultRows *rows, const KeyedMatch *match)
+{
+	Place start = place_of(rows, match, match->start);
+	Place end = place_of(rows, match, match->end);
 	TupleTableSlot *slot = ExecClearTuple(rows->slot);
 	Datum values[] = {
 		PointerGetDatum(list_nth(rows->query_keys, (int) match->query)),
 		text_or_nothing(match->key),
 		Float8GetDatum(distance_of_cost(rows->options.metric, match->cost)),
-		Int32GetDatum(match->start + 1),
-		Int32GetDatum(match->end + 1),
-		text_or_nothing(times[0]),
-		text_or_nothing(times[1]),
+		Int32GetDatum(start.position),
+		Int32GetDatum(end.position),
+		text_or_nothing(start.time),
+		text_or_nothing(end.time),
+		Int32GetDatum(match->end),
 		Int64GetDatum(rows->earlier_queries + match->query),
 	};
 
@@ -118,6 +130,8 @@ add_row(ResultRows *rows, const KeyedMatch *match, char *times[2])
 		slot->tts_values[at] = values[at];
 		slot->tts_isnull[at] = column_types[at] == TEXTOID && values[at] == 0;
 	}
+	slot->tts_isnull[START_COLUMN] = start.position > PG_INT32_MAX;
+	slot->tts_isnull[END_COLUMN] = end.position > PG_INT32_MAX;
 	tuplesort_puttupleslot(rows->sort, ExecStoreVirtualTuple(slot));
 }
 
@@ -129,12 +143,8 @@ take_matches(void *argument, BestMatches *best)
 
 	for (size_t at = 0; at < best->count; at++)
 	{
-		char *times[2] = {NULL, NULL};
-
 		CHECK_FOR_INTERRUPTS();
-		if (rows->locate != NULL)
-			rows->locate(rows->locator_argument, &best->list[at], times);
-		add_row(rows, &best->list[at], times);
+		add_row(rows, &best->list[at]);
 		MemoryContextReset(rows->row_context);
 	}
 	MemoryContextSwitchTo(caller);

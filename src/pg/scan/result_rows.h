@@ -5,6 +5,7 @@
 #include "fmgr.h"
 
 #include "pg/search/best_matches.h"
+#include "pg/source/times.h"
 
 typedef struct ResultRows ResultRows;
 
@@ -26,17 +27,18 @@ enum
 	END_COLUMN,
 	START_AT_COLUMN,
 	END_AT_COLUMN,
-	QUERY_COLUMN, /* its number among all the queries */
+	ELEMENT_COLUMN, /* where it ends in its array, which orders matches that have no position */
+	QUERY_COLUMN,   /* its number among all the queries */
 	COLUMN_COUNT
 };
 
 extern ResultRows *result_rows_begin(FunctionCallInfo fcinfo, const Options *options,
                                      ResultOrder order);
 
-/* May change the match's positions, and gives its start_at and end_at. */
-typedef void (*Locator)(void *argument, KeyedMatch *match, char *times[2]);
+/* Gives the position and time of a 0-based element of the row that has this tag. */
+typedef Place (*Locator)(void *argument, int64 tag, uint32 element);
 
-/* For a function that returns those two columns as well. */
+/* For a function that returns start_at and end_at. A position beyond an integer is NULL. */
 extern void result_rows_locate_with(ResultRows *rows, Locator locate, void *argument);
 
 /* Names the next query of the next request. The key may be NULL. */

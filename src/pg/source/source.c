@@ -115,5 +115,5 @@ source_visit_rows(const Source *source, RowVisitor visit, void *argument)
 {
 	visit_rows(psprintf("SELECT %s, %s FROM %s%s", source->key, source->series, source->relation,
 	                    source->filter),
-	           source->relation, visit, argument);
+	           NULL, source->relation, visit, argument);
 }

@@ -36,19 +36,38 @@ push_context(ErrorContextCallback *naming, const char *relation)
 	error_context_stack = naming;
 }
 
-Statement *
-statement_parse(const char *select, const char *relation)
+static Statement *
+parse_with_types(const char *select, const char *relation, const Oid *types, int type_count)
 {
-	const Oid parameter_type = BYTEAOID;
 	Statement *statement = palloc(sizeof(Statement));
 	ErrorContextCallback naming;
 	List *queries;
 
 	push_context(&naming, relation);
 	queries = pg_analyze_and_rewrite_fixedparams(linitial_node(RawStmt, pg_parse_query(select)),
-	                                             select, &parameter_type, 1, NULL);
+	                                             select, types, type_count, NULL);
 	error_context_stack = naming.previous;
 	*statement = (Statement){select, relation, linitial_node(Query, queries)};
+	return statement;
+}
+
+Statement *
+statement_parse(const char *select, const char *relation)
+{
+	return parse_with_types(select, relation, &(Oid){BYTEAOID}, 1);
+}
+
+static Statement *
+parse_with_constants(const char *select, const char *relation, ParamListInfo constants)
+{
+	int count = constants != NULL ? constants->numParams : 0;
+	Oid *types = palloc(count * sizeof(Oid));
+	Statement *statement;
+
+	for (int at = 0; at < count; at++)
+		types[at] = constants->params[at].ptype;
+	statement = parse_with_types(select, relation, types, count);
+	statement->constants = constants;
 	return statement;
 }
 
@@ -58,8 +77,9 @@ statement_plan(Statement *statement, bool may_be_parallel)
 	ErrorContextCallback naming;
 
 	push_context(&naming, statement->relation);
-	statement->plan = pg_plan_query(statement->query, statement->select,
-	                                may_be_parallel ? CURSOR_OPT_PARALLEL_OK : 0, NULL);
+	statement->plan =
+		pg_plan_query(statement->query, statement->select,
+	                  may_be_parallel ? CURSOR_OPT_PARALLEL_OK : 0, statement->constants);
 	statement->query = NULL;
 	if (!CommandIsReadOnly(statement->plan))
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
@@ -114,8 +134,9 @@ statement_visit(const Statement *statement, const void *bytes, RowVisitor visito
 	visit.receiver.receiveSlot = receive_row;
 	visit.row_context =
 		AllocSetContextCreate(CurrentMemoryContext, "gpusdtw row", ALLOCSET_DEFAULT_SIZES);
-	running = CreateQueryDesc(statement->plan, statement->select, GetActiveSnapshot(),
-	                          InvalidSnapshot, &visit.receiver, parameters, NULL, 0);
+	running = CreateQueryDesc(
+		statement->plan, statement->select, GetActiveSnapshot(), InvalidSnapshot, &visit.receiver,
+		statement->constants != NULL ? statement->constants : parameters, NULL, 0);
 
 	push_context(&naming, statement->relation);
 	ExecutorStart(running, 0);
@@ -128,12 +149,13 @@ statement_visit(const Statement *statement, const void *bytes, RowVisitor visito
 }
 
 void
-visit_rows(const char *select, const char *relation, RowVisitor visitor, void *argument)
+visit_rows(const char *select, ParamListInfo constants, const char *relation, RowVisitor visitor,
+           void *argument)
 {
 	MemoryContext context =
 		AllocSetContextCreate(CurrentMemoryContext, "gpusdtw statement", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(context);
-	Statement *statement = statement_parse(select, relation);
+	Statement *statement = parse_with_constants(select, relation, constants);
 
 	statement_plan(statement, false);
 	statement_visit(statement, NULL, visitor, argument);

@@ -7,6 +7,7 @@
 #ifndef GPUSDTW_STATEMENT_H
 #define GPUSDTW_STATEMENT_H
 
+#include "nodes/params.h"
 #include "nodes/parsenodes.h"
 #include "nodes/plannodes.h"
 
@@ -16,6 +17,7 @@ typedef struct Statement
 	const char *relation; /* the user's, for the context of errors */
 	Query *query;         /* analyzed and rewritten; planning uses it up */
 	PlannedStmt *plan;
+	ParamListInfo constants; /* parameters that the planner sees, in place of the bytea; or NULL */
 } Statement;
 
 /* It is called in a memory context that is reset after each row. */
@@ -31,8 +33,8 @@ extern void statement_plan(Statement *statement, bool may_be_parallel);
 extern void statement_visit(const Statement *statement, const void *bytes, RowVisitor visitor,
                             void *argument);
 
-/* All three, with no parameter and no parallel plan. */
-extern void visit_rows(const char *select, const char *relation, RowVisitor visitor,
-                       void *argument);
+/* All three, with no parallel plan. The statement's only parameters are the constants, if any. */
+extern void visit_rows(const char *select, ParamListInfo constants, const char *relation,
+                       RowVisitor visitor, void *argument);
 
 #endif

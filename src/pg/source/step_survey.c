@@ -6,6 +6,13 @@
 
 #include "pg/source/step_survey.h"
 
+void
+survey_gap(StepSurvey *survey, double step)
+{
+	if (survey->count < SURVEYED_STEPS && isfinite(step))
+		survey->steps[survey->count++] = step;
+}
+
 bool
 survey_step(StepSurvey *survey, const Clock *clock, Time earlier, Time later)
 {
@@ -17,10 +24,7 @@ survey_step(StepSurvey *survey, const Clock *clock, Time earlier, Time later)
 		survey->has_short_step =
 			earlier.order != later.order || clock_break_tie(clock, earlier, later) != 0;
 	else if (survey->count < SURVEYED_STEPS)
-	{
-		survey->steps[survey->count] = clock_step(clock, earlier, later);
-		survey->count += isfinite(survey->steps[survey->count]) != 0;
-	}
+		survey_gap(survey, clock_step(clock, earlier, later));
 	return is_gap;
 }
 
@@ -31,14 +35,18 @@ compare_steps(const void *a, const void *b)
 }
 
 void
-advise_on_max_gap(StepSurvey *survey, const Clock *clock)
+advise_on_max_gap(StepSurvey *survey, const Clock *clock, bool is_on_grid)
 {
 	if (survey->has_short_step || survey->count == 0)
 		return;
 	qsort(survey->steps, survey->count, sizeof(double), compare_steps);
-	ereport(NOTICE,
-	        errmsg("max_gap is shorter than every step in time, so no match can span two times"),
-	        errdetail("The usual step is %s.",
-	                  clock_print_step(clock, survey->steps[(survey->count - 1) / 2])),
-	        errhint("Pass a max_gap that is longer than the usual step, or leave it out."));
+	ereport(
+		NOTICE,
+		errmsg("max_gap is shorter than every step in time, so no match can span two times"),
+		errdetail("The usual step is %s.",
+	              clock_print_step(clock, survey->steps[(survey->count - 1) / 2])),
+		is_on_grid
+			? errhint(
+				  "Pass the usual step as step, or pass a longer max_gap. By default, it is 10 times step.")
+			: errhint("Pass a max_gap that is longer than the usual step, or leave it out."));
 }

@@ -16,7 +16,10 @@ typedef struct StepSurvey
 /* Notes the step between two neighbours, and returns whether it is a gap. */
 extern bool survey_step(StepSurvey *survey, const Clock *clock, Time earlier, Time later);
 
+/* Notes a step that is a gap. */
+extern void survey_gap(StepSurvey *survey, double step);
+
 /* Gives a NOTICE if every step was a gap. */
-extern void advise_on_max_gap(StepSurvey *survey, const Clock *clock);
+extern void advise_on_max_gap(StepSurvey *survey, const Clock *clock, bool is_on_grid);
 
 #endif

@@ -47,32 +47,43 @@ name_max_gap(void *expected)
 	errcontext("max_gap, which must be %s", (const char *) expected);
 }
 
-static Datum
-parse(PGFunction input, const char *text)
+Datum
+parse_with(PGFunction input, const char *text)
 {
 	return DirectFunctionCall3(input, CStringGetDatum(text), ObjectIdGetDatum(InvalidOid),
 	                           Int32GetDatum(-1));
 }
 
-/* For dates, a bare number is of days, as it is when two dates are subtracted. */
+bool
+has_whole_times(const Clock *clock)
+{
+	return clock->base_type != FLOAT4OID && clock->base_type != FLOAT8OID &&
+	       clock->base_type != NUMERICOID;
+}
+
+bool
+is_count_of_days(const Clock *clock, const char *text)
+{
+	return clock->base_type == DATEOID && text[strspn(text, "0123456789.+- \t\r\n")] == '\0';
+}
+
 static void
 set_max_gap(Clock *clock, const char *text)
 {
 	bool is_date = clock->base_type == DATEOID;
-	bool is_number = is_number_type(clock->base_type) ||
-	                 (is_date && text[strspn(text, "0123456789.+- \t\r\n")] == '\0');
+	bool is_number = is_number_type(clock->base_type) || is_count_of_days(clock, text);
 	ErrorContextCallback context = {error_context_stack, name_max_gap,
 	                                is_number ? "a number" : "an interval"};
 
 	error_context_stack = &context;
 	if (is_number)
 	{
-		clock->max_gap = parse(numeric_in, text);
+		clock->max_gap = parse_with(numeric_in, text);
 		clock->rough_max_gap = DatumGetFloat8(DirectFunctionCall1(numeric_float8, clock->max_gap));
 	}
 	else
 	{
-		clock->max_gap = parse(interval_in, text);
+		clock->max_gap = parse_with(interval_in, text);
 		clock->rough_max_gap =
 			interval_microseconds(clock->max_gap) / (is_date ? USECS_PER_DAY : 1);
 		clock->is_calendar_gap = DatumGetIntervalP(clock->max_gap)->month != 0 ||
@@ -118,7 +129,7 @@ flip_negative(int64 bits)
 	return bits < 0 ? bits ^ PG_INT64_MAX : bits;
 }
 
-static int64
+int64
 order_of_float(double time)
 {
 	int64 bits;
@@ -138,17 +149,39 @@ float_of_order(int64 order)
 	return time;
 }
 
-static Time
-read_numeric(Clock *clock, Datum given)
+int64
+clock_keep(Clock *clock, Datum given)
 {
 	struct varlena *number = PG_DETOAST_DATUM(given);
-	Time time = {order_of_float(
-					 DatumGetFloat8(DirectFunctionCall1(numeric_float8, PointerGetDatum(number)))),
-	             clock->numerics_size};
+	int64 original = clock->numerics_size;
 
 	BufFileWrite(clock->numerics, number, VARSIZE(number));
 	clock->numerics_size += VARSIZE(number);
-	return time;
+	return original;
+}
+
+static Time
+read_numeric(Clock *clock, Datum given)
+{
+	Datum number = PointerGetDatum(PG_DETOAST_DATUM(given));
+
+	return (Time){order_of_float(DatumGetFloat8(DirectFunctionCall1(numeric_float8, number))),
+	              clock_keep(clock, number)};
+}
+
+int64
+whole_time(const Clock *clock, Datum time)
+{
+	switch (clock->base_type)
+	{
+		case INT2OID:
+			return DatumGetInt16(time);
+		case INT4OID:
+		case DATEOID:
+			return DatumGetInt32(time);
+		default:
+			return DatumGetInt64(time);
+	}
 }
 
 Time
@@ -162,18 +195,13 @@ clock_read(Clock *clock, Datum time)
 			return (Time){order_of_float(DatumGetFloat8(time)), (int64) time};
 		case FLOAT4OID:
 			return (Time){order_of_float(DatumGetFloat4(time)), (int64) time};
-		case INT2OID:
-			return (Time){DatumGetInt16(time), (int64) time};
-		case INT4OID:
-		case DATEOID:
-			return (Time){DatumGetInt32(time), (int64) time};
 		default:
-			return (Time){DatumGetInt64(time), (int64) time};
+			return (Time){whole_time(clock, time), (int64) time};
 	}
 }
 
-static Datum
-recall(const Clock *clock, int64 original)
+Datum
+clock_recall(const Clock *clock, int64 original)
 {
 	varattrib_4b header;
 	void *number;
@@ -190,8 +218,8 @@ recall(const Clock *clock, int64 original)
 static int
 compare_difference(const Clock *clock, Time a, Time b, Datum number)
 {
-	Datum first = recall(clock, a.original);
-	Datum second = recall(clock, b.original);
+	Datum first = clock_recall(clock, a.original);
+	Datum second = clock_recall(clock, b.original);
 	Datum reached = number != 0 ? DirectFunctionCall2(numeric_add, second, number) : second;
 	int order = DatumGetInt32(DirectFunctionCall2(numeric_cmp, first, reached));
 
@@ -233,8 +261,7 @@ clock_has_gap(const Clock *clock, Time earlier, Time later)
 		return false;
 	if (clock->is_calendar_gap && step > clock->whole_max_gap / 2)
 		return passes_calendar_gap(clock, (Datum) earlier.original, (Datum) later.original);
-	if (clock->base_type != FLOAT4OID && clock->base_type != FLOAT8OID &&
-	    clock->base_type != NUMERICOID)
+	if (has_whole_times(clock))
 		return step > clock->whole_max_gap;
 	if (clock->numerics != NULL &&
 	    fabs(to - from - clock->rough_max_gap) <= ROUGH_MARGIN * (fabs(from) + fabs(to)))
@@ -245,7 +272,7 @@ clock_has_gap(const Clock *clock, Time earlier, Time later)
 char *
 clock_print(const Clock *clock, int64 original)
 {
-	return key_to_text(clock->type, (NullableDatum){recall(clock, original), false});
+	return key_to_text(clock->type, (NullableDatum){clock_recall(clock, original), false});
 }
 
 double
@@ -254,10 +281,10 @@ clock_step(const Clock *clock, Time earlier, Time later)
 	switch (clock->base_type)
 	{
 		case NUMERICOID:
-			return DatumGetFloat8(
-				DirectFunctionCall1(numeric_float8_no_overflow,
-			                        DirectFunctionCall2(numeric_sub, recall(clock, later.original),
-			                                            recall(clock, earlier.original))));
+			return DatumGetFloat8(DirectFunctionCall1(
+				numeric_float8_no_overflow,
+				DirectFunctionCall2(numeric_sub, clock_recall(clock, later.original),
+			                        clock_recall(clock, earlier.original))));
 		case FLOAT4OID:
 		case FLOAT8OID:
 			return float_of_order(later.order) - float_of_order(earlier.order);

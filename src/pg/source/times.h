@@ -12,6 +12,13 @@ typedef struct Time
 	int64 original; /* the Datum, or where a numeric is in the clock's file */
 } Time;
 
+/* Where an element of a series is for the user. */
+typedef struct Place
+{
+	int64 position; /* 1-based; exact only as far as an integer goes */
+	char *time;
+} Place;
+
 typedef struct Clock
 {
 	KeyType type;
@@ -33,8 +40,19 @@ extern bool is_time_type(Oid type);
 extern Clock clock_create(Oid type, NullableDatum max_gap);
 extern void clock_close(const Clock *clock);
 
-/* All times are read before any of the calls below. */
+/* Integers, dates and timestamps are whole numbers of some unit. */
+extern bool has_whole_times(const Clock *clock);
+extern int64 whole_time(const Clock *clock, Datum time);
+
+/* For dates, a bare number is of days, as it is when two dates are subtracted. */
+extern bool is_count_of_days(const Clock *clock, const char *text);
+
+/* All times are read or kept before any of the calls below. */
 extern Time clock_read(Clock *clock, Datum time);
+
+/* Writes a numeric to the clock's file, and returns its `original`. */
+extern int64 clock_keep(Clock *clock, Datum given);
+extern Datum clock_recall(const Clock *clock, int64 original);
 
 /* For two times of equal order. */
 extern int clock_break_tie(const Clock *clock, Time a, Time b);
@@ -47,6 +65,12 @@ extern double clock_step(const Clock *clock, Time earlier, Time later);
 
 /* Prints such a step as max_gap would take it. */
 extern char *clock_print_step(const Clock *clock, double step);
+
+/* An integer that sorts as the float does. */
+extern int64 order_of_float(double time);
+
+/* Calls a type's input function. */
+extern Datum parse_with(PGFunction input, const char *text);
 
 /* A month counts as 30 days. */
 extern double interval_microseconds(Datum interval);

@@ -1,0 +1,410 @@
+#include "postgres.h"
+
+#include <math.h>
+
+#include "catalog/pg_type.h"
+#include "common/int.h"
+#include "common/shortest_dec.h"
+#include "utils/builtins.h"
+#include "utils/date.h"
+#include "utils/numeric.h"
+#include "utils/timestamp.h"
+
+#include "pg/base/series.h"
+#include "pg/source/grid.h"
+
+#define DEFAULT_GAP_STEPS 10
+
+/* Up to this, a double holds the number of a point and the half that rounds it. */
+#define MAX_FLOAT_POINT 0x1p51
+
+struct Grid
+{
+	const Clock *clock;
+	double rough_step;
+	uint64 gap_steps; /* the most that are filled, unless the clock decides */
+
+	/* For integers, dates and timestamps, in the type's own unit. */
+	bool is_whole;
+	int64 step;
+	int64 phase; /* the time of point 0, from 0 to step - 1 */
+
+	/* For numerics and floats. The Datums are numerics. */
+	double rough_origin;
+	Datum decimal_step;
+	Datum decimal_origin;
+	Datum first_edge; /* where the times of point 0 begin */
+	Datum least_number;
+	Datum greatest_number;
+	Clock far_points;
+};
+
+static Datum
+decimal_of_text(const char *text)
+{
+	return parse_with(numeric_in, text);
+}
+
+static Datum
+decimal_of_whole(int64 number)
+{
+	return NumericGetDatum(int64_to_numeric(number));
+}
+
+static int
+compare_decimals(Datum a, Datum b)
+{
+	return DatumGetInt32(DirectFunctionCall2(numeric_cmp, a, b));
+}
+
+/* For a whole number that is not negative. */
+static uint64
+count_of_decimal(const Grid *grid, Datum number)
+{
+	if (compare_decimals(number, grid->greatest_number) >= 0)
+		return MANY_STEPS;
+	return DatumGetInt64(DirectFunctionCall1(numeric_int8, number));
+}
+
+static void
+require(bool is_right, const char *message, const char *hint)
+{
+	if (!is_right)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("%s", message),
+		        hint != NULL ? errhint("%s", hint) : 0);
+}
+
+static _Noreturn void
+refuse_step(void)
+{
+	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+	        errmsg("step must be finite and more than zero"));
+}
+
+/* interval_in rounds in silence. So this asks it whether the last decimal counts for anything. */
+static bool
+is_finer_than_microseconds(const char *interval)
+{
+	char *probe = pstrdup(interval);
+	char *point = strrchr(probe, '.');
+	size_t digits = point != NULL ? strspn(point + 1, "0123456789") : 0;
+	Datum without;
+
+	while (digits > 0 && point[digits] == '0')
+		digits--;
+	if (digits == 0)
+		return false;
+	memset(point + 1, '0', digits);
+	without = parse_with(interval_in, probe);
+	point[digits] = '1';
+	return DatumGetBool(DirectFunctionCall2(interval_eq, without, parse_with(interval_in, probe)));
+}
+
+/* In microseconds, or in days for dates. */
+static int64
+parse_interval_step(const Clock *clock, const char *text)
+{
+	const Interval *span = DatumGetIntervalP(parse_argument(ARGUMENT_STEP, INTERVALOID, text));
+	int64 step;
+
+	require(span->month == 0, "step cannot have months or years, which differ in length",
+	        "Give it in days, or search a view that numbers the months.");
+	if (clock->base_type == DATEOID)
+	{
+		require(span->time % USECS_PER_DAY == 0, "step must be whole days, as the times are dates",
+		        "For a finer step, search a view that casts them to timestamp.");
+		return span->day + span->time / USECS_PER_DAY;
+	}
+	require(!is_finer_than_microseconds(text), "step must be whole microseconds, as timestamps are",
+	        "Round it, or search a view that gives the times as numeric.");
+	require(!pg_mul_s64_overflow(span->day, USECS_PER_DAY, &step) &&
+	            !pg_add_s64_overflow(step, span->time, &step),
+	        "step is too long for a timestamp", NULL);
+	return step;
+}
+
+static int64
+parse_whole_step(const Clock *clock, const char *text)
+{
+	if (is_number_type(clock->base_type))
+		return whole_time(clock, parse_argument(ARGUMENT_STEP, clock->base_type, text));
+	if (is_count_of_days(clock, text))
+		return DatumGetInt32(parse_argument(ARGUMENT_STEP, INT4OID, text));
+	return parse_interval_step(clock, text);
+}
+
+static bool
+holds_time(const Grid *grid, int64 time)
+{
+	switch (grid->clock->base_type)
+	{
+		case INT2OID:
+			return time == (int16) time;
+		case INT4OID:
+			return time == (int32) time;
+		case INT8OID:
+			return true;
+		case DATEOID:
+			return IS_VALID_DATE(time);
+		default:
+			return IS_VALID_TIMESTAMP(time);
+	}
+}
+
+/* Rounds down, so the remainder is never negative. */
+static int64
+divide_down(int64 number, int64 step, int64 *remainder)
+{
+	*remainder = number % step + (number % step < 0 ? step : 0);
+	return number / step - (number % step < 0);
+}
+
+static void
+set_whole_origin(Grid *grid, const char *text)
+{
+	const Clock *clock = grid->clock;
+	int64 origin = whole_time(clock, parse_argument(ARGUMENT_ORIGIN, clock->base_type, text));
+
+	require(holds_time(grid, origin), "origin must be finite", NULL);
+
+	/* date_in drops a time of day. */
+	if (clock->base_type == DATEOID && origin < TIMESTAMP_END_JULIAN - POSTGRES_EPOCH_JDATE)
+		require(DatumGetTimestamp(parse_argument(ARGUMENT_ORIGIN, TIMESTAMPOID, text)) ==
+		            origin * USECS_PER_DAY,
+		        "origin cannot have a time of day, as the times are dates", NULL);
+	divide_down(origin, grid->step, &grid->phase);
+}
+
+/* A float's step is kept as it was written, so that three steps of 0.1 are 0.3. */
+static Datum
+parse_decimal(const Clock *clock, Argument argument, const char *text)
+{
+	parse_argument(argument, clock->base_type, text);
+	return parse_argument(argument, NUMERICOID, text);
+}
+
+static bool
+is_finite_decimal(Datum number)
+{
+	return !numeric_is_nan(DatumGetNumeric(number)) && !numeric_is_inf(DatumGetNumeric(number));
+}
+
+static void
+set_decimals(Grid *grid, const char *step_text, const char *origin_text)
+{
+	const Clock *clock = grid->clock;
+	Datum step = parse_decimal(clock, ARGUMENT_STEP, step_text);
+	Datum origin = parse_decimal(clock, ARGUMENT_ORIGIN, origin_text != NULL ? origin_text : "0");
+
+	if (!is_finite_decimal(step) || compare_decimals(step, decimal_of_whole(0)) <= 0)
+		refuse_step();
+	require(is_finite_decimal(origin), "origin must be finite", NULL);
+	grid->decimal_step = step;
+	grid->decimal_origin = origin;
+	grid->rough_step = DatumGetFloat8(DirectFunctionCall1(numeric_float8_no_overflow, step));
+	grid->rough_origin = DatumGetFloat8(DirectFunctionCall1(numeric_float8_no_overflow, origin));
+	grid->first_edge = DirectFunctionCall2(
+		numeric_sub, origin, DirectFunctionCall2(numeric_mul, step, decimal_of_text("0.5")));
+	grid->least_number = decimal_of_whole(PG_INT64_MIN);
+	grid->greatest_number = decimal_of_whole(PG_INT64_MAX);
+	grid->far_points = clock_create(NUMERICOID, ABSENT);
+	if (clock->has_max_gap)
+		grid->gap_steps =
+			count_of_decimal(grid, DirectFunctionCall2(numeric_div_trunc, clock->max_gap, step));
+}
+
+Grid *
+grid_create(const Clock *clock, const Arguments *arguments)
+{
+	const char *origin = has_argument(arguments, ARGUMENT_ORIGIN)
+	                         ? TextDatumGetCString(argument_value(arguments, ARGUMENT_ORIGIN))
+	                         : NULL;
+	const char *step;
+	Grid *grid;
+
+	if (!has_argument(arguments, ARGUMENT_STEP))
+	{
+		require(origin == NULL, "origin applies only with step", "Leave it out, or add a step.");
+		return NULL;
+	}
+	step = TextDatumGetCString(argument_value(arguments, ARGUMENT_STEP));
+	grid = palloc(sizeof(Grid));
+	*grid = (Grid){clock, .gap_steps = DEFAULT_GAP_STEPS, .is_whole = has_whole_times(clock)};
+	if (!grid->is_whole)
+	{
+		set_decimals(grid, step, origin);
+		return grid;
+	}
+	grid->step = parse_whole_step(clock, step);
+	grid->rough_step = (double) grid->step;
+	if (grid->step <= 0)
+		refuse_step();
+	if (origin != NULL)
+		set_whole_origin(grid, origin);
+	return grid;
+}
+
+void
+grid_close(const Grid *grid)
+{
+	clock_close(&grid->far_points);
+}
+
+static bool
+refuse_infinite_time(Problem *problem)
+{
+	return complain(problem, ERRCODE_INVALID_PARAMETER_VALUE,
+	                "has a reading whose time is NaN or infinite",
+	                "Leave out such rows with since and until.");
+}
+
+static bool
+place_whole(const Grid *grid, int64 time, Time *point, Problem *problem)
+{
+	int64 past;
+	int64 number = divide_down(time, grid->step, &past);
+	int64 nearest;
+	bool is_later;
+
+	if (!holds_time(grid, time))
+		return refuse_infinite_time(problem);
+	past -= grid->phase;
+	if (past < 0)
+	{
+		past += grid->step;
+		number--;
+	}
+	is_later = past >= grid->step - past;
+	*point = (Time){number + is_later, time};
+	if (!pg_add_s64_overflow(time, is_later ? grid->step - past : -past, &nearest) &&
+	    holds_time(grid, nearest))
+		return true;
+	return complain(problem, ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE,
+	                "has a reading whose grid point is out of range for the type of its time",
+	                "Change step or origin, or search a view that casts to a wider type.");
+}
+
+static bool
+place_decimal(Grid *grid, Datum time, Time *point, Problem *problem)
+{
+	Datum elapsed;
+	Datum number;
+
+	if (!is_finite_decimal(time))
+		return refuse_infinite_time(problem);
+	elapsed = DirectFunctionCall2(numeric_sub, time, grid->first_edge);
+	number = DirectFunctionCall2(numeric_div_trunc, elapsed, grid->decimal_step);
+	if (compare_decimals(time, grid->first_edge) < 0 &&
+	    compare_decimals(DirectFunctionCall2(numeric_mul, number, grid->decimal_step), elapsed) > 0)
+		number = DirectFunctionCall2(numeric_sub, number, decimal_of_whole(1));
+
+	if (compare_decimals(number, grid->greatest_number) >= 0)
+		*point = (Time){PG_INT64_MAX, clock_keep(&grid->far_points, number)};
+	else if (compare_decimals(number, grid->least_number) <= 0)
+		*point = (Time){PG_INT64_MIN, clock_keep(&grid->far_points, number)};
+	else
+		*point = (Time){DatumGetInt64(DirectFunctionCall1(numeric_int8, number))};
+	return true;
+}
+
+static bool
+place_float(Grid *grid, double time, Time *point, Problem *problem)
+{
+	double number = floor((time - grid->rough_origin) / grid->rough_step + 0.5);
+
+	if (!(fabs(number) < MAX_FLOAT_POINT))
+		return place_decimal(grid, decimal_of_text(double_to_shortest_decimal(time)), point,
+		                     problem);
+	*point = (Time){(int64) number, order_of_float(time)};
+	return true;
+}
+
+bool
+grid_place(Grid *grid, Datum time, Time *point, Problem *problem)
+{
+	switch (grid->clock->base_type)
+	{
+		case NUMERICOID:
+			return place_decimal(grid, PointerGetDatum(PG_DETOAST_DATUM(time)), point, problem);
+		case FLOAT8OID:
+			return place_float(grid, DatumGetFloat8(time), point, problem);
+		case FLOAT4OID:
+			return place_float(grid, DatumGetFloat4(time), point, problem);
+		default:
+			return place_whole(grid, whole_time(grid->clock, time), point, problem);
+	}
+}
+
+static bool
+is_far(const Grid *grid, Time point)
+{
+	return !grid->is_whole && (point.order == PG_INT64_MIN || point.order == PG_INT64_MAX);
+}
+
+static Datum
+number_of_point(const Grid *grid, Time point)
+{
+	return is_far(grid, point) ? clock_recall(&grid->far_points, point.original)
+	                           : decimal_of_whole(point.order);
+}
+
+int
+grid_break_tie(const Grid *grid, Time a, Time b)
+{
+	if (is_far(grid, a))
+		return clock_break_tie(&grid->far_points, a, b);
+	return (a.original > b.original) - (a.original < b.original);
+}
+
+uint64
+grid_steps_between(const Grid *grid, Time earlier, Time later)
+{
+	if (is_far(grid, earlier) || is_far(grid, later))
+		return count_of_decimal(grid, DirectFunctionCall2(numeric_sub, number_of_point(grid, later),
+		                                                  number_of_point(grid, earlier)));
+	return (uint64) later.order - (uint64) earlier.order;
+}
+
+/* The type holds the result, but the product may overflow on the way. */
+static Time
+time_of_whole_point(const Grid *grid, int64 number)
+{
+	int64 time = (int64) ((uint64) number * grid->step + grid->phase);
+
+	return (Time){time, time};
+}
+
+bool
+grid_has_gap(const Grid *grid, Time earlier, Time later, uint64 steps)
+{
+	if (steps == 1)
+		return false;
+	if (grid->is_whole && grid->clock->has_max_gap)
+		return clock_has_gap(grid->clock, time_of_whole_point(grid, earlier.order),
+		                     time_of_whole_point(grid, later.order));
+	return steps > grid->gap_steps;
+}
+
+double
+grid_duration(const Grid *grid, uint64 steps)
+{
+	return steps == MANY_STEPS ? INFINITY : (double) steps * grid->rough_step;
+}
+
+char *
+grid_print(const Grid *grid, Time point, uint32 steps)
+{
+	const Clock *clock = grid->clock;
+	Datum time;
+
+	if (grid->is_whole)
+		return clock_print(clock, time_of_whole_point(grid, point.order + steps).original);
+	time = DirectFunctionCall2(numeric_add, number_of_point(grid, point), decimal_of_whole(steps));
+	time = DirectFunctionCall2(numeric_mul, time, grid->decimal_step);
+	time = DirectFunctionCall2(numeric_add, time, grid->decimal_origin);
+	if (clock->base_type == FLOAT4OID)
+		time = DirectFunctionCall1(numeric_float4, time);
+	else if (clock->base_type == FLOAT8OID)
+		time = DirectFunctionCall1(numeric_float8, time);
+	return key_to_text(clock->type, (NullableDatum){time, false});
+}

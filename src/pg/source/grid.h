@@ -1,0 +1,41 @@
+/*
+ * The points at which a table of samples is searched by elapsed time: the multiples of a step, from
+ * an origin. Only float times are placed with rounding.
+ *
+ * A point is a Time whose order is the point's number. Where that does not fit, the order is the
+ * least or the greatest int64, and the number is in a temporary file.
+ */
+#ifndef GPUSDTW_GRID_H
+#define GPUSDTW_GRID_H
+
+#include "pg/base/arguments.h"
+#include "pg/base/problem.h"
+#include "pg/source/times.h"
+
+/* Stands for any distance that is too great to count. */
+#define MANY_STEPS PG_UINT64_MAX
+
+typedef struct Grid Grid;
+
+/* Returns NULL if the call has no step. The clock must outlive the grid. */
+extern Grid *grid_create(const Clock *clock, const Arguments *arguments);
+extern void grid_close(const Grid *grid);
+
+/* Finds the nearest point, the later on a tie. All times are placed before any call below. */
+extern bool grid_place(Grid *grid, Datum time, Time *point, Problem *problem);
+
+/* For two points of equal order. It may also order the readings at one point by their times. */
+extern int grid_break_tie(const Grid *grid, Time a, Time b);
+
+extern uint64 grid_steps_between(const Grid *grid, Time earlier, Time later);
+
+/* Whether two points that are so many steps apart have a gap between them, rather than a line. */
+extern bool grid_has_gap(const Grid *grid, Time earlier, Time later, uint64 steps);
+
+/* The time that so many steps take, as clock_step would give it. */
+extern double grid_duration(const Grid *grid, uint64 steps);
+
+/* Prints the time that comes so many steps after the point. */
+extern char *grid_print(const Grid *grid, Time point, uint32 steps);
+
+#endif
