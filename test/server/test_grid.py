@@ -13,6 +13,7 @@ import pytest
 import reference
 from calls import near, search, search_samples
 
+from bench import sensors
 from bench.tables import create_table, last_search, one_row
 
 EPOCH = datetime.datetime(2000, 1, 1)
@@ -136,6 +137,12 @@ def test_matches_are_those_of_the_full_grid(db, kind):
             for position, time in zip(places[:2], places[2:], strict=True):
                 exact = kind.time((origin or 0) + (grids[key][0] + position - 1) * step)
                 assert one_row(db, f"SELECT %s::{kind.type} = %s::{kind.type}", time, exact)[0]
+
+
+def test_stretched_incidents_are_found_in_ragged_readings(db):
+    planted = sensors.plant_incidents(db, days=2)
+    options = "normalization => 'sliding', warping => 'limited', step => '60', max_gap => '1200'"
+    assert sensors.count_found(db, planted, options) == len(planted) == 50
 
 
 def test_readings_are_averaged_and_empty_points_filled(db):
