@@ -140,11 +140,15 @@ def century() -> None:
         elapsed = harness.median_ms(lambda: search(db, query, "century", options))
         grown = harness.megabytes(db.info.backend_pid, "VmHWM") - before
         assert [match[2] for match in search(db, query, "century", options)] == [1, None]
-    report("'sliding'", f"{elapsed:.1f} ms", f"peak memory over a search without step: {grown:.1f} MB")
+    report(
+        "'sliding'", f"{elapsed:.1f} ms", f"peak memory over a search without step: {grown:.1f} MB"
+    )
 
 
 def rows_read(db: Connection) -> int:
-    statement = "SELECT sum(seq_tup_read + coalesce(idx_tup_fetch, 0)) FROM pg_stat_xact_user_tables"
+    statement = (
+        "SELECT sum(seq_tup_read + coalesce(idx_tup_fetch, 0)) FROM pg_stat_xact_user_tables"
+    )
     return int(one_row(db, statement)[0])
 
 

@@ -2,6 +2,7 @@
 
 import collections
 import datetime
+import itertools
 import math
 import random
 from decimal import Decimal
@@ -58,7 +59,7 @@ def full_grid(readings, step, origin, max_gap):
     values = np.interp(
         range(points[-1] - points[0] + 1), [point - points[0] for point in points], means
     )
-    for before, after in zip(points, points[1:], strict=False):
+    for before, after in itertools.pairwise(points):
         if (after - before) * step > max_gap:
             values[before + 1 - points[0] : after - points[0]] = np.nan
     return points[0], values
@@ -154,7 +155,9 @@ def test_a_mean_does_not_depend_on_the_order_of_the_rows(db):
     readings = [(1, 1e14), (2, 1e-3), (2, -1e14), (3, 1e-3), (4, 3e-3)]
     means = set()
     for seed in range(6):
-        load_series(db, "numeric" if seed % 2 else "integer", random.Random(seed).sample(readings, 5))
+        load_series(
+            db, "numeric" if seed % 2 else "integer", random.Random(seed).sample(readings, 5)
+        )
         means.add((seed % 2, *points_of(db, step="10")))
     assert len(means) == 2
 
