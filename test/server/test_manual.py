@@ -47,7 +47,9 @@ def test_reference(cluster):
     check_page(cluster, "docs/reference.md")
 
 
-@pytest.mark.parametrize("guide", ["ecg", "nanopore", "sensors", "ucr"])
+@pytest.mark.parametrize(
+    "guide", [pytest.param("ecg", marks=pytest.mark.long), "nanopore", "sensors", "ucr"]
+)
 def test_guide(cluster, public_data, guide):
     check_page(cluster, f"docs/guides/{guide}.md", DATA)
 
