@@ -7,6 +7,7 @@
 #include "engine/search/engine.h"
 #include "normalizer.h"
 #include "sdtw_kernels.h"
+#include "stream_walker.h"
 #include "whole_aligner.h"
 #include "window_searcher.h"
 
@@ -17,6 +18,7 @@ class GpuDevice : public SearchDevice
 	explicit GpuDevice(const Chip &chip) : SearchDevice{}, chip(chip)
 	{
 		parallel_traces = 8 * chip.processors;
+		pruning = {chip.processors * chip.resident_threads / 2 * STRETCH_COLUMNS, 1.5F, 0.7F};
 	}
 
 	void load_rows(const Job *new_job, const Stream *layout, uint32_t *row_out_of_range)
@@ -79,9 +81,35 @@ class GpuDevice : public SearchDevice
 		urgent.wait();
 	}
 
+	void plan_sparse_query(const JobQuery *given, Tiling *tiling)
+	{
+		PlannedQuery &query = *queries.host.reserve(1);
+
+		upload_points(urgent, points, *job, given, 1);
+		query = {points.data(), nullptr, minima_table.gpu.reserve(block_count()), given->length,
+		         BLOCK_COLUMNS, 0, given->bound};
+		query_count = 1;
+		longest_query = given->length;
+		is_long_job = static_cast<double>(given->length) * stream_length > SHORT_JOB_CELLS;
+		*tiling = tile_query(query, 1);
+		queries.upload(urgent, 1);
+		urgent.wait();
+	}
+
+	void walk_stretches(const Walk *walk, const Stretch *stretches, uint32_t *count, const Trail **trails)
+	{
+		*trails = walker.walk(is_long_job ? bulk : urgent, job->options, stream.data(), *walk,
+		                      stretches, count, base.is_shared ? SHARED_LAUNCH_CELLS : LAUNCH_CELLS);
+	}
+
 	void run_sweeps(SweepKind kind, Sweep *given, size_t count)
 	{
-		Queue &queue = is_long_job && kind != SWEEP_REPAIR ? bulk : urgent;
+		const bool is_sparse = queries.host.data()->checkpoints == nullptr;
+
+		if (is_sparse)
+			spread_sparse_query(count);
+
+		Queue &queue = is_long_job && kind != SWEEP_REPAIR && !is_sparse ? bulk : urgent;
 		Sweep *shared = sweeps.reserve(count);
 		size_t blocks = pack_blocks(given, count);
 		bool has_passes = longest_query > score_threads * rows(SCORE_ROWS);
@@ -100,10 +128,8 @@ class GpuDevice : public SearchDevice
 			std::copy_n(shared, count, given);
 	}
 
-	void fetch_minima(const float **result)
+	void fetch_minima(size_t count, const float **result)
 	{
-		size_t count = block_count() * query_count;
-
 		urgent.download(minima_table.host.reserve(count), minima_table.gpu.data(), count);
 		urgent.wait();
 		*result = minima_table.host.data();
@@ -157,7 +183,7 @@ class GpuDevice : public SearchDevice
 
 	size_t gpu_bytes() const
 	{
-		return normalizer.gpu_bytes() + windows.gpu_bytes() + whole.gpu_bytes() + stream.bytes() +
+		return normalizer.gpu_bytes() + windows.gpu_bytes() + whole.gpu_bytes() + walker.gpu_bytes() + stream.bytes() +
 		       points.bytes() + checkpoints.bytes() + minima_table.gpu.bytes() + pass_rows.bytes();
 	}
 
@@ -180,6 +206,7 @@ class GpuDevice : public SearchDevice
 	Normalizer normalizer;
 	WindowSearcher windows{chip.processors};
 	WholeAligner whole{chip};
+	StreamWalker walker{chip};
 	Buffer<float, Place::GPU> stream, points, checkpoints;
 	Buffer<char, Place::GPU> pass_rows;
 	Table<PlannedQuery> queries;
@@ -222,16 +249,23 @@ class GpuDevice : public SearchDevice
 		       paths_per_cell(&job->options);
 	}
 
+	uint32_t fewest_lanes(uint32_t query_length) const
+	{
+		uint32_t lanes = 1;
+
+		while (lanes < MAX_THREADS && lanes * rows(SCORE_ROWS) < query_length)
+			lanes *= 2;
+		return lanes;
+	}
+
 	// Gives the query its share of the chip. The fewest lanes that hold it are the fastest, but
 	// a short stream is better spread over more lanes than over many short tiles.
 	Tiling tile_query(PlannedQuery &query, double share) const
 	{
 		double threads = share * chip.processors * chip.resident_threads;
 		uint32_t segments = divide_up(stream_length, query.segment_columns);
-		uint32_t lanes = 1;
+		uint32_t lanes = fewest_lanes(query.length);
 
-		while (lanes < MAX_THREADS && lanes * rows(SCORE_ROWS) < query.length)
-			lanes *= 2;
 		for (; lanes < MAX_THREADS && 8 * lanes <= query.length; lanes *= 2)
 		{
 			// Lanes in several waves must wait for each other, so they are a last resort.
@@ -250,6 +284,20 @@ class GpuDevice : public SearchDevice
 		        min_u32(segments, max_u32(1, static_cast<uint32_t>(threads / lanes + 1e-6))),
 		        static_cast<uint32_t>(std::ceil(
 					(base.is_shared ? SHARED_LAUNCH_CELLS : LAUNCH_CELLS) / segment_cells))};
+	}
+
+	// A few sweeps finish sooner on more lanes each.
+	void spread_sparse_query(size_t sweep_count)
+	{
+		PlannedQuery &query = *queries.host.data();
+		uint32_t lanes = fewest_lanes(query.length);
+
+		while (lanes < chip.wave_lanes && 16 * lanes <= query.length &&
+		       sweep_count * lanes < size_t{chip.processors} * chip.resident_threads / 2)
+			lanes *= 2;
+		query.group_lanes = lanes;
+		score_threads = max_u32(chip.wave_lanes, lanes);
+		queries.upload(urgent, 1);
 	}
 
 	size_t pack_blocks(const Sweep *given, size_t count)

@@ -117,6 +117,8 @@ create_device()
 		return nullptr;
 	device->base.load = call<&GpuDevice::load_rows>;
 	device->subsequence.plan = call<&GpuDevice::plan_queries>;
+	device->subsequence.plan_sparse = call<&GpuDevice::plan_sparse_query>;
+	device->subsequence.walk = call<&GpuDevice::walk_stretches>;
 	device->subsequence.sweep = call<&GpuDevice::run_sweeps>;
 	device->subsequence.minima = call<&GpuDevice::fetch_minima>;
 	device->subsequence.trace = call<&GpuDevice::run_traces>;

@@ -70,6 +70,16 @@ best_of(TwoPaths<Path> value)
 	return value.best;
 }
 
+template <class Value, uint32_t COUNT>
+INLINE float
+cheapest_of(float least, const Value (&values)[COUNT])
+{
+	UNROLL
+	for (uint32_t at = 0; at < COUNT; at += 2)
+		least = cheapest(least, best_of(values[at]), best_of(values[at + 1]));
+	return least;
+}
+
 // Gives the Value that has change(path) for each path.
 template <class Path, class Change>
 INLINE auto

@@ -20,7 +20,7 @@ constexpr uint32_t TRACE_ROWS = 32;
 struct PlannedQuery
 {
 	const float *points;
-	float *checkpoints; // the last column of each segment
+	float *checkpoints; // the last column of each segment; NULL under a sparse plan
 	float *minima;
 	uint32_t length;
 	uint32_t segment_columns;
@@ -30,7 +30,7 @@ struct PlannedQuery
 	template <class Rule>
 	INLINE Score<Rule> *checkpoint_after(uint32_t segment) const
 	{
-		return reinterpret_cast<Score<Rule> *>(checkpoints) + size_t{segment} * length;
+		return checkpoints == nullptr ? nullptr : reinterpret_cast<Score<Rule> *>(checkpoints) + size_t{segment} * length;
 	}
 };
 
@@ -110,9 +110,7 @@ struct ScoreEdges
 	{
 		constexpr uint32_t BLOCK_STEPS = BLOCK_COLUMNS / STEP_COLUMNS;
 
-		UNROLL
-		for (uint32_t column = 0; column < STEP_COLUMNS; column += 2)
-			minimum = cheapest(minimum, best_of(cells.at[column]), best_of(cells.at[column + 1]));
+		minimum = cheapest_of(minimum, cells.at);
 		if (step % BLOCK_STEPS != BLOCK_STEPS - 1)
 			return;
 		if (minima != nullptr)
@@ -146,17 +144,17 @@ struct ScoreEdges
 	}
 };
 
-// Gives the lane its points, and the column to its left: a checkpoint, or if that is NULL a gap.
-// The lane holds path_of(cost) for each of those costs.
+// Gives the lane its points, and the column to its left: a checkpoint, or if that is NULL one of
+// `fill`. The lane holds path_of(cost) for each of those costs.
 template <class Rule, class Value, uint32_t MAX_ROWS, class PathOf>
 INLINE void
 enter_strip(Lane<Value, MAX_ROWS> &lane, const Strip<MAX_ROWS> &strip, const PlannedQuery &query,
-            const Score<Rule> *checkpoint, PathOf path_of)
+            const Score<Rule> *checkpoint, float fill, PathOf path_of)
 {
 	const float *points = query.points;
 	uint32_t row = strip.first_row;
 	auto entering = [&](uint32_t at) {
-		return map_paths(checkpoint != nullptr ? checkpoint[at] : Rule::value_of(INFINITY),
+		return map_paths(checkpoint != nullptr ? checkpoint[at] : Rule::value_of(fill),
 		                 path_of);
 	};
 
@@ -213,6 +211,7 @@ __launch_bounds__(MAX_THREADS) score_kernel(Rule rule, Workspace work, SweepKind
 		{
 			Strip<ROWS> strip(shape.length, passes * shape.group_lanes,
 			                  pass * shape.group_lanes + lane.index);
+			Score<Rule> *checkpoint = query.checkpoint_after<Rule>(segment);
 			bool has_last_row = pass == passes - 1 && lane.index == shape.group_lanes - 1;
 			ScoreEdges<Rule> edges = {
 				reinterpret_cast<const Columns<float> *>(work.stream + from),
@@ -221,10 +220,10 @@ __launch_bounds__(MAX_THREADS) score_kernel(Rule rule, Workspace work, SweepKind
 					size_t{blockIdx.x} * work.pass_stride,
 				pass == 0,
 				pass == passes - 1,
-				has_last_row ? query.minima + from / BLOCK_COLUMNS : nullptr,
+				has_last_row && active ? query.minima + (from / BLOCK_COLUMNS - sweep.skipped_blocks) : nullptr,
 				INFINITY,
-				query.checkpoint_after<Rule>(segment) + strip.first_row,
-				min_u32(steps, shape.segment_columns / STEP_COLUMNS),
+				checkpoint != nullptr ? checkpoint + strip.first_row : nullptr,
+				checkpoint != nullptr ? min_u32(steps, shape.segment_columns / STEP_COLUMNS) : 0,
 				steps,
 				shape.segment_columns / STEP_COLUMNS,
 				shape.length,
@@ -237,7 +236,7 @@ __launch_bounds__(MAX_THREADS) score_kernel(Rule rule, Workspace work, SweepKind
 				                  first && kind == SWEEP_FRESH
 				                      ? nullptr
 				                      : query.checkpoint_after<Rule>(segment - 1),
-				                  [](float cost) { return cost; });
+				                  kind == SWEEP_OPEN ? 0 : INFINITY, [](float cost) { return cost; });
 			if (Rule::HAS_CHANNELS || shape.group_lanes > WAVE_LANES || passes > 1)
 				lane.template pass<false>(rule, strip, steps, block_steps, edges);
 			else if (shape.length == shape.group_lanes * ROWS)
@@ -344,8 +343,7 @@ __launch_bounds__(MAX_THREADS)
 		};
 
 		enter_strip<Rule>(lane, strip, query, checkpoint,
-		                  [&](float cost) {
-							  return Cell{cost, START_BEFORE | trace.from};
+		                  trace.fresh ? INFINITY : 0, [&](float cost) { return Cell{cost, START_BEFORE | trace.from};
 						  });
 		if (strip.first_row == 0)
 			lane.corner = Rule::value_of(Cell{0, trace.from});

@@ -62,6 +62,12 @@ load_quads(const float *const *rows, size_t at)
 }
 
 TARGET static inline void
+store_quads(float *const *rows, size_t at, Floats quads)
+{
+	_mm256_storeu2_m128(rows[4] + at, rows[0] + at, quads);
+}
+
+TARGET static inline void
 interleave(Floats a, Floats b, Floats *low, Floats *high)
 {
 	*low = _mm256_unpacklo_ps(a, b);

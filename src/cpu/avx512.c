@@ -63,6 +63,13 @@ load_quads(const float *const *rows, size_t at)
 }
 
 TARGET static inline void
+store_quads(float *const *rows, size_t at, Floats quads)
+{
+	_mm256_storeu2_m128(rows[4] + at, rows[0] + at, _mm512_castps512_ps256(quads));
+	_mm256_storeu2_m128(rows[12] + at, rows[8] + at, _mm512_extractf32x8_ps(quads, 1));
+}
+
+TARGET static inline void
 interleave(Floats a, Floats b, Floats *low, Floats *high)
 {
 	*low = _mm512_unpacklo_ps(a, b);

@@ -24,6 +24,14 @@
 
 #define SWEEP_CELLS 1e9
 
+/* Under a sparse plan, sweeps are too short to check for a cancel themselves. */
+#define SPARSE_SWEEP_CELLS 1e7
+
+/* With fewer in a task, its lanes would wait long for the last walker. */
+#define MIN_TASK_STRETCHES 64
+
+static const PruningCosts pruning_costs = {128 * STRETCH_COLUMNS, 1.5F, 0.8F};
+
 typedef struct PlannedQuery
 {
 	Wave wave; /* without a front */
@@ -31,7 +39,7 @@ typedef struct PlannedQuery
 	uint32_t front_floats;
 	uint32_t segment_blocks;
 	uint32_t poll_blocks;
-	float *checkpoints; /* the front after each segment */
+	float *checkpoints; /* the front after each segment; NULL under a sparse plan */
 } PlannedQuery;
 
 typedef struct CpuDevice
@@ -55,7 +63,7 @@ typedef struct CpuDevice
 	float *fronts;
 	size_t front_stride;
 
-	AlignedBuffer stream_buffer, query_buffer, plan_buffer, front_buffer, cell_buffer;
+	AlignedBuffer stream_buffer, query_buffer, plan_buffer, front_buffer, cell_buffer, trail_buffer;
 } CpuDevice;
 
 /* How far the first lane is ahead of the last. */
@@ -189,6 +197,65 @@ plan(Device *device, const JobQuery *queries, uint32_t *count, Tiling *tilings)
 	return true;
 }
 
+static bool
+plan_sparse(Device *device, const JobQuery *given, Tiling *tiling)
+{
+	CpuDevice *cpu = (CpuDevice *) device;
+	PlannedQuery *query = buffer_reserve(cpu->host, &cpu->query_buffer, 1, sizeof(PlannedQuery));
+	double block_cells = (double) BLOCK_COLUMNS * given->length * cpu->job->options.channels;
+	float *memory;
+
+	*query = shape_query(cpu, given);
+	query->segment_blocks = 1;
+	memory = buffer_reserve(cpu->host, &cpu->plan_buffer, dealt_floats(cpu, query) + cpu->blocks,
+	                        sizeof(float));
+	deal_query(&query->wave, cpu->kernels->lanes, cpu->job->points + given->offset, memory);
+	query->wave.query = memory;
+	cpu->queries = query;
+	cpu->minima = memory + dealt_floats(cpu, query);
+	cpu->front_stride = round_up(query->front_floats, VECTOR_ALIGNMENT);
+	*tiling = (Tiling){BLOCK_COLUMNS, cpu->host->threads, (uint32_t) ceil(SPARSE_SWEEP_CELLS / block_cells)};
+	return true;
+}
+
+typedef struct WalkTasks
+{
+	const CpuDevice *cpu;
+	WalkTask whole;
+	size_t count;
+} WalkTasks;
+
+static void
+run_walk(void *argument, size_t index)
+{
+	const WalkTasks *tasks = argument;
+	const Kernels *kernels = tasks->cpu->kernels;
+	WalkTask task = tasks->whole;
+	size_t first = task.count * index / tasks->count;
+
+	task.stretches += first;
+	task.trails += first;
+	task.count = task.count * (index + 1) / tasks->count - first;
+	task.scratch += index * walk_scratch_size(task.walk, kernels->lanes);
+	kernels->walk(&task, tasks->cpu->host);
+}
+
+static bool
+walk(Device *device, const Walk *walk, const Stretch *stretches, uint32_t *count, const Trail **trails)
+{
+	CpuDevice *cpu = (CpuDevice *) device;
+	Host *host = cpu->host;
+	WalkTasks tasks = {cpu, {walk, cpu->job->options, cpu->stream, stretches, NULL, *count}, 1};
+
+	if (host->threads > 1)
+		tasks.count = min_u32(divide_up(*count, MIN_TASK_STRETCHES), host->threads * TILES_PER_THREAD);
+	*trails = tasks.whole.trails = buffer_reserve(host, &cpu->trail_buffer, *count, sizeof(Trail));
+	tasks.whole.scratch = buffer_reserve(
+		host, &cpu->front_buffer, tasks.count * walk_scratch_size(walk, cpu->kernels->lanes), sizeof(float));
+	host_spread(host, run_walk, &tasks, tasks.count);
+	return true;
+}
+
 static float *
 checkpoint_after(const PlannedQuery *query, uint32_t segment)
 {
@@ -201,6 +268,25 @@ start_fresh(const CpuDevice *cpu, const PlannedQuery *query, float *front)
 	for (uint32_t at = 0; at < query->front_floats; at++)
 		front[at] = INFINITY;
 	front[(size_t) FRONT_CORNER * cpu->kernels->lanes] = 0;
+}
+
+/* Gives each lane the samples that it has when the last one reaches the column, and zero costs. */
+static void
+start_open(const CpuDevice *cpu, const PlannedQuery *query, uint32_t column, float *front)
+{
+	const Wave *wave = &query->wave;
+	size_t lanes = cpu->kernels->lanes;
+
+	memset(front, 0, query->front_floats * sizeof(float));
+	for (size_t channel = 0; channel < wave->options.channels; channel++)
+	{
+		const float *samples = cpu->stream + channel * wave->plane + column + lag_columns(cpu);
+		float *vectors = front + front_samples(wave, channel) * lanes;
+
+		for (size_t lane = 0; lane + 1 < lanes; lane++)
+			for (size_t at = 0; at < STEP_COLUMNS; at++)
+				vectors[at * lanes + lane] = *(samples - (lane + 1) * STEP_COLUMNS + at);
+	}
 }
 
 static bool
@@ -234,7 +320,7 @@ run_sweep(void *argument, size_t index)
 		for (uint32_t end = min_u32(block + query->segment_blocks, cpu->blocks); block < end;
 		     block++)
 		{
-			minima[block] = cpu->kernels->score(
+			minima[(uint32_t) (block - sweep->skipped_blocks)] = cpu->kernels->score(
 				&wave, cpu->stream, block * BLOCK_COLUMNS + lag_columns(cpu), BLOCK_STEPS);
 			if (--until_poll > 0)
 				continue;
@@ -245,6 +331,7 @@ run_sweep(void *argument, size_t index)
 		if (cpu->kind == SWEEP_REPAIR &&
 		    !differs_within_bound(query, wave.front, checkpoint_after(query, segment)))
 			return;
+		if (query->checkpoints != NULL)
 		memcpy(checkpoint_after(query, segment), wave.front, query->front_floats * sizeof(float));
 	}
 	sweep->unsettled = cpu->kind == SWEEP_REPAIR;
@@ -268,6 +355,8 @@ sweep(Device *device, SweepKind kind, Sweep *sweeps, size_t count)
 
 		if (kind == SWEEP_FRESH)
 			start_fresh(cpu, query, front);
+		else if (kind == SWEEP_OPEN)
+			start_open(cpu, query, sweeps[at].first_segment * BLOCK_COLUMNS, front);
 		else
 			memcpy(front, checkpoint_after(query, sweeps[at].first_segment - 1),
 			       query->front_floats * sizeof(float));
@@ -277,7 +366,7 @@ sweep(Device *device, SweepKind kind, Sweep *sweeps, size_t count)
 }
 
 static bool
-minima(Device *device, const float **result)
+minima(Device *device, size_t count, const float **result)
 {
 	*result = ((CpuDevice *) device)->minima;
 	return true;
@@ -291,6 +380,8 @@ begin_trace(const CpuDevice *cpu, const PlannedQuery *query, const Trace *trace,
 
 	if (trace->fresh)
 		start_fresh(cpu, query, wave->front);
+	else if (query->checkpoints == NULL)
+		start_open(cpu, query, trace->from, wave->front);
 	else
 		memcpy(wave->front,
 		       checkpoint_after(query, trace->from / (query->segment_blocks * BLOCK_COLUMNS) - 1),
@@ -386,10 +477,11 @@ cpu_device_create(const Kernels *kernels, Host *host)
 	CpuDevice *cpu = host_allocate(host, 1, sizeof(CpuDevice));
 
 	*cpu = (CpuDevice){.device = {.base = {load},
-	                              .subsequence = {plan, sweep, minima, trace},
+	                              .subsequence = {plan, plan_sparse, walk, sweep, minima, trace},
 	                              .windows = {plan_windows, sweep_windows, trace_windows},
 	                              .whole = {align},
-	                              .parallel_traces = host->threads},
+	                              .parallel_traces = host->threads,
+.pruning = pruning_costs},
 	                   .kernels = kernels,
 	                   .host = host,
 	                   .windows = {kernels, host},

@@ -29,6 +29,7 @@
  * shift_in(vector, x)         each lane moves up by one, and lane 0 becomes x
  * gather(values, places)      values[places] in each lane
  * load_quads(rows, at)        four values from each of rows[0] + at, rows[4] + at and so on
+ * store_quads(rows, at, v)    the reverse
  * interleave(a, b, low, high) within each four lanes: a0 b0 a1 b1, and a2 b2 a3 b3
  * any_set(mask)               whether a comparison held in any lane
  *
@@ -38,6 +39,7 @@
 
 #define SPECIALIZED TARGET static inline __attribute__((always_inline))
 #define UNROLL _Pragma("GCC unroll 8")
+#define NO_UNROLL _Pragma("GCC unroll 1")
 
 typedef float LooseFloats __attribute__((vector_size(sizeof(Floats)), may_alias, aligned(4)));
 
@@ -65,25 +67,34 @@ typedef struct Variant
 	bool traced;
 } Variant;
 
-/* These expand use(variant) for each variant, and run the one that the options need. */
-#define WITH_METRIC(options, metric, limited, traced, use)                                         \
-	if ((options)->channels > 1)                                                                   \
-		use(((Variant){metric, true, true, limited, traced}));                                     \
-	else if ((options)->penalty > 0)                                                               \
-		use(((Variant){metric, true, false, limited, traced}));                                    \
-	else                                                                                           \
+/*
+ * These expand use(variant) for each variant, and run the one that the options need. `with` is one
+ * of the first two: the second never looks at more than the first channel.
+ */
+#define WITH_CHANNELS(options, metric, limited, traced, use) \
+	if ((options)->channels > 1) \
+		use(((Variant){metric, true, true, limited, traced})); \
+	else \
+		WITH_PENALTY(options, metric, limited, traced, use)
+#define WITH_PENALTY(options, metric, limited, traced, use) \
+	if ((options)->penalty > 0) \
+		use(((Variant){metric, true, false, limited, traced})); \
+	else \
 		use(((Variant){metric, false, false, limited, traced}))
-#define WITH_WARPING(options, limited, traced, use)                                                \
-	if ((options)->metric == METRIC_EUCLIDEAN)                                                     \
-		WITH_METRIC(options, METRIC_EUCLIDEAN, limited, traced, use);                              \
-	else                                                                                           \
-		WITH_METRIC(options, METRIC_MANHATTAN, limited, traced, use)
-#define WITH_FREE_VARIANT(options, use) WITH_WARPING(options, false, false, use)
-#define WITH_VARIANT(options, traced, use)                                                         \
-	if ((options)->warping == WARPING_LIMITED)                                                     \
-		WITH_WARPING(options, true, traced, use);                                                  \
-	else                                                                                           \
-		WITH_WARPING(options, false, traced, use)
+#define WITH_METRIC(with, options, limited, traced, use) \
+	if ((options)->metric == METRIC_EUCLIDEAN) \
+		with(options, METRIC_EUCLIDEAN, limited, traced, use); \
+	else \
+		with(options, METRIC_MANHATTAN, limited, traced, use)
+#define WITH_WARPING(with, options, traced, use) \
+	if ((options)->warping == WARPING_LIMITED) \
+		WITH_METRIC(with, options, true, traced, use); \
+	else \
+		WITH_METRIC(with, options, false, traced, use)
+
+#define WITH_VARIANT(options, traced, use) WITH_WARPING(WITH_CHANNELS, options, traced, use)
+#define WITH_FREE_VARIANT(options, use) WITH_METRIC(WITH_CHANNELS, options, false, false, use)
+#define WITH_FIRST_CHANNEL_VARIANT(options, use) WITH_WARPING(WITH_PENALTY, options, false, use)
 
 SPECIALIZED Floats
 magnitude(Floats values)
@@ -177,10 +188,7 @@ next_cell(Variant variant, Floats penalty, Floats difference, Cells diagonal, Ce
 SPECIALIZED Floats *
 channel_samples(const Wave *wave, size_t channel)
 {
-	size_t column_end = FRONT_COLUMN + wave->rows + (wave->long_lanes > 0);
-
-	return (Floats *) wave->front +
-	       (channel == 0 ? FRONT_SAMPLES : column_end + (channel - 1) * STEP_COLUMNS);
+	return (Floats *) wave->front + front_samples(wave, channel);
 }
 
 SPECIALIZED void
@@ -340,14 +348,17 @@ trace(const Wave *wave, const float *stream, uint32_t lead, uint32_t steps, Cell
 	WITH_VARIANT(&wave->options, true, TRACE);
 }
 
+#include "cpu/transpose_template.h"
+
 #include "cpu/bundle_template.h"
 #include "cpu/join_template.h"
 #include "cpu/normalizer_template.h"
+#include "cpu/walk_template.h"
 #include "cpu/whole_template.h"
 #include "cpu/window_template.h"
 
 #define KERNELS(name)                                                                              \
 	{                                                                                              \
-		name, LANES, supported, score, trace, measure, scale, copy, tally, slide, filter_windows,  \
+		name, LANES, supported, score, trace, walk_stretches, measure, scale, copy, tally, slide, filter_windows,  \
 			align_windows, bound_row, align_rows, diagonal, compare_packs                          \
 	}

@@ -11,6 +11,7 @@
 #include "engine/join/grid_index.h"
 #include "engine/search/band.h"
 #include "engine/search/trace.h"
+#include "engine/search/walk.h"
 #include "engine/search/window_scan.h"
 
 #define MAX_LANES 16
@@ -42,6 +43,33 @@ typedef struct Wave
 	float *front;
 	uint32_t *starts; /* of the paths to the front's cells; for tracing only */
 } Wave;
+
+/* The first of the front's vectors that hold the channel's samples. */
+static inline size_t
+front_samples(const Wave *wave, size_t channel)
+{
+	size_t column_end = FRONT_COLUMN + wave->rows + (wave->long_lanes > 0);
+
+	return channel == 0 ? FRONT_SAMPLES : column_end + (channel - 1) * STEP_COLUMNS;
+}
+
+/* Some of a walk's stretches, for one thread. */
+typedef struct WalkTask
+{
+	const Walk *walk;
+	Options options;
+	const float *stream;
+	const Stretch *stretches;
+	Trail *trails;
+	uint32_t count; /* at least one */
+	float *scratch; /* of walk_scratch_size floats */
+} WalkTask;
+
+static inline size_t
+walk_scratch_size(const Walk *walk, uint32_t lanes)
+{
+	return (1 + (size_t) walk->strips * lanes) * 2 * STRIP_POINTS;
+}
 
 /* Normalized values. Each channel is `stride` after the last; MAX_LANES more must be readable. */
 typedef struct Side
@@ -82,6 +110,8 @@ typedef struct Kernels
 	float (*score)(const Wave *wave, const float *stream, uint32_t lead, uint32_t steps);
 	void (*trace)(const Wave *wave, const float *stream, uint32_t lead, uint32_t steps,
 	              Cell *cells);
+
+	void (*walk)(const WalkTask *task, Host *host);
 
 	/* Measures a chunk of a series. */
 	Moments (*measure)(const float *values, uint32_t count);

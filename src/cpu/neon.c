@@ -59,6 +59,12 @@ load_quads(const float *const *rows, size_t at)
 }
 
 TARGET static inline void
+store_quads(float *const *rows, size_t at, Floats quads)
+{
+	vst1q_f32(rows[0] + at, (float32x4_t) quads);
+}
+
+TARGET static inline void
 interleave(Floats a, Floats b, Floats *low, Floats *high)
 {
 	*low = vzip1q_f32(a, b);

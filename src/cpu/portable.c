@@ -61,6 +61,13 @@ load_quads(const float *const *rows, size_t at)
 }
 
 TARGET static inline void
+store_quads(float *const *rows, size_t at, Floats quads)
+{
+	for (int lane = 0; lane < LANES; lane++)
+		rows[0][at + lane] = quads[lane];
+}
+
+TARGET static inline void
 interleave(Floats a, Floats b, Floats *low, Floats *high)
 {
 	*low = (Floats){a[0], b[0], a[1], b[1]};

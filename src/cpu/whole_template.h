@@ -70,26 +70,6 @@ bound_row(const Bundle *bundle, Envelope envelope, Side row)
 	           : bound_row_by(bundle, METRIC_MANHATTAN, envelope, row);
 }
 
-/* Turns STEP_COLUMNS values of each lane's row into a vector for each column. */
-SPECIALIZED void
-transpose(const float *const *rows, Floats *columns)
-{
-	UNROLL
-	for (int first = 0; first < STEP_COLUMNS; first += 4)
-	{
-		Floats quads[4];
-		Floats pairs[4];
-
-		UNROLL
-		for (int row = 0; row < 4; row++)
-			quads[row] = load_quads(rows + row, first);
-		interleave(quads[0], quads[2], &pairs[0], &pairs[2]);
-		interleave(quads[1], quads[3], &pairs[1], &pairs[3]);
-		interleave(pairs[0], pairs[1], &columns[first], &columns[first + 1]);
-		interleave(pairs[2], pairs[3], &columns[first + 2], &columns[first + 3]);
-	}
-}
-
 /* Fills in the lanes' samples and bounds, from the last step to the first. */
 SPECIALIZED void
 deal_rows(const Bundle *bundle, Metric metric, Envelope envelope, Side stream,
@@ -112,7 +92,7 @@ deal_rows(const Bundle *bundle, Metric metric, Envelope envelope, Side stream,
 			for (int lane = 0; lane < LANES; lane++)
 				rows[lane] = stream.values + channel * stream.stride + starts[lane] +
 				             (first < bundle->lengths[lane] ? first : 0);
-			transpose(rows, samples);
+			transpose(rows, 0, samples);
 			UNROLL
 			for (int column = 0; column < STEP_COLUMNS; column++)
 			{

@@ -46,4 +46,15 @@ max_u32(uint32_t a, uint32_t b)
 	return a > b ? a : b;
 }
 
+/* The word must not be zero. */
+ON_ANY_DEVICE uint32_t
+lowest_bit(uint64_t word)
+{
+#ifdef __CUDA_ARCH__
+	return __ffsll((long long) word) - 1;
+#else
+	return __builtin_ctzll(word);
+#endif
+}
+
 #endif

@@ -116,6 +116,7 @@ typedef struct JobMatches
 	/* Each query's k best in the job, and any that tie with the last in all but their start. */
 	Match *matches;
 	uint32_t match_count;
+	double skipped_cells; /* by pruning a subsequence search; of one channel */
 
 	/* If either of these is set, the matches are void. */
 	uint32_t row_out_of_range; /* the first with a sample above MAX_MAGNITUDE, or NO_ROW */

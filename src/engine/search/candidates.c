@@ -7,13 +7,13 @@
 #define GROUP_BLOCKS 32
 
 Candidates
-candidates_create(const Run *run, const float *minima, float bound)
+candidates_create(const Run *run, Scores scores, float bound)
 {
 	/* A match brings its neighbouring blocks with it. */
 	uint64_t intake = 4 * (uint64_t) run->job->options.k + 4;
 
 	return (Candidates){
-		.run = run, .minima = minima, .bound = bound, .admitted = -1, .next_intake = intake};
+		.run = run, .scores = scores, .bound = bound, .admitted = -1, .next_intake = intake};
 }
 
 void
@@ -52,7 +52,7 @@ remove_best(Candidates *candidates)
 }
 
 static void
-admit_block(Candidates *candidates, uint32_t block)
+admit_block(Candidates *candidates, uint32_t block, float cost)
 {
 	const Job *job = candidates->run->job;
 	const uint32_t *starts = candidates->run->stream.row_starts;
@@ -64,7 +64,7 @@ admit_block(Candidates *candidates, uint32_t block)
 		uint32_t rank = job->ranked ? job->rows[row].rank : row;
 
 		if (end < job->rows[row].length)
-			candidates_push(candidates, (Candidate){candidates->minima[block], rank, end, row});
+			candidates_push(candidates, (Candidate){cost, rank, end, row});
 	}
 }
 
@@ -90,8 +90,8 @@ static void
 admit_blocks(Candidates *candidates)
 {
 	Host *host = candidates->run->host;
-	const float *minima = candidates->minima;
-	uint32_t blocks = candidates->run->stream.length / BLOCK_COLUMNS;
+	const float *minima = candidates->scores.minima;
+	uint32_t blocks = candidates->scores.count;
 	uint32_t group_size = blocks / GROUP_BLOCKS > 8 * candidates->next_intake ? GROUP_BLOCKS : 1;
 	uint32_t groups = divide_up(blocks, group_size);
 	float *group_minima = group_size > 1 ? host_allocate(host, groups, sizeof(float)) : NULL;
@@ -110,10 +110,9 @@ admit_blocks(Candidates *candidates)
 	{
 		if (costs[group] > limit)
 			continue;
-		for (uint32_t block = group * group_size; block < min_u32(blocks, (group + 1) * group_size);
-		     block++)
-			if (minima[block] <= limit && minima[block] > candidates->admitted)
-				admit_block(candidates, block);
+		for (uint32_t at = group * group_size; at < min_u32(blocks, (group + 1) * group_size); at++)
+			if (minima[at] <= limit && minima[at] > candidates->admitted)
+				admit_block(candidates, scored_block(&candidates->scores, at), minima[at]);
 	}
 	candidates->admitted = limit;
 	host_release(host, group_minima);

@@ -8,6 +8,7 @@
 #define GPUSDTW_CANDIDATES_H
 
 #include "engine/search/run.h"
+#include "engine/search/scores.h"
 
 /* The first three fields are its order, and a lower bound on that of any match it holds. */
 typedef struct Candidate
@@ -21,7 +22,7 @@ typedef struct Candidate
 typedef struct Candidates
 {
 	const Run *run;
-	const float *minima;
+	Scores scores;
 	float bound;
 	float admitted;       /* every block that costs this or less has been queued */
 	uint64_t next_intake; /* how many blocks to let in next */
@@ -30,7 +31,7 @@ typedef struct Candidates
 	size_t capacity;
 } Candidates;
 
-extern Candidates candidates_create(const Run *run, const float *minima, float bound);
+extern Candidates candidates_create(const Run *run, Scores scores, float bound);
 
 /* Returns false when none is left within the bound. */
 extern bool candidates_pop(Candidates *candidates, Candidate *best);

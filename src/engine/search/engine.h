@@ -2,7 +2,7 @@
 #ifndef GPUSDTW_ENGINE_H
 #define GPUSDTW_ENGINE_H
 
-#include "engine/search/subsequence.h"
+#include "engine/search/prune.h"
 #include "engine/search/whole.h"
 #include "engine/search/windows.h"
 
@@ -16,6 +16,8 @@ typedef struct SearchDevice
 
 	/* How many traces take about as long as one. The engine fills a round up with likely ones. */
 	uint32_t parallel_traces;
+
+	PruningCosts pruning;
 } SearchDevice;
 
 /* The job needs at least one row and one query. The matches are in the host's memory. */

@@ -47,6 +47,7 @@ static Page *
 open_page(Ledger *ledger, uint32_t column)
 {
 	Page *page = find_page(ledger, column);
+	Cell untraced;
 
 	if (page != NULL)
 		return page;
@@ -56,8 +57,9 @@ open_page(Ledger *ledger, uint32_t column)
 	page = host_allocate(ledger->host, 1, sizeof(Page));
 	page->block = column / BLOCK_COLUMNS;
 	page->any_taken = false;
+	untraced = (Cell){score_of_block(&ledger->scores, page->block), START_UNTRACED};
 	for (int at = 0; at < BLOCK_COLUMNS; at++)
-		page->cells[at] = (Cell){ledger->minima[page->block], START_UNTRACED};
+		page->cells[at] = untraced;
 	*slot_of(ledger->pages, ledger->slot_count, page->block) = page;
 	ledger->page_count++;
 	return page;
@@ -74,12 +76,12 @@ Cell
 ledger_best(const Ledger *ledger, uint32_t from, uint32_t to, uint32_t *column)
 {
 	const Page *page = find_page(ledger, from);
-	Cell best = {ledger->minima[from / BLOCK_COLUMNS], START_UNTRACED};
+	Cell best;
 
 	HOST_ASSERT(ledger->host, from < to && block_part_end(from, to) == to);
 	*column = from;
 	if (page == NULL)
-		return best;
+		return (Cell){score_of_block(&ledger->scores, from / BLOCK_COLUMNS), START_UNTRACED};
 
 	best = page->cells[from % BLOCK_COLUMNS];
 	for (uint32_t at = from + 1; at < to; at++)
@@ -91,13 +93,18 @@ ledger_best(const Ledger *ledger, uint32_t from, uint32_t to, uint32_t *column)
 	return best;
 }
 
-/* Of two lower bounds the higher is kept; of two equal ones, the one that was traced further. */
-static bool
-tells_more(Cell cell, Cell known)
+/*
+ * Of two lower bounds the higher is kept; of two equal ones, the one that was traced further. An
+ * open trace may give a lower one than is known, and then only its reach is news.
+ */
+static Cell
+merge_cells(Cell cell, Cell known)
 {
-	if (cell.cost != known.cost)
-		return cell.cost > known.cost;
-	return cell.start < START_BEFORE || cell.start < known.start;
+	if (cell.cost > known.cost || (cell.cost == known.cost && cell.start < START_BEFORE))
+		return cell;
+	if (cell.start >= START_BEFORE && cell.start < known.start && known.start != START_TAKEN)
+		known.start = cell.start;
+	return known;
 }
 
 void
@@ -108,8 +115,7 @@ ledger_record(Ledger *ledger, uint32_t from, uint32_t to, const Cell *cells)
 		Page *page = open_page(ledger, from);
 
 		for (uint32_t end = block_part_end(from, to); from < end; from++, cells++)
-			if (tells_more(*cells, page->cells[from % BLOCK_COLUMNS]))
-				page->cells[from % BLOCK_COLUMNS] = *cells;
+			page->cells[from % BLOCK_COLUMNS] = merge_cells(*cells, page->cells[from % BLOCK_COLUMNS]);
 	}
 }
 

@@ -8,6 +8,7 @@
 #ifndef GPUSDTW_LEDGER_H
 #define GPUSDTW_LEDGER_H
 
+#include "engine/search/scores.h"
 #include "engine/search/trace.h"
 
 /* Both have the START_BEFORE bit, and neither is a column. */
@@ -19,7 +20,7 @@ typedef struct Page Page;
 typedef struct Ledger
 {
 	Host *host;
-	const float *minima;
+	Scores scores;
 	Page **pages; /* a hash table on the block's number */
 	size_t page_count;
 	size_t slot_count;

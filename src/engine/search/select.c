@@ -24,6 +24,9 @@
 #include "engine/search/ledger.h"
 #include "engine/search/match_limit.h"
 
+/* What a sparse selection may trace beyond the stream's length, so that a short one has room. */
+#define SPARE_TRACE_COLUMNS 1e5
+
 typedef struct RowTally
 {
 	uint32_t matches;
@@ -233,6 +236,15 @@ path_is_free(const Selection *selection, const Piece *piece)
 	        ledger_free_since(&selection->ledger, start, piece->best_column) == start);
 }
 
+static void
+end_selection(Selection *selection)
+{
+	selection->finished = true;
+	ledger_release(&selection->ledger);
+	host_release(selection->run->host, selection->candidates.heap);
+	host_release(selection->run->host, selection->tallies);
+}
+
 /* Takes matches until there are no more, or until it has had to request a trace. */
 static void
 advance(Selection *selection)
@@ -274,21 +286,18 @@ advance(Selection *selection)
 			break;
 		}
 	}
-	selection->finished = true;
-	ledger_release(&selection->ledger);
-	host_release(run->host, selection->candidates.heap);
-	host_release(run->host, selection->tallies);
+	end_selection(selection);
 }
 
 static Selection
-begin_selection(Run *run, uint32_t query, const float *minima)
+begin_selection(Run *run, uint32_t query, Scores scores, float bound)
 {
 	const Job *job = run->job;
 	Selection selection = {
 		.run = run,
 		.query = query,
-		.candidates = candidates_create(run, minima, job->queries[run->first_query + query].bound),
-		.ledger = {.host = run->host, .minima = minima},
+		.candidates = candidates_create(run, scores, bound),
+		.ledger = {.host = run->host, .scores = scores},
 	};
 
 	if (job->options.per_row != UNBOUNDED)
@@ -299,17 +308,11 @@ begin_selection(Run *run, uint32_t query, const float *minima)
 	return selection;
 }
 
-void
-select_matches(Run *run, const float *minima, TraceMethod trace_cells)
+/* Returns false, and stops, once the traces have covered more than so many columns. */
+static bool
+run_selections(Run *run, Selection *selections, TraceMethod trace_cells, double most_columns)
 {
-	Selection *selections = host_allocate(run->host, run->query_count, sizeof(Selection));
-	size_t blocks = run->stream.length / BLOCK_COLUMNS;
-
-	check_match_limit(run, minima, trace_cells);
-	for (uint32_t query = 0; query < run->query_count; query++)
-		selections[query] = begin_selection(run, query, minima + query * blocks);
-
-	for (;;)
+	for (double columns = 0; columns <= most_columns;)
 	{
 		const Cell *cells;
 
@@ -318,12 +321,41 @@ select_matches(Run *run, const float *minima, TraceMethod trace_cells)
 			if (!selections[query].finished)
 				advance(&selections[query]);
 		if (run->trace_count == 0 || run->found.needs_ranks)
-			break;
+			return true;
 
 		run_check(run, trace_cells(run->device, run->traces, run->trace_count, &cells));
 		for (const Trace *trace = run->traces; trace < run->traces + run->trace_count; trace++)
+		{
 			ledger_record(&selections[trace->query].ledger, trace->keep, trace->to,
 			              cells + trace->cell);
+			columns += trace->to - trace->from;
+		}
 	}
+	return false;
+}
+
+void
+select_matches(Run *run, const float *minima, TraceMethod trace_cells)
+{
+	Selection *selections = host_allocate(run->host, run->query_count, sizeof(Selection));
+	uint32_t blocks = run->stream.length / BLOCK_COLUMNS;
+
+	check_match_limit(run, minima, trace_cells);
+	for (uint32_t query = 0; query < run->query_count; query++)
+		selections[query] =
+			begin_selection(run, query, (Scores){minima + (size_t) query * blocks, blocks},
+		                    run->job->queries[run->first_query + query].bound);
+	run_selections(run, selections, trace_cells, INFINITY);
 	host_release(run->host, selections);
+}
+
+bool
+select_sparse_matches(Run *run, const Scores *scores, float limit, TraceMethod trace_cells)
+{
+	Selection selection = begin_selection(run, 0, *scores, limit);
+
+	if (run_selections(run, &selection, trace_cells, run->stream.length + SPARE_TRACE_COLUMNS))
+		return true;
+	end_selection(&selection);
+	return false;
 }

@@ -3,8 +3,16 @@
 #define GPUSDTW_SELECT_H
 
 #include "engine/search/run.h"
+#include "engine/search/scores.h"
 
 /* Adds the matches of the planned queries to run->found. */
 extern void select_matches(Run *run, const float *minima, TraceMethod trace_cells);
+
+/*
+ * The same for the one query of a sparse plan, up to a limit. With no checkpoints, a long flat
+ * stretch can make every trace go back to its start. If the traces come to cost more than a dense
+ * search, this gives up and returns false, and the matches that it added are incomplete.
+ */
+extern bool select_sparse_matches(Run *run, const Scores *scores, float limit, TraceMethod trace_cells);
 
 #endif

@@ -131,6 +131,6 @@ search_subsequences(Run *run, const SubsequenceMethods *methods)
 	for (uint32_t query = 0; query < run->query_count; query++)
 		assert_tiling(run->host, run->tilings[query]);
 	score_queries(run, methods);
-	run_check(run, methods->minima(run->device, &minima));
+	run_check(run, methods->minima(run->device, (size_t) run->stream.length / BLOCK_COLUMNS * run->query_count, &minima));
 	select_matches(run, minima, methods->trace);
 }

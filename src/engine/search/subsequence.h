@@ -9,10 +9,12 @@
 #define GPUSDTW_SUBSEQUENCE_H
 
 #include "engine/search/run.h"
+#include "engine/search/walk.h"
 
 typedef enum SweepKind
 {
 	SWEEP_FRESH,    /* as if a gap came just before the first segment */
+	SWEEP_OPEN,     /* as if every cell just before it were zero; only under a sparse plan */
 	SWEEP_CONTINUE, /* from the checkpoint before the first segment */
 	SWEEP_REPAIR    /* likewise, but only until a checkpoint comes out as it already stands */
 } SweepKind;
@@ -23,6 +25,9 @@ typedef struct Sweep
 	uint32_t first_segment;
 	uint32_t end_segment;
 	bool unsettled; /* set by a repair that changed even its last checkpoint */
+
+	/* A block's minimum goes this many places before its own, modulo 2^32. */
+	uint32_t skipped_blocks;
 } Sweep;
 
 typedef struct SubsequenceMethods
@@ -33,11 +38,22 @@ typedef struct SubsequenceMethods
 	 */
 	bool (*plan)(Device *device, const JobQuery *queries, uint32_t *count, Tiling *tilings);
 
+	/*
+	 * Plans one query for a pruned search. Each segment is one block, and there are no checkpoints:
+	 * a trace that is not fresh starts as an open sweep does. One call of `sweep` may cover about
+	 * tiles * sweep_segments blocks.
+	 */
+	bool (*plan_sparse)(Device *device, const JobQuery *query, Tiling *tiling);
+
+	/* Takes at least one stretch, and lowers *count to those. The trails last until the next call. */
+	bool (*walk)(Device *device, const Walk *walk, const Stretch *stretches, uint32_t *count,
+	             const Trail **trails);
+
 	/* A checkpoint's cells need to be right only where they are within the query's bound. */
 	bool (*sweep)(Device *device, SweepKind kind, Sweep *sweeps, size_t count);
 
-	/* Gives the least cost in each block, query after query. They last until the next plan. */
-	bool (*minima)(Device *device, const float **minima);
+	/* Gives the first `count` of the blocks' least costs, query after query, until the next sweep. */
+	bool (*minima)(Device *device, size_t count, const float **minima);
 
 	TraceMethod trace;
 } SubsequenceMethods;

@@ -1,0 +1,157 @@
+#include "engine/search/limits.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "engine/search/walk.h"
+
+/* A sighting's cost may be a lower bound, a little under that of its match. */
+#define HEADROOM 1.05F
+
+Limits
+limits_create(const Run *run, float bound)
+{
+	const Job *job = run->job;
+	Limits limits = {run, bound, bound};
+
+	if (job->options.per_row != UNBOUNDED &&
+	    (uint64_t) job->options.per_row * job->row_count <= job->options.k)
+	{
+		limits.of_rows = host_allocate(run->host, job->row_count, sizeof(float));
+		for (uint32_t row = 0; row < job->row_count; row++)
+			limits.of_rows[row] = bound;
+	}
+	return limits;
+}
+
+void
+limits_release(Limits *limits)
+{
+	host_release(limits->run->host, limits->of_rows);
+	host_release(limits->run->host, limits->sightings);
+}
+
+float
+limit_between(const Limits *limits, uint32_t from, uint32_t to)
+{
+	const Run *run = limits->run;
+	float limit = 0;
+
+	if (limits->of_rows == NULL)
+		return limits->highest;
+	for (uint32_t row = row_at(run, from);
+	     row < run->job->row_count && run->stream.row_starts[row] < to; row++)
+		limit = fmaxf(limit, limits->of_rows[row]);
+	return limit;
+}
+
+void
+limits_note(Limits *limits, Sighting sighting)
+{
+	if (!(sighting.cost <= limits->highest))
+		return;
+	limits->sightings = host_reserve(limits->run->host, limits->sightings, &limits->capacity,
+	                                 limits->count + 1, sizeof(Sighting));
+	limits->sightings[limits->count++] = sighting;
+}
+
+static int
+compare_sightings(const void *a, const void *b)
+{
+	const Sighting *first = a;
+	const Sighting *second = b;
+
+	return (first->cost > second->cost) - (first->cost < second->cost);
+}
+
+/*
+ * The place of the sighting that is very likely no better than the last of the wanted matches. The
+ * number of those that lie in a share of the stream is about Poisson.
+ */
+static double
+safe_place(uint32_t wanted, double share)
+{
+	double expected = wanted * fmin(share, 1);
+
+	return fmin(floor(expected + 3 * sqrt(expected) + 2), ceil(wanted + (wanted - 1) / 8.0));
+}
+
+static uint32_t *
+create_tallies(const Run *run)
+{
+	return memset(host_allocate(run->host, run->job->row_count, sizeof(uint32_t)), 0,
+	              run->job->row_count * sizeof(uint32_t));
+}
+
+static void
+tighten_each_row(Limits *limits, double share)
+{
+	const Run *run = limits->run;
+	double place = safe_place(run->job->options.per_row, share);
+	uint32_t *tallies = create_tallies(run);
+
+	for (const Sighting *next = limits->sightings; next < limits->sightings + limits->count; next++)
+	{
+		uint32_t row = row_at(run, next->column);
+
+		if (++tallies[row] == place)
+			limits->of_rows[row] = fminf(limits->of_rows[row], HEADROOM * next->cost);
+	}
+	host_release(run->host, tallies);
+	limits->highest = limit_between(limits, 0, run->stream.length);
+}
+
+static void
+tighten_all_rows(Limits *limits, double share)
+{
+	const Run *run = limits->run;
+	const Options *options = &run->job->options;
+	uint32_t *tallies = options->per_row != UNBOUNDED ? create_tallies(run) : NULL;
+	double row_stretches = (double) run->stream.length / run->job->row_count / STRETCH_COLUMNS;
+
+	/* With per_row, what counts is the share of the rows that were looked into. */
+	double place = safe_place(options->k, share * (tallies != NULL ? fmax(row_stretches, 1) : 1));
+
+	for (size_t at = 0, counted = 0; at < limits->count; at++)
+	{
+		const Sighting *next = &limits->sightings[at];
+
+		if (tallies != NULL && ++tallies[row_at(run, next->column)] > options->per_row)
+			continue;
+		if ((double) ++counted == place)
+			limits->highest = fminf(limits->highest, HEADROOM * next->cost);
+	}
+	host_release(run->host, tallies);
+}
+
+void
+limits_tighten(Limits *limits, double share)
+{
+	if (limits->count == 0)
+		return;
+	qsort(limits->sightings, limits->count, sizeof(Sighting), compare_sightings);
+	if (limits->of_rows != NULL)
+		tighten_each_row(limits, share);
+	else if (limits->run->job->options.k != UNBOUNDED)
+		tighten_all_rows(limits, share);
+}
+
+bool
+limits_held(const Limits *limits, const Match *matches, size_t count)
+{
+	const Run *run = limits->run;
+	uint32_t *tallies;
+	bool held = true;
+
+	if (limits->of_rows == NULL)
+		return limits->highest == limits->bound || count >= run->job->options.k;
+
+	tallies = create_tallies(run);
+	for (const Match *match = matches; match < matches + count; match++)
+		tallies[match->row] += match->cost <= limits->of_rows[match->row];
+	for (uint32_t row = 0; row < run->job->row_count; row++)
+		held &= limits->of_rows[row] == limits->bound || tallies[row] == run->job->options.per_row;
+	host_release(run->host, tallies);
+	return held;
+}

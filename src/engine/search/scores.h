@@ -1,0 +1,43 @@
+/* For one query, a lower bound on the cost of the matches that end in each block of the stream. */
+#ifndef GPUSDTW_SCORES_H
+#define GPUSDTW_SCORES_H
+
+#include <math.h>
+#include <stddef.h>
+#include <stdint.h>
+
+typedef struct Scores
+{
+	const float *minima;
+	uint32_t count;
+
+	/* The block of each minimum, in order; no wanted match ends in another. NULL for all blocks. */
+	const uint32_t *blocks;
+} Scores;
+
+static inline uint32_t
+scored_block(const Scores *scores, uint32_t at)
+{
+	return scores->blocks != NULL ? scores->blocks[at] : at;
+}
+
+static inline float
+score_of_block(const Scores *scores, uint32_t block)
+{
+	uint32_t low = 0;
+
+	if (scores->blocks == NULL)
+		return scores->minima[block];
+	for (uint32_t high = scores->count; low < high;)
+	{
+		uint32_t middle = low + (high - low) / 2;
+
+		if (scores->blocks[middle] < block)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low < scores->count && scores->blocks[low] == block ? scores->minima[low] : INFINITY;
+}
+
+#endif

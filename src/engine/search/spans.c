@@ -1,0 +1,234 @@
+/*
+ * A span is a run of chosen blocks with a lead before it. It is swept from a column of zeros, which
+ * stands for whatever paths may enter there. So its minima are lower bounds however long a match
+ * is, and they are exact for the usual match, which begins within the lead.
+ */
+#include "engine/search/spans.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define WORD_BITS 64
+
+/* Longer spans waste less on their leads, and shorter ones keep a GPU's lanes equally busy. */
+#define SPAN_LEADS 8
+
+#define LEAST_SAMPLE_SPANS 8
+
+static uint32_t
+block_count(const Spans *spans)
+{
+	return spans->run->stream.length / BLOCK_COLUMNS;
+}
+
+/* With one to spare, for bits that are shifted past the end. */
+static size_t
+word_count(const Spans *spans)
+{
+	return divide_up(block_count(spans), WORD_BITS) + 1;
+}
+
+static void
+choose_none(Spans *spans)
+{
+	memset(spans->chosen, 0, word_count(spans) * sizeof(uint64_t));
+}
+
+Spans
+spans_create(Run *run, const SubsequenceMethods *methods, Limits *limits, uint32_t query_length)
+{
+	Spans spans = {run, methods, limits, divide_up(query_length + query_length / 4, BLOCK_COLUMNS)};
+
+	spans.chosen = host_allocate(run->host, word_count(&spans), sizeof(uint64_t));
+	choose_none(&spans);
+	return spans;
+}
+
+void
+spans_release(Spans *spans)
+{
+	Host *host = spans->run->host;
+
+	host_release(host, spans->chosen);
+	host_release(host, spans->sweeps);
+	host_release(host, spans->scored);
+	host_release(host, spans->minima);
+	host_release(host, spans->blocks);
+}
+
+void
+spans_choose(Spans *spans, uint32_t first_block, uint64_t bits)
+{
+	uint64_t *words = spans->chosen + first_block / WORD_BITS;
+	uint32_t shift = first_block % WORD_BITS;
+
+	words[0] |= bits << shift;
+	words[1] |= bits >> 1 >> (WORD_BITS - 1 - shift);
+}
+
+void
+spans_choose_all(Spans *spans, uint32_t first_block, uint32_t end_block)
+{
+	for (; first_block < end_block; first_block += WORD_BITS)
+		spans_choose(spans, first_block,
+		             UINT64_MAX >> (WORD_BITS - min_u32(end_block - first_block, WORD_BITS)));
+}
+
+static bool
+is_chosen(const Spans *spans, uint32_t block)
+{
+	return (spans->chosen[block / WORD_BITS] >> (block % WORD_BITS) & 1) != 0;
+}
+
+static void
+add_span(Spans *spans, size_t *count, uint32_t first_block, uint32_t end_block)
+{
+	spans->sweeps = host_reserve(spans->run->host, spans->sweeps, &spans->sweep_capacity,
+	                             *count + 1, sizeof(Sweep));
+	spans->sweeps[(*count)++] = (Sweep){0, first_block, end_block};
+}
+
+static size_t
+cut_spans(Spans *spans)
+{
+	size_t count = 0;
+
+	for (uint32_t word = 0; word < word_count(spans); word++)
+		for (uint64_t bits = spans->chosen[word]; bits != 0; bits &= bits - 1)
+		{
+			uint32_t block = word * WORD_BITS + lowest_bit(bits);
+			uint32_t first = block - min_u32(block, spans->lead_blocks);
+			Sweep *last = count > 0 ? &spans->sweeps[count - 1] : NULL;
+
+			if (last != NULL && first <= last->end_segment &&
+			    block - last->first_segment < SPAN_LEADS * spans->lead_blocks)
+				last->end_segment = block + 1;
+			else
+				add_span(spans, &count, first, block + 1);
+		}
+	return count;
+}
+
+/* Sweeps as many of the spans as one call may take, and lowers *count to that. */
+static const float *
+sweep_some(Spans *spans, SweepKind kind, Sweep *sweeps, size_t *count)
+{
+	Run *run = spans->run;
+	uint64_t most_blocks = (uint64_t) run->tilings->tiles * run->tilings->sweep_segments;
+	uint32_t blocks = 0;
+	size_t taken = 0;
+	const float *minima;
+
+	for (; taken < *count && blocks < most_blocks; taken++)
+	{
+		uint32_t length = sweeps[taken].end_segment - sweeps[taken].first_segment;
+
+		/* The device has room for as many minima as the stream has blocks. */
+		if (blocks + length > block_count(spans))
+			break;
+		sweeps[taken].skipped_blocks = sweeps[taken].first_segment - blocks;
+		blocks += length;
+	}
+	*count = taken;
+	spans->swept_blocks += blocks;
+	run_check(run, spans->methods->sweep(run->device, kind, sweeps, taken));
+	run_check(run, spans->methods->minima(run->device, blocks, &minima));
+	return minima;
+}
+
+/* Takes in the span's blocks from `first` on. Those of a sample are neither chosen nor kept. */
+static void
+read_span(Spans *spans, SweepKind kind, const Sweep *span, uint32_t first, const float *minima)
+{
+	Sighting best = {INFINITY, 0};
+
+	for (uint32_t block = first; block < span->end_segment; block++)
+	{
+		float cost = minima[(uint32_t) (block - span->skipped_blocks)];
+
+		if (kind == SWEEP_OPEN && !is_chosen(spans, block))
+			continue;
+		if (cost < best.cost)
+			best = (Sighting){cost, block * BLOCK_COLUMNS};
+		if (kind == SWEEP_OPEN && cost <= spans->limits->highest)
+		{
+			spans->scored = host_reserve(spans->run->host, spans->scored, &spans->scored_capacity,
+			                             spans->scored_count + 1, sizeof(ScoredBlock));
+			spans->scored[spans->scored_count++] = (ScoredBlock){block, cost};
+		}
+	}
+	limits_note(spans->limits, best);
+}
+
+static void
+sweep_spans(Spans *spans, SweepKind kind, size_t count)
+{
+	uint32_t read_blocks = 0; /* a lead may overlap the span before it */
+
+	for (Sweep *span = spans->sweeps, *end = span + count; span < end;)
+	{
+		size_t taken = end - span;
+		const float *minima = sweep_some(spans, kind, span, &taken);
+
+		for (; taken > 0; taken--, read_blocks = span++->end_segment)
+			read_span(spans, kind, span, max_u32(span->first_segment, read_blocks), minima);
+	}
+}
+
+void
+spans_score(Spans *spans)
+{
+	size_t count = cut_spans(spans);
+
+	if (count > 0)
+		sweep_spans(spans, SWEEP_OPEN, count);
+	choose_none(spans);
+}
+
+double
+spans_sample(Spans *spans, double share)
+{
+	uint32_t blocks = block_count(spans);
+	uint32_t length = min_u32(2 * spans->lead_blocks, blocks);
+	uint32_t wanted = max_u32((uint32_t) (share * blocks / length), LEAST_SAMPLE_SPANS);
+	uint32_t period = max_u32(blocks / wanted, length);
+	size_t count = 0;
+
+	for (uint32_t first = (period - length) / 2; first + length <= blocks; first += period)
+		add_span(spans, &count, first, first + length);
+	sweep_spans(spans, SWEEP_FRESH, count);
+	return (double) length / period;
+}
+
+static int
+compare_blocks(const void *a, const void *b)
+{
+	const ScoredBlock *first = a;
+	const ScoredBlock *second = b;
+
+	return (first->block > second->block) - (first->block < second->block);
+}
+
+Scores
+spans_scores(Spans *spans)
+{
+	Host *host = spans->run->host;
+	uint32_t count = 0;
+
+	spans->minima = host_allocate(host, spans->scored_count + 1, sizeof(float));
+	spans->blocks = host_allocate(host, spans->scored_count + 1, sizeof(uint32_t));
+	if (spans->scored_count > 0)
+		qsort(spans->scored, spans->scored_count, sizeof(ScoredBlock), compare_blocks);
+	for (size_t at = 0; at < spans->scored_count; at++)
+	{
+		ScoredBlock next = spans->scored[at];
+		uint32_t column = next.block * BLOCK_COLUMNS;
+
+		if ((count > 0 && spans->blocks[count - 1] == next.block) ||
+		    next.cost > limit_between(spans->limits, column, column + BLOCK_COLUMNS))
+			continue;
+		spans->blocks[count] = next.block;
+		spans->minima[count++] = next.cost;
+	}
+	return (Scores){spans->minima, count, spans->blocks};
+}
