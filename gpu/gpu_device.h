@@ -138,6 +138,7 @@ class GpuDevice : public SearchDevice
 	void run_traces(const Trace *given, size_t count, const Cell **result)
 	{
 		uint32_t threads = trace_threads(count);
+		size_t cell_count = trace_cell_count(given, count);
 		uint32_t widest = 0;
 
 		for (size_t at = 0; at < count; at++)
@@ -146,14 +147,16 @@ class GpuDevice : public SearchDevice
 			workspace<Cell>(count, longest_query > threads * rows(TRACE_ROWS) ? widest : 0);
 
 		std::copy_n(given, count, traces.reserve(count));
-		*result = cells.reserve(trace_cell_count(given, count));
+		traced.gpu.reserve(cell_count);
 		with_warping(job->options,
 		             [&](auto rule)
 		             {
 						 urgent.launch(trace_kernel<decltype(rule)>, count, threads, rule, work,
-			                           traces.data(), cells.data());
+			                           traces.data(), traced.gpu.data());
 					 });
+		urgent.download(traced.host.reserve(cell_count), traced.gpu.data(), cell_count);
 		urgent.wait();
+		*result = traced.host.data();
 	}
 
 	void plan_window_scan(const WindowScan *scan)
@@ -184,7 +187,7 @@ class GpuDevice : public SearchDevice
 	size_t gpu_bytes() const
 	{
 		return normalizer.gpu_bytes() + windows.gpu_bytes() + whole.gpu_bytes() + walker.gpu_bytes() + stream.bytes() +
-		       points.bytes() + checkpoints.bytes() + minima_table.gpu.bytes() + pass_rows.bytes();
+		       points.bytes() + checkpoints.bytes() + minima_table.gpu.bytes() + traced.gpu.bytes() + pass_rows.bytes();
 	}
 
   private:
@@ -211,6 +214,7 @@ class GpuDevice : public SearchDevice
 	Buffer<char, Place::GPU> pass_rows;
 	Table<PlannedQuery> queries;
 	Table<float> minima_table;
+	Table<Cell> traced;
 
 	// Small and used once, so the kernels reach into the host for them.
 	Buffer<Sweep, Place::HOST> sweeps;

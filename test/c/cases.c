@@ -24,6 +24,8 @@ static int passed;
 static int failed;
 static int left_out;
 Outcome accuracy;
+bool prunes_always;
+double skipped_cells;
 HeapHost heap;
 
 static Random random_state;
@@ -113,11 +115,17 @@ run_subject(void *argument)
 	SearchDevice *device =
 		subject->gpu != NULL ? subject->gpu : cpu_device_create(subject->kernels, &heap.host);
 
+	PruningCosts usual = device->pruning;
+
+	if (prunes_always)
+		device->pruning = (PruningCosts){0, 1, INFINITY};
 	job.ranked = false;
 	found = engine_run(&job, device, &heap.host);
 	job.ranked = true;
 	if (found.needs_ranks)
 		found = engine_run(&job, device, &heap.host);
+	device->pruning = usual;
+	skipped_cells += found.skipped_cells;
 	if (found.match_count > 0)
 		qsort(found.matches, found.match_count, sizeof(Match), compare_matches);
 }

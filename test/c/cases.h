@@ -37,6 +37,10 @@ extern JobQuery queries[];
 extern Match expected[];
 extern Outcome accuracy; /* of the reference itself */
 
+/* If set, each device prunes a subsequence search even where that does not pay. */
+extern bool prunes_always;
+extern double skipped_cells; /* by all the devices so far */
+
 /* Ends the program if a library cannot open its GPU. */
 extern void choose_devices(char **libraries, int library_count);
 extern uint32_t pick(uint32_t limit);

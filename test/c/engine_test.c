@@ -18,6 +18,7 @@
 #include "cases.h"
 #include "engine/base/device.h"
 #include "join_cases.h"
+#include "pruning_cases.h"
 
 #define lengthof(array) (sizeof(array) / sizeof((array)[0]))
 
@@ -443,6 +444,7 @@ main(int argc, char **argv)
 	test_random(cases / 2, NORMALIZATION_SLIDING, 1, WARPING_FREE, "random sliding cases");
 	test_random(cases / 2, NORMALIZATION_WINDOW, 1, WARPING_FREE, "random window cases");
 	test_random(cases, NORMALIZATION_NONE, 3, WARPING_LIMITED, "random limited cases");
+	test_pruned_searches(cases);
 	test_whole_rows(cases);
 	test_whole_strips();
 	test_long_pairs();

@@ -3,10 +3,18 @@
 #include <math.h>
 #include <string.h>
 
+typedef struct Sequel
+{
+	uint32_t from;
+	uint32_t to;
+	Cell cells[];
+} Sequel;
+
 struct Page
 {
 	uint32_t block;
 	bool any_taken;
+	Sequel *sequel; /* of a match that ends in this block, or NULL */
 	Cell cells[BLOCK_COLUMNS];
 };
 
@@ -57,6 +65,7 @@ open_page(Ledger *ledger, uint32_t column)
 	page = host_allocate(ledger->host, 1, sizeof(Page));
 	page->block = column / BLOCK_COLUMNS;
 	page->any_taken = false;
+	page->sequel = NULL;
 	untraced = (Cell){score_of_block(&ledger->scores, page->block), START_UNTRACED};
 	for (int at = 0; at < BLOCK_COLUMNS; at++)
 		page->cells[at] = untraced;
@@ -119,16 +128,42 @@ ledger_record(Ledger *ledger, uint32_t from, uint32_t to, const Cell *cells)
 	}
 }
 
+bool
+ledger_has_sequel(const Ledger *ledger, uint32_t from)
+{
+	const Page *page = find_page(ledger, from - 1);
+
+	return page != NULL && page->sequel != NULL && page->sequel->from == from;
+}
+
+void
+ledger_hold_sequel(Ledger *ledger, uint32_t from, uint32_t to, const Cell *cells)
+{
+	Page *page = open_page(ledger, from - 1);
+	size_t size = (to - from) * sizeof(Cell);
+
+	page->sequel = ledger->host->resize(ledger->host, page->sequel, sizeof(Sequel) + size);
+	*page->sequel = (Sequel){from, to};
+	memcpy(page->sequel->cells, cells, size);
+}
+
 void
 ledger_take(Ledger *ledger, uint32_t from, uint32_t to)
 {
+	Page *page = NULL;
+
 	while (from < to)
 	{
-		Page *page = open_page(ledger, from);
-
+		page = open_page(ledger, from);
 		page->any_taken = true;
 		for (uint32_t end = block_part_end(from, to); from < end; from++)
 			page->cells[from % BLOCK_COLUMNS] = (Cell){INFINITY, START_TAKEN};
+	}
+	if (page != NULL && page->sequel != NULL && page->sequel->from == to)
+	{
+		ledger_record(ledger, to, ledger_free_until(ledger, to, page->sequel->to), page->sequel->cells);
+		host_release(ledger->host, page->sequel);
+		page->sequel = NULL;
 	}
 }
 
@@ -170,6 +205,10 @@ void
 ledger_release(Ledger *ledger)
 {
 	for (size_t slot = 0; slot < ledger->slot_count; slot++)
-		host_release(ledger->host, ledger->pages[slot]);
+		if (ledger->pages[slot] != NULL)
+		{
+			host_release(ledger->host, ledger->pages[slot]->sequel);
+			host_release(ledger->host, ledger->pages[slot]);
+		}
 	host_release(ledger->host, ledger->pages);
 }

@@ -30,6 +30,14 @@ typedef struct Ledger
 extern Cell ledger_best(const Ledger *ledger, uint32_t from, uint32_t to, uint32_t *column);
 
 extern void ledger_record(Ledger *ledger, uint32_t from, uint32_t to, const Cell *cells);
+
+/*
+ * A sequel is a fresh trace from just after a match, made before that match is taken. The ledger
+ * holds it back until then. It has room for one in each block.
+ */
+extern bool ledger_has_sequel(const Ledger *ledger, uint32_t from);
+extern void ledger_hold_sequel(Ledger *ledger, uint32_t from, uint32_t to, const Cell *cells);
+
 extern void ledger_take(Ledger *ledger, uint32_t from, uint32_t to);
 
 /* The start of the run of free columns that ends at `to`, or `from` if it starts earlier. */

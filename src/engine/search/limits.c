@@ -6,9 +6,6 @@
 
 #include "engine/search/walk.h"
 
-/* A sighting's cost may be a lower bound, a little under that of its match. */
-#define HEADROOM 1.05F
-
 Limits
 limits_create(const Run *run, float bound)
 {
@@ -96,7 +93,7 @@ tighten_each_row(Limits *limits, double share)
 		uint32_t row = row_at(run, next->column);
 
 		if (++tallies[row] == place)
-			limits->of_rows[row] = fminf(limits->of_rows[row], HEADROOM * next->cost);
+			limits->of_rows[row] = fminf(limits->of_rows[row], next->cost);
 	}
 	host_release(run->host, tallies);
 	limits->highest = limit_between(limits, 0, run->stream.length);
@@ -120,7 +117,7 @@ tighten_all_rows(Limits *limits, double share)
 		if (tallies != NULL && ++tallies[row_at(run, next->column)] > options->per_row)
 			continue;
 		if ((double) ++counted == place)
-			limits->highest = fminf(limits->highest, HEADROOM * next->cost);
+			limits->highest = fminf(limits->highest, next->cost);
 	}
 	host_release(run->host, tallies);
 }

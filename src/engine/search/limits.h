@@ -10,7 +10,7 @@
 
 #include "engine/search/run.h"
 
-/* A place that probably holds a match of its own, at about this cost. */
+/* A place that probably holds a match of its own, at no more than this cost. */
 typedef struct Sighting
 {
 	float cost;

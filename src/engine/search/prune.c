@@ -28,6 +28,9 @@
 #define ROW_SAMPLE_SPANS 4
 #define MOST_SAMPLE_SHARE (1.0 / 16)
 
+/* A sample's limit is high. The final one leaves about this share of the work that it would. */
+#define GUESS_OUTLOOK 0.6
+
 #define TRIAL_PERIOD 128
 #define LEAST_TRIAL_STRETCHES 8
 
@@ -120,15 +123,14 @@ work_of(const Pruning *pruning, Trail trail)
 	double walked = (double) trail.patches * STRIP_POINTS / STRETCH_PATCHES / pruning->query->length;
 	uint64_t swept = trail.end_blocks;
 
-	if (trail.is_unfinished)
-		return 2 * walked * pruning->costs.walked_cell;
 	for (uint32_t lead = 0; lead < pruning->spans.lead_blocks; lead++)
 		swept |= swept << 1;
 	return walked * pruning->costs.walked_cell + (double) __builtin_popcountll(swept) / STRETCH_BLOCKS;
 }
 
+/* The outlook is the share of the work that should remain once the limit has fallen. */
 static bool
-trial_pays(Pruning *pruning)
+trial_pays(Pruning *pruning, double outlook)
 {
 	uint32_t period =
 		max_u32(min_u32(pruning->stretch_count / LEAST_TRIAL_STRETCHES, TRIAL_PERIOD), 1);
@@ -140,9 +142,15 @@ trial_pays(Pruning *pruning)
 		pruning->stretches[count++] = stretch_at(pruning, number);
 	trails = walk_some(pruning, TRIAL_PATCHES, pruning->stretches, &count);
 	for (uint32_t at = 0; at < count; at++)
-		work += work_of(pruning, trails[at]);
+		work += trails[at].is_unfinished ? pruning->costs.walked_cell : outlook * work_of(pruning, trails[at]);
 	if (getenv("SHOW")) printf("  trial %.3f limit %g\n", work / count, pruning->limits.highest);
 	return work <= pruning->costs.most_work * count;
+}
+
+static bool
+can_guess(const Limits *limits)
+{
+	return limits->of_rows != NULL || limits->run->job->options.k != UNBOUNDED;
 }
 
 /* Returns whether the limit fell by enough to be worth a trial. */
@@ -156,9 +164,7 @@ guess_limit(Pruning *pruning)
 	if (limits->of_rows != NULL)
 		share = fmax(share, 2.0 * pruning->spans.lead_blocks * BLOCK_COLUMNS * ROW_SAMPLE_SPANS *
 		                        run->job->options.per_row * run->job->row_count / run->stream.length);
-	else if (run->job->options.k == UNBOUNDED)
-		return false;
-	if (share > MOST_SAMPLE_SHARE && isfinite(pruning->costs.most_work))
+	if (!can_guess(limits) || (share > MOST_SAMPLE_SHARE && isfinite(pruning->costs.most_work)))
 		return false;
 	limits_tighten(limits, spans_sample(&pruning->spans, share));
 
@@ -222,14 +228,18 @@ find_matches(Pruning *pruning)
 	uint32_t earlier_matches = run->found.match_count;
 	Scores scores;
 
-	if (!(limits->bound < FLT_MAX && trial_pays(pruning)) &&
-	    !(guess_limit(pruning) && trial_pays(pruning)))
+	if (!(limits->bound < FLT_MAX && trial_pays(pruning, 1)) &&
+	    !(guess_limit(pruning) && trial_pays(pruning, GUESS_OUTLOOK)))
 		return false;
 	for (size_t phase = 0; phase < sizeof(phase_ends) / sizeof(*phase_ends); phase++)
 	{
 		walk_phase(pruning, phase > 0 ? phase_ends[phase - 1] : 0, phase_ends[phase]);
 		spans_score(&pruning->spans);
-		limits_tighten(limits, (double) phase_ends[phase] / PHASE_PERIOD);
+		if (phase_ends[phase] < PHASE_PERIOD && can_guess(limits))
+		{
+			spans_sight(&pruning->spans);
+			limits_tighten(limits, (double) phase_ends[phase] / PHASE_PERIOD);
+		}
 		if (getenv("SHOW")) printf("  phase walked %.3f swept %.3f limit %g\n", pruning->patches * 512 / run->stream.length / pruning->query->length, pruning->spans.swept_blocks * 128 / run->stream.length, limits->highest);
 	}
 

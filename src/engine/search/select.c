@@ -14,7 +14,9 @@
  * In window search a cell has one possible start. Taking a match rules out every window that
  * overlaps it, and nothing is traced twice.
  *
- * All queries advance together, in rounds, so that a GPU gets many traces at a time.
+ * All queries advance together, in rounds, so that a GPU gets many traces at a time. A round also
+ * has the traces that the next candidates will probably need. For one that is ready to be taken,
+ * that is its sequel: the fresh trace from its end, which its neighbours will then ask for.
  */
 #include "engine/search/select.h"
 
@@ -26,6 +28,9 @@
 
 /* What a sparse selection may trace beyond the stream's length, so that a short one has room. */
 #define SPARE_TRACE_COLUMNS 1e5
+
+/* Looking at this many candidates takes about as long as a round does on a GPU. */
+#define LEAST_LOOKAHEAD 128
 
 typedef struct RowTally
 {
@@ -76,6 +81,15 @@ piece_of(const Selection *selection, Candidate candidate)
 	return piece;
 }
 
+/* The candidate as the ledger now has it. */
+static Candidate
+candidate_of(const Piece *piece, Candidate candidate)
+{
+	candidate.cost = piece->best.cost;
+	candidate.end = piece->best_column - piece->row_start;
+	return candidate;
+}
+
 /* Where to start a trace that should reach the start of the piece's best path. */
 static uint32_t
 trace_origin(const Selection *selection, const Piece *piece)
@@ -123,48 +137,14 @@ trace_for_path(const Selection *selection, const Piece *piece)
 	return trace;
 }
 
-static void
-request_trace(Selection *selection, const Piece *piece, uint32_t row)
+static bool
+path_is_free(const Selection *selection, const Piece *piece)
 {
-	Run *run = selection->run;
-	Trace trace = run_has_windows(run) ? (Trace){0, piece->from, piece->from, piece->to}
-	                                   : trace_for_path(selection, piece);
+	uint32_t start = piece->best.start;
 
-	trace.cell = run->trace_count > 0 ? trace_cell_count(run->traces, run->trace_count) : 0;
-	run->traces = host_reserve(run->host, run->traces, &run->trace_capacity, run->trace_count + 1,
-	                           sizeof(Trace));
-	run->traces[run->trace_count++] = trace;
-	if (selection->tallies != NULL)
-		selection->tallies[row].traces++;
-}
-
-/* Also traces the next cheapest candidates, as far as the device does so for nothing. */
-static void
-request_likely_traces(Selection *selection)
-{
-	Run *run = selection->run;
-	const Options *options = &run->job->options;
-	uint32_t wanted = options->k - min_u32(options->k, selection->match_count + 1);
-	uint32_t room = (run->parallel_traces - 1) / run->query_count;
-	uint32_t limit = min_u32(3 * min_u32(wanted, room), room);
-	uint32_t count = 0;
-	Candidate *next;
-
-	if (limit == 0)
-		return;
-	next = host_allocate(run->host, limit, sizeof(Candidate));
-	for (; count < limit && candidates_pop(&selection->candidates, &next[count]); count++)
-	{
-		uint32_t row = next[count].row;
-		Piece piece = piece_of(selection, next[count]);
-
-		if (piece.best.start == START_UNTRACED &&
-		    (selection->tallies == NULL || selection->tallies[row].traces < options->per_row))
-			request_trace(selection, &piece, row);
-	}
-	while (count > 0)
-		candidates_push(&selection->candidates, next[--count]);
-	host_release(run->host, next);
+	return start < START_BEFORE &&
+	       (run_has_windows(selection->run) ||
+	        ledger_free_since(&selection->ledger, start, piece->best_column) == start);
 }
 
 static bool
@@ -172,6 +152,82 @@ row_is_full(const Selection *selection, uint32_t row)
 {
 	return selection->tallies != NULL &&
 	       selection->tallies[row].matches == selection->run->job->options.per_row;
+}
+
+static void
+add_trace(Run *run, Trace trace)
+{
+	trace.cell = run->trace_count > 0 ? trace_cell_count(run->traces, run->trace_count) : 0;
+	run->traces = host_reserve(run->host, run->traces, &run->trace_capacity, run->trace_count + 1,
+	                           sizeof(Trace));
+	run->traces[run->trace_count++] = trace;
+}
+
+static void
+request_trace(Selection *selection, const Piece *piece, uint32_t row)
+{
+	add_trace(selection->run, run_has_windows(selection->run)
+	                              ? (Trace){0, piece->from, piece->from, piece->to}
+	                              : trace_for_path(selection, piece));
+	if (selection->tallies != NULL)
+		selection->tallies[row].traces++;
+}
+
+static void
+request_sequel(Selection *selection, const Piece *piece)
+{
+	uint32_t from = piece->best_column + 1;
+	uint32_t to = min_u32(round_up(from + BLOCK_COLUMNS / 2, BLOCK_COLUMNS), piece->row_end);
+
+	if (from < to && !ledger_has_sequel(&selection->ledger, from))
+		add_trace(selection->run, (Trace){selection->query, from, from, to, true, true});
+}
+
+static void
+request_likely_trace(Selection *selection, const Piece *piece, uint32_t row)
+{
+	const Run *run = selection->run;
+	uint32_t per_row = run->job->options.per_row;
+
+	if (row_is_full(selection, row))
+		return;
+	if (path_is_free(selection, piece))
+	{
+		if (per_row > 1 && !run_has_windows(run))
+			request_sequel(selection, piece);
+	}
+	else if (piece->best.start != START_UNTRACED || selection->tallies == NULL ||
+	         selection->tallies[row].traces < per_row)
+		request_trace(selection, piece, row);
+}
+
+/* Prepares up to so many of the next candidates, as far as the device does so for nothing. */
+static void
+look_ahead(Selection *selection, uint32_t most)
+{
+	Run *run = selection->run;
+	const Options *options = &run->job->options;
+	uint32_t wanted = options->k - min_u32(options->k, selection->match_count + 1);
+	uint32_t room = min_u32((run->parallel_traces - 1) / run->query_count, most);
+	uint32_t limit = min_u32(3 * min_u32(wanted, room), room);
+	uint32_t count = 0;
+	Candidate *next;
+
+	if (limit == 0)
+		return;
+	next = host_allocate(run->host, limit, sizeof(Candidate));
+	while (count < limit && candidates_pop(&selection->candidates, &next[count]))
+	{
+		Piece piece = piece_of(selection, next[count]);
+
+		if (piece.best.cost != next[count].cost)
+			candidates_push(&selection->candidates, candidate_of(&piece, next[count]));
+		else
+			request_likely_trace(selection, &piece, next[count++].row);
+	}
+	while (count > 0)
+		candidates_push(&selection->candidates, next[--count]);
+	host_release(run->host, next);
 }
 
 static void
@@ -226,16 +282,6 @@ may_hold_match(const Selection *selection, Candidate candidate)
 	       candidate.row != selection->first_tied_row;
 }
 
-static bool
-path_is_free(const Selection *selection, const Piece *piece)
-{
-	uint32_t start = piece->best.start;
-
-	return start < START_BEFORE &&
-	       (run_has_windows(selection->run) ||
-	        ledger_free_since(&selection->ledger, start, piece->best_column) == start);
-}
-
 static void
 end_selection(Selection *selection)
 {
@@ -254,7 +300,7 @@ advance(Selection *selection)
 
 	for (uint32_t turn = 1; candidates_pop(&selection->candidates, &candidate); turn++)
 	{
-		Candidate current = candidate;
+		Candidate current;
 		Piece piece;
 
 		if (turn % 4096 == 0)
@@ -263,8 +309,7 @@ advance(Selection *selection)
 			continue;
 
 		piece = piece_of(selection, candidate);
-		current.cost = piece.best.cost;
-		current.end = piece.best_column - piece.row_start;
+		current = candidate_of(&piece, candidate);
 
 		/* A candidate is a lower bound, so what the ledger learns can only move it back. */
 		HOST_ASSERT(run->host, !candidate_precedes(current, candidate));
@@ -273,8 +318,7 @@ advance(Selection *selection)
 		else if (!path_is_free(selection, &piece))
 		{
 			request_trace(selection, &piece, candidate.row);
-			if (piece.best.start == START_UNTRACED)
-				request_likely_traces(selection);
+			look_ahead(selection, piece.best.start == START_UNTRACED ? UINT32_MAX : LEAST_LOOKAHEAD + 2 * turn);
 			candidates_push(&selection->candidates, candidate);
 			return;
 		}
@@ -326,8 +370,12 @@ run_selections(Run *run, Selection *selections, TraceMethod trace_cells, double 
 		run_check(run, trace_cells(run->device, run->traces, run->trace_count, &cells));
 		for (const Trace *trace = run->traces; trace < run->traces + run->trace_count; trace++)
 		{
-			ledger_record(&selections[trace->query].ledger, trace->keep, trace->to,
-			              cells + trace->cell);
+			Ledger *ledger = &selections[trace->query].ledger;
+
+			if (trace->is_sequel)
+				ledger_hold_sequel(ledger, trace->keep, trace->to, cells + trace->cell);
+			else
+				ledger_record(ledger, trace->keep, trace->to, cells + trace->cell);
 			columns += trace->to - trace->from;
 		}
 	}

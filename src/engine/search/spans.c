@@ -8,6 +8,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "engine/search/cutoff.h"
+
 #define WORD_BITS 64
 
 /* Longer spans waste less on their leads, and shorter ones keep a GPU's lanes equally busy. */
@@ -81,32 +83,30 @@ is_chosen(const Spans *spans, uint32_t block)
 }
 
 static void
-add_span(Spans *spans, size_t *count, uint32_t first_block, uint32_t end_block)
+add_span(Spans *spans, uint32_t first_block, uint32_t end_block)
 {
 	spans->sweeps = host_reserve(spans->run->host, spans->sweeps, &spans->sweep_capacity,
-	                             *count + 1, sizeof(Sweep));
-	spans->sweeps[(*count)++] = (Sweep){0, first_block, end_block};
+	                             spans->sweep_count + 1, sizeof(Sweep));
+	spans->sweeps[spans->sweep_count++] = (Sweep){0, first_block, end_block};
 }
 
-static size_t
+static void
 cut_spans(Spans *spans)
 {
-	size_t count = 0;
-
+	spans->sweep_count = 0;
 	for (uint32_t word = 0; word < word_count(spans); word++)
 		for (uint64_t bits = spans->chosen[word]; bits != 0; bits &= bits - 1)
 		{
 			uint32_t block = word * WORD_BITS + lowest_bit(bits);
 			uint32_t first = block - min_u32(block, spans->lead_blocks);
-			Sweep *last = count > 0 ? &spans->sweeps[count - 1] : NULL;
+			Sweep *last = spans->sweep_count > 0 ? &spans->sweeps[spans->sweep_count - 1] : NULL;
 
 			if (last != NULL && first <= last->end_segment &&
 			    block - last->first_segment < SPAN_LEADS * spans->lead_blocks)
 				last->end_segment = block + 1;
 			else
-				add_span(spans, &count, first, block + 1);
+				add_span(spans, first, block + 1);
 		}
-	return count;
 }
 
 /* Sweeps as many of the spans as one call may take, and lowers *count to that. */
@@ -136,53 +136,64 @@ sweep_some(Spans *spans, SweepKind kind, Sweep *sweeps, size_t *count)
 	return minima;
 }
 
-/* Takes in the span's blocks from `first` on. Those of a sample are neither chosen nor kept. */
-static void
-read_span(Spans *spans, SweepKind kind, const Sweep *span, uint32_t first, const float *minima)
+/* Keeps the span's chosen blocks that are within the limit, and returns whether there is one. */
+static bool
+keep_scores(Spans *spans, const Sweep *span, const float *minima)
 {
-	Sighting best = {INFINITY, 0};
+	size_t earlier_count = spans->scored_count;
 
-	for (uint32_t block = first; block < span->end_segment; block++)
+	/* A chosen block in the lead belongs to the span before, which has a lead for it. */
+	for (uint32_t block = span->first_segment == 0 ? 0 : span->first_segment + spans->lead_blocks;
+	     block < span->end_segment; block++)
 	{
 		float cost = minima[(uint32_t) (block - span->skipped_blocks)];
 
-		if (kind == SWEEP_OPEN && !is_chosen(spans, block))
+		if (!is_chosen(spans, block) || cost > spans->limits->highest)
 			continue;
-		if (cost < best.cost)
-			best = (Sighting){cost, block * BLOCK_COLUMNS};
-		if (kind == SWEEP_OPEN && cost <= spans->limits->highest)
-		{
-			spans->scored = host_reserve(spans->run->host, spans->scored, &spans->scored_capacity,
-			                             spans->scored_count + 1, sizeof(ScoredBlock));
-			spans->scored[spans->scored_count++] = (ScoredBlock){block, cost};
-		}
+		spans->scored = host_reserve(spans->run->host, spans->scored, &spans->scored_capacity,
+		                             spans->scored_count + 1, sizeof(ScoredBlock));
+		spans->scored[spans->scored_count++] = (ScoredBlock){block, cost};
 	}
-	limits_note(spans->limits, best);
-}
-
-static void
-sweep_spans(Spans *spans, SweepKind kind, size_t count)
-{
-	uint32_t read_blocks = 0; /* a lead may overlap the span before it */
-
-	for (Sweep *span = spans->sweeps, *end = span + count; span < end;)
-	{
-		size_t taken = end - span;
-		const float *minima = sweep_some(spans, kind, span, &taken);
-
-		for (; taken > 0; taken--, read_blocks = span++->end_segment)
-			read_span(spans, kind, span, max_u32(span->first_segment, read_blocks), minima);
-	}
+	return spans->scored_count > earlier_count;
 }
 
 void
 spans_score(Spans *spans)
 {
-	size_t count = cut_spans(spans);
+	size_t kept = 0;
 
-	if (count > 0)
-		sweep_spans(spans, SWEEP_OPEN, count);
+	cut_spans(spans);
+	for (size_t at = 0; at < spans->sweep_count;)
+	{
+		size_t taken = spans->sweep_count - at;
+		const float *minima = sweep_some(spans, SWEEP_OPEN, &spans->sweeps[at], &taken);
+
+		for (; taken > 0; taken--, at++)
+			if (keep_scores(spans, &spans->sweeps[at], minima))
+				spans->sweeps[kept++] = spans->sweeps[at];
+	}
+	spans->sweep_count = kept;
 	choose_none(spans);
+}
+
+void
+spans_sight(Spans *spans)
+{
+	for (size_t at = 0; at < spans->sweep_count;)
+	{
+		size_t taken = spans->sweep_count - at;
+		const float *minima = sweep_some(spans, SWEEP_FRESH, &spans->sweeps[at], &taken);
+
+		for (; taken > 0; taken--, at++)
+		{
+			const Sweep *next = &spans->sweeps[at];
+			uint32_t length = next->end_segment - next->first_segment;
+
+			limits_note(spans->limits, (Sighting){least_cost(minima, length),
+			                                      (next->first_segment + length / 2) * BLOCK_COLUMNS});
+			minima += length;
+		}
+	}
 }
 
 double
@@ -192,11 +203,11 @@ spans_sample(Spans *spans, double share)
 	uint32_t length = min_u32(2 * spans->lead_blocks, blocks);
 	uint32_t wanted = max_u32((uint32_t) (share * blocks / length), LEAST_SAMPLE_SPANS);
 	uint32_t period = max_u32(blocks / wanted, length);
-	size_t count = 0;
 
+	spans->sweep_count = 0;
 	for (uint32_t first = (period - length) / 2; first + length <= blocks; first += period)
-		add_span(spans, &count, first, first + length);
-	sweep_spans(spans, SWEEP_FRESH, count);
+		add_span(spans, first, first + length);
+	spans_sight(spans);
 	return (double) length / period;
 }
 

@@ -16,12 +16,13 @@ typedef struct Spans
 {
 	Run *run;
 	const SubsequenceMethods *methods;
-	Limits *limits; /* they get a sighting from each span */
+	Limits *limits;
 	uint32_t lead_blocks; /* swept before a chosen block, for the paths that end in it */
 	double swept_blocks;
 
 	uint64_t *chosen; /* a bit for each block */
 	Sweep *sweeps;
+	size_t sweep_count;
 	size_t sweep_capacity;
 
 	/* Every chosen block that was within the limit when it was scored. */
@@ -42,6 +43,9 @@ extern void spans_choose_all(Spans *spans, uint32_t first_block, uint32_t end_bl
 
 /* Scores the chosen blocks, and leaves none chosen. */
 extern void spans_score(Spans *spans);
+
+/* Gives the limits a sighting from each span that was within them when it was last scored. */
+extern void spans_sight(Spans *spans);
 
 /* Gets sightings from an even sample of about this share of the stream. Returns the true share. */
 extern double spans_sample(Spans *spans, double share);

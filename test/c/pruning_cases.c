@@ -1,0 +1,167 @@
+#include "pruning_cases.h"
+
+#include <math.h>
+
+#include "cases.h"
+
+/* Writes the query at about half, the same or twice its length, and returns the samples used. */
+static uint32_t
+plant(const float *query, uint32_t length, float *values, uint32_t room)
+{
+	uint32_t planted = min_u32((length + 1) / 2 << pick(3), room);
+	float error = (float) pick(3) / 4; /* few values, so that copies tie */
+
+	for (uint32_t at = 0; at < planted; at++)
+		values[at] = query[(uint64_t) at * length / planted] + error;
+	return planted;
+}
+
+/* Some copies of the query follow each other at once, and some have a gap. */
+static void
+add_row_with_copies(Signal kind, const float *query, uint32_t query_length, uint32_t length)
+{
+	float *values = add_row(kind, length);
+
+	for (uint32_t at = pick(1500); at < length; at += pick(2) * pick(3000))
+		at += plant(query, query_length, values + at, length - at);
+	for (uint32_t gaps = pick(2) * pick(6); gaps > 0; gaps--)
+		values[pick(length * job.options.channels)] = NAN;
+}
+
+/* Makes the bound the very cost of a match, so that others may tie with it. */
+static void
+check_at_own_bound(uint32_t number)
+{
+	if (job.options.normalization != NORMALIZATION_NONE || expected[0].cost > queries[0].bound)
+		return;
+	queries[0].bound = expected[0].cost;
+	check_case(number, NO_ROW);
+}
+
+static void
+test_random_copies(uint32_t cases)
+{
+	for (uint32_t number = 0; number < cases; number++)
+	{
+		Signal kind = number % 2 == 0 ? SIGNAL_BEATS : number / 2 % SIGNAL_KINDS;
+		uint32_t length;
+		uint32_t row_count;
+		const float *query;
+
+		begin_case(number + 9000000, 1);
+		job.options.normalization = pick(2) * pick(3);
+		job.options.warping = pick(2);
+		job.options.channels = pick(6) == 0 ? 2 : 1;
+		job.options.per_row = pick(3) == 0 ? 1 + pick(2) : UNBOUNDED;
+		job.options.k = job.options.per_row != UNBOUNDED && pick(2) == 0 ? UNBOUNDED : 1 + pick(6);
+		length = 16 + pick(pick(4) == 0 ? 150 : 50);
+		query = add_query(kind == SIGNAL_BEATS || pick(2) == 0 ? SIGNAL_WALK : kind, length);
+		if (pick(4) == 0)
+			add_query(kind, 16 + pick(20));
+		if (pick(3) == 0)
+			queries[0].bound = (float) pick(4 * length);
+		row_count = 1 + pick(pick(4) == 0 ? 40 : 3);
+		for (uint32_t row = 0; row < row_count; row++)
+			add_row_with_copies(kind, query, length, 1 + pick(20000 / row_count));
+		if (check_case(number, NO_ROW))
+			check_at_own_bound(number);
+	}
+}
+
+/* The query rises and falls once. Its match has a top that outlasts a stretch, or a whole walk. */
+static void
+test_long_tops(void)
+{
+	static const uint32_t tops[] = {100, 1100, 3000, 7100, 9000, 20000};
+
+	for (uint32_t number = 0; number < sizeof(tops) / sizeof(*tops); number++)
+	{
+		uint32_t length = 33 + 15 * number;
+		uint32_t top = tops[number];
+		float *query;
+		float *series;
+
+		begin_case(number, 2);
+		job.options.normalization = NORMALIZATION_NONE;
+		job.options.penalty = 0;
+		query = add_query(SIGNAL_NOISE, length);
+		series = add_row(SIGNAL_NOISE, top + 3000);
+		add_row(SIGNAL_NOISE, 2000);
+		queries[0].bound = 40;
+		for (uint32_t at = 0; at < length; at++)
+			query[at] = at < 2 || at == length - 1 ? -9 : 5;
+		for (uint32_t at = 0; at < top; at++)
+			series[1000 + at] = at == 0 || at == top - 1 ? -9 : 5;
+		if (check_case(number, NO_ROW))
+			record_check(&accuracy, expected[0].end - expected[0].start + 1 == top);
+	}
+}
+
+/*
+ * Both ends of the series nearly match, but the exact match between them displaces both. A limit
+ * that was taken from the ends would lose the second answer.
+ */
+static void
+test_displaced_matches(void)
+{
+	static const float shape[] = {0, 4, 0, 5, 0, 4, 0};
+
+	for (uint32_t repeats = 1; repeats <= 1024; repeats *= 2)
+	{
+		float *query;
+		float *series;
+
+		begin_case(repeats, 2);
+		job.options = (Options){.k = 2, .per_row = UNBOUNDED, .channels = 1, .width = 1};
+		query = add_query(SIGNAL_NOISE, 18);
+		series = add_row(SIGNAL_NOISE, 7 * repeats);
+		for (uint32_t at = 0; at < 18; at++)
+			query[at] = at / 6 == 1 ? 5 : 0;
+		for (uint32_t at = 0; at < 7 * repeats; at++)
+			series[at] = shape[at / repeats];
+		check_case(repeats, NO_ROW);
+	}
+}
+
+/* More strips than a walk has room for, and a query of several waves. */
+static void
+test_long_queries(void)
+{
+	static const uint32_t lengths[] = {1023, 1024, 1041, 2100};
+
+	for (uint32_t number = 0; number < sizeof(lengths) / sizeof(*lengths); number++)
+	{
+		const float *query;
+
+		begin_case(number, 1);
+		job.options.normalization = NORMALIZATION_NONE;
+		job.options.warping = number % 2;
+		query = add_query(SIGNAL_BEATS, lengths[number]);
+		plant(query, lengths[number], add_row(SIGNAL_BEATS, 4700) + 400, 4300);
+		queries[0].bound = (float) lengths[number] * 100;
+		check_case(number, NO_ROW);
+	}
+}
+
+static void
+end_pruned_group(const char *group)
+{
+	/* Otherwise every search fell back to the dense kernel, and the group showed nothing. */
+	record_check(&accuracy, skipped_cells > 0);
+	skipped_cells = 0;
+	end_group(group);
+}
+
+void
+test_pruned_searches(uint32_t cases)
+{
+	prunes_always = true;
+	skipped_cells = 0;
+	test_random_copies(cases);
+	test_displaced_matches();
+	end_pruned_group("random pruned searches");
+	test_long_tops();
+	test_long_queries();
+	end_pruned_group("pruned searches with long matches");
+	prunes_always = false;
+}
