@@ -18,7 +18,11 @@ class GpuDevice : public SearchDevice
 	explicit GpuDevice(const Chip &chip) : SearchDevice{}, chip(chip)
 	{
 		parallel_traces = 8 * chip.processors;
-		pruning = {chip.processors * chip.resident_threads / 2 * STRETCH_COLUMNS, 1.5F, 0.7F};
+
+		// A walk takes about as long until it has a stretch for every thread.
+		uint32_t full_walk = chip.processors * chip.resident_threads * STRETCH_COLUMNS;
+
+		pruning = {full_walk, full_walk, 1.5F, 0.7F};
 	}
 
 	void load_rows(const Job *new_job, const Stream *layout, uint32_t *row_out_of_range)
@@ -52,7 +56,7 @@ class GpuDevice : public SearchDevice
 
 			planned[query_count] = {
 				nullptr, nullptr,    nullptr, query.length, segment_columns(query.length),
-				0,       query.bound};
+				0};
 			checkpoint_floats += checkpoint_size(planned[query_count]);
 			longest_query = max_u32(longest_query, query.length);
 			total_points += query.length;
@@ -87,7 +91,7 @@ class GpuDevice : public SearchDevice
 
 		upload_points(urgent, points, *job, given, 1);
 		query = {points.data(), nullptr, minima_table.gpu.reserve(block_count()), given->length,
-		         BLOCK_COLUMNS, 0, given->bound};
+		         BLOCK_COLUMNS, 0};
 		query_count = 1;
 		longest_query = given->length;
 		is_long_job = static_cast<double>(given->length) * stream_length > SHORT_JOB_CELLS;
@@ -96,10 +100,9 @@ class GpuDevice : public SearchDevice
 		urgent.wait();
 	}
 
-	void walk_stretches(const Walk *walk, const Stretch *stretches, uint32_t *count, const Trail **trails)
+	void walk_stretches(Walk *walk, Trails *trails)
 	{
-		*trails = walker.walk(is_long_job ? bulk : urgent, job->options, stream.data(), *walk,
-		                      stretches, count, base.is_shared ? SHARED_LAUNCH_CELLS : LAUNCH_CELLS);
+		*trails = walker.walk(is_long_job ? bulk : urgent, job->options, stream.data(), walk, base.is_shared ? SHARED_LAUNCH_CELLS : LAUNCH_CELLS);
 	}
 
 	void run_sweeps(SweepKind kind, Sweep *given, size_t count)

@@ -25,7 +25,6 @@ struct PlannedQuery
 	uint32_t length;
 	uint32_t segment_columns;
 	uint32_t group_lanes; // when scoring; a power of two
-	float bound;
 
 	template <class Rule>
 	INLINE Score<Rule> *checkpoint_after(uint32_t segment) const
@@ -227,7 +226,7 @@ __launch_bounds__(MAX_THREADS) score_kernel(Rule rule, Workspace work, SweepKind
 				steps,
 				shape.segment_columns / STEP_COLUMNS,
 				shape.length,
-				kind == SWEEP_REPAIR ? query.bound : -1,
+				kind == SWEEP_REPAIR ? sweep.bound : -1,
 				false,
 			};
 

@@ -13,31 +13,22 @@ class StreamWalker
 	{
 	}
 
-	// Takes as many stretches as give a thread about `launch_cells`, and lowers *count to that.
-	const Trail *walk(Queue &queue, Options options, const float *stream, Walk walk,
-	                  const Stretch *given, uint32_t *count, uint32_t launch_cells)
+	// Lowers given->count to the stretches that give each thread about `launch_cells`.
+	Trails walk(Queue &queue, Options options, const float *stream, Walk *given, uint32_t launch_cells)
 	{
 		uint32_t most_threads = chip.processors * (getenv("WT") ? atoi(getenv("WT")) : chip.resident_threads);
-		uint32_t point_count = walk.strips * STRIP_POINTS;
+		uint32_t point_count = given->strips * STRIP_POINTS;
 
-		*count = min_u32(*count, most_threads * divide_up(launch_cells, USUAL_STRETCH_CELLS));
+		given->count = min_u32(given->count, most_threads * divide_up(launch_cells, USUAL_STRETCH_CELLS));
+		*counts.host.reserve(1) = {};
 
-		uint32_t blocks = divide_up(min_u32(*count, most_threads), WALK_THREADS);
+		uint32_t blocks = divide_up(min_u32(given->count, most_threads), WALK_THREADS);
+		WalkWork work = {*given, stream, trails.reserve(given->count), counts.upload(queue, 1),
+		                 columns.reserve(size_t{blocks} * WALK_THREADS * point_count * paths_per_cell(&options))};
 
-		std::copy_n(walk.points, point_count, points.host.reserve(point_count));
-		walk.points = points.upload(queue, point_count);
-		std::copy_n(given, *count, stretches.host.reserve(*count));
-		*taken.host.reserve(1) = 0;
-
-		WalkWork work = {walk,
-		                 stream,
-		                 stretches.upload(queue, *count),
-		                 trails.gpu.reserve(*count),
-		                 *count,
-		                 taken.upload(queue, 1),
-		                 columns.reserve(size_t{blocks} * WALK_THREADS * point_count *
-		                                 paths_per_cell(&options))};
-
+		work.walk.points = upload(queue, points, given->points, point_count);
+		if (given->limits != nullptr)
+			work.walk.limits = upload(queue, limits, given->limits, divide_up(given->stream_length, STRETCH_COLUMNS));
 		options.channels = 1;
 		with_warping(options,
 		             [&](auto rule)
@@ -45,14 +36,14 @@ class StreamWalker
 						 if constexpr (!decltype(rule)::HAS_CHANNELS)
 							 queue.launch(walk_kernel<decltype(rule)>, blocks, WALK_THREADS, rule, work);
 					 });
-		queue.download(trails.host.reserve(*count), trails.gpu.data(), *count);
+		queue.download(counts.host.data(), counts.gpu.data(), 1);
 		queue.wait();
-		return trails.host.data();
+		return {trails.data(), counts.host.data()->trails, counts.host.data()->patches};
 	}
 
 	size_t gpu_bytes() const
 	{
-		return points.gpu.bytes() + stretches.gpu.bytes() + trails.gpu.bytes() + columns.bytes();
+		return points.gpu.bytes() + limits.gpu.bytes() + counts.gpu.bytes() + columns.bytes();
 	}
 
   private:
@@ -60,11 +51,16 @@ class StreamWalker
 	static constexpr uint32_t USUAL_STRETCH_CELLS = 4 * STRIP_POINTS * STRETCH_COLUMNS;
 
 	const Chip chip;
-	Table<float> points;
-	Table<Stretch> stretches;
-	Table<Trail> trails;
-	Table<uint32_t> taken;
+	Table<float> points, limits;
+	Table<WalkCounts> counts;
 	Buffer<float, Place::GPU> columns;
+	Buffer<Trail, Place::HOST> trails; // few, so the kernel reaches into the host for them
+
+	static const float *upload(Queue &queue, Table<float> &table, const float *values, size_t count)
+	{
+		std::copy_n(values, count, table.host.reserve(count));
+		return table.upload(queue, count);
+	}
 };
 
 #endif

@@ -65,4 +65,13 @@
 
 #define INLINE __device__ __forceinline__
 
+// Asks for a line of memory to be brought into the cache, where the GPU has a way to.
+INLINE void
+prefetch(const void *address)
+{
+#ifdef __CUDA_ARCH__
+	asm volatile("prefetch.global.L2 [%0];" : : "l"(address));
+#endif
+}
+
 #endif

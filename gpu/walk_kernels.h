@@ -18,14 +18,19 @@ struct alignas(16) Pack
 	Value at[SIZE];
 };
 
+struct WalkCounts
+{
+	uint32_t taken; // the stretches that threads have taken after their first
+	uint32_t trails;
+	uint32_t patches;
+};
+
 struct WalkWork
 {
 	Walk walk;
 	const float *stream;
-	const Stretch *stretches;
 	Trail *trails;
-	uint32_t count;
-	uint32_t *taken; // the stretches that threads have taken after their first
+	WalkCounts *counts;
 
 	// Each thread's last column of each strip. The threads' packs lie side by side.
 	void *columns;
@@ -45,12 +50,12 @@ __launch_bounds__(WALK_THREADS) walk_kernel(Rule rule, WalkWork work)
 	const uint32_t threads = gridDim.x * WALK_THREADS;
 	const uint32_t thread = blockIdx.x * WALK_THREADS + threadIdx.x;
 	const LongStrip<STRIP_POINTS, STRIP_POINTS> rows = {{STRIP_POINTS, 1, 0}};
-	uint32_t number = thread;
 
-	if (number >= work.count)
+	if (thread >= work.walk.count)
 		return;
 
-	Walker walker = walker_begin(work.stretches[number]);
+	Walker walker = walker_begin(&work.walk, thread);
+	uint32_t patches = 0;
 	Columns<Value> cells[PATCH_STEPS] = {};
 	Value corner = {};
 
@@ -92,6 +97,8 @@ __launch_bounds__(WALK_THREADS) walk_kernel(Rule rule, WalkWork work)
 		corner = lane.left[STRIP_POINTS - 1];
 		edges.corner = best_of(corner);
 
+		// The stream's margin has room for this.
+		prefetch(samples + PATCH_STEPS);
 		UNROLL
 		for (uint32_t step = 0; step < PATCH_STEPS; step++)
 		{
@@ -111,18 +118,23 @@ __launch_bounds__(WALK_THREADS) walk_kernel(Rule rule, WalkWork work)
 			UNROLL
 			for (uint32_t at = 0; at < PACKED; at++)
 				pack.at[at] = lane.left[row + at];
-			if (edges.right <= walker.stretch.limit)
+			if (edges.right <= walker.limit)
 				column[size_t{row / PACKED} * threads] = pack;
 		}
 
 		if (walker_advance(&walker, &work.walk, edges))
 			continue;
-		work.trails[number] = walker.trail;
-		number = threads + atomicAdd(work.taken, 1);
-		if (number >= work.count)
-			return;
-		walker = walker_begin(work.stretches[number]);
+		if (trail_has_news(walker.trail))
+			work.trails[atomicAdd(&work.counts->trails, 1)] = walker.trail;
+		patches += walker.patches;
+
+		uint32_t number = threads + atomicAdd(&work.counts->taken, 1);
+
+		if (number >= work.walk.count)
+			break;
+		walker = walker_begin(&work.walk, number);
 	}
+	atomicAdd(&work.counts->patches, patches);
 }
 
 #endif

@@ -30,12 +30,11 @@
 /* With fewer in a task, its lanes would wait long for the last walker. */
 #define MIN_TASK_STRETCHES 64
 
-static const PruningCosts pruning_costs = {128 * STRETCH_COLUMNS, 1.5F, 0.8F};
+static const PruningCosts pruning_costs = {128 * STRETCH_COLUMNS, 8 * STRETCH_COLUMNS, 1.5F, 0.8F};
 
 typedef struct PlannedQuery
 {
 	Wave wave; /* without a front */
-	float bound;
 	uint32_t front_floats;
 	uint32_t segment_blocks;
 	uint32_t poll_blocks;
@@ -58,12 +57,13 @@ typedef struct CpuDevice
 	/* The call in progress. Each of its sweeps or traces has a front of its own. */
 	SweepKind kind;
 	Sweep *sweeps;
+	WalkTask *walks;
 	const Trace *traces;
 	Cell *cells;
 	float *fronts;
 	size_t front_stride;
 
-	AlignedBuffer stream_buffer, query_buffer, plan_buffer, front_buffer, cell_buffer, trail_buffer;
+	AlignedBuffer stream_buffer, query_buffer, plan_buffer, front_buffer, cell_buffer, walk_buffer, trail_buffer;
 } CpuDevice;
 
 /* How far the first lane is ahead of the last. */
@@ -108,7 +108,6 @@ shape_query(const CpuDevice *cpu, const JobQuery *query)
 	             .plane = plane_size(cpu->blocks * BLOCK_COLUMNS),
 	             .paired = vectors,
 	             .options = *options},
-		.bound = query->bound,
 		.front_floats = vectors * lanes * paths_per_cell(options),
 		.poll_blocks = divide_up(POLL_CELLS / BLOCK_COLUMNS, query->length * options->channels),
 	};
@@ -218,41 +217,41 @@ plan_sparse(Device *device, const JobQuery *given, Tiling *tiling)
 	return true;
 }
 
-typedef struct WalkTasks
-{
-	const CpuDevice *cpu;
-	WalkTask whole;
-	size_t count;
-} WalkTasks;
-
 static void
 run_walk(void *argument, size_t index)
 {
-	const WalkTasks *tasks = argument;
-	const Kernels *kernels = tasks->cpu->kernels;
-	WalkTask task = tasks->whole;
-	size_t first = task.count * index / tasks->count;
+	const CpuDevice *cpu = argument;
 
-	task.stretches += first;
-	task.trails += first;
-	task.count = task.count * (index + 1) / tasks->count - first;
-	task.scratch += index * walk_scratch_size(task.walk, kernels->lanes);
-	kernels->walk(&task, tasks->cpu->host);
+	cpu->kernels->walk(&cpu->walks[index], cpu->host);
 }
 
 static bool
-walk(Device *device, const Walk *walk, const Stretch *stretches, uint32_t *count, const Trail **trails)
+walk(Device *device, Walk *walk, Trails *trails)
 {
 	CpuDevice *cpu = (CpuDevice *) device;
 	Host *host = cpu->host;
-	WalkTasks tasks = {cpu, {walk, cpu->job->options, cpu->stream, stretches, NULL, *count}, 1};
+	size_t scratch_size = walk_scratch_size(walk, cpu->kernels->lanes);
+	size_t count = host->threads == 1 ? 1 : min_u32(divide_up(walk->count, MIN_TASK_STRETCHES), host->threads * TILES_PER_THREAD);
+	float *scratch = buffer_reserve(host, &cpu->front_buffer, count * scratch_size, sizeof(float));
 
-	if (host->threads > 1)
-		tasks.count = min_u32(divide_up(*count, MIN_TASK_STRETCHES), host->threads * TILES_PER_THREAD);
-	*trails = tasks.whole.trails = buffer_reserve(host, &cpu->trail_buffer, *count, sizeof(Trail));
-	tasks.whole.scratch = buffer_reserve(
-		host, &cpu->front_buffer, tasks.count * walk_scratch_size(walk, cpu->kernels->lanes), sizeof(float));
-	host_spread(host, run_walk, &tasks, tasks.count);
+	*trails = (Trails){buffer_reserve(host, &cpu->trail_buffer, walk->count, sizeof(Trail))};
+	cpu->walks = buffer_reserve(host, &cpu->walk_buffer, count, sizeof(WalkTask));
+	for (size_t at = 0; at < count; at++)
+	{
+		WalkTask *task = &cpu->walks[at];
+		uint32_t first = walk->count * at / count;
+
+		*task = (WalkTask){*walk, cpu->job->options, cpu->stream, {trails->list + first}, scratch + at * scratch_size};
+		task->walk.first += first;
+		task->walk.count = walk->count * (at + 1) / count - first;
+	}
+	host_spread(host, run_walk, cpu, count);
+	for (const WalkTask *task = cpu->walks; task < cpu->walks + count; task++)
+	{
+		memmove(trails->list + trails->count, task->trails.list, task->trails.count * sizeof(Trail));
+		trails->count += task->trails.count;
+		trails->patches += task->trails.patches;
+	}
 	return true;
 }
 
@@ -290,13 +289,13 @@ start_open(const CpuDevice *cpu, const PlannedQuery *query, uint32_t column, flo
 }
 
 static bool
-differs_within_bound(const PlannedQuery *query, const float *front, const float *checkpoint)
+differs_within_bound(const PlannedQuery *query, float bound, const float *front, const float *checkpoint)
 {
 	int differs = 0;
 
 	for (uint32_t at = 0; at < query->front_floats; at++)
 		differs |= (front[at] != checkpoint[at]) &
-		           ((front[at] <= query->bound) | (checkpoint[at] <= query->bound));
+		           ((front[at] <= bound) | (checkpoint[at] <= bound));
 	return differs;
 }
 
@@ -329,7 +328,7 @@ run_sweep(void *argument, size_t index)
 			until_poll = query->poll_blocks;
 		}
 		if (cpu->kind == SWEEP_REPAIR &&
-		    !differs_within_bound(query, wave.front, checkpoint_after(query, segment)))
+		    !differs_within_bound(query, sweep->bound, wave.front, checkpoint_after(query, segment)))
 			return;
 		if (query->checkpoints != NULL)
 		memcpy(checkpoint_after(query, segment), wave.front, query->front_floats * sizeof(float));

@@ -56,12 +56,10 @@ front_samples(const Wave *wave, size_t channel)
 /* Some of a walk's stretches, for one thread. */
 typedef struct WalkTask
 {
-	const Walk *walk;
+	Walk walk; /* with at least one stretch */
 	Options options;
 	const float *stream;
-	const Stretch *stretches;
-	Trail *trails;
-	uint32_t count; /* at least one */
+	Trails trails; /* empty at first, with room for every stretch */
 	float *scratch; /* of walk_scratch_size floats */
 } WalkTask;
 
@@ -111,7 +109,7 @@ typedef struct Kernels
 	void (*trace)(const Wave *wave, const float *stream, uint32_t lead, uint32_t steps,
 	              Cell *cells);
 
-	void (*walk)(const WalkTask *task, Host *host);
+	void (*walk)(WalkTask *task, Host *host);
 
 	/* Measures a chunk of a series. */
 	Moments (*measure)(const float *values, uint32_t count);

@@ -105,13 +105,14 @@ compute_patches(Variant variant, Floats penalty, const PatchInputs *inputs, Patc
 }
 
 SPECIALIZED void
-run_walkers(const WalkTask *shared_task, Variant variant, Host *host)
+run_walkers(WalkTask *shared_task, Variant variant, Host *host)
 {
 	const WalkTask task = *shared_task; /* so that no store can be taken to change it */
-	const Walk walk = *task.walk;
+	const Walk walk = task.walk;
+	Trails *trails = &shared_task->trails;
 	Walker walkers[LANES];
 	uint32_t numbers[LANES]; /* of their stretches; a lane with none repeats a patch in vain */
-	uint32_t begun = min_u32(LANES, task.count);
+	uint32_t begun = min_u32(LANES, walk.count);
 	PatchInputs inputs;
 	PatchBottom bottom = {0};
 
@@ -121,12 +122,12 @@ run_walkers(const WalkTask *shared_task, Variant variant, Host *host)
 	for (uint32_t lane = 0; lane < LANES; lane++)
 	{
 		numbers[lane] = lane;
-		walkers[lane] = walker_begin(task.stretches[min_u32(lane, task.count - 1)]);
+		walkers[lane] = walker_begin(&walk, min_u32(lane, walk.count - 1));
 		set_patch_inputs(&walk, variant, task.stream, &walkers[lane], task.scratch, (int) lane,
 		                 &inputs);
 	}
 
-	for (uint32_t ended = 0, turn = 1; ended < task.count; turn++)
+	for (uint32_t ended = 0, turn = 1; ended < walk.count; turn++)
 	{
 		Floats right;
 		Floats below;
@@ -137,16 +138,18 @@ run_walkers(const WalkTask *shared_task, Variant variant, Host *host)
 			Walker *walker = &walkers[lane];
 			PatchEdges edges = {right[lane], below[lane], bottom.corner.best.cost[lane]};
 
-			if (numbers[lane] >= task.count)
+			if (numbers[lane] >= walk.count)
 				continue;
 			if (!walker_advance(walker, &walk, edges))
 			{
-				task.trails[numbers[lane]] = walker->trail;
+				if (trail_has_news(walker->trail))
+					trails->list[trails->count++] = walker->trail;
+				trails->patches += walker->patches;
 				ended++;
 				numbers[lane] = begun++;
-				if (numbers[lane] >= task.count)
+				if (numbers[lane] >= walk.count)
 					continue;
-				*walker = walker_begin(task.stretches[numbers[lane]]);
+				*walker = walker_begin(&walk, numbers[lane]);
 			}
 			set_patch_inputs(&walk, variant, task.stream, walker, task.scratch, lane, &inputs);
 			__builtin_prefetch(inputs.samples[lane] + 2 * (size_t) PATCH_COLUMNS);
@@ -158,7 +161,7 @@ run_walkers(const WalkTask *shared_task, Variant variant, Host *host)
 }
 
 TARGET static void
-walk_stretches(const WalkTask *task, Host *host)
+walk_stretches(WalkTask *task, Host *host)
 {
 #define WALK(variant) run_walkers(task, variant, host)
 	WITH_FIRST_CHANNEL_VARIANT(&task->options, WALK);

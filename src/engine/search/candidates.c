@@ -1,7 +1,5 @@
 #include "engine/search/candidates.h"
 
-#include <string.h>
-
 #include "engine/search/cutoff.h"
 
 #define GROUP_BLOCKS 32
@@ -9,11 +7,21 @@
 Candidates
 candidates_create(const Run *run, Scores scores, float bound)
 {
-	/* A match brings its neighbouring blocks with it. */
-	uint64_t intake = 4 * (uint64_t) run->job->options.k + 4;
+	const Job *job = run->job;
+	uint64_t wanted = (uint64_t) job->options.per_row * job->row_count;
 
-	return (Candidates){
-		.run = run, .scores = scores, .bound = bound, .admitted = -1, .next_intake = intake};
+	/* A match brings its neighbouring blocks with it. */
+	return (Candidates){.run = run, .scores = scores, .bound = bound,
+	                    .row_matches = job->options.per_row != UNBOUNDED ? create_row_counts(run) : NULL,
+	                    .admitted = -1,
+	                    .next_intake = 4 * (wanted < job->options.k ? wanted : job->options.k) + 4};
+}
+
+void
+candidates_release(Candidates *candidates)
+{
+	host_release(candidates->run->host, candidates->heap);
+	host_release(candidates->run->host, candidates->row_matches);
 }
 
 void
@@ -63,7 +71,7 @@ admit_block(Candidates *candidates, uint32_t block, float cost)
 		uint32_t end = max_u32(from, starts[row]) - starts[row];
 		uint32_t rank = job->ranked ? job->rows[row].rank : row;
 
-		if (end < job->rows[row].length)
+		if (end < job->rows[row].length && !row_is_full(candidates, row))
 			candidates_push(candidates, (Candidate){cost, rank, end, row});
 	}
 }

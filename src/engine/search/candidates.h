@@ -24,6 +24,7 @@ typedef struct Candidates
 	const Run *run;
 	Scores scores;
 	float bound;
+	uint32_t *row_matches; /* taken so far from each row; NULL unless per_row is set */
 	float admitted;       /* every block that costs this or less has been queued */
 	uint64_t next_intake; /* how many blocks to let in next */
 	Candidate *heap;
@@ -32,6 +33,15 @@ typedef struct Candidates
 } Candidates;
 
 extern Candidates candidates_create(const Run *run, Scores scores, float bound);
+
+extern void candidates_release(Candidates *candidates);
+
+static inline bool
+row_is_full(const Candidates *candidates, uint32_t row)
+{
+	return candidates->row_matches != NULL &&
+	       candidates->row_matches[row] == candidates->run->job->options.per_row;
+}
 
 /* Returns false when none is left within the bound. */
 extern bool candidates_pop(Candidates *candidates, Candidate *best);

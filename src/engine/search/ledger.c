@@ -3,6 +3,11 @@
 #include <math.h>
 #include <string.h>
 
+#include "engine/search/cutoff.h"
+
+#define WORD_COLUMNS 64
+#define UNKNOWN UINT32_MAX
+
 typedef struct Sequel
 {
 	uint32_t from;
@@ -13,9 +18,11 @@ typedef struct Sequel
 struct Page
 {
 	uint32_t block;
-	bool any_taken;
+	uint32_t cheapest; /* the place of its first cheapest cell, or UNKNOWN */
+	uint64_t taken[BLOCK_COLUMNS / WORD_COLUMNS];
 	Sequel *sequel; /* of a match that ends in this block, or NULL */
-	Cell cells[BLOCK_COLUMNS];
+	float costs[BLOCK_COLUMNS];
+	uint32_t starts[BLOCK_COLUMNS];
 };
 
 static Page **
@@ -55,7 +62,7 @@ static Page *
 open_page(Ledger *ledger, uint32_t column)
 {
 	Page *page = find_page(ledger, column);
-	Cell untraced;
+	float score;
 
 	if (page != NULL)
 		return page;
@@ -64,11 +71,15 @@ open_page(Ledger *ledger, uint32_t column)
 
 	page = host_allocate(ledger->host, 1, sizeof(Page));
 	page->block = column / BLOCK_COLUMNS;
-	page->any_taken = false;
+	page->cheapest = UNKNOWN;
+	memset(page->taken, 0, sizeof(page->taken));
 	page->sequel = NULL;
-	untraced = (Cell){score_of_block(&ledger->scores, page->block), START_UNTRACED};
+	score = score_of_block(&ledger->scores, page->block);
 	for (int at = 0; at < BLOCK_COLUMNS; at++)
-		page->cells[at] = untraced;
+	{
+		page->costs[at] = score;
+		page->starts[at] = START_UNTRACED;
+	}
 	*slot_of(ledger->pages, ledger->slot_count, page->block) = page;
 	ledger->page_count++;
 	return page;
@@ -81,50 +92,70 @@ block_part_end(uint32_t from, uint32_t to)
 	return min_u32(to, round_up(from + 1, BLOCK_COLUMNS));
 }
 
+/* The bits of the columns [from, to), which must lie in one word. */
+static uint64_t
+word_mask(uint32_t from, uint32_t to)
+{
+	return UINT64_MAX >> (WORD_COLUMNS - (to - from)) << (from % WORD_COLUMNS);
+}
+
+static uint32_t
+first_cheapest(const Page *page, uint32_t from, uint32_t to)
+{
+	float least = least_cost(page->costs + from, to - from);
+
+	while (page->costs[from] != least)
+		from++;
+	return from;
+}
+
 Cell
 ledger_best(const Ledger *ledger, uint32_t from, uint32_t to, uint32_t *column)
 {
-	const Page *page = find_page(ledger, from);
-	Cell best;
+	Page *page = find_page(ledger, from);
+	uint32_t first = from % BLOCK_COLUMNS;
+	uint32_t best;
 
 	HOST_ASSERT(ledger->host, from < to && block_part_end(from, to) == to);
 	*column = from;
 	if (page == NULL)
 		return (Cell){score_of_block(&ledger->scores, from / BLOCK_COLUMNS), START_UNTRACED};
 
-	best = page->cells[from % BLOCK_COLUMNS];
-	for (uint32_t at = from + 1; at < to; at++)
-		if (page->cells[at % BLOCK_COLUMNS].cost < best.cost)
-		{
-			best = page->cells[at % BLOCK_COLUMNS];
-			*column = at;
-		}
-	return best;
+	if (to - from == BLOCK_COLUMNS && page->cheapest == UNKNOWN)
+		page->cheapest = first_cheapest(page, 0, BLOCK_COLUMNS);
+	best = to - from == BLOCK_COLUMNS ? page->cheapest : first_cheapest(page, first, first + to - from);
+	*column += best - first;
+	return (Cell){page->costs[best], page->starts[best]};
 }
 
 /*
  * Of two lower bounds the higher is kept; of two equal ones, the one that was traced further. An
  * open trace may give a lower one than is known, and then only its reach is news.
  */
-static Cell
-merge_cells(Cell cell, Cell known)
+static void
+merge_cells(Page *page, uint32_t from, uint32_t to, const Cell *cells)
 {
-	if (cell.cost > known.cost || (cell.cost == known.cost && cell.start < START_BEFORE))
-		return cell;
-	if (cell.start >= START_BEFORE && cell.start < known.start && known.start != START_TAKEN)
-		known.start = cell.start;
-	return known;
+	for (size_t at = from; at < to; at++)
+	{
+		Cell cell = cells[at - from];
+		float cost = page->costs[at];
+		uint32_t start = page->starts[at];
+		bool is_plain = cell.start < START_BEFORE;
+		bool has_news = (cell.cost > cost) | (is_plain & (cell.cost == cost)) | (!is_plain & (cell.start < start));
+
+		page->costs[at] = cell.cost > cost ? cell.cost : cost;
+		page->starts[at] = has_news ? cell.start : start;
+	}
+	page->cheapest = UNKNOWN;
 }
 
 void
 ledger_record(Ledger *ledger, uint32_t from, uint32_t to, const Cell *cells)
 {
-	while (from < to)
+	for (uint32_t end; from < to; cells += end - from, from = end)
 	{
-		Page *page = open_page(ledger, from);
-
-		for (uint32_t end = block_part_end(from, to); from < end; from++, cells++)
-			page->cells[from % BLOCK_COLUMNS] = merge_cells(*cells, page->cells[from % BLOCK_COLUMNS]);
+		end = block_part_end(from, to);
+		merge_cells(open_page(ledger, from), from % BLOCK_COLUMNS, (end - 1) % BLOCK_COLUMNS + 1, cells);
 	}
 }
 
@@ -154,17 +185,29 @@ ledger_take(Ledger *ledger, uint32_t from, uint32_t to)
 
 	while (from < to)
 	{
+		uint32_t end = min_u32(to, round_up(from + 1, WORD_COLUMNS));
+
 		page = open_page(ledger, from);
-		page->any_taken = true;
-		for (uint32_t end = block_part_end(from, to); from < end; from++)
-			page->cells[from % BLOCK_COLUMNS] = (Cell){INFINITY, START_TAKEN};
+		page->cheapest = UNKNOWN;
+		page->taken[from % BLOCK_COLUMNS / WORD_COLUMNS] |= word_mask(from, end);
+		for (; from < end; from++)
+			page->costs[from % BLOCK_COLUMNS] = INFINITY;
 	}
 	if (page != NULL && page->sequel != NULL && page->sequel->from == to)
 	{
-		ledger_record(ledger, to, ledger_free_until(ledger, to, page->sequel->to), page->sequel->cells);
+		ledger_record(ledger, to, page->sequel->to, page->sequel->cells);
 		host_release(ledger->host, page->sequel);
 		page->sequel = NULL;
 	}
+}
+
+/* A bit for each taken column of [from, to), which must lie in one word. */
+static uint64_t
+taken_between(const Ledger *ledger, uint32_t from, uint32_t to)
+{
+	const Page *page = find_page(ledger, from);
+
+	return page != NULL ? page->taken[from % BLOCK_COLUMNS / WORD_COLUMNS] & word_mask(from, to) : 0;
 }
 
 uint32_t
@@ -172,14 +215,12 @@ ledger_free_since(const Ledger *ledger, uint32_t from, uint32_t to)
 {
 	while (to > from)
 	{
-		const Page *page = find_page(ledger, to - 1);
-		uint32_t start = max_u32(from, (to - 1) / BLOCK_COLUMNS * BLOCK_COLUMNS);
+		uint32_t word_start = (to - 1) / WORD_COLUMNS * WORD_COLUMNS;
+		uint64_t taken = taken_between(ledger, max_u32(from, word_start), to);
 
-		if (page != NULL && page->any_taken)
-			for (; to > start; to--)
-				if (page->cells[(to - 1) % BLOCK_COLUMNS].start == START_TAKEN)
-					return to;
-		to = start;
+		if (taken != 0)
+			return word_start + WORD_COLUMNS - __builtin_clzll(taken);
+		to = word_start;
 	}
 	return from;
 }
@@ -189,14 +230,12 @@ ledger_free_until(const Ledger *ledger, uint32_t from, uint32_t to)
 {
 	while (from < to)
 	{
-		const Page *page = find_page(ledger, from);
-		uint32_t end = block_part_end(from, to);
+		uint32_t word_end = round_up(from + 1, WORD_COLUMNS);
+		uint64_t taken = taken_between(ledger, from, min_u32(to, word_end));
 
-		if (page != NULL && page->any_taken)
-			for (; from < end; from++)
-				if (page->cells[from % BLOCK_COLUMNS].start == START_TAKEN)
-					return from;
-		from = end;
+		if (taken != 0)
+			return word_end - WORD_COLUMNS + lowest_bit(taken);
+		from = word_end;
 	}
 	return to;
 }

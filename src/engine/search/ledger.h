@@ -11,9 +11,8 @@
 #include "engine/search/scores.h"
 #include "engine/search/trace.h"
 
-/* Both have the START_BEFORE bit, and neither is a column. */
+/* It has the START_BEFORE bit, and is no column. */
 #define START_UNTRACED UINT32_MAX
-#define START_TAKEN (UINT32_MAX - 1)
 
 typedef struct Page Page;
 

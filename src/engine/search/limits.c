@@ -2,7 +2,6 @@
 
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "engine/search/walk.h"
 
@@ -74,19 +73,12 @@ safe_place(uint32_t wanted, double share)
 	return fmin(floor(expected + 3 * sqrt(expected) + 2), ceil(wanted + (wanted - 1) / 8.0));
 }
 
-static uint32_t *
-create_tallies(const Run *run)
-{
-	return memset(host_allocate(run->host, run->job->row_count, sizeof(uint32_t)), 0,
-	              run->job->row_count * sizeof(uint32_t));
-}
-
 static void
 tighten_each_row(Limits *limits, double share)
 {
 	const Run *run = limits->run;
 	double place = safe_place(run->job->options.per_row, share);
-	uint32_t *tallies = create_tallies(run);
+	uint32_t *tallies = create_row_counts(run);
 
 	for (const Sighting *next = limits->sightings; next < limits->sightings + limits->count; next++)
 	{
@@ -104,7 +96,7 @@ tighten_all_rows(Limits *limits, double share)
 {
 	const Run *run = limits->run;
 	const Options *options = &run->job->options;
-	uint32_t *tallies = options->per_row != UNBOUNDED ? create_tallies(run) : NULL;
+	uint32_t *tallies = options->per_row != UNBOUNDED ? create_row_counts(run) : NULL;
 	double row_stretches = (double) run->stream.length / run->job->row_count / STRETCH_COLUMNS;
 
 	/* With per_row, what counts is the share of the rows that were looked into. */
@@ -144,7 +136,7 @@ limits_held(const Limits *limits, const Match *matches, size_t count)
 	if (limits->of_rows == NULL)
 		return limits->highest == limits->bound || count >= run->job->options.k;
 
-	tallies = create_tallies(run);
+	tallies = create_row_counts(run);
 	for (const Match *match = matches; match < matches + count; match++)
 		tallies[match->row] += match->cost <= limits->of_rows[match->row];
 	for (uint32_t row = 0; row < run->job->row_count; row++)

@@ -13,7 +13,6 @@
 #include "engine/search/prune.h"
 
 #include <float.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "engine/search/select.h"
@@ -21,6 +20,9 @@
 
 /* A longer query would need checkpoints between the passes of a GPU. */
 #define MAX_PRUNED_POINTS 4096
+
+/* Of the greatest variance of a strip. Anything from 0.03 to 0.6 does as well on ECG. */
+#define TELLING_SHARE 0.25
 
 #define SAMPLE_SHARE (1.0 / 128)
 
@@ -33,6 +35,7 @@
 
 #define TRIAL_PERIOD 128
 #define LEAST_TRIAL_STRETCHES 8
+#define MOST_TRIAL_STRIPS 32
 
 /* The shares of a stretch's patches after which a walker gives up: in a trial, and afterwards. */
 #define TRIAL_PATCHES 0.4
@@ -53,7 +56,7 @@ typedef struct Pruning
 	const JobQuery *query;
 	Walk walk;
 	uint32_t stretch_count; /* of the stream */
-	Stretch *stretches;
+	float *stretch_limits;  /* where each row has its own limit; otherwise NULL */
 	Limits limits;
 	Spans spans;
 	double patches;
@@ -86,65 +89,74 @@ plan_walk(const Run *run, const JobQuery *query)
 
 	for (size_t back = 1; back <= most; back++)
 		best = fmax(best, strip_variance(end - back * STRIP_POINTS));
-	while (strip_variance(end - (size_t) strips * STRIP_POINTS) < best * atof(getenv("TELL") ? getenv("TELL") : "0.25"))
+	while (strip_variance(end - (size_t) strips * STRIP_POINTS) < best * TELLING_SHARE)
 		strips--;
-	if (getenv("STRIPS")) strips = atoi(getenv("STRIPS"));
 	return (Walk){end - (size_t) strips * STRIP_POINTS, strips, run->stream.length};
 }
 
-static Stretch
-stretch_at(const Pruning *pruning, uint32_t number)
+/* Its walkers give up after that share of a dense search of so many strips. */
+static void
+set_course(Pruning *pruning, Course course, double most_share, uint32_t most_strips)
 {
-	uint32_t from = number * STRETCH_COLUMNS;
+	Walk *walk = &pruning->walk;
+	uint32_t strips = min_u32(divide_up(pruning->query->length, STRIP_POINTS), most_strips);
 
-	return (Stretch){from, limit_between(&pruning->limits, from, from + STRETCH_COLUMNS)};
+	/* They need at least the first strip, and the paths that run on from there. */
+	walk->most_patches = (uint32_t) (fmax(most_share * strips, 2) * STRETCH_PATCHES);
+	walk->course = course;
+	walk->first = walk->count = 0;
+	walk->limit = pruning->limits.highest;
+	walk->limits = pruning->stretch_limits;
+	for (uint32_t at = 0; walk->limits != NULL && at < pruning->stretch_count; at++)
+		pruning->stretch_limits[at] =
+			limit_between(&pruning->limits, at * STRETCH_COLUMNS, (at + 1) * STRETCH_COLUMNS);
 }
 
-/* Walks as many of the stretches as the device takes at once, and lowers *count to that. */
-static const Trail *
-walk_some(Pruning *pruning, double most_share, const Stretch *stretches, uint32_t *count)
+/* Walks as much more of the course as the device takes at once. Returns false if none is left. */
+static bool
+walk_on(Pruning *pruning, Trails *trails)
 {
-	Run *run = pruning->run;
-	uint32_t strips = divide_up(pruning->query->length, STRIP_POINTS);
-	const Trail *trails;
+	Walk *walk = &pruning->walk;
+	Course course = walk->course;
+	uint32_t rest = max_u32(pruning->stretch_count % course.period, course.first_place);
+	uint32_t length = pruning->stretch_count / course.period * course.places +
+	                  min_u32(rest - course.first_place, course.places);
 
-	/* It must cover the first strip, and the paths that run on from there. */
-	pruning->walk.most_patches = (uint32_t) (fmax(most_share * strips, 2) * STRETCH_PATCHES);
-	run_check(run, pruning->methods->walk(run->device, &pruning->walk, stretches, count, &trails));
-	for (uint32_t at = 0; at < *count; at++)
-		pruning->patches += trails[at].patches;
-	return trails;
+	walk->first += walk->count;
+	walk->count = min_u32(length - walk->first, MAX_WALK_STRETCHES);
+	if (walk->count == 0)
+		return false;
+	run_check(pruning->run, pruning->methods->walk(pruning->run->device, walk, trails));
+	pruning->patches += trails->patches;
+	return true;
 }
 
-/* About the work that a trail took and leads to, as a share of its stretch's dense cells. */
+/* The share of a stretch that scoring these blocks would sweep. */
 static double
-work_of(const Pruning *pruning, Trail trail)
+swept_share(const Pruning *pruning, uint64_t blocks)
 {
-	double walked = (double) trail.patches * STRIP_POINTS / STRETCH_PATCHES / pruning->query->length;
-	uint64_t swept = trail.end_blocks;
-
 	for (uint32_t lead = 0; lead < pruning->spans.lead_blocks; lead++)
-		swept |= swept << 1;
-	return walked * pruning->costs.walked_cell + (double) __builtin_popcountll(swept) / STRETCH_BLOCKS;
+		blocks |= blocks << 1;
+	return (double) __builtin_popcountll(blocks) / STRETCH_BLOCKS;
 }
 
 /* The outlook is the share of the work that should remain once the limit has fallen. */
 static bool
 trial_pays(Pruning *pruning, double outlook)
 {
+	const PruningCosts *costs = &pruning->costs;
 	uint32_t period =
 		max_u32(min_u32(pruning->stretch_count / LEAST_TRIAL_STRETCHES, TRIAL_PERIOD), 1);
-	uint32_t count = 0;
-	const Trail *trails;
-	double work = 0;
+	Trails trails;
+	double work; /* in stretches of a dense search */
 
-	for (uint32_t number = period / 3; number < pruning->stretch_count; number += period)
-		pruning->stretches[count++] = stretch_at(pruning, number);
-	trails = walk_some(pruning, TRIAL_PATCHES, pruning->stretches, &count);
-	for (uint32_t at = 0; at < count; at++)
-		work += trails[at].is_unfinished ? pruning->costs.walked_cell : outlook * work_of(pruning, trails[at]);
-	if (getenv("SHOW")) printf("  trial %.3f limit %g\n", work / count, pruning->limits.highest);
-	return work <= pruning->costs.most_work * count;
+	set_course(pruning, (Course){period, period / 3, 1}, TRIAL_PATCHES, MOST_TRIAL_STRIPS);
+	if (!walk_on(pruning, &trails))
+		return false;
+	work = outlook * costs->walked_cell * trails.patches * STRIP_POINTS / STRETCH_PATCHES / pruning->query->length;
+	for (const Trail *trail = trails.list; trail < trails.list + trails.count; trail++)
+		work += trail->is_unfinished ? 1 : outlook * swept_share(pruning, trail->end_blocks);
+	return work <= (double) costs->most_work * pruning->walk.count;
 }
 
 static bool
@@ -173,49 +185,71 @@ guess_limit(Pruning *pruning)
 	return limits->of_rows != NULL || limits->highest < limits->bound * 0.7;
 }
 
-static void
-choose_ends(Pruning *pruning, Stretch stretch, Trail trail, uint32_t *chosen_until)
+static int
+compare_trails(const void *a, const void *b)
 {
-	const Run *run = pruning->run;
-	uint32_t block = stretch.from / BLOCK_COLUMNS;
+	const Trail *first = a;
+	const Trail *second = b;
 
-	if (trail.is_unfinished)
-	{
-		uint32_t last_row = row_at(run, stretch.from + STRETCH_COLUMNS);
-		uint32_t end = divide_up(run->stream.row_starts[last_row + 1], BLOCK_COLUMNS);
-
-		spans_choose_all(&pruning->spans, max_u32(block, *chosen_until), end);
-		*chosen_until = end;
-	}
-	else if (trail.end_blocks != 0)
-		spans_choose(&pruning->spans, block, trail.end_blocks);
+	return (first->from > second->from) - (first->from < second->from);
 }
 
 static void
-walk_phase(Pruning *pruning, uint32_t first_place, uint32_t end_place)
+choose_ends(Pruning *pruning, Trails trails)
 {
-	Stretch *next = pruning->stretches;
-	Stretch *end = next;
+	const Run *run = pruning->run;
+	uint32_t unfinished = 0;
 	uint32_t chosen_until = 0;
 
-	for (uint32_t period = 0; period < pruning->stretch_count; period += PHASE_PERIOD)
-		for (uint32_t number = period + first_place;
-		     number < min_u32(period + end_place, pruning->stretch_count); number++)
-			*end++ = stretch_at(pruning, number);
-	while (next < end)
-	{
-		uint32_t count = end - next;
-		const Trail *trails = walk_some(pruning, MOST_PATCHES, next, &count);
+	for (uint32_t at = 0; at < trails.count; at++)
+		if (trails.list[at].is_unfinished)
+			trails.list[unfinished++] = trails.list[at];
+		else
+			spans_choose(&pruning->spans, trails.list[at].from / BLOCK_COLUMNS, trails.list[at].end_blocks);
 
-		for (uint32_t at = 0; at < count; at++)
-			choose_ends(pruning, *next++, trails[at], &chosen_until);
+	/* An unfinished trail's paths end with its last row. In order, no block is chosen twice. */
+	qsort(trails.list, unfinished, sizeof(Trail), compare_trails);
+	for (const Trail *trail = trails.list; trail < trails.list + unfinished; trail++)
+	{
+		uint32_t last_row = row_at(run, trail->from + STRETCH_COLUMNS);
+		uint32_t end = divide_up(run->stream.row_starts[last_row + 1], BLOCK_COLUMNS);
+
+		spans_choose_all(&pruning->spans, max_u32(trail->from / BLOCK_COLUMNS, chosen_until), end);
+		chosen_until = end;
+	}
+}
+
+static void
+score_in_phases(Pruning *pruning)
+{
+	Course course = {PHASE_PERIOD, 0, 0};
+
+	for (size_t phase = 0; course.first_place < PHASE_PERIOD; phase++)
+	{
+		double share = (double) phase_ends[phase] / PHASE_PERIOD;
+		Trails trails;
+
+		if (share < 1 && (!can_guess(&pruning->limits) ||
+		                  share * pruning->run->stream.length < pruning->costs.phase_columns))
+			continue;
+		course.places = phase_ends[phase] - course.first_place;
+		set_course(pruning, course, MOST_PATCHES, MAX_WALK_STRIPS);
+		while (walk_on(pruning, &trails))
+			choose_ends(pruning, trails);
+		spans_score(&pruning->spans);
+		if (share < 1)
+		{
+			spans_sight(&pruning->spans);
+			limits_tighten(&pruning->limits, share);
+		}
+		course.first_place = phase_ends[phase];
 	}
 }
 
 static double
-computed_cells(const Pruning *pruning, double walked_cell)
+computed_cells(const Pruning *pruning)
 {
-	return pruning->patches * STRIP_POINTS * PATCH_COLUMNS * walked_cell +
+	return pruning->patches * STRIP_POINTS * PATCH_COLUMNS +
 	       pruning->spans.swept_blocks * BLOCK_COLUMNS * pruning->query->length;
 }
 
@@ -231,18 +265,7 @@ find_matches(Pruning *pruning)
 	if (!(limits->bound < FLT_MAX && trial_pays(pruning, 1)) &&
 	    !(guess_limit(pruning) && trial_pays(pruning, GUESS_OUTLOOK)))
 		return false;
-	for (size_t phase = 0; phase < sizeof(phase_ends) / sizeof(*phase_ends); phase++)
-	{
-		walk_phase(pruning, phase > 0 ? phase_ends[phase - 1] : 0, phase_ends[phase]);
-		spans_score(&pruning->spans);
-		if (phase_ends[phase] < PHASE_PERIOD && can_guess(limits))
-		{
-			spans_sight(&pruning->spans);
-			limits_tighten(limits, (double) phase_ends[phase] / PHASE_PERIOD);
-		}
-		if (getenv("SHOW")) printf("  phase walked %.3f swept %.3f limit %g\n", pruning->patches * 512 / run->stream.length / pruning->query->length, pruning->spans.swept_blocks * 128 / run->stream.length, limits->highest);
-	}
-
+	score_in_phases(pruning);
 	scores = spans_scores(&pruning->spans);
 	if (select_sparse_matches(run, &scores, limits->highest, pruning->methods->trace))
 	{
@@ -251,7 +274,6 @@ find_matches(Pruning *pruning)
 		    limits_held(limits, matches, run->found.match_count - earlier_matches))
 			return true;
 	}
-	if (getenv("SHOW")) printf("  FAILED\n");
 	run->found.match_count = earlier_matches;
 	return false;
 }
@@ -274,18 +296,19 @@ search_pruned(Run *run, const SubsequenceMethods *methods, PruningCosts costs)
 
 	pruning.walk = plan_walk(run, query);
 	pruning.stretch_count = divide_up(run->stream.length, STRETCH_COLUMNS);
-	pruning.stretches = host_allocate(run->host, pruning.stretch_count, sizeof(Stretch));
 	pruning.limits = limits_create(run, query->bound);
+	if (pruning.limits.of_rows != NULL)
+		pruning.stretch_limits = host_allocate(run->host, pruning.stretch_count, sizeof(float));
 	pruning.spans = spans_create(run, methods, &pruning.limits, query->length);
 	succeeded = find_matches(&pruning);
 
 	if (succeeded)
 		run->found.skipped_cells +=
-			fmax((double) run->stream.length * query->length - computed_cells(&pruning, 1), 0);
+			fmax((double) run->stream.length * query->length - computed_cells(&pruning), 0);
 	else
 		run->query_count = query_count;
 	spans_release(&pruning.spans);
 	limits_release(&pruning.limits);
-	host_release(run->host, pruning.stretches);
+	host_release(run->host, pruning.stretch_limits);
 	return succeeded;
 }

@@ -8,6 +8,7 @@
 typedef struct PruningCosts
 {
 	uint32_t least_columns; /* of a stream */
+	uint32_t phase_columns; /* the fewest that are worth a call to the device, to lower the limit */
 	float walked_cell;      /* the work of a cell of a patch */
 	float most_work;        /* for each cell of the matrix */
 } PruningCosts;

@@ -47,6 +47,9 @@ extern void run_check_room(const Run *run, uint64_t more_matches);
 /* Returns the place for another match in run->found. */
 extern Match *run_add_match(Run *run);
 
+/* A zero for each row, in the host's memory. */
+extern uint32_t *create_row_counts(const Run *run);
+
 /* The last row that starts at or before the column. */
 extern uint32_t row_at(const Run *run, uint32_t column);
 

@@ -20,8 +20,7 @@
  */
 #include "engine/search/select.h"
 
-#include <string.h>
-
+#include <stdlib.h>
 #include "engine/search/candidates.h"
 #include "engine/search/ledger.h"
 #include "engine/search/match_limit.h"
@@ -32,20 +31,15 @@
 /* Looking at this many candidates takes about as long as a round does on a GPU. */
 #define LEAST_LOOKAHEAD 128
 
-typedef struct RowTally
-{
-	uint32_t matches;
-	uint32_t traces;
-} RowTally;
-
 typedef struct Selection
 {
 	Run *run;
 	uint32_t query; /* among those planned */
 	Candidates candidates;
 	Ledger ledger;
-	RowTally *tallies; /* NULL unless per_row is set */
+	uint32_t *row_traces; /* NULL unless per_row is set */
 	uint32_t match_count;
+	uint64_t most_matches; /* that per_row allows */
 	Candidate last_match;
 	uint32_t first_tied_row; /* of the first match that cost as much as the last */
 	bool finished;
@@ -103,7 +97,7 @@ trace_origin(const Selection *selection, const Piece *piece)
 	if (piece->best.start < START_BEFORE)
 		return piece->best.start;
 	if (piece->best.start != START_UNTRACED)
-		reach = 2 * (piece->to - (piece->best.start - START_BEFORE));
+		reach = (getenv("GROW") ? atoi(getenv("GROW")) : 2) * (piece->to - (piece->best.start - START_BEFORE));
 
 	origin = piece->from > reach ? (piece->from - reach) / segment * segment : 0;
 	return max_u32(origin, piece->row_start);
@@ -147,13 +141,6 @@ path_is_free(const Selection *selection, const Piece *piece)
 	        ledger_free_since(&selection->ledger, start, piece->best_column) == start);
 }
 
-static bool
-row_is_full(const Selection *selection, uint32_t row)
-{
-	return selection->tallies != NULL &&
-	       selection->tallies[row].matches == selection->run->job->options.per_row;
-}
-
 static void
 add_trace(Run *run, Trace trace)
 {
@@ -169,8 +156,8 @@ request_trace(Selection *selection, const Piece *piece, uint32_t row)
 	add_trace(selection->run, run_has_windows(selection->run)
 	                              ? (Trace){0, piece->from, piece->from, piece->to}
 	                              : trace_for_path(selection, piece));
-	if (selection->tallies != NULL)
-		selection->tallies[row].traces++;
+	if (selection->row_traces != NULL)
+		selection->row_traces[row]++;
 }
 
 static void
@@ -189,15 +176,15 @@ request_likely_trace(Selection *selection, const Piece *piece, uint32_t row)
 	const Run *run = selection->run;
 	uint32_t per_row = run->job->options.per_row;
 
-	if (row_is_full(selection, row))
+	if (row_is_full(&selection->candidates, row))
 		return;
 	if (path_is_free(selection, piece))
 	{
 		if (per_row > 1 && !run_has_windows(run))
 			request_sequel(selection, piece);
 	}
-	else if (piece->best.start != START_UNTRACED || selection->tallies == NULL ||
-	         selection->tallies[row].traces < per_row)
+	else if (piece->best.start != START_UNTRACED || selection->row_traces == NULL ||
+	         selection->row_traces[row] < per_row)
 		request_trace(selection, piece, row);
 }
 
@@ -255,11 +242,11 @@ take(Selection *selection, Candidate candidate, const Piece *piece)
 	selection->last_match = candidate;
 	if (selection->match_count == run->job->options.k)
 		selection->candidates.bound = candidate.cost;
-	if (selection->tallies != NULL)
-		selection->tallies[candidate.row].matches++;
+	if (selection->candidates.row_matches != NULL)
+		selection->candidates.row_matches[candidate.row]++;
 
 	/* Only a later match in the same row needs to know. */
-	if (!row_is_full(selection, candidate.row) && run->job->options.k > 1)
+	if (!row_is_full(&selection->candidates, candidate.row) && run->job->options.k > 1)
 	{
 		ledger_take(&selection->ledger, start, ruled_out);
 		candidates_push(&selection->candidates, candidate);
@@ -272,7 +259,7 @@ may_hold_match(const Selection *selection, Candidate candidate)
 {
 	const Job *job = selection->run->job;
 
-	if (row_is_full(selection, candidate.row))
+	if (row_is_full(&selection->candidates, candidate.row))
 		return false;
 	if (selection->match_count < job->options.k)
 		return true;
@@ -287,8 +274,8 @@ end_selection(Selection *selection)
 {
 	selection->finished = true;
 	ledger_release(&selection->ledger);
-	host_release(selection->run->host, selection->candidates.heap);
-	host_release(selection->run->host, selection->tallies);
+	candidates_release(&selection->candidates);
+	host_release(selection->run->host, selection->row_traces);
 }
 
 /* Takes matches until there are no more, or until it has had to request a trace. */
@@ -298,7 +285,7 @@ advance(Selection *selection)
 	Run *run = selection->run;
 	Candidate candidate;
 
-	for (uint32_t turn = 1; candidates_pop(&selection->candidates, &candidate); turn++)
+	for (uint32_t turn = 1; selection->match_count < selection->most_matches && candidates_pop(&selection->candidates, &candidate); turn++)
 	{
 		Candidate current;
 		Piece piece;
@@ -340,15 +327,13 @@ begin_selection(Run *run, uint32_t query, Scores scores, float bound)
 	Selection selection = {
 		.run = run,
 		.query = query,
+		.most_matches = (uint64_t) job->options.per_row * job->row_count,
 		.candidates = candidates_create(run, scores, bound),
 		.ledger = {.host = run->host, .scores = scores},
 	};
 
 	if (job->options.per_row != UNBOUNDED)
-	{
-		selection.tallies = host_allocate(run->host, job->row_count, sizeof(RowTally));
-		memset(selection.tallies, 0, job->row_count * sizeof(RowTally));
-	}
+		selection.row_traces = create_row_counts(run);
 	return selection;
 }
 
@@ -383,7 +368,7 @@ run_selections(Run *run, Selection *selections, TraceMethod trace_cells, double 
 }
 
 void
-select_matches(Run *run, const float *minima, TraceMethod trace_cells)
+select_matches(Run *run, const float *minima, const float *limits, TraceMethod trace_cells)
 {
 	Selection *selections = host_allocate(run->host, run->query_count, sizeof(Selection));
 	uint32_t blocks = run->stream.length / BLOCK_COLUMNS;
@@ -392,7 +377,7 @@ select_matches(Run *run, const float *minima, TraceMethod trace_cells)
 	for (uint32_t query = 0; query < run->query_count; query++)
 		selections[query] =
 			begin_selection(run, query, (Scores){minima + (size_t) query * blocks, blocks},
-		                    run->job->queries[run->first_query + query].bound);
+		                    limits != NULL ? limits[query] : run->job->queries[run->first_query + query].bound);
 	run_selections(run, selections, trace_cells, INFINITY);
 	host_release(run->host, selections);
 }

@@ -5,10 +5,22 @@
  * catch them all, since a match can be of any length. Instead each seam is swept again from the
  * checkpoint before it, until a checkpoint comes out unchanged: from there on, the first sweep
  * was right. Rounding is monotone, so the costs equal those of a single sweep to the bit.
+ *
+ * A repair overlooks the cells above the query's bound. On a signal that drifts, paths far above
+ * the best ones can outlast many tiles. So if seams stay open, the minima so far give a lower
+ * limit. That is a guess, as in limits.h, and if it leaves too few matches the scoring is repeated.
  */
 #include "engine/search/subsequence.h"
 
+#include "engine/search/cutoff.h"
 #include "engine/search/select.h"
+
+/* Nearly every seam of a steady signal closes within so many segments. */
+#define FIRST_REPAIR_SEGMENTS 6
+
+/* A limit is the least cost of one of these groups of blocks, so far down their order for each match. */
+#define GUESS_BLOCKS 16
+#define GUESS_PLACES 16
 
 static uint32_t
 segment_count(const Run *run, uint32_t query)
@@ -41,7 +53,7 @@ cut_tiles(const Run *run, size_t *count)
 		{
 			tiles = host_reserve(run->host, tiles, &capacity, *count + 1, sizeof(Sweep));
 			tiles[(*count)++] =
-				(Sweep){query, first, min_u32(first + tile_segments, segments), false};
+				(Sweep){query, first, min_u32(first + tile_segments, segments)};
 		}
 	}
 	return tiles;
@@ -76,7 +88,7 @@ sweep_tiles(const Run *run, const SubsequenceMethods *methods, const Sweep *tile
 
 /* Replaces each unsettled sweep with the repair that follows it, and drops the others. */
 static size_t
-next_repairs(const Run *run, Sweep *sweeps, size_t count)
+next_repairs(const Run *run, const float *limits, uint32_t most_segments, Sweep *sweeps, size_t count)
 {
 	size_t kept = 0;
 
@@ -98,14 +110,45 @@ next_repairs(const Run *run, Sweep *sweeps, size_t count)
 			previous->end_segment = min_u32(previous->end_segment, first);
 		}
 		sweeps[kept++] = (Sweep){
-			query, first, min_u32(segments, first + run->tilings[query].sweep_segments), false};
+			query, first, min_u32(segments, first + min_u32(most_segments, run->tilings[query].sweep_segments)), limits[query]};
 	}
 	return kept;
 }
 
-/* Leaves the device with exact minima and checkpoints for the planned queries. */
+static const float *
+fetch_minima(const Run *run, const SubsequenceMethods *methods)
+{
+	size_t count = (size_t) run->stream.length / BLOCK_COLUMNS * run->query_count;
+	const float *minima;
+
+	run_check(run, methods->minima(run->device, count, &minima));
+	return minima;
+}
+
+/* Repairs can only lower the minima, so the least of them is a sure limit for one match. */
+static float
+guess_limit(const Run *run, const float *minima, float bound)
+{
+	const Options *options = &run->job->options;
+	uint32_t blocks = run->stream.length / BLOCK_COLUMNS;
+	Cutoff cutoff = {bound, options->k == 1 ? 1 : GUESS_PLACES * options->k};
+
+	if (options->k > 1 && (options->per_row < options->k || options->k > blocks / GUESS_PLACES))
+		return bound;
+	for (uint32_t first = 0; first < blocks; first += GUESS_BLOCKS)
+	{
+		float cost = least_cost(minima + first, min_u32(GUESS_BLOCKS, blocks - first));
+
+		if (cost < cutoff.value)
+			cutoff_add(&cutoff, run->host, cost);
+	}
+	host_release(run->host, cutoff.costs);
+	return cutoff.value;
+}
+
+/* Leaves the device with minima and checkpoints that are exact within the limits. */
 static void
-score_queries(const Run *run, const SubsequenceMethods *methods)
+score_queries(const Run *run, const SubsequenceMethods *methods, float *limits, bool may_guess)
 {
 	size_t count;
 	Sweep *tiles = cut_tiles(run, &count);
@@ -114,23 +157,60 @@ score_queries(const Run *run, const SubsequenceMethods *methods)
 	sweep_tiles(run, methods, tiles, count, slices);
 	host_release(run->host, slices);
 
+	for (uint32_t query = 0; query < run->query_count; query++)
+		limits[query] = run->job->queries[run->first_query + query].bound;
 	for (size_t tile = 0; tile < count; tile++)
 		tiles[tile].unsettled = true;
-	while ((count = next_repairs(run, tiles, count)) > 0)
+	for (uint32_t round = 0; (count = next_repairs(run, limits, round == 0 ? FIRST_REPAIR_SEGMENTS : UINT32_MAX, tiles, count)) > 0; round++)
+	{
+		if (round == 1 && may_guess)
+		{
+			const float *minima = fetch_minima(run, methods);
+
+			for (uint32_t query = 0; query < run->query_count; query++)
+				limits[query] = guess_limit(run, minima + (size_t) query * (run->stream.length / BLOCK_COLUMNS), limits[query]);
+		}
 		run_check(run, methods->sweep(run->device, SWEEP_REPAIR, tiles, count));
+	}
 	host_release(run->host, tiles);
+}
+
+/* Whether each query whose limit was lowered still got k of the matches from `first` on. */
+static bool
+guesses_held(const Run *run, const float *limits, uint32_t first)
+{
+	uint32_t *counts = host_allocate(run->host, run->query_count, sizeof(uint32_t));
+	bool held = true;
+
+	for (uint32_t query = 0; query < run->query_count; query++)
+		counts[query] = 0;
+	for (uint32_t at = first; at < run->found.match_count; at++)
+		counts[run->found.matches[at].query - run->first_query]++;
+	for (uint32_t query = 0; query < run->query_count; query++)
+		held &= limits[query] == run->job->queries[run->first_query + query].bound ||
+		        counts[query] >= run->job->options.k;
+	host_release(run->host, counts);
+	return held;
 }
 
 void
 search_subsequences(Run *run, const SubsequenceMethods *methods)
 {
-	const float *minima;
+	uint32_t earlier_matches = run->found.match_count;
+	float *limits;
 
 	run_check(run, methods->plan(run->device, &run->job->queries[run->first_query],
 	                             &run->query_count, run->tilings));
 	for (uint32_t query = 0; query < run->query_count; query++)
 		assert_tiling(run->host, run->tilings[query]);
-	score_queries(run, methods);
-	run_check(run, methods->minima(run->device, (size_t) run->stream.length / BLOCK_COLUMNS * run->query_count, &minima));
-	select_matches(run, minima, methods->trace);
+	limits = host_allocate(run->host, run->query_count, sizeof(float));
+	for (bool may_guess = true;; may_guess = false)
+	{
+		score_queries(run, methods, limits, may_guess);
+		select_matches(run, fetch_minima(run, methods), limits, methods->trace);
+		if (run->found.needs_ranks || guesses_held(run, limits, earlier_matches))
+			break;
+		run->found.match_count = earlier_matches;
+	}
+	host_release(run->host, limits);
 }

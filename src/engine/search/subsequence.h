@@ -24,6 +24,7 @@ typedef struct Sweep
 	uint32_t query;
 	uint32_t first_segment;
 	uint32_t end_segment;
+	float bound; /* a repair overlooks the cells that are above it both before and after */
 	bool unsettled; /* set by a repair that changed even its last checkpoint */
 
 	/* A block's minimum goes this many places before its own, modulo 2^32. */
@@ -45,11 +46,9 @@ typedef struct SubsequenceMethods
 	 */
 	bool (*plan_sparse)(Device *device, const JobQuery *query, Tiling *tiling);
 
-	/* Takes at least one stretch, and lowers *count to those. The trails last until the next call. */
-	bool (*walk)(Device *device, const Walk *walk, const Stretch *stretches, uint32_t *count,
-	             const Trail **trails);
+	/* Lowers walk->count to the stretches that it takes. The trails last until the next call. */
+	bool (*walk)(Device *device, Walk *walk, Trails *trails);
 
-	/* A checkpoint's cells need to be right only where they are within the query's bound. */
 	bool (*sweep)(Device *device, SweepKind kind, Sweep *sweeps, size_t count);
 
 	/* Gives the first `count` of the blocks' least costs, query after query, until the next sweep. */

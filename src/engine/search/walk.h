@@ -25,32 +25,53 @@
 #define MAX_WALK_STRIPS 64
 #define MAX_WALK_BLOCKS 64
 
+/* So many that their patches can be counted in 32 bits. */
+#define MAX_WALK_STRETCHES (UINT32_C(1) << 20)
+
+/* An even share of the stream's stretches: in each period, `places` of them from the first place. */
+typedef struct Course
+{
+	uint32_t period;
+	uint32_t first_place;
+	uint32_t places;
+} Course;
+
 typedef struct Walk
 {
 	const float *points; /* the query's last ones, in its first channel */
 	uint32_t strips;
 	uint32_t stream_length;
 	uint32_t most_patches; /* for a stretch; a walker gives up after about that many */
+
+	/* The stretches to walk, counted along the course. */
+	Course course;
+	uint32_t first;
+	uint32_t count;
+
+	float limit;
+	const float *limits; /* unless NULL, one for each stretch of the stream instead */
 } Walk;
 
-typedef struct Stretch
-{
-	uint32_t from; /* a multiple of STRETCH_COLUMNS */
-	float limit;   /* finite */
-} Stretch;
-
-/* What a walker found for its stretch. */
+/* What a walker found for the paths that start in its stretch. */
 typedef struct Trail
 {
-	uint64_t end_blocks; /* those where a live path ends, counted from the stretch's first */
-	uint32_t patches;
-	uint32_t is_unfinished; /* if so, a match may end anywhere from the stretch on */
+	uint64_t end_blocks;    /* those where a live path ends, counted from the stretch's first */
+	uint32_t from;          /* the stretch's first column */
+	uint32_t is_unfinished; /* if so, a match may end anywhere from there on */
 } Trail;
+
+typedef struct Trails
+{
+	Trail *list; /* those that have an end or are unfinished, in any order */
+	uint32_t count;
+	uint32_t patches; /* that all the walkers computed */
+} Trails;
 
 typedef struct Walker
 {
-	Stretch stretch;
 	Trail trail;
+	float limit;
+	uint32_t patches;
 	uint64_t live_strips; /* those whose last computed column has a live cell */
 
 	/* The patch to compute next. */
@@ -67,19 +88,30 @@ typedef struct PatchEdges
 	float corner; /* the cell to the left of its bottom row */
 } PatchEdges;
 
+/* For the walk's stretch with this number, from 0. */
 ON_ANY_DEVICE Walker
-walker_begin(Stretch stretch)
+walker_begin(const Walk *walk, uint32_t number)
 {
-	Walker walker = {stretch, {0, 0, false}, 0, stretch.from, 0, false};
+	const Course course = walk->course;
+	uint32_t along = walk->first + number;
+	uint32_t stretch = along / course.places * course.period + course.first_place + along % course.places;
+	uint32_t from = stretch * STRETCH_COLUMNS;
+	Walker walker = {{0, from, false}, walk->limits != NULL ? walk->limits[stretch] : walk->limit, 0, 0, from, 0, false};
 
 	return walker;
+}
+
+ON_ANY_DEVICE bool
+trail_has_news(Trail trail)
+{
+	return trail.end_blocks != 0 || trail.is_unfinished;
 }
 
 /* If so the row above the patch is zero, and if not it is dead. */
 ON_ANY_DEVICE bool
 walker_has_starts(const Walker *walker)
 {
-	return walker->strip == 0 && walker->column - walker->stretch.from < STRETCH_COLUMNS;
+	return walker->strip == 0 && walker->column - walker->trail.from < STRETCH_COLUMNS;
 }
 
 /* If not, the column to the left of the patch is dead, whatever was last stored for its strip. */
@@ -93,13 +125,13 @@ walker_has_left(const Walker *walker)
 ON_ANY_DEVICE bool
 walker_advance(Walker *walker, const Walk *walk, PatchEdges edges)
 {
-	const float limit = walker->stretch.limit;
+	const float limit = walker->limit;
 	const uint64_t own_strip = UINT64_C(1) << walker->strip;
 	const bool is_last_strip = walker->strip + 1 == walk->strips;
-	uint32_t walked = walker->column - walker->stretch.from;
+	uint32_t walked = walker->column - walker->trail.from;
 	uint64_t lower_strips = walker->live_strips >> walker->strip >> 1;
 
-	walker->trail.patches++;
+	walker->patches++;
 	walker->live_strips = (walker->live_strips & ~own_strip) | (edges.right <= limit ? own_strip : 0);
 	if (is_last_strip && edges.bottom <= limit)
 		walker->trail.end_blocks |= UINT64_C(1) << (walked / BLOCK_COLUMNS);
@@ -118,7 +150,7 @@ walker_advance(Walker *walker, const Walk *walk, PatchEdges edges)
 		return false;
 	walker->strip = walked < STRETCH_COLUMNS ? 0 : lowest_bit(walker->live_strips);
 	walker->trail.is_unfinished =
-		walked == MAX_WALK_BLOCKS * BLOCK_COLUMNS || walker->trail.patches >= walk->most_patches;
+		walked == MAX_WALK_BLOCKS * BLOCK_COLUMNS || walker->patches >= walk->most_patches;
 	return !walker->trail.is_unfinished;
 }
 

@@ -253,7 +253,7 @@ search_windows(Run *run, const WindowMethods *methods)
 	minima = host_allocate(run->host, run->stream.length / BLOCK_COLUMNS, sizeof(float));
 	run_check(run, methods->plan(run->device, &scan));
 	sweep_slices(run, methods, &scan, query, minima);
-	select_matches(run, minima, methods->trace);
+	select_matches(run, minima, NULL, methods->trace);
 	host_release(run->host, minima);
 	host_release(run->host, fences);
 }
