@@ -22,7 +22,7 @@ class GpuDevice : public SearchDevice
 		// A walk takes about as long until it has a stretch for every thread.
 		uint32_t full_walk = chip.processors * chip.resident_threads * STRETCH_COLUMNS;
 
-		pruning = {full_walk, full_walk, 1.5F, 0.7F};
+		pruning = {full_walk / 2, full_walk, 1.5F, 0.7F};
 	}
 
 	void load_rows(const Job *new_job, const Stream *layout, uint32_t *row_out_of_range)
@@ -204,7 +204,7 @@ class GpuDevice : public SearchDevice
 	static constexpr uint32_t GOOD_TILE_SEGMENTS = 8;
 
 	// With fewer rows to a lane than this, a trace spends its time on handing them down.
-	static constexpr uint32_t QUICK_ROWS = 16;
+	static constexpr uint32_t QUICK_ROWS = 8;
 
 	const Chip chip;
 	Queue urgent{true};

@@ -2,7 +2,6 @@
 #ifndef GPUSDTW_STREAM_WALKER_H
 #define GPUSDTW_STREAM_WALKER_H
 
-#include <cstdlib>
 #include "runtime.h"
 #include "walk_kernels.h"
 
@@ -16,7 +15,7 @@ class StreamWalker
 	// Lowers given->count to the stretches that give each thread about `launch_cells`.
 	Trails walk(Queue &queue, Options options, const float *stream, Walk *given, uint32_t launch_cells)
 	{
-		uint32_t most_threads = chip.processors * (getenv("WT") ? atoi(getenv("WT")) : chip.resident_threads);
+		uint32_t most_threads = chip.processors * chip.resident_threads;
 		uint32_t point_count = given->strips * STRIP_POINTS;
 
 		given->count = min_u32(given->count, most_threads * divide_up(launch_cells, USUAL_STRETCH_CELLS));

@@ -19,6 +19,14 @@ query_radius(const Options *options, uint32_t query_length)
 	return options->radius < query_length ? options->radius : query_length - 1;
 }
 
+uint32_t
+most_matches_in_rows(const Job *job)
+{
+	uint64_t count = (uint64_t) job->options.per_row * job->row_count;
+
+	return count < UNBOUNDED ? count : UNBOUNDED;
+}
+
 bool
 options_are_valid(const Options *options)
 {

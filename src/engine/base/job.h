@@ -126,6 +126,9 @@ typedef struct JobMatches
 extern uint32_t query_width(const Options *options, uint32_t query_length);
 extern uint32_t query_radius(const Options *options, uint32_t query_length);
 
+/* That per_row allows a query, or UNBOUNDED. */
+extern uint32_t most_matches_in_rows(const Job *job);
+
 /* For what comes from another process, or from a caller. */
 extern bool options_are_valid(const Options *options);
 extern bool query_is_valid(const JobQuery *query, const Options *options, uint32_t point_count);

@@ -8,13 +8,13 @@ Candidates
 candidates_create(const Run *run, Scores scores, float bound)
 {
 	const Job *job = run->job;
-	uint64_t wanted = (uint64_t) job->options.per_row * job->row_count;
+	uint64_t wanted = min_u32(job->options.k, most_matches_in_rows(job));
 
 	/* A match brings its neighbouring blocks with it. */
 	return (Candidates){.run = run, .scores = scores, .bound = bound,
 	                    .row_matches = job->options.per_row != UNBOUNDED ? create_row_counts(run) : NULL,
 	                    .admitted = -1,
-	                    .next_intake = 4 * (wanted < job->options.k ? wanted : job->options.k) + 4};
+	                    .next_intake = 4 * wanted + 4};
 }
 
 void

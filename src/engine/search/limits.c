@@ -12,7 +12,7 @@ limits_create(const Run *run, float bound)
 	Limits limits = {run, bound, bound};
 
 	if (job->options.per_row != UNBOUNDED &&
-	    (uint64_t) job->options.per_row * job->row_count <= job->options.k)
+	    most_matches_in_rows(job) <= job->options.k)
 	{
 		limits.of_rows = host_allocate(run->host, job->row_count, sizeof(float));
 		for (uint32_t row = 0; row < job->row_count; row++)

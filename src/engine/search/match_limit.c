@@ -15,10 +15,7 @@ most_matches(const Run *run, uint32_t query, const float *minima)
 
 	for (uint32_t block = 0; listed->length == 1 && block < blocks; block++)
 		columns += minima[(size_t) query * blocks + block] <= listed->bound ? BLOCK_COLUMNS : 0;
-	columns = min_u32(columns, run->job->options.k);
-	return (uint64_t) run->job->row_count * run->job->options.per_row < columns
-	           ? run->job->row_count * run->job->options.per_row
-	           : columns;
+	return min_u32(min_u32(columns, run->job->options.k), most_matches_in_rows(run->job));
 }
 
 static uint32_t

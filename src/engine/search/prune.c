@@ -38,7 +38,7 @@
 #define MOST_TRIAL_STRIPS 32
 
 /* The shares of a stretch's patches after which a walker gives up: in a trial, and afterwards. */
-#define TRIAL_PATCHES 0.4
+#define TRIAL_PATCHES 0.3
 #define MOST_PATCHES 1.5
 
 /* Each phase takes the stretches of every period up to this place. */

@@ -20,13 +20,15 @@
  */
 #include "engine/search/select.h"
 
-#include <stdlib.h>
 #include "engine/search/candidates.h"
 #include "engine/search/ledger.h"
 #include "engine/search/match_limit.h"
 
 /* What a sparse selection may trace beyond the stream's length, so that a short one has room. */
 #define SPARE_TRACE_COLUMNS 1e5
+
+#define LONG_TRACE_COLUMNS 2048
+#define MANY_TRACES 256
 
 /* Looking at this many candidates takes about as long as a round does on a GPU. */
 #define LEAST_LOOKAHEAD 128
@@ -37,9 +39,9 @@ typedef struct Selection
 	uint32_t query; /* among those planned */
 	Candidates candidates;
 	Ledger ledger;
-	uint32_t *row_traces; /* NULL unless per_row is set */
+	uint32_t *row_traces; /* NULL unless per_row is set and the minima are exact */
 	uint32_t match_count;
-	uint64_t most_matches; /* that per_row allows */
+	uint32_t most_matches; /* that per_row allows */
 	Candidate last_match;
 	uint32_t first_tied_row; /* of the first match that cost as much as the last */
 	bool finished;
@@ -91,13 +93,18 @@ trace_origin(const Selection *selection, const Piece *piece)
 	const Run *run = selection->run;
 	uint32_t length = query_length(selection);
 	uint32_t segment = run->tilings[selection->query].segment_columns;
-	uint32_t reach = length + length / 4;
+	uint64_t reach = length + length / 4;
 	uint32_t origin;
 
 	if (piece->best.start < START_BEFORE)
 		return piece->best.start;
 	if (piece->best.start != START_UNTRACED)
-		reach = (getenv("GROW") ? atoi(getenv("GROW")) : 2) * (piece->to - (piece->best.start - START_BEFORE));
+	{
+		uint64_t tried = piece->to - (piece->best.start - START_BEFORE);
+
+		/* Where traces run side by side, a round takes as long as its longest, so few are best. */
+		reach = tried * (tried >= LONG_TRACE_COLUMNS && run->parallel_traces > MANY_TRACES ? 8 : 2);
+	}
 
 	origin = piece->from > reach ? (piece->from - reach) / segment * segment : 0;
 	return max_u32(origin, piece->row_start);
@@ -176,8 +183,6 @@ request_likely_trace(Selection *selection, const Piece *piece, uint32_t row)
 	const Run *run = selection->run;
 	uint32_t per_row = run->job->options.per_row;
 
-	if (row_is_full(&selection->candidates, row))
-		return;
 	if (path_is_free(selection, piece))
 	{
 		if (per_row > 1 && !run_has_windows(run))
@@ -193,8 +198,8 @@ static void
 look_ahead(Selection *selection, uint32_t most)
 {
 	Run *run = selection->run;
-	const Options *options = &run->job->options;
-	uint32_t wanted = options->k - min_u32(options->k, selection->match_count + 1);
+	uint32_t most_matches = min_u32(run->job->options.k, selection->most_matches);
+	uint32_t wanted = most_matches - min_u32(most_matches, selection->match_count + 1);
 	uint32_t room = min_u32((run->parallel_traces - 1) / run->query_count, most);
 	uint32_t limit = min_u32(3 * min_u32(wanted, room), room);
 	uint32_t count = 0;
@@ -205,8 +210,11 @@ look_ahead(Selection *selection, uint32_t most)
 	next = host_allocate(run->host, limit, sizeof(Candidate));
 	while (count < limit && candidates_pop(&selection->candidates, &next[count]))
 	{
-		Piece piece = piece_of(selection, next[count]);
+		Piece piece;
 
+		if (row_is_full(&selection->candidates, next[count].row))
+			continue;
+		piece = piece_of(selection, next[count]);
 		if (piece.best.cost != next[count].cost)
 			candidates_push(&selection->candidates, candidate_of(&piece, next[count]));
 		else
@@ -327,12 +335,12 @@ begin_selection(Run *run, uint32_t query, Scores scores, float bound)
 	Selection selection = {
 		.run = run,
 		.query = query,
-		.most_matches = (uint64_t) job->options.per_row * job->row_count,
+		.most_matches = most_matches_in_rows(job),
 		.candidates = candidates_create(run, scores, bound),
 		.ledger = {.host = run->host, .scores = scores},
 	};
 
-	if (job->options.per_row != UNBOUNDED)
+	if (job->options.per_row != UNBOUNDED && scores.blocks == NULL)
 		selection.row_traces = create_row_counts(run);
 	return selection;
 }
