@@ -1,5 +1,5 @@
 /*
- * The rates of the kernels alone, on rows that are already on the device.
+ * The rates of the dense kernels alone, on rows that are already on the device.
  *
  * usage: kernel_bench [LIBRARY.so]      without a GPU library, one CPU core
  *
@@ -28,6 +28,7 @@ typedef struct Stopwatch
 	SearchDevice device;
 	SearchDevice *real;
 	double normalizing;
+	double planned_at;
 	double scoring;
 } Stopwatch;
 
@@ -55,7 +56,7 @@ timed_plan(Device *device, const JobQuery *queries, uint32_t *count, Tiling *til
 	Stopwatch *watch = (Stopwatch *) device;
 	bool succeeded = watch->real->subsequence.plan(&watch->real->base, queries, count, tilings);
 
-	watch->scoring -= clock_seconds();
+	watch->planned_at = clock_seconds();
 	return succeeded;
 }
 
@@ -68,12 +69,12 @@ timed_sweep(Device *device, SweepKind kind, Sweep *sweeps, size_t count)
 }
 
 static bool
-timed_minima(Device *device, const float **minima)
+timed_minima(Device *device, size_t count, const float **minima)
 {
 	Stopwatch *watch = (Stopwatch *) device;
 
-	watch->scoring += clock_seconds();
-	return watch->real->subsequence.minima(&watch->real->base, minima);
+	watch->scoring = clock_seconds() - watch->planned_at;
+	return watch->real->subsequence.minima(&watch->real->base, count, minima);
 }
 
 static bool
@@ -113,8 +114,12 @@ search(uint32_t row_length, uint32_t query_length, Normalization normalization)
 	           samples,
 	           gpu != NULL ? residences : NULL};
 	Stopwatch watch = {{.base = {timed_load},
-	                    .subsequence = {timed_plan, timed_sweep, timed_minima, timed_trace},
-	                    .parallel_traces = 1}};
+	                    .subsequence = {.plan = timed_plan,
+	                                    .sweep = timed_sweep,
+	                                    .minima = timed_minima,
+	                                    .trace = timed_trace},
+	                    .parallel_traces = 1,
+	                    .pruning = {.least_columns = UINT32_MAX}}};
 	const float *last_row = samples + (size_t) (row_count - 1) * row_length;
 	JobMatches found;
 

@@ -1,5 +1,6 @@
 // The GPU library's one export: the GPU code behind a C interface.
 #include <cstdio>
+#include <type_traits>
 
 #include "engine/gpu_library.h"
 #include "gpu_device.h"
@@ -43,12 +44,23 @@ owner_of(Joiner *joiner)
 	return static_cast<GpuJoiner *>(joiner);
 }
 
+// Finds the part of that object whose method this is.
+template <class Owner, class Part, class... Arguments>
+Part *
+part_of(Owner *owner, void (Part::*)(Arguments...))
+{
+	if constexpr (std::is_same_v<Part, SubsequenceSearcher>)
+		return &owner->subsequences;
+	else
+		return owner;
+}
+
 // A C function that calls the method, and turns its exception into the object's `error`.
 template <auto METHOD, class Interface, class... Arguments>
 bool
 call(Interface *object, Arguments... arguments)
 {
-	object->error = attempt([&] { (owner_of(object)->*METHOD)(arguments...); });
+	object->error = attempt([&] { (part_of(owner_of(object), METHOD)->*METHOD)(arguments...); });
 	return object->error == nullptr;
 }
 
@@ -116,12 +128,12 @@ create_device()
 	if (attempt([&] { device = new GpuDevice(chip); }) != nullptr)
 		return nullptr;
 	device->base.load = call<&GpuDevice::load_rows>;
-	device->subsequence.plan = call<&GpuDevice::plan_queries>;
-	device->subsequence.plan_sparse = call<&GpuDevice::plan_sparse_query>;
-	device->subsequence.walk = call<&GpuDevice::walk_stretches>;
-	device->subsequence.sweep = call<&GpuDevice::run_sweeps>;
-	device->subsequence.minima = call<&GpuDevice::fetch_minima>;
-	device->subsequence.trace = call<&GpuDevice::run_traces>;
+	device->subsequence.plan = call<&SubsequenceSearcher::plan_queries>;
+	device->subsequence.plan_sparse = call<&SubsequenceSearcher::plan_sparse_query>;
+	device->subsequence.walk = call<&SubsequenceSearcher::walk_stretches>;
+	device->subsequence.sweep = call<&SubsequenceSearcher::run_sweeps>;
+	device->subsequence.minima = call<&SubsequenceSearcher::fetch_minima>;
+	device->subsequence.trace = call<&SubsequenceSearcher::run_traces>;
 	device->windows.plan = call<&GpuDevice::plan_window_scan>;
 	device->windows.sweep = call<&GpuDevice::run_window_sweep>;
 	device->windows.trace = call<&GpuDevice::run_window_traces>;

@@ -29,7 +29,9 @@ struct PlannedQuery
 	template <class Rule>
 	INLINE Score<Rule> *checkpoint_after(uint32_t segment) const
 	{
-		return checkpoints == nullptr ? nullptr : reinterpret_cast<Score<Rule> *>(checkpoints) + size_t{segment} * length;
+		return checkpoints == nullptr
+		           ? nullptr
+		           : reinterpret_cast<Score<Rule> *>(checkpoints) + size_t{segment} * length;
 	}
 };
 
@@ -152,10 +154,8 @@ enter_strip(Lane<Value, MAX_ROWS> &lane, const Strip<MAX_ROWS> &strip, const Pla
 {
 	const float *points = query.points;
 	uint32_t row = strip.first_row;
-	auto entering = [&](uint32_t at) {
-		return map_paths(checkpoint != nullptr ? checkpoint[at] : Rule::value_of(fill),
-		                 path_of);
-	};
+	auto entering = [&](uint32_t at)
+	{ return map_paths(checkpoint != nullptr ? checkpoint[at] : Rule::value_of(fill), path_of); };
 
 	lane.strip_points = points + row;
 	lane.query_length = query.length;
@@ -219,7 +219,9 @@ __launch_bounds__(MAX_THREADS) score_kernel(Rule rule, Workspace work, SweepKind
 					size_t{blockIdx.x} * work.pass_stride,
 				pass == 0,
 				pass == passes - 1,
-				has_last_row && active ? query.minima + (from / BLOCK_COLUMNS - sweep.skipped_blocks) : nullptr,
+				has_last_row && active
+					? query.minima + (from / BLOCK_COLUMNS - sweep.skipped_blocks)
+					: nullptr,
 				INFINITY,
 				checkpoint != nullptr ? checkpoint + strip.first_row : nullptr,
 				checkpoint != nullptr ? min_u32(steps, shape.segment_columns / STEP_COLUMNS) : 0,
@@ -231,11 +233,11 @@ __launch_bounds__(MAX_THREADS) score_kernel(Rule rule, Workspace work, SweepKind
 			};
 
 			if (active && (first || passes > 1))
-				enter_strip<Rule>(lane, strip, query,
-				                  first && kind == SWEEP_FRESH
-				                      ? nullptr
-				                      : query.checkpoint_after<Rule>(segment - 1),
-				                  kind == SWEEP_OPEN ? 0 : INFINITY, [](float cost) { return cost; });
+				enter_strip<Rule>(
+					lane, strip, query,
+					first && kind == SWEEP_FRESH ? nullptr
+												 : query.checkpoint_after<Rule>(segment - 1),
+					kind == SWEEP_OPEN ? 0 : INFINITY, [](float cost) { return cost; });
 			if (Rule::HAS_CHANNELS || shape.group_lanes > WAVE_LANES || passes > 1)
 				lane.template pass<false>(rule, strip, steps, block_steps, edges);
 			else if (shape.length == shape.group_lanes * ROWS)
@@ -341,8 +343,9 @@ __launch_bounds__(MAX_THREADS)
 			pass == passes - 1,
 		};
 
-		enter_strip<Rule>(lane, strip, query, checkpoint,
-		                  trace.fresh ? INFINITY : 0, [&](float cost) { return Cell{cost, START_BEFORE | trace.from};
+		enter_strip<Rule>(lane, strip, query, checkpoint, trace.fresh ? INFINITY : 0,
+		                  [&](float cost) {
+							  return Cell{cost, START_BEFORE | trace.from};
 						  });
 		if (strip.first_row == 0)
 			lane.corner = Rule::value_of(Cell{0, trace.from});

@@ -13,27 +13,32 @@ class StreamWalker
 	}
 
 	// Lowers given->count to the stretches that give each thread about `launch_cells`.
-	Trails walk(Queue &queue, Options options, const float *stream, Walk *given, uint32_t launch_cells)
+	Trails walk(Queue &queue, Options options, const float *stream, Walk *given,
+	            uint32_t launch_cells)
 	{
 		uint32_t most_threads = chip.processors * chip.resident_threads;
 		uint32_t point_count = given->strips * STRIP_POINTS;
 
-		given->count = min_u32(given->count, most_threads * divide_up(launch_cells, USUAL_STRETCH_CELLS));
+		given->count =
+			min_u32(given->count, most_threads * divide_up(launch_cells, USUAL_STRETCH_CELLS));
 		*counts.host.reserve(1) = {};
 
 		uint32_t blocks = divide_up(min_u32(given->count, most_threads), WALK_THREADS);
 		WalkWork work = {*given, stream, trails.reserve(given->count), counts.upload(queue, 1),
-		                 columns.reserve(size_t{blocks} * WALK_THREADS * point_count * paths_per_cell(&options))};
+		                 columns.reserve(size_t{blocks} * WALK_THREADS * point_count *
+		                                 paths_per_cell(&options))};
 
 		work.walk.points = upload(queue, points, given->points, point_count);
 		if (given->limits != nullptr)
-			work.walk.limits = upload(queue, limits, given->limits, divide_up(given->stream_length, STRETCH_COLUMNS));
+			work.walk.limits = upload(queue, limits, given->limits,
+			                          divide_up(given->stream_length, STRETCH_COLUMNS));
 		options.channels = 1;
 		with_warping(options,
 		             [&](auto rule)
 		             {
 						 if constexpr (!decltype(rule)::HAS_CHANNELS)
-							 queue.launch(walk_kernel<decltype(rule)>, blocks, WALK_THREADS, rule, work);
+							 queue.launch(walk_kernel<decltype(rule)>, blocks, WALK_THREADS, rule,
+				                          work);
 					 });
 		queue.download(counts.host.data(), counts.gpu.data(), 1);
 		queue.wait();

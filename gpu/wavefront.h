@@ -26,6 +26,9 @@ constexpr uint32_t NEARLY_FULL_ROWS = 62;
 constexpr uint32_t LAUNCH_CELLS = 1 << 21;
 constexpr uint32_t SHARED_LAUNCH_CELLS = 1 << 18;
 
+// The kernels of a job with more cells yield to all other work, so a short search does not wait.
+constexpr double SHORT_JOB_CELLS = 4e9;
+
 template <class Value>
 struct alignas(16) Columns
 {

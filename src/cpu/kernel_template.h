@@ -71,25 +71,25 @@ typedef struct Variant
  * These expand use(variant) for each variant, and run the one that the options need. `with` is one
  * of the first two: the second never looks at more than the first channel.
  */
-#define WITH_CHANNELS(options, metric, limited, traced, use) \
-	if ((options)->channels > 1) \
-		use(((Variant){metric, true, true, limited, traced})); \
-	else \
+#define WITH_CHANNELS(options, metric, limited, traced, use)                                       \
+	if ((options)->channels > 1)                                                                   \
+		use(((Variant){metric, true, true, limited, traced}));                                     \
+	else                                                                                           \
 		WITH_PENALTY(options, metric, limited, traced, use)
-#define WITH_PENALTY(options, metric, limited, traced, use) \
-	if ((options)->penalty > 0) \
-		use(((Variant){metric, true, false, limited, traced})); \
-	else \
+#define WITH_PENALTY(options, metric, limited, traced, use)                                        \
+	if ((options)->penalty > 0)                                                                    \
+		use(((Variant){metric, true, false, limited, traced}));                                    \
+	else                                                                                           \
 		use(((Variant){metric, false, false, limited, traced}))
-#define WITH_METRIC(with, options, limited, traced, use) \
-	if ((options)->metric == METRIC_EUCLIDEAN) \
-		with(options, METRIC_EUCLIDEAN, limited, traced, use); \
-	else \
+#define WITH_METRIC(with, options, limited, traced, use)                                           \
+	if ((options)->metric == METRIC_EUCLIDEAN)                                                     \
+		with(options, METRIC_EUCLIDEAN, limited, traced, use);                                     \
+	else                                                                                           \
 		with(options, METRIC_MANHATTAN, limited, traced, use)
-#define WITH_WARPING(with, options, traced, use) \
-	if ((options)->warping == WARPING_LIMITED) \
-		WITH_METRIC(with, options, true, traced, use); \
-	else \
+#define WITH_WARPING(with, options, traced, use)                                                   \
+	if ((options)->warping == WARPING_LIMITED)                                                     \
+		WITH_METRIC(with, options, true, traced, use);                                             \
+	else                                                                                           \
 		WITH_METRIC(with, options, false, traced, use)
 
 #define WITH_VARIANT(options, traced, use) WITH_WARPING(WITH_CHANNELS, options, traced, use)
@@ -359,6 +359,6 @@ trace(const Wave *wave, const float *stream, uint32_t lead, uint32_t steps, Cell
 
 #define KERNELS(name)                                                                              \
 	{                                                                                              \
-		name, LANES, supported, score, trace, walk_stretches, measure, scale, copy, tally, slide, filter_windows,  \
-			align_windows, bound_row, align_rows, diagonal, compare_packs                          \
+		name, LANES, supported, score, trace, walk_stretches, measure, scale, copy, tally, slide,  \
+			filter_windows, align_windows, bound_row, align_rows, diagonal, compare_packs          \
 	}

@@ -59,7 +59,7 @@ typedef struct WalkTask
 	Walk walk; /* with at least one stretch */
 	Options options;
 	const float *stream;
-	Trails trails; /* empty at first, with room for every stretch */
+	Trails trails;  /* empty at first, with room for every stretch */
 	float *scratch; /* of walk_scratch_size floats */
 } WalkTask;
 

@@ -155,7 +155,8 @@ run_walkers(WalkTask *shared_task, Variant variant, Host *host)
 			__builtin_prefetch(inputs.samples[lane] + 2 * (size_t) PATCH_COLUMNS);
 			__builtin_prefetch(inputs.samples[lane] + 5 * (size_t) PATCH_COLUMNS / 2);
 		}
-		if (turn % (POLL_CELLS / LANES / STRIP_POINTS / PATCH_COLUMNS) == 0 && !host->keep_going(host))
+		if (turn % (POLL_CELLS / LANES / STRIP_POINTS / PATCH_COLUMNS) == 0 &&
+		    !host->keep_going(host))
 			return;
 	}
 }

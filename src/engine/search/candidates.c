@@ -11,8 +11,11 @@ candidates_create(const Run *run, Scores scores, float bound)
 	uint64_t wanted = min_u32(job->options.k, most_matches_in_rows(job));
 
 	/* A match brings its neighbouring blocks with it. */
-	return (Candidates){.run = run, .scores = scores, .bound = bound,
-	                    .row_matches = job->options.per_row != UNBOUNDED ? create_row_counts(run) : NULL,
+	return (Candidates){.run = run,
+	                    .scores = scores,
+	                    .bound = bound,
+	                    .row_matches =
+	                        job->options.per_row != UNBOUNDED ? create_row_counts(run) : NULL,
 	                    .admitted = -1,
 	                    .next_intake = 4 * wanted + 4};
 }

@@ -25,8 +25,8 @@ typedef struct Candidates
 	Scores scores;
 	float bound;
 	uint32_t *row_matches; /* taken so far from each row; NULL unless per_row is set */
-	float admitted;       /* every block that costs this or less has been queued */
-	uint64_t next_intake; /* how many blocks to let in next */
+	float admitted;        /* every block that costs this or less has been queued */
+	uint64_t next_intake;  /* how many blocks to let in next */
 	Candidate *heap;
 	size_t count;
 	size_t capacity;

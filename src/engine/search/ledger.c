@@ -123,7 +123,8 @@ ledger_best(const Ledger *ledger, uint32_t from, uint32_t to, uint32_t *column)
 
 	if (to - from == BLOCK_COLUMNS && page->cheapest == UNKNOWN)
 		page->cheapest = first_cheapest(page, 0, BLOCK_COLUMNS);
-	best = to - from == BLOCK_COLUMNS ? page->cheapest : first_cheapest(page, first, first + to - from);
+	best = to - from == BLOCK_COLUMNS ? page->cheapest
+	                                  : first_cheapest(page, first, first + to - from);
 	*column += best - first;
 	return (Cell){page->costs[best], page->starts[best]};
 }
@@ -133,18 +134,20 @@ ledger_best(const Ledger *ledger, uint32_t from, uint32_t to, uint32_t *column)
  * open trace may give a lower one than is known, and then only its reach is news.
  */
 static void
-merge_cells(Page *page, uint32_t from, uint32_t to, const Cell *cells)
+merge_cells(Page *page, uint32_t from, uint32_t to, const Cell *restrict cells)
 {
-	for (size_t at = from; at < to; at++)
-	{
-		Cell cell = cells[at - from];
-		float cost = page->costs[at];
-		uint32_t start = page->starts[at];
-		bool is_plain = cell.start < START_BEFORE;
-		bool has_news = (cell.cost > cost) | (is_plain & (cell.cost == cost)) | (!is_plain & (cell.start < start));
+	float *restrict costs = page->costs + from;
+	uint32_t *restrict starts = page->starts + from;
 
-		page->costs[at] = cell.cost > cost ? cell.cost : cost;
-		page->starts[at] = has_news ? cell.start : start;
+	for (size_t at = 0; at < to - from; at++)
+	{
+		float cost = cells[at].cost;
+		uint32_t start = cells[at].start;
+		uint32_t if_plain = cost >= costs[at] ? start : starts[at];
+		uint32_t if_before = cost > costs[at] ? start : min_u32(start, starts[at]);
+
+		starts[at] = start < START_BEFORE ? if_plain : if_before;
+		costs[at] = cost > costs[at] ? cost : costs[at];
 	}
 	page->cheapest = UNKNOWN;
 }
@@ -155,7 +158,8 @@ ledger_record(Ledger *ledger, uint32_t from, uint32_t to, const Cell *cells)
 	for (uint32_t end; from < to; cells += end - from, from = end)
 	{
 		end = block_part_end(from, to);
-		merge_cells(open_page(ledger, from), from % BLOCK_COLUMNS, (end - 1) % BLOCK_COLUMNS + 1, cells);
+		merge_cells(open_page(ledger, from), from % BLOCK_COLUMNS, (end - 1) % BLOCK_COLUMNS + 1,
+		            cells);
 	}
 }
 
@@ -207,7 +211,8 @@ taken_between(const Ledger *ledger, uint32_t from, uint32_t to)
 {
 	const Page *page = find_page(ledger, from);
 
-	return page != NULL ? page->taken[from % BLOCK_COLUMNS / WORD_COLUMNS] & word_mask(from, to) : 0;
+	return page != NULL ? page->taken[from % BLOCK_COLUMNS / WORD_COLUMNS] & word_mask(from, to)
+	                    : 0;
 }
 
 uint32_t

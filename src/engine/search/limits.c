@@ -11,8 +11,7 @@ limits_create(const Run *run, float bound)
 	const Job *job = run->job;
 	Limits limits = {run, bound, bound};
 
-	if (job->options.per_row != UNBOUNDED &&
-	    most_matches_in_rows(job) <= job->options.k)
+	if (job->options.per_row != UNBOUNDED && most_matches_in_rows(job) <= job->options.k)
 	{
 		limits.of_rows = host_allocate(run->host, job->row_count, sizeof(float));
 		for (uint32_t row = 0; row < job->row_count; row++)

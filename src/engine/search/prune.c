@@ -153,7 +153,8 @@ trial_pays(Pruning *pruning, double outlook)
 	set_course(pruning, (Course){period, period / 3, 1}, TRIAL_PATCHES, MOST_TRIAL_STRIPS);
 	if (!walk_on(pruning, &trails))
 		return false;
-	work = outlook * costs->walked_cell * trails.patches * STRIP_POINTS / STRETCH_PATCHES / pruning->query->length;
+	work = outlook * costs->walked_cell * trails.patches * STRIP_POINTS / STRETCH_PATCHES /
+	       pruning->query->length;
 	for (const Trail *trail = trails.list; trail < trails.list + trails.count; trail++)
 		work += trail->is_unfinished ? 1 : outlook * swept_share(pruning, trail->end_blocks);
 	return work <= (double) costs->most_work * pruning->walk.count;
@@ -174,8 +175,9 @@ guess_limit(Pruning *pruning)
 	double share = SAMPLE_SHARE;
 
 	if (limits->of_rows != NULL)
-		share = fmax(share, 2.0 * pruning->spans.lead_blocks * BLOCK_COLUMNS * ROW_SAMPLE_SPANS *
-		                        run->job->options.per_row * run->job->row_count / run->stream.length);
+		share =
+			fmax(share, 2.0 * pruning->spans.lead_blocks * BLOCK_COLUMNS * ROW_SAMPLE_SPANS *
+		                    run->job->options.per_row * run->job->row_count / run->stream.length);
 	if (!can_guess(limits) || (share > MOST_SAMPLE_SHARE && isfinite(pruning->costs.most_work)))
 		return false;
 	limits_tighten(limits, spans_sample(&pruning->spans, share));
@@ -205,7 +207,8 @@ choose_ends(Pruning *pruning, Trails trails)
 		if (trails.list[at].is_unfinished)
 			trails.list[unfinished++] = trails.list[at];
 		else
-			spans_choose(&pruning->spans, trails.list[at].from / BLOCK_COLUMNS, trails.list[at].end_blocks);
+			spans_choose(&pruning->spans, trails.list[at].from / BLOCK_COLUMNS,
+			             trails.list[at].end_blocks);
 
 	/* An unfinished trail's paths end with its last row. In order, no block is chosen twice. */
 	qsort(trails.list, unfinished, sizeof(Trail), compare_trails);

@@ -1,4 +1,5 @@
-/* Subsequence search that skips the cells that cannot matter. Its matches are the dense search's. */
+/* Subsequence search that skips the cells that cannot matter. Its matches are the dense search's.
+ */
 #ifndef GPUSDTW_PRUNE_H
 #define GPUSDTW_PRUNE_H
 

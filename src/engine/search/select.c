@@ -293,7 +293,9 @@ advance(Selection *selection)
 	Run *run = selection->run;
 	Candidate candidate;
 
-	for (uint32_t turn = 1; selection->match_count < selection->most_matches && candidates_pop(&selection->candidates, &candidate); turn++)
+	for (uint32_t turn = 1; selection->match_count < selection->most_matches &&
+	                        candidates_pop(&selection->candidates, &candidate);
+	     turn++)
 	{
 		Candidate current;
 		Piece piece;
@@ -313,7 +315,8 @@ advance(Selection *selection)
 		else if (!path_is_free(selection, &piece))
 		{
 			request_trace(selection, &piece, candidate.row);
-			look_ahead(selection, piece.best.start == START_UNTRACED ? UINT32_MAX : LEAST_LOOKAHEAD + 2 * turn);
+			look_ahead(selection, piece.best.start == START_UNTRACED ? UINT32_MAX
+			                                                         : LEAST_LOOKAHEAD + 2 * turn);
 			candidates_push(&selection->candidates, candidate);
 			return;
 		}
@@ -383,9 +386,9 @@ select_matches(Run *run, const float *minima, const float *limits, TraceMethod t
 
 	check_match_limit(run, minima, trace_cells);
 	for (uint32_t query = 0; query < run->query_count; query++)
-		selections[query] =
-			begin_selection(run, query, (Scores){minima + (size_t) query * blocks, blocks},
-		                    limits != NULL ? limits[query] : run->job->queries[run->first_query + query].bound);
+		selections[query] = begin_selection(
+			run, query, (Scores){minima + (size_t) query * blocks, blocks},
+			limits != NULL ? limits[query] : run->job->queries[run->first_query + query].bound);
 	run_selections(run, selections, trace_cells, INFINITY);
 	host_release(run->host, selections);
 }

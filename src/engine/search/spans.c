@@ -189,8 +189,9 @@ spans_sight(Spans *spans)
 			const Sweep *next = &spans->sweeps[at];
 			uint32_t length = next->end_segment - next->first_segment;
 
-			limits_note(spans->limits, (Sighting){least_cost(minima, length),
-			                                      (next->first_segment + length / 2) * BLOCK_COLUMNS});
+			limits_note(spans->limits,
+			            (Sighting){least_cost(minima, length),
+			                       (next->first_segment + length / 2) * BLOCK_COLUMNS});
 			minima += length;
 		}
 	}

@@ -18,7 +18,8 @@
 /* Nearly every seam of a steady signal closes within so many segments. */
 #define FIRST_REPAIR_SEGMENTS 6
 
-/* A limit is the least cost of one of these groups of blocks, so far down their order for each match. */
+/* A limit is the least cost of one of these groups of blocks, so far down their order for each
+ * match. */
 #define GUESS_BLOCKS 16
 #define GUESS_PLACES 16
 
@@ -52,8 +53,7 @@ cut_tiles(const Run *run, size_t *count)
 		for (uint32_t first = 0; first < segments; first += tile_segments)
 		{
 			tiles = host_reserve(run->host, tiles, &capacity, *count + 1, sizeof(Sweep));
-			tiles[(*count)++] =
-				(Sweep){query, first, min_u32(first + tile_segments, segments)};
+			tiles[(*count)++] = (Sweep){query, first, min_u32(first + tile_segments, segments)};
 		}
 	}
 	return tiles;
@@ -88,7 +88,8 @@ sweep_tiles(const Run *run, const SubsequenceMethods *methods, const Sweep *tile
 
 /* Replaces each unsettled sweep with the repair that follows it, and drops the others. */
 static size_t
-next_repairs(const Run *run, const float *limits, uint32_t most_segments, Sweep *sweeps, size_t count)
+next_repairs(const Run *run, const float *limits, uint32_t most_segments, Sweep *sweeps,
+             size_t count)
 {
 	size_t kept = 0;
 
@@ -110,7 +111,9 @@ next_repairs(const Run *run, const float *limits, uint32_t most_segments, Sweep 
 			previous->end_segment = min_u32(previous->end_segment, first);
 		}
 		sweeps[kept++] = (Sweep){
-			query, first, min_u32(segments, first + min_u32(most_segments, run->tilings[query].sweep_segments)), limits[query]};
+			query, first,
+			min_u32(segments, first + min_u32(most_segments, run->tilings[query].sweep_segments)),
+			limits[query]};
 	}
 	return kept;
 }
@@ -161,14 +164,19 @@ score_queries(const Run *run, const SubsequenceMethods *methods, float *limits, 
 		limits[query] = run->job->queries[run->first_query + query].bound;
 	for (size_t tile = 0; tile < count; tile++)
 		tiles[tile].unsettled = true;
-	for (uint32_t round = 0; (count = next_repairs(run, limits, round == 0 ? FIRST_REPAIR_SEGMENTS : UINT32_MAX, tiles, count)) > 0; round++)
+	for (uint32_t round = 0;
+	     (count = next_repairs(run, limits, round == 0 ? FIRST_REPAIR_SEGMENTS : UINT32_MAX, tiles,
+	                           count)) > 0;
+	     round++)
 	{
 		if (round == 1 && may_guess)
 		{
 			const float *minima = fetch_minima(run, methods);
 
 			for (uint32_t query = 0; query < run->query_count; query++)
-				limits[query] = guess_limit(run, minima + (size_t) query * (run->stream.length / BLOCK_COLUMNS), limits[query]);
+				limits[query] =
+					guess_limit(run, minima + (size_t) query * (run->stream.length / BLOCK_COLUMNS),
+				                limits[query]);
 		}
 		run_check(run, methods->sweep(run->device, SWEEP_REPAIR, tiles, count));
 	}

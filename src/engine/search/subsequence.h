@@ -24,7 +24,7 @@ typedef struct Sweep
 	uint32_t query;
 	uint32_t first_segment;
 	uint32_t end_segment;
-	float bound; /* a repair overlooks the cells that are above it both before and after */
+	float bound;    /* a repair overlooks the cells that are above it both before and after */
 	bool unsettled; /* set by a repair that changed even its last checkpoint */
 
 	/* A block's minimum goes this many places before its own, modulo 2^32. */
@@ -51,7 +51,8 @@ typedef struct SubsequenceMethods
 
 	bool (*sweep)(Device *device, SweepKind kind, Sweep *sweeps, size_t count);
 
-	/* Gives the first `count` of the blocks' least costs, query after query, until the next sweep. */
+	/* Gives the first `count` of the blocks' least costs, query after query, until the next sweep.
+	 */
 	bool (*minima)(Device *device, size_t count, const float **minima);
 
 	TraceMethod trace;

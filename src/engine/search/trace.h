@@ -39,9 +39,9 @@ typedef struct Trace
 	uint32_t from;
 	uint32_t keep;
 	uint32_t to;
-	bool fresh;  /* as if a gap came just before; if not, `from` starts a segment */
+	bool fresh;     /* as if a gap came just before; if not, `from` starts a segment */
 	bool is_sequel; /* for the engine: it follows a match that is not taken yet */
-	size_t cell; /* where its first cell goes */
+	size_t cell;    /* where its first cell goes */
 } Trace;
 
 /* Gives the traces' cells, which stay valid until the next call. */

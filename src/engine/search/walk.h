@@ -28,7 +28,8 @@
 /* So many that their patches can be counted in 32 bits. */
 #define MAX_WALK_STRETCHES (UINT32_C(1) << 20)
 
-/* An even share of the stream's stretches: in each period, `places` of them from the first place. */
+/* An even share of the stream's stretches: in each period, `places` of them from the first place.
+ */
 typedef struct Course
 {
 	uint32_t period;
@@ -94,9 +95,16 @@ walker_begin(const Walk *walk, uint32_t number)
 {
 	const Course course = walk->course;
 	uint32_t along = walk->first + number;
-	uint32_t stretch = along / course.places * course.period + course.first_place + along % course.places;
+	uint32_t stretch =
+		along / course.places * course.period + course.first_place + along % course.places;
 	uint32_t from = stretch * STRETCH_COLUMNS;
-	Walker walker = {{0, from, false}, walk->limits != NULL ? walk->limits[stretch] : walk->limit, 0, 0, from, 0, false};
+	Walker walker = {{0, from, false},
+	                 walk->limits != NULL ? walk->limits[stretch] : walk->limit,
+	                 0,
+	                 0,
+	                 from,
+	                 0,
+	                 false};
 
 	return walker;
 }
@@ -132,7 +140,8 @@ walker_advance(Walker *walker, const Walk *walk, PatchEdges edges)
 	uint64_t lower_strips = walker->live_strips >> walker->strip >> 1;
 
 	walker->patches++;
-	walker->live_strips = (walker->live_strips & ~own_strip) | (edges.right <= limit ? own_strip : 0);
+	walker->live_strips =
+		(walker->live_strips & ~own_strip) | (edges.right <= limit ? own_strip : 0);
 	if (is_last_strip && edges.bottom <= limit)
 		walker->trail.end_blocks |= UINT64_C(1) << (walked / BLOCK_COLUMNS);
 
