@@ -44,9 +44,7 @@
 /* Each phase takes the stretches of every period up to this place. */
 #define PHASE_PERIOD 32
 static const uint32_t phase_ends[] = {1, 6, PHASE_PERIOD};
-
-#define STRETCH_PATCHES (STRETCH_COLUMNS / PATCH_COLUMNS)
-#define STRETCH_BLOCKS (STRETCH_COLUMNS / BLOCK_COLUMNS)
+#define PHASE_COUNT (sizeof(phase_ends) / sizeof(*phase_ends))
 
 typedef struct Pruning
 {
@@ -102,7 +100,8 @@ set_course(Pruning *pruning, Course course, double most_share, uint32_t most_str
 	uint32_t strips = min_u32(divide_up(pruning->query->length, STRIP_POINTS), most_strips);
 
 	/* They need at least the first strip, and the paths that run on from there. */
-	walk->most_patches = (uint32_t) (fmax(most_share * strips, 2) * STRETCH_PATCHES);
+	walk->most_patches =
+		(uint32_t) (fmax(most_share * strips, 2) * STRETCH_COLUMNS / PATCH_COLUMNS);
 	walk->course = course;
 	walk->first = walk->count = 0;
 	walk->limit = pruning->limits.highest;
@@ -137,7 +136,7 @@ swept_share(const Pruning *pruning, uint64_t blocks)
 {
 	for (uint32_t lead = 0; lead < pruning->spans.lead_blocks; lead++)
 		blocks |= blocks << 1;
-	return (double) __builtin_popcountll(blocks) / STRETCH_BLOCKS;
+	return (double) __builtin_popcountll(blocks) * BLOCK_COLUMNS / STRETCH_COLUMNS;
 }
 
 /* The outlook is the share of the work that should remain once the limit has fallen. */
@@ -153,8 +152,8 @@ trial_pays(Pruning *pruning, double outlook)
 	set_course(pruning, (Course){period, period / 3, 1}, TRIAL_PATCHES, MOST_TRIAL_STRIPS);
 	if (!walk_on(pruning, &trails))
 		return false;
-	work = outlook * costs->walked_cell * trails.patches * STRIP_POINTS / STRETCH_PATCHES /
-	       pruning->query->length;
+	work = outlook * costs->walked_cell * trails.patches * STRIP_POINTS * PATCH_COLUMNS /
+	       STRETCH_COLUMNS / pruning->query->length;
 	for (const Trail *trail = trails.list; trail < trails.list + trails.count; trail++)
 		work += trail->is_unfinished ? 1 : outlook * swept_share(pruning, trail->end_blocks);
 	return work <= (double) costs->most_work * pruning->walk.count;
@@ -227,7 +226,7 @@ score_in_phases(Pruning *pruning)
 {
 	Course course = {PHASE_PERIOD, 0, 0};
 
-	for (size_t phase = 0; course.first_place < PHASE_PERIOD; phase++)
+	for (size_t phase = 0; phase < PHASE_COUNT; phase++)
 	{
 		double share = (double) phase_ends[phase] / PHASE_PERIOD;
 		Trails trails;
