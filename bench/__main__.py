@@ -12,6 +12,7 @@ from bench import (
     joins,
     memory,
     modes,
+    pruning,
     safety,
     scaling,
     sensors,
@@ -35,6 +36,8 @@ ANYWHERE = [
     cpu_search.one_core,
     cpu_search.all_cores,
     cpu_search.lateral,
+    pruning.pruned_one_core,
+    pruning.awkward_one_core,
     modes.window,
     modes.sliding,
     modes.samples,
@@ -73,6 +76,11 @@ ON_A_GPU = [
     joins.join_matrix,
     shards.shard_on_gpu,
     scaling.auto,
+    pruning.pruned_cached,
+    pruning.pruned_paper,
+    pruning.pruned_many,
+    pruning.awkward_on_gpu,
+    pruning.pruned_first,
     gpu_search.first,
 ]
 
@@ -96,6 +104,8 @@ def main(names: list[str]) -> None:
         print(f"\n{name}: {benchmark.__doc__}", flush=True)
         if benchmark in ON_A_GPU and harness.gpu_name() is None:
             print("  skipped, since there is no GPU")
+        elif reason := pruning.why_not_run(benchmark):
+            print(f"  skipped, since {reason}")
         else:
             began = time.monotonic()
             benchmark()

@@ -1,6 +1,7 @@
 """What the benchmarks share: connections, ECG-like tables, timing and checks of answers."""
 
 import concurrent.futures
+import ctypes
 import functools
 import os
 import re
@@ -24,9 +25,11 @@ CORES = len(os.sched_getaffinity(0))
 POOL_SAMPLES = 1 << 24
 
 
-def connect(device: str = "auto", cores: int = CORES) -> Connection:
+def connect(device: str = "auto", cores: int = CORES, host: str | None = None) -> Connection:
     options = f"-c gpusdtw.device={device} -c gpusdtw.max_cores={cores}"
-    return psycopg.connect(autocommit=True, options=f"{options} -c client_min_messages=warning")
+    return psycopg.connect(
+        host=host, autocommit=True, options=f"{options} -c client_min_messages=warning"
+    )
 
 
 @functools.cache
@@ -68,9 +71,26 @@ def ecg_like(seed: int, length: int) -> Signal:
     return signal[first : first + length] + noise[second : second + length]
 
 
-def fill_share(name: str, keys: range, length: int) -> None:
-    with connect() as db:
-        copy_rows(db, name, ((key, ecg_like(key, length)) for key in keys))
+def fill_share(name: str, row: Callable[[int], Signal], host: str | None, keys: range) -> None:
+    with connect(host=host) as db:
+        copy_rows(db, name, ((key, row(key)) for key in keys))
+
+
+def load_table(
+    name: str,
+    row: Callable[[int], Signal],
+    rows: int,
+    storage: str = "external",
+    host: str | None = None,
+) -> None:
+    """Fills a new table on all cores. A small one is filled in order, so that runs are alike."""
+    count = min(CORES, 1 + rows // 50)
+    with connect(host=host) as db, concurrent.futures.ProcessPoolExecutor(count) as loaders:
+        create_table(db, name, [], storage)
+        db.execute(f"ALTER TABLE {name} SET UNLOGGED".encode())
+        shares = [range(first, rows, count) for first in range(count)]
+        list(loaders.map(functools.partial(fill_share, name, row, host), shares))
+        db.execute(f"VACUUM (FREEZE, ANALYZE) {name}".encode())
 
 
 @functools.cache
@@ -78,12 +98,7 @@ def ecg_table(rows: int, length: int, storage: str = "external") -> str:
     """Loads it on first use, and returns its name."""
     name = f"ecg_{rows}_{length}_{storage}"
     pools()
-    with connect() as db, concurrent.futures.ProcessPoolExecutor(min(CORES, rows)) as loaders:
-        create_table(db, name, [], storage)
-        db.execute(f"ALTER TABLE {name} SET UNLOGGED".encode())
-        shares = [range(first, rows, CORES) for first in range(min(CORES, rows))]
-        list(loaders.map(functools.partial(fill_share, name, length=length), shares))
-        db.execute(f"VACUUM (FREEZE, ANALYZE) {name}".encode())
+    load_table(name, functools.partial(ecg_like, length=length), rows, storage)
     return name
 
 
@@ -100,6 +115,13 @@ def timed(work: Callable[[], object]) -> float:
     began = time.perf_counter()
     work()
     return 1000 * (time.perf_counter() - began)
+
+
+def cpu_ms(db: Connection) -> float:
+    """The CPU time of the connection's backend so far."""
+    clock = ctypes.c_int()
+    ctypes.CDLL(None).clock_getcpuclockid(db.info.backend_pid, ctypes.byref(clock))
+    return 1000 * time.clock_gettime(clock.value)
 
 
 def median_ms(work: Callable[[], object], repeats: int = 7) -> float:

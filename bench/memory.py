@@ -4,7 +4,6 @@ import concurrent.futures
 import contextlib
 import time
 from collections.abc import Iterator
-from pathlib import Path
 
 import numpy as np
 import psycopg
@@ -14,20 +13,16 @@ from bench.harness import connect, ecg_table, megabytes, report
 from bench.tables import Connection, create_table, one_row
 
 
-def cpu_seconds(pid: int) -> float:
-    return int(Path(f"/proc/{pid}/schedstat").read_text().split()[0]) / 1e9
-
-
 @contextlib.contextmanager
 def measured(work: str) -> Iterator[Connection]:
     """A new backend that works alone. Reports its CPU time, and how far its peak memory rose."""
     with connect("cpu", 1) as db:
         db.execute("SET max_parallel_workers_per_gather = 0; SELECT series_cbf(1, 1)")
         pid = db.info.backend_pid
-        memory, seconds = megabytes(pid, "VmHWM"), cpu_seconds(pid)
+        memory, seconds = megabytes(pid, "VmHWM"), harness.cpu_ms(db) / 1000
         yield db
         growth = megabytes(pid, "VmHWM") - memory
-        report(work, f"{growth:.0f} MB", f"{cpu_seconds(pid) - seconds:.2f} s of CPU time")
+        report(work, f"{growth:.0f} MB", f"{harness.cpu_ms(db) / 1000 - seconds:.2f} s of CPU time")
 
 
 def short_rows(count: int) -> str:

@@ -3,25 +3,10 @@
 The statements here are programs written against 0.1.0, so they never change.
 """
 
-import os
-import subprocess
-
 import psycopg
 import pytest
 
-from bench.tables import PROJECT
-
-VERSION = "0.1.0"
-COMMIT = "20c0ec2129fee3939e5e49b8bd563db3520b273b"
-
-# make reads this file in place of the Makefile. The results do not depend on the optimizer.
-QUICK_BUILD = """\
-override NVCC =
-override HIPCC =
-override WERROR =
-override EXACT_FLAGS = -O0 -ffp-contract=off -Isrc
-include Makefile
-"""
+from bench.released import VERSION, WHY_MISSING, checkout  # noqa: F401
 
 TABLES = """
     CREATE TABLE signals (id integer PRIMARY KEY, label text, samples timeseries);
@@ -129,18 +114,7 @@ DENIED = "permission denied"
 
 
 def build():
-    """Returns the folder of its source, which later runs use again."""
-    folder = PROJECT / "build" / f"released-{VERSION}"
-    if not (folder / "GNUmakefile").exists():
-        git = ["git", f"--git-dir={PROJECT / '.git'}"]
-        if not (PROJECT / ".git").exists() or subprocess.call([*git, "cat-file", "-e", COMMIT]):
-            pytest.skip(f"gpusdtw {VERSION} is built from git history, which this copy lacks")
-        folder.mkdir(parents=True, exist_ok=True)
-        archive = subprocess.check_output([*git, "archive", COMMIT])
-        subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
-        (folder / "GNUmakefile").write_text(QUICK_BUILD)
-    subprocess.run(["make", "-s", f"-j{os.cpu_count()}", "-C", folder], check=True)
-    return folder
+    return checkout("quick") or pytest.skip(WHY_MISSING)
 
 
 def populate(db):
