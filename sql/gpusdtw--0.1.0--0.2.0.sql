@@ -2,6 +2,36 @@
 
 -- A fresh installation runs gpusdtw--0.1.0.sql and then this script.
 
+-- A function that takes over calls from a released one must have its owner and privileges.
+
+CREATE PROCEDURE @extschema@.gpusdtw_copy_access(original regprocedure, successor regprocedure)
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    released pg_proc := (SELECT p FROM pg_proc AS p WHERE p.oid = original);
+    change text;
+BEGIN
+    EXECUTE format('ALTER FUNCTION %s OWNER TO %s', successor, released.proowner::regrole);
+
+    FOR change IN
+        SELECT format(CASE WHEN p.oid = successor THEN 'REVOKE ALL ON FUNCTION %s FROM %s'
+                           WHEN is_grantable THEN 'GRANT ALL ON FUNCTION %s TO %s WITH GRANT OPTION'
+                           ELSE 'GRANT ALL ON FUNCTION %s TO %s' END,
+                      successor, coalesce(nullif(grantee, 0)::regrole::text, 'PUBLIC'))
+        FROM pg_proc AS p, aclexplode(coalesce(proacl, acldefault('f', proowner))) WITH ORDINALITY
+        WHERE p.oid IN (original, successor)
+            AND released.proacl IS DISTINCT FROM (SELECT proacl FROM pg_proc WHERE oid = successor)
+        ORDER BY p.oid = original, ordinality
+    LOOP
+        EXECUTE change;
+    END LOOP;
+
+    -- A script's grants count as the extension's own, which pg_dump leaves out. These are the user's.
+    DELETE FROM pg_init_privs WHERE classoid = 'pg_proc'::regclass AND objoid = successor;
+    DELETE FROM pg_shdepend WHERE classid = 'pg_proc'::regclass AND objid = successor AND deptype = 'i'
+        AND dbid = (SELECT oid FROM pg_database WHERE datname = current_database());
+END
+$$;
+
 -- series_agg for numeric times, which would otherwise be rounded to float8.
 
 CREATE FUNCTION @extschema@.series_agg_transition(internal, numeric, float8, float8) RETURNS internal
@@ -14,6 +44,11 @@ CREATE AGGREGATE @extschema@.series_agg(at numeric, value float8, step float8) (
     FINALFUNC = @extschema@.series_agg_final, STYPE = internal, PARALLEL = SAFE);
 COMMENT ON AGGREGATE @extschema@.series_agg(numeric, float8, float8)
     IS 'puts samples on a regular grid, with gaps where there are none';
+
+CALL @extschema@.gpusdtw_copy_access('@extschema@.series_agg_transition(internal, float8, float8, float8)',
+                                     '@extschema@.series_agg_transition(internal, numeric, float8, float8)');
+CALL @extschema@.gpusdtw_copy_access('@extschema@.series_agg(float8, float8, float8)',
+                                     '@extschema@.series_agg(numeric, float8, float8)');
 
 -- jsonb_to_recordset would keep about 400 bytes for each match until it had returned them all.
 CREATE OR REPLACE FUNCTION @extschema@.sdtw_matches(matches jsonb)
@@ -38,7 +73,6 @@ DECLARE
     description text := obj_description(original, 'pg_proc');
     arguments text := pg_get_function_arguments(original);
     successor regprocedure;
-    change text;
 BEGIN
     IF is_overload THEN
         definition := replace(definition, arguments, pg_get_function_identity_arguments(original) || ', ' || added);
@@ -52,25 +86,7 @@ BEGIN
     SELECT oid INTO STRICT successor FROM pg_proc
     WHERE (proname, pronamespace) = (released.proname, released.pronamespace) AND oid <> original;
     EXECUTE format('COMMENT ON FUNCTION %s IS %L', successor, description);
-    EXECUTE format('ALTER FUNCTION %s OWNER TO %s', successor, released.proowner::regrole);
-
-    FOR change IN
-        SELECT format(CASE WHEN p.oid = successor THEN 'REVOKE ALL ON FUNCTION %s FROM %s'
-                           WHEN is_grantable THEN 'GRANT ALL ON FUNCTION %s TO %s WITH GRANT OPTION'
-                           ELSE 'GRANT ALL ON FUNCTION %s TO %s' END,
-                      successor, coalesce(nullif(grantee, 0)::regrole::text, 'PUBLIC'))
-        FROM pg_proc AS p, aclexplode(coalesce(proacl, acldefault('f', proowner))) WITH ORDINALITY
-        WHERE p.oid IN (original, successor)
-            AND released.proacl IS DISTINCT FROM (SELECT proacl FROM pg_proc WHERE oid = successor)
-        ORDER BY p.oid = original, ordinality
-    LOOP
-        EXECUTE change;
-    END LOOP;
-
-    -- A script's grants count as the extension's own, which pg_dump leaves out. These are the user's.
-    DELETE FROM pg_init_privs WHERE classoid = 'pg_proc'::regclass AND objoid = successor;
-    DELETE FROM pg_shdepend WHERE classid = 'pg_proc'::regclass AND objid = successor AND deptype = 'i'
-        AND dbid = (SELECT oid FROM pg_database WHERE datname = current_database());
+    CALL @extschema@.gpusdtw_copy_access(original, successor);
 END
 $$;
 
@@ -83,7 +99,7 @@ CALL @extschema@.gpusdtw_add_arguments('@extschema@.sdtw_search_samples', $$
     keys text[] DEFAULT NULL, since text DEFAULT NULL, until text DEFAULT NULL$$);
 CALL @extschema@.gpusdtw_add_arguments('@extschema@.series_from_bytes', 'channels integer', is_overload => true);
 
-DROP PROCEDURE @extschema@.gpusdtw_add_arguments;
+DROP PROCEDURE @extschema@.gpusdtw_add_arguments, @extschema@.gpusdtw_copy_access;
 
 -- Preparing and fetching
 

@@ -55,6 +55,7 @@ STATEMENTS = {
                series_agg(at::date, value, '1 day') AS c, series_agg(n, value, 1) AS d,
                series_agg(n::float8, value, 0.5) AS e
         FROM readings WHERE id = 1""",
+    "series_agg_numeric": "SELECT series_agg(n::numeric, value, 1) FROM readings WHERE id = 1",
     "sdtw_svg": f"""
         SELECT sdtw_svg({SHAPE}, {SIGNAL}, 11, 30) AS a,
                sdtw_svg({SHAPE}, {SIGNAL}, 11, 30, 'title', 'window', 'manhattan', 0.5, 3, NULL) AS b""",

@@ -201,6 +201,25 @@ def test_a_function_that_gains_arguments_keeps_what_its_user_altered(upgraded):
         assert one_row(db, described) == before
 
 
+def test_the_aggregate_for_numeric_times_has_the_access_of_that_for_floats(upgraded):
+    described = """
+        SELECT proname, proowner, coalesce(proacl, acldefault('f', proowner))::text FROM pg_proc
+        WHERE proname LIKE 'series_agg%%' AND %s::regtype = ANY (proargtypes[:pronargs - 3]) ORDER BY 1
+    """
+    create_database(
+        upgraded,
+        "aggregated",
+        CREATE_RELEASED,
+        "ALTER AGGREGATE series_agg(float8, float8, float8) OWNER TO analyst",
+        "ALTER DEFAULT PRIVILEGES REVOKE EXECUTE ON FUNCTIONS FROM PUBLIC",
+        UPDATE,
+    )
+    with upgraded.connect(dbname="aggregated", role="guest") as db:
+        numeric, floats = (db.execute(described, [it]).fetchall() for it in ("numeric", "float8"))
+        assert numeric == floats != []
+        assert one_row(db, "SELECT series_agg(1.0, 1, 1)") == ([1],)
+
+
 def test_a_session_that_outlives_the_installation_is_told_to_reconnect():
     search = "SELECT * FROM sdtw_search('{1,2}', 'large', 1, normalization => 'none')"
     aggregate = "SELECT sdtw_agg(id, samples, '{1,2}') FROM large"
