@@ -124,12 +124,14 @@ begin_sdtw_agg(FunctionCallInfo fcinfo)
 	                      lengthof(option_names));
 	Options options = subsequence_options(&arguments, DEFAULT_K);
 	MemoryContext caller = MemoryContextSwitchTo(aggregate_context(fcinfo));
+	const Request *request;
 	AggregateState *state;
 
 	/* To find more matches than this would only delay the error. */
 	options.k = Min(options.k, TOO_MANY_FOR_JSON);
-	state = create_state(fcinfo, request_for_query(options, fcinfo->args[QUERY_ARGUMENT]));
-	if (state->best != NULL)
+	request = request_for_query(options, fcinfo->args[QUERY_ARGUMENT]);
+	state = create_state(fcinfo, request);
+	if (request != NULL)
 		json_limit_matches(state->best);
 
 	for (int argument = QUERY_ARGUMENT; argument < PG_NARGS(); argument++)
@@ -140,9 +142,9 @@ begin_sdtw_agg(FunctionCallInfo fcinfo)
 		                        ? 0
 		                        : PointerGetDatum(PG_DETOAST_DATUM_COPY(PG_GETARG_DATUM(argument))),
 		                    PG_ARGISNULL(argument)};
-	if (state->may_vary && state->best != NULL)
+	if (state->may_vary && request != NULL)
 		state->best->request_hash =
-			hash_bytes((const unsigned char *) state->request, (int) VARSIZE(state->request));
+			hash_bytes((const unsigned char *) request, (int) VARSIZE(request));
 	MemoryContextSwitchTo(caller);
 	return state;
 }
