@@ -116,3 +116,9 @@ COMMENT ON FUNCTION @extschema@.series_trim IS 'removes the gaps at the ends of 
 CREATE FUNCTION @extschema@.series_slice(series anyarray, start_pos integer, end_pos integer) RETURNS anyarray
     AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE COST 100;
 COMMENT ON FUNCTION @extschema@.series_slice IS 'returns a range of positions from every channel of a series';
+
+-- Monitoring
+
+CREATE FUNCTION @extschema@.gpusdtw_last_computed_share() RETURNS float8
+    AS 'MODULE_PATHNAME' LANGUAGE C VOLATILE PARALLEL RESTRICTED;
+COMMENT ON FUNCTION @extschema@.gpusdtw_last_computed_share IS 'the share of its cells that the last search of this session computed';

@@ -162,7 +162,7 @@ run_job(Connection *connection)
 	began = clock_seconds();
 	found = engine_run(&run.job, device, host);
 	result = (RunReply){found.row_out_of_range, found.needs_ranks, device->base.copy_seconds,
-	                    clock_seconds() - began - device->base.copy_seconds};
+	                    clock_seconds() - began - device->base.copy_seconds, found.skipped_cells};
 
 	is_void = found.needs_ranks || found.row_out_of_range != NO_ROW;
 	if (connection->turn.device != NULL)

@@ -125,6 +125,7 @@ typedef struct RunReply
 	uint32_t needs_ranks;
 	double copy_seconds;
 	double kernel_seconds;
+	double skipped_cells;
 } RunReply;
 
 typedef struct GpuStatus

@@ -95,6 +95,7 @@ def test_statistics_show_nothing_of_another_roles_search(db, reader):
     reader.execute("SELECT best()")
     assert reader.execute("TABLE gpusdtw_progress").fetchall() == []
     assert reader.execute("SELECT * FROM gpusdtw_last_search()").fetchall() == []
+    assert one_row(reader, "SELECT gpusdtw_last_computed_share()") == (None,)
     sizes = "SELECT count(coalesce(cache_rows, cache_bytes, workspace_bytes, staging_bytes)) FROM gpusdtw_devices"
     assert (one_row(reader, sizes), one_row(db, sizes)) == ((0,), (1,))
 

@@ -249,10 +249,15 @@ score_in_phases(Pruning *pruning)
 }
 
 static double
-computed_cells(const Pruning *pruning)
+skipped_cells(const Pruning *pruning)
 {
-	return pruning->patches * STRIP_POINTS * PATCH_COLUMNS +
-	       pruning->spans.swept_blocks * BLOCK_COLUMNS * pruning->query->length;
+	const Job *job = pruning->run->job;
+	double columns = -pruning->spans.swept_blocks * BLOCK_COLUMNS;
+
+	for (uint32_t row = 0; row < job->row_count; row++)
+		columns += job->rows[row].length;
+	return fmax(columns * pruning->query->length - pruning->patches * STRIP_POINTS * PATCH_COLUMNS,
+	            0);
 }
 
 static bool
@@ -305,8 +310,7 @@ search_pruned(Run *run, const SubsequenceMethods *methods, PruningCosts costs)
 	succeeded = find_matches(&pruning);
 
 	if (succeeded)
-		run->found.skipped_cells +=
-			fmax((double) run->stream.length * query->length - computed_cells(&pruning), 0);
+		run->found.skipped_cells += skipped_cells(&pruning);
 	else
 		run->query_count = query_count;
 	spans_release(&pruning.spans);

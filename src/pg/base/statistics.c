@@ -27,6 +27,8 @@ statistics_add(Statistics *total, const Statistics *part)
 	total->samples += part->samples;
 	total->cache_hits += part->cache_hits;
 	total->cells += part->cells;
+	total->prunable_cells += part->prunable_cells;
+	total->skipped_cells += part->skipped_cells;
 	total->read_seconds += part->read_seconds;
 	total->copy_seconds += part->copy_seconds;
 	total->kernel_seconds += part->kernel_seconds;

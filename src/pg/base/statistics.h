@@ -15,6 +15,8 @@ typedef struct Statistics
 	int64 samples;
 	int64 cache_hits;
 	double cells;
+	double prunable_cells; /* of one channel, in the searches that count what they skip */
+	double skipped_cells;  /* of those */
 	double read_seconds;
 	double copy_seconds;
 	double kernel_seconds;

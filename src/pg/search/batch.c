@@ -248,13 +248,19 @@ batch_break_ties(Batch *batch, BestMatches *best)
 }
 
 static void
-count_rows(const Batch *batch, const Request *request, Statistics *statistics)
+count_rows(const Batch *batch, const Request *request, const JobMatches *found,
+           Statistics *statistics)
 {
+	const Options *options = &request->options;
 	uint32 samples = batch->sample_count + batch->cached_samples;
+	double cells = (double) samples * request->point_count / batch->channels;
 
 	statistics->rows += batch->row_count;
 	statistics->samples += samples;
-	statistics->cells += (double) samples * request->point_count / batch->channels;
+	statistics->cells += cells;
+	if (!options->is_whole && options->normalization != NORMALIZATION_WINDOW)
+		statistics->prunable_cells += cells / batch->channels;
+	statistics->skipped_cells += found->skipped_cells;
 	for (uint32 row = 0; batch->cached_samples > 0 && row < batch->row_count; row++)
 		statistics->cache_hits += batch->rows[row].offset == ROW_IN_CACHE;
 }
@@ -284,6 +290,6 @@ batch_report(Batch *batch, const Request *request, const JobMatches *found, Best
 	}
 	key_printer_end(&printer);
 	MemoryContextSwitchTo(caller);
-	count_rows(batch, request, &best->statistics);
+	count_rows(batch, request, found, &best->statistics);
 	batch_reset(batch);
 }

@@ -1,4 +1,4 @@
-/* gpusdtw_last_search, and the functions behind the views gpusdtw_devices and gpusdtw_progress. */
+/* What the last search did, and the functions behind gpusdtw_devices and gpusdtw_progress. */
 #include "postgres.h"
 
 #include "catalog/pg_authid.h"
@@ -151,4 +151,15 @@ gpusdtw_last_search(PG_FUNCTION_ARGS)
 	if (last != NULL)
 		put_search((ReturnSetInfo *) fcinfo->resultinfo, last);
 	return (Datum) 0;
+}
+
+PG_FUNCTION_INFO_V1(gpusdtw_last_computed_share);
+Datum
+gpusdtw_last_computed_share(PG_FUNCTION_ARGS)
+{
+	const Statistics *last = statistics_of_last_search();
+
+	if (last == NULL || last->prunable_cells == 0)
+		PG_RETURN_NULL();
+	PG_RETURN_FLOAT8(1 - last->skipped_cells / last->prunable_cells);
 }
