@@ -152,6 +152,32 @@ end_pruned_group(const char *group)
 	end_group(group);
 }
 
+/*
+ * A flat stretch keeps paths alive for longer than a walker follows them, in every phase. The rest
+ * of the row must then be scored, but only once.
+ */
+static void
+test_flat_stretch(void)
+{
+	const uint32_t length = 200;
+	const uint32_t flat_from = 32 * 1024;
+	const uint32_t flat_to = 47 * 1024;
+	float *query;
+	float *series;
+
+	begin_case(0, 2);
+	job.options = (Options){.k = 2, .per_row = UNBOUNDED, .channels = 1, .width = 1};
+	query = add_query(SIGNAL_NOISE, length);
+	series = add_row(SIGNAL_NOISE, 48 * 1024);
+	queries[0].bound = 40;
+	for (uint32_t at = 0; at < length; at++)
+		query[at] = at == length - 1 ? -90 : 50;
+	for (uint32_t at = flat_from; at < flat_to; at++)
+		series[at] = at == flat_to - 1 ? -90 : 50;
+	if (check_case(0, NO_ROW))
+		end_pruned_group("a pruned search of a flat stretch");
+}
+
 void
 test_pruned_searches(uint32_t cases)
 {
@@ -163,5 +189,6 @@ test_pruned_searches(uint32_t cases)
 	test_long_tops();
 	test_long_queries();
 	end_pruned_group("pruned searches with long matches");
+	test_flat_stretch();
 	prunes_always = false;
 }

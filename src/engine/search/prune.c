@@ -58,6 +58,11 @@ typedef struct Pruning
 	Limits limits;
 	Spans spans;
 	double patches;
+
+	/* Each calls for the rest of its row. They wait for the last phase, so that is scored once. */
+	Trail *unfinished;
+	size_t unfinished_count;
+	size_t unfinished_capacity;
 } Pruning;
 
 static double
@@ -195,28 +200,40 @@ compare_trails(const void *a, const void *b)
 	return (first->from > second->from) - (first->from < second->from);
 }
 
+/* Sets the unfinished trails aside. */
 static void
 choose_ends(Pruning *pruning, Trails trails)
 {
+	for (const Trail *trail = trails.list; trail < trails.list + trails.count; trail++)
+	{
+		if (!trail->is_unfinished)
+		{
+			spans_choose(&pruning->spans, trail->from / BLOCK_COLUMNS, trail->end_blocks);
+			continue;
+		}
+		pruning->unfinished =
+			host_reserve(pruning->run->host, pruning->unfinished, &pruning->unfinished_capacity,
+		                 pruning->unfinished_count + 1, sizeof(Trail));
+		pruning->unfinished[pruning->unfinished_count++] = *trail;
+	}
+}
+
+/* An unfinished trail's paths end with its last row. In order, no block is chosen twice. */
+static void
+choose_unfinished(Pruning *pruning)
+{
 	const Run *run = pruning->run;
-	uint32_t unfinished = 0;
 	uint32_t chosen_until = 0;
 
-	for (uint32_t at = 0; at < trails.count; at++)
-		if (trails.list[at].is_unfinished)
-			trails.list[unfinished++] = trails.list[at];
-		else
-			spans_choose(&pruning->spans, trails.list[at].from / BLOCK_COLUMNS,
-			             trails.list[at].end_blocks);
-
-	/* An unfinished trail's paths end with its last row. In order, no block is chosen twice. */
-	qsort(trails.list, unfinished, sizeof(Trail), compare_trails);
-	for (const Trail *trail = trails.list; trail < trails.list + unfinished; trail++)
+	if (pruning->unfinished_count > 0)
+		qsort(pruning->unfinished, pruning->unfinished_count, sizeof(Trail), compare_trails);
+	for (size_t at = 0; at < pruning->unfinished_count; at++)
 	{
-		uint32_t last_row = row_at(run, trail->from + STRETCH_COLUMNS);
+		uint32_t from = pruning->unfinished[at].from;
+		uint32_t last_row = row_at(run, from + STRETCH_COLUMNS);
 		uint32_t end = divide_up(run->stream.row_starts[last_row + 1], BLOCK_COLUMNS);
 
-		spans_choose_all(&pruning->spans, max_u32(trail->from / BLOCK_COLUMNS, chosen_until), end);
+		spans_choose_all(&pruning->spans, max_u32(from / BLOCK_COLUMNS, chosen_until), end);
 		chosen_until = end;
 	}
 }
@@ -238,6 +255,8 @@ score_in_phases(Pruning *pruning)
 		set_course(pruning, course, MOST_PATCHES, MAX_WALK_STRIPS);
 		while (walk_on(pruning, &trails))
 			choose_ends(pruning, trails);
+		if (phase_ends[phase] == PHASE_PERIOD)
+			choose_unfinished(pruning);
 		spans_score(&pruning->spans);
 		if (share < 1)
 		{
@@ -316,5 +335,6 @@ search_pruned(Run *run, const SubsequenceMethods *methods, PruningCosts costs)
 	spans_release(&pruning.spans);
 	limits_release(&pruning.limits);
 	host_release(run->host, pruning.stretch_limits);
+	host_release(run->host, pruning.unfinished);
 	return succeeded;
 }
