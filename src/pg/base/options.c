@@ -102,7 +102,7 @@ advise_on_normalization(void)
 		errdetail(
 			"It scales the query and each whole series separately, so even an exact excerpt may not match."),
 		errhint(
-			"Pass normalization => 'window', or 'sliding' with warping => 'limited', if the level or the amplitude varies, as in an ECG; 'none' if the values themselves matter, as for a sensor; or 'zscore' if the query is distributed like the whole series, as for a nanopore read."));
+			"Pass normalization => 'window', or 'sliding' with warping => 'limited', if the level or the amplitude varies, as in an ECG; 'none', also with limited warping, if the values themselves matter, as for a sensor; or 'zscore' if the query is distributed like the whole series, as for a nanopore read."));
 }
 
 Options
