@@ -50,6 +50,9 @@ build/%.o: %.c build/configuration
 	@mkdir -p $(@D)
 	$(CC) $(PLAIN_CFLAGS) -MMD -MP -c -o $@ $<
 
+# Tracking variables through every variant of the kernels would double the time to compile them.
+$(call objects,$(addprefix src/cpu/,avx2.c avx512.c neon.c portable.c)): PLAIN_CFLAGS += -g1
+
 # A backend finds the service by this id, so it never talks to one of another build.
 ALL_SOURCES := $(filter-out %.md,$(call files,src gpu,*))
 BUILD_ID_FLAG = -DBUILD_ID='"$(firstword $(shell cat $(ALL_SOURCES) | cksum))"'

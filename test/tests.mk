@@ -14,21 +14,21 @@ build/join_bench: $(ENGINE_OBJS) $(call objects,bench/joins.c src/service/thread
 	$(CC) $(PLAIN_CFLAGS) -o $@ $^ -pthread -ldl -lm
 
 build/engine_test_arm64: $(ENGINE_SOURCES) $(filter src/engine/% src/cpu/%,$(HEADERS)) $(ENGINE_TEST_SOURCES)
-	aarch64-linux-gnu-gcc $(PLAIN_CFLAGS) -o $@ $(filter %.c,$^) -ldl -lm
+	aarch64-linux-gnu-gcc $(PLAIN_CFLAGS) -g1 -o $@ $(filter %.c,$^) -ldl -lm
 
 build/emulated_%.so: $(GPU_SOURCES) $(wildcard test/emulator/*) build/configuration
 	@mkdir -p $(@D)
-	$(CXX) -std=c++17 -g -shared -fPIC -fvisibility=hidden $(WARNINGS) $(EXACT_FLAGS) $(COPT) \
+	$(CXX) -std=c++17 -g1 -shared -fPIC -fvisibility=hidden $(WARNINGS) $(EXACT_FLAGS) $(COPT) \
 		-fcf-protection=none -DEMULATED_LANES=$* -Itest/emulator -o $@ $(filter %.cpp,$^) -x c++ gpu/library.hip
 
 build/tsan_service: $(ALL_SOURCES)
-	$(CC) $(PLAIN_CFLAGS) -O1 -fsanitize=thread $(BUILD_ID_FLAG) -o $@ \
+	$(CC) $(PLAIN_CFLAGS) -g1 -O1 -fsanitize=thread $(BUILD_ID_FLAG) -o $@ \
 		$(ENGINE_SOURCES) $(SERVICE_SOURCES) -pthread -ldl -lm
 
 FUZZ_SOURCES = test/c/fuzz_protocol.c src/service/decode.c $(ENGINE_SOURCES)
 build/fuzz_protocol: $(FUZZ_SOURCES) $(HEADERS)
 	@mkdir -p $(@D)
-	clang -std=gnu11 -D_GNU_SOURCE -g -O1 -ffp-contract=off -Isrc -fsanitize=fuzzer,address,undefined \
+	clang -std=gnu11 -D_GNU_SOURCE -g1 -O1 -ffp-contract=off -Isrc -fsanitize=fuzzer,address,undefined \
 		-fno-sanitize-recover=all -o $@ $(FUZZ_SOURCES) -lm
 
 test-programs: build/engine_test build/emulated_32.so build/emulated_64.so \
