@@ -353,6 +353,7 @@ trace(const Wave *wave, const float *stream, uint32_t lead, uint32_t steps, Cell
 #include "cpu/bundle_template.h"
 #include "cpu/join_template.h"
 #include "cpu/normalizer_template.h"
+#include "cpu/sliding_template.h"
 #include "cpu/walk_template.h"
 #include "cpu/whole_template.h"
 #include "cpu/window_template.h"

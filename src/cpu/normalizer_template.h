@@ -10,8 +10,6 @@
  * This is plain C, for the compiler to vectorize. kernel_template.h includes it.
  */
 
-#define RUNS_AT_ONCE 16
-
 /* Adds up to one term to each slot. */
 SPECIALIZED void
 add_samples(const float *values, size_t count, double *sums)
@@ -73,36 +71,4 @@ copy(const float *values, uint32_t count, float *result)
 		result[at] = is_sample(value) ? value : INFINITY;
 	}
 	return !out_of_range;
-}
-
-TARGET static void
-tally(const Pyramid *pyramid, uint32_t from, uint32_t to)
-{
-	for (uint32_t run = from / RUN_LENGTH; run < to / RUN_LENGTH; run++)
-		pyramid_build(pyramid, RUN_SHIFT, run);
-}
-
-/* One run is a long chain of dependent steps, so each step is taken for several before the next. */
-TARGET static void
-slide(const Pyramid *shared, uint32_t width, uint32_t from, uint32_t to, float *result)
-{
-	const Pyramid pyramid = *shared; /* so that no store can be taken to change it */
-	const Framing framing = sliding_framing(&pyramid, width);
-	Tally cores[RUNS_AT_ONCE];
-	RunTallies runs[RUNS_AT_ONCE];
-
-	for (; from < to; from += RUNS_AT_ONCE * RUN_LENGTH)
-	{
-		uint32_t count = min_u32(RUNS_AT_ONCE, divide_up(to - from, RUN_LENGTH));
-
-		for (uint32_t at = 0; at < count; at++)
-			cores[at] = tally_core(&pyramid, framing, from + at * RUN_LENGTH);
-		for (uint32_t at = 0, position = from; at < count; at++, position += RUN_LENGTH)
-			if (run_is_complete(&pyramid, position, cores[at]))
-				tally_run(&pyramid, framing, position, cores[at], &runs[at]);
-		for (uint32_t at = 0, position = from; at < count; at++, position += RUN_LENGTH)
-			if (!run_is_complete(&pyramid, position, cores[at]) ||
-			    !score_run(&runs[at], pyramid.values + position, result + position))
-				slide_one_by_one(&pyramid, framing, position, result + position);
-	}
 }
