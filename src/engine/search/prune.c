@@ -26,6 +26,10 @@
 
 #define SAMPLE_SHARE (1.0 / 128)
 
+/* With no bound yet, a short stream gives a larger share, to come closer to so many columns. */
+#define FIRST_SAMPLE_COLUMNS 40000.0
+#define FIRST_SAMPLE_SHARE (1.0 / 32)
+
 /* Where each row has its own limit, the spans that the sample takes from it for each match. */
 #define ROW_SAMPLE_SPANS 4
 #define MOST_SAMPLE_SHARE (1.0 / 16)
@@ -40,6 +44,9 @@
 /* The shares of a stretch's patches after which a walker gives up: in a trial, and afterwards. */
 #define TRIAL_PATCHES 0.3
 #define MOST_PATCHES 1.5
+
+/* If this share of the trails stays unfinished once the limit has fallen, few cells are dead. */
+#define MOST_UNFINISHED 0.05
 
 /* Each phase takes the stretches of every period up to this place. */
 #define PHASE_PERIOD 32
@@ -58,11 +65,6 @@ typedef struct Pruning
 	Limits limits;
 	Spans spans;
 	double patches;
-
-	/* Each calls for the rest of its row. They wait for the last phase, so that is scored once. */
-	Trail *unfinished;
-	size_t unfinished_count;
-	size_t unfinished_capacity;
 } Pruning;
 
 static double
@@ -178,6 +180,8 @@ guess_limit(Pruning *pruning)
 	Limits *limits = &pruning->limits;
 	double share = SAMPLE_SHARE;
 
+	if (limits->bound >= FLT_MAX)
+		share = fmax(share, fmin(FIRST_SAMPLE_COLUMNS / run->stream.length, FIRST_SAMPLE_SHARE));
 	if (limits->of_rows != NULL)
 		share =
 			fmax(share, 2.0 * pruning->spans.lead_blocks * BLOCK_COLUMNS * ROW_SAMPLE_SPANS *
@@ -200,71 +204,94 @@ compare_trails(const void *a, const void *b)
 	return (first->from > second->from) - (first->from < second->from);
 }
 
-/* Sets the unfinished trails aside. */
-static void
+/* Returns the number of blocks that unfinished trails called for. */
+static uint32_t
 choose_ends(Pruning *pruning, Trails trails)
 {
-	for (const Trail *trail = trails.list; trail < trails.list + trails.count; trail++)
-	{
-		if (!trail->is_unfinished)
-		{
-			spans_choose(&pruning->spans, trail->from / BLOCK_COLUMNS, trail->end_blocks);
-			continue;
-		}
-		pruning->unfinished =
-			host_reserve(pruning->run->host, pruning->unfinished, &pruning->unfinished_capacity,
-		                 pruning->unfinished_count + 1, sizeof(Trail));
-		pruning->unfinished[pruning->unfinished_count++] = *trail;
-	}
-}
-
-/* An unfinished trail's paths end with its last row. In order, no block is chosen twice. */
-static void
-choose_unfinished(Pruning *pruning)
-{
 	const Run *run = pruning->run;
+	uint32_t unfinished = 0;
 	uint32_t chosen_until = 0;
+	uint32_t blocks = 0;
 
-	if (pruning->unfinished_count > 0)
-		qsort(pruning->unfinished, pruning->unfinished_count, sizeof(Trail), compare_trails);
-	for (size_t at = 0; at < pruning->unfinished_count; at++)
+	for (uint32_t at = 0; at < trails.count; at++)
+		if (trails.list[at].is_unfinished)
+			trails.list[unfinished++] = trails.list[at];
+		else
+			spans_choose(&pruning->spans, trails.list[at].from / BLOCK_COLUMNS,
+			             trails.list[at].end_blocks);
+
+	/* An unfinished trail's paths end with its last row. In order, no block is chosen twice. */
+	qsort(trails.list, unfinished, sizeof(Trail), compare_trails);
+	for (const Trail *trail = trails.list; trail < trails.list + unfinished; trail++)
 	{
-		uint32_t from = pruning->unfinished[at].from;
-		uint32_t last_row = row_at(run, from + STRETCH_COLUMNS);
+		uint32_t last_row = row_at(run, trail->from + STRETCH_COLUMNS);
 		uint32_t end = divide_up(run->stream.row_starts[last_row + 1], BLOCK_COLUMNS);
+		uint32_t first = max_u32(trail->from / BLOCK_COLUMNS, chosen_until);
 
-		spans_choose_all(&pruning->spans, max_u32(from / BLOCK_COLUMNS, chosen_until), end);
+		spans_choose_all(&pruning->spans, first, end);
+		blocks += end - first;
 		chosen_until = end;
 	}
+	return blocks;
 }
 
-static void
+/* A phase before the last. Returns the number of its trails that are unfinished. */
+static uint32_t
+lower_limit(Pruning *pruning, Course course, double share)
+{
+	uint32_t unfinished = 0;
+	Trails trails;
+
+	set_course(pruning, course, MOST_PATCHES, MAX_WALK_STRIPS);
+	while (walk_on(pruning, &trails))
+		for (const Trail *trail = trails.list; trail < trails.list + trails.count; trail++)
+		{
+			spans_choose(&pruning->spans, trail->from / BLOCK_COLUMNS, trail->end_blocks);
+			unfinished += trail->is_unfinished;
+		}
+	spans_score(&pruning->spans);
+	spans_sight(&pruning->spans);
+	limits_tighten(&pruning->limits, share);
+	return unfinished;
+}
+
+/*
+ * An unfinished trail costs the rest of its row. So the last phase walks again, with its lower
+ * limit, from the first phase that had one. Returns false if a dense search would be quicker.
+ */
+static bool
 score_in_phases(Pruning *pruning)
 {
-	Course course = {PHASE_PERIOD, 0, 0};
+	uint32_t walked = 0;
+	uint32_t complete = 0;
+	double blocks = 0;
+	Trails trails;
 
-	for (size_t phase = 0; phase < PHASE_COUNT; phase++)
+	for (const uint32_t *end = phase_ends; *end < PHASE_PERIOD; end++)
 	{
-		double share = (double) phase_ends[phase] / PHASE_PERIOD;
-		Trails trails;
+		double share = (double) *end / PHASE_PERIOD;
+		uint32_t unfinished;
 
-		if (share < 1 && (!can_guess(&pruning->limits) ||
-		                  share * pruning->run->stream.length < pruning->costs.phase_columns))
+		if (!can_guess(&pruning->limits) ||
+		    share * pruning->run->stream.length < pruning->costs.phase_columns)
 			continue;
-		course.places = phase_ends[phase] - course.first_place;
-		set_course(pruning, course, MOST_PATCHES, MAX_WALK_STRIPS);
-		while (walk_on(pruning, &trails))
-			choose_ends(pruning, trails);
-		if (phase_ends[phase] == PHASE_PERIOD)
-			choose_unfinished(pruning);
-		spans_score(&pruning->spans);
-		if (share < 1)
-		{
-			spans_sight(&pruning->spans);
-			limits_tighten(&pruning->limits, share);
-		}
-		course.first_place = phase_ends[phase];
+		unfinished = lower_limit(pruning, (Course){PHASE_PERIOD, walked, *end - walked}, share);
+		if (unfinished == 0 && complete == walked)
+			complete = *end;
+		if (walked > 0 && unfinished > MOST_UNFINISHED * pruning->costs.most_work * share *
+		                                   pruning->stretch_count)
+			return false;
+		walked = *end;
 	}
+
+	set_course(pruning, (Course){PHASE_PERIOD, complete, PHASE_PERIOD - complete}, MOST_PATCHES,
+	           MAX_WALK_STRIPS);
+	while (walk_on(pruning, &trails))
+		blocks += choose_ends(pruning, trails);
+	if (blocks * BLOCK_COLUMNS > (double) pruning->costs.most_work * pruning->run->stream.length)
+		return false;
+	spans_score(&pruning->spans);
+	return true;
 }
 
 static double
@@ -291,7 +318,8 @@ find_matches(Pruning *pruning)
 	if (!(limits->bound < FLT_MAX && trial_pays(pruning, 1)) &&
 	    !(guess_limit(pruning) && trial_pays(pruning, GUESS_OUTLOOK)))
 		return false;
-	score_in_phases(pruning);
+	if (!score_in_phases(pruning))
+		return false;
 	scores = spans_scores(&pruning->spans);
 	if (select_sparse_matches(run, &scores, limits->highest, pruning->methods->trace))
 	{
@@ -335,6 +363,5 @@ search_pruned(Run *run, const SubsequenceMethods *methods, PruningCosts costs)
 	spans_release(&pruning.spans);
 	limits_release(&pruning.limits);
 	host_release(run->host, pruning.stretch_limits);
-	host_release(run->host, pruning.unfinished);
 	return succeeded;
 }
