@@ -41,6 +41,7 @@ typedef struct Deferred
 	ValueId ids[MAX_LOOKUPS];
 	int count;
 	size_t bytes;
+	size_t hit_bytes; /* since the last miss */
 } Deferred;
 
 struct Search
@@ -127,15 +128,21 @@ search_begin(const Request *request, KeyType key_type, BestMatches *best)
 	return search;
 }
 
-static bool
-is_at_limit(const Search *search, const Batch *batch, uint32 size)
+/* The samples that the batch may still take. Rows from the cache can make this negative. */
+static int64
+samples_left(const Search *search, const Batch *batch)
 {
-	uint32 limit = search->sample_limit;
+	int64 limit = search->sample_limit;
 
 	if (batch->cached_samples > 0)
 		limit = Min(limit, batch->cache_room);
-	return batch->row_count >= search->row_limit ||
-	       (uint64) batch->sample_count + batch->cached_samples + size > limit;
+	return limit - batch->sample_count - batch->cached_samples;
+}
+
+static bool
+is_at_limit(const Search *search, const Batch *batch, uint32 size)
+{
+	return batch->row_count >= search->row_limit || size > samples_left(search, batch);
 }
 
 /* Returns the batch that takes the row. If that is staged, it has the room. */
@@ -258,10 +265,14 @@ resolve_deferred(Search *search)
 	for (int at = 0; shapes != NULL && at < deferred->count; at++)
 		if (shapes[at].channels == channels)
 			batch_add_cached(batch, deferred->keys[at], shapes[at].length, &deferred->ids[at]);
+	deferred->hit_bytes += deferred->bytes;
 	for (int at = 0; at < deferred->count; at++)
 		if (shapes == NULL || shapes[at].channels != channels)
+		{
+			deferred->hit_bytes = 0;
 			fetch_row(search, deferred->keys[at], value_id_to_pointer(&deferred->ids[at]),
 			          &deferred->ids[at]);
+		}
 	batch = jobs_batch(search->jobs);
 	if (batch->row_count > 0 && is_at_limit(search, batch, 1))
 		jobs_run(search->jobs);
@@ -270,6 +281,21 @@ resolve_deferred(Search *search)
 	MemoryContextReset(deferred->context);
 	deferred->count = 0;
 	deferred->bytes = 0;
+}
+
+/*
+ * A reader that deferred many rows and then had to fetch them would leave the others idle. So a
+ * lookup covers more than a staging buffer only after as many hits, and never overfills the batch.
+ */
+static bool
+is_time_to_look_up(const Search *search)
+{
+	const Deferred *deferred = search->deferred;
+	int64 samples = (int64) (deferred->bytes / sizeof(float));
+
+	return deferred->count == MAX_LOOKUPS ||
+	       (samples >= STAGING_FLOATS && deferred->bytes >= deferred->hit_bytes) ||
+	       samples >= samples_left(search, jobs_batch(search->jobs));
 }
 
 static void
@@ -286,8 +312,7 @@ defer_row(Search *search, RowKey key, const ValueId *id)
 	deferred->keys[deferred->count] = key_copy(search->key_type, key, deferred->context);
 	deferred->ids[deferred->count++] = *id;
 	deferred->bytes += id->raw_size;
-	if (deferred->count == MAX_LOOKUPS ||
-	    deferred->bytes >= Min(search->sample_limit, STAGING_FLOATS) * sizeof(float))
+	if (is_time_to_look_up(search))
 		resolve_deferred(search);
 }
 
