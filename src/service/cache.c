@@ -10,6 +10,9 @@
 #define MIN_SLABS 16
 #define DEFAULT_SHARE 4 /* of the GPU's memory */
 
+/* TOAST numbers its values in sequence, so they spread evenly over the trees. */
+#define TREES 65521
+
 typedef struct Entry
 {
 	ValueId id; /* first, so that an id serves as a key */
@@ -36,7 +39,7 @@ static size_t default_limit;
 static size_t limit;
 static size_t total_bytes;
 static size_t total_rows;
-static void *entries; /* a tsearch tree */
+static void *trees[TREES]; /* of entries, for tsearch */
 static TAILQ_HEAD(, Slab) slabs = TAILQ_HEAD_INITIALIZER(slabs);
 static Slab *open_slab; /* where the next row goes */
 
@@ -46,10 +49,16 @@ compare_ids(const void *a, const void *b)
 	return memcmp(a, b, sizeof(ValueId));
 }
 
+static void **
+tree_of(const ValueId *id)
+{
+	return &trees[id->value % TREES];
+}
+
 static Entry *
 find(const ValueId *id)
 {
-	Entry **found = tfind(id, &entries, compare_ids);
+	Entry **found = tfind(id, tree_of(id), compare_ids);
 
 	return found != NULL ? *found : NULL;
 }
@@ -82,7 +91,7 @@ empty_slab(Slab *slab)
 	for (Entry *entry = slab->entries, *next; entry != NULL; entry = next)
 	{
 		next = entry->next_in_slab;
-		tdelete(entry, &entries, compare_ids);
+		tdelete(entry, tree_of(&entry->id), compare_ids);
 		free(entry);
 		total_rows--;
 	}
@@ -251,7 +260,7 @@ cache_publish(const Placement *placement)
 		                 {placement->job->options.channels, placement->job->rows[row].length}};
 
 		/* Another search may have brought the same row meanwhile. */
-		listed = tsearch(entry, &entries, compare_ids);
+		listed = tsearch(entry, tree_of(&entry->id), compare_ids);
 		if (listed == NULL || *listed != entry)
 		{
 			free(entry);
