@@ -12,13 +12,13 @@ backend_jobs_create(const Request *request, BestMatches *best)
 	return (BackendJobs){request, best, backend_host(CurrentMemoryContext)};
 }
 
-/* The matches last until the batch is reset. */
+/* The matches last until they are reported. */
 static JobMatches
 compute(BackendJobs *backend, Batch *batch)
 {
 	const Request *request = backend->request;
-	BackendHost memory = backend_host(batch->scratch);
-	Job job = {request->options, batch->is_ranked,    request->query_count,
+	BackendHost memory = backend_host(batch->results);
+	Job job = {batch->options,   batch->is_ranked,    request->query_count,
 	           batch->row_count, batch->sample_count, batch->queries,
 	           batch->rows,      request->points,     batch->samples};
 	double began = clock_seconds();
@@ -34,8 +34,8 @@ compute(BackendJobs *backend, Batch *batch)
 	return found;
 }
 
-void
-backend_jobs_run(BackendJobs *backend, Batch *batch)
+static void
+run_job(BackendJobs *backend, Batch *batch)
 {
 	JobMatches found;
 
@@ -50,11 +50,18 @@ backend_jobs_run(BackendJobs *backend, Batch *batch)
 	batch_report(batch, backend->request, &found, backend->best);
 }
 
+void
+backend_jobs_run(BackendJobs *backend, Batch *batch)
+{
+	while (batch->row_count > 0)
+		run_job(backend, batch);
+}
+
 static Batch
 create_spare(const Batch *batch)
 {
 	return batch_create(
-		AllocSetContextCreate(batch->scratch, "gpusdtw spare batch", ALLOCSET_DEFAULT_SIZES),
+		AllocSetContextCreate(batch->results, "gpusdtw spare batch", ALLOCSET_DEFAULT_SIZES),
 		batch->key_type, batch->channels);
 }
 
@@ -62,11 +69,12 @@ void
 backend_jobs_rerun(BackendJobs *backend, Batch *batch)
 {
 	Batch spare = create_spare(batch);
+	uint32 row_count = batch->row_count + batch->waiting_rows;
 
-	for (uint32 row = 0; row < batch->row_count; row++)
+	for (uint32 row = 0; row < row_count; row++)
 	{
 		batch_copy_row(&spare, batch, row);
-		if (spare.sample_count >= PRIVATE_BATCH_SAMPLES || row == batch->row_count - 1)
+		if (spare.sample_count >= PRIVATE_BATCH_SAMPLES || row == row_count - 1)
 			backend_jobs_run(backend, &spare);
 	}
 	batch_reset(batch);
@@ -97,6 +105,7 @@ backend_jobs_agree(BackendJobs *backend, Batch *batch, JobMatches *found)
 			batch_copy_row(&spare, batch, row);
 			spare.rows[spare.row_count - 1].rank = batch->rows[row].rank;
 		}
+	spare.options = batch->options;
 	spare.queries = batch->queries;
 	spare.is_ranked = true;
 	expected = compute(backend, &spare);

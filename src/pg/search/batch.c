@@ -1,5 +1,7 @@
 #include "postgres.h"
 
+#include <float.h>
+
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
@@ -11,12 +13,16 @@
 /* Beside searching a row this long, printing its key costs nothing. */
 #define LONG_ROW_SAMPLES 4096
 
+/* Selecting this many matches takes longer than a search loses by running small jobs. */
+#define CROWD_MATCHES (UINT32_C(1) << 14)
+
 Batch
 batch_create(MemoryContext context, KeyType key_type, uint32 channels)
 {
 	return (Batch){
 		.lasting = context,
 		.scratch = AllocSetContextCreate(context, "gpusdtw batch", ALLOCSET_DEFAULT_SIZES),
+		.results = AllocSetContextCreate(context, "gpusdtw job", ALLOCSET_DEFAULT_SIZES),
 		.key_type = key_type,
 		.channels = channels,
 		.room = PRIVATE_BATCH_SAMPLES,
@@ -27,7 +33,8 @@ void
 batch_reset(Batch *batch)
 {
 	MemoryContextReset(batch->scratch);
-	batch->row_count = batch->sample_count = batch->cached_samples = 0;
+	MemoryContextReset(batch->results);
+	batch->row_count = batch->waiting_rows = batch->sample_count = batch->cached_samples = 0;
 	batch->has_ids = batch->is_ranked = batch->is_staged = false;
 	batch->samples = batch->private_samples;
 	batch->room = PRIVATE_BATCH_SAMPLES;
@@ -161,7 +168,7 @@ static void
 rank_rows(Batch *batch)
 {
 	MemoryContext caller = MemoryContextSwitchTo(batch->scratch);
-	uint32 *order = palloc(batch->row_count * sizeof(uint32));
+	uint32 *order = MemoryContextAlloc(batch->results, batch->row_count * sizeof(uint32));
 	KeyPrinter printer = {batch->key_type};
 	uint32 rank = 0;
 
@@ -218,12 +225,61 @@ mark_losing_rows(Batch *batch, BestMatches *best)
 	}
 }
 
+/* Of the first rows, how many are sure to give a query no more matches than this. At least 1. */
+static uint32
+rows_within(const Batch *batch, uint32 most_matches)
+{
+	uint64 matches = 0;
+	uint32 count = 0;
+
+	for (; count < batch->row_count; count++)
+	{
+		matches += Min(batch->rows[count].length, batch->options.per_row);
+		if (matches > most_matches)
+			break;
+	}
+	return Max(count, 1);
+}
+
+/*
+ * Unless k limits them, there may be a match at every sample. But max_distance usually leaves few,
+ * so such a job takes all the rows, and gets a k of its own. If it reaches that, it is void, and
+ * from then on jobs take only as many rows as are safe.
+ */
+static void
+limit_matches(Batch *batch, const BestMatches *best)
+{
+	uint32 most_matches = MAX_BATCH_MATCHES / best->query_count;
+	uint32 safe_rows;
+
+	if (batch->options.k <= most_matches || batch->options.is_whole)
+		return;
+	safe_rows = rows_within(batch, most_matches);
+	if (best->is_crowded || batch->options.max_cost == FLT_MAX)
+	{
+		batch->waiting_rows = batch->row_count - safe_rows;
+		batch->row_count = safe_rows;
+	}
+	else if (safe_rows < batch->row_count)
+		batch->options.k = Min(most_matches, CROWD_MATCHES);
+}
+
+static uint64
+job_samples(const Batch *batch)
+{
+	uint64 length = 0;
+
+	for (uint32 row = 0; row < batch->row_count; row++)
+		length += batch->rows[row].length;
+	return length * batch->channels;
+}
+
 void
 batch_seal(Batch *batch, const Request *request, BestMatches *best)
 {
-	uint32 samples = batch->sample_count + batch->cached_samples;
-
-	batch->queries = MemoryContextAlloc(batch->scratch, request->query_count * sizeof(JobQuery));
+	batch->options = request->options;
+	limit_matches(batch, best);
+	batch->queries = MemoryContextAlloc(batch->results, request->query_count * sizeof(JobQuery));
 	for (uint32 at = 0; at < request->query_count; at++)
 	{
 		batch->queries[at] = request_queries(request)[at];
@@ -233,7 +289,8 @@ batch_seal(Batch *batch, const Request *request, BestMatches *best)
 	}
 	if (batch->row_count == 1)
 		batch->is_ranked = true;
-	else if (best->has_ties || gpusdtw_verify || samples / batch->row_count >= LONG_ROW_SAMPLES)
+	else if (best->has_ties || gpusdtw_verify ||
+	         job_samples(batch) / batch->row_count >= LONG_ROW_SAMPLES)
 		rank_rows(batch);
 	if (batch->is_ranked && request->options.normalization == NORMALIZATION_WINDOW)
 		mark_losing_rows(batch, best);
@@ -252,11 +309,11 @@ count_rows(const Batch *batch, const Request *request, const JobMatches *found,
            Statistics *statistics)
 {
 	const Options *options = &request->options;
-	uint32 samples = batch->sample_count + batch->cached_samples;
+	uint64 samples = job_samples(batch);
 	double cells = (double) samples * request->point_count / batch->channels;
 
 	statistics->rows += batch->row_count;
-	statistics->samples += samples;
+	statistics->samples += (int64) samples;
 	statistics->cells += cells;
 	if (!options->is_whole && options->normalization != NORMALIZATION_WINDOW)
 		statistics->prunable_cells += cells / batch->channels;
@@ -265,20 +322,43 @@ count_rows(const Batch *batch, const Request *request, const JobMatches *found,
 		statistics->cache_hits += batch->rows[row].offset == ROW_IN_CACHE;
 }
 
-void
-batch_report(Batch *batch, const Request *request, const JobMatches *found, BestMatches *best)
+static bool
+reached_own_k(const Batch *batch, const Request *request, const JobMatches *found)
+{
+	uint32 *counts;
+
+	if (batch->options.k == request->options.k)
+		return false;
+	counts = MemoryContextAllocZero(batch->results, request->query_count * sizeof(uint32));
+	for (uint32 at = 0; at < found->match_count; at++)
+		if (++counts[found->matches[at].query] == batch->options.k)
+			return true;
+	return false;
+}
+
+/* The last of the waiting rows take the places of those that are done. */
+static void
+drop_job_rows(Batch *batch)
+{
+	uint32 last = batch->row_count + batch->waiting_rows - 1;
+
+	for (uint32 row = 0; row < Min(batch->row_count, batch->waiting_rows); row++)
+	{
+		batch->rows[row] = batch->rows[last - row];
+		batch->keys[row] = batch->keys[last - row];
+		if (batch->has_ids)
+			batch->ids[row] = batch->ids[last - row];
+	}
+	batch->row_count = batch->waiting_rows;
+	batch->waiting_rows = 0;
+}
+
+static void
+add_matches(Batch *batch, const JobMatches *found, BestMatches *best)
 {
 	MemoryContext caller = MemoryContextSwitchTo(batch->scratch);
 	KeyPrinter printer = {batch->key_type};
 
-	Assert(!found->needs_ranks);
-	if (found->row_out_of_range != NO_ROW)
-	{
-		Problem problem = problem_of_magnitude();
-		NullableDatum key = batch->keys[found->row_out_of_range].value;
-
-		report_problem(ERROR, key_describe("series", batch->key_type, key), &problem);
-	}
 	for (uint32 at = 0; at < found->match_count; at++)
 	{
 		const Match *match = &found->matches[at];
@@ -290,6 +370,29 @@ batch_report(Batch *batch, const Request *request, const JobMatches *found, Best
 	}
 	key_printer_end(&printer);
 	MemoryContextSwitchTo(caller);
-	count_rows(batch, request, found, &best->statistics);
-	batch_reset(batch);
+}
+
+void
+batch_report(Batch *batch, const Request *request, const JobMatches *found, BestMatches *best)
+{
+	Assert(!found->needs_ranks);
+	if (found->row_out_of_range != NO_ROW)
+	{
+		Problem problem = problem_of_magnitude();
+		NullableDatum key = batch->keys[found->row_out_of_range].value;
+
+		report_problem(ERROR, key_describe("series", batch->key_type, key), &problem);
+	}
+	if (reached_own_k(batch, request, found))
+		best->is_crowded = true;
+	else
+	{
+		add_matches(batch, found, best);
+		count_rows(batch, request, found, &best->statistics);
+		drop_job_rows(batch);
+	}
+	MemoryContextReset(batch->results);
+	batch->is_ranked = false;
+	if (batch->row_count == 0 || best->overflowed)
+		batch_reset(batch);
 }

@@ -8,10 +8,14 @@
 /* Small enough to stay in a core's cache between normalizing and scoring. */
 #define PRIVATE_BATCH_SAMPLES (UINT32_C(1) << 18)
 
+/* A job returns at most about this many matches, unless it has only one row. */
+#define MAX_BATCH_MATCHES (UINT32_C(1) << 22)
+
 typedef struct Batch
 {
 	MemoryContext lasting; /* for the arrays, which the next batch uses again */
-	MemoryContext scratch; /* for keys and results; reset with the batch */
+	MemoryContext scratch; /* for keys; reset with the batch */
+	MemoryContext results; /* reset after each job */
 	KeyType key_type;
 	uint32 channels;
 
@@ -33,7 +37,10 @@ typedef struct Batch
 	uint32 room;       /* the samples that it should hold; only a staged batch can hold no more */
 	uint32 cache_room; /* the samples that it should take from the cache; 0 if there is none */
 
-	JobQuery *queries; /* with their bounds, from batch_seal on */
+	/* From batch_seal on. */
+	Options options;
+	JobQuery *queries;   /* with their bounds */
+	uint32 waiting_rows; /* these follow the first row_count, and are left for later jobs */
 } Batch;
 
 extern Batch batch_create(MemoryContext context, KeyType key_type, uint32 channels);
@@ -55,13 +62,19 @@ extern void batch_forget_last_id(Batch *batch);
 /* Adds a row of another batch to the backend's memory, fetching it if that one has no copy. */
 extern void batch_copy_row(Batch *batch, const Batch *from, uint32 row);
 
-/* Ends the adding of rows, fixes the queries' bounds, and ranks the rows if that may pay. */
+/*
+ * Ends the adding of rows, and makes a job of as many as memory allows. It fixes the queries'
+ * bounds, and ranks the rows if that may pay.
+ */
 extern void batch_seal(Batch *batch, const Request *request, BestMatches *best);
 
 /* For a job that needs ranks. The search's later batches get theirs when they are sealed. */
 extern void batch_break_ties(Batch *batch, BestMatches *best);
 
-/* Adds the job's matches and counts to `best` and resets the batch, or raises the job's error. */
+/*
+ * Adds the job's matches and counts to `best`, or raises its error. If rows are left, the batch
+ * must be sealed and run again; otherwise it is reset.
+ */
 extern void batch_report(Batch *batch, const Request *request, const JobMatches *found,
                          BestMatches *best);
 

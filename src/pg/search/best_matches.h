@@ -38,7 +38,8 @@ typedef struct BestMatches
 	void *spill_argument;
 	bool overflowed;
 
-	bool has_ties; /* rows have tied for a last place */
+	bool has_ties;   /* rows have tied for a last place */
+	bool is_crowded; /* max_distance has let many matches through */
 	Statistics statistics;
 } BestMatches;
 

@@ -34,7 +34,7 @@ send_job(Slot *slot)
 {
 	const Request *request = slot->jobs->request;
 	const Batch *batch = &slot->batch;
-	RunRequest run = {request->options,
+	RunRequest run = {batch->options,
 	                  batch->is_ranked,
 	                  request->query_count,
 	                  batch->row_count,
@@ -99,7 +99,7 @@ set_up_slot(Jobs *jobs, Slot *slot, KeyType key_type)
 {
 	slot->jobs = jobs;
 	slot->batch = batch_create(jobs->dispatcher.context, key_type, jobs->request->options.channels);
-	slot->work = (Work){&jobs->dispatcher, slot->batch.scratch};
+	slot->work = (Work){&jobs->dispatcher, slot->batch.results};
 }
 
 Jobs *
@@ -198,18 +198,26 @@ jobs_look_up(Jobs *jobs, ValueId *ids, int count)
 }
 
 static void
+start(Slot *slot)
+{
+	batch_seal(&slot->batch, slot->jobs->request, slot->jobs->best);
+	send_job(slot);
+}
+
+static void
 finish(Slot *slot)
 {
 	Jobs *jobs = slot->jobs;
 
-	while (work_advance(&slot->work))
-		continue;
-
-	/* The backend has reported the matches already, if it ran the batch. */
-	if (slot->batch.row_count > 0)
+	while (slot->batch.row_count > 0)
 	{
+		/* The backend has reported the matches already, if it ran the batch. */
+		if (work_advance(&slot->work) || slot->batch.row_count == 0)
+			continue;
 		work_note_device(&slot->work, &jobs->best->statistics);
 		batch_report(&slot->batch, jobs->request, &slot->found, jobs->best);
+		if (slot->batch.row_count > 0)
+			start(slot);
 	}
 }
 
@@ -226,8 +234,7 @@ run_in_service(Jobs *jobs)
 	Slot *slot = jobs->filling;
 	Slot *other = other_slot(jobs);
 
-	batch_seal(&slot->batch, jobs->request, jobs->best);
-	send_job(slot);
+	start(slot);
 	jobs->has_sent = true;
 	if (other->work.is_sent)
 		finish(other);

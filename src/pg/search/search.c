@@ -20,12 +20,9 @@
 /* What normalizing a sample costs on the CPU, beside a cell of the recurrence. */
 #define CELLS_PER_SAMPLE 16
 
-/* Where k does not bound a job's matches to about this many, the size of its batch does. */
-#define MAX_BATCH_MATCHES (UINT32_C(1) << 22)
-
 /*
- * The same, where every pair of a query and a whole row is sure to be a match. A batch still gets
- * enough rows to fill the CPU's lanes.
+ * The most matches of a job where every pair of a query and a whole row is sure to be one. A batch
+ * still gets enough rows to fill the CPU's lanes.
  */
 #define MAX_BATCH_PAIRS (UINT32_C(1) << 16)
 #define MIN_PAIRED_ROWS 64
@@ -74,7 +71,7 @@ cells_per_sample(const Request *request, double length)
 	return request->query_count * (request->options.is_whole ? Min(points, band) : points);
 }
 
-/* For each query, a whole row gives at most one match, and any other at most one a sample. */
+/* A whole row gives each query at most one match. batch_seal limits the matches of other rows. */
 static void
 limit_batches(Search *search)
 {
@@ -88,8 +85,6 @@ limit_batches(Search *search)
 	search->row_limit = divide_up(MAX_BATCH_ROWS, request->options.channels);
 	if (request->options.k > query_matches && request->options.is_whole)
 		search->row_limit = Min(search->row_limit, query_matches);
-	else if (request->options.k > query_matches)
-		search->sample_limit = query_matches;
 	if (request->options.is_whole && request->options.k == UNBOUNDED &&
 	    request->options.max_cost == FLT_MAX)
 		search->row_limit =
