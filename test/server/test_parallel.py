@@ -38,9 +38,30 @@ def test_workers_share_a_heap_of_one_page(db, source):
     assert last_search(db)["rows"] == ROWS
 
     # One worker may finish before the next has started.
-    assert any(
-        search_peaks(db, source) == EXPECTED and last_search(db)["readers"] > 1 for _ in range(20)
-    )
+    for _ in range(20):
+        db.execute(f"VACUUM FULL {source}")  # so that the cache has none of its rows
+        assert search_peaks(db, source) == EXPECTED
+        if last_search(db)["readers"] > 1:
+            return
+    pytest.fail("no two workers shared the rows")
+
+
+def test_a_cached_table_is_read_without_workers(gpu):
+    """A few new rows are fetched by the backend; many are left to workers."""
+    gpu.execute("CREATE TABLE growing (LIKE toasted INCLUDING STORAGE)")
+    gpu.execute("SET debug_print_plan = on")
+    gpu.execute("SET client_min_messages = log")
+    plans = []
+    gpu.add_notice_handler(lambda notice: plans.append(notice.message_detail or ""))
+
+    for first, end, has_workers in [(0, 16, True), (16, 16, False), (16, 18, False), (18, 30, True)]:
+        gpu.execute(
+            f"INSERT INTO growing SELECT * FROM toasted WHERE id::int >= {first} AND id::int < {end}"
+        )
+        plans.clear()
+        assert search_peaks(gpu, "growing") == EXPECTED[:end]
+        assert any("GATHER" in plan for plan in plans) == has_workers
+        assert (last_search(gpu)["rows"], last_search(gpu)["cache_hits"]) == (end, first)
 
 
 def test_workers_read_when_custom_plans_are_forced(cpu):

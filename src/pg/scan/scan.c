@@ -25,6 +25,9 @@
 /* With a short key, and as many again that have been beaten. */
 #define BYTES_PER_MATCH 96
 
+/* Reading this takes about as long as starting and ending the workers. */
+#define MOST_UNCACHED_BYTES ((int64) 8 << 20)
+
 static Statement *
 prepare_aggregate(const Source *source, char *schema, int shares)
 {
@@ -63,6 +66,29 @@ merge_matches(void *best, const NullableDatum *columns)
 		best_matches_merge(best, best_matches_deserialize(DatumGetByteaPP(columns[0].value)));
 }
 
+static void
+stream_row(void *search, const NullableDatum *columns)
+{
+	if (!columns[1].isnull)
+		search_add_row(search, (RowKey){columns[0]}, columns[1].value);
+}
+
+/* Searches without workers. Returns false, with nothing added to `rows`, if it needs them. */
+static bool
+scan_from_cache(const Source *source, const Request *request, ResultRows *rows)
+{
+	BestMatches *best = best_matches_create(request);
+	Search *search = search_begin(request, source->key_type, best);
+
+	best->byte_limit = (size_t) work_mem * 1024;
+	if (search_rely_on_cache(search, MOST_UNCACHED_BYTES))
+		source_visit_rows(source, stream_row, search);
+	if (!search_end(search))
+		return false;
+	result_rows_end_request(rows, best);
+	return true;
+}
+
 /* Returns false, with nothing added to `rows`, if the matches do not fit in memory. */
 static bool
 scan_by_aggregate(const Source *source, const Request *request, char *schema, ResultRows *rows)
@@ -74,6 +100,8 @@ scan_by_aggregate(const Source *source, const Request *request, char *schema, Re
 	if (readers.workers == 0 &&
 	    (double) request->options.k * request->query_count * BYTES_PER_MATCH > work_mem * 1024.0)
 		return false;
+	if (readers.are_for_toast && source->is_table && scan_from_cache(source, request, rows))
+		return true;
 	if (readers.shares > 1 && source->is_table)
 		statement = prepare_aggregate(source, schema, readers.shares);
 	if (readers.workers > 0)
@@ -86,13 +114,6 @@ scan_by_aggregate(const Source *source, const Request *request, char *schema, Re
 		return false;
 	result_rows_end_request(rows, best);
 	return true;
-}
-
-static void
-stream_row(void *search, const NullableDatum *columns)
-{
-	if (!columns[1].isnull)
-		search_add_row(search, (RowKey){columns[0]}, columns[1].value);
 }
 
 static void

@@ -53,6 +53,8 @@ struct Search
 	uint32 row_limit;
 	bool seeks_zeros; /* no other query is so small that its costs can all underflow */
 	double began;
+
+	int64 fetchable_bytes; /* once this is negative, the search has given up */
 };
 
 static double
@@ -118,6 +120,7 @@ search_begin(const Request *request, KeyType key_type, BestMatches *best)
 	limit_batches(search);
 	search->seeks_zeros =
 		request->options.normalization == NORMALIZATION_NONE && has_query_of_zeros(request);
+	search->fetchable_bytes = PG_INT64_MAX;
 	search->began = clock_seconds();
 	MemoryContextSwitchTo(caller);
 	return search;
@@ -162,6 +165,20 @@ count_work(Search *search, double samples)
 	double cells = cells_per_sample(request, samples / request->options.channels);
 
 	jobs_expect(search->jobs, samples * (cells + CELLS_PER_SAMPLE));
+}
+
+static bool
+has_given_up(const Search *search)
+{
+	return search->fetchable_bytes < 0 || search->best->overflowed;
+}
+
+bool
+search_rely_on_cache(Search *search, int64 most_fetched_bytes)
+{
+	count_work(search, STAGING_FLOATS);
+	search->fetchable_bytes = jobs_have_cache(search->jobs) ? most_fetched_bytes : -1;
+	return !has_given_up(search);
 }
 
 /*
@@ -257,11 +274,13 @@ resolve_deferred(Search *search)
 	Batch *batch = jobs_batch(search->jobs);
 
 	/* The service holds the hits for this batch only, so they go in before it can fill up. */
-	for (int at = 0; shapes != NULL && at < deferred->count; at++)
-		if (shapes[at].channels == channels)
-			batch_add_cached(batch, deferred->keys[at], shapes[at].length, &deferred->ids[at]);
-	deferred->hit_bytes += deferred->bytes;
 	for (int at = 0; at < deferred->count; at++)
+		if (shapes != NULL && shapes[at].channels == channels)
+			batch_add_cached(batch, deferred->keys[at], shapes[at].length, &deferred->ids[at]);
+		else
+			search->fetchable_bytes -= deferred->ids[at].raw_size;
+	deferred->hit_bytes += deferred->bytes;
+	for (int at = 0; at < deferred->count && !has_given_up(search); at++)
 		if (shapes == NULL || shapes[at].channels != channels)
 		{
 			deferred->hit_bytes = 0;
@@ -316,6 +335,8 @@ search_add_row(Search *search, RowKey key, Datum series)
 {
 	ValueId id;
 
+	if (has_given_up(search))
+		return;
 	if (!value_id_from_pointer(series, &id))
 	{
 		fetch_row(search, key, series, NULL);
@@ -329,16 +350,22 @@ search_add_row(Search *search, RowKey key, Datum series)
 		fetch_row(search, key, series, &id);
 }
 
-void
+bool
 search_end(Search *search)
 {
 	Statistics *statistics = &search->best->statistics;
-	double busy_seconds;
+	bool is_complete;
 
 	if (search->deferred != NULL && search->deferred->count > 0)
 		resolve_deferred(search);
-	busy_seconds = jobs_end(search->jobs);
-	statistics->readers = 1;
-	statistics->read_seconds += clock_seconds() - search->began - busy_seconds;
+	if (!has_given_up(search))
+	{
+		double busy_seconds = jobs_end(search->jobs);
+
+		statistics->readers = 1;
+		statistics->read_seconds += clock_seconds() - search->began - busy_seconds;
+	}
+	is_complete = !has_given_up(search);
 	MemoryContextDelete(search->context);
+	return is_complete;
 }

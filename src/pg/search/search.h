@@ -10,10 +10,16 @@ typedef struct Search Search;
 /* It lives under the current memory context. The request and `best` must outlive it. */
 extern Search *search_begin(const Request *request, KeyType key_type, BestMatches *best);
 
+/*
+ * For a search that other readers should take over unless the GPU has nearly all its rows. It gives
+ * up rather than fetch more bytes than this, or at once, returning false, if there is no cache.
+ */
+extern bool search_rely_on_cache(Search *search, int64 most_fetched_bytes);
+
 /* The series is any numeric array. Call this in a context that is reset between rows. */
 extern void search_add_row(Search *search, RowKey key, Datum series);
 
-/* Waits for the last matches, and frees the search. */
-extern void search_end(Search *search);
+/* Waits for the last matches, and frees the search. Returns false if it gave up or overflowed. */
+extern bool search_end(Search *search);
 
 #endif

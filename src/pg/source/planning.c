@@ -19,6 +19,9 @@
 
 #define PARTS_PER_READER 4
 
+/* These hold about 17,000 TOAST pointers, which one process looks up while the GPU works. */
+#define FEW_PAGES 128
+
 /* With so many rows, an aggregate is cheaper on a foreign server, however stale its statistics. */
 #define LEAST_FOREIGN_ROWS 1000
 
@@ -96,6 +99,7 @@ choose_readers(const Statement *statement)
 	readers.workers = (int) Min(most, bytes / BYTES_PER_WORKER);
 	if (readers.workers > 0 && pages < PARTS_PER_READER * (readers.workers + 1))
 		readers.shares = PARTS_PER_READER * (readers.workers + 1);
+	readers.are_for_toast = readers.workers > 0 && pages <= FEW_PAGES;
 	return readers;
 }
 

@@ -10,6 +10,9 @@ typedef struct Readers
 
 	/* Workers divide a table by heap page. If it has too few, each row goes to one of these. */
 	int shares;
+
+	/* The workers are for TOAST data alone: one process could soon read the pointers to it. */
+	bool are_for_toast;
 } Readers;
 
 extern void install_planner_hook(void);
