@@ -5,9 +5,6 @@
 #include "pg/search/backend_jobs.h"
 #include "pg/search/jobs.h"
 
-/* The first job from the cache is this many times smaller, so that the GPU starts early. */
-#define FIRST_CACHED_JOB_DIVISOR 4
-
 typedef struct Slot
 {
 	Work work;
@@ -22,7 +19,6 @@ struct Jobs
 	BestMatches *best;
 	Dispatcher dispatcher;
 	BackendJobs backend;
-	bool has_sent;
 
 	/* On a GPU, one fills while the other runs. The second is set up when it is first needed. */
 	Slot slots[2];
@@ -151,8 +147,7 @@ begin_staging(Jobs *jobs, uint32 size)
 	if (!has_points)
 		memcpy(link->staging, request->points, request->point_count * sizeof(float));
 	batch_move(batch, link->staging + request->point_count,
-	           link->began.staging_floats - request->point_count,
-	           link->began.cached_samples / (jobs->has_sent ? 1 : FIRST_CACHED_JOB_DIVISOR));
+	           link->began.staging_floats - request->point_count, link->began.cached_samples);
 	return true;
 }
 
@@ -235,7 +230,6 @@ run_in_service(Jobs *jobs)
 	Slot *other = other_slot(jobs);
 
 	start(slot);
-	jobs->has_sent = true;
 	if (other->work.is_sent)
 		finish(other);
 	if (work_is_on_gpu(&slot->work))
