@@ -36,6 +36,7 @@ def test_every_match_is_returned_however_many_one_query_has(cpu, zeros):
     assert search_levels(cpu, rows, "max_distance => 0") == expected
 
 
+@pytest.mark.parametrize("device", ["cpu", pytest.param("gpu", marks=pytest.mark.long)])
 def test_a_crowded_batch_of_cached_and_new_rows(db):
     """Two queries may have 16,384 matches each before the batch of 2,200,000 samples is split."""
     rows = np.full((11, 200_000), 1000)
