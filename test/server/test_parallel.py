@@ -54,7 +54,12 @@ def test_a_cached_table_is_read_without_workers(gpu):
     plans = []
     gpu.add_notice_handler(lambda notice: plans.append(notice.message_detail or ""))
 
-    for first, end, has_workers in [(0, 16, True), (16, 16, False), (16, 18, False), (18, 30, True)]:
+    for first, end, has_workers in [
+        (0, 16, True),
+        (16, 16, False),
+        (16, 18, False),
+        (18, 30, True),
+    ]:
         gpu.execute(
             f"INSERT INTO growing SELECT * FROM toasted WHERE id::int >= {first} AND id::int < {end}"
         )
