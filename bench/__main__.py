@@ -38,6 +38,7 @@ ANYWHERE = [
     cpu_search.lateral,
     pruning.pruned_one_core,
     pruning.awkward_one_core,
+    pruning.limited,
     modes.window,
     modes.sliding,
     modes.samples,

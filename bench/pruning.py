@@ -189,6 +189,21 @@ def awkward_on_gpu() -> None:
     compare_awkward("gpu", CORES, 1000, "wall")
 
 
+def limited() -> None:
+    """Limited warping beside free, for a 256-point query in noise, where nothing can be pruned."""
+    for device, rows in [("cpu", 40)] + ([("gpu", 1000)] if harness.gpu_name() else []):
+        ((free, query),) = searches([noise(0, POINTS)], table(noise, rows))
+        statements = [(free, query), (free.replace("k =>", "warping => 'limited', k =>"), query)]
+        with connect(device, 1) as db:
+            times = [[run(db, each)[0].kernel for each in statements] for _ in range(7)]
+        free_ms, limited_ms = np.median(times, axis=0)
+        report(
+            f"{device}, one reader, {rows * LENGTH:,} samples, the time in kernels",
+            f"{limited_ms:.1f} ms",
+            f"{free_ms / limited_ms:.0%} of free warping's rate",
+        )
+
+
 def pruned_cached() -> None:
     """20 queries in 10,000 rows of 100,000 samples from other ECG records, searched before."""
     source = table(stretch, 10_000)
