@@ -62,14 +62,17 @@ remove_best(Candidates *candidates)
 	return best;
 }
 
+/* The blocks come in order, and *first_row follows them. */
 static void
-admit_block(Candidates *candidates, uint32_t block, float cost)
+admit_block(Candidates *candidates, uint32_t block, float cost, uint32_t *first_row)
 {
 	const Job *job = candidates->run->job;
 	const uint32_t *starts = candidates->run->stream.row_starts;
 	uint32_t from = block * BLOCK_COLUMNS;
 
-	for (uint32_t row = row_at(candidates->run, from); starts[row] < from + BLOCK_COLUMNS; row++)
+	if (starts[*first_row + 1] <= from)
+		*first_row = row_at(candidates->run, from);
+	for (uint32_t row = *first_row; starts[row] < from + BLOCK_COLUMNS; row++)
 	{
 		uint32_t end = max_u32(from, starts[row]) - starts[row];
 		uint32_t rank = job->ranked ? job->rows[row].rank : row;
@@ -107,6 +110,7 @@ admit_blocks(Candidates *candidates)
 	uint32_t groups = divide_up(blocks, group_size);
 	float *group_minima = group_size > 1 ? host_allocate(host, groups, sizeof(float)) : NULL;
 	const float *costs = group_minima != NULL ? group_minima : minima;
+	uint32_t row = 0;
 	float limit;
 
 	for (uint32_t first = 0; group_minima != NULL && first < blocks; first += GROUP_BLOCKS)
@@ -123,7 +127,7 @@ admit_blocks(Candidates *candidates)
 			continue;
 		for (uint32_t at = group * group_size; at < min_u32(blocks, (group + 1) * group_size); at++)
 			if (minima[at] <= limit && minima[at] > candidates->admitted)
-				admit_block(candidates, scored_block(&candidates->scores, at), minima[at]);
+				admit_block(candidates, scored_block(&candidates->scores, at), minima[at], &row);
 	}
 	candidates->admitted = limit;
 	host_release(host, group_minima);

@@ -41,6 +41,7 @@ typedef struct Selection
 	Ledger ledger;
 	uint32_t *row_traces; /* NULL unless per_row is set and the minima are exact */
 	uint32_t match_count;
+	uint32_t doubt; /* the traces so far, where the scores may be far below the costs; else 0 */
 	uint32_t most_matches; /* that per_row allows */
 	Candidate last_match;
 	uint32_t first_tied_row; /* of the first match that cost as much as the last */
@@ -103,7 +104,10 @@ trace_origin(const Selection *selection, const Piece *piece)
 		uint64_t tried = piece->to - (piece->best.start - START_BEFORE);
 
 		/* Where traces run side by side, a round takes as long as its longest, so few are best. */
-		reach = tried * (tried >= LONG_TRACE_COLUMNS && run->parallel_traces > MANY_TRACES ? 8 : 2);
+		reach = tried * (tried >= LONG_TRACE_COLUMNS && run->parallel_traces > MANY_TRACES &&
+		                         selection->doubt == 0
+		                     ? 8
+		                     : 2);
 	}
 
 	origin = piece->from > reach ? (piece->from - reach) / segment * segment : 0;
@@ -165,6 +169,8 @@ request_trace(Selection *selection, const Piece *piece, uint32_t row)
 	                              : trace_for_path(selection, piece));
 	if (selection->row_traces != NULL)
 		selection->row_traces[row]++;
+	if (selection->ledger.scores.blocks != NULL)
+		selection->doubt++;
 }
 
 static void
@@ -201,7 +207,7 @@ look_ahead(Selection *selection, uint32_t most)
 	uint32_t most_matches = min_u32(run->job->options.k, selection->most_matches);
 	uint32_t wanted = most_matches - min_u32(most_matches, selection->match_count + 1);
 	uint32_t room = min_u32((run->parallel_traces - 1) / run->query_count, most);
-	uint32_t limit = min_u32(3 * min_u32(wanted, room), room);
+	uint32_t limit = min_u32(3 * min_u32(wanted, room) + 2 * selection->doubt, room);
 	uint32_t count = 0;
 	Candidate *next;
 
@@ -261,6 +267,16 @@ take(Selection *selection, Candidate candidate, const Piece *piece)
 	}
 }
 
+/* If so, the candidates after it are too. */
+static bool
+is_past_last_place(const Selection *selection, Candidate candidate)
+{
+	const Job *job = selection->run->job;
+
+	return job->ranked && selection->match_count >= job->options.k &&
+	       candidate_precedes(selection->last_match, candidate);
+}
+
 /* With k matches taken, only one that might displace the last of them is still of interest. */
 static bool
 may_hold_match(const Selection *selection, Candidate candidate)
@@ -269,10 +285,8 @@ may_hold_match(const Selection *selection, Candidate candidate)
 
 	if (row_is_full(&selection->candidates, candidate.row))
 		return false;
-	if (selection->match_count < job->options.k)
+	if (selection->match_count < job->options.k || job->ranked)
 		return true;
-	if (job->ranked)
-		return !candidate_precedes(selection->last_match, candidate);
 	return candidate.cost == selection->last_match.cost &&
 	       candidate.row != selection->first_tied_row;
 }
@@ -302,6 +316,8 @@ advance(Selection *selection)
 
 		if (turn % 4096 == 0)
 			host_check(run->host);
+		if (is_past_last_place(selection, candidate))
+			break;
 		if (!may_hold_match(selection, candidate))
 			continue;
 
