@@ -16,10 +16,11 @@ build/join_bench: $(ENGINE_OBJS) $(call objects,bench/joins.c src/service/thread
 build/engine_test_arm64: $(ENGINE_SOURCES) $(filter src/engine/% src/cpu/%,$(HEADERS)) $(ENGINE_TEST_SOURCES)
 	aarch64-linux-gnu-gcc $(PLAIN_CFLAGS) -g1 -o $@ $(filter %.c,$^) -ldl -lm
 
+# A switch of coroutines changes registers that the compiler would take a call to leave alone.
 build/emulated_%.so: $(GPU_SOURCES) $(wildcard test/emulator/*) build/configuration
 	@mkdir -p $(@D)
 	$(CXX) -std=c++17 -g1 -shared -fPIC -fvisibility=hidden $(WARNINGS) $(EXACT_FLAGS) $(COPT) \
-		-fcf-protection=none -DEMULATED_LANES=$* -Itest/emulator -o $@ $(filter %.cpp,$^) -x c++ gpu/library.hip
+		-fcf-protection=none -fno-ipa-ra -DEMULATED_LANES=$* -Itest/emulator -o $@ $(filter %.cpp,$^) -x c++ gpu/library.hip
 
 build/tsan_service: $(ALL_SOURCES)
 	$(CC) $(PLAIN_CFLAGS) -g1 -O1 -fsanitize=thread $(BUILD_ID_FLAG) -o $@ \

@@ -147,7 +147,8 @@ static void
 end_pruned_group(const char *group)
 {
 	/* Otherwise every search fell back to the dense kernel, and the group showed nothing. */
-	record_check(&accuracy, skipped_cells > 0);
+	if (subjects->outcome.checks > 0)
+		record_check(&accuracy, skipped_cells > 0);
 	skipped_cells = 0;
 	end_group(group);
 }
