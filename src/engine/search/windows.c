@@ -195,7 +195,7 @@ sweep_slices(const Run *run, const WindowMethods *methods, WindowScan *scan, con
 {
 	float bound = query->bound;
 	uint32_t blocks = run->stream.length / BLOCK_COLUMNS;
-	uint32_t group = divide_up(2 * scan->length, BLOCK_COLUMNS);
+	uint32_t group = max_u32(divide_up(2 * scan->length, BLOCK_COLUMNS), 1);
 	uint32_t least = max_u32(MIN_SLICE_BLOCKS, run->parallel_traces);
 	double block_cells =
 		(double) BLOCK_COLUMNS * scan->options.channels * scan->length * (2 * scan->radius + 1);
