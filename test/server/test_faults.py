@@ -32,9 +32,11 @@ CLEAR_ERRORS = (
 def create_work(cluster):
     """Just large enough for `auto` to choose the GPU. Returns each function's answer."""
     with cluster.connect("cpu") as db:
-        create_walks(db, "walks", 2, 42_000)
+        # Matches in noise are short, so the emulator traces them quickly.
+        create_table(db, "noise", enumerate(np.random.default_rng(1).normal(0, 200, (2, 42_000))))
+        create_views(db, "noise")
         create_walks(db, "shapes", 1, 512, seed=2)
-        return {name: call(db, name, "walks", "shapes") for name in CALLS}
+        return {name: call(db, name, "noise", "shapes") for name in CALLS}
 
 
 def create_spoilable(db, name, length):
@@ -49,10 +51,10 @@ def check_only_auto_answers(cluster, message):
     """Every function answers on the CPU under `auto`, and fails with the message under `gpu`."""
     with cluster.connect("auto") as auto, cluster.connect("gpu") as gpu:
         for name in CALLS:
-            assert call(auto, name, "walks", "shapes") == cluster.answers[name], name
+            assert call(auto, name, "noise", "shapes") == cluster.answers[name], name
             assert last_search(auto)["device"] == "cpu", name
             with pytest.raises(CLEAR_ERRORS, match=message):
-                call(gpu, name, "walks", "shapes")
+                call(gpu, name, "noise", "shapes")
 
 
 @pytest.fixture(scope="module")
@@ -108,7 +110,7 @@ def test_auto_answers_after_a_failure_at_a_gpu_call(faulty, faults, name):
     with faulty.connect("auto") as db:
         for number in [*range(1, 33), 64, 128] if LONG else [2 + list(CALLS).index(name) % 8]:
             faults[CALLS_UNTIL_FAILURE] = number
-            assert call(db, name, "walks", "shapes") == faulty.answers[name]
+            assert call(db, name, "noise", "shapes") == faulty.answers[name]
             if faults[CALLS_UNTIL_FAILURE] > 0:
                 break
             failures += 1
@@ -123,12 +125,12 @@ def test_a_gpu_that_fails_to_open_is_tried_again(faulty, faults):
         for name in CALLS:
             with pytest.raises(CLEAR_ERRORS, match="no GPU can be used"):
                 faults[CALLS_UNTIL_FAILURE] = 1
-                call(gpu, name, "walks", "shapes")
+                call(gpu, name, "noise", "shapes")
             faults[CALLS_UNTIL_FAILURE] = 1
-            assert call(auto, name, "walks", "shapes") == faulty.answers[name]
+            assert call(auto, name, "noise", "shapes") == faulty.answers[name]
         faults[CALLS_UNTIL_FAILURE] = 0
         wait_for_gpu(gpu)
-        assert call(gpu, "sdtw_search", "walks", "shapes") == faulty.answers["sdtw_search"]
+        assert call(gpu, "sdtw_search", "noise", "shapes") == faulty.answers["sdtw_search"]
 
 
 @pytest.mark.long
@@ -140,13 +142,13 @@ def test_a_runtime_that_failed_to_start_gets_a_new_process_once_that_helps(fault
         for pause in (0, 5.1):
             time.sleep(pause)
             with pytest.raises(CLEAR_ERRORS, match="injected failure"):
-                call(db, "sdtw_search", "walks", "shapes")
+                call(db, "sdtw_search", "noise", "shapes")
             services.add(faulty.service_pid())
         assert len(services) == 1
 
         faults[MEMORY_LIMIT] = 0
         wait_for_gpu(db)
-        assert call(db, "sdtw_search", "walks", "shapes") == faulty.answers["sdtw_search"]
+        assert call(db, "sdtw_search", "noise", "shapes") == faulty.answers["sdtw_search"]
 
 
 @pytest.mark.parametrize("name", BY_FAMILY)
@@ -155,10 +157,10 @@ def test_a_lasting_failure_restarts_the_service(faulty, faults, name):
         service = faulty.service_pid()
         faults[FAILURE_LASTS] = 1
         faults[CALLS_UNTIL_FAILURE] = 8
-        assert call(db, name, "walks", "shapes") == faulty.answers[name]
+        assert call(db, name, "noise", "shapes") == faulty.answers[name]
         wait_until(lambda: faulty.service_pid() not in (service, None))
         wait_for_gpu(db)
-        assert call(db, name, "walks", "shapes") == faulty.answers[name]
+        assert call(db, name, "noise", "shapes") == faulty.answers[name]
         assert last_search(db)["device"] == "gpu"
 
 
@@ -213,7 +215,7 @@ def test_the_service_is_killed_or_stopped_under_load():
                 if killing.done() and searches > 0:
                     break
                 with contextlib.suppress(CLEAR_ERRORS if device == "gpu" else ()):
-                    assert call(db, name, "walks", "shapes") == answers[name]
+                    assert call(db, name, "noise", "shapes") == answers[name]
                     searches += 1
 
     def kill():
