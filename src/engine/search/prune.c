@@ -37,6 +37,9 @@
 /* A sample's limit is high. The final one leaves about this share of the work that it would. */
 #define GUESS_OUTLOOK 0.6
 
+/* A limit that stays above this share of the one before prunes little more than that did. */
+#define TELLING_FALL 0.7
+
 #define TRIAL_PERIOD 128
 #define LEAST_TRIAL_STRETCHES 8
 #define MOST_TRIAL_STRIPS 32
@@ -192,7 +195,7 @@ guess_limit(Pruning *pruning)
 
 	/* The walks will come upon the same places again. */
 	limits->count = 0;
-	return limits->of_rows != NULL || limits->highest < limits->bound * 0.7;
+	return limits->of_rows != NULL || limits->highest < limits->bound * TELLING_FALL;
 }
 
 static int
@@ -255,6 +258,13 @@ lower_limit(Pruning *pruning, Course course, double share)
 	return unfinished;
 }
 
+/* Whether a whole stream with so many unfinished trails would be quicker to search densely. */
+static bool
+are_too_many(const Pruning *pruning, double unfinished)
+{
+	return unfinished > MOST_UNFINISHED * pruning->costs.most_work * pruning->stretch_count;
+}
+
 /*
  * An unfinished trail costs the rest of its row. So the last phase walks again, with its lower
  * limit, from the first phase that had one. Returns false if a dense search would be quicker.
@@ -270,6 +280,7 @@ score_in_phases(Pruning *pruning)
 	for (const uint32_t *end = phase_ends; *end < PHASE_PERIOD; end++)
 	{
 		double share = (double) *end / PHASE_PERIOD;
+		float earlier_limit = pruning->limits.highest;
 		uint32_t unfinished;
 
 		if (!can_guess(&pruning->limits) ||
@@ -278,8 +289,12 @@ score_in_phases(Pruning *pruning)
 		unfinished = lower_limit(pruning, (Course){PHASE_PERIOD, walked, *end - walked}, share);
 		if (unfinished == 0 && complete == walked)
 			complete = *end;
-		if (walked > 0 && unfinished > MOST_UNFINISHED * pruning->costs.most_work * share *
-		                                   pruning->stretch_count)
+
+		/* The first phase may have had a high limit, and so many trails are finished under the
+		 * next. */
+		if (are_too_many(pruning, unfinished / share) &&
+		    (walked > 0 || pruning->limits.highest > earlier_limit * TELLING_FALL ||
+		     !trial_pays(pruning, 1)))
 			return false;
 		walked = *end;
 	}
