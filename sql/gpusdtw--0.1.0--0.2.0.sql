@@ -51,9 +51,11 @@ CALL @extschema@.gpusdtw_copy_access('@extschema@.series_agg(float8, float8, flo
                                      '@extschema@.series_agg(numeric, float8, float8)');
 
 -- jsonb_to_recordset would keep about 400 bytes for each match until it had returned them all.
+-- A custom plan, which PostgreSQL 18 would make, holds two more copies of the argument.
 CREATE OR REPLACE FUNCTION @extschema@.sdtw_matches(matches jsonb)
     RETURNS TABLE (key text, distance float8, start_pos integer, end_pos integer)
-    LANGUAGE sql IMMUTABLE PARALLEL SAFE ROWS 10 SET search_path = pg_catalog, pg_temp AS $$
+    LANGUAGE sql IMMUTABLE PARALLEL SAFE ROWS 10
+    SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
         SELECT m.* FROM jsonb_array_elements(matches) AS element, jsonb_to_record(element)
             AS m (key text, distance float8, start_pos integer, end_pos integer)
     $$;
