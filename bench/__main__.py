@@ -10,6 +10,7 @@ from bench import (
     harness,
     heartbeats,
     joins,
+    loading,
     memory,
     modes,
     pruning,
@@ -66,6 +67,8 @@ ANYWHERE = [
     memory.kmeans_memory,
     slices.slices,
     slices.slices_memory,
+    loading.load,
+    loading.load_memory,
 ]
 ON_A_GPU = [
     gpu_search.paper,

@@ -24,9 +24,9 @@ $(RUN_HERE): export WHY_NO_HIP = no AMD GPU was found
 endif
 
 demo:
-	@scripts/setup build
+	@scripts/setup $(if $(FILE),demo,build)
 	@$(BUILD)
-	@scripts/cluster run psql -X $(if $(FILE),-f scripts/demo_file.sql <"$$FILE",-f scripts/demo.sql)
+	@scripts/cluster run $(if $(FILE),$(PYTHON_IN_USE) -m scripts.demo_file,psql -X -f scripts/demo.sql)
 
 demo-shards:
 	@scripts/setup build

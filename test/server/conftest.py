@@ -5,6 +5,7 @@ import tempfile
 import pytest
 from cluster import EMULATOR, LONG, NO_GPU, REAL_GPU, Cluster
 
+import gpusdtw
 from bench.tables import DATA, PROJECT
 
 # More cores than the machine may have, so that every machine tests workers and threads.
@@ -66,6 +67,14 @@ def gpu(cluster):
 def cpu(cluster):
     with cluster.connect("cpu") as db:
         yield db
+
+
+@pytest.fixture
+def client(cluster):
+    """The Python package, in an empty schema."""
+    with cluster.connect("cpu", search_path="client,public") as db:
+        db.execute("DROP SCHEMA IF EXISTS client CASCADE; CREATE SCHEMA client")
+        yield gpusdtw.connect(db)
 
 
 @pytest.fixture

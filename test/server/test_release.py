@@ -5,6 +5,7 @@ import json
 import re
 import subprocess
 
+import gpusdtw
 from bench.tables import PROJECT, one_row
 
 # The SHA-256 of each script as it was released.
@@ -22,6 +23,7 @@ def test_every_file_names_the_same_version(cpu):
     versions = {
         "Makefile": version_in("Makefile", r"^EXTVERSION = (.*)"),
         "gpusdtw.control": version_in("gpusdtw.control", r"^default_version = '(.*)'"),
+        "Python package": gpusdtw.__version__,
         "META.json": meta["version"],
         "META.json, provides": meta["provides"]["gpusdtw"]["version"],
         "catalog": one_row(cpu, "SELECT extversion FROM pg_extension WHERE extname = 'gpusdtw'")[0],

@@ -1,0 +1,5 @@
+import sys
+
+from gpusdtw.command import main
+
+sys.exit(main())

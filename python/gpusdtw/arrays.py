@@ -1,0 +1,106 @@
+"""NumPy arrays as series, and in PostgreSQL's binary format."""
+
+import struct
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from gpusdtw.errors import InputError
+
+Samples = NDArray[np.floating[Any]]
+
+MAX_CHANNELS = 256
+
+# By the size of an element: its type's OID, and how it is sent.
+ELEMENTS = {
+    4: (700, np.dtype([("size", ">i4"), ("value", ">f4")])),
+    8: (701, np.dtype([("size", ">i4"), ("value", ">f8")])),
+}
+PIECE_SAMPLES = 1 << 16
+
+
+def as_samples(values: ArrayLike, subject: str) -> Samples:
+    """Floats that hold the values, with NaN for None and for masked ones. Floats are not copied."""
+    try:
+        array = np.asanyarray(values)
+        if array.dtype.kind not in "fiubO":
+            raise TypeError(f"its type is {array.dtype}")
+        is_narrow = array.itemsize <= (4 if array.dtype.kind == "f" else 2)
+        array = array.astype(np.float32 if is_narrow else np.float64, copy=False)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{subject} is not an array of numbers: {error}") from None
+    if array.ndim not in (1, 2):
+        raise InputError(
+            f"{subject} has {array.ndim} dimensions. A series has 1, or 2 as [channel][time]."
+        )
+    if array.ndim == 2 and array.shape[0] > max(array.shape[1], 1):
+        raise InputError(
+            f"{subject} has the shape {array.shape}, which is more channels than samples. "
+            "A series is indexed [channel][time], so transpose it."
+        )
+    samples: Samples = np.asarray(np.ma.filled(array, np.nan))
+    return samples
+
+
+def check_size(channels: int, length: int, subject: str, itemsize: int = 4) -> None:
+    """A row must reach the server in less than 1 GB."""
+    most = ((1 << 30) - (1 << 20)) // (4 + itemsize)
+    if channels > MAX_CHANNELS:
+        raise InputError(
+            f"{subject} has {channels} channels, and a series can have {MAX_CHANNELS}. Choose some with --column."
+        )
+    if channels * length > most:
+        raise InputError(
+            f"{subject} has {channels * length:,} samples, and a row can hold {most:,}. "
+            "Choose fewer channels with --column, or cut it into shorter series."
+        )
+
+
+def is_flattened(exact: Samples) -> bool:
+    """Whether rounding to float32 would lose the shape of a row of this matrix, or overflow.
+
+    These are the two tests under "Rounding" in docs/reference.md, without their exceptions.
+    """
+    if exact.size == 0:
+        return False
+    with np.errstate(all="ignore"):
+        errors = exact.astype(np.float32) - exact
+        worst = np.fmax.reduce(np.abs(errors), axis=1)
+        if not worst.any():
+            return False
+        if np.isinf(worst).any():
+            return True
+        ranges = np.fmax.reduce(exact, axis=1) - np.fmin.reduce(exact, axis=1)
+        if np.isinf(ranges).any():
+            return is_flattened(np.where(np.isinf(exact), np.nan, exact))
+        if ((worst > ranges / 1000) & (ranges > 0)).any():
+            return True
+        steps = np.abs(np.diff(exact))
+        distorted = np.count_nonzero(np.abs(np.diff(errors)) > steps / 8, axis=1)
+        return bool(((distorted > 1) & (4 * distorted > np.count_nonzero(steps > 0, axis=1))).any())
+
+
+def array_header(shape: tuple[int, ...], itemsize: int) -> bytes:
+    bounds = (number for length in shape for number in (length, 1))
+    return struct.pack(f">{3 + 2 * len(shape)}i", len(shape), 0, ELEMENTS[itemsize][0], *bounds)
+
+
+def array_elements(samples: Samples, itemsize: int) -> Iterator[bytes]:
+    """What follows the header, in pieces, so that a long series is never copied whole."""
+    for channel in samples if samples.ndim == 2 else (samples,):
+        for first in range(0, len(channel), PIECE_SAMPLES):
+            piece = channel[first : first + PIECE_SAMPLES]
+            elements = np.empty(len(piece), ELEMENTS[itemsize][1])
+            elements["size"] = itemsize
+            elements["value"] = piece
+            yield elements.tobytes()
+
+
+def from_float8_array(data: bytes) -> Samples:
+    """The array must have no NULL."""
+    (dimensions,) = struct.unpack_from(">i", data)
+    shape = struct.unpack_from(f">{2 * dimensions}i", data, 12)[::2]
+    elements = np.frombuffer(data, ELEMENTS[8][1], offset=12 + 8 * dimensions)
+    return elements["value"].astype(np.float64).reshape(shape or 0)

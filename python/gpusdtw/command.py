@@ -1,0 +1,228 @@
+"""The gpusdtw command."""
+
+import argparse
+import os
+import sys
+import warnings
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import pandas as pd
+import psycopg
+
+from gpusdtw import formats
+from gpusdtw.database import Database, connect
+from gpusdtw.errors import Error, InputError, Notice
+from gpusdtw.extras import require
+from gpusdtw.formats.base import flag
+from gpusdtw.relations import Relation
+from gpusdtw.session import VERSION, Session
+
+# The type and the help of each option, by the name of the argument that it is passed as.
+Options = dict[str, tuple[Callable[[str], Any], str]]
+
+TEXT: Options = {
+    "format": (str, f"{', '.join(formats.FORMATS)}; by default, the file's name decides"),
+    "layout": (str, "what each row holds: values (one sample), times (a time too) or series"),
+    "header": (int, "the number of lines above the data"),
+    "separator": (str, "one character, tab or space"),
+    "decimal": (str, "the decimal mark: . or ,"),
+    "date_order": (str, "day-first or month-first, for dates such as 01/02/2024"),
+    "encoding": (str, "such as cp1252 or utf-16; by default, UTF-8"),
+}
+ROLES: Options = {
+    "key_column": (str, "the column that tells the series apart"),
+    "time_column": (str, "the column of times"),
+    "label_column": (str, "the column of class labels"),
+}
+SOURCE: Options = {
+    "series_column": (str, "the table's column of series"),
+    "key_column": (str, "the table's column that tells the series apart"),
+    "value_column": (str, "in a table of one sample a row, the column of values"),
+    "time_column": (str, "in such a table, the column of times"),
+    "step": (str, "search by elapsed time, on a grid of this spacing, such as '5 minutes'"),
+    "origin": (str, "a point of that grid"),
+    "max_gap": (str, "the longest step in time that is not a gap"),
+    "since": (str, "the earliest time to read"),
+    "until": (str, "the time to stop at"),
+}
+SEARCH: Options = {
+    "metric": (str, "euclidean or manhattan"),
+    "max_distance": (float, "the greatest distance to return"),
+    "per_row": (int, "the most matches from one series"),
+    "penalty": (float, "the cost of each step that stretches or shrinks time"),
+    "radius": (int, "how far a path may stray, under window"),
+    "width": (int, "the length of the normalizing window, under sliding"),
+    "warping": (str, "free or limited"),
+}
+
+
+def add(parser: argparse.ArgumentParser, title: str, options: Options) -> None:
+    group = parser.add_argument_group(title)
+    for name, (kind, description) in options.items():
+        group.add_argument(flag(name), type=kind, help=description, metavar="X")
+
+
+def given(arguments: argparse.Namespace, names: Iterable[str]) -> dict[str, Any]:
+    return {name: value for name in names if (value := getattr(arguments, name)) is not None}
+
+
+def make_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        "gpusdtw", description="Load signals into PostgreSQL, and search them."
+    )
+    parser.add_argument("--version", action="version", version=VERSION)
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def command(
+        name: str, run: Callable[[Database, argparse.Namespace], None], description: str
+    ) -> argparse.ArgumentParser:
+        command = commands.add_parser(name, help=description, description=description)
+        command.set_defaults(run=run)
+        command.add_argument("--table", required=True)
+        command.add_argument(
+            "--dsn", default="", help="a connection string; by default, PGHOST and the like apply"
+        )
+        if run in (load, search):
+            command.add_argument(
+                "--column",
+                action="append",
+                metavar="C",
+                help="the file's column or channel: a name, a number from 1, or a range such as 4-; repeat it for several",
+            )
+        if run is not load:
+            command.add_argument("-k", "--k", type=int, help="how many to find")
+            command.add_argument("--csv", action="store_true", help="print CSV instead of a table")
+            command.add_argument(
+                "--plot", metavar="PICTURE", help="save a picture, such as found.png"
+            )
+            command.add_argument(
+                "--keys",
+                nargs="+",
+                metavar="KEY",
+                help="in a table of one sample a row, only these series",
+            )
+            add(command, "the table", SOURCE)
+        return command
+
+    loading = command("load", load, "Load files into a table, in one transaction.")
+    loading.add_argument("files", nargs="+", metavar="FILE")
+    loading.add_argument(
+        "--one-per-row", action="store_true", help="store each timed reading as a row"
+    )
+    existing = loading.add_mutually_exclusive_group()
+    for choice, description in (
+        ("append", "add to the table"),
+        ("replace", "drop the table first"),
+    ):
+        existing.add_argument(
+            f"--{choice}",
+            dest="if_exists",
+            action="store_const",
+            const=choice,
+            help=f"{description}, if it exists",
+        )
+    add(loading, "reading the files", ROLES | TEXT)
+
+    searching = command("search", search, "Find where the series in a file occur in a table.")
+    searching.add_argument("query", metavar="FILE")
+    searching.add_argument("--normalization", required=True, help="window, none, sliding or zscore")
+    searching.add_argument(
+        "--start", type=int, default=1, help="where in the file the query starts, from 1"
+    )
+    searching.add_argument(
+        "--length", type=int, help="its number of samples; by default, all the rest"
+    )
+    add(searching, "the search", SEARCH)
+    add(searching, "reading the file", TEXT)
+    return parser
+
+
+def load(db: Database, arguments: argparse.Namespace) -> None:
+    options = given(arguments, ["column", "if_exists", "one_per_row", *ROLES, *TEXT])
+    print(db.load(arguments.table, arguments.files, **options))
+
+
+def search(db: Database, arguments: argparse.Namespace) -> None:
+    def say(name: str, note: str) -> None:
+        print(f"{name}: {note}", file=sys.stderr)
+
+    reading: Any = given(arguments, ["column", *TEXT])
+    queries = list(formats.read_all(arguments.query, reading, say))
+    if not queries:
+        raise InputError(f"{arguments.query} has no series.")
+    for query in queries:
+        available = query.samples.shape[-1]
+        end = available if arguments.length is None else arguments.start + arguments.length - 1
+        if not 1 <= arguments.start <= end <= available:
+            raise InputError(
+                f"--start and --length must lie within the query's {available} samples."
+            )
+        query.samples = query.samples[..., arguments.start - 1 : end]
+
+    options = given(arguments, ["k", "keys", "normalization", *SOURCE, *SEARCH])
+    if (
+        arguments.time_column
+        or Relation.open(Session(db.connection, False), arguments.table).has_readings()
+    ):
+        if len(queries) > 1:
+            raise InputError(
+                f"{arguments.query} has {len(queries)} series, and a table of one sample a row takes one query."
+            )
+        found = db.search_samples(queries[0].samples, arguments.table, **options)
+    elif len(queries) == 1:
+        found = db.search(queries[0].samples, arguments.table, **options)
+    else:
+        found = db.search_batch(queries, arguments.table, **options)
+    show(db, found, arguments)
+
+
+def show(db: Database, found: pd.DataFrame, arguments: argparse.Namespace) -> None:
+    print(found.to_csv(index=False) if arguments.csv else as_table(found), end="")
+    if arguments.plot:
+        db.plot(found, arguments.plot)
+
+
+def as_table(frame: pd.DataFrame, float_format: str = ".6g") -> str:
+    """As psql prints it."""
+    columns = []
+    for name, values in frame.items():
+        cells = [
+            ""
+            if is_null
+            else format(value, float_format)
+            if isinstance(value, float)
+            else str(value)
+            for value, is_null in zip(values, values.isna(), strict=True)
+        ]
+        width = max(map(len, [str(name), *cells]))
+        align = str.rjust if values.dtype.kind in "iuf" else str.ljust
+        columns.append([str(name).center(width), *(align(cell, width) for cell in cells)])
+    header, *rows = (" " + " | ".join(row).rstrip() for row in zip(*columns, strict=True))
+    rule = "+".join("-" * (len(column[0]) + 2) for column in columns)
+    return "".join(f"{line}\n" for line in (header, rule, *rows))
+
+
+def main(words: Sequence[str] | None = None) -> int:
+    arguments = make_parser().parse_args(words)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("always", Notice)
+            warnings.showwarning = lambda message, *_, **__: print(
+                f"gpusdtw: warning: {message}", file=sys.stderr
+            )
+            if getattr(arguments, "plot", None):
+                require("matplotlib", "plot").use("agg")
+            with connect(arguments.dsn) as db:
+                arguments.run(db, arguments)
+            sys.stdout.flush()
+    except KeyboardInterrupt:
+        print("gpusdtw: cancelled", file=sys.stderr)
+        return 130
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except (Error, psycopg.Error, OSError, ValueError) as error:
+        print(f"gpusdtw: {error}", file=sys.stderr)
+        return 1
+    return 0

@@ -1,0 +1,371 @@
+"""The package's interface. Each method calls the SQL function that its description names."""
+
+import json
+import os
+import sys
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal, Self, Unpack
+
+import numpy as np
+import pandas as pd
+import psycopg
+from numpy.typing import ArrayLike
+from psycopg import sql
+
+from gpusdtw import formats, loader, matches, plot
+from gpusdtw import options as opts
+from gpusdtw.arrays import Samples, as_samples
+from gpusdtw.errors import InputError
+from gpusdtw.formats import Data
+from gpusdtw.formats.base import ReadOptions
+from gpusdtw.loader import Loaded
+from gpusdtw.matches import Origin, Place, pack
+from gpusdtw.progress import is_watched
+from gpusdtw.relations import Relation, TableName
+from gpusdtw.session import Session, to_frame
+from gpusdtw.sources import as_relation, place_of, query_place, restore_types, row_columns
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+def connect(to: str | psycopg.Connection[Any] = "", *, progress: bool | None = None) -> "Database":
+    """Opens a libpq connection string or URL, or borrows a connection that is open.
+
+    Long work shows a progress bar in a terminal or a notebook, unless `progress` says otherwise.
+    """
+    is_own = isinstance(to, str)
+    connection = psycopg.connect(to, autocommit=True) if isinstance(to, str) else to
+    return Database(Session(connection, is_watched() if progress is None else progress), is_own)
+
+
+class Database:
+    """Each call is one transaction, or a part of the one that a borrowed connection has open.
+
+    A table is named by a string or by (schema, table). Positions count from 1 and include both ends.
+    """
+
+    def __init__(self, session: Session, owns_connection: bool) -> None:
+        self._session = session
+        self._owns_connection = owns_connection
+        self.connection = session.connection
+
+    def close(self) -> None:
+        """A borrowed connection stays open."""
+        if self._owns_connection:
+            self.connection.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def load(
+        self,
+        table: TableName,
+        data: Data,
+        *,
+        if_exists: Literal["fail", "append", "replace"] = "fail",
+        one_per_row: bool = False,
+        quiet: bool = False,
+        **options: Unpack[ReadOptions],
+    ) -> Loaded:
+        """Stores arrays by key, an array of series, a DataFrame, or the files at some paths.
+
+        Unless it is `quiet`, it prints what it took as the header, key, time and values.
+        """
+        last_note = None
+
+        def say(name: str, note: str) -> None:
+            nonlocal last_note
+            if not quiet and note != last_note:
+                print(f"{name}: {note}", file=sys.stderr)
+            last_note = note
+
+        series = formats.read_all(data, options, say, in_pieces=one_per_row)
+        try:
+            return loader.load(self._session, table, series, if_exists, one_per_row)
+        except InputError as error:
+            if "--" in str(error):
+                error.add_note(
+                    "In Python, an option such as --time-column is the argument time_column."
+                )
+            raise
+
+    def sql(
+        self, statement: str, values: Sequence[Any] | Mapping[str, Any] | None = None
+    ) -> pd.DataFrame:
+        """Runs any statement, with psycopg's %s placeholders. A NumPy array is sent as a float8[]."""
+        with self._session.transaction(), self._session.cursor(psycopg.Cursor) as cursor:
+            return to_frame(cursor.execute(statement, values))
+
+    # Subsequences
+
+    def search(
+        self,
+        query: ArrayLike,
+        source: TableName,
+        *,
+        normalization: str,
+        **options: Unpack[opts.SearchOptions],
+    ) -> pd.DataFrame:
+        """sdtw_search: where the query occurs in a table's series."""
+        return self._search("sdtw_search", query, source, {**named(normalization), **options})
+
+    def search_batch(
+        self,
+        queries: TableName | Data,
+        source: TableName,
+        *,
+        normalization: str,
+        **options: Unpack[opts.BatchOptions],
+    ) -> pd.DataFrame:
+        """sdtw_search_batch: the same for each of many queries, from a table or as `load` takes them."""
+        return self._search_batch(
+            "sdtw_search_batch", queries, source, {**named(normalization), **options}
+        )
+
+    def search_samples(
+        self,
+        query: ArrayLike,
+        source: TableName,
+        *,
+        normalization: str,
+        **options: Unpack[opts.SampleOptions],
+    ) -> pd.DataFrame:
+        """sdtw_search_samples: searches a table of one sample a row, by default its `value` and `at`."""
+        return self._search(
+            "sdtw_search_samples", query, source, {**named(normalization), **options}, has_rows=True
+        )
+
+    def match(
+        self,
+        query: ArrayLike,
+        series: ArrayLike,
+        *,
+        normalization: str,
+        **options: Unpack[opts.MatchOptions],
+    ) -> pd.DataFrame:
+        """sdtw_match: where the query occurs in one array."""
+        samples = as_samples(series, "the series")
+        found = self._session.call(
+            "sdtw_match", {"query": query, "series": samples, **named(normalization), **options}
+        )
+        spans = zip(found["start_pos"], found["end_pos"], strict=True)
+        source = Place(
+            arrays={str(start): pack(samples[..., start - 1 : end]) for start, end in spans}
+        )
+        return Origin(source, single(query), normalization).attach(found)
+
+    def _search(
+        self,
+        function: str,
+        query: ArrayLike,
+        source: TableName,
+        options: dict[str, Any],
+        has_rows: bool = False,
+    ) -> pd.DataFrame:
+        with self._session.transaction():
+            table = Relation.open(self._session, source)
+            options = row_columns(table, options) if has_rows else options
+            found = self._session.call(
+                function,
+                {"query": query, "source": table, **options},
+                None if has_rows else table.rows,
+            )
+            place = place_of(table, options)
+            restore_types(self._session, found, table, place)
+        return Origin(place, single(query), options.get("normalization") or "none").attach(found)
+
+    def _search_batch(
+        self, function: str, queries: TableName | Data, source: TableName, options: dict[str, Any]
+    ) -> pd.DataFrame:
+        with as_relation(self._session, queries) as (asked, series):
+            table = Relation.open(self._session, source)
+            found = self._session.call(
+                function, {"queries": asked, "source": table, **options}, table.rows
+            )
+            place, other = place_of(table, options), query_place(asked, options, series)
+            restore_types(self._session, found, table, place)
+            restore_types(self._session, found, asked, other, "query_")
+        return Origin(place, other, options.get("normalization") or "none").attach(by_query(found))
+
+    # Whole series
+
+    def distance(self, a: ArrayLike, b: ArrayLike, **options: Unpack[opts.WholeOptions]) -> float:
+        """dtw_distance. It is NaN if a series is empty or has a gap."""
+        return float(
+            self._session.call("dtw_distance", {"a": a, "b": b, **options}).to_numpy()[0, 0]
+        )
+
+    def path(
+        self, a: ArrayLike, b: ArrayLike, **options: Unpack[opts.WholeOptions]
+    ) -> pd.DataFrame:
+        """dtw_path: the pairs of positions that are aligned."""
+        return self._session.call("dtw_path", {"a": a, "b": b, **options})
+
+    def nearest(
+        self, query: ArrayLike, source: TableName, **options: Unpack[opts.NearestOptions]
+    ) -> pd.DataFrame:
+        """dtw_search: the whole series that are nearest to the query."""
+        return self._search("dtw_search", query, source, dict(options))
+
+    def nearest_batch(
+        self,
+        queries: TableName | Data,
+        source: TableName,
+        **options: Unpack[opts.NearestBatchOptions],
+    ) -> pd.DataFrame:
+        """dtw_search_batch: the same for each of many queries."""
+        return self._search_batch("dtw_search_batch", queries, source, dict(options))
+
+    def classify(
+        self,
+        queries: TableName | Data,
+        source: TableName,
+        label_column: str = "label",
+        **options: Unpack[opts.ClassifyOptions],
+    ) -> pd.DataFrame:
+        """dtw_classify: labels each query by a vote of its nearest series."""
+        with as_relation(self._session, queries) as (asked, _):
+            table = Relation.open(self._session, source)
+            arguments = {"queries": asked, "source": table, "label_column": label_column, **options}
+            found = self._session.call("dtw_classify", arguments, table.rows)
+            restore_types(self._session, found, asked, query_place(asked, options, ()), "query_")
+            found["label"] = table.typed(self._session, found["label"], [label_column])
+        return by_query(found)
+
+    def average(
+        self,
+        series: TableName | Data,
+        series_column: str | None = None,
+        **options: Unpack[opts.AverageOptions],
+    ) -> Samples:
+        """dtw_average: the barycenter of a table's series, or of arrays such as `samples` returns."""
+        with as_relation(self._session, series) as (table, _):
+            if series_column is None and len(table.array_columns()) != 1:
+                raise InputError(
+                    f"{table} does not have just one column of series. Pass series_column."
+                )
+            function = self._session.function("dtw_average")
+            statement = sql.SQL("SELECT {}({}, $1::jsonb) FROM {}").format(
+                function.identifier,
+                sql.Identifier(table.series_column(series_column)),
+                table.identifier,
+            )
+            with self._session.progress(function.schema, function.name):
+                ((average,),) = self._session.rows(
+                    statement, json.dumps(options, default=np.generic.item), binary=True
+                )
+        return np.array(average or [], float)
+
+    def kmeans(
+        self,
+        source: TableName,
+        k: int,
+        *,
+        initial: TableName | None = None,
+        **options: Unpack[opts.KMeansOptions],
+    ) -> pd.DataFrame:
+        """dtw_kmeans: a row for each cluster. `explode(["keys", "distances"])` gives one for each series."""
+        with self._session.transaction():
+            table = Relation.open(self._session, source)
+            found = self._session.call(
+                "dtw_kmeans", {"source": table, "k": k, "initial": self._open(initial), **options}
+            )
+            members = pd.Series([key for keys in found["keys"] for key in keys], dtype=object)
+            typed = iter(
+                table.typed(self._session, members, place_of(table, options).keys).tolist()
+            )
+            found["keys"] = pd.Series(
+                [[next(typed) for _ in keys] for keys in found["keys"]], dtype=object
+            )
+        return found
+
+    # Points
+
+    def epsilon_join(
+        self,
+        source: TableName,
+        epsilon: float,
+        other: TableName | None = None,
+        **options: Unpack[opts.JoinOptions],
+    ) -> pd.DataFrame:
+        """epsilon_join: every pair of points within a distance."""
+        return self._join("epsilon_join", source, epsilon, other, options)
+
+    def epsilon_counts(
+        self,
+        source: TableName,
+        epsilon: float,
+        other: TableName | None = None,
+        **options: Unpack[opts.JoinOptions],
+    ) -> pd.DataFrame:
+        """epsilon_counts: how many points are within a distance of each."""
+        return self._join("epsilon_counts", source, epsilon, other, options)
+
+    def _join(
+        self,
+        function: str,
+        source: TableName,
+        epsilon: float,
+        other: TableName | None,
+        options: Mapping[str, Any],
+    ) -> pd.DataFrame:
+        with self._session.transaction():
+            table, second = Relation.open(self._session, source), self._open(other)
+            found = self._session.call(
+                function, {"source": table, "epsilon": epsilon, "other": second, **options}
+            )
+            for relation, prefix in ((table, ""), (second or table, "other_")):
+                side = prefix if second else ""
+                keys = relation.key_columns(
+                    options.get(side + "key_column"), options.get(side + "point_column")
+                )
+                restore_types(self._session, found, relation, Place(keys=keys), prefix)
+        return found
+
+    def _open(self, table: TableName | None) -> Relation | None:
+        return None if table is None else Relation.open(self._session, table)
+
+    # Looking at results
+
+    def samples(self, found: pd.DataFrame, *, other: bool = False) -> list[Samples]:
+        """The samples of each row of a result. With `other`, those of its query or its neighbour."""
+        return [stretch.samples for stretch in matches.fetch(self._session, found, other)]
+
+    def plot(
+        self, found: pd.DataFrame, path: str | os.PathLike[str] | None = None, *, limit: int = 10
+    ) -> "Figure":
+        """Draws the query over each of the first `limit` matches, and saves the picture if given a path."""
+        Origin.of(found)
+        shown = found.head(limit)
+        if shown.empty:
+            raise InputError("there are no matches to draw.")
+        figure = plot.draw(
+            shown,
+            len(found),
+            *(matches.fetch(self._session, shown, other) for other in (False, True)),
+        )
+        if path is not None:
+            figure.savefig(path)
+        return figure
+
+
+def named(normalization: str) -> dict[str, Any]:
+    if not isinstance(normalization, str):
+        raise InputError("name a normalization: 'window', 'none', 'sliding' or 'zscore'.")
+    return {"normalization": normalization}
+
+
+def single(query: ArrayLike) -> Place:
+    return Place(arrays={"None": pack(as_samples(query, "the query"))})
+
+
+def by_query(found: pd.DataFrame) -> pd.DataFrame:
+    """SQL orders the keys as text, which puts 10 before 2."""
+    is_numbered = found["query_key"].dtype.kind in "iuf"
+    return (
+        found.sort_values("query_key", kind="stable", ignore_index=True) if is_numbered else found
+    )

@@ -1,0 +1,178 @@
+"""Turns files, arrays and DataFrames into series. To add a format, add its reader to FORMATS."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Unpack
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from gpusdtw.arrays import as_samples
+from gpusdtw.errors import Error, InputError
+from gpusdtw.formats.base import Key, ReadOptions, Series, Source, as_key, flag
+from gpusdtw.formats.frames import read_frame, read_parquet
+from gpusdtw.formats.matrices import read_array, read_npy, read_ts
+from gpusdtw.formats.nanopore import read_pod5, read_slow5
+from gpusdtw.formats.recordings import read_audio, read_edf, read_wfdb
+from gpusdtw.formats.text import read_text, read_ucr
+
+FilePath = str | os.PathLike[str]
+Data = FilePath | pd.DataFrame | ArrayLike | Series | Mapping[Any, Any] | Iterable[Any]
+
+TABLE_OPTIONS = ("column", "key_column", "time_column", "label_column", "layout", "date_order")
+TEXT_OPTIONS = (*TABLE_OPTIONS, "header", "separator", "decimal", "encoding")
+ARRAY_OPTIONS = ("column", "layout")
+
+
+@dataclass(frozen=True)
+class Format:
+    read: Callable[[Source], Iterator[Series]]
+    suffixes: Collection[str]
+    options: Collection[str]
+
+
+FORMATS = {
+    "csv": Format(read_text, (), TEXT_OPTIONS),
+    "ucr": Format(read_ucr, (), TEXT_OPTIONS),
+    "ts": Format(read_ts, (".ts",), ("encoding",)),
+    "parquet": Format(read_parquet, (".parquet", ".pq"), TABLE_OPTIONS),
+    "npy": Format(read_npy, (".npy",), ARRAY_OPTIONS),
+    "wfdb": Format(read_wfdb, (".hea",), ("column",)),
+    "edf": Format(read_edf, (".edf", ".bdf"), ("column", "encoding")),
+    "audio": Format(read_audio, (".wav", ".flac"), ("column",)),
+    "pod5": Format(read_pod5, (".pod5",), ()),
+    "slow5": Format(read_slow5, (".slow5", ".blow5"), ()),
+}
+TEXT_FORMATS = ("csv", "ucr", "ts")
+
+
+def read(data: Data, **options: Unpack[ReadOptions]) -> Iterator[Series]:
+    """The series that `Database.load` would store, one at a time and without a database."""
+    return read_all(data, options, lambda name, note: None)
+
+
+def read_all(
+    data: Data, options: ReadOptions, say: Callable[[str, str], None], in_pieces: bool = False
+) -> Iterator[Series]:
+    """`say` is given the name of each source, and how it was understood."""
+    if unknown := options.keys() - ReadOptions.__annotations__.keys():
+        raise TypeError(f"unexpected argument {unknown.pop()!r}")
+
+    def source(name: str, key: Key, is_alone: bool) -> Source:
+        return Source(name, key, options, lambda note: say(name, note), Path(), is_alone, in_pieces)
+
+    if isinstance(data, list | tuple) and data and isinstance(data[0], int | float | np.number):
+        data = np.asarray(data)
+    if isinstance(data, np.ndarray) and (data.dtype != object or data.ndim > 1):
+        check_options(options, ARRAY_OPTIONS, "an array")
+        yield from read_array(source("the array", 0, True), data)
+        return
+
+    items: Iterable[tuple[Any, Any]]
+    if is_single := isinstance(data, str | os.PathLike | pd.DataFrame | pd.Series | Series):
+        items = [(0, data)]
+    elif isinstance(data, Mapping):
+        items = data.items()
+    elif isinstance(data, Iterable):
+        items = enumerate(data)
+    else:
+        raise TypeError(
+            f"cannot load {type(data).__name__}: pass arrays by key, a DataFrame or paths"
+        )
+    is_alone = is_single or (isinstance(data, Collection) and len(data) == 1)
+    has_options = any(value is not None for value in options.values())
+
+    records: set[Path] = set()
+    for key, item in items:
+        if isinstance(item, Series):
+            yield replace(
+                item,
+                key=as_key(item.key),
+                samples=as_samples(item.samples, f"the series {item.key!r}"),
+            )
+        elif isinstance(item, str | os.PathLike):
+            # The files of a WFDB record may all be named, and are read once.
+            path = (
+                Path(item)
+                if options.get("format") not in (None, "wfdb")
+                else wfdb_header(Path(item))
+            )
+            if path.suffix == ".hea" and not isinstance(data, Mapping):
+                if path in records:
+                    continue
+                records.add(path)
+            name = as_key(key if isinstance(data, Mapping) else unzipped(path).stem)
+            yield from read_file(replace(source(str(path), name, is_alone), path=path))
+        elif isinstance(item, pd.DataFrame | pd.Series):
+            check_options(options, TABLE_OPTIONS, "a DataFrame")
+            name = "the DataFrame" if is_single else f"the DataFrame {key!r}"
+            yield from read_frame(source(name, as_key(key), is_alone), item)
+        else:
+            if has_options:
+                check_options(options, (), "arrays by key")
+            yield Series(as_key(key), as_samples(item, f"the series {key!r}"))
+
+
+def check_options(options: ReadOptions, used: Collection[str], subject: str) -> None:
+    for name, value in options.items():
+        if value is not None and name not in used:
+            raise InputError(f"{flag(name)} is not used with {subject}.")
+
+
+def unzipped(path: Path) -> Path:
+    return path.with_suffix("") if path.suffix.lower() == ".gz" else path
+
+
+def wfdb_header(path: Path) -> Path:
+    """The header of the record that the path names, or that it holds samples of; or else the path."""
+    headers = []
+    if not path.exists():
+        headers = [Path(f"{path}.hea")]
+    elif path.suffix.lower() == ".dat":
+        headers = [
+            path.with_name(f"{stem}.hea") for stem in (path.stem, path.stem.rpartition("_")[0])
+        ]
+    return next((header for header in headers if header.is_file()), path)
+
+
+def format_of(source: Source) -> str:
+    path = unzipped(source.path)
+    by_suffix = (name for name, known in FORMATS.items() if path.suffix.lower() in known.suffixes)
+    plain = "ucr" if path.stem.endswith(("_TRAIN", "_TEST")) else "csv"
+    return source.word("format", *FORMATS) or next(by_suffix, plain)
+
+
+def read_file(source: Source) -> Iterator[Series]:
+    name = format_of(source)
+    if source.path.is_dir():
+        raise source.error("this is a folder. Name the files in it.")
+    if not source.path.exists():
+        raise source.error("there is no such file.")
+    if name not in TEXT_FORMATS and unzipped(source.path) != source.path:
+        raise source.error("only text files can be read compressed. Unpack it with gunzip.")
+    check_options(
+        source.options, ("format", *FORMATS[name].options), f"{source.name}, whose format is {name}"
+    )
+    try:
+        if source.path.is_file():
+            yield from FORMATS[name].read(source)
+        else:
+            # A pipe can be read only once.
+            with (
+                open(source.path, "rb") as pipe,
+                tempfile.NamedTemporaryFile(suffix=source.path.suffix) as copy,
+            ):
+                shutil.copyfileobj(pipe, copy)
+                copy.flush()
+                yield from FORMATS[name].read(replace(source, path=Path(copy.name)))
+    except (Error, Warning, MemoryError):
+        raise
+    except Exception as error:  # each library has its own ways to say that a file is damaged
+        raise source.error(
+            f"it cannot be read as {name}: {error or type(error).__name__}"
+        ) from error

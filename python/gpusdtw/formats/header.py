@@ -1,0 +1,157 @@
+"""Where the data of a text file starts, and what the lines above it call its columns."""
+
+import re
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from gpusdtw.errors import InputError, warn
+from gpusdtw.formats.base import Source
+from gpusdtw.formats.cells import Kind, kind_of, tidy
+from gpusdtw.formats.layout import INDEX_NAME, KEY_NAME, LABEL_NAME, TIME_NAME
+from gpusdtw.formats.lines import Record
+
+# Titles and details of an export end within this many lines.
+MOST_PREAMBLE_LINES = 100
+
+
+@dataclass
+class Header:
+    first_line: int  # of the data
+    width: int  # without the empty columns at the end
+    names: list[str] | None = None
+    units: list[str] | None = None
+    line: int | None = None  # of the names
+
+    def describe(self, has_preamble: bool) -> str:
+        names = "none" if self.line is None else f"line {self.line}"
+        return f"header: {names}" + f", and data from line {self.first_line}" * has_preamble
+
+
+def filled(cells: Sequence[str]) -> int:
+    """The number of cells without the empty ones at the end."""
+    return next((at for at in range(len(cells), 0, -1) if cells[at - 1].strip()), 0)
+
+
+def kinds(cells: Sequence[str]) -> list[Kind]:
+    return [kind_of(cell) for cell in cells[: min(filled(cells), 16)]]
+
+
+def is_data(cells: Sequence[str]) -> bool:
+    if cells[0].lstrip().startswith("#") and "number" not in kinds(cells):
+        return False
+    found = set(kinds(cells))
+    is_damaged = re.match(r"[-+.]*\d", cells[0].strip()) is not None
+    return bool(found & {"number", "time"}) or found <= {"empty"} or is_damaged
+
+
+def find_header(source: Source, records: Sequence[Record]) -> Header:
+    skipped = source.options.get("header")
+    if skipped is None:
+        start = find_data(source, records)
+    elif not isinstance(skipped, int) or skipped < 0:
+        raise InputError("--header counts the lines to skip.")
+    else:
+        start = sum(number <= skipped for number, _ in records)
+    if start == len(records):
+        raise source.error("the file has no data. Check --header and --separator.")
+
+    body = [cells for _, cells in records[start:]]
+    usual = statistics.mode(map(len, body))
+    width = min(usual, max(max(map(filled, body)), 1))
+    header = Header(records[start][0], width)
+
+    # R leaves out the name of the first column, which holds the names of the rows.
+    above = [
+        (
+            number,
+            [""] * (len(cells) == width - 1 > 1)
+            + [tidy(cell).strip("'#").strip() for cell in cells],
+        )
+        for number, cells in records[:start]
+        if len(cells) >= max(width - (width > 2), 1)
+        and not (cells[0].startswith("# ") and len(cells) == 1)
+    ]
+    above = [
+        (number, cells) for number, cells in above[-3:] if filled(cells) <= max(map(len, body))
+    ]
+    if above:
+        best = max(range(len(above)), key=lambda at: (*merit(above[at][1]), at))
+        if width == 1 and not is_unit(above[-1][1][0]):
+            best = len(above) - 1
+        header.line, names = above[best]
+        header.width = max(width, filled(names))
+        header.names = names[: header.width]
+        if best + 1 < len(above):
+            header.units = [
+                *(unit.strip("()[]") for unit in above[best + 1][1]),
+                *[""] * header.width,
+            ]
+    return header
+
+
+def is_unit(cell: str) -> bool:
+    return re.fullmatch(r"[(\[].*[)\]]|.{0,3}", cell) is not None
+
+
+def merit(names: Sequence[str]) -> tuple[int, int, int]:
+    """A row of names is fuller than a row of groups above it, and wordier than one of units below."""
+    known = sum(
+        bool(name and (KEY_NAME.fullmatch(name) or TIME_NAME.fullmatch(name))) for name in names
+    )
+    return sum(map(bool, names[1:])), min(known, 1), not all(map(is_unit, names))
+
+
+def find_data(source: Source, records: Sequence[Record]) -> int:
+    """The index of the first row of data."""
+    rows = [cells for _, cells in records]
+    data = [at for at, cells in enumerate(rows[: MOST_PREAMBLE_LINES + 1]) if is_data(cells)]
+    start = (
+        data[0]
+        if data
+        else next((at for at, cells in enumerate(rows) if is_data(cells)), len(rows))
+    )
+
+    # Details such as "Rate,500" look like data, but they begin with a word, and a header follows them.
+    for count, at in enumerate(data[1:], 1):
+        if kinds(rows[data[count - 1]])[:1] != ["text"]:
+            break
+        has_header = at - 1 not in data or is_numbered(rows[at], rows[at + 1 :])
+        if has_header and all(kinds(rows[detail]) != kinds(rows[at]) for detail in data[:count]):
+            start = at
+            break
+
+    if start + 1 < len(rows) and (
+        start == 0 or len(rows[start - 1]) < len(rows[start]) or rows[start][0] == ""
+    ):
+        if is_numbered(rows[start], rows[start + 1 :]):
+            return start + 1
+        if [cell.strip() for cell in rows[start]] == [str(n) for n in range(len(rows[start]))]:
+            doubt = "it counts up from 0, as a header of column numbers does. Pass --header: the lines to skip, or 0 if this one is data."
+            if len(rows[start]) > 2:
+                raise source.error(doubt, records[start][0])
+            if all("." in cells[-1] for cells in rows[start + 1 :]):
+                warn(f"{source.error(doubt, records[start][0])} It was taken as data.")
+    return start
+
+
+def is_numbered(cells: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
+    """Whether the row numbers the columns, as pandas does in ",0,1,2" and in "id,1,2,3"."""
+    cells = [cell.strip() for cell in cells[: filled(cells)]]
+    words = [cell for cell in cells if not cell.isdecimal()]
+    numbers = [int(cell) for cell in cells if cell.isdecimal()]
+    if not numbers or not below or any(kind_of(word) == "number" for word in words):
+        return False
+    if numbers[0] > 1 or numbers != list(range(numbers[0], numbers[0] + len(numbers))):
+        return False
+    if cells[0] == "" and len(words) == 1:
+        return all(row[0].strip() for row in below)
+    if words and all(
+        any(name.fullmatch(word) for name in (KEY_NAME, TIME_NAME, LABEL_NAME, INDEX_NAME)) and word
+        for word in words
+    ):
+        return all(row[0].strip() != cells[0] for row in below)
+    if kind_of(cells[0]) == "text" and kind_of(below[0][0]) != "text":
+        return True
+    has_fractions = all(any(re.search(r"\d[.,]\d", cell) for cell in row[1:]) for row in below)
+    return len(numbers) > 2 and has_fractions

@@ -1,0 +1,297 @@
+"""Which columns of a table are the key, the time, the label and the values.
+
+Text files, Parquet files and DataFrames all follow these rules. docs/loading.md states them.
+"""
+
+import itertools
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpusdtw.arrays import MAX_CHANNELS
+from gpusdtw.errors import ManyColumnsError
+from gpusdtw.formats.base import Source, listed
+from gpusdtw.formats.cells import Kind
+
+KEY_NAME = re.compile(
+    r"(.*[ _])?(id|key|name)|series|sensor|device|station|patient|subject|record|read|channel", re.I
+)
+TIME_NAME = re.compile(
+    r"(elapsed[ _]?|date[ _]?|unix[ _]?)?time([ _]?stamp)?([ _].*)?|date|t|ts|at|epoch|seconds|year",
+    re.I,
+)
+LABEL_NAME = re.compile(r"label|class|target", re.I)
+INDEX_NAME = re.compile(r"index|unnamed: 0|", re.I)
+NAME_AND_UNIT = re.compile(r"(.+?) *[(\[](.+)[)\]]")
+
+# More columns than this with names such as v1, v2, … are positions, and not the channels of a device.
+MOST_NUMBERED_CHANNELS = 32
+
+
+@dataclass
+class Head:
+    """What the first rows of a table show."""
+
+    names: list[str | None]  # None without a header, and empty for an index
+    kinds: list[Kind]
+    cells: Callable[[int], Sequence[Any]]  # of the column with this index
+    numbers: Callable[[int], NDArray[Any]]  # likewise, for a column of numbers
+    rows: int  # that the head has
+    units: list[str | None] = field(default_factory=list)
+
+    def named(self, pattern: re.Pattern[str], among: Sequence[int]) -> int | None:
+        for at in among:
+            name = self.names[at]
+            if name is not None and pattern.fullmatch(NAME_AND_UNIT.sub(r"\1", name)):
+                return at
+        return None
+
+    def of_kind(self, kind: Kind, among: Sequence[int]) -> list[int]:
+        return [at for at in among if self.kinds[at] == kind]
+
+    def repeats(self, at: int) -> bool:
+        return len(set(self.cells(at))) < self.rows
+
+    def counts(self, at: int) -> bool:
+        return self.kinds[at] == "number" and bool((np.diff(self.numbers(at)) == 1).all())
+
+    def rises(self, at: int) -> bool:
+        """A few readings may be out of order."""
+        return int(np.count_nonzero(~(np.diff(self.numbers(at)) > 0))) <= self.rows // 10
+
+    def channel(self, at: int) -> tuple[str | None, str | None]:
+        """A column's name and unit."""
+        if match := NAME_AND_UNIT.fullmatch(self.names[at] or ""):
+            return match[1], match[2]
+        name = self.names[at]
+        return None if not name or name.isdigit() else name, self.units[at] if self.units else None
+
+
+@dataclass
+class Plan:
+    """The layout, and the index of the column in each role."""
+
+    layout: str = "values"
+    values: list[int] = field(default_factory=list)
+    key: int | None = None
+    time: int | None = None
+    clock: int | None = None  # the time of day, where `time` has only the date
+    label: int | None = None
+    is_time_guessed: bool = False
+
+    def unused(self, head: Head) -> list[int]:
+        used = {self.key, self.time, self.clock, self.label, *self.values}
+        return [at for at in range(len(head.names)) if at not in used]
+
+    def describe(self, head: Head) -> str:
+        def columns(*indexes: int | None) -> str:
+            present = [at for at in indexes if at is not None]
+            return (
+                f"column{'s' * (len(present) > 1)} {listed(head.names, present)}"
+                if present
+                else "none"
+            )
+
+        is_series = self.layout == "series"
+        keyless = "the number of the row" if is_series else "the name of the source"
+        parts = [
+            f"layout: {self.layout}",
+            f"key: {keyless if self.key is None else columns(self.key)}",
+            f"time: {columns(self.time, self.clock)}",
+            f"values: {columns(*self.values)}",
+        ]
+        if self.label is not None:
+            parts.append(f"label: {columns(self.label)}")
+        if unused := self.unused(head):
+            parts.append(f"left out: {columns(*unused)}")
+        return "; ".join(parts)
+
+
+def are_positions(names: Sequence[str | None]) -> bool:
+    """Whether the names number the samples of a series, as 0, 1, 2 do."""
+    parts = [re.fullmatch(r"(\D*)(\d+)", name or "") for name in names]
+    if len(parts) < 2 or not all(parts):
+        return False
+    pairs = [(part[1], int(part[2])) for part in parts if part]
+    in_turn = all(a[0] == b[0] and a[1] + 1 == b[1] for a, b in itertools.pairwise(pairs))
+    return in_turn and (not pairs[0][0] or len(pairs) > MOST_NUMBERED_CHANNELS)
+
+
+def choose(source: Source, head: Head) -> Plan:
+    def named(option: str) -> int | None:
+        wanted: Any = source.options.get(option)
+        return None if wanted is None else source.find(wanted, head.names)[0]
+
+    plan = Plan(
+        "values", source.chosen(head.names) or [], named("key_column"), named("time_column")
+    )
+    plan.label = named("label_column")
+    layout = source.word("layout", "values", "times", "series")
+    if layout == "series" or (layout is None and looks_like_series(head, plan)):
+        plan_series(source, head, plan)
+    else:
+        plan_readings(source, head, plan, layout)
+    if not plan.values:
+        raise source.error(
+            f"no column holds numbers. The columns are {listed(head.names)}. "
+            "Check --separator, --decimal and --header (the lines to skip)."
+        )
+    return plan
+
+
+def looks_like_series(head: Head, plan: Plan) -> bool:
+    free = plan.unused(head)
+    if plan.time is not None:
+        return False
+    if head.of_kind("array", plan.values or free):
+        return True
+    if head.of_kind("time", free):
+        return False
+    numbers = plan.values or head.of_kind("number", free)
+    if not plan.values and head.named(TIME_NAME, numbers) is not None:
+        return False
+    if len(numbers) > MAX_CHANNELS:
+        return True
+    if all(name is None for name in head.names):
+        return (
+            len(head.names) > 2
+            and len(numbers) > 1
+            and head.rows <= len(head.names)
+            and not 0 < len(plan.values) <= MOST_NUMBERED_CHANNELS
+        )
+    if plan.values:
+        return len(numbers) > MOST_NUMBERED_CHANNELS and are_positions(
+            [head.names[at] for at in numbers]
+        )
+    names = [head.names[at] for at in numbers]
+    if any(are_positions(part) for part in (names, names[1:], names[:-1], names[2:], names[1:-1])):
+        return True
+    return (
+        len(numbers) > 1
+        and head.kinds[0] == "text"
+        and not head.repeats(0)
+        and head.rows <= len(head.names)
+    )
+
+
+def plan_series(source: Source, head: Head, plan: Plan) -> None:
+    plan.layout = "series"
+    if plan.time is not None:
+        raise source.error("--time-column is not used where each row holds a whole series.")
+    if plan.label is None:
+        plan.label = head.named(LABEL_NAME, plan.unused(head))
+    free = [at for at in plan.unused(head) if head.kinds[at] != "array"]
+    words = [at for at in free if head.kinds[at] in ("text", "time", "clock")]
+    if len(words) > 1 and not plan.values and head.names[0] is None:
+        raise source.error(
+            f"columns {listed(head.names, words)} hold text. Name the samples with --column, as in "
+            f"--column {words[-1] + 2}-, and the key with --key-column. Or check --separator."
+        )
+    if plan.key is None:
+        plan.key = head.named(KEY_NAME, free)
+    if plan.key is None and 0 in free and has_names_first(head):
+        if not head.repeats(0):
+            plan.key = 0
+        elif plan.label is None:
+            plan.label = 0
+    if plan.label is None and words == [len(head.names) - 1] and plan.key not in words:
+        plan.label = words[0]
+
+    if not plan.values:
+        free = [at for at in plan.unused(head) if at > 0 or not has_names_first(head)]
+        plan.values = head.of_kind("array", free) or [at for at in free if at not in words]
+    if (
+        len(plan.values) > 1
+        and head.of_kind("array", plan.values)
+        and source.options.get("column") is None
+    ):
+        raise many_columns(source, head, plan.values)
+
+
+def has_names_first(head: Head) -> bool:
+    """Whether the first column of whole series says which series each is."""
+    if head.kinds[0] in ("text", "time", "clock") or head.named(INDEX_NAME, [0]) is not None:
+        return True
+    return (
+        head.kinds[0] == "number"
+        and are_positions(head.names[1:])
+        and not are_positions(head.names)
+    )
+
+
+def plan_readings(source: Source, head: Head, plan: Plan, layout: str | None) -> None:
+    if layout == "values" and plan.time is not None:
+        raise source.error("--time-column is not used with --layout values.")
+    if plan.key is None:
+        keys = [
+            at
+            for at in plan.unused(head)
+            if head.named(KEY_NAME, [at]) is not None and head.repeats(at)
+        ]
+        if len(keys) > 1:
+            raise source.error(
+                f"{listed(head.names, keys)} could each be the key. Pass --key-column."
+            )
+        plan.key = keys[0] if keys else None
+    if plan.time is None and layout != "values":
+        find_time(head, plan, layout == "times")
+    if plan.time is not None:
+        plan.layout = "times"
+        if head.kinds[plan.time] == "time" and (clocks := head.of_kind("clock", plan.unused(head))):
+            plan.clock = clocks[0] if ":" not in str(head.cells(plan.time)[0]) else None
+    elif layout == "times":
+        raise source.error(
+            "no column holds times. Name it with --time-column, or check --separator."
+        )
+
+    if not plan.values:
+        numbers = head.of_kind("number", plan.unused(head))
+        if len(numbers) > 1 and (index := head.named(INDEX_NAME, numbers[:1])) is not None:
+            numbers.remove(index)
+        if len(numbers) > 1:
+            raise many_columns(source, head, numbers)
+        plan.values = numbers
+
+    # Text that recurs tells series apart. Loaded as one, they would be mixed up.
+    if plan.key is None and layout is None:
+        for at in head.of_kind("text", plan.unused(head)):
+            is_beside_repeats = (
+                plan.time is not None and head.repeats(plan.time) and plan.clock is None
+            )
+            if 1 < len(set(head.cells(at))) < head.rows and (
+                is_beside_repeats or head.names[at] is None
+            ):
+                raise source.error(
+                    f"column {listed(head.names, [at])} may tell several series apart. If so, name it "
+                    f"with --key-column. To load them as one, pass --layout {plan.layout}."
+                )
+
+
+def find_time(head: Head, plan: Plan, is_expected: bool) -> None:
+    free = plan.unused(head)
+    numbers = head.of_kind("number", free)
+    if times := head.of_kind("time", free):
+        named = head.named(TIME_NAME, times)
+        plan.time = times[0] if named is None else named
+    elif len(numbers) + len(plan.values) >= 2 and numbers:
+        plan.time = head.named(TIME_NAME, numbers)
+        first = numbers[0]
+        is_index = head.named(INDEX_NAME, [first]) is not None
+        if plan.time is None and is_expected:
+            plan.time = first
+        elif plan.time is None and not plan.values and not (is_index and head.counts(first)):
+            plan.time = first if (len(numbers) == 2 or is_index) and head.rises(first) else None
+            plan.is_time_guessed = plan.time is not None
+
+
+def many_columns(source: Source, head: Head, candidates: Sequence[int]) -> ManyColumnsError:
+    error = source.error(
+        f"columns {listed(head.names, candidates)} all hold numbers. Choose with --column; several "
+        "become the channels of one series. If the first holds times, pass --layout times. If each "
+        "row is a whole series or a point, pass --layout series."
+    )
+    return ManyColumnsError(*error.args)

@@ -1,0 +1,364 @@
+"""Writes series into a table by binary COPY.
+
+The series are not known ahead. So the table is made to fit the first of them, and is widened, in the
+same transaction, when a later one needs a wider type or another column.
+"""
+
+import itertools
+import struct
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import UTC
+from typing import Any
+
+import numpy as np
+import psycopg
+from psycopg import sql
+from psycopg.adapt import Transformer
+from psycopg.pq import Format
+
+from gpusdtw import progress
+from gpusdtw.arrays import array_elements, array_header, check_size, is_flattened
+from gpusdtw.errors import InputError, warn
+from gpusdtw.formats.base import Series
+from gpusdtw.relations import Relation, TableName, identify
+from gpusdtw.session import Session, trusted
+
+# The type of each column, by its name.
+Schema = dict[str, str]
+
+TIMESTAMP, TIMESTAMPTZ = "timestamp without time zone", "timestamp with time zone"
+FLOAT8 = "double precision"
+
+# Each type can hold the values of those before it.
+WIDENINGS = [
+    ("integer", "bigint", "text"),
+    ("bigint", FLOAT8),
+    ("real[]", f"{FLOAT8}[]"),
+    (TIMESTAMP, TIMESTAMPTZ),
+]
+DETAILS = {"rate": FLOAT8, "units": "text[]", "channels": "text[]", "label": "text"}
+
+# A batch stays in the cache, and the server stores one while the next is prepared.
+BATCH_SAMPLES = 1 << 15
+BATCH_SERIES = 1000
+WRITE_BYTES = 1 << 16
+
+SIGNATURE = b"PGCOPY\n\xff\r\n\0" + bytes(8)
+NULL = struct.pack(">i", -1)
+EPOCH = np.datetime64("2000-01-01", "us")
+
+
+@dataclass(frozen=True)
+class Loaded:
+    table: str
+    rows: int
+    samples: int
+    columns: Schema
+
+    def __repr__(self) -> str:
+        columns = ", ".join(f"{name} {type_name}" for name, type_name in self.columns.items())
+        return f"Loaded {self.samples:,} samples in {self.rows:,} row{'s' * (self.rows != 1)} into {self.table} ({columns})"
+
+
+def batches(series: Iterable[Series]) -> Iterator[list[Series]]:
+    batch, size = [], 0
+    for one in series:
+        # The caller may be about to fill the same array again.
+        if one.samples.size < BATCH_SAMPLES:
+            one.samples = one.samples.copy()
+        batch.append(one)
+        size += one.samples.size
+        if size >= BATCH_SAMPLES or len(batch) == BATCH_SERIES:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
+def wider(column: str, a: str, b: str) -> str:
+    for types in WIDENINGS:
+        if a in types and b in types:
+            return max(a, b, key=types.index)
+    if a != b:
+        raise InputError(
+            f'the column "{column}" cannot hold both {a} and {b}. Load these into another table.'
+        )
+    return a
+
+
+def key_type(batch: Sequence[Series]) -> str:
+    numbers = [one.key for one in batch if isinstance(one.key, int)]
+    largest = max(map(abs, numbers), default=0)
+    if len(numbers) < len(batch) or largest >= 1 << 63:
+        return "text"
+    return "integer" if largest < 1 << 31 else "bigint"
+
+
+def needs_float8(batch: Sequence[Series]) -> bool:
+    wide = (one.samples for one in batch if one.samples.itemsize > 4 and one.samples.size)
+    for length, group in itertools.groupby(wide, lambda samples: samples.shape[-1]):
+        arrays = list(group)
+        channels = (arrays[0] if len(arrays) == 1 else np.concatenate(arrays, axis=None)).reshape(
+            -1, length
+        )
+        if any(map(is_flattened, channels[:, None] if length > BATCH_SAMPLES else [channels])):
+            return True
+    return False
+
+
+def series_schema(batch: Sequence[Series], known: Schema) -> Schema:
+    is_wide = known.get("samples") == f"{FLOAT8}[]" or needs_float8(batch)
+    schema = {"id": key_type(batch), "samples": f"{FLOAT8}[]" if is_wide else "real[]"}
+    for one in batch:
+        if one.samples.ndim > 1 or one.samples.size > BATCH_SAMPLES:
+            check_size(
+                *np.atleast_2d(one.samples).shape, f"the series {one.key!r}", 8 if is_wide else 4
+            )  # type: ignore[call-arg]
+    if starts := [one.started_at for one in batch if one.started_at is not None]:
+        schema["started_at"] = TIMESTAMPTZ if any(start.tzinfo for start in starts) else TIMESTAMP
+    return schema | {
+        name: type_name
+        for name, type_name in DETAILS.items()
+        if any(getattr(one, name) is not None for one in batch)
+    }
+
+
+def value_columns(one: Series) -> list[str]:
+    if one.samples.ndim == 1:
+        return ["value"]
+    names = one.channels or [None] * len(one.samples)
+    columns = [name or f"value_{number}" for number, name in enumerate(names, 1)]
+    if len({"id", "at", "label", *columns}) < len(columns) + 3:
+        raise InputError(
+            f"the values cannot be stored in columns named {', '.join(columns)}. Rename them."
+        )
+    return columns
+
+
+def readings_schema(batch: Sequence[Series], known: Schema) -> Schema:
+    schema = {"id": key_type(batch)}
+    for one in batch:
+        if one.times is None:
+            raise InputError(
+                f"the series {one.key!r} has no times, which --one-per-row needs. Name their column with --time-column."
+            )
+        time = {"M": TIMESTAMPTZ if one.is_utc else TIMESTAMP, "i": "bigint"}.get(
+            one.times.dtype.kind, FLOAT8
+        )
+        schema["at"] = wider("at", schema.get("at", time), time)
+        schema |= dict.fromkeys(value_columns(one), FLOAT8)
+        if one.label is not None:
+            schema["label"] = "text"
+    return schema
+
+
+class Encoder:
+    """Makes the rows of one COPY."""
+
+    def __init__(self, session: Session, schema: Schema) -> None:
+        self.schema = schema
+        self.start = struct.pack(">h", len(schema))
+        self.transformer = Transformer(session.connection)
+        self.others = [
+            name
+            for name in schema
+            if name != "samples" and (name in ("id", "label") or "samples" in schema)
+        ]
+        types = psycopg.postgres.types
+        self.transformer.set_dumper_types(
+            [types.get_oid(schema[name]) for name in self.others], Format.BINARY
+        )
+
+    def fields(self, one: Series) -> dict[str, bytes]:
+        """Those that are not samples or times."""
+        values = [self.value(one, name) for name in self.others]
+        dumped = self.transformer.dump_sequence(
+            values, [psycopg.adapt.PyFormat.BINARY] * len(values)
+        )
+        return {
+            name: NULL if data is None else struct.pack(">i", len(data)) + data
+            for name, data in zip(self.others, dumped, strict=True)
+        }
+
+    def value(self, one: Series, name: str) -> object:
+        if name == "id":
+            return str(one.key) if self.schema[name] == "text" else one.key
+        value = getattr(one, name)
+        if name == "started_at" and self.schema[name] == TIMESTAMPTZ and value and not value.tzinfo:
+            return value.replace(tzinfo=UTC)
+        return list(value) if isinstance(value, tuple) else value
+
+    def series(self, one: Series) -> Iterator[bytes]:
+        itemsize = 4 if self.schema["samples"] == "real[]" else 8
+        header = array_header(one.samples.shape, itemsize)
+        size = struct.pack(">i", len(header) + one.samples.size * (4 + itemsize))
+        key, *details = self.fields(one).values()
+        yield self.start + key + size + header
+        yield from array_elements(one.samples, itemsize)
+        yield from details
+
+    def readings(self, one: Series) -> Iterator[bytes]:
+        assert one.times is not None
+        fields = self.fields(one)
+        numbers: dict[str, Any] = dict(
+            zip(value_columns(one), np.atleast_2d(one.samples), strict=True)
+        )
+        is_stamped = one.times.dtype.kind == "M"
+        numbers["at"] = (
+            (one.times.astype(EPOCH.dtype) - EPOCH).astype(np.int64) if is_stamped else one.times
+        )
+
+        # Every row is this one, but for its numbers.
+        row, offsets = self.start, {}
+        for name in self.schema:
+            if name in numbers:
+                offsets[name] = len(row) + 4
+            row += struct.pack(">iq", 8, 0) if name in numbers else fields.get(name, NULL)
+        rows = np.tile(np.frombuffer(row, np.uint8), (len(one.times), 1))
+        for name, offset in offsets.items():
+            rows[:, offset : offset + 8].view(">f8" if self.schema[name] == FLOAT8 else ">i8")[
+                :, 0
+            ] = numbers[name]
+        yield rows.tobytes()
+
+
+class Loader:
+    def __init__(
+        self, session: Session, table: TableName, if_exists: str, one_per_row: bool
+    ) -> None:
+        if if_exists not in ("fail", "append", "replace"):
+            raise InputError(f"unknown if_exists {if_exists!r}. Use 'fail', 'append' or 'replace'.")
+        self.session, self.one_per_row = session, one_per_row
+        self.table = identify(session, table)
+        self.name = self.table.as_string(session.connection)
+        ((self.exists,),) = session.rows(
+            b"SELECT pg_catalog.to_regclass($1) IS NOT NULL", self.name
+        )
+        if self.exists and if_exists == "fail":
+            raise InputError(
+                f"the table {self.name} exists. Pass --append or --replace, "
+                "which are if_exists='append' and if_exists='replace' in Python."
+            )
+
+        self.kept: Schema | None = None  # the columns of a table that is appended to
+        if self.exists:
+            relation = Relation.open(session, table)
+            self.table = relation.identifier
+            self.kept = relation.types if if_exists == "append" else None
+        self.schema: Schema = {}  # the columns that are being written
+        self.rows = self.samples = 0
+        self.channel_counts: set[int] = set()
+
+    def run(self, template: str, *parts: sql.Composable) -> None:
+        self.session.rows(trusted(template).format(self.table, *parts))
+
+    def load(self, series: Iterable[Series], count: Callable[[int], object]) -> Loaded:
+        wanted: Schema = {}
+
+        def schema_for(batch: list[Series]) -> Schema:
+            nonlocal wanted
+            needed = (readings_schema if self.one_per_row else series_schema)(
+                batch, self.kept or wanted
+            )
+            wanted = wanted | {
+                name: wider(name, wanted.get(name, new), new) for name, new in needed.items()
+            }
+            if self.kept is not None:
+                wanted = {name: self.kept_type(name, new) for name, new in wanted.items()}
+            return wanted
+
+        for schema, group in itertools.groupby(batches(series), schema_for):
+            if self.kept is None:
+                (self.widen if self.schema else self.create)(schema)
+            self.schema = schema
+            self.copy(itertools.chain.from_iterable(group), count)
+        if not self.schema:
+            raise InputError("there are no series to load.")
+        if self.kept is None:
+            if self.one_per_row:
+                self.run("CREATE INDEX ON {} (id, at)")
+            self.run("ANALYZE {} (id, at)" if self.one_per_row else "ANALYZE {} (id)")
+        if len(self.channel_counts) > 1 and not self.one_per_row:
+            warn(
+                f"The series in {self.name} have {' or '.join(map(str, sorted(self.channel_counts)))} "
+                "channels, and one search needs them all alike. Choose channels with --column, or search a view."
+            )
+        return Loaded(self.name, self.rows, self.samples, self.schema)
+
+    def kept_type(self, name: str, needed: str) -> str:
+        """A table that the user has is never altered."""
+        assert self.kept is not None
+        column = sql.Identifier(name).as_string(self.session.connection)
+        if name not in self.kept:
+            change = f"ADD {column} {needed}"
+        elif wider(name, self.kept[name], needed) != self.kept[name]:
+            change = f"ALTER {column} TYPE {needed}"
+        else:
+            return self.kept[name]
+        raise InputError(
+            f"the table {self.name} cannot hold these series. First run: ALTER TABLE {self.name} {change}"
+        )
+
+    def create(self, schema: Schema) -> None:
+        if self.exists:
+            self.run("DROP TABLE {}")
+        columns = sql.SQL(", ").join(
+            sql.SQL("{} {}").format(sql.Identifier(name), trusted(type_name))
+            for name, type_name in schema.items()
+        )
+        if self.one_per_row:
+            self.run("CREATE TABLE {} ({})", columns)
+        else:
+            self.run("CREATE TABLE {} ({}, PRIMARY KEY (id))", columns)
+            self.run("ALTER TABLE {} ALTER samples SET STORAGE EXTERNAL")
+
+    def widen(self, schema: Schema) -> None:
+        for name, type_name in schema.items():
+            if name not in self.schema:
+                change = "ADD {1} {2}"
+            elif type_name == self.schema[name]:
+                continue
+            elif type_name == TIMESTAMPTZ:
+                change = "ALTER {1} TYPE {2} USING {1} AT TIME ZONE 'UTC'"
+            else:
+                change = "ALTER {1} TYPE {2}" + ", ALTER {1} SET STORAGE EXTERNAL" * (
+                    name == "samples"
+                )
+            self.run("ALTER TABLE {0} " + change, sql.Identifier(name), trusted(type_name))
+
+    def copy(self, series: Iterable[Series], count: Callable[[int], object]) -> None:
+        encoder = Encoder(self.session, self.schema)
+        encode = encoder.readings if self.one_per_row else encoder.series
+        columns = sql.SQL(", ").join(map(sql.Identifier, self.schema))
+        statement = sql.SQL("COPY {} ({}) FROM STDIN (FORMAT binary)").format(self.table, columns)
+        try:
+            with self.session.cursor() as cursor, cursor.copy(statement) as copy:
+                pending, counted = bytearray(SIGNATURE), self.samples
+                for one in series:
+                    self.rows += one.samples.shape[-1] if self.one_per_row else 1
+                    self.samples += one.samples.size
+                    self.channel_counts.add(len(one.samples) if one.samples.ndim == 2 else 1)
+                    for piece in encode(one):
+                        pending += piece
+                        if len(pending) >= WRITE_BYTES:
+                            copy.write(pending)
+                            count(self.samples - counted)
+                            pending, counted = bytearray(), self.samples
+                copy.write(pending + b"\xff\xff")
+        except psycopg.errors.UniqueViolation as error:
+            raise InputError(
+                f"two series have one key. {error.diag.message_detail} Give the files different names, "
+                "or choose another column with --key-column. A column that repeats can be the --label-column."
+            ) from None
+
+
+def load(
+    session: Session,
+    table: TableName,
+    series: Iterable[Series],
+    if_exists: str = "fail",
+    one_per_row: bool = False,
+) -> Loaded:
+    with session.transaction(), progress.counting("load", session.shows_progress) as count:
+        return Loader(session, table, if_exists, one_per_row).load(series, count)

@@ -1,0 +1,96 @@
+"""The keyword arguments that several methods share. docs/reference.md gives their meanings."""
+
+from collections.abc import Iterable
+from datetime import date, timedelta
+from typing import Any, TypedDict
+
+import numpy as np
+
+Time = str | float | date | np.datetime64
+Duration = str | float | timedelta | np.timedelta64
+
+
+class CostOptions(TypedDict, total=False):
+    metric: str | None
+    penalty: float | None
+    radius: int | None
+
+
+class MatchOptions(CostOptions, total=False):
+    k: int | None
+    max_distance: float | None
+    per_row: int | None
+    width: int | None
+    warping: str | None
+
+
+class ColumnOptions(TypedDict, total=False):
+    series_column: str | None
+    key_column: str | None
+
+
+class QueryColumnOptions(TypedDict, total=False):
+    query_column: str | None
+    query_key_column: str | None
+
+
+class RowOptions(TypedDict, total=False):
+    """For a table of one sample a row."""
+
+    value_column: str | None
+    time_column: str | None
+    key_column: str | None
+    max_gap: Duration | None
+    step: Duration | None
+    origin: Time | None
+    keys: Iterable[Any] | None
+    since: Time | None
+    until: Time | None
+
+
+class SearchOptions(MatchOptions, ColumnOptions, total=False):
+    pass
+
+
+class BatchOptions(SearchOptions, QueryColumnOptions, total=False):
+    pass
+
+
+class SampleOptions(MatchOptions, RowOptions, total=False):
+    pass
+
+
+class WholeOptions(CostOptions, total=False):
+    normalization: str | None
+
+
+class NearestOptions(WholeOptions, ColumnOptions, total=False):
+    k: int | None
+    max_distance: float | None
+
+
+class NearestBatchOptions(NearestOptions, QueryColumnOptions, total=False):
+    pass
+
+
+class ClassifyOptions(WholeOptions, QueryColumnOptions, total=False):
+    k: int | None
+    series_column: str | None
+
+
+class AverageOptions(TypedDict, total=False):
+    radius: int | None
+    normalization: str | None
+    penalty: float | None
+
+
+class KMeansOptions(AverageOptions, ColumnOptions, total=False):
+    seed: int | None
+    max_iterations: int | None
+
+
+class JoinOptions(TypedDict, total=False):
+    point_column: str | None
+    key_column: str | None
+    other_point_column: str | None
+    other_key_column: str | None

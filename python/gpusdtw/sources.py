@@ -1,0 +1,84 @@
+"""The tables that a call reads: what to pass for them, and how to type what comes back."""
+
+import contextlib
+import uuid
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import pandas as pd
+from psycopg import sql
+
+from gpusdtw import formats, loader
+from gpusdtw.formats import Data
+from gpusdtw.formats.base import Series
+from gpusdtw.matches import Place, pack
+from gpusdtw.relations import Relation, TableName
+from gpusdtw.session import Session, as_text
+
+
+def is_table_name(value: object) -> bool:
+    return isinstance(value, str) or (
+        isinstance(value, tuple) and [type(part) for part in value] == [str, str]
+    )
+
+
+@contextlib.contextmanager
+def as_relation(
+    session: Session, value: TableName | Data
+) -> Iterator[tuple[Relation, list[Series]]]:
+    """Series that are not in a table go into a temporary one, and are given beside it."""
+    with session.transaction():
+        if is_table_name(value):
+            yield Relation.open(session, value), []  # type: ignore[arg-type]
+            return
+        series, name = list(formats.read(value)), ("pg_temp", f"gpusdtw_{uuid.uuid4().hex}")
+        loader.load(session, name, series)
+        relation = Relation.open(session, name)
+        yield relation, series
+        session.rows(sql.SQL("DROP TABLE {}").format(relation.identifier))
+
+
+def row_columns(relation: Relation, options: Mapping[str, Any]) -> dict[str, Any]:
+    """The options, with the columns of a table that `load` made where they name none."""
+    defaults = {"value_column": "value", "time_column": "at"}
+    if list(relation.types)[:2] == ["id", "at"] and not relation.primary_key:
+        defaults["key_column"] = "id"
+    return defaults | {name: value for name, value in options.items() if value is not None}
+
+
+def place_of(
+    relation: Relation, options: Mapping[str, Any], series: Sequence[Series] = ()
+) -> Place:
+    """The server has accepted these options, so the columns exist."""
+    if series:
+        return Place(keys=["id"], arrays={str(one.key): pack(one.samples) for one in series})
+    key, time = options.get("key_column"), options.get("time_column")
+    if time is None:
+        column = relation.series_column(options.get("series_column"))
+        return Place(relation.name, relation.key_columns(key, column), column)
+    value = options["value_column"]
+    step, since = (as_text(options.get(name)) for name in ("step", "since"))
+    return Place(
+        relation.name, relation.sample_key_columns(key, value, time), value, time, step, since
+    )
+
+
+def query_place(relation: Relation, options: Mapping[str, Any], series: Sequence[Series]) -> Place:
+    named = {
+        "series_column": options.get("query_column"),
+        "key_column": options.get("query_key_column"),
+    }
+    return place_of(relation, named, series)
+
+
+def restore_types(
+    session: Session, frame: pd.DataFrame, relation: Relation, place: Place, prefix: str = ""
+) -> None:
+    """The functions return keys and times as text. Times are dropped where the table has none."""
+    if prefix + "key" in frame:
+        frame[prefix + "key"] = relation.typed(session, frame[prefix + "key"], place.keys)
+    for name in (prefix + "start_at", prefix + "end_at"):
+        if name in frame and place.time_column is None:
+            del frame[name]
+        elif name in frame and place.time_column is not None:
+            frame[name] = relation.typed(session, frame[name], [place.time_column])

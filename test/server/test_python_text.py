@@ -1,0 +1,214 @@
+"""Text files as users save them. Nothing here needs the database."""
+
+import gzip
+from datetime import UTC, datetime
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from gpusdtw import InputError, Notice, formats
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+VALUES = [1.5, -5, 2, 8.25, 3, 1900]
+DAYS = [datetime(2003, 9, day) for day in range(9, 15)]
+
+
+def timed(spelling="%Y-%m-%d", header="at,value\n"):
+    return header + "".join(
+        f"{day:{spelling}},{value}\n" for day, value in zip(DAYS, VALUES, strict=True)
+    )
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, name="f.csv", **options):
+        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return list(
+            formats.read_all(tmp_path / name, options, lambda _, note: read.notes.append(note))
+        )
+
+    read.notes = []
+    return read
+
+
+def contents(series):
+    return {one.key: np.where(np.isnan(one.samples), None, one.samples).tolist() for one in series}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        timed(),
+        timed(header=""),
+        timed().replace(",", ";"),
+        timed().replace(",", "\t"),
+        timed().replace(",", "|"),
+        timed().replace(",", "   "),
+        timed().replace(",", " , ").upper(),
+        timed().replace(",", ";").replace(".", ","),
+        timed().replace(",", ";").replace(".", ",").replace("1900", "1.900,0"),
+        timed().replace("1900", '"1,900.0"').replace("-5", "\N{MINUS SIGN}5"),
+        timed().replace("\n", ",\r\n\r\n") + ",,\n",
+        timed().replace("\n", "\r"),
+        "\ufeffsep=;\n" + timed().replace(",", ";"),
+        "2024 run\n\nExported,2024-01-05\nRate,500\n# a comment\n" + timed(),
+        timed(header="Details,Values\ntime,value\n,(mV)\n"),
+        "".join(f'{v},"two\nlines",{day:%F}\n' for day, v in zip(DAYS, VALUES, strict=True)),
+        "Date,Time,value\n" + timed("%d/%m/%Y,%H:%M", ""),
+        *map(
+            timed,
+            [
+                "%d-%b-%y",
+                "%d.%m.%Y",
+                "%m/%d/%Y %I:%M %p",
+                '"%B %d, %Y"',
+                "%Y/%m/%dT%H:%M:%S.%f",
+                "%d %b %Y",
+            ],
+        ),
+        pd.Series(VALUES, DAYS).to_csv(),
+    ],
+)
+def test_every_spelling_gives_the_same_series(read, text):
+    (series,) = read(text)
+    assert (series.key, series.samples.tolist(), series.times.tolist()) == ("f", VALUES, DAYS)
+    assert (series.started_at, series.rate) == (DAYS[0], pytest.approx(1 / 86400))
+
+
+MATRIX = {0: [5, 8, 2], 1: [4, 4, 7], 2: [1, 0, 9], 3: [3, 3, 6], 4: [0, 1, 2]}
+LONG = "sensor,time,a,b\nx,1,5,6\ny,1,7,8\nx,2,1,\ny,2,3,4\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "expected"),
+    [
+        (pd.DataFrame(list(MATRIX.values())).to_csv(), {}, MATRIX),
+        (
+            pd.DataFrame([[0.5, 1, 2], [3, 4.5, 5]]).to_csv(index=False),
+            {},
+            {1: [0.5, 1, 2], 2: [3, 4.5, 5]},
+        ),
+        (pd.Series([5, 8, 2]).to_csv(), {}, {"f": [5, 8, 2]}),
+        (pd.Series([5, None, 2], name="v").to_csv(index=False), {}, {"f": [5, None, 2]}),
+        (pd.DataFrame({"time": [1, 2], "v": [8, 3]}).to_csv(), {}, {"f": [8, 3]}),
+        ("id,1,2,3\n7,5,8,2\n9,4,4,7\n", {}, {7: [5, 8, 2], 9: [4, 4, 7]}),
+        ("id,1,2,3\na,5,8,2\n007,4,4,7\n", {}, {"a": [5, 8, 2], "007": [4, 4, 7]}),
+        ("a,1,2,3\nb,5,,6,7\n", {}, {"a": [1, 2, 3], "b": [5, None, 6, 7]}),
+        ('"a","b"\n"1",5,6\n"2",7,8\n', {"column": "b"}, {"f": [6, 8]}),
+        (
+            "r,+,0,5,6\nr,-,0,7,8,9\n",
+            {"key_column": 2, "column": "4-", "layout": "series"},
+            {"+": [5, 6], "-": [7, 8, 9]},
+        ),
+        ("108,44\n189,71\n", {"decimal": ","}, {"f": [108.44, 189.71]}),
+        ("108,44\n189,71\n", {"layout": "times"}, {"f": [44, 71]}),
+        ("1,44\n2,71\n3,5\n", {}, {"f": [44, 71, 5]}),
+        (LONG, {"column": "B"}, {"x": [6, None], "y": [8, 4]}),
+        (LONG, {"column": ["b", 3]}, {"x": [[6, None], [5, 1]], "y": [[8, 4], [7, 3]]}),
+        ("t;v\n1;1.234\n2;2.345\n", {"decimal": ","}, {"f": [1234, 2345]}),
+        ("1749-01,58\n1749-02,62.6\n", {}, {"f": [58, 62.6]}),
+        ("01/02/2024,1\n02/02/2024,2\n", {"date_order": "Day-first"}, {"f": [1, 2]}),
+        ("°C\n1\n2\n".encode("cp1252"), {"encoding": "cp1252"}, {"f": [1, 2]}),
+        ("1\n2\n".encode("utf-16"), {"encoding": "utf-16"}, {"f": [1, 2]}),
+        (gzip.compress(b"1\n2\n"), {"name": "119.CSV.GZ"}, {119: [1, 2]}),
+    ],
+)
+def test_what_a_file_gives(read, text, options, expected):
+    assert contents(read(text, **options)) == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (
+            "108,44\n189,71\n",
+            "f.csv, line 1: .*decimal comma, or a time and a value.*--decimal.*--layout",
+        ),
+        ("price\n108\n189,71\n200,5\n", "decimal comma"),
+        ("t;v\n1;1.234\n2;2.345\n", "line 2: .*'1.234'.*--decimal"),
+        ('v\n"1,234"\n12\n', "line 2: .*'1,234'.*--decimal"),
+        ("°C\n1\n".encode("cp1252"), "f.csv.*--encoding"),
+        ("1\n2\n".encode("utf-16"), "f.csv.*--encoding"),
+        ("1\n2\n".encode("utf-16-le"), "f.csv.*--encoding"),
+        ("1\n2\n".encode("utf-16-be"), "f.csv.*--encoding"),
+        ("1\n2\0\n3\n", "f.csv, line 2.*--encoding"),
+        (LONG, "'a', 'b' all hold numbers.*--column"),
+        ("x,y,z\n1,2,3\n", "'x', 'y', 'z' all hold numbers.*--column"),
+        ("01/02/2024,1\n02/02/2024,2\n", "'01/02/2024'.*--date-order"),
+        ("13/01/2024,1\n01/14/2024,2\n", "line 2: '01/14/2024' is not a time"),
+        ("2024-02-28,1\n2024-02-30,2\n", "line 2: '2024-02-30' is not a time"),
+        (timed() + "Total,12\n", "line 8: 'Total' is not a time"),
+        (timed() + ",12\n", "line 8: '' is not a time"),
+        (timed().replace("8.25", "#DIV/0!"), "line 5: '#DIV/0!' is not a number"),
+        ("1\n2\n1_000\n", "line 3: '1_000' is not a number"),
+        ('t,v,note\n1,2,"open\n2,3,x\n', "line 2: a quotation mark is never closed"),
+        (
+            "at,place,v\n1,x,5\n1,y,6\n2,x,7\n",
+            "'place' may tell several series apart.*--key-column",
+        ),
+        ("r,+,0,5,6\nr,-,0,7,8\n", "columns 1, 2 hold text.*--column"),
+        ("at,value\n", "no data"),
+        ("", "no data"),
+    ],
+)
+def test_a_doubtful_file_gets_a_message(read, text, message):
+    with pytest.raises(InputError, match=message):
+        read(text)
+
+
+def test_it_says_what_it_took(read):
+    (series,) = read("Title\nid,Time,note,heat (°C)\n\n4,1,x,7\n\n4,2,y,8\n")
+    assert (series.key, series.channels, series.units) == (4, ("heat",), ("°C",))
+    assert read.notes == [
+        "header: line 2, and data from line 4; layout: times; key: column 'id'; time: column 'Time'; "
+        "values: column 'heat (°C)'; left out: column 'note'; empty lines skipped: 1"
+    ]
+
+
+def test_readings_at_one_time_keep_the_order_of_the_file(read):
+    with pytest.warns(Notice) as warned:
+        (series,) = read("2024-01-02,9\n2024-01-02,3\n2024-01-02,5\n2024-01-01,7\n")
+    assert series.samples.tolist() == [7, 9, 3, 5]
+    assert "sorted by time" in str(warned[0].message)
+    assert "2 readings have the time of the one before" in str(warned[1].message)
+
+
+def test_zones_give_utc(read):
+    (series,) = read("2024-03-10T01:00-05:00,1\n2024-03-10 03:00:00 -0400,2\n2024-03-10 08:00,3\n")
+    assert (series.started_at, series.rate) == (
+        datetime(2024, 3, 10, 6, tzinfo=UTC),
+        pytest.approx(1 / 3600),
+    )
+
+
+def test_a_date_far_down_the_file_settles_the_order(read):
+    times = pd.date_range("2024-02-01", "2024-02-13", freq="10min")
+    (series,) = read("".join(f"{time:%d/%m/%Y %H:%M},1\n" for time in times))
+    assert series.times.tolist() == times.tolist()
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("X_TRAIN.tsv", "1\t5\t6\t7\n-1\t8\t9\tNaN\n"),
+        ("X_TEST", "1,5,6,7\n-1,8,9\n"),
+        ("X_TEST.txt", "  1.0000000e+00  5 6 7\n -1.0000000e+00  8 9 NaN\n"),
+        ("X_TRAIN.ts", "#a comment\n@classLabel true 1 -1\n@data\n5,6,7:1\n8,9:-1\n"),
+    ],
+)
+def test_a_ucr_label_is_no_sample(read, name, text):
+    series = read(text, name)
+    assert contents(series) == {1: [5, 6, 7], 2: [8, 9]}
+    assert [one.label for one in series] == ["1", "-1"]
+
+
+def test_what_pandas_writes_is_read_back_exactly(read):
+    random = np.random.default_rng(1)
+    for _ in range(12):
+        matrix = random.normal(size=random.integers(2, 9, 2)) * 10.0 ** random.integers(-8, 12)
+        matrix[random.random(matrix.shape) < 0.1] = np.nan
+        separator, decimal = [",.", ";,", "\t.", "\t,"][random.integers(4)]
+        series = read(pd.DataFrame(matrix).to_csv(sep=separator, decimal=decimal))
+        np.testing.assert_array_equal([one.samples for one in series], matrix)
