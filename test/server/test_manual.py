@@ -1,11 +1,17 @@
 """The manual's examples print what it says, and every object is documented."""
 
+import contextlib
+import glob
+import itertools
 import re
+import shlex
 import subprocess
 
+import numpy as np
 import pytest
 
 from bench.tables import DATA, PROJECT
+from gpusdtw import command as gpusdtw_command
 
 
 def examples(page):
@@ -14,6 +20,17 @@ def examples(page):
         table = re.search(r"^.*\n-+[-+]*\n", block, re.MULTILINE)
         end = table.start() if table else len(block)
         yield block[:end], block[end:]
+
+
+def run_loads(cluster, page, folder):
+    """The page's `gpusdtw load` commands, which its SQL builds on."""
+    dsn = f"host={cluster.root} port=5432 user=postgres dbname=manual"
+    with contextlib.chdir(folder):
+        for line in re.findall(r"^gpusdtw (load .*)", (PROJECT / page).read_text(), re.MULTILINE):
+            typed = [
+                sorted(glob.glob(word)) if "*" in word else [word] for word in shlex.split(line)
+            ]
+            assert gpusdtw_command.main([*itertools.chain(*typed), "--dsn", dsn]) == 0
 
 
 def check_page(cluster, page, folder=None):
@@ -30,6 +47,8 @@ def check_page(cluster, page, folder=None):
         return done.stdout
 
     psql("postgres", "DROP DATABASE IF EXISTS manual; CREATE DATABASE manual")
+    if folder is not None:
+        run_loads(cluster, page, folder)
     statements, outputs = zip(*examples(page), strict=True)
     setup = "CREATE EXTENSION gpusdtw; SET gpusdtw.device = cpu;\n"
     assert words(psql("manual", setup + "".join(statements))) == words("".join(outputs))
@@ -41,6 +60,16 @@ def words(table):
 
 def test_readme(cluster):
     check_page(cluster, "README.md")
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
+def test_the_first_lines_of_python(client, page, tmp_path, monkeypatch):
+    lines = re.search(r"```python\n(.*?)```", (PROJECT / page).read_text(), re.DOTALL)[1]
+    samples = np.random.default_rng(1).normal(size=5000)
+    names = {"connection": client.connection, "samples": samples, "beat": samples[4000:4200]}
+    monkeypatch.chdir(tmp_path)
+    exec(lines.replace('"dbname=lab"', "connection"), names)
+    assert names["found"].loc[0, ["start_pos", "end_pos"]].tolist() == [4001, 4200]
 
 
 def test_reference(cluster):

@@ -123,7 +123,9 @@ def write_slow5(path):
     import pyslow5
 
     file = pyslow5.Open(str(path), "w")
-    file.write_header(dict.fromkeys(file.get_empty_header(), "x") | {"exp_start_time": "2024-01-01T00:00:00Z"})
+    file.write_header(
+        dict.fromkeys(file.get_empty_header(), "x") | {"exp_start_time": "2024-01-01T00:00:00Z"}
+    )
     for name in ("r1", "r2"):
         record, details = file.get_empty_record(aux=True)
         record |= {
