@@ -145,11 +145,10 @@ def century() -> None:
     )
 
 
-def rows_read(db: Connection) -> int:
-    statement = (
-        "SELECT sum(seq_tup_read + coalesce(idx_tup_fetch, 0)) FROM pg_stat_xact_user_tables"
-    )
-    return int(one_row(db, statement)[0])
+def rows_read(db: Connection, tables: str = ".*") -> int:
+    """In this transaction, from the tables whose names match the pattern."""
+    statement = "SELECT sum(seq_tup_read + coalesce(idx_tup_fetch, 0)) FROM pg_stat_xact_user_tables WHERE relname ~ %s"
+    return int(one_row(db, statement, f"^({tables})$")[0])
 
 
 def one_week() -> None:

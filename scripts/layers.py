@@ -25,6 +25,7 @@ FOLDERS = [
     "src/pg/scan",
     "src/pg/whole",
     "src/pg/join",
+    "src/pg/watch",
     "src/pg/sql",
 ]
 RANKS = {Path(folder): rank for rank, folder in enumerate(FOLDERS)}

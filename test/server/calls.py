@@ -4,10 +4,12 @@ An entry in FAMILIES joins the tests of access, cancel, clean-up, faults, backup
 Its work must grow with its tables, and its rows must come in a fixed order.
 """
 
+import contextlib
+
 import numpy as np
 import pytest
 
-from bench.tables import create_table
+from bench.tables import create_table, one_row
 
 # Each reads the table {source} (id, samples), or a view of it, for the queries in {queries} (id, samples).
 QUERY = "(SELECT samples FROM {queries} ORDER BY id LIMIT 1)"
@@ -77,6 +79,28 @@ def search_samples(db, query, source, **options):
         f"SELECT * FROM sdtw_search_samples(%(query)s::float8[], %(source)s, 'value', 'at'{named})",
         {"query": np.asarray(query, float).tolist(), "source": source, **options},
     ).fetchall()
+
+
+def watch(
+    db, query, max_distance, normalization, source="readings", progress="progress", **options
+):
+    """For a table with the columns `value` and `at`."""
+    named = "".join(f", {name} => %({name})s" for name in options)
+    given = {"source": source, "progress": progress, "limit": max_distance, "mode": normalization}
+    return db.execute(
+        f"SELECT * FROM sdtw_watch(%(query)s::float8[], %(source)s, 'value', 'at', %(progress)s, %(limit)s, %(mode)s{named})",
+        {"query": np.asarray(query, float).tolist(), **given, **options},
+    ).fetchall()
+
+
+@contextlib.contextmanager
+def reading_by(db, is_indexed):
+    """Checks that the block scans the heap of `readings` once, or never if an index should serve."""
+    scans = "SELECT pg_stat_get_xact_numscans('readings'::regclass)"
+    with db.transaction():
+        (before,) = one_row(db, scans)
+        yield
+        assert one_row(db, scans) == (before + (not is_indexed),)
 
 
 def near(rows):

@@ -229,31 +229,43 @@ sweep_slices(const Run *run, const WindowMethods *methods, WindowScan *scan, con
 	host_release(run->host, sides[1].cutoff.costs);
 }
 
-void
-search_windows(Run *run, const WindowMethods *methods)
+WindowScan
+window_scan_create(const Run *run)
 {
 	const Job *job = run->job;
 	const JobQuery *query = &job->queries[run->first_query];
 	size_t point_count = (size_t) query->length * job->options.channels;
-	WindowScan scan = {job->options, query->length, query_radius(&job->options, query->length),
-	                   job->points + query->offset};
-	Fence *fences;
-	float *minima;
+	Fence *fences = host_allocate(run->host, 2 * point_count, sizeof(Fence));
+	WindowScan scan = {job->options,
+	                   query->length,
+	                   query_radius(&job->options, query->length),
+	                   job->points + query->offset,
+	                   fences,
+	                   fences + point_count};
 
-	if (query->length > run->stream.length)
-		return;
-	scan.fences = fences = host_allocate(run->host, 2 * point_count, sizeof(Fence));
-	scan.telling_fences = fences + point_count;
 	for (size_t first = 0; first < point_count; first += query->length)
 	{
 		build_fences(run, &scan, scan.points + first, fences + first);
 		order_fences(fences + first, query->length, fences + point_count + first);
 	}
+	scan.limit = limit_for(&scan, query->bound);
+	return scan;
+}
 
+void
+search_windows(Run *run, const WindowMethods *methods)
+{
+	const JobQuery *query = &run->job->queries[run->first_query];
+	WindowScan scan;
+	float *minima;
+
+	if (query->length > run->stream.length)
+		return;
+	scan = window_scan_create(run);
 	minima = host_allocate(run->host, run->stream.length / BLOCK_COLUMNS, sizeof(float));
 	run_check(run, methods->plan(run->device, &scan));
 	sweep_slices(run, methods, &scan, query, minima);
 	select_matches(run, minima, NULL, methods->trace);
 	host_release(run->host, minima);
-	host_release(run->host, fences);
+	host_release(run->host, (void *) scan.fences);
 }

@@ -20,6 +20,9 @@ typedef struct WindowMethods
 	TraceMethod trace;
 } WindowMethods;
 
+/* For the run's next query, with the limit for its bound. Its fences are in the host's memory. */
+extern WindowScan window_scan_create(const Run *run);
+
 /* Finds the matches of the run's next query. */
 extern void search_windows(Run *run, const WindowMethods *methods);
 

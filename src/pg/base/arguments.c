@@ -55,6 +55,9 @@ static const struct
 	[ARGUMENT_MAX_ITERATIONS] = {"max_iterations", INT4OID},
 	[ARGUMENT_INITIAL] = {"initial", REGCLASSOID},
 
+	[ARGUMENT_PROGRESS] = {"progress", REGCLASSOID},
+	[ARGUMENT_FLUSH] = {"flush", BOOLOID},
+
 	[ARGUMENT_START_POS] = {"start_pos", INT4OID},
 	[ARGUMENT_END_POS] = {"end_pos", INT4OID},
 	[ARGUMENT_TITLE] = {"title", TEXTOID},

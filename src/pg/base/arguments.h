@@ -54,6 +54,10 @@ typedef enum Argument
 	ARGUMENT_MAX_ITERATIONS,
 	ARGUMENT_INITIAL,
 
+	/* Standing queries. */
+	ARGUMENT_PROGRESS,
+	ARGUMENT_FLUSH,
+
 	/* Pictures. */
 	ARGUMENT_START_POS,
 	ARGUMENT_END_POS,

@@ -335,8 +335,8 @@ grid_place(Grid *grid, Datum time, Time *point, Problem *problem)
 	}
 }
 
-static bool
-is_far(const Grid *grid, Time point)
+bool
+grid_is_far(const Grid *grid, Time point)
 {
 	return !grid->is_whole && (point.order == PG_INT64_MIN || point.order == PG_INT64_MAX);
 }
@@ -344,14 +344,14 @@ is_far(const Grid *grid, Time point)
 static Datum
 number_of_point(const Grid *grid, Time point)
 {
-	return is_far(grid, point) ? clock_recall(&grid->far_points, point.original)
-	                           : decimal_of_whole(point.order);
+	return grid_is_far(grid, point) ? clock_recall(&grid->far_points, point.original)
+	                                : decimal_of_whole(point.order);
 }
 
 int
 grid_break_tie(const Grid *grid, Time a, Time b)
 {
-	if (is_far(grid, a))
+	if (grid_is_far(grid, a))
 		return clock_break_tie(&grid->far_points, a, b);
 	return (a.original > b.original) - (a.original < b.original);
 }
@@ -359,7 +359,7 @@ grid_break_tie(const Grid *grid, Time a, Time b)
 uint64
 grid_steps_between(const Grid *grid, Time earlier, Time later)
 {
-	if (is_far(grid, earlier) || is_far(grid, later))
+	if (grid_is_far(grid, earlier) || grid_is_far(grid, later))
 		return count_of_decimal(grid, DirectFunctionCall2(numeric_sub, number_of_point(grid, later),
 		                                                  number_of_point(grid, earlier)));
 	return (uint64) later.order - (uint64) earlier.order;
@@ -391,20 +391,46 @@ grid_duration(const Grid *grid, uint64 steps)
 	return steps == MANY_STEPS ? INFINITY : (double) steps * grid->rough_step;
 }
 
+static Datum
+decimal_time(const Grid *grid, Time point, int64 steps)
+{
+	Datum number =
+		DirectFunctionCall2(numeric_add, number_of_point(grid, point), decimal_of_whole(steps));
+
+	return DirectFunctionCall2(numeric_add,
+	                           DirectFunctionCall2(numeric_mul, number, grid->decimal_step),
+	                           grid->decimal_origin);
+}
+
 char *
-grid_print(const Grid *grid, Time point, uint32 steps)
+grid_print(const Grid *grid, Time point, int64 steps)
 {
 	const Clock *clock = grid->clock;
 	Datum time;
 
 	if (grid->is_whole)
 		return clock_print(clock, time_of_whole_point(grid, point.order + steps).original);
-	time = DirectFunctionCall2(numeric_add, number_of_point(grid, point), decimal_of_whole(steps));
-	time = DirectFunctionCall2(numeric_mul, time, grid->decimal_step);
-	time = DirectFunctionCall2(numeric_add, time, grid->decimal_origin);
+	time = decimal_time(grid, point, steps);
 	if (clock->base_type == FLOAT4OID)
 		time = DirectFunctionCall1(numeric_float4, time);
 	else if (clock->base_type == FLOAT8OID)
 		time = DirectFunctionCall1(numeric_float8, time);
 	return key_to_text(clock->type, (NullableDatum){time, false});
+}
+
+char *
+grid_print_exactly(const Grid *grid, Time point, int64 steps)
+{
+	if (grid->is_whole || grid->clock->base_type == NUMERICOID)
+		return grid_print(grid, point, steps);
+	return numeric_normalize(DatumGetNumeric(decimal_time(grid, point, steps)));
+}
+
+bool
+grid_place_text(Grid *grid, Argument argument, const char *time, Time *point, Problem *problem)
+{
+	if (grid->is_whole)
+		return grid_place(grid, parse_argument(argument, grid->clock->base_type, time), point,
+		                  problem);
+	return place_decimal(grid, parse_argument(argument, NUMERICOID, time), point, problem);
 }

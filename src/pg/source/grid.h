@@ -21,8 +21,11 @@ typedef struct Grid Grid;
 extern Grid *grid_create(const Clock *clock, const Arguments *arguments);
 extern void grid_close(const Grid *grid);
 
-/* Finds the nearest point, the later on a tie. All times are placed before any call below. */
+/* Finds the nearest point, the later on a tie. */
 extern bool grid_place(Grid *grid, Datum time, Time *point, Problem *problem);
+
+/* Whether the point's order may be that of other points too. */
+extern bool grid_is_far(const Grid *grid, Time point);
 
 /* For two points of equal order. It may also order the readings at one point by their times. */
 extern int grid_break_tie(const Grid *grid, Time a, Time b);
@@ -36,6 +39,11 @@ extern bool grid_has_gap(const Grid *grid, Time earlier, Time later, uint64 step
 extern double grid_duration(const Grid *grid, uint64 steps);
 
 /* Prints the time that comes so many steps after the point. */
-extern char *grid_print(const Grid *grid, Time point, uint32 steps);
+extern char *grid_print(const Grid *grid, Time point, int64 steps);
+
+/* A pair that always gives the same point back, even where the times' floats are too coarse. */
+extern char *grid_print_exactly(const Grid *grid, Time point, int64 steps);
+extern bool grid_place_text(Grid *grid, Argument argument, const char *time, Time *point,
+                            Problem *problem);
 
 #endif

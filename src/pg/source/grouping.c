@@ -158,22 +158,28 @@ fetch_tuple(Grouping *grouping)
 		slot_getallattrs(grouping->output);
 }
 
+Sample *
+sample_group_extend(SampleGroup *group, KeyType key_type, Host *host, size_t count)
+{
+	if (group->count + count > MaxArraySize)
+		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+		        errmsg("%s has more than %d samples", key_describe("series", key_type, group->key),
+		               (int) MaxArraySize),
+		        errhint("Search a view that splits it by time."));
+	group->samples =
+		host_reserve(host, group->samples, &group->capacity, group->count + count, sizeof(Sample));
+	group->count += count;
+	return group->samples + group->count - count;
+}
+
 static void
 take_samples(Grouping *grouping)
 {
-	SampleGroup *group = &grouping->group;
 	const bytea *bytes = DatumGetByteaPP(grouping->output->tts_values[1]);
 	size_t count = VARSIZE_ANY_EXHDR(bytes) / sizeof(Sample);
 
-	if (group->count + count > MaxArraySize)
-		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
-		        errmsg("%s has more than %d samples",
-		               key_describe("series", grouping->key_type, group->key), (int) MaxArraySize),
-		        errhint("Search a view that splits it by time."));
-	group->samples = host_reserve(&grouping->memory.host, group->samples, &group->capacity,
-	                              group->count + count, sizeof(Sample));
-	memcpy(group->samples + group->count, VARDATA_ANY(bytes), count * sizeof(Sample));
-	group->count += count;
+	memcpy(sample_group_extend(&grouping->group, grouping->key_type, &grouping->memory.host, count),
+	       VARDATA_ANY(bytes), count * sizeof(Sample));
 }
 
 SampleGroup *

@@ -7,6 +7,7 @@
 #ifndef GPUSDTW_GROUPING_H
 #define GPUSDTW_GROUPING_H
 
+#include "engine/base/host.h"
 #include "pg/source/times.h"
 
 typedef struct Sample
@@ -22,6 +23,9 @@ typedef struct SampleGroup
 	size_t count;
 	size_t capacity;
 } SampleGroup;
+
+/* Returns the place for that many more samples. It is an error if no array could hold them all. */
+extern Sample *sample_group_extend(SampleGroup *group, KeyType key_type, Host *host, size_t count);
 
 typedef struct Grouping Grouping;
 

@@ -39,7 +39,7 @@ add_value(Conditions *conditions, Oid type, Datum value)
 }
 
 /* A domain's constraints are for stored values, and its operators are those of its base type. */
-static char *
+char *
 column_sql(Form_pg_attribute column)
 {
 	const char *name = quote_identifier(NameStr(column->attname));
@@ -66,24 +66,30 @@ add_bound(Conditions *conditions, Form_pg_attribute time, const char *operator_n
 	                 operator_name, add_value(conditions, type, value));
 }
 
-/* The equality of GROUP BY, whatever the search path. */
-static char *
-equality_sql(Oid type)
+char *
+operator_sql(Oid id)
 {
-	Oid equal;
-	HeapTuple tuple;
+	HeapTuple tuple = SearchSysCache1(OPEROID, ObjectIdGetDatum(id));
 	Form_pg_operator form;
 	char *sql;
 
-	get_sort_group_operators(type, false, true, false, NULL, &equal, NULL, NULL);
-	tuple = SearchSysCache1(OPEROID, ObjectIdGetDatum(equal));
 	if (!HeapTupleIsValid(tuple))
-		elog(ERROR, "cache lookup failed for operator %u", equal);
+		elog(ERROR, "cache lookup failed for operator %u", id);
 	form = (Form_pg_operator) GETSTRUCT(tuple);
 	sql = psprintf("OPERATOR(%s.%s)", quote_identifier(get_namespace_name(form->oprnamespace)),
 	               NameStr(form->oprname));
 	ReleaseSysCache(tuple);
 	return sql;
+}
+
+/* The equality of GROUP BY. */
+static char *
+equality_sql(Oid type)
+{
+	Oid equal;
+
+	get_sort_group_operators(type, false, true, false, NULL, &equal, NULL, NULL);
+	return operator_sql(equal);
 }
 
 static KeyPart

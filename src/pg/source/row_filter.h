@@ -18,4 +18,8 @@ typedef struct RowFilter
 extern RowFilter row_filter(Relation relation, const List *key, int time,
                             const Arguments *arguments);
 
+/* For a caller that adds conditions. Neither depends on the search path. */
+extern char *column_sql(Form_pg_attribute column);
+extern char *operator_sql(Oid id);
+
 #endif

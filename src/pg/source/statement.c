@@ -18,6 +18,7 @@ typedef struct Visit
 	MemoryContext row_context;
 	RowVisitor visit;
 	void *argument;
+	const bool *has_enough;
 } Visit;
 
 static void
@@ -57,8 +58,8 @@ statement_parse(const char *select, const char *relation)
 	return parse_with_types(select, relation, &(Oid){BYTEAOID}, 1);
 }
 
-static Statement *
-parse_with_constants(const char *select, const char *relation, ParamListInfo constants)
+Statement *
+statement_parse_with(const char *select, const char *relation, ParamListInfo constants)
 {
 	int count = constants != NULL ? constants->numParams : 0;
 	Oid *types = palloc(count * sizeof(Oid));
@@ -104,7 +105,7 @@ receive_row(TupleTableSlot *slot, DestReceiver *receiver)
 	visit->visit(visit->argument, columns);
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(visit->row_context);
-	return true;
+	return visit->has_enough == NULL || !*visit->has_enough;
 }
 
 static void
@@ -124,7 +125,7 @@ run_to_end(QueryDesc *running)
 void
 statement_visit(const Statement *statement, const void *bytes, RowVisitor visitor, void *argument)
 {
-	Visit visit = {*None_Receiver, NULL, visitor, argument};
+	Visit visit = {*None_Receiver, NULL, visitor, argument, statement->has_enough};
 	ParamListInfo parameters = makeParamList(1);
 	ErrorContextCallback naming;
 	QueryDesc *running;
@@ -155,7 +156,7 @@ visit_rows(const char *select, ParamListInfo constants, const char *relation, Ro
 	MemoryContext context =
 		AllocSetContextCreate(CurrentMemoryContext, "gpusdtw statement", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(context);
-	Statement *statement = parse_with_constants(select, relation, constants);
+	Statement *statement = statement_parse_with(select, relation, constants);
 
 	statement_plan(statement, false);
 	statement_visit(statement, NULL, visitor, argument);

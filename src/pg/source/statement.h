@@ -18,6 +18,7 @@ typedef struct Statement
 	Query *query;         /* analyzed and rewritten; planning uses it up */
 	PlannedStmt *plan;
 	ParamListInfo constants; /* parameters that the planner sees, in place of the bytea; or NULL */
+	const bool *has_enough;  /* or NULL; the visitor may set it, to end a run early */
 } Statement;
 
 /* It is called in a memory context that is reset after each row. */
@@ -25,6 +26,10 @@ typedef void (*RowVisitor)(void *argument, const NullableDatum *columns);
 
 /* The statement may have one parameter, a bytea. It lives in the current memory context. */
 extern Statement *statement_parse(const char *select, const char *relation);
+
+/* The same, with these parameters. Those without PARAM_FLAG_CONST may change between runs. */
+extern Statement *statement_parse_with(const char *select, const char *relation,
+                                       ParamListInfo constants);
 
 /* The plan does not depend on the parameter, which may be megabytes of queries. */
 extern void statement_plan(Statement *statement, bool may_be_parallel);

@@ -202,12 +202,30 @@ timeline_lay_out(Timeline *timeline, SampleGroup *group, LaidSeries *series, Pro
 
 	/* Matches may have been located since the last series. */
 	series->tag = timeline->marks_size;
-	if (BufFileSeek(timeline->marks, 0, series->tag, SEEK_SET) != 0)
-		ereport(ERROR, errcode_for_file_access(), errmsg("could not seek in a temporary file: %m"));
+	seek_to(timeline->marks, 0, series->tag);
 	if (timeline->grid != NULL)
 		return lay_out_grid(timeline, group, series, problem);
 	lay_out_rows(timeline, group, series);
 	return true;
+}
+
+uint32 *
+timeline_elements(const Timeline *timeline, const SampleGroup *group)
+{
+	uint32 *elements = allocate_array(group->count, sizeof(uint32));
+
+	elements[0] = 0;
+	for (size_t at = 1; at < group->count; at++)
+	{
+		const Sample *sample = &group->samples[at];
+
+		CHECK_FOR_INTERRUPTS();
+		elements[at] = elements[at - 1] +
+		               (timeline->grid != NULL
+		                    ? stride_to(timeline, sample).elements
+		                    : 1U + clock_has_gap(timeline->clock, sample[-1].time, sample->time));
+	}
+	return elements;
 }
 
 static StretchMark

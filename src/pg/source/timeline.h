@@ -30,6 +30,9 @@ typedef struct LaidSeries
 extern bool timeline_lay_out(Timeline *timeline, SampleGroup *group, LaidSeries *series,
                              Problem *problem);
 
+/* For a group that has been laid out: the element that each of its samples became. */
+extern uint32 *timeline_elements(const Timeline *timeline, const SampleGroup *group);
+
 /* The element is 0-based, and no gap. */
 extern Place timeline_locate(const Timeline *timeline, int64 tag, uint32 element);
 

@@ -35,9 +35,17 @@ interval_microseconds(Datum interval)
 }
 
 void
+seek_to(BufFile *file, int part, int64 offset)
+{
+	if (BufFileSeek(file, part, offset, SEEK_SET) != 0)
+		ereport(ERROR, errcode_for_file_access(), errmsg("could not seek in a temporary file: %m"));
+}
+
+void
 read_at(BufFile *file, int64 offset, void *buffer, size_t size)
 {
-	if (BufFileSeek(file, 0, offset, SEEK_SET) != 0 || BufFileRead(file, buffer, size) != size)
+	seek_to(file, 0, offset);
+	if (BufFileRead(file, buffer, size) != size)
 		ereport(ERROR, errcode_for_file_access(), errmsg("could not read a temporary file: %m"));
 }
 
@@ -155,7 +163,10 @@ clock_keep(Clock *clock, Datum given)
 	struct varlena *number = PG_DETOAST_DATUM(given);
 	int64 original = clock->numerics_size;
 
+	/* Others may have been recalled since the last one. */
+	seek_to(clock->numerics, clock->end_file, clock->end_offset);
 	BufFileWrite(clock->numerics, number, VARSIZE(number));
+	BufFileTell(clock->numerics, &clock->end_file, &clock->end_offset);
 	clock->numerics_size += VARSIZE(number);
 	return original;
 }

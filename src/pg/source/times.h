@@ -25,6 +25,8 @@ typedef struct Clock
 	Oid base_type;
 	BufFile *numerics;
 	int64 numerics_size;
+	int end_file; /* where the next one goes, as BufFileTell gives it */
+	off_t end_offset;
 
 	/* The longest step that is no gap. */
 	bool has_max_gap;
@@ -47,7 +49,6 @@ extern int64 whole_time(const Clock *clock, Datum time);
 /* For dates, a bare number is of days, as it is when two dates are subtracted. */
 extern bool is_count_of_days(const Clock *clock, const char *text);
 
-/* All times are read or kept before any of the calls below. */
 extern Time clock_read(Clock *clock, Datum time);
 
 /* Writes a numeric to the clock's file, and returns its `original`. */
@@ -74,6 +75,9 @@ extern Datum parse_with(PGFunction input, const char *text);
 
 /* A month counts as 30 days. */
 extern double interval_microseconds(Datum interval);
+
+/* As BufFileSeek from the start, with an error if it fails. */
+extern void seek_to(BufFile *file, int part, int64 offset);
 
 /* Reads exactly that many bytes, from that far into the file. */
 extern void read_at(BufFile *file, int64 offset, void *buffer, size_t size);

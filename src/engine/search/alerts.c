@@ -1,0 +1,191 @@
+#include "engine/search/alerts.h"
+
+#include "engine/norm/zscore.h"
+#include "engine/search/trace.h"
+
+static const Cell no_path = {INFINITY, 0};
+
+/*
+ * One column of the recurrence for limited warping. The kernels let a path start anywhere, and
+ * choose among equal paths by their last step. The rule confines the starts and wants the earliest,
+ * so the few columns around an alert are computed here, with the kernels' arithmetic.
+ */
+typedef struct Column
+{
+	Cell *best;
+	Cell *paired;  /* the best whose last step is in both series */
+	uint32_t live; /* every cell from this row on is above the bound */
+} Column;
+
+static bool
+has_windows(const AlertScan *scan)
+{
+	return scan->options.normalization == NORMALIZATION_WINDOW;
+}
+
+static uint32_t
+longest_match(const AlertScan *scan)
+{
+	return has_windows(scan) ? scan->point_count : 2 * scan->point_count - 1;
+}
+
+/* Of any match that ends at or after the position. */
+static uint32_t
+earliest_start(const AlertScan *scan, uint32_t position)
+{
+	return max_u32(position + 1, longest_match(scan)) - longest_match(scan);
+}
+
+static void
+clear_column(const AlertScan *scan, Column *column)
+{
+	for (uint32_t row = 0; row < scan->point_count; row++)
+		column->best[row] = column->paired[row] = no_path;
+	column->live = 0;
+}
+
+static Cell
+cheaper(Cell a, Cell b)
+{
+	return b.cost < a.cost || (b.cost == a.cost && b.start < a.start) ? b : a;
+}
+
+static Cell
+penalized(const Options *options, Cell path)
+{
+	return (Cell){path.cost + options->penalty, path.start};
+}
+
+static Cell
+extended(const Options *options, Cell path, float difference)
+{
+	return (Cell){options->metric == METRIC_EUCLIDEAN ? fmaf(difference, difference, path.cost)
+	                                                  : path.cost + fabsf(difference),
+	              path.start};
+}
+
+/* Moves the column on to the sample, and returns the best match that ends there. */
+static Cell
+advance_column(const AlertScan *scan, Host *host, Column *column, uint32_t at, bool may_start)
+{
+	const Options *options = &scan->options;
+	uint32_t rows = min_u32(column->live + 2, scan->point_count);
+	Cell diagonal = may_start ? (Cell){0, at} : no_path;
+
+	host_check(host);
+	column->live = 0;
+	for (uint32_t row = 0; row < rows; row++)
+	{
+		float difference = scan->points[row] - scan->samples[at];
+		Cell before = diagonal;
+
+		if (row > 0)
+			before = cheaper(before, cheaper(penalized(options, column->paired[row - 1]),
+			                                 penalized(options, column->paired[row])));
+		column->paired[row] = extended(options, diagonal, difference);
+		diagonal = column->best[row];
+		column->best[row] = extended(options, before, difference);
+		if (column->best[row].cost <= options->max_cost)
+			column->live = row + 1;
+	}
+	return column->best[scan->point_count - 1];
+}
+
+/*
+ * Both return the first match that ends within the bound, or else one that ends at scan->count.
+ * This one leaves the column at that end.
+ */
+static Match
+first_warped(const AlertScan *scan, Host *host, Column *column, uint32_t from)
+{
+	uint32_t next = from;
+
+	clear_column(scan, column);
+	for (uint32_t end = from; end < scan->count; end++)
+	{
+		Cell path = no_path;
+
+		/* That cost may be of a path that starts too early, so it is only a lower bound. */
+		if (scan->costs[end] > scan->options.max_cost)
+			continue;
+		if (earliest_start(scan, end) > next)
+		{
+			clear_column(scan, column);
+			next = earliest_start(scan, end);
+		}
+		for (; next <= end; next++)
+			path = advance_column(scan, host, column, next, true);
+		if (path.cost <= scan->options.max_cost)
+			return (Match){.cost = path.cost, .start = path.start, .end = end};
+	}
+	return (Match){.end = scan->count};
+}
+
+static Match
+first_window(const AlertScan *scan, uint32_t from)
+{
+	for (uint32_t end = from + scan->point_count - 1; end < scan->count; end++)
+		if (scan->costs[end] <= scan->options.max_cost)
+			return (Match){
+				.cost = scan->costs[end], .start = earliest_start(scan, end), .end = end};
+	return (Match){.end = scan->count};
+}
+
+/* Finds where the alignments that contain the position must stop, if that is known yet. */
+static bool
+find_reach(const AlertScan *scan, uint32_t position, uint32_t *stop)
+{
+	uint32_t furthest = position + longest_match(scan);
+
+	*stop = position;
+	while (*stop < min_u32(furthest, scan->count) && is_sample(scan->samples[*stop]))
+		(*stop)++;
+	return *stop == furthest || *stop < scan->count || scan->is_complete;
+}
+
+static Match
+best_containing(const AlertScan *scan, Host *host, Column *column, Match first, uint32_t stop)
+{
+	Match best = first;
+
+	for (uint32_t end = first.end + 1; end < stop; end++)
+	{
+		Cell path = has_windows(scan) ? (Cell){scan->costs[end], earliest_start(scan, end)}
+		                              : advance_column(scan, host, column, end, false);
+
+		if (path.cost < best.cost)
+			best = (Match){.cost = path.cost, .start = path.start, .end = end};
+	}
+	return best;
+}
+
+/* For a match that ends at or after the position. */
+static uint32_t
+first_open_start(const AlertScan *scan, uint32_t from, uint32_t position)
+{
+	uint32_t least = max_u32(from, earliest_start(scan, position));
+
+	while (position > least && is_sample(scan->samples[position - 1]))
+		position--;
+	return max_u32(position, least);
+}
+
+bool
+next_alert(const AlertScan *scan, Host *host, uint32_t *from, Match *alert)
+{
+	Cell *cells = host_allocate(host, scan->point_count, 2 * sizeof(Cell));
+	Column column = {cells, cells + scan->point_count};
+	Match first =
+		has_windows(scan) ? first_window(scan, *from) : first_warped(scan, host, &column, *from);
+	uint32_t stop;
+	bool is_settled = first.end < scan->count && find_reach(scan, first.end, &stop);
+
+	HOST_ASSERT(host, scan->options.channels == 1 &&
+	                      has_windows(scan) != (scan->options.warping == WARPING_LIMITED));
+	if (is_settled)
+		*alert = best_containing(scan, host, &column, first, stop);
+	else
+		*from = first_open_start(scan, *from, first.end);
+	host_release(host, cells);
+	return is_settled;
+}

@@ -1,0 +1,34 @@
+/* The caller's table that holds how far a standing query has got in each series. */
+#ifndef GPUSDTW_PROGRESS_H
+#define GPUSDTW_PROGRESS_H
+
+#include "pg/watch/key_order.h"
+
+typedef struct Progress Progress;
+
+/* One series' row. */
+typedef struct Bookmark
+{
+	const char *key; /* as the table spells it */
+	bool is_stored;
+	bool has_done;
+	Time done; /* no match starts at or before it; on a grid, it is a point */
+} Bookmark;
+
+/*
+ * Checks the table's shape, waits for its turn, and reads it. The turn lasts until the transaction
+ * ends. The result lives in the current memory context.
+ */
+extern Progress *progress_open(Oid id, SampleColumns *columns, KeyOrder *order);
+
+/* For each series at most once. */
+extern Bookmark progress_find(Progress *progress, NullableDatum key);
+
+/* Notes the series' new done_at, or NULL if it has not moved. A new series gets a row either way.
+ */
+extern void progress_advance(Progress *progress, const Bookmark *bookmark, const char *done_at);
+
+/* Writes what was noted. */
+extern void progress_save(Progress *progress);
+
+#endif
