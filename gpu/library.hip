@@ -5,6 +5,7 @@
 #include "engine/gpu_library.h"
 #include "gpu_device.h"
 #include "gpu_joiner.h"
+#include "gpu_profiler.h"
 
 namespace
 {
@@ -42,6 +43,12 @@ GpuJoiner *
 owner_of(Joiner *joiner)
 {
 	return static_cast<GpuJoiner *>(joiner);
+}
+
+GpuProfiler *
+owner_of(Profiler *profiler)
+{
+	return static_cast<GpuProfiler *>(profiler);
 }
 
 // Finds the part of that object whose method this is.
@@ -171,6 +178,28 @@ destroy_joiner(Joiner *joiner)
 	delete static_cast<GpuJoiner *>(joiner);
 }
 
+Profiler *
+create_profiler()
+{
+	Profiler *profiler = nullptr;
+
+	if (attempt([&] { profiler = new GpuProfiler(chip); }) != nullptr)
+		return nullptr;
+	profiler->load = call<&GpuProfiler::load_table>;
+	profiler->refresh = call<&GpuProfiler::refresh_table>;
+	profiler->sweep = call<&GpuProfiler::sweep_swath>;
+	profiler->collect = call<&GpuProfiler::collect_nearest>;
+	profiler->align = call<&GpuProfiler::align_pairs>;
+	profiler->scan = call<&GpuProfiler::run_scans>;
+	return profiler;
+}
+
+void
+destroy_profiler(Profiler *profiler)
+{
+	delete static_cast<GpuProfiler *>(profiler);
+}
+
 bool
 pin(void *memory, size_t size)
 {
@@ -210,9 +239,20 @@ is_healthy()
 extern "C" __attribute__((visibility("default"))) const GpuLibrary *
 gpusdtw_library()
 {
-	static const GpuLibrary library = {
-		GPU_LIBRARY_VERSION, open_gpu, create_device, destroy_device, device_memory, create_joiner,
-		destroy_joiner,      pin,      unpin,         allocate,       release,       is_healthy};
+	static const GpuLibrary library = {GPU_LIBRARY_VERSION,
+	                                   open_gpu,
+	                                   create_device,
+	                                   destroy_device,
+	                                   device_memory,
+	                                   create_joiner,
+	                                   destroy_joiner,
+	                                   create_profiler,
+	                                   destroy_profiler,
+	                                   pin,
+	                                   unpin,
+	                                   allocate,
+	                                   release,
+	                                   is_healthy};
 
 	return &library;
 }

@@ -14,6 +14,7 @@ FOLDERS = [
     "src/engine/norm",
     "src/engine/search",
     "src/engine/join",
+    "src/engine/profile",
     "src/engine",
     "src/cpu",
     "src/service",
@@ -26,6 +27,7 @@ FOLDERS = [
     "src/pg/whole",
     "src/pg/join",
     "src/pg/watch",
+    "src/pg/profile",
     "src/pg/sql",
 ]
 RANKS = {Path(folder): rank for rank, folder in enumerate(FOLDERS)}

@@ -3,12 +3,13 @@
 #define GPUSDTW_GPU_LIBRARY_H
 
 #include "engine/join/join.h"
+#include "engine/profile/profiler.h"
 #include "engine/search/engine.h"
 
 #define GPU_LIBRARY_SYMBOL "gpusdtw_library"
 
-/* Raise it when GpuLibrary, SearchDevice, Joiner or what they take changes. */
-#define GPU_LIBRARY_VERSION 5
+/* Raise it when GpuLibrary, SearchDevice, Joiner, Profiler or what they take changes. */
+#define GPU_LIBRARY_VERSION 6
 
 typedef struct GpuLibrary
 {
@@ -25,6 +26,10 @@ typedef struct GpuLibrary
 	/* A joiner serves one join. NULL on failure. */
 	Joiner *(*create_joiner)(void);
 	void (*destroy_joiner)(Joiner *joiner);
+
+	/* A profiler serves one profile job. NULL on failure. */
+	Profiler *(*create_profiler)(void);
+	void (*destroy_profiler)(Profiler *profiler);
 
 	/* Pinned memory is copied to the GPU several times as fast. */
 	bool (*pin)(void *memory, size_t size);

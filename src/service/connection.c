@@ -1,5 +1,6 @@
 #include "service/connection.h"
 
+#include <math.h>
 #include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -10,8 +11,10 @@
 #include "cpu/cores.h"
 #include "cpu/cpu_device.h"
 #include "cpu/cpu_joiner.h"
+#include "cpu/cpu_profiler.h"
 #include "engine/base/clock.h"
 #include "engine/base/heap_host.h"
+#include "engine/profile/profile.h"
 #include "engine/search/engine.h"
 #include "service/cache.h"
 #include "service/decode.h"
@@ -37,7 +40,10 @@ typedef struct Connection
 	/* What a failed job leaves to be given back. */
 	Turn turn;
 	Joiner *gpu_joiner;
+	Profiler *gpu_profiler;
 	double running_cells;
+
+	double profile_pairs; /* all of the current job's, of which running_cells are left */
 } Connection;
 
 static atomic_int open_count;
@@ -218,6 +224,54 @@ run_join(Connection *connection)
 }
 
 static void
+drop_gpu_profiler(Connection *connection)
+{
+	if (connection->gpu_profiler != NULL)
+		connection->gpu->library->destroy_profiler(connection->gpu_profiler);
+	connection->gpu_profiler = NULL;
+}
+
+/* Whole numbers keep the sums of the progress view exact. */
+static void
+show_share(Host *host, double share)
+{
+	Connection *connection = (Connection *) host;
+	double left = ceil((1 - share) * connection->profile_pairs);
+
+	searches_job_advanced(connection->search, connection->running_cells - left);
+	connection->running_cells = left;
+}
+
+/* A profile takes no turn on the GPU, because it may run for minutes. Its launches are short. */
+static void
+run_profile(Connection *connection)
+{
+	Host *host = &connection->heap.host;
+	const Staging *staging = connection->staging;
+	ProfileJob job = {{0}};
+	Profiler *profiler;
+	WindowPairs found;
+
+	require(connection,
+	        staging != NULL && decode_profile(connection->body, connection->header.size,
+	                                          staging->floats, staging->capacity, &job),
+	        FAILURE_PROTOCOL, "malformed request");
+	connection->running_cells = connection->profile_pairs = profile_pair_count(&job);
+	searches_job_began(connection->search, connection->gpu != NULL, connection->running_cells);
+	if (connection->gpu != NULL)
+		profiler = connection->gpu_profiler = connection->gpu->library->create_profiler();
+	else
+		profiler = cpu_profiler_create(best_kernels(), host);
+	require(connection, profiler != NULL, FAILURE_DEVICE, "could not create a stream on the GPU");
+
+	found = profile_run(&job, profiler, host, show_share);
+	drop_gpu_profiler(connection);
+	searches_job_ended(connection->search, connection->running_cells, job.shape.stretch_count);
+	connection->running_cells = 0;
+	reply(connection, found.pairs, found.count * sizeof(WindowPair), -1);
+}
+
+static void
 list_gpus(const Connection *connection)
 {
 	GpuStatus statuses[MAX_LIBRARIES];
@@ -260,6 +314,9 @@ answer(void *argument)
 		case REQUEST_JOIN:
 			run_join(connection);
 			break;
+		case REQUEST_PROFILE:
+			run_profile(connection);
+			break;
 		case REQUEST_GPUS:
 			list_gpus(connection);
 			break;
@@ -280,6 +337,7 @@ report_failure(Connection *connection)
 	if (connection->turn.device != NULL)
 		gpu_end_turn(&connection->turn, heap->failure == FAILURE_DEVICE);
 	drop_gpu_joiner(connection);
+	drop_gpu_profiler(connection);
 	if (connection->running_cells > 0)
 		searches_job_ended(connection->search, connection->running_cells, 0);
 

@@ -82,3 +82,16 @@ decode_join(const void *body, size_t size, const float *staging, uint32_t stagin
 	*job = join_job_at(shape, (const double *) staging);
 	return true;
 }
+
+bool
+decode_profile(const void *body, size_t size, const float *staging, uint32_t staging_floats,
+               ProfileJob *job)
+{
+	const ProfileShape *shape = body;
+
+	if (size < sizeof(ProfileShape) ||
+	    size != sizeof(ProfileShape) + shape->stretch_count * sizeof(ProfileStretch))
+		return false;
+	*job = (ProfileJob){*shape, (const ProfileStretch *) (shape + 1), staging};
+	return shape->sample_count <= staging_floats && profile_job_is_valid(job);
+}

@@ -18,5 +18,7 @@ extern bool decode_run(const void *body, size_t size, const float *staging, uint
                        DecodedRun *run);
 extern bool decode_join(const void *body, size_t size, const float *staging,
                         uint32_t staging_floats, JoinJob *job);
+extern bool decode_profile(const void *body, size_t size, const float *staging,
+                           uint32_t staging_floats, ProfileJob *job);
 
 #endif

@@ -8,6 +8,8 @@
  * A JOIN takes the place of RUN. Its points are in the staging buffer, and it gets replies until an
  * empty one. The socket holds little, so the join runs only as far as the client reads.
  *
+ * A PROFILE also takes the place of RUN. Its samples are in the staging buffer.
+ *
  * Both sides are of one build, since the socket's name contains the build's id.
  */
 #ifndef GPUSDTW_PROTOCOL_H
@@ -18,6 +20,7 @@
 #include "engine/base/host.h"
 #include "engine/base/job.h"
 #include "engine/join/join_job.h"
+#include "engine/profile/profile_job.h"
 
 /* In the data directory; base backups leave this folder out. */
 extern const char service_socket_path[];
@@ -42,6 +45,7 @@ typedef enum RequestKind
 	REQUEST_LOOKUP,  /* ValueId[] -> Shape[] */
 	REQUEST_RUN,     /* RunRequest, JobQuery[], Row[], ValueId[] -> RunReply, Match[] */
 	REQUEST_JOIN,    /* JoinShape -> PointPair[], again and again */
+	REQUEST_PROFILE, /* ProfileShape, ProfileStretch[] -> WindowPair[] */
 	REQUEST_GPUS,    /* nothing -> GpuStatus[], once the GPU has been opened */
 	REQUEST_PROGRESS /* nothing -> Progress[] */
 } RequestKind;

@@ -60,6 +60,15 @@ searches_job_began(ActiveSearch *search, bool on_gpu, double cells)
 }
 
 void
+searches_job_advanced(ActiveSearch *search, double cells)
+{
+	pthread_mutex_lock(&lock);
+	search->progress.cells_running -= cells;
+	search->progress.cells_done += cells;
+	pthread_mutex_unlock(&lock);
+}
+
+void
 searches_job_ended(ActiveSearch *search, double cells, uint32_t rows_done)
 {
 	pthread_mutex_lock(&lock);

@@ -22,6 +22,9 @@ extern void searches_leave(ActiveSearch *search);
 
 extern void searches_job_began(ActiveSearch *search, bool on_gpu, double cells);
 
+/* Moves these of its running cells to those that are done. */
+extern void searches_job_advanced(ActiveSearch *search, double cells);
+
 /* rows_done is 0 if the job gave no result. */
 extern void searches_job_ended(ActiveSearch *search, double cells, uint32_t rows_done);
 

@@ -18,6 +18,7 @@
 #include "cases.h"
 #include "engine/base/device.h"
 #include "join_cases.h"
+#include "profile_cases.h"
 #include "pruning_cases.h"
 
 #define lengthof(array) (sizeof(array) / sizeof((array)[0]))
@@ -450,5 +451,6 @@ main(int argc, char **argv)
 	test_long_pairs();
 	test_paths(cases);
 	test_joins(cases);
+	test_profiles(cases);
 	return end_tests();
 }

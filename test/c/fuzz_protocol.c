@@ -4,7 +4,9 @@
 
 #include "cpu/cpu_device.h"
 #include "cpu/cpu_joiner.h"
+#include "cpu/cpu_profiler.h"
 #include "engine/base/heap_host.h"
+#include "engine/profile/profile.h"
 #include "engine/search/engine.h"
 #include "service/decode.h"
 
@@ -44,6 +46,32 @@ try_join(const void *body, size_t size, const float *staging)
 }
 
 static void
+run_profile(void *job)
+{
+	profile_run(job, cpu_profiler_create(best_kernels(), &heap.host), &heap.host, NULL);
+}
+
+static void
+try_profile(const uint8_t *changes, size_t size, const float *staging)
+{
+	struct
+	{
+		ProfileShape shape;
+		ProfileStretch stretches[2];
+	} sound = {{size % 3, NORMALIZATION_WINDOW, 9, 2 * (size % 2), 3, 4, 2, 120},
+	           {{0, 0, 0, 70}, {75, 0, 70, 50}}};
+	ProfileJob job;
+
+	for (size_t at = 0; at + 1 < size && at < 4; at += 2)
+		((uint8_t *) &sound)[changes[at] % sizeof(sound)] = changes[at + 1];
+	if (!decode_profile(&sound, sizeof(sound), staging, FUZZ_STAGING_FLOATS, &job))
+		return;
+	heap_host_init(&heap);
+	heap_host_try(&heap, run_profile, &job);
+	heap_host_reset(&heap);
+}
+
+static void
 try_request(const void *body, size_t size, const float *staging)
 {
 	DecodedRun run;
@@ -78,6 +106,7 @@ LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	for (size_t at = 0; at < size && at < FUZZ_STAGING_FLOATS; at++)
 		staging[at] = data[at] == UINT8_MAX && at >= sound.run.point_count ? NAN : (float) data[at];
 	try_request(data, size, staging);
+	try_profile(data, size, staging);
 
 	for (size_t at = 0; at + 1 < size && at < 12; at += 2)
 		((uint8_t *) &sound)[data[at] % sizeof(sound)] = data[at + 1];

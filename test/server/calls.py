@@ -13,6 +13,7 @@ from bench.tables import create_table, one_row
 
 # Each reads the table {source} (id, samples), or a view of it, for the queries in {queries} (id, samples).
 QUERY = "(SELECT samples FROM {queries} ORDER BY id LIMIT 1)"
+LENGTH = f"least(cardinality({QUERY}), 6)"
 FAMILIES = {
     "subsequence search": {
         "sdtw_search": f"SELECT * FROM sdtw_search({QUERY}, '{{source}}')",
@@ -39,6 +40,11 @@ FAMILIES = {
     "clustering": {
         "dtw_kmeans": "SELECT * FROM dtw_kmeans('{source}', (SELECT count(*)::integer FROM {queries}), max_iterations => 0, initial => '{queries}_centroids')",
         "dtw_average": f"SELECT dtw_average(piece) FROM (SELECT samples[:cardinality(samples) / 20] FROM {{source}} UNION ALL SELECT {QUERY}) AS pieces (piece)",
+    },
+    "profile": {
+        "dtw_discords": f"SELECT * FROM dtw_discords('{{source}}_heads', {LENGTH}, 5, radius => 1)",
+        "dtw_motifs": f"SELECT * FROM dtw_motifs('{{source}}_heads', {LENGTH}, normalization => 'none')",
+        "series_profile": f"SELECT * FROM series_profile((SELECT array_agg(value ORDER BY id, at) FROM {{source}}_heads, unnest(samples) WITH ORDINALITY AS s (value, at)), {LENGTH})",
     },
     "join": {
         "epsilon_join": f"SELECT * FROM epsilon_join('{{source}}_points', cardinality({QUERY}) * 1e-6) ORDER BY 1, 2",
@@ -118,7 +124,9 @@ def create_views(db, name):
         CREATE VIEW {name}_points WITH (security_invoker) AS
             SELECT id || ' ' || at AS id, ARRAY[value] AS point FROM {name}_samples;
         CREATE VIEW {name}_centroids WITH (security_invoker) AS SELECT samples AS centroid FROM {name};
-        GRANT SELECT ON {name}_samples, {name}_points, {name}_centroids TO PUBLIC
+        CREATE VIEW {name}_heads WITH (security_invoker) AS
+            SELECT id, samples[:120 + cardinality(samples) / 27] FROM {name};
+        GRANT SELECT ON {name}_samples, {name}_points, {name}_centroids, {name}_heads TO PUBLIC
     """)
 
 

@@ -77,7 +77,8 @@ def test_reference(cluster):
 
 
 @pytest.mark.parametrize(
-    "guide", [pytest.param("ecg", marks=pytest.mark.long), "nanopore", "sensors", "ucr"]
+    "guide",
+    [pytest.param("ecg", marks=pytest.mark.long), "anomalies", "nanopore", "sensors", "ucr"],
 )
 def test_guide(cluster, public_data, guide):
     check_page(cluster, f"docs/guides/{guide}.md", DATA)

@@ -51,6 +51,12 @@ static const struct
 	[ARGUMENT_WIDTH] = {"width", INT4OID},
 	[ARGUMENT_WARPING] = {"warping", TEXTOID},
 
+	[ARGUMENT_LENGTH] = {"length", INT4OID},
+	[ARGUMENT_OTHER] = {"other", FLOAT8ARRAYOID},
+	[ARGUMENT_REFERENCE] = {"reference", REGCLASSOID},
+	[ARGUMENT_EXCLUSION] = {"exclusion", INT4OID},
+	[ARGUMENT_MIN_DEVIATION] = {"min_deviation", FLOAT8OID},
+
 	[ARGUMENT_SEED] = {"seed", INT8OID},
 	[ARGUMENT_MAX_ITERATIONS] = {"max_iterations", INT4OID},
 	[ARGUMENT_INITIAL] = {"initial", REGCLASSOID},

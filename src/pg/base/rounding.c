@@ -174,7 +174,8 @@ keep_shape(const double *exact, float *values, size_t count, Normalization norma
 	take_level_off(&channel);
 
 	/* Now the range is kept, and the z-scores of a whole series could hold no finer steps. */
-	return (Rounding){true, normalization != NORMALIZATION_ZSCORE && has_lost_steps(&channel)};
+	return (Rounding){true, normalization != NORMALIZATION_ZSCORE && has_lost_steps(&channel),
+	                  ilogb(channel.factor)};
 }
 
 void

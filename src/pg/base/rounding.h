@@ -11,6 +11,7 @@ typedef struct Rounding
 {
 	bool is_levelled; /* the values were shifted and scaled, which normalizing will undo */
 	bool is_lossy;    /* the shape is lost */
+	int exponent;     /* of the power of two that they were scaled by; the last channel's */
 } Rounding;
 
 /*

@@ -264,6 +264,7 @@ keep_shapes(Series *series, const double *exact, Normalization normalization, fl
 
 		series->rounding.is_levelled |= rounding.is_levelled;
 		series->rounding.is_lossy |= rounding.is_lossy;
+		series->rounding.exponent = rounding.exponent;
 		exact += count;
 		values += count;
 	}

@@ -1,0 +1,47 @@
+/*
+ * The kernels of profile jobs, for one instruction set. They are compiled apart from the other
+ * Kernels, which take far longer to compile.
+ */
+#ifndef GPUSDTW_PROFILE_KERNELS_H
+#define GPUSDTW_PROFILE_KERNELS_H
+
+#include "engine/profile/profiler.h"
+
+/* The most diagonals, or windows, that a kernel takes side by side. */
+#define MAX_STRIP_DIAGONALS 32
+#define MAX_PROFILE_LANES 16
+
+#define MAX_TILE_DIAGONALS 1024
+
+/* Each takes an aligned scratch of profile_scratch_bytes. Once the job is cancelled, it may stop.
+ */
+typedef struct ProfileKernels
+{
+	/* For a swath of up to MAX_TILE_DIAGONALS. */
+	void (*sweep)(const WindowTable *table, Swath tile, void *scratch, Host *host);
+
+	void (*align)(const WindowTable *table, WindowPair *pairs, uint32_t count, void *scratch);
+
+	/* For the part [from, to) of the scan. Other threads may have other parts. */
+	void (*scan)(const WindowTable *table, NeighbourScan *scan, uint32_t from, uint32_t to,
+	             void *scratch, Host *host);
+} ProfileKernels;
+
+/* A multiple of the alignment. A sweep needs bars for its rows and columns; a scan, five vectors a
+ * point. */
+static inline size_t
+profile_scratch_bytes(const WindowTable *table)
+{
+	size_t bars = 2 * round_up(min_u32(table->count, MAX_SWATH_ROWS), MAX_PROFILE_LANES) +
+	              MAX_TILE_DIAGONALS + MAX_STRIP_DIAGONALS;
+	size_t vectors = table->radius > 0 ? 5 * (table->length + 1) : 0;
+
+	return bars * sizeof(double) + vectors * MAX_PROFILE_LANES * sizeof(float);
+}
+
+extern const ProfileKernels profile_kernels_avx512;
+extern const ProfileKernels profile_kernels_avx2;
+extern const ProfileKernels profile_kernels_neon;
+extern const ProfileKernels profile_kernels_portable;
+
+#endif

@@ -1,0 +1,309 @@
+#include "engine/profile/comparison.h"
+
+#include "engine/base/clock.h"
+
+#define BATCH_SECONDS 0.02
+#define MAX_PACE (UINT32_C(1) << 14)
+
+/* A diagonal starts with a whole sum, so a swath is several windows high to repay that. */
+#define MIN_SWATH_ROWS 2048
+#define SWATH_LENGTHS 4
+
+#define BATCH_PAIRS (UINT32_C(1) << 18)
+#define LEAST_PROGRESS 1e-5
+
+static void
+check(const Comparison *comparison, bool succeeded)
+{
+	if (!succeeded)
+		comparison->host->fail(comparison->host, FAILURE_DEVICE, comparison->profiler->error);
+	host_check(comparison->host);
+}
+
+/* The engine indexes by what a device returns, and a faulty one could return anything. */
+static void
+check_neighbour(const Comparison *comparison, Nearest nearest)
+{
+	if (nearest_window(nearest) >= comparison->table->count && nearest_window(nearest) != NO_WINDOW)
+		comparison->host->fail(comparison->host, FAILURE_DEVICE, "a neighbour is out of range");
+}
+
+Comparison
+comparison_begin(const ProfileJob *job, Profiler *profiler, Host *host, ShareReporter report)
+{
+	Comparison comparison = {window_table_build(job, host),
+	                         profiler,
+	                         host,
+	                         {1},
+	                         {1},
+	                         {1},
+	                         host_allocate(host, MAX_BATCH_SCANS, sizeof(NeighbourScan)),
+	                         .report = report};
+
+	check(&comparison, profiler->load(profiler, comparison.table));
+	return comparison;
+}
+
+void
+refresh_device(Comparison *comparison)
+{
+	check(comparison, comparison->profiler->refresh(comparison->profiler));
+}
+
+void
+begin_stage(Comparison *comparison, double end_share)
+{
+	comparison->stage_start = comparison->share;
+	comparison->stage_end = end_share;
+}
+
+void
+note_progress(Comparison *comparison, double share)
+{
+	share = comparison->stage_start + share * (comparison->stage_end - comparison->stage_start);
+	if (share < comparison->share + LEAST_PROGRESS)
+		return;
+	comparison->share = share;
+	if (comparison->report != NULL)
+		comparison->report(comparison->host, share);
+}
+
+double
+share_of_rows(const WindowTable *table, uint32_t end)
+{
+	double share = (double) end / end_of_subjects(table);
+
+	return table->reference_start > 0 ? share : share * (2 - share);
+}
+
+static uint64_t
+batch_size(const Comparison *comparison, const Pace *pace)
+{
+	return (uint64_t) pace->multiple * comparison->profiler->breadth;
+}
+
+/* How much a bound prunes cannot be told beforehand, so the clock sizes the batches. */
+static void
+adjust_pace(const Comparison *comparison, Pace *pace, uint64_t size)
+{
+	double seconds = clock_seconds() - pace->began;
+
+	if (seconds > 2 * BATCH_SECONDS)
+		pace->multiple = max_u32(1, (uint32_t) (pace->multiple * BATCH_SECONDS / seconds));
+	else if (seconds < BATCH_SECONDS / 2 && size >= batch_size(comparison, pace))
+		pace->multiple = min_u32(2 * pace->multiple, MAX_PACE);
+}
+
+/* It ends where starting again would be cheaper than running on through absent windows. */
+static Swath
+swath_from(const WindowTable *table, uint32_t first, uint32_t to)
+{
+	uint32_t rows = min_u32(max_u32(SWATH_LENGTHS * table->length, MIN_SWATH_ROWS), MAX_SWATH_ROWS);
+	Swath swath = {first, first, UINT32_MAX, table->count - first};
+
+	to = min_u32(to, first + rows);
+	for (uint32_t row = first; row < to && row <= swath.end_row + table->length / 2 + 16; row++)
+		if (table->kinds[row] == WINDOW_COMPARED)
+		{
+			swath.end_row = row + 1;
+			swath.first_diagonal = min_u32(swath.first_diagonal, table->first_later[row] - row);
+		}
+	return swath;
+}
+
+static void
+sweep_in_batches(Comparison *comparison, Swath swath)
+{
+	Pace *pace = &comparison->sweep_pace;
+
+	for (Swath batch = swath; batch.first_diagonal < swath.end_diagonal;
+	     batch.first_diagonal = batch.end_diagonal)
+	{
+		uint64_t end = batch.first_diagonal + batch_size(comparison, pace);
+
+		batch.end_diagonal = end < swath.end_diagonal ? (uint32_t) end : swath.end_diagonal;
+		pace->began = clock_seconds();
+		check(comparison, comparison->profiler->sweep(comparison->profiler, batch));
+		adjust_pace(comparison, pace, batch.end_diagonal - batch.first_diagonal);
+	}
+}
+
+static void
+sweep_rows(Comparison *comparison, uint32_t from, uint32_t to, bool is_stage)
+{
+	const WindowTable *table = comparison->table;
+
+	refresh_device(comparison);
+	for (uint32_t row = from; row < to; row++)
+		if (table->kinds[row] == WINDOW_COMPARED)
+		{
+			Swath swath = swath_from(table, row, to);
+
+			sweep_in_batches(comparison, swath);
+			row = swath.end_row - 1;
+			if (is_stage)
+				note_progress(comparison, share_of_rows(table, swath.end_row));
+		}
+	check(comparison, comparison->profiler->collect(comparison->profiler));
+	for (uint32_t window = 0; window < table->count; window++)
+		check_neighbour(comparison, table->nearest[window]);
+}
+
+void
+sweep_windows(Comparison *comparison, uint32_t from, uint32_t to)
+{
+	sweep_rows(comparison, from, to, false);
+}
+
+static uint32_t
+next_of_kind(const WindowTable *table, uint32_t window, WindowKind kind)
+{
+	while (window < table->count && table->kinds[window] != kind)
+		window++;
+	return window;
+}
+
+/* Offers each window of one kind its first neighbour of another. */
+static void
+offer_first_of_kind(WindowTable *table, uint32_t from, uint32_t to, WindowKind own,
+                    WindowKind other)
+{
+	float cost = own == other ? 0 : (float) table->length;
+	uint32_t first = next_of_kind(table, table->reference_start, other);
+	uint32_t later = first;
+
+	for (uint32_t window = from; window < to && first < table->count; window++)
+	{
+		uint32_t neighbour = first;
+
+		if (table->kinds[window] != own)
+			continue;
+		if (first >= window || table->first_later[first] > window)
+			neighbour = later =
+				next_of_kind(table, max_u32(later, table->first_later[window]), other);
+		if (neighbour < table->count)
+			nearest_offer(&table->nearest[window], nearest_of(cost, neighbour));
+	}
+}
+
+/* The squares of z-scores add up to the length, and no warping can leave one out. */
+void
+offer_flat_pairs(Comparison *comparison, uint32_t from, uint32_t to)
+{
+	offer_first_of_kind(comparison->table, from, to, WINDOW_FLAT, WINDOW_FLAT);
+	offer_first_of_kind(comparison->table, from, to, WINDOW_FLAT, WINDOW_COMPARED);
+	offer_first_of_kind(comparison->table, from, to, WINDOW_COMPARED, WINDOW_FLAT);
+	host_check(comparison->host);
+}
+
+void
+offer_warped_pairs(Comparison *comparison, WindowPair *pairs, uint32_t count)
+{
+	Pace *pace = &comparison->align_pace;
+
+	for (uint32_t first = 0, size; first < count; first += size)
+	{
+		size = (uint32_t) fmin(count - first, (double) batch_size(comparison, pace));
+		pace->began = clock_seconds();
+		check(comparison, comparison->profiler->align(comparison->profiler, pairs + first, size));
+		adjust_pace(comparison, pace, size);
+	}
+	for (const WindowPair *pair = pairs; pair < pairs + count; pair++)
+		nearest_offer(&comparison->table->nearest[pair->window],
+		              nearest_of(pair->cost, pair->neighbour));
+}
+
+static void
+warp_nearest(Comparison *comparison)
+{
+	WindowTable *table = comparison->table;
+	uint32_t end = end_of_subjects(table);
+	WindowPair *pairs =
+		host_allocate(comparison->host, min_u32(end, BATCH_PAIRS), sizeof(WindowPair));
+
+	for (uint32_t window = 0; window < end;)
+	{
+		uint32_t count = 0;
+
+		for (; window < end && count < BATCH_PAIRS; window++)
+			if (has_neighbour(table, window))
+			{
+				pairs[count++] = pair_with_nearest(table, window);
+				table->nearest[window] = NO_NEAREST;
+			}
+		offer_warped_pairs(comparison, pairs, count);
+	}
+	host_release(comparison->host, pairs);
+}
+
+void
+find_first_neighbours(Comparison *comparison, double end_share)
+{
+	WindowTable *table = comparison->table;
+
+	begin_stage(comparison, end_share);
+	for (uint32_t window = 0; window < table->count; window++)
+		table->nearest[window] = NO_NEAREST;
+	sweep_rows(comparison, 0, end_of_subjects(table), true);
+	if (table->radius > 0)
+		warp_nearest(comparison);
+	offer_flat_pairs(comparison, 0, end_of_subjects(table));
+}
+
+void
+finish_scans(Comparison *comparison)
+{
+	NeighbourScan *scans = comparison->scans;
+
+	if (comparison->scan_count == 0)
+		return;
+	comparison->scan_pace.began = clock_seconds();
+	check(comparison,
+	      comparison->profiler->scan(comparison->profiler, scans, comparison->scan_count));
+	adjust_pace(comparison, &comparison->scan_pace, comparison->scan_pairs);
+	for (const NeighbourScan *scan = scans; scan < scans + comparison->scan_count; scan++)
+	{
+		check_neighbour(comparison, scan->nearest);
+		nearest_offer(&comparison->table->nearest[scan->window], scan->nearest);
+	}
+	comparison->scan_count = 0;
+	comparison->scan_pairs = 0;
+}
+
+static void
+add_range(Comparison *comparison, uint32_t window, uint32_t from, uint32_t to)
+{
+	const WindowTable *table = comparison->table;
+
+	while (from < to)
+	{
+		Nearest nearest = table->nearest[window];
+		uint64_t room = batch_size(comparison, &comparison->scan_pace) - comparison->scan_pairs;
+		uint32_t size;
+
+		from = table->next_candidate[from];
+		if (nearest_bits(nearest) == 0)
+			to = min_u32(to, nearest_window(nearest));
+		if (from >= to)
+			return;
+		size = room < to - from ? (uint32_t) room : to - from;
+		comparison->scans[comparison->scan_count++] =
+			(NeighbourScan){nearest, window, from, from + size};
+		comparison->scan_pairs += size;
+		from += size;
+		if (size == room || comparison->scan_count == MAX_BATCH_SCANS)
+			finish_scans(comparison);
+	}
+}
+
+void
+add_scan(Comparison *comparison, uint32_t window, uint32_t from, uint32_t to)
+{
+	const WindowTable *table = comparison->table;
+
+	if (table->kinds[window] != WINDOW_COMPARED)
+		return;
+	if (from < window)
+		add_range(comparison, window, from, min_u32(to, end_of_earlier(table, window)));
+	add_range(comparison, window, max_u32(from, table->first_later[window]), to);
+}

@@ -1,0 +1,100 @@
+/*
+ * One profile job in progress: the steps that lower the nearest neighbours in its table. Each hands
+ * its work to the device in batches of some milliseconds, between which the job can be cancelled.
+ */
+#ifndef GPUSDTW_COMPARISON_H
+#define GPUSDTW_COMPARISON_H
+
+#include "engine/profile/profiler.h"
+
+/* Is told the share of a job that is done, which never falls. */
+typedef void (*ShareReporter)(Host *host, double share);
+
+/* The size of the next batch of one kind, in multiples of the device's breadth. */
+typedef struct Pace
+{
+	uint32_t multiple;
+	double began;
+} Pace;
+
+typedef struct Comparison
+{
+	WindowTable *table;
+	Profiler *profiler;
+	Host *host;
+	Pace sweep_pace;
+	Pace align_pace;
+	Pace scan_pace;
+
+	NeighbourScan *scans; /* the batch that is being filled */
+	uint32_t scan_count;
+	uint64_t scan_pairs;
+
+	ShareReporter report; /* or NULL */
+	double share;
+	double stage_start;
+	double stage_end;
+} Comparison;
+
+extern Comparison comparison_begin(const ProfileJob *job, Profiler *profiler, Host *host,
+                                   ShareReporter report);
+
+/* The next stage of the job ends at this share, and note_progress gives the share of the stage. */
+extern void begin_stage(Comparison *comparison, double end_share);
+extern void note_progress(Comparison *comparison, double share);
+
+/* The share of the pairs of a window and a later neighbour whose first window is before this. */
+extern double share_of_rows(const WindowTable *table, uint32_t end);
+
+/*
+ * Starts afresh, and gives a neighbour to every window that has one. With a radius of 0 it is the
+ * nearest. Otherwise it is the Euclidean nearest, with its warped cost. It is a stage of its own.
+ */
+extern void find_first_neighbours(Comparison *comparison, double end_share);
+
+/*
+ * These two take a range of windows. The first offers each its later neighbours at their Euclidean
+ * cost. The second offers each its neighbours that no device sees, because one of the two is flat.
+ */
+extern void sweep_windows(Comparison *comparison, uint32_t from, uint32_t to);
+extern void offer_flat_pairs(Comparison *comparison, uint32_t from, uint32_t to);
+
+/* Gives each pair its warped cost, and offers the neighbour to the window. */
+extern void offer_warped_pairs(Comparison *comparison, WindowPair *pairs, uint32_t count);
+
+/* Offers a window its neighbours within [from, to) at their warped costs, by finish_scans. */
+extern void add_scan(Comparison *comparison, uint32_t window, uint32_t from, uint32_t to);
+extern void finish_scans(Comparison *comparison);
+
+/* Needed between withdrawing windows and scanning. */
+extern void refresh_device(Comparison *comparison);
+
+static inline WindowPair
+pair_with_nearest(const WindowTable *table, uint32_t window)
+{
+	Nearest nearest = table->nearest[window];
+
+	return (WindowPair){window, nearest_window(nearest), nearest_cost(nearest)};
+}
+
+static inline bool
+has_neighbour(const WindowTable *table, uint32_t window)
+{
+	return table->kinds[window] != WINDOW_ABSENT &&
+	       nearest_window(table->nearest[window]) != NO_WINDOW;
+}
+
+/* The windows that share a sample with this one are [first_overlap, end_of_overlaps). */
+static inline uint32_t
+first_overlap(const WindowTable *table, uint32_t window)
+{
+	return window - min_u32(window, table->length - 1);
+}
+
+static inline uint32_t
+end_of_overlaps(const WindowTable *table, uint32_t window)
+{
+	return min_u32(window + table->length, end_of_subjects(table));
+}
+
+#endif

@@ -1,0 +1,69 @@
+#include "engine/profile/profile_job.h"
+
+uint64_t
+band_cells(uint32_t length, uint32_t radius)
+{
+	return (uint64_t) length * min_u32(2 * radius + 1, length);
+}
+
+static bool
+shape_is_valid(const ProfileShape *shape)
+{
+	return shape->kind <= PROFILE_DISCORDS &&
+	       (shape->normalization == NORMALIZATION_NONE ||
+	        shape->normalization == NORMALIZATION_WINDOW) &&
+	       shape->length >= 1 && shape->length <= MAX_WINDOW_LENGTH &&
+	       shape->radius < shape->length &&
+	       band_cells(shape->length, shape->radius) <= MAX_BAND_CELLS && shape->k >= 1 &&
+	       shape->stretch_count >= 1 && shape->stretch_count <= MAX_PROFILE_STRETCHES &&
+	       shape->sample_count <= MAX_PROFILE_SAMPLES &&
+	       (shape->kind != PROFILE_MOTIFS || shape->reference_start == 0);
+}
+
+bool
+profile_job_is_valid(const ProfileJob *job)
+{
+	const ProfileShape *shape = &job->shape;
+	bool has_reference_start = false;
+	uint64_t end = 0;
+	uint64_t end_place = 0;
+
+	if (!shape_is_valid(shape))
+		return false;
+	for (uint32_t at = 0; at < shape->stretch_count; at++)
+	{
+		const ProfileStretch *stretch = &job->stretches[at];
+
+		if (stretch->start != end || stretch->length < shape->length ||
+		    stretch->place < end_place || stretch->place > INT64_MAX)
+			return false;
+		has_reference_start |= stretch->start == shape->reference_start;
+		end += stretch->length;
+		end_place = stretch->place + stretch->length;
+	}
+	return end == shape->sample_count && has_reference_start;
+}
+
+double
+profile_pair_count(const ProfileJob *job)
+{
+	const ProfileShape *shape = &job->shape;
+	double before = 0;
+	double after = 0;
+
+	for (uint32_t at = 0; at < shape->stretch_count; at++)
+		*(job->stretches[at].start < shape->reference_start ? &before : &after) +=
+			job->stretches[at].length - shape->length + 1;
+	return shape->reference_start > 0 ? before * after : after * (after - 1) / 2;
+}
+
+const ProfileStretch *
+stretch_at(const ProfileJob *job, size_t sample)
+{
+	const ProfileStretch *first = job->stretches;
+
+	for (size_t count = job->shape.stretch_count; count > 1; count -= count / 2)
+		if (first[count / 2].start <= sample)
+			first += count / 2;
+	return first;
+}

@@ -1,0 +1,95 @@
+/* What every device is told about each window of a profile job. The host computes all of it. */
+#ifndef GPUSDTW_WINDOW_TABLE_H
+#define GPUSDTW_WINDOW_TABLE_H
+
+#include <math.h>
+
+#include "engine/base/host.h"
+#include "engine/profile/nearest.h"
+#include "engine/profile/profile_job.h"
+
+/* Every array has this many elements after the last sample's, for windows that are absent. */
+#define TABLE_MARGIN 64
+
+/* A sum over a window puts term i in slot i % WINDOW_SLOTS, so that it can be vectorized. */
+#define WINDOW_SLOTS 8
+
+/* Costs between z-scores are multiples of this, so that rounding noise does not settle a tie. */
+#define COST_GRID 0x1p-30
+
+typedef enum WindowKind
+{
+	WINDOW_ABSENT,  /* it leaves its stretch, deviates too little, or has been withdrawn */
+	WINDOW_FLAT,    /* its z-scores are all 0, so its costs are known without a device */
+	WINDOW_COMPARED /* the only kind that a device sees */
+} WindowKind;
+
+typedef struct WindowTable
+{
+	uint32_t length;
+	uint32_t radius;
+	uint32_t count;           /* of the windows, with the absent ones between stretches */
+	uint32_t size;            /* of each array */
+	uint32_t reference_start; /* as in ProfileShape */
+	bool is_normalized;
+	double grid;      /* COST_GRID, or 0 for raw values, which have no natural scale */
+	double tolerance; /* more than the relative error of any float64 sum over a window */
+
+	float *values;
+	uint8_t *kinds;
+	uint32_t *first_later;    /* the first later window that is far enough to be a neighbour */
+	uint32_t *next_candidate; /* none before it can be a compared neighbour; at most `count` */
+	Nearest *nearest;
+
+	/* For Euclidean costs. diagonal.h explains these. */
+	double *means;
+	double *weights; /* 1 / |window - mean|, or 1 for raw values; NaN unless it is compared */
+	double *rises;
+	double *swings;
+	double *noises;
+	double start_noise;
+
+	/* For warped costs, and NULL if the radius is 0. warped.h explains these. */
+	float *scales;
+	float *shifts;
+	float *factors;
+	float *offsets; /* infinite unless it is compared */
+	float *lows;    /* the least and the greatest value within the radius of each sample */
+	float *highs;
+	uint32_t stride;
+	double growth;
+} WindowTable;
+
+/* In the host's memory. No window has a nearest neighbour yet. */
+extern WindowTable *window_table_build(const ProfileJob *job, Host *host);
+
+/* Makes the window absent. A device learns of it when it is next refreshed. */
+extern void window_table_withdraw(WindowTable *table, uint32_t window);
+
+/* The end of the earlier windows that are far enough to be its neighbours. */
+extern uint32_t end_of_earlier(const WindowTable *table, uint32_t window);
+
+/* The end of the windows whose neighbours are wanted. */
+ON_ANY_DEVICE uint32_t
+end_of_subjects(const WindowTable *table)
+{
+	return table->reference_start > 0 ? table->reference_start : table->count;
+}
+
+ON_ANY_DEVICE double
+sum_of_slots(const double *slots)
+{
+	return ((slots[0] + slots[4]) + (slots[2] + slots[6])) +
+	       ((slots[1] + slots[5]) + (slots[3] + slots[7]));
+}
+
+/* The cost that a sum of squares stands for. It never falls as the sum rises. */
+ON_ANY_DEVICE float
+rounded_cost(const WindowTable *table, double sum)
+{
+	double shift = table->grid * 0x1p52;
+
+	return sum > 0 ? (float) ((sum + shift) - shift) : 0;
+}
+
+#endif

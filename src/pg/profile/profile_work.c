@@ -1,0 +1,111 @@
+#include "postgres.h"
+
+#include "utils/memutils.h"
+
+#include "cpu/cpu_profiler.h"
+#include "engine/base/clock.h"
+#include "engine/profile/profile.h"
+#include "pg/base/backend_host.h"
+#include "pg/client/dispatcher.h"
+#include "pg/profile/profile_work.h"
+
+/* A pair of windows takes about as long as this many cells of a search. */
+#define PAIR_CELLS 4
+
+typedef struct ProfileWork
+{
+	Work work;
+	Dispatcher dispatcher;
+	const ProfileJob *job;
+	Statistics *statistics;
+	WindowPairs found;
+} ProfileWork;
+
+static void
+start(Work *work)
+{
+	const ProfileWork *profile = (ProfileWork *) work;
+	const ProfileJob *job = profile->job;
+
+	work_hang_up(work);
+	if (work_stage(work, job->shape.sample_count))
+	{
+		double began = clock_seconds();
+
+		memcpy(work->link->staging, job->samples, job->shape.sample_count * sizeof(float));
+		work_send(work,
+		          (struct iovec[]){
+					  {(void *) &job->shape, sizeof(ProfileShape)},
+					  {(void *) job->stretches, job->shape.stretch_count * sizeof(ProfileStretch)}},
+		          2);
+		profile->statistics->copy_seconds += clock_seconds() - began;
+	}
+	else
+		work_hang_up(work);
+}
+
+static bool
+take_pairs(Work *work, void *reply, size_t size)
+{
+	((ProfileWork *) work)->found = (WindowPairs){reply, size / sizeof(WindowPair)};
+	return false;
+}
+
+/* Of the engine's memory, only the pairs are kept. */
+static WindowPairs
+run_here(const ProfileJob *job)
+{
+	BackendHost memory = backend_host(
+		AllocSetContextCreate(CurrentMemoryContext, "gpusdtw profile", ALLOCSET_DEFAULT_SIZES));
+	WindowPairs found =
+		profile_run(job, cpu_profiler_create(best_kernels(), &memory.host), &memory.host, NULL);
+
+	found.pairs = memcpy(allocate_array(found.count, sizeof(WindowPair)), found.pairs,
+	                     found.count * sizeof(WindowPair));
+	MemoryContextDelete(memory.context);
+	return found;
+}
+
+static bool
+advance_in_backend(Work *work)
+{
+	ProfileWork *profile = (ProfileWork *) work;
+
+	profile->found = run_here(profile->job);
+	return false;
+}
+
+static bool
+agrees_with_cpu(Work *work)
+{
+	const ProfileWork *profile = (ProfileWork *) work;
+	WindowPairs expected = run_here(profile->job);
+
+	return expected.count == profile->found.count &&
+	       memcmp(expected.pairs, profile->found.pairs, expected.count * sizeof(WindowPair)) == 0;
+}
+
+static const WorkMethods profile_methods = {REQUEST_PROFILE, take_pairs, start, advance_in_backend,
+                                            agrees_with_cpu};
+
+WindowPairs
+run_profile_job(const ProfileJob *job, Statistics *statistics)
+{
+	ProfileWork *profile = palloc(sizeof(ProfileWork));
+	double pairs = profile_pair_count(job);
+	double began;
+
+	*profile = (ProfileWork){{&profile->dispatcher, CurrentMemoryContext},
+	                         dispatcher_create(&profile_methods, PAIR_CELLS * pairs),
+	                         job,
+	                         statistics};
+	start(&profile->work);
+	began = clock_seconds();
+	while (work_advance(&profile->work))
+		continue;
+	statistics->kernel_seconds += clock_seconds() - began;
+	statistics->cells += pairs;
+	work_note_device(&profile->work, statistics);
+	work_hang_up(&profile->work);
+	return profile->found;
+}

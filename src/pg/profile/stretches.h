@@ -1,0 +1,58 @@
+/*
+ * The series of a profile job, cut at their gaps. Only the stretches that can hold a window are
+ * kept, so a gap costs nothing.
+ */
+#ifndef GPUSDTW_STRETCHES_H
+#define GPUSDTW_STRETCHES_H
+
+#include "engine/profile/profile_job.h"
+#include "pg/base/backend_host.h"
+#include "pg/base/statistics.h"
+#include "pg/source/sample_table.h"
+
+/* Where a series came from. */
+typedef struct SeriesOrigin
+{
+	const char *key;          /* or NULL */
+	const SampleTable *table; /* NULL for an array */
+	int64 tag;                /* the table's */
+	bool is_reference;
+} SeriesOrigin;
+
+typedef struct Stretches
+{
+	BackendHost memory;
+	ProfileJob job; /* only its shape's options are set until stretches_finish */
+	double min_deviation;
+	Statistics statistics;
+	int64 windowless_series;
+
+	struct KeptSeries *series;
+	size_t series_count;
+	size_t series_capacity;
+	struct Stretch *list;
+	size_t capacity;
+	float magnitude;
+	bool has_underflow;
+} Stretches;
+
+/* It allocates in the current memory context, then and later. */
+extern Stretches stretches_create(ProfileShape shape, double min_deviation);
+
+/*
+ * Copies what it needs of a numeric array, and of the origin's key. `rounding` is what has been
+ * done to the values already, and `subject` names the series in errors.
+ */
+extern void stretches_add(Stretches *stretches, SeriesOrigin origin, Datum array, Rounding rounding,
+                          const char *subject);
+
+/*
+ * Completes the job, with the series in order of key and the reference's last. Returns false if
+ * there is nothing to compare.
+ */
+extern bool stretches_finish(Stretches *stretches, bool has_reference);
+
+/* For a window of the job. The time is NULL for an array. */
+extern Place stretches_locate(const Stretches *stretches, uint32 window, const char **key);
+
+#endif
