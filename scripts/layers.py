@@ -28,6 +28,7 @@ FOLDERS = [
     "src/pg/join",
     "src/pg/watch",
     "src/pg/profile",
+    "src/pg/plan",
     "src/pg/sql",
 ]
 RANKS = {Path(folder): rank for rank, folder in enumerate(FOLDERS)}

@@ -60,6 +60,12 @@ CREATE OR REPLACE FUNCTION @extschema@.sdtw_matches(matches jsonb)
             AS m (key text, distance float8, start_pos integer, end_pos integer)
     $$;
 
+-- Planning a call runs its support function, which loads the library and so the planner's nodes.
+
+ALTER FUNCTION @extschema@.sdtw_search_batch SUPPORT @extschema@.gpusdtw_uncast_support;
+ALTER FUNCTION @extschema@.dtw_search_batch SUPPORT @extschema@.gpusdtw_uncast_support;
+ALTER FUNCTION @extschema@.dtw_kmeans SUPPORT @extschema@.gpusdtw_uncast_support;
+
 -- New arguments of released functions
 --
 -- A function cannot gain an argument in place, and users' views and SQL bodies may depend on it.

@@ -13,8 +13,6 @@
 #include "pg/base/arguments.h"
 #include "pg/base/version.h"
 
-#define UNNAMED ARGUMENT_COUNT
-
 static const struct
 {
 	const char *name;
@@ -117,22 +115,28 @@ look_up_positions(const FmgrInfo *function)
 	get_func_arg_info(tuple, &types, &names, &modes);
 	ReleaseSysCache(tuple);
 	for (int at = 0; at < function->fn_nargs; at++)
-		positions[at] = names != NULL && names[at][0] != '\0' ? argument_named(names[at]) : UNNAMED;
+		positions[at] =
+			names != NULL && names[at][0] != '\0' ? argument_named(names[at]) : UNNAMED_ARGUMENT;
 	return positions;
+}
+
+const Argument *
+argument_positions(FmgrInfo *function)
+{
+	if (function->fn_extra == NULL)
+		function->fn_extra = look_up_positions(function);
+	return function->fn_extra;
 }
 
 Arguments
 arguments_of_call(FunctionCallInfo fcinfo)
 {
 	Arguments arguments = no_arguments();
-	const Argument *positions;
+	const Argument *positions = argument_positions(fcinfo->flinfo);
 
 	Assert(PG_NARGS() == fcinfo->flinfo->fn_nargs);
-	if (fcinfo->flinfo->fn_extra == NULL)
-		fcinfo->flinfo->fn_extra = look_up_positions(fcinfo->flinfo);
-	positions = fcinfo->flinfo->fn_extra;
 	for (int at = 0; at < PG_NARGS(); at++)
-		if (positions[at] != UNNAMED)
+		if (positions[at] != UNNAMED_ARGUMENT)
 			arguments.given[positions[at]] = fcinfo->args[at];
 	return arguments;
 }

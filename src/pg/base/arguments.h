@@ -81,6 +81,10 @@ typedef struct Arguments
 /* It keeps the names' positions in fn_extra. It skips an argument that has no name. */
 extern Arguments arguments_of_call(FunctionCallInfo fcinfo);
 
+/* The argument at each of the function's positions, or UNNAMED_ARGUMENT. It too uses fn_extra. */
+#define UNNAMED_ARGUMENT ARGUMENT_COUNT
+extern const Argument *argument_positions(FmgrInfo *function);
+
 /* An aggregate's options, which may name only the `allowed` arguments. The object may be NULL. */
 extern Arguments arguments_of_json(Jsonb *object, const Argument *allowed, int allowed_count);
 

@@ -21,7 +21,7 @@ distance_of_cost(Metric metric, float cost)
 	return metric == METRIC_EUCLIDEAN ? sqrt((double) cost) : cost;
 }
 
-static float
+float
 greatest_cost_within(Metric metric, double distance)
 {
 	float cost = (float) Min(metric == METRIC_EUCLIDEAN ? distance * distance : distance, FLT_MAX);

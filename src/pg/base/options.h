@@ -21,4 +21,7 @@ extern Options options_of_match(const Arguments *arguments, uint32 default_k);
 
 extern double distance_of_cost(Metric metric, float cost);
 
+/* The distance must be zero or more. */
+extern float greatest_cost_within(Metric metric, double distance);
+
 #endif

@@ -12,6 +12,7 @@ int gpusdtw_device = DEVICE_AUTO;
 int gpusdtw_max_cores;
 bool gpusdtw_verify = false;
 int gpusdtw_cache_size = -1;
+bool gpusdtw_enable_nodes = true;
 
 static const struct config_enum_entry device_words[] = {
 	{"auto", DEVICE_AUTO, false}, {"cpu", DEVICE_CPU, false}, {"gpu", DEVICE_GPU, false}, {NULL}};
@@ -33,6 +34,10 @@ define_settings(void)
 	                        "-1 means a quarter of the GPU's memory, and 0 turns the cache off.",
 	                        &gpusdtw_cache_size, -1, -1, INT_MAX, PGC_SIGHUP, GUC_UNIT_MB, NULL,
 	                        NULL, NULL);
+	DefineCustomBoolVariable("gpusdtw.enable_nodes", "Lets the planner use gpusdtw's own nodes.",
+	                         "They run the searches of plain SQL in batches.",
+	                         &gpusdtw_enable_nodes, true, PGC_USERSET, GUC_EXPLAIN, NULL, NULL,
+	                         NULL);
 	MarkGUCPrefixReserved("gpusdtw");
 }
 

@@ -12,6 +12,7 @@ extern int gpusdtw_device;
 extern int gpusdtw_max_cores;
 extern bool gpusdtw_verify;
 extern int gpusdtw_cache_size;
+extern bool gpusdtw_enable_nodes;
 
 extern void define_settings(void);
 

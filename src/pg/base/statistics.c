@@ -35,6 +35,12 @@ statistics_add(Statistics *total, const Statistics *part)
 	losses_add(&total->losses, &part->losses);
 }
 
+double
+statistics_computed_share(const Statistics *statistics)
+{
+	return 1 - statistics->skipped_cells / statistics->prunable_cells;
+}
+
 void
 statistics_publish(const Statistics *statistics)
 {

@@ -26,6 +26,9 @@ typedef struct Statistics
 extern void statistics_note_device(Statistics *statistics, bool on_gpu, const char *name);
 extern void statistics_add(Statistics *total, const Statistics *part);
 
+/* Of the prunable cells, of which there must be some. */
+extern double statistics_computed_share(const Statistics *statistics);
+
 /* Ends a call: makes these what gpusdtw_last_search() returns, and warns of their losses. */
 extern void statistics_publish(const Statistics *statistics);
 

@@ -158,6 +158,16 @@ service_connect(Patience patience, const char **problem)
 	return connection;
 }
 
+void
+service_start(void)
+{
+	const char *problem;
+	int connection = service_connect(START_IF_ABSENT, &problem);
+
+	if (connection >= 0)
+		service_disconnect(connection);
+}
+
 static void
 wake_worker(SIGNAL_ARGS)
 {

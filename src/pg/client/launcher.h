@@ -13,4 +13,7 @@ typedef enum Patience
 extern int service_connect(Patience patience, const char **problem);
 extern void service_disconnect(int socket);
 
+/* Call it before starting parallel workers. They may take every free slot, and it needs one too. */
+extern void service_start(void);
+
 #endif

@@ -25,9 +25,6 @@
 /* With a short key, and as many again that have been beaten. */
 #define BYTES_PER_MATCH 96
 
-/* Reading this takes about as long as starting and ending the workers. */
-#define MOST_UNCACHED_BYTES ((int64) 8 << 20)
-
 static Statement *
 prepare_aggregate(const Source *source, char *schema, int shares)
 {
@@ -46,17 +43,6 @@ prepare_aggregate(const Source *source, char *schema, int shares)
 	statement = statement_parse(select.data, source->relation);
 	check_aggregate(statement, schema, AGGREGATE_NAME, types, lengthof(types));
 	return statement;
-}
-
-/* The workers may take every free slot, and the service needs one too. */
-static void
-start_service(void)
-{
-	const char *problem;
-	int connection = service_connect(START_IF_ABSENT, &problem);
-
-	if (connection >= 0)
-		service_disconnect(connection);
 }
 
 static void
@@ -81,7 +67,7 @@ scan_from_cache(const Source *source, const Request *request, ResultRows *rows)
 	Search *search = search_begin(request, source->key_type, best);
 
 	best->byte_limit = (size_t) work_mem * 1024;
-	if (search_rely_on_cache(search, MOST_UNCACHED_BYTES))
+	if (search_rely_on_cache(search))
 		source_visit_rows(source, stream_row, search);
 	if (!search_end(search))
 		return false;
@@ -105,7 +91,7 @@ scan_by_aggregate(const Source *source, const Request *request, char *schema, Re
 	if (readers.shares > 1 && source->is_table)
 		statement = prepare_aggregate(source, schema, readers.shares);
 	if (readers.workers > 0)
-		start_service();
+		service_start();
 	plan_with_workers(statement, readers.workers);
 
 	best = best_matches_create(request);

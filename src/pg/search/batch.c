@@ -35,7 +35,7 @@ batch_reset(Batch *batch)
 	MemoryContextReset(batch->scratch);
 	MemoryContextReset(batch->results);
 	batch->row_count = batch->waiting_rows = batch->sample_count = batch->cached_samples = 0;
-	batch->has_ids = batch->is_ranked = batch->is_staged = false;
+	batch->has_ids = batch->is_ranked = batch->is_staged = batch->seeks_ties = false;
 	batch->samples = batch->private_samples;
 	batch->room = PRIVATE_BATCH_SAMPLES;
 	batch->cache_room = 0;
@@ -112,6 +112,12 @@ batch_forget_last_id(Batch *batch)
 {
 	if (batch->has_ids)
 		batch->ids[batch->row_count - 1] = (ValueId){0};
+}
+
+void
+batch_drop_last_row(Batch *batch)
+{
+	batch->sample_count = batch->rows[--batch->row_count].offset;
 }
 
 void
@@ -278,6 +284,9 @@ void
 batch_seal(Batch *batch, const Request *request, BestMatches *best)
 {
 	batch->options = request->options;
+	if (best->keeps_ties && request->options.k != UNBOUNDED)
+		batch->options.k = batch->seeks_ties ? UNBOUNDED : request->options.k + 1;
+	batch->wanted_k = batch->options.k;
 	limit_matches(batch, best);
 	batch->queries = MemoryContextAlloc(batch->results, request->query_count * sizeof(JobQuery));
 	for (uint32 at = 0; at < request->query_count; at++)
@@ -287,6 +296,8 @@ batch_seal(Batch *batch, const Request *request, BestMatches *best)
 		batch->queries[at].bound = best->cutoffs[at].value;
 		batch->queries[at].losing_rank = UNBOUNDED;
 	}
+	if (batch->seeks_ties)
+		batch->queries[0].bound = Min(batch->queries[0].bound, batch->tie_cost);
 	if (batch->row_count == 1)
 		batch->is_ranked = true;
 	else if (best->has_ties || gpusdtw_verify ||
@@ -327,13 +338,33 @@ reached_own_k(const Batch *batch, const Request *request, const JobMatches *foun
 {
 	uint32 *counts;
 
-	if (batch->options.k == request->options.k)
+	if (batch->options.k == batch->wanted_k)
 		return false;
 	counts = MemoryContextAllocZero(batch->results, request->query_count * sizeof(uint32));
 	for (uint32 at = 0; at < found->match_count; at++)
 		if (++counts[found->matches[at].query] == batch->options.k)
 			return true;
 	return false;
+}
+
+/*
+ * Where ties are kept, a job asks for one match more than k. If even its worst match ties for the
+ * last place, it may have left out others, and must run again for all that cost no more.
+ */
+static bool
+has_cut_ties(Batch *batch, const JobMatches *found, const BestMatches *best)
+{
+	float worst = 0;
+	uint32 better = 0;
+
+	if (!best->keeps_ties || found->match_count < batch->wanted_k)
+		return false;
+	for (uint32 at = 0; at < found->match_count; at++)
+		worst = Max(worst, found->matches[at].cost);
+	for (uint32 at = 0; at < found->match_count; at++)
+		better += found->matches[at].cost < worst;
+	batch->tie_cost = worst;
+	return better < best->options.k && worst <= best->cutoffs[0].value;
 }
 
 /* The last of the waiting rows take the places of those that are done. */
@@ -381,10 +412,12 @@ batch_report(Batch *batch, const Request *request, const JobMatches *found, Best
 		Problem problem = problem_of_magnitude();
 		NullableDatum key = batch->keys[found->row_out_of_range].value;
 
-		report_problem(ERROR, key_describe("series", batch->key_type, key), &problem);
+		best_matches_refuse_row(best, NULL, key_describe("series", batch->key_type, key), &problem);
 	}
 	if (reached_own_k(batch, request, found))
 		best->is_crowded = true;
+	else if (has_cut_ties(batch, found, best))
+		batch->seeks_ties = true;
 	else
 	{
 		add_matches(batch, found, best);

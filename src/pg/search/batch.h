@@ -37,7 +37,12 @@ typedef struct Batch
 	uint32 room;       /* the samples that it should hold; only a staged batch can hold no more */
 	uint32 cache_room; /* the samples that it should take from the cache; 0 if there is none */
 
+	/* A job has been too small for all the matches that tie for the last place, at this cost. */
+	bool seeks_ties;
+	float tie_cost;
+
 	/* From batch_seal on. */
+	uint32 wanted_k; /* options.k is less if the job has a k of its own */
 	Options options;
 	JobQuery *queries;   /* with their bounds */
 	uint32 waiting_rows; /* these follow the first row_count, and are left for later jobs */
@@ -58,6 +63,9 @@ extern void batch_add_cached(Batch *batch, RowKey key, uint32 length, const Valu
 
 /* Keeps the row that was added last out of the cache. */
 extern void batch_forget_last_id(Batch *batch);
+
+/* Takes back the last batch_add. */
+extern void batch_drop_last_row(Batch *batch);
 
 /* Adds a row of another batch to the backend's memory, fetching it if that one has no copy. */
 extern void batch_copy_row(Batch *batch, const Batch *from, uint32 row);

@@ -141,7 +141,8 @@ best_matches_sort(BestMatches *best)
 
 	qsort_interruptible(list, best->count, sizeof(KeyedMatch), compare_matches, NULL);
 	for (size_t at = 0; at < best->count; at++)
-		if (kept >= k && list[kept - k].query == list[at].query)
+		if (kept >= k && list[kept - k].query == list[at].query &&
+		    !(best->keeps_ties && list[kept - 1].cost == list[at].cost))
 			drop(best, &list[at]);
 		else
 			list[kept++] = list[at];
@@ -153,6 +154,15 @@ best_matches_clear(BestMatches *best)
 {
 	while (best->count > 0)
 		drop(best, &best->list[--best->count]);
+}
+
+void
+best_matches_refuse_row(const BestMatches *best, const ArrayType *series, const char *subject,
+                        const Problem *problem)
+{
+	if (best->refuse_row != NULL)
+		best->refuse_row(best->refusal_argument, series, problem);
+	report_problem(ERROR, subject, problem);
 }
 
 bytea *

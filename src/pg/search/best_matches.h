@@ -38,6 +38,16 @@ typedef struct BestMatches
 	void *spill_argument;
 	bool overflowed;
 
+	/* For one query only: every match that costs as much as the k-th best is kept too. */
+	bool keeps_ties;
+
+	/*
+	 * Set if the search stands in for calls of dtw_distance, whose errors it must raise. The series
+	 * is NULL if it has been let go.
+	 */
+	void (*refuse_row)(void *argument, const ArrayType *series, const Problem *problem);
+	void *refusal_argument;
+
 	bool has_ties;   /* rows have tied for a last place */
 	bool is_crowded; /* max_distance has let many matches through */
 	Statistics statistics;
@@ -57,6 +67,10 @@ extern void best_matches_sort(BestMatches *best);
 
 /* Empties the list, but keeps the cutoffs. */
 extern void best_matches_clear(BestMatches *best);
+
+/* Raises the error for a bad row. */
+extern void best_matches_refuse_row(const BestMatches *best, const ArrayType *series,
+                                    const char *subject, const Problem *problem);
 
 extern bytea *best_matches_serialize(BestMatches *best);
 

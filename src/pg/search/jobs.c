@@ -273,6 +273,17 @@ jobs_run(Jobs *jobs)
 		leave_service(jobs);
 }
 
+int64
+jobs_least_tag(const Jobs *jobs)
+{
+	int64 least = PG_INT64_MAX;
+
+	for (const Slot *slot = jobs->slots; slot < jobs->slots + lengthof(jobs->slots); slot++)
+		for (uint32 row = 0; row < slot->batch.row_count + slot->batch.waiting_rows; row++)
+			least = Min(least, slot->batch.keys[row].tag);
+	return least;
+}
+
 double
 jobs_end(Jobs *jobs)
 {

@@ -30,6 +30,9 @@
 /* A GPU's work for about 15 ms. More from the cache at once would only make others wait. */
 #define CACHED_JOB_CELLS 1e11
 
+/* Reading this takes about as long as starting and ending parallel workers. */
+#define MOST_UNCACHED_BYTES ((int64) 8 << 20)
+
 /* TOASTed rows that will be fetched only if the cache does not have them. */
 typedef struct Deferred
 {
@@ -174,10 +177,10 @@ has_given_up(const Search *search)
 }
 
 bool
-search_rely_on_cache(Search *search, int64 most_fetched_bytes)
+search_rely_on_cache(Search *search)
 {
 	count_work(search, STAGING_FLOATS);
-	search->fetchable_bytes = jobs_have_cache(search->jobs) ? most_fetched_bytes : -1;
+	search->fetchable_bytes = jobs_have_cache(search->jobs) ? MOST_UNCACHED_BYTES : -1;
 	return !has_given_up(search);
 }
 
@@ -217,6 +220,20 @@ may_be_cached(const Series *series, const float *values)
 }
 
 static void
+refuse_row(const Search *search, RowKey key, const Series *series, const Problem *problem)
+{
+	best_matches_refuse_row(search->best, series->array,
+	                        key_describe("series", search->key_type, key.value), problem);
+}
+
+/* dtw_distance is NULL for a row with a gap, even if its other values are out of range. */
+static bool
+is_left_out(const Search *search, const Series *series)
+{
+	return series->has_gap && search->best->refuse_row != NULL;
+}
+
+static void
 add_fetched_row(Search *search, RowKey key, Series *series, const ValueId *id)
 {
 	const Options *options = &search->request->options;
@@ -231,6 +248,11 @@ add_fetched_row(Search *search, RowKey key, Series *series, const ValueId *id)
 		series->has_gap =
 			options->is_whole && !is_sample(greatest_magnitude(batch->samples, series->size));
 		count_losses(search, series, batch->samples);
+		if (is_left_out(search, series))
+		{
+			batch_reset(batch);
+			return;
+		}
 		batch_add(batch, key, series->length, NULL);
 		jobs_run(search->jobs);
 		return;
@@ -242,9 +264,11 @@ add_fetched_row(Search *search, RowKey key, Series *series, const ValueId *id)
 	prefetch_next_row(series, batch->samples + batch->sample_count + series->size);
 	values = batch_add(batch, key, series->length, id);
 	if (!series_read(series, options, values, &problem))
-		report_problem(ERROR, key_describe("series", batch->key_type, key.value), &problem);
+		refuse_row(search, key, series, &problem);
 	count_losses(search, series, values);
-	if (id != NULL && !may_be_cached(series, values))
+	if (is_left_out(search, series))
+		batch_drop_last_row(batch);
+	else if (id != NULL && !may_be_cached(series, values))
 		batch_forget_last_id(batch);
 }
 
@@ -256,7 +280,7 @@ fetch_row(Search *search, RowKey key, Datum array, const ValueId *id)
 
 	if (!series_open(array, &series, &problem) ||
 	    !check_channels(&series, search->request->options.channels, "the query", &problem))
-		report_problem(ERROR, key_describe("series", search->key_type, key.value), &problem);
+		refuse_row(search, key, &series, &problem);
 	if (id == NULL)
 		count_work(search, series.size);
 	if (series.length > 0)
@@ -348,6 +372,16 @@ search_add_row(Search *search, RowKey key, Datum series)
 		defer_row(search, key, &id);
 	else
 		fetch_row(search, key, series, &id);
+}
+
+int64
+search_least_open_tag(const Search *search)
+{
+	int64 least = jobs_least_tag(search->jobs);
+
+	for (int at = 0; search->deferred != NULL && at < search->deferred->count; at++)
+		least = Min(least, search->deferred->keys[at].tag);
+	return least;
 }
 
 bool

@@ -12,12 +12,16 @@ extern Search *search_begin(const Request *request, KeyType key_type, BestMatche
 
 /*
  * For a search that other readers should take over unless the GPU has nearly all its rows. It gives
- * up rather than fetch more bytes than this, or at once, returning false, if there is no cache.
+ * up rather than fetch more than a few megabytes, or at once, returning false, if there is no
+ * cache.
  */
-extern bool search_rely_on_cache(Search *search, int64 most_fetched_bytes);
+extern bool search_rely_on_cache(Search *search);
 
 /* The series is any numeric array. Call this in a context that is reset between rows. */
 extern void search_add_row(Search *search, RowKey key, Datum series);
+
+/* The least tag of the rows that may still get matches, or PG_INT64_MAX if there is none. */
+extern int64 search_least_open_tag(const Search *search);
 
 /* Waits for the last matches, and frees the search. Returns false if it gave up or overflowed. */
 extern bool search_end(Search *search);

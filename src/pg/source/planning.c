@@ -48,9 +48,8 @@ install_planner_hook(void)
 	get_relation_info_hook = adjust_relation;
 }
 
-/* Returns the relation's own pages, and adds those and its TOAST table's to *bytes. */
-static double
-measure_relation(Oid id, double *bytes)
+void
+measure_relation(Oid id, double share_read, Bulk *bulk)
 {
 	Relation relation = relation_open(id, AccessShareLock);
 	double pages = 0;
@@ -61,46 +60,53 @@ measure_relation(Oid id, double *bytes)
 	{
 		Relation toast = relation_open(relation->rd_rel->reltoastrelid, AccessShareLock);
 
-		*bytes += (double) RelationGetNumberOfBlocks(toast) * BLCKSZ;
+		bulk->bytes += share_read * RelationGetNumberOfBlocks(toast) * BLCKSZ;
 		relation_close(toast, AccessShareLock);
 	}
 	relation_close(relation, NoLock);
-	*bytes += pages * BLCKSZ;
-	return pages;
+	bulk->bytes += share_read * pages * BLCKSZ;
+	bulk->pages += Max(pages, 1);
+}
+
+static int
+most_workers(void)
+{
+	return max_parallel_workers_per_gather > 0 ? Min(gpusdtw_max_cores - 1, max_parallel_workers)
+	                                           : 0;
+}
+
+Readers
+readers_of_bulk(Bulk bulk)
+{
+	Readers readers = {(int) Min(most_workers(), bulk.bytes / BYTES_PER_WORKER), 1};
+
+	if (readers.workers > 0 && bulk.pages < PARTS_PER_READER * (readers.workers + 1))
+		readers.shares = PARTS_PER_READER * (readers.workers + 1);
+	readers.are_for_toast = readers.workers > 0 && bulk.pages <= FEW_PAGES;
+	readers.is_mostly_toast = bulk.pages * BLCKSZ * (readers.workers + 1) < bulk.bytes;
+	return readers;
 }
 
 Readers
 choose_readers(const Statement *statement)
 {
-	int most = Min(gpusdtw_max_cores - 1, max_parallel_workers);
 	List *named;
 	List *other_dependencies;
 	bool has_policies;
 	List *relations = NIL;
 	ListCell *cell;
-	double pages = 0;
-	double bytes = 0;
-	Readers readers = {0, 1};
+	Bulk bulk = {0};
 
-	if (most == 0 || max_parallel_workers_per_gather == 0)
-		return readers;
+	if (most_workers() == 0)
+		return readers_of_bulk(bulk);
 	extract_query_dependencies((Node *) statement->query, &named, &other_dependencies,
 	                           &has_policies);
 	foreach (cell, named)
 		relations =
 			list_concat(relations, find_all_inheritors(lfirst_oid(cell), AccessShareLock, NULL));
 	foreach (cell, relations)
-	{
-		double own_pages = measure_relation(lfirst_oid(cell), &bytes);
-
-		pages += Max(own_pages, 1);
-	}
-
-	readers.workers = (int) Min(most, bytes / BYTES_PER_WORKER);
-	if (readers.workers > 0 && pages < PARTS_PER_READER * (readers.workers + 1))
-		readers.shares = PARTS_PER_READER * (readers.workers + 1);
-	readers.are_for_toast = readers.workers > 0 && pages <= FEW_PAGES;
-	return readers;
+		measure_relation(lfirst_oid(cell), 1, &bulk);
+	return readers_of_bulk(bulk);
 }
 
 /* Someone who can create objects in the schema could offer a closer match than "any". */

@@ -13,9 +13,23 @@ typedef struct Readers
 
 	/* The workers are for TOAST data alone: one process could soon read the pointers to it. */
 	bool are_for_toast;
+
+	/* Each worker could read all the pointers, and still spend most of its time on its values. */
+	bool is_mostly_toast;
 } Readers;
 
 extern void install_planner_hook(void);
+
+/* The size of what a search reads. */
+typedef struct Bulk
+{
+	double pages; /* of the tables themselves */
+	double bytes; /* with their TOAST data */
+} Bulk;
+
+/* Adds a relation, of whose rows only a share may be read. */
+extern void measure_relation(Oid id, double share_read, Bulk *bulk);
+extern Readers readers_of_bulk(Bulk bulk);
 
 /* Sizes up the relations that a parsed statement reads. */
 extern Readers choose_readers(const Statement *statement);

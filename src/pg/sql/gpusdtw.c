@@ -3,6 +3,7 @@
 #include "fmgr.h"
 
 #include "pg/base/settings.h"
+#include "pg/plan/hooks.h"
 #include "pg/source/planning.h"
 
 PG_MODULE_MAGIC;
@@ -14,4 +15,5 @@ _PG_init(void)
 {
 	define_settings();
 	install_planner_hook();
+	install_nodes();
 }

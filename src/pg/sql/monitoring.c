@@ -161,5 +161,5 @@ gpusdtw_last_computed_share(PG_FUNCTION_ARGS)
 
 	if (last == NULL || last->prunable_cells == 0)
 		PG_RETURN_NULL();
-	PG_RETURN_FLOAT8(1 - last->skipped_cells / last->prunable_cells);
+	PG_RETURN_FLOAT8(statistics_computed_share(last));
 }

@@ -1,0 +1,94 @@
+/* How many rows a call returns, as far as its arguments are known when it is planned. */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "catalog/pg_class.h"
+#include "optimizer/optimizer.h"
+#include "utils/syscache.h"
+
+#include "pg/plan/calls.h"
+#include "pg/plan/estimates.h"
+
+/* Guesses, for a relation that has not been analyzed and for a search by max_distance alone. */
+#define USUAL_RELATION_ROWS 100
+#define USUAL_MATCHES_IN_RELATION 1000
+#define USUAL_MATCHES_IN_SERIES 10
+
+/* A k of two billion means "all of them". */
+#define MOST_MATCHES_IN_RELATION 1e6
+#define MOST_MATCHES_IN_SERIES 1000
+
+/* Returns NULL if the call lacks the argument, or passes NULL. */
+static const Node *
+given(const SupportRequestRows *request, Argument argument)
+{
+	int position = position_of_argument(request->funcid, argument);
+	Node *value;
+
+	if (position < 0)
+		return NULL;
+	value = list_nth(((const FuncExpr *) request->node)->args, position);
+	if (request->root != NULL)
+		value = estimate_expression_value(request->root, value);
+	return IsA(value, Const) && ((const Const *) value)->constisnull ? NULL : value;
+}
+
+static double
+count_of(const Node *value, double otherwise)
+{
+	return value != NULL && IsA(value, Const) ? DatumGetInt32(((const Const *) value)->constvalue)
+	                                          : otherwise;
+}
+
+static double
+rows_of(const Node *relation)
+{
+	HeapTuple tuple = relation != NULL && IsA(relation, Const)
+	                      ? SearchSysCache1(RELOID, ((const Const *) relation)->constvalue)
+	                      : NULL;
+	double rows = -1;
+
+	if (HeapTupleIsValid(tuple))
+	{
+		rows = ((Form_pg_class) GETSTRUCT(tuple))->reltuples;
+		ReleaseSysCache(tuple);
+	}
+	return rows > 0 ? rows : USUAL_RELATION_ROWS;
+}
+
+/* For each query. */
+static double
+matches_of(const SupportRequestRows *request, const SearchFunction *function)
+{
+	bool is_of_series = function->kind == CALL_OF_SERIES;
+	const Node *k = given(request, ARGUMENT_K);
+	const Node *per_row = given(request, ARGUMENT_PER_ROW);
+	double most = is_of_series ? MOST_MATCHES_IN_SERIES : MOST_MATCHES_IN_RELATION;
+
+	if (per_row != NULL)
+		most = Min(most, count_of(per_row, 1) *
+		                     (is_of_series ? 1 : rows_of(given(request, ARGUMENT_SOURCE))));
+	if (k != NULL)
+		return Min(most, count_of(k, function->default_k));
+	if (given(request, ARGUMENT_MAX_DISTANCE) != NULL)
+		return Min(most, is_of_series ? USUAL_MATCHES_IN_SERIES : USUAL_MATCHES_IN_RELATION);
+	return per_row != NULL ? most : function->default_k;
+}
+
+bool
+estimate_rows(SupportRequestRows *request)
+{
+	const SearchFunction *function = search_function(request->funcid);
+	double rows;
+
+	if (request->node == NULL || !IsA(request->node, FuncExpr))
+		return false;
+	rows =
+		function != NULL ? matches_of(request, function) : count_of(given(request, ARGUMENT_K), -1);
+	if (rows < 0)
+		return false;
+	if (given(request, ARGUMENT_QUERIES) != NULL)
+		rows *= rows_of(given(request, ARGUMENT_QUERIES));
+	request->rows = clamp_row_est(rows);
+	return true;
+}

@@ -1,0 +1,83 @@
+/* Each hook lets the planner and other extensions finish first, and then replaces their paths. */
+#include "postgres.h"
+
+#include "optimizer/geqo.h"
+#include "optimizer/pathnode.h"
+#include "optimizer/paths.h"
+#include "optimizer/planner.h"
+
+#include "pg/base/settings.h"
+#include "pg/plan/function_node.h"
+#include "pg/plan/function_path.h"
+#include "pg/plan/hooks.h"
+#include "pg/plan/search_node.h"
+#include "pg/plan/search_path.h"
+#include "pg/plan/statement_shape.h"
+
+static set_rel_pathlist_hook_type next_relation_hook;
+static join_search_hook_type next_join_hook;
+static create_upper_paths_hook_type next_upper_hook;
+
+static bool
+may_use_nodes(const PlannerInfo *root, RelOptInfo *rel)
+{
+	return gpusdtw_enable_nodes && only_reads_rows(root) && rel->pathlist != NIL &&
+	       !IS_DUMMY_REL(rel);
+}
+
+static bool
+is_top(const PlannerInfo *root, const RelOptInfo *rel)
+{
+	return bms_is_subset(root->all_baserels, rel->relids);
+}
+
+static void
+plan_relation(PlannerInfo *root, RelOptInfo *rel, Index index, RangeTblEntry *item)
+{
+	if (next_relation_hook != NULL)
+		next_relation_hook(root, rel, index, item);
+	if (!may_use_nodes(root, rel))
+		return;
+	plan_function(root, rel, item);
+	if (is_top(root, rel))
+		plan_nearest(root, rel);
+}
+
+static RelOptInfo *
+plan_join(PlannerInfo *root, int levels, List *relations)
+{
+	RelOptInfo *join;
+
+	if (next_join_hook != NULL)
+		join = next_join_hook(root, levels, relations);
+	else if (enable_geqo && levels >= geqo_threshold)
+		join = geqo(root, levels, relations);
+	else
+		join = standard_join_search(root, levels, relations);
+	if (may_use_nodes(root, join) && is_top(root, join) && !plan_nearest(root, join))
+		plan_matches(root, join);
+	return join;
+}
+
+static void
+plan_upper_stage(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input, RelOptInfo *output,
+                 void *extra)
+{
+	if (stage == UPPERREL_ORDERED)
+		restore_partitions(input);
+	if (next_upper_hook != NULL)
+		next_upper_hook(root, stage, input, output, extra);
+}
+
+void
+install_nodes(void)
+{
+	RegisterCustomScanMethods(&search_node_methods);
+	RegisterCustomScanMethods(&function_node_methods);
+	next_relation_hook = set_rel_pathlist_hook;
+	set_rel_pathlist_hook = plan_relation;
+	next_join_hook = join_search_hook;
+	join_search_hook = plan_join;
+	next_upper_hook = create_upper_paths_hook;
+	create_upper_paths_hook = plan_upper_stage;
+}

@@ -1,0 +1,67 @@
+/*
+ * Statements that are sorted by dtw_distance and have a LIMIT.
+ *
+ * The call is one of the node's columns, so the planner makes the plan above it read that column
+ * instead of making the call.
+ */
+#include "postgres.h"
+
+#include "optimizer/clauses.h"
+#include "optimizer/cost.h"
+#include "optimizer/optimizer.h"
+#include "optimizer/tlist.h"
+
+#include "pg/plan/calls.h"
+#include "pg/plan/search_path.h"
+#include "pg/plan/statement_shape.h"
+
+static bool
+is_distance(const Expr *expression)
+{
+	const SearchFunction *function =
+		IsA(expression, FuncExpr) ? search_function(((const FuncExpr *) expression)->funcid) : NULL;
+
+	return function != NULL && function->kind == CALL_OF_PAIR;
+}
+
+/* The series is held only if something other than the distance needs it. */
+static bool
+hold_other_targets(const PlannerInfo *root, const TargetEntry *key, SearchDraft *draft)
+{
+	ListCell *cell;
+
+	foreach (cell, root->processed_tlist)
+		if (lfirst(cell) != key &&
+		    !draft_hold_columns(draft, (Node *) lfirst_node(TargetEntry, cell)->expr))
+			return false;
+	return true;
+}
+
+bool
+plan_nearest(PlannerInfo *root, RelOptInfo *top)
+{
+	const TargetEntry *key = root->parse->limitCount != NULL ? first_sort_key(root) : NULL;
+	SearchDraft draft = {.input = top, .rows = top->rows};
+	FuncExpr *call;
+
+	if (key == NULL || !is_distance(key->expr))
+		return false;
+	call = (FuncExpr *) key->expr;
+	draft.results = list_make1(call);
+	draft.recipe.bounds = bounds_of_limit(root);
+	draft.recipe.bounds.limit_is_bound = true;
+
+	/* An index on the distance, or a foreign server that sorts by it, does better than a search. */
+	if (draft.recipe.bounds.limit == NIL || !limit_counts_rows(root) ||
+	    !is_sorted_by(root, key->expr) || root->sort_pathkeys == NIL ||
+	    is_presorted(top, root->sort_pathkeys) || contain_subplans((Node *) call) ||
+	    !draft_take_call(&draft, call, contain_var_clause(linitial(call->args)) ? 0 : 1) ||
+	    !contain_var_clause((Node *) draft.series) || !hold_other_targets(root, key, &draft))
+		return false;
+
+	draft.output = create_empty_pathtarget();
+	add_new_columns_to_pathtarget(draft.output, list_concat_copy(draft.held, draft.results));
+	set_pathtarget_cost_width(root, draft.output);
+	use_batched_search(root, top, &draft);
+	return true;
+}

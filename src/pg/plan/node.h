@@ -1,0 +1,52 @@
+/* What both nodes do alike: their call, its bounds, their NOTICE, and returning a row. */
+#ifndef GPUSDTW_NODE_H
+#define GPUSDTW_NODE_H
+
+#include "pg/base/statistics.h"
+#include "pg/plan/calls.h"
+#include "pg/plan/recipe.h"
+
+/* The first member of each node's state. */
+typedef struct NodeState
+{
+	CustomScanState scan;
+	Recipe recipe;
+	Call *call;
+	List *limit; /* these three are the ExprStates of the recipe's bounds */
+	List *at_most;
+	List *below;
+	Statistics statistics; /* of all its runs, for EXPLAIN ANALYZE */
+	bool has_noticed;
+} NodeState;
+
+/* The values of the bounds in one run. */
+typedef struct Wanted
+{
+	uint32 limit;        /* with the offset, or UNBOUNDED */
+	double max_distance; /* inclusive; negative if no match can pass, and infinite if all can */
+} Wanted;
+
+/* For CreateCustomScanState. The size is that of the node's own struct. */
+extern Node *node_create(size_t size, const CustomExecMethods *methods);
+extern void node_begin(NodeState *node);
+
+extern Wanted node_evaluate_bounds(const NodeState *node);
+
+/* Adds those of one run. */
+extern void node_count(NodeState *node, const Statistics *statistics);
+
+extern bool takes_default_k(const Arguments *arguments);
+
+/*
+ * For a run that took the default k, and in which a k-th match was within max_distance. It gives
+ * the NOTICE, once, if the statement asks for more than the rows that were found.
+ */
+extern void node_notice_cut(NodeState *node, Wanted wanted, int64 found);
+
+/*
+ * Returns the next scan tuple that passes the node's conditions, projected. `next` fills the scan
+ * slot, or returns false at the end.
+ */
+extern TupleTableSlot *node_next_row(NodeState *node, bool (*next)(NodeState *node));
+
+#endif

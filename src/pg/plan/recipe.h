@@ -1,0 +1,47 @@
+/* What the planner tells a node, and how that is kept in a plan that may be copied. */
+#ifndef GPUSDTW_RECIPE_H
+#define GPUSDTW_RECIPE_H
+
+#include "nodes/extensible.h"
+#include "nodes/pathnodes.h"
+
+/* What the rest of the statement wants of the matches. No expression reads a row of it. */
+typedef struct Bounds
+{
+	List *limit;         /* LIMIT and then any OFFSET, or NIL */
+	List *at_most;       /* each x of a condition distance <= x */
+	List *below;         /* each x of a condition distance < x */
+	bool tests_distance; /* in those conditions or in any other */
+	bool limit_is_bound; /* the statement returns no match but the nearest, up to its limit */
+	bool keeps_ties;     /* and it must see all that tie with the last of those */
+} Bounds;
+
+typedef struct Recipe
+{
+	Oid function;
+	List *arguments; /* with NULL for the series of a Batched Search */
+	Bounds bounds;
+
+	/* The rest is for a Batched Search. */
+	List *gate; /* conditions that are the same for all rows */
+	int series_argument;
+	AttrNumber series_column; /* of the child */
+	List *held_columns;       /* of the child: those that come before the match's in a scan tuple */
+	bool shares_by_claims;    /* each parallel process reads all the rows, and searches some */
+	bool tries_cache;         /* the leader first tries to do without workers */
+} Recipe;
+
+/* Starts a path with the recipe, and the conditions and columns of its scan tuples. */
+extern CustomPath *recipe_path(RelOptInfo *rel, const CustomPathMethods *methods,
+                               const Recipe *recipe, List *conditions, List *scan_targets);
+
+/* For PlanCustomPath. */
+extern CustomScan *recipe_plan(PlannerInfo *root, const CustomPath *path, List *targets,
+                               const CustomScanMethods *methods);
+
+extern Recipe recipe_of_plan(const CustomScan *plan);
+
+/* Whether a parallel worker may evaluate all its expressions. */
+extern bool recipe_is_parallel_safe(PlannerInfo *root, const Recipe *recipe);
+
+#endif

@@ -1,0 +1,283 @@
+#include "postgres.h"
+
+#include <math.h>
+
+#include "executor/executor.h"
+#include "miscadmin.h"
+#include "utils/memutils.h"
+
+#include "pg/plan/row_search.h"
+#include "pg/search/search.h"
+
+/* Past this, the search finishes its batches early. Two full ones of real[] take half as much. */
+#define MOST_HELD_BYTES ((Size) 64 << 20)
+
+/* Of the matches that have not been stored with their rows. */
+#define MOST_MATCH_BYTES ((size_t) 4 << 20)
+
+struct RowSearch
+{
+	NodeState *node;
+	FoundRows *found;
+	HeldRows *held;
+	MemoryContext context;
+	MemoryContext row_context;
+	bool is_pair; /* it stands in for dtw_distance */
+
+	/* These three are NULL if each row is passed to the function instead. */
+	const Request *request;
+	BestMatches *best;
+	Search *search;
+
+	int64 reported_rows; /* when rows were last let go */
+	uint32 null_rows;
+	bool has_given_up;
+	Report report;
+};
+
+static NullableDatum
+call_function(RowSearch *rows, NullableDatum series)
+{
+	rows->node->call->fcinfo->args[rows->node->recipe.series_argument] = series;
+	return call_invoke(rows->node->call);
+}
+
+static void
+refuse_pair(void *argument, const ArrayType *series, const Problem *problem)
+{
+	RowSearch *rows = argument;
+
+	if (series != NULL)
+		call_function(rows, (NullableDatum){PointerGetDatum(series), false});
+	report_problem(
+		ERROR, rows->node->recipe.series_argument == 0 ? "the first series" : "the second series",
+		problem);
+}
+
+/* Each row's matches come in the order in which sdtw_match returns them. */
+static int
+compare_matches(const void *first, const void *second, void *unused)
+{
+	const KeyedMatch *a = first;
+	const KeyedMatch *b = second;
+
+	if (a->tag != b->tag)
+		return a->tag < b->tag ? -1 : 1;
+	if (a->cost != b->cost)
+		return a->cost < b->cost ? -1 : 1;
+	return (a->end > b->end) - (a->end < b->end);
+}
+
+static void
+store_matches(void *argument, BestMatches *best)
+{
+	RowSearch *rows = argument;
+	FoundMatch *matches = palloc(best->count * sizeof(FoundMatch));
+	size_t first = 0;
+
+	qsort_interruptible(best->list, best->count, sizeof(KeyedMatch), compare_matches, NULL);
+	for (size_t at = 0; at < best->count; at++)
+	{
+		const KeyedMatch *match = &best->list[at];
+
+		matches[at] = (FoundMatch){distance_of_cost(best->options.metric, match->cost),
+		                           (int32) match->start + 1, (int32) match->end + 1};
+		if (at + 1 == best->count || match[1].tag != match->tag)
+		{
+			HeldRow *row = held_rows_get(rows->held, match->tag);
+
+			CHECK_FOR_INTERRUPTS();
+			row->has_match = true;
+			found_rows_add(rows->found, row, matches + first, at + 1 - first);
+			first = at + 1;
+		}
+	}
+	rows->report.matches += (int64) best->count;
+	pfree(matches);
+	best_matches_clear(best);
+}
+
+/* For a request of sdtw_match, whose k becomes the most matches of each row. */
+static Options
+bounded_options(const NodeState *node, Options options, Wanted wanted)
+{
+	const Bounds *bounds = &node->recipe.bounds;
+
+	options.per_row = Min(options.per_row, options.k);
+	options.k = bounds->limit_is_bound ? wanted.limit : UNBOUNDED;
+	if (options.per_row >= options.k && !bounds->keeps_ties)
+		options.per_row = UNBOUNDED;
+	if (wanted.max_distance < 0)
+		options.k = 0;
+	else
+		options.max_cost =
+			Min(options.max_cost, greatest_cost_within(options.metric, wanted.max_distance));
+	return options;
+}
+
+/*
+ * Returns NULL unless the query is an ordinary one. What dtw_distance makes of any other depends on
+ * the row: it may be NULL, a warning or one of several errors.
+ */
+static const Request *
+request_for_pair(Options options, NullableDatum query)
+{
+	RequestBuilder builder = request_begin(options, false);
+	Series series;
+	Problem problem;
+
+	if (query.isnull || !series_open(query.value, &series, &problem) ||
+	    !request_add(&builder, &series, &problem) || series.rounding.is_lossy)
+		return NULL;
+	return request_end(&builder);
+}
+
+static void
+make_request(RowSearch *rows)
+{
+	NodeState *node = rows->node;
+	Arguments arguments = call_evaluate(node->call, node->scan.ss.ps.ps_ExprContext);
+	Options options = call_options(node->call, &arguments);
+
+	options = bounded_options(node, options, node_evaluate_bounds(node));
+	if (rows->is_pair)
+		rows->request =
+			request_for_pair(options, node->call->fcinfo->args[1 - node->recipe.series_argument]);
+	else
+	{
+		rows->request = request_for_query(options, arguments.given[ARGUMENT_QUERY]);
+		rows->report.took_default_k = takes_default_k(&arguments);
+	}
+}
+
+RowSearch *
+row_search_begin(NodeState *node, FoundRows *found)
+{
+	RowSearch *rows = palloc0(sizeof(RowSearch));
+
+	rows->node = node;
+	rows->found = found;
+	rows->context = CurrentMemoryContext;
+	rows->is_pair = node->call->function->kind == CALL_OF_PAIR;
+	make_request(rows);
+	if (rows->request == NULL && !rows->is_pair)
+		return NULL;
+	rows->held =
+		held_rows_create(ExecGetResultType(outerPlanState(node)), node->recipe.held_columns);
+	rows->row_context =
+		AllocSetContextCreate(CurrentMemoryContext, "gpusdtw row", ALLOCSET_DEFAULT_SIZES);
+	if (rows->request == NULL)
+		return rows;
+
+	rows->best = best_matches_create(rows->request);
+	rows->best->keeps_ties = node->recipe.bounds.keeps_ties;
+	rows->best->byte_limit = MOST_MATCH_BYTES;
+	rows->best->spill = store_matches;
+	rows->best->spill_argument = rows;
+	rows->best->refuse_row = rows->is_pair ? refuse_pair : NULL;
+	rows->best->refusal_argument = rows;
+	rows->search = search_begin(rows->request, NO_KEY_TYPE, rows->best);
+	return rows;
+}
+
+bool
+row_search_rely_on_cache(RowSearch *rows)
+{
+	return rows->search != NULL && search_rely_on_cache(rows->search);
+}
+
+static void
+store_if_null(void *argument, const HeldRow *row)
+{
+	RowSearch *rows = argument;
+
+	if (row->has_match || (rows->null_rows >= rows->best->options.k && !rows->best->keeps_ties))
+		return;
+	rows->null_rows++;
+	found_rows_add(rows->found, row, &(FoundMatch){NAN}, 1);
+}
+
+/*
+ * Until k matches have been found, no row is dropped for being too far. So a row without a match
+ * then has a NULL distance, and may be needed to fill the limit. Afterwards no such row is needed.
+ */
+static void
+release_rows(RowSearch *rows, int64 least_open_tag)
+{
+	const Cutoff *cutoff = &rows->best->cutoffs[0];
+
+	if (rows->best->count > 0)
+		store_matches(rows, rows->best);
+	held_rows_release(rows->held, least_open_tag,
+	                  rows->is_pair && cutoff->count < cutoff->k ? store_if_null : NULL, rows);
+	rows->reported_rows = rows->best->statistics.rows;
+}
+
+static void
+finish_batches(RowSearch *rows)
+{
+	rows->has_given_up |= !search_end(rows->search);
+	rows->search = NULL;
+	release_rows(rows, PG_INT64_MAX);
+}
+
+static void
+search_row(RowSearch *rows, int64 tag, NullableDatum series)
+{
+	if (!series.isnull)
+		search_add_row(rows->search, (RowKey){ABSENT, tag}, series.value);
+	if (rows->best->statistics.rows != rows->reported_rows)
+		release_rows(rows, search_least_open_tag(rows->search));
+	if (held_rows_bytes(rows->held) > MOST_HELD_BYTES)
+	{
+		finish_batches(rows);
+		MemoryContextSwitchTo(rows->context);
+		rows->search = search_begin(rows->request, NO_KEY_TYPE, rows->best);
+	}
+}
+
+static void
+call_for_row(RowSearch *rows, int64 tag, NullableDatum series)
+{
+	NullableDatum distance = call_function(rows, series);
+
+	found_rows_add(rows->found, held_rows_get(rows->held, tag),
+	               &(FoundMatch){distance.isnull ? NAN : DatumGetFloat8(distance.value)}, 1);
+	held_rows_release(rows->held, PG_INT64_MAX, NULL, NULL);
+}
+
+void
+row_search_add(RowSearch *rows, TupleTableSlot *row, NullableDatum series)
+{
+	MemoryContext caller;
+	int64 tag;
+
+	if (rows->has_given_up || (series.isnull && !rows->is_pair))
+		return;
+	tag = held_rows_add(rows->held, row);
+	caller = MemoryContextSwitchTo(rows->row_context);
+	if (rows->request != NULL)
+		search_row(rows, tag, series);
+	else
+		call_for_row(rows, tag, series);
+	MemoryContextSwitchTo(caller);
+	MemoryContextReset(rows->row_context);
+}
+
+bool
+row_search_end(RowSearch *rows, Report *report, double *cutoff)
+{
+	*cutoff = INFINITY;
+	if (rows->request != NULL)
+	{
+		finish_batches(rows);
+		*cutoff = distance_of_cost(rows->best->options.metric, rows->best->cutoffs[0].value);
+		rows->report.statistics = rows->best->statistics;
+		rows->report.statistics.readers = 1;
+
+		/* A row with a gap is not left out: its distance is NULL. */
+		rows->report.statistics.losses.with_gaps = 0;
+	}
+	*report = rows->report;
+	return !rows->has_given_up;
+}

@@ -1,0 +1,244 @@
+#include "postgres.h"
+
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/clauses.h"
+#include "optimizer/cost.h"
+#include "optimizer/optimizer.h"
+#include "optimizer/pathnode.h"
+#include "optimizer/paths.h"
+#include "optimizer/tlist.h"
+
+#include "pg/plan/search_node.h"
+#include "pg/plan/search_path.h"
+#include "pg/plan/statement_shape.h"
+#include "pg/source/planning.h"
+
+bool
+draft_take_call(SearchDraft *draft, const FuncExpr *call, int series_argument)
+{
+	List *arguments = list_copy(call->args);
+
+	draft->series = list_nth(arguments, series_argument);
+	lfirst(list_nth_cell(arguments, series_argument)) =
+		makeNullConst(exprType((Node *) draft->series), -1, InvalidOid);
+	draft->recipe.function = call->funcid;
+	draft->recipe.arguments = arguments;
+	draft->recipe.series_argument = series_argument;
+	return is_same_for_all_rows((Node *) arguments) &&
+	       !contain_volatile_functions((Node *) draft->series);
+}
+
+bool
+draft_hold_columns(SearchDraft *draft, Node *expression)
+{
+	ListCell *cell;
+
+	foreach (cell, pull_var_clause(expression, PVC_INCLUDE_PLACEHOLDERS))
+		if (list_member(draft->input->reltarget->exprs, lfirst(cell)))
+			draft->held = list_append_unique(draft->held, lfirst(cell));
+		else if (!list_member(draft->results, lfirst(cell)))
+			return false;
+	return true;
+}
+
+static Plan *
+create_search_plan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *targets,
+                   List *restrictions, List *children)
+{
+	CustomScan *plan = recipe_plan(root, path, targets, &search_node_methods);
+
+	/* The executor passes changed parameters on to an outer plan, but not to custom_plans. */
+	outerPlan(plan) = linitial(children);
+	return &plan->scan.plan;
+}
+
+static const CustomPathMethods path_methods = {SEARCH_NODE_NAME, create_search_plan};
+
+static AttrNumber
+column_of(const PathTarget *target, const Expr *expression)
+{
+	ListCell *cell;
+
+	foreach (cell, target->exprs)
+		if (equal(lfirst(cell), expression))
+			return (AttrNumber) (foreach_current_index(cell) + 1);
+	return InvalidAttrNumber;
+}
+
+static Path *
+with_series(PlannerInfo *root, const SearchDraft *draft, Path *child)
+{
+	PathTarget *target;
+
+	if (column_of(child->pathtarget, draft->series) != InvalidAttrNumber)
+		return child;
+	target = copy_pathtarget(child->pathtarget);
+	add_column_to_pathtarget(target, draft->series, 0);
+	set_pathtarget_cost_width(root, target);
+	return (Path *) create_projection_path(root, draft->input, child, target);
+}
+
+static List *
+scan_targets(const SearchDraft *draft)
+{
+	return add_to_flat_tlist(NIL, list_concat_copy(draft->held, draft->results));
+}
+
+/* The rows are those of all its processes together. */
+static Path *
+create_search_path(PlannerInfo *root, RelOptInfo *top, const SearchDraft *draft, Recipe recipe,
+                   Path *child)
+{
+	CustomPath *custom;
+	Path *path;
+	ListCell *cell;
+
+	child = with_series(root, draft, child);
+	recipe.series_column = column_of(child->pathtarget, draft->series);
+	foreach (cell, draft->held)
+	{
+		AttrNumber column = column_of(child->pathtarget, lfirst(cell));
+
+		if (column == InvalidAttrNumber)
+			elog(ERROR, "a path lacks a column of its relation");
+		recipe.held_columns = lappend_int(recipe.held_columns, column);
+	}
+	custom = recipe_path(top, &path_methods, &recipe, draft->conditions, scan_targets(draft));
+	custom->custom_paths = list_make1(child);
+
+	path = &custom->path;
+	path->pathtarget = draft->output;
+	path->rows = recipe.bounds.limit_is_bound && root->limit_tuples > 0
+	                 ? Min(draft->rows, root->limit_tuples)
+	                 : draft->rows;
+	path->startup_cost = child->total_cost + child->rows * cpu_tuple_cost;
+	path->total_cost = path->startup_cost + path->rows * cpu_tuple_cost;
+	path->parallel_safe = top->consider_parallel && child->parallel_safe &&
+	                      recipe_is_parallel_safe(root, &recipe) &&
+	                      is_parallel_safe(root, (Node *) draft->conditions);
+	return path;
+}
+
+/* A table or a partition that the planner expects to read. */
+static bool
+is_read_table(const PlannerInfo *root, RelOptInfo *rel)
+{
+	const RangeTblEntry *item = root->simple_rte_array[rel->relid];
+
+	return item->rtekind == RTE_RELATION && !item->inh && !IS_DUMMY_REL(rel);
+}
+
+/* Of the tables that hold the series, as far as their rows pass the joins and conditions. */
+static Bulk
+measure_series(PlannerInfo *root, const SearchDraft *draft)
+{
+	Relids holders = pull_varnos(root, (Node *) draft->series);
+	Bulk bulk = {0};
+	double rows = 0;
+
+	for (int at = 1; at < root->simple_rel_array_size; at++)
+	{
+		RelOptInfo *rel = root->simple_rel_array[at];
+
+		if (rel != NULL && is_read_table(root, rel) &&
+		    (bms_is_member(at, holders) || bms_overlap(rel->top_parent_relids, holders)))
+		{
+			measure_relation(root->simple_rte_array[at]->relid,
+			                 Min(rel->rows / Max(rel->tuples, 1), 1), &bulk);
+			rows += rel->rows;
+		}
+	}
+	bulk.bytes *= Min(draft->input->rows / Max(rows, 1), 1);
+	return bulk;
+}
+
+static bool
+may_differ_between_runs(Node *expression)
+{
+	return contain_volatile_functions(expression) || contain_subplans(expression);
+}
+
+/* Whether every process is sure to read the same rows, with the same TOAST pointers. */
+static bool
+is_repeatable(PlannerInfo *root, const SearchDraft *draft)
+{
+	if (!IsA(draft->series, Var) || root->placeholder_list != NIL ||
+	    may_differ_between_runs((Node *) root->parse->jointree))
+		return false;
+	for (int at = 1; at < root->simple_rel_array_size; at++)
+	{
+		const RelOptInfo *rel = root->simple_rel_array[at];
+		const RangeTblEntry *item = root->simple_rte_array[at];
+
+		if (rel != NULL &&
+		    (bms_is_member(at, draft->input->relids) || rel->top_parent_relids != NULL) &&
+		    (item->rtekind != RTE_RELATION || item->tablesample != NULL ||
+		     OidIsValid(rel->serverid) || may_differ_between_runs((Node *) item->securityQuals)))
+			return false;
+	}
+	return true;
+}
+
+/*
+ * The planner does not count TOAST data, so this chooses the workers as the search functions do.
+ * Returns NULL if there should be none.
+ */
+static Path *
+create_parallel_path(PlannerInfo *root, RelOptInfo *top, const SearchDraft *draft)
+{
+	Readers readers = readers_of_bulk(measure_series(root, draft));
+	Recipe recipe = draft->recipe;
+	List *partial_paths = draft->input->partial_pathlist;
+	Path *child = partial_paths != NIL ? linitial(partial_paths) : NULL;
+	Path *whole = get_cheapest_parallel_safe_total_inner(draft->input->pathlist);
+	Path *path;
+
+	if (readers.workers == 0)
+		return NULL;
+	if ((child == NULL || readers.are_for_toast) && whole != NULL && readers.is_mostly_toast &&
+	    is_repeatable(root, draft))
+	{
+		child = whole;
+		recipe.shares_by_claims = true;
+		recipe.tries_cache = readers.are_for_toast;
+	}
+	if (child == NULL)
+		return NULL;
+	path = create_search_path(root, top, draft, recipe, child);
+	if (!path->parallel_safe)
+		return NULL;
+	path->parallel_aware = true;
+	path->parallel_workers = readers.workers;
+	return (Path *) create_gather_path(root, top, path, draft->output, NULL, &path->rows);
+}
+
+/*
+ * The search is not left to compete by cost, because the planner prices a call of a function the
+ * same whatever the length of its series.
+ */
+void
+use_batched_search(PlannerInfo *root, RelOptInfo *top, const SearchDraft *draft)
+{
+	Path *path = top->consider_parallel ? create_parallel_path(root, top, draft) : NULL;
+
+	set_cheapest(draft->input);
+	if (path == NULL)
+		path =
+			create_search_path(root, top, draft, draft->recipe, draft->input->cheapest_total_path);
+	top->pathlist = list_make1(path);
+	top->partial_pathlist = NIL;
+	set_cheapest(top);
+
+	/* Or the planner would drop that path, and make new ones from those of the partitions. */
+	if (IS_PARTITIONED_REL(top))
+		top->nparts = IS_SIMPLE_REL(top) ? -top->nparts : 0;
+}
+
+/* Pruning partitions at run time needs their number. A table's is negative for no other reason. */
+void
+restore_partitions(RelOptInfo *top)
+{
+	if (IS_SIMPLE_REL(top) && top->part_scheme != NULL && top->nparts < 0)
+		top->nparts = -top->nparts;
+}

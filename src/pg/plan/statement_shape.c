@@ -1,0 +1,197 @@
+#include "postgres.h"
+
+#include "access/sysattr.h"
+#include "catalog/pg_operator.h"
+#include "catalog/pg_type.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/cost.h"
+#include "optimizer/optimizer.h"
+#include "optimizer/paths.h"
+#include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
+
+#include "pg/plan/statement_shape.h"
+
+/* The comparisons that put an upper bound on a float8. */
+static const struct
+{
+	Oid function;
+	int distance_side;
+	bool is_strict;
+} comparisons[] = {
+	{F_FLOAT8LE, 0, false},  {F_FLOAT8LT, 0, true},   {F_FLOAT8GE, 1, false},
+	{F_FLOAT8GT, 1, true},   {F_FLOAT84LE, 0, false}, {F_FLOAT84LT, 0, true},
+	{F_FLOAT48GE, 1, false}, {F_FLOAT48GT, 1, true},
+};
+
+bool
+only_reads_rows(const PlannerInfo *root)
+{
+	CmdType command = root->parse->commandType;
+
+	return (command == CMD_SELECT || command == CMD_INSERT) && root->rowMarks == NIL;
+}
+
+bool
+is_same_for_all_rows(Node *expression)
+{
+	return !contain_var_clause(expression) && !contain_volatile_functions(expression);
+}
+
+TargetEntry *
+first_sort_key(const PlannerInfo *root)
+{
+	List *keys = root->parse->sortClause;
+
+	return keys != NIL ? get_sortgroupclause_tle(linitial(keys), root->processed_tlist) : NULL;
+}
+
+bool
+is_sorted_by(const PlannerInfo *root, const Expr *distance)
+{
+	const TargetEntry *key = first_sort_key(root);
+	const SortGroupClause *order;
+
+	if (key == NULL || !equal(key->expr, distance))
+		return false;
+	order = linitial(root->parse->sortClause);
+	return order->sortop == Float8LessOperator && !order->nulls_first;
+}
+
+bool
+is_presorted(const RelOptInfo *rel, List *keys)
+{
+	ListCell *cell;
+
+	foreach (cell, rel->pathlist)
+	{
+		int common;
+
+		pathkeys_count_contained_in(keys, ((Path *) lfirst(cell))->pathkeys, &common);
+		if (common > 0)
+			return true;
+	}
+	return false;
+}
+
+bool
+limit_counts_rows(const PlannerInfo *root)
+{
+	const Query *query = root->parse;
+
+	return !query->hasAggs && query->groupClause == NIL && query->groupingSets == NIL &&
+	       !root->hasHavingQual && !query->hasWindowFuncs && query->distinctClause == NIL &&
+	       !query->hasTargetSRFs;
+}
+
+/* A node evaluates its own copy of the limit, which a volatile one would not equal. */
+Bounds
+bounds_of_limit(const PlannerInfo *root)
+{
+	const Query *query = root->parse;
+	Bounds bounds = {.keeps_ties = query->limitOption == LIMIT_OPTION_WITH_TIES ||
+	                               list_length(query->sortClause) > 1};
+
+	if (query->limitCount == NULL || !is_same_for_all_rows(query->limitCount) ||
+	    !is_same_for_all_rows(query->limitOffset))
+		return bounds;
+	bounds.limit = list_make1(query->limitCount);
+	if (query->limitOffset != NULL)
+		bounds.limit = lappend(bounds.limit, query->limitOffset);
+	return bounds;
+}
+
+static Node *
+as_float8(Node *number)
+{
+	if (getBaseType(exprType(number)) == FLOAT8OID)
+		return number;
+	return (Node *) makeFuncExpr(F_FLOAT8_FLOAT4, FLOAT8OID, list_make1(number), InvalidOid,
+	                             InvalidOid, COERCE_IMPLICIT_CAST);
+}
+
+static bool
+take_bound(const Expr *condition, const Var *distance, Bounds *bounds)
+{
+	const OpExpr *comparison = (const OpExpr *) condition;
+	Oid function = IsA(condition, OpExpr) ? get_opcode(comparison->opno) : InvalidOid;
+
+	for (size_t at = 0; at < lengthof(comparisons); at++)
+	{
+		int side = comparisons[at].distance_side;
+		List **list = comparisons[at].is_strict ? &bounds->below : &bounds->at_most;
+
+		if (function == comparisons[at].function &&
+		    equal(list_nth(comparison->args, side), distance) &&
+		    is_same_for_all_rows(list_nth(comparison->args, 1 - side)))
+		{
+			*list = lappend(*list, as_float8(list_nth(comparison->args, 1 - side)));
+			return true;
+		}
+	}
+	return false;
+}
+
+bool
+reads_column(Node *expression, const Var *column)
+{
+	Bitmapset *columns = NULL;
+
+	pull_varattnos(expression, column->varno, &columns);
+	return bms_is_member(column->varattno - FirstLowInvalidHeapAttributeNumber, columns) ||
+	       bms_is_member(InvalidAttrNumber - FirstLowInvalidHeapAttributeNumber, columns);
+}
+
+List *
+take_distance_bounds(List *restrictions, const Var *distance, Bounds *bounds)
+{
+	List *others = NIL;
+	ListCell *cell;
+
+	foreach (cell, restrictions)
+	{
+		RestrictInfo *restriction = lfirst(cell);
+
+		bounds->tests_distance |= reads_column((Node *) restriction->clause, distance);
+		if (!restriction->pseudoconstant && !take_bound(restriction->clause, distance, bounds))
+			others = lappend(others, restriction);
+	}
+	return others;
+}
+
+static bool
+is_tested_before(PlannerInfo *root, RestrictInfo *a, RestrictInfo *b)
+{
+	QualCost a_cost;
+	QualCost b_cost;
+
+	if (a->security_level != b->security_level)
+		return a->security_level < b->security_level;
+	cost_qual_eval_node(&a_cost, (Node *) a, root);
+	cost_qual_eval_node(&b_cost, (Node *) b, root);
+	return a_cost.per_tuple < b_cost.per_tuple;
+}
+
+/* A statement may count on a cheap condition to keep a costly one from raising an error. */
+List *
+ordered_conditions(PlannerInfo *root, List *restrictions)
+{
+	List *ordered = NIL;
+	ListCell *cell;
+
+	foreach (cell, restrictions)
+	{
+		RestrictInfo *restriction = lfirst(cell);
+		int place = list_length(ordered);
+
+		if (restriction->pseudoconstant)
+			continue;
+		while (place > 0 && is_tested_before(root, restriction, list_nth(ordered, place - 1)))
+			place--;
+		ordered = list_insert_nth(ordered, place, restriction);
+	}
+	foreach (cell, ordered)
+		lfirst(cell) = lfirst_node(RestrictInfo, cell)->clause;
+	return ordered;
+}
