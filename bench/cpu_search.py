@@ -71,7 +71,7 @@ def lateral() -> None:
     query = harness.new_query(20)
     join = f"FROM {table}, sdtw_match(%s::float8[], samples)"
     with connect() as db:
-        db.execute("SET max_parallel_workers_per_gather = 0")
+        db.execute("SET max_parallel_workers_per_gather = 0; SET gpusdtw.enable_nodes = off")
         elapsed = harness.median_ms(
             lambda: one_row(db, f"SELECT min(distance) {join}", query.tolist()), 3
         )

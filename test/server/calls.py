@@ -29,8 +29,12 @@ FAMILIES = {
         "sdtw_agg": f"SELECT * FROM sdtw_matches((SELECT sdtw_agg(id, samples, {QUERY}) FROM {{source}}))",
     },
     "pair": {
-        "sdtw_match": f"SELECT id, m.* FROM {{source}}, sdtw_match({QUERY}, samples) m ORDER BY 2, 1",
+        "sdtw_match": f"SELECT id, m.* FROM {{source}}, sdtw_match({QUERY}, samples) WITH ORDINALITY m ORDER BY 2, 1",
         "dtw_distance": f"SELECT id, samples <~~> {QUERY} FROM {{source}} ORDER BY 2, 1",
+    },
+    "plain SQL": {
+        "joined matches": f"SELECT id, m.* FROM {{source}}, sdtw_match({QUERY}, samples, 3) m ORDER BY 2, 1, 3 LIMIT 5",
+        "nearest rows": f"SELECT id FROM {{source}} ORDER BY samples <~~> {QUERY}, id LIMIT 3",
     },
     "whole series": {
         "dtw_search": f"SELECT * FROM dtw_search({QUERY}, '{{source}}', radius => 50)",

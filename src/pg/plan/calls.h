@@ -3,6 +3,7 @@
 #define GPUSDTW_CALLS_H
 
 #include "nodes/execnodes.h"
+#include "nodes/parsenodes.h"
 
 #include "pg/base/options.h"
 

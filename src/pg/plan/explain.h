@@ -2,7 +2,10 @@
 #define GPUSDTW_EXPLAIN_H
 
 #include "commands/explain.h"
-#include "nodes/execnodes.h"
+#if PG_VERSION_NUM >= 180000
+#include "commands/explain_format.h"
+#include "commands/explain_state.h"
+#endif
 
 /* ExplainCustomScan for both nodes. */
 extern void explain_node(CustomScanState *scan, List *ancestors, ExplainState *es);

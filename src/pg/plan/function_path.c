@@ -49,6 +49,21 @@ is_only_relation(const PlannerInfo *root, const RelOptInfo *rel)
 	return bms_equal(rel->relids, root->all_baserels);
 }
 
+/* The planner keeps equalities apart from the other conditions of joins. */
+static bool
+is_joined_on(const PlannerInfo *root, const RelOptInfo *rel, const Var *column)
+{
+	List *conditions = list_copy(rel->joininfo);
+	ListCell *cell;
+
+	foreach (cell, root->eq_classes)
+		conditions = list_concat(conditions, lfirst_node(EquivalenceClass, cell)->ec_sources);
+	foreach (cell, conditions)
+		if (reads_column((Node *) lfirst_node(RestrictInfo, cell)->clause, column))
+			return true;
+	return false;
+}
+
 /*
  * A function returns each query's nearest matches first, so a smaller k takes rows only off the end
  * of each query's. That would renumber the rows of later queries.
@@ -60,11 +75,8 @@ bounds_of_function(PlannerInfo *root, const RelOptInfo *rel, const RangeTblEntry
 	Bounds bounds = bounds_of_limit(root);
 	List *others = take_distance_bounds(rel->baserestrictinfo, distance, &bounds);
 	const Query *query = root->parse;
-	ListCell *cell;
 
-	foreach (cell, rel->joininfo)
-		bounds.tests_distance |=
-			reads_column((Node *) lfirst_node(RestrictInfo, cell)->clause, distance);
+	bounds.tests_distance |= is_joined_on(root, rel, distance);
 
 	/* Such a statement has one row, whatever its limit. */
 	if (query->hasAggs && query->groupClause == NIL)

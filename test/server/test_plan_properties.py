@@ -1,0 +1,260 @@
+"""Random statements return the same rows with the planner's nodes as without."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+from plans import BATCHED, FUNCTION, literal, outcome, plain_outcome, plan_nodes
+
+# Small whole numbers make many ties. Rows 900 and up are bad, and hidden from the reader.
+SCHEMA = """
+    DROP SCHEMA IF EXISTS random_plans CASCADE;
+    CREATE SCHEMA random_plans;
+    SET search_path = random_plans, public;
+    SELECT setseed(0.5);
+    CREATE TABLE people (person integer PRIMARY KEY, name text, age integer);
+    INSERT INTO people SELECT n, 'name ' || n % 5, nullif(n * 7 % 90, 14) FROM generate_series(1, 9) n;
+    CREATE TABLE notes (id integer, at integer);
+    INSERT INTO notes SELECT n * 2 % 45, n % 11 FROM generate_series(1, 30) n;
+    CREATE TABLE plain (id integer PRIMARY KEY, person integer, samples real[]);
+    INSERT INTO plain
+        SELECT n, nullif(n % 12, 0), ARRAY(
+            SELECT CASE WHEN n % 9 > 0 OR i % 7 > 0 THEN floor(random() * 4) END
+            FROM generate_series(1, CASE WHEN n % 15 = 0 THEN 700 ELSE n % 23 END) i)
+        FROM generate_series(1, 60) n;
+    UPDATE plain SET samples = NULL WHERE id % 17 = 0;
+    INSERT INTO plain SELECT id + 100, 3, samples FROM plain WHERE id <= 12;
+    CREATE TABLE parted (id integer, person integer, samples float8[]) PARTITION BY HASH (id);
+    CREATE TABLE part0 PARTITION OF parted FOR VALUES WITH (MODULUS 2, REMAINDER 0);
+    CREATE TABLE part1 (samples float8[], person integer, id integer);
+    ALTER TABLE part1 ALTER samples SET STORAGE external;
+    ALTER TABLE parted ATTACH PARTITION part1 FOR VALUES WITH (MODULUS 2, REMAINDER 1);
+    INSERT INTO parted SELECT * FROM plain;
+    CREATE TABLE guarded AS SELECT * FROM plain
+        UNION ALL VALUES (900, 1, '{{1,2},{3,4}}'::real[]), (901, 2, '{1,2,3e20}'), (902, 3, '{{{1}}}');
+    CREATE VIEW barrier WITH (security_barrier) AS SELECT * FROM guarded WHERE id < 900;
+    CREATE VIEW stacked AS SELECT * FROM plain WHERE id < 30 UNION ALL SELECT * FROM plain WHERE id >= 40;
+    ALTER TABLE guarded ENABLE ROW LEVEL SECURITY;
+    CREATE POLICY good ON guarded USING (id < 900 AND person IN (SELECT person FROM people));
+    DO $$ BEGIN CREATE ROLE plan_reader; EXCEPTION WHEN duplicate_object THEN END $$;
+    GRANT USAGE ON SCHEMA random_plans TO plan_reader;
+    GRANT SELECT ON ALL TABLES IN SCHEMA random_plans TO plan_reader;
+    ANALYZE people, notes, plain, parted, guarded;
+    SET ROLE plan_reader;
+    SET client_min_messages = error;
+    SET jit = off
+"""
+
+JOINS = [
+    "{table} e",
+    "{table} e JOIN people p USING (person)",
+    "{table} e LEFT JOIN people p ON p.person = e.person AND p.age > 20",
+    "people p LEFT JOIN {table} e ON p.person = e.person AND e.id % 3 > 0",
+    "{table} e FULL JOIN people p USING (person)",
+    "(SELECT id, person, coalesce(samples, '{{1,3}}') AS samples FROM {table}) e RIGHT JOIN people p USING (person)",
+    "{table} e LEFT JOIN (SELECT person, 5 AS age, name FROM people) p USING (person)",
+]
+ROW_CONDITIONS = [
+    "e.id % 4 > 0",
+    "e.id < 6",
+    "e.id = (SELECT 7)",
+    "e.id IN (SELECT id FROM notes)",
+    "NOT EXISTS (SELECT FROM notes WHERE notes.id = e.id)",
+    "current_user = 'plan_reader'",
+    "current_user = 'nobody'",
+]
+DISTANCE_CONDITIONS = [
+    "{d} <= 1",
+    "{d} < 1",
+    "2 >= {d}",
+    "1.5::real > {d}",
+    "{d} <= (SELECT 1.2)",
+    "{d} <= (SELECT NULL::float8)",
+    "{d} < 'NaN'",
+    "{d} < 0",
+    "{d} > 0",
+    "{d} BETWEEN 0.5 AND 2",
+    "{d} = 1",
+]
+MATCH_CONDITIONS = [
+    "m.start_pos > 2",
+    "m.end_pos - m.start_pos >= e.id % 3",
+    "m.distance <= e.id / 20.0",
+    "m.start_pos = e.person",
+    "m.end_pos IN (SELECT at FROM notes)",
+    "(m.distance < 1 OR e.id < 9)",
+]
+MATCH_JOINS = [
+    *[", {call} m"] * 6,
+    " CROSS JOIN LATERAL {call} m LEFT JOIN notes n ON n.id = e.id",
+    " CROSS JOIN LATERAL {call} m LEFT JOIN notes n ON n.id = e.id AND n.at < m.end_pos",
+    " CROSS JOIN LATERAL {call} m JOIN notes n ON n.id = e.id AND n.at >= m.start_pos",
+    " LEFT JOIN LATERAL {call} m ON true",
+    " LEFT JOIN LATERAL {call} m ON m.distance < 1",
+    ", LATERAL (SELECT * FROM {call} ORDER BY distance, end_pos LIMIT 2) m",
+]
+SERIES = [*["e.samples"] * 4, "e.samples[2:]", "series_fill(e.samples)", "e.samples::integer[]"]
+NORMALIZATIONS = [
+    *["normalization => 'none'"] * 3,
+    "normalization => 'none', warping => 'limited', metric => 'manhattan'",
+    "normalization => 'zscore', penalty => 0.5",
+    "normalization => 'sliding'",
+    "normalization => 'window', radius => 1",
+]
+COUNTS = ["", ", k => 1", ", k => 3", ", k => 50", ", per_row => 2", ", max_distance => 1.5"]
+PAIR_OPTIONS = ["", ", radius => 2", ", normalization => 'zscore'", ", 1, 'none', 'manhattan', 0.5"]
+ODD_QUERIES = ["NULL::real[]", "'{}'", "'{1,NULL}'", "'{0,0}'", "'{1e20}'", "'{1e-20}'"]
+
+
+@dataclass
+class Statement:
+    """Its first column is what it is sorted by, if `order` is not empty."""
+
+    select: str
+    order: str = ""
+    limit: str = ""
+
+    def __str__(self):
+        return f"{self.select} {self.order} {self.limit}"
+
+
+class Generator:
+    def __init__(self, seed):
+        self.random = np.random.default_rng(seed)
+
+    def pick(self, choices):
+        return choices[self.random.integers(len(choices))]
+
+    def sometimes(self, chance, choices):
+        return [self.pick(choices)] if self.random.random() < chance else []
+
+    def query(self):
+        if self.random.random() < 0.05:
+            return self.pick(ODD_QUERIES)
+        points = literal(self.random.integers(0, 4, self.random.integers(2, 7)))
+        return self.pick([points, points, f"(SELECT {points}::real[])"])
+
+    def table(self):
+        return self.pick(["plain", "plain", "parted", "guarded", "barrier", "stacked"])
+
+    def limit(self):
+        count = self.pick([0, 1, 2, 5, 5, 12, 70, 1000, "(SELECT 3)", "(NULL)"])
+        offset = self.pick(["", "", "OFFSET 3", "OFFSET (SELECT 20)", "OFFSET NULL"])
+        ties = f"{offset} FETCH FIRST {4 if count == '(NULL)' else count} ROWS WITH TIES"
+        return self.pick(["", ties, *[f"LIMIT {count} {offset}"] * 4])
+
+    def around(self, distance, key, columns, rest, conditions):
+        """Puts a select list, grouping, ORDER BY and LIMIT around a FROM clause."""
+        rest += f" WHERE {' AND '.join(conditions)}" if conditions else ""
+        select = self.pick(
+            [
+                *[f"SELECT {distance}, {key}, {columns} FROM {rest}"] * 10,
+                f"SELECT DISTINCT {distance}, 1 FROM {rest}",
+                f"SELECT min({distance}), {key}, count(*) FROM {rest} GROUP BY 2",
+                f"SELECT max({distance}), count(*) FROM {rest}",
+                f"SELECT {distance}, {key}, count(*) OVER () FROM {rest}",
+                f"SELECT {distance}, rank() OVER (ORDER BY {distance} DESC) FROM {rest}",
+                f"SELECT {distance}, generate_series(1, length({key}::text) - 1) FROM {rest}",
+            ]
+        )
+        order = self.pick(["", *["1"] * 5, "1, 2", "1, 2 DESC", "1 DESC", "1 NULLS FIRST"])
+        return Statement(select, f"ORDER BY {order}", self.limit()) if order else Statement(select)
+
+    def matches(self):
+        options = self.pick(NORMALIZATIONS) + self.pick(COUNTS)
+        call = f"sdtw_match({self.query()}, {self.pick(SERIES)}, {options})"
+        join = self.pick(JOINS)
+        columns = ["m.*", "e.*, m.end_pos", "series_slice(e.samples, m.start_pos, m.end_pos)"]
+        return self.around(
+            "m.distance",
+            "e.id",
+            self.pick(columns + ["p.age, p.name, m.start_pos", "m"] * ("people" in join)),
+            join.format(table=self.table()) + self.pick(MATCH_JOINS).format(call=call),
+            self.sometimes(0.4, ROW_CONDITIONS)
+            + [it.format(d="m.distance") for it in self.sometimes(0.4, DISTANCE_CONDITIONS)]
+            + self.sometimes(0.2, MATCH_CONDITIONS),
+        )
+
+    def nearest(self):
+        a, b = self.random.permutation([self.query(), self.pick(SERIES)])
+        distance = self.pick([f"{a} <~~> {b}", f"dtw_distance({a}, {b}{self.pick(PAIR_OPTIONS)})"])
+        join = self.pick(JOINS)
+        columns = ["e.*", "e", "1", distance, f"-({distance})"]
+        return self.around(
+            distance,
+            "e.id",
+            self.pick(columns + ["p.age, p.name"] * ("people" in join)),
+            join.format(table=self.table()),
+            self.sometimes(0.5, ROW_CONDITIONS)
+            + [it.format(d=distance) for it in self.sometimes(0.1, DISTANCE_CONDITIONS)],
+        )
+
+    def function(self):
+        source = f"'{self.table()}', key_column => 'id'"
+        k = self.pick(["", ", k => 4", ", k => 300", ", max_distance => 2"])
+        call = self.pick(
+            [
+                f"sdtw_search({self.query()}, {source}{k}, {self.pick(NORMALIZATIONS)})",
+                f"dtw_search({self.query()}, {source}{k})",
+                f"dtw_search_batch('part1', {source}{k}, query_key_column => 'person')",
+            ]
+        )
+        return self.around(
+            "m.distance",
+            "m.key",
+            self.pick(["m.*", "m", "to_json(m)::text"]),
+            call + self.pick([" m", " m", " WITH ORDINALITY m", " m JOIN notes ON id::text = key"]),
+            [it.format(d="m.distance") for it in self.sometimes(0.4, DISTANCE_CONDITIONS)],
+        )
+
+    def statement(self):
+        return self.pick([self.matches, self.matches, self.nearest, self.function])()
+
+
+def bag(rows):
+    return Counter(repr(row) for row in rows)
+
+
+def check(db, statement):
+    text = str(statement)
+    found, expected = outcome(db, text), plain_outcome(db, text)
+    if isinstance(expected, str) or isinstance(found, str):
+        assert any(query in text for query in ODD_QUERIES), (text, found, expected)
+        # Without the nodes, a bad query is an error even if a later join drops every row.
+        assert found == expected or (found == [] and "query" in expected), text
+        return
+    sorted_columns = statement.order.count(",") + 1 if statement.order else 0
+    assert [row[:sorted_columns] for row in found] == [row[:sorted_columns] for row in expected], (
+        text
+    )
+    if bag(found) != bag(expected):
+        # LIMIT and OFFSET may choose other rows among those that tie.
+        assert "LIMIT" in statement.limit or "OFFSET" in statement.limit, text
+        assert not bag(found) - bag(plain_outcome(db, statement.select)), text
+
+
+def check_statements(db, seeds):
+    db.execute(SCHEMA)
+    uses = Counter()
+    for seed in seeds:
+        statement = Generator(seed).statement()
+        check(db, statement)
+        if seed % 4 == 0 and not isinstance(outcome(db, f"EXPLAIN {statement}"), str):
+            for node in plan_nodes(db, statement, "VERBOSE,"):
+                uses[node.get("Custom Plan Provider"), node.get("Bound") == ["none"]] += 1
+    assert all(uses[name, unbounded] for name in (BATCHED, FUNCTION) for unbounded in (True, False))
+
+
+def test_same_rows(cpu):
+    check_statements(cpu, range(300))
+
+
+@pytest.mark.long
+def test_same_rows_in_many_statements(cpu):
+    check_statements(cpu, range(300, 4000))
+
+
+@pytest.mark.long
+def test_same_rows_on_the_gpu(gpu):
+    check_statements(gpu, range(160))
