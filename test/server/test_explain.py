@@ -70,7 +70,10 @@ def test_estimates_follow_k(cluster, call, rows):
     [
         (f"{SEARCH} LIMIT 50", "k => 50"),
         (f"{SEARCH} LIMIT 5 OFFSET 10", "k => 15"),
-        (f"{SEARCH} JOIN hills ON id = key::integer ORDER BY distance LIMIT (SELECT 11)", "k => 11"),
+        (
+            f"{SEARCH} JOIN hills ON id = key::integer ORDER BY distance LIMIT (SELECT 11)",
+            "k => 11",
+        ),
         (f"{SEARCH} WHERE distance < 20", "max_distance => 20"),
         (f"{SEARCH} WHERE distance > 3", "larger k"),
         (f"{SEARCH} JOIN hills ON distance = id", "larger k"),

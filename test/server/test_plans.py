@@ -106,6 +106,21 @@ def test_subqueries_that_are_run_again(db, inner):
     assert outcome(db, statement) == [(list(range(n, 2 * n)),) for n in (1, 4, 4, 2)]
 
 
+def test_a_cursor_on_a_function_still_goes_backward(cpu):
+    """It does so without SCROLL, and from a temporary file."""
+    cpu.execute("""
+        SET work_mem = '64kB';
+        CREATE TEMP TABLE ramp AS SELECT n AS id, ARRAY[n] AS samples FROM generate_series(1, 3000) n
+    """)
+    select = "SELECT distance, ordinality FROM dtw_search('{0}', 'ramp', 9999) WITH ORDINALITY"
+    assert outcome(cpu, select + " ORDER BY 1, 2 LIMIT 2900") == first(2900, 1)
+    with cpu.transaction():
+        cpu.execute(f"DECLARE found CURSOR FOR {select}; MOVE ALL IN found")
+        assert outcome(cpu, "FETCH BACKWARD 2 FROM found") == [(3000, 3000), (2999, 2999)]
+        assert outcome(cpu, "FETCH BACKWARD ALL FROM found") == first(2998, 1)[::-1]
+        assert outcome(cpu, "FETCH found") == [(1, 1)]
+
+
 def test_a_function_is_called_once_for_all_rescans(cpu):
     statement = """
         SELECT (SELECT distance FROM dtw_search('{0,50,0}', 'peaks', 30) WHERE key = n::text)
@@ -187,7 +202,9 @@ def test_every_tie_reaches_a_second_sort_key(db, select):
 def test_wide_rows_spill_and_are_not_all_held(cpu, select):
     """The rows have 90 MB in all, which is more than a search holds at once."""
     cpu.execute("SET work_mem = '64kB'")
-    wide = "(SELECT *, repeat(id::text, 100000) AS wide FROM peaks, generate_series(1, 13) OFFSET 0)"
+    wide = (
+        "(SELECT *, repeat(id::text, 100000) AS wide FROM peaks, generate_series(1, 13) OFFSET 0)"
+    )
     select = select.format(wide).replace(" FROM", ", wide = repeat(e.id::text, 100000) FROM", 1)
     found = outcome(cpu, select + " ORDER BY 2 LIMIT 500")
     assert found == [(n // 13, n // 13, True) for n in range(500)]

@@ -21,6 +21,7 @@ typedef struct FunctionState
 	TupleDesc columns;   /* the function's own */
 	TupleDesc whole_row; /* those and any ordinality, if the scan tuple ends with such a value */
 	bool has_ordinality;
+	bool may_go_backward;
 	Bitmapset *parameters; /* that the call and its bound depend on */
 	MemoryContext call_context;
 	Tuplestorestate *rows; /* NULL until the call has been made */
@@ -44,6 +45,7 @@ begin(CustomScanState *scan, EState *estate, int flags)
 		state->whole_row = BlessTupleDesc(ExecTypeFromTL(targets));
 	}
 	state->has_ordinality = list_length(targets) > state->columns->natts;
+	state->may_go_backward = (flags & EXEC_FLAG_BACKWARD) != 0;
 	state->parameters = pull_paramids((Expr *) list_make2(
 		recipe->arguments, recipe->bounds.limit_is_bound ? recipe->bounds.limit : NIL));
 	state->row = ExecInitExtraTupleSlot(estate, state->columns, &TTSOpsMinimalTuple);
@@ -70,6 +72,8 @@ make_call(FunctionState *state)
 	                        .expectedDesc = state->columns,
 	                        .allowedModes = SFRM_Materialize | SFRM_Materialize_Preferred};
 
+	if (state->may_go_backward)
+		result.allowedModes |= SFRM_Materialize_Random;
 	forget_rows(state);
 	call->fcinfo->resultinfo = (Node *) &result;
 	call_invoke(call);
@@ -78,7 +82,7 @@ make_call(FunctionState *state)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(result.econtext->ecxt_per_query_memory);
 
-		state->rows = tuplestore_begin_heap(false, false, work_mem);
+		state->rows = tuplestore_begin_heap(state->may_go_backward, false, work_mem);
 		MemoryContextSwitchTo(caller);
 		return;
 	}
@@ -90,20 +94,24 @@ make_call(FunctionState *state)
 }
 
 static bool
-read_row(FunctionState *state)
+read_row(FunctionState *state, bool is_forward)
 {
-	return tuplestore_gettupleslot(state->rows, true, false, state->row);
+	return tuplestore_gettupleslot(state->rows, is_forward, false, state->row);
 }
 
+/* A row from a temporary file is in the call's memory, so this does not leave it in the slot. */
 static double
 read_distance(FunctionState *state)
 {
 	bool is_null;
+	double distance;
 
-	if (!read_row(state))
+	if (!read_row(state, true))
 		elog(ERROR, "a search function returned fewer rows than it counted");
-	return DatumGetFloat8(
+	distance = DatumGetFloat8(
 		slot_getattr(state->row, state->node.call->function->distance_column, &is_null));
+	ExecClearTuple(state->row);
+	return distance;
 }
 
 /* Whether the match after the first `count` ties with the last of those. */
@@ -188,17 +196,19 @@ next_match(NodeState *node)
 	FunctionState *state = (FunctionState *) node;
 	TupleTableSlot *slot = node->scan.ss.ss_ScanTupleSlot;
 	int count = state->columns->natts;
+	bool is_forward = ScanDirectionIsForward(node->scan.ss.ps.state->es_direction);
 
 	if (state->rows == NULL)
 		run(state);
-	if (!read_row(state))
+	state->ordinal += is_forward ? 1 : -1;
+	if (!read_row(state, is_forward))
 		return false;
 	slot_getallattrs(state->row);
 	memcpy(slot->tts_values, state->row->tts_values, count * sizeof(Datum));
 	memcpy(slot->tts_isnull, state->row->tts_isnull, count * sizeof(bool));
 	if (state->has_ordinality)
 	{
-		slot->tts_values[count] = Int64GetDatum(++state->ordinal);
+		slot->tts_values[count] = Int64GetDatum(state->ordinal);
 		slot->tts_isnull[count++] = false;
 	}
 	if (state->whole_row != NULL)

@@ -113,6 +113,7 @@ plan_function(PlannerInfo *root, RelOptInfo *rel, RangeTblEntry *item)
 			(Var *) list_nth_node(TargetEntry, columns, function->distance_column - 1)->expr)};
 
 	custom = recipe_path(rel, &path_methods, &recipe, NIL, columns);
+	custom->flags |= CUSTOMPATH_SUPPORT_BACKWARD_SCAN;
 	custom->path = *scan;
 	custom->path.type = T_CustomPath;
 	custom->path.pathtype = T_CustomScan;
