@@ -1,6 +1,7 @@
 """The gpusdtw command."""
 
 import argparse
+import io
 import os
 import sys
 import warnings
@@ -205,6 +206,8 @@ def as_table(frame: pd.DataFrame, float_format: str = ".6g") -> str:
 
 def main(words: Sequence[str] | None = None) -> int:
     arguments = make_parser().parse_args(words)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("always", Notice)

@@ -12,9 +12,10 @@ import psycopg
 from numpy.typing import ArrayLike
 from psycopg import sql
 
-from gpusdtw import formats, loader, matches, plot
+from gpusdtw import calls, formats, loader, matches, plot
 from gpusdtw import options as opts
 from gpusdtw.arrays import Samples, as_samples
+from gpusdtw.calls import as_relation, by_query, named, place_of, query_place, restore_types, single
 from gpusdtw.errors import InputError
 from gpusdtw.formats import Data
 from gpusdtw.formats.base import ReadOptions
@@ -23,7 +24,6 @@ from gpusdtw.matches import Origin, Place, pack
 from gpusdtw.progress import is_watched
 from gpusdtw.relations import Relation, TableName
 from gpusdtw.session import Session, to_frame
-from gpusdtw.sources import as_relation, place_of, query_place, restore_types, row_columns
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -111,7 +111,9 @@ class Database:
         **options: Unpack[opts.SearchOptions],
     ) -> pd.DataFrame:
         """sdtw_search: where the query occurs in a table's series."""
-        return self._search("sdtw_search", query, source, {**named(normalization), **options})
+        return calls.search(
+            self._session, "sdtw_search", query, source, {**named(normalization), **options}
+        )
 
     def search_batch(
         self,
@@ -122,8 +124,8 @@ class Database:
         **options: Unpack[opts.BatchOptions],
     ) -> pd.DataFrame:
         """sdtw_search_batch: the same for each of many queries, from a table or as `load` takes them."""
-        return self._search_batch(
-            "sdtw_search_batch", queries, source, {**named(normalization), **options}
+        return calls.search_batch(
+            self._session, "sdtw_search_batch", queries, source, {**named(normalization), **options}
         )
 
     def search_samples(
@@ -135,8 +137,13 @@ class Database:
         **options: Unpack[opts.SampleOptions],
     ) -> pd.DataFrame:
         """sdtw_search_samples: searches a table of one sample a row, by default its `value` and `at`."""
-        return self._search(
-            "sdtw_search_samples", query, source, {**named(normalization), **options}, has_rows=True
+        return calls.search(
+            self._session,
+            "sdtw_search_samples",
+            query,
+            source,
+            {**named(normalization), **options},
+            has_rows=True,
         )
 
     def match(
@@ -158,39 +165,6 @@ class Database:
         )
         return Origin(source, single(query), normalization).attach(found)
 
-    def _search(
-        self,
-        function: str,
-        query: ArrayLike,
-        source: TableName,
-        options: dict[str, Any],
-        has_rows: bool = False,
-    ) -> pd.DataFrame:
-        with self._session.transaction():
-            table = Relation.open(self._session, source)
-            options = row_columns(table, options) if has_rows else options
-            found = self._session.call(
-                function,
-                {"query": query, "source": table, **options},
-                None if has_rows else table.rows,
-            )
-            place = place_of(table, options)
-            restore_types(self._session, found, table, place)
-        return Origin(place, single(query), options.get("normalization") or "none").attach(found)
-
-    def _search_batch(
-        self, function: str, queries: TableName | Data, source: TableName, options: dict[str, Any]
-    ) -> pd.DataFrame:
-        with as_relation(self._session, queries) as (asked, series):
-            table = Relation.open(self._session, source)
-            found = self._session.call(
-                function, {"queries": asked, "source": table, **options}, table.rows
-            )
-            place, other = place_of(table, options), query_place(asked, options, series)
-            restore_types(self._session, found, table, place)
-            restore_types(self._session, found, asked, other, "query_")
-        return Origin(place, other, options.get("normalization") or "none").attach(by_query(found))
-
     # Whole series
 
     def distance(self, a: ArrayLike, b: ArrayLike, **options: Unpack[opts.WholeOptions]) -> float:
@@ -209,7 +183,7 @@ class Database:
         self, query: ArrayLike, source: TableName, **options: Unpack[opts.NearestOptions]
     ) -> pd.DataFrame:
         """dtw_search: the whole series that are nearest to the query."""
-        return self._search("dtw_search", query, source, dict(options))
+        return calls.search(self._session, "dtw_search", query, source, dict(options))
 
     def nearest_batch(
         self,
@@ -218,7 +192,7 @@ class Database:
         **options: Unpack[opts.NearestBatchOptions],
     ) -> pd.DataFrame:
         """dtw_search_batch: the same for each of many queries."""
-        return self._search_batch("dtw_search_batch", queries, source, dict(options))
+        return calls.search_batch(self._session, "dtw_search_batch", queries, source, dict(options))
 
     def classify(
         self,
@@ -272,7 +246,13 @@ class Database:
         with self._session.transaction():
             table = Relation.open(self._session, source)
             found = self._session.call(
-                "dtw_kmeans", {"source": table, "k": k, "initial": self._open(initial), **options}
+                "dtw_kmeans",
+                {
+                    "source": table,
+                    "k": k,
+                    "initial": calls.open_if_named(self._session, initial),
+                    **options,
+                },
             )
             members = pd.Series([key for keys in found["keys"] for key in keys], dtype=object)
             typed = iter(
@@ -293,7 +273,7 @@ class Database:
         **options: Unpack[opts.JoinOptions],
     ) -> pd.DataFrame:
         """epsilon_join: every pair of points within a distance."""
-        return self._join("epsilon_join", source, epsilon, other, options)
+        return calls.join(self._session, "epsilon_join", source, epsilon, other, options)
 
     def epsilon_counts(
         self,
@@ -303,31 +283,7 @@ class Database:
         **options: Unpack[opts.JoinOptions],
     ) -> pd.DataFrame:
         """epsilon_counts: how many points are within a distance of each."""
-        return self._join("epsilon_counts", source, epsilon, other, options)
-
-    def _join(
-        self,
-        function: str,
-        source: TableName,
-        epsilon: float,
-        other: TableName | None,
-        options: Mapping[str, Any],
-    ) -> pd.DataFrame:
-        with self._session.transaction():
-            table, second = Relation.open(self._session, source), self._open(other)
-            found = self._session.call(
-                function, {"source": table, "epsilon": epsilon, "other": second, **options}
-            )
-            for relation, prefix in ((table, ""), (second or table, "other_")):
-                side = prefix if second else ""
-                keys = relation.key_columns(
-                    options.get(side + "key_column"), options.get(side + "point_column")
-                )
-                restore_types(self._session, found, relation, Place(keys=keys), prefix)
-        return found
-
-    def _open(self, table: TableName | None) -> Relation | None:
-        return None if table is None else Relation.open(self._session, table)
+        return calls.join(self._session, "epsilon_counts", source, epsilon, other, options)
 
     # Looking at results
 
@@ -351,21 +307,3 @@ class Database:
         if path is not None:
             figure.savefig(path)
         return figure
-
-
-def named(normalization: str) -> dict[str, Any]:
-    if not isinstance(normalization, str):
-        raise InputError("name a normalization: 'window', 'none', 'sliding' or 'zscore'.")
-    return {"normalization": normalization}
-
-
-def single(query: ArrayLike) -> Place:
-    return Place(arrays={"None": pack(as_samples(query, "the query"))})
-
-
-def by_query(found: pd.DataFrame) -> pd.DataFrame:
-    """SQL orders the keys as text, which puts 10 before 2."""
-    is_numbered = found["query_key"].dtype.kind in "iuf"
-    return (
-        found.sort_values("query_key", kind="stable", ignore_index=True) if is_numbered else found
-    )

@@ -149,6 +149,7 @@ def test_what_a_file_gives(read, text, options, expected):
             "'place' may tell several series apart.*--key-column",
         ),
         ("r,+,0,5,6\nr,-,0,7,8\n", "columns 1, 2 hold text.*--column"),
+        ("t,v\n1,12 kg\n2,13 kg\n", "line 2: '12 kg' is not a number"),
         ("at,value\n", "no data"),
         ("", "no data"),
     ],
@@ -173,6 +174,14 @@ def test_readings_at_one_time_keep_the_order_of_the_file(read):
     assert series.samples.tolist() == [7, 9, 3, 5]
     assert "sorted by time" in str(warned[0].message)
     assert "2 readings have the time of the one before" in str(warned[1].message)
+
+
+def test_a_key_that_is_typed_in_two_ways_gets_a_warning(read):
+    with pytest.warns(Notice, match="'north' and 'NORTH'"):
+        assert contents(read("id,v\nnorth,1\nNORTH,2\nnorth,3\n")) == {
+            "north": [1, 3],
+            "NORTH": [2],
+        }
 
 
 def test_zones_give_utc(read):

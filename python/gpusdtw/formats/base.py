@@ -1,6 +1,7 @@
 """What every reader takes and gives."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -122,7 +123,7 @@ def as_key(value: object) -> Key:
     """A whole number becomes an int, unless that would change how it is spelled, as in 007."""
     if isinstance(value, float) and value.is_integer():
         value = int(value)
-    text = str(value)
+    text = unicodedata.normalize("NFC", str(value))
     return int(text) if re.fullmatch(r"0|-?[1-9][0-9]{0,18}", text) else text
 
 

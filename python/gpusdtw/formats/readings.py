@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from gpusdtw.arrays import Samples, check_size
 from gpusdtw.errors import warn
 from gpusdtw.formats.base import Key, Series, Source, as_key, without_extra_axis
+from gpusdtw.formats.cells import tidy
 from gpusdtw.formats.layout import Head, Plan
 
 
@@ -34,11 +35,12 @@ def to_series(
     names, units = zip(*map(head.channel, plan.values), strict=True)
     if plan.is_time_guessed and plan.key is None:
         chunks = with_advancing_times(source, chunks)
-    pieces = (
+    pieces: Iterator[Series] = (
         replace(piece, channels=names if any(names) else None, units=units if any(units) else None)
         for chunk in chunks
         for piece in split_by_key(source, chunk)
     )
+    pieces = with_distinct_keys(source, pieces)
     if source.in_pieces:
         yield from pieces
         return
@@ -55,6 +57,19 @@ def to_series(
     for doubt, count in doubts.items():
         if count:
             warn(f"{source.name}: {doubt.format(count)}")
+
+
+def with_distinct_keys(source: Source, pieces: Iterator[Series]) -> Iterator[Series]:
+    """Warns, once, if a key seems to have been typed in two ways."""
+    spellings: dict[str, Key] = {}
+    for piece in pieces:
+        yield piece
+        plain = tidy(str(piece.key)).casefold().rstrip(".")
+        if spellings.setdefault(plain, piece.key) != piece.key:
+            warn(
+                f"{source.name}: the keys {spellings[plain]!r} and {piece.key!r} are loaded as different series."
+            )
+            yield from pieces
 
 
 def with_advancing_times(source: Source, chunks: Iterable[Readings]) -> Iterator[Readings]:

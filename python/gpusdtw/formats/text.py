@@ -14,13 +14,14 @@ from gpusdtw.formats import cells
 from gpusdtw.formats.base import Series, Source, as_key
 from gpusdtw.formats.cells import BadCell, Kind
 from gpusdtw.formats.header import filled, find_header
-from gpusdtw.formats.layout import Head, Plan, choose
+from gpusdtw.formats.layout import KEY_NAME, Head, Plan, choose
 from gpusdtw.formats.lines import Record, find_separator, read_records
 from gpusdtw.formats.readings import Readings, to_series
 
 HEAD_LINES = 1000
 HEAD_CELLS = 50_000
 CHUNK_CELLS = 50_000
+SPOILT_NUMBER = re.compile(r"\W*\d[\d.,]*\D{0,6}")
 
 
 class TextTable:
@@ -78,6 +79,14 @@ class TextTable:
         kinds = [self.kind(at) for at in range(width)]
         if kinds == ["empty"] or (names and "number" not in kinds and kinds[-1] == "empty"):
             kinds[-1] = "number"
+
+        # Values such as "12 kg" must be refused, and the times beside them not taken in their place.
+        if kinds.count("number") < 2 and self.source.options.get("column") is None:
+            for at in range(width > 1, width):
+                is_key = names is not None and KEY_NAME.fullmatch(names[at])
+                spoilt = [SPOILT_NUMBER.fullmatch(cell) for cell in self.column(at)]
+                if kinds[at] == "text" and not is_key and 2 * sum(map(bool, spoilt)) > len(spoilt):
+                    kinds[at] = "number"
         self.decimal = self.decimal or self.find_decimal(
             [at for at, kind in enumerate(kinds) if kind == "number"]
         )

@@ -1,4 +1,4 @@
-"""The tables that a call reads: what to pass for them, and how to type what comes back."""
+"""Calls that read tables: what to pass for the tables, and how to type what comes back."""
 
 import contextlib
 import uuid
@@ -6,12 +6,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import pandas as pd
+from numpy.typing import ArrayLike
 from psycopg import sql
 
 from gpusdtw import formats, loader
+from gpusdtw.arrays import as_samples
+from gpusdtw.errors import InputError
 from gpusdtw.formats import Data
 from gpusdtw.formats.base import Series
-from gpusdtw.matches import Place, pack
+from gpusdtw.matches import Origin, Place, pack
 from gpusdtw.relations import Relation, TableName
 from gpusdtw.session import Session, as_text
 
@@ -82,3 +85,84 @@ def restore_types(
             del frame[name]
         elif name in frame and place.time_column is not None:
             frame[name] = relation.typed(session, frame[name], [place.time_column])
+
+
+def search(
+    session: Session,
+    function: str,
+    query: ArrayLike,
+    source: TableName,
+    options: dict[str, Any],
+    has_rows: bool = False,
+) -> pd.DataFrame:
+    with session.transaction():
+        table = Relation.open(session, source)
+        options = row_columns(table, options) if has_rows else options
+        found = session.call(
+            function,
+            {"query": query, "source": table, **options},
+            None if has_rows else table.rows,
+        )
+        place = place_of(table, options)
+        restore_types(session, found, table, place)
+    return Origin(place, single(query), options.get("normalization") or "none").attach(found)
+
+
+def search_batch(
+    session: Session,
+    function: str,
+    queries: TableName | Data,
+    source: TableName,
+    options: dict[str, Any],
+) -> pd.DataFrame:
+    with as_relation(session, queries) as (asked, series):
+        table = Relation.open(session, source)
+        found = session.call(function, {"queries": asked, "source": table, **options}, table.rows)
+        place, other = place_of(table, options), query_place(asked, options, series)
+        restore_types(session, found, table, place)
+        restore_types(session, found, asked, other, "query_")
+    return Origin(place, other, options.get("normalization") or "none").attach(by_query(found))
+
+
+def join(
+    session: Session,
+    function: str,
+    source: TableName,
+    epsilon: float,
+    other: TableName | None,
+    options: Mapping[str, Any],
+) -> pd.DataFrame:
+    with session.transaction():
+        table, second = Relation.open(session, source), open_if_named(session, other)
+        found = session.call(
+            function, {"source": table, "epsilon": epsilon, "other": second, **options}
+        )
+        for relation, prefix in ((table, ""), (second or table, "other_")):
+            side = prefix if second else ""
+            keys = relation.key_columns(
+                options.get(side + "key_column"), options.get(side + "point_column")
+            )
+            restore_types(session, found, relation, Place(keys=keys), prefix)
+    return found
+
+
+def open_if_named(session: Session, table: TableName | None) -> Relation | None:
+    return None if table is None else Relation.open(session, table)
+
+
+def named(normalization: str) -> dict[str, Any]:
+    if not isinstance(normalization, str):
+        raise InputError("name a normalization: 'window', 'none', 'sliding' or 'zscore'.")
+    return {"normalization": normalization}
+
+
+def single(query: ArrayLike) -> Place:
+    return Place(arrays={"None": pack(as_samples(query, "the query"))})
+
+
+def by_query(found: pd.DataFrame) -> pd.DataFrame:
+    """SQL orders the keys as text, which puts 10 before 2."""
+    is_numbered = found["query_key"].dtype.kind in "iuf"
+    return (
+        found.sort_values("query_key", kind="stable", ignore_index=True) if is_numbered else found
+    )
