@@ -1,5 +1,6 @@
 """NumPy arrays as series, and in PostgreSQL's binary format."""
 
+import functools
 import struct
 from collections.abc import Iterator
 from typing import Any
@@ -23,6 +24,8 @@ PIECE_SAMPLES = 1 << 16
 
 def as_samples(values: ArrayLike, subject: str) -> Samples:
     """Floats that hold the values, with NaN for None and for masked ones. Floats are not copied."""
+    if type(values) is np.ndarray and values.ndim == 1 and values.dtype.char in "fd":
+        return values
     try:
         array = np.asanyarray(values)
         if array.dtype.kind not in "fiubO":
@@ -82,6 +85,7 @@ def is_flattened(exact: Samples) -> bool:
         return bool(((distorted > 1) & (4 * distorted > np.count_nonzero(steps > 0, axis=1))).any())
 
 
+@functools.lru_cache(64)
 def array_header(shape: tuple[int, ...], itemsize: int) -> bytes:
     bounds = (number for length in shape for number in (length, 1))
     return struct.pack(f">{3 + 2 * len(shape)}i", len(shape), 0, ELEMENTS[itemsize][0], *bounds)

@@ -5,16 +5,17 @@ same transaction, when a later one needs a wider type or another column.
 """
 
 import itertools
+import math
 import struct
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
 import psycopg
 from psycopg import sql
-from psycopg.adapt import Transformer
 from psycopg.pq import Format
 
 from gpusdtw import progress
@@ -45,7 +46,8 @@ BATCH_SERIES = 1000
 WRITE_BYTES = 1 << 16
 
 SIGNATURE = b"PGCOPY\n\xff\r\n\0" + bytes(8)
-NULL = struct.pack(">i", -1)
+SIZE = struct.Struct(">i")
+NULL = SIZE.pack(-1)
 EPOCH = np.datetime64("2000-01-01", "us")
 
 
@@ -120,7 +122,7 @@ def series_schema(batch: Sequence[Series], known: Schema) -> Schema:
     return schema | {
         name: type_name
         for name, type_name in DETAILS.items()
-        if any(getattr(one, name) is not None for one in batch)
+        if any(value is not None for value in map(attrgetter(name), batch))
     }
 
 
@@ -153,54 +155,71 @@ def readings_schema(batch: Sequence[Series], known: Schema) -> Schema:
     return schema
 
 
+def dumper(session: Session, type_name: str) -> Callable[[Any], Any]:
+    """Keys may be numbers in a column of text, and times may lack a zone in a column of UTC."""
+    connection = session.connection
+    oid = connection.adapters.types.get_oid(type_name)
+    dump = connection.adapters.get_dumper_by_oid(oid, Format.BINARY)(type(None), connection).dump
+    conversions: dict[str, Callable[[Any], Any]] = {
+        "text": lambda value: dump(str(value)),
+        "text[]": lambda value: dump(list(value)),
+        TIMESTAMPTZ: lambda value: dump(value if value.tzinfo else value.replace(tzinfo=UTC)),
+    }
+    return conversions.get(type_name, dump)
+
+
 class Encoder:
     """Makes the rows of one COPY."""
 
     def __init__(self, session: Session, schema: Schema) -> None:
         self.schema = schema
         self.start = struct.pack(">h", len(schema))
-        self.transformer = Transformer(session.connection)
         self.others = [
             name
             for name in schema
             if name != "samples" and (name in ("id", "label") or "samples" in schema)
         ]
-        types = psycopg.postgres.types
-        self.transformer.set_dumper_types(
-            [types.get_oid(schema[name]) for name in self.others], Format.BINARY
-        )
+        self.dumpers = [
+            ("key" if name == "id" else name, dumper(session, schema[name])) for name in self.others
+        ]
 
-    def fields(self, one: Series) -> dict[str, bytes]:
-        """Those that are not samples or times."""
-        values = [self.value(one, name) for name in self.others]
-        dumped = self.transformer.dump_sequence(
-            values, [psycopg.adapt.PyFormat.BINARY] * len(values)
-        )
-        return {
-            name: NULL if data is None else struct.pack(">i", len(data)) + data
-            for name, data in zip(self.others, dumped, strict=True)
-        }
+    def fields(self, one: Series) -> list[bytes]:
+        """Those in `others`, of which the key is the first."""
+        fields = []
+        for name, dump in self.dumpers:
+            data = None if (value := getattr(one, name)) is None else dump(value)
+            fields.append(NULL if data is None else SIZE.pack(len(data)) + data)
+        return fields
 
-    def value(self, one: Series, name: str) -> object:
-        if name == "id":
-            return str(one.key) if self.schema[name] == "text" else one.key
-        value = getattr(one, name)
-        if name == "started_at" and self.schema[name] == TIMESTAMPTZ and value and not value.tzinfo:
-            return value.replace(tzinfo=UTC)
-        return list(value) if isinstance(value, tuple) else value
-
-    def series(self, one: Series) -> Iterator[bytes]:
+    def series(self, batch: Sequence[Series]) -> Iterator[bytes]:
         itemsize = 4 if self.schema["samples"] == "real[]" else 8
-        header = array_header(one.samples.shape, itemsize)
-        size = struct.pack(">i", len(header) + one.samples.size * (4 + itemsize))
-        key, *details = self.fields(one).values()
-        yield self.start + key + size + header
-        yield from array_elements(one.samples, itemsize)
-        yield from details
 
-    def readings(self, one: Series) -> Iterator[bytes]:
+        # Short series are converted together. Only the last of a batch can be long.
+        short = np.concatenate(
+            [np.empty(0, np.float32), *(one.samples for one in batch[:-1])], axis=None
+        )
+        elements, offset = b"".join(array_elements(short, itemsize)), 0
+        for number, one in enumerate(batch, 1):
+            header, size = (
+                array_header(one.samples.shape, itemsize),
+                one.samples.size * (4 + itemsize),
+            )
+            key, *details = self.fields(one)
+            start = (self.start, key, SIZE.pack(len(header) + size), header)
+            if number == len(batch):
+                yield from start
+                yield from array_elements(one.samples, itemsize)
+                yield from details
+            else:
+                yield b"".join((*start, elements[offset : offset + size], *details))
+                offset += size
+
+    def readings(self, batch: Sequence[Series]) -> Iterator[bytes]:
+        return map(self.rows_of_readings, batch)
+
+    def rows_of_readings(self, one: Series) -> bytes:
         assert one.times is not None
-        fields = self.fields(one)
+        fields = dict(zip(self.others, self.fields(one), strict=True))
         numbers: dict[str, Any] = dict(
             zip(value_columns(one), np.atleast_2d(one.samples), strict=True)
         )
@@ -220,7 +239,7 @@ class Encoder:
             rows[:, offset : offset + 8].view(">f8" if self.schema[name] == FLOAT8 else ">i8")[
                 :, 0
             ] = numbers[name]
-        yield rows.tobytes()
+        return rows.tobytes()
 
 
 class Loader:
@@ -272,7 +291,7 @@ class Loader:
             if self.kept is None:
                 (self.widen if self.schema else self.create)(schema)
             self.schema = schema
-            self.copy(itertools.chain.from_iterable(group), count)
+            self.copy(group, count)
         if not self.schema:
             raise InputError("there are no series to load.")
         if self.kept is None:
@@ -327,24 +346,29 @@ class Loader:
                 )
             self.run("ALTER TABLE {0} " + change, sql.Identifier(name), trusted(type_name))
 
-    def copy(self, series: Iterable[Series], count: Callable[[int], object]) -> None:
+    def tally(self, batch: Sequence[Series]) -> int:
+        shapes = [one.samples.shape for one in batch]
+        samples = sum(map(math.prod, shapes))
+        self.samples += samples
+        self.rows += sum(shape[-1] for shape in shapes) if self.one_per_row else len(batch)
+        self.channel_counts |= {math.prod(shape[:-1]) for shape in set(shapes)}
+        return samples
+
+    def copy(self, group: Iterable[list[Series]], count: Callable[[int], object]) -> None:
         encoder = Encoder(self.session, self.schema)
         encode = encoder.readings if self.one_per_row else encoder.series
         columns = sql.SQL(", ").join(map(sql.Identifier, self.schema))
         statement = sql.SQL("COPY {} ({}) FROM STDIN (FORMAT binary)").format(self.table, columns)
         try:
             with self.session.cursor() as cursor, cursor.copy(statement) as copy:
-                pending, counted = bytearray(SIGNATURE), self.samples
-                for one in series:
-                    self.rows += one.samples.shape[-1] if self.one_per_row else 1
-                    self.samples += one.samples.size
-                    self.channel_counts.add(len(one.samples) if one.samples.ndim == 2 else 1)
-                    for piece in encode(one):
+                pending = bytearray(SIGNATURE)
+                for batch in group:
+                    for piece in encode(batch):
                         pending += piece
                         if len(pending) >= WRITE_BYTES:
                             copy.write(pending)
-                            count(self.samples - counted)
-                            pending, counted = bytearray(), self.samples
+                            pending = bytearray()
+                    count(self.tally(batch))
                 copy.write(pending + b"\xff\xff")
         except psycopg.errors.UniqueViolation as error:
             raise InputError(

@@ -13,7 +13,7 @@ from gpusdtw.formats.lines import read_lines
 
 
 def read_npy(source: Source) -> Iterator[Series]:
-    return read_array(source, np.load(source.path, mmap_mode="r"))
+    return read_array(source, np.asarray(np.load(source.path, mmap_mode="r")))
 
 
 def read_array(source: Source, array: NDArray[Any]) -> Iterator[Series]:
@@ -28,8 +28,9 @@ def read_array(source: Source, array: NDArray[Any]) -> Iterator[Series]:
         )
     elif array.ndim > 1:
         source.say("key: the index on the first axis; values: the rest of the array")
+        subject = f"{source.name}: each series"
         for number, row in enumerate(array):
-            samples = as_samples(row, f"{source.name}: series {number}")
+            samples = as_samples(row, subject)
             yield Series(
                 source.numbered(number),
                 without_extra_axis(samples) if samples.ndim == 2 else samples,
