@@ -165,6 +165,28 @@ class Database:
         )
         return Origin(source, single(query), normalization).attach(found)
 
+    def watch(
+        self,
+        query: ArrayLike,
+        source: TableName,
+        progress: TableName,
+        *,
+        max_distance: float,
+        normalization: str,
+        **options: Unpack[opts.WatchOptions],
+    ) -> pd.DataFrame:
+        """sdtw_watch: the alerts that have settled since the last call with this table of progress."""
+        with self._session.transaction():
+            own = {"progress": Relation.open(self._session, progress), "max_distance": max_distance}
+            return calls.search(
+                self._session,
+                "sdtw_watch",
+                query,
+                source,
+                {**own, **named(normalization), **options},
+                has_rows=True,
+            )
+
     # Whole series
 
     def distance(self, a: ArrayLike, b: ArrayLike, **options: Unpack[opts.WholeOptions]) -> float:

@@ -178,7 +178,7 @@ def fetch_readings(
     start_at: object,
     end_at: object,
 ) -> Stretch:
-    """Without a step these are the samples that matched. With one, they are the readings in that time."""
+    """These are the samples that matched, unless there is a step or no position. Then the times decide."""
     assert place.time_column is not None
     time_type = relation.types[place.time_column]
     values: list[object] = list(key_texts(key, len(place.keys)))
@@ -193,7 +193,7 @@ def fetch_readings(
         "first": bound(start_at),
     }
     parts["rows"] = sql.SQL("{} AS t WHERE {}").format(relation.identifier, same)
-    if place.step is None:
+    if place.step is None and start is not None:
         # Where several readings have the first time, the position tells which of them starts the match.
         parts |= {
             "count": bound(end - start + 1, "bigint"),
@@ -208,7 +208,7 @@ def fetch_readings(
         rest = "AND {time} <= {last} ORDER BY 1, 2"
     else:
         is_interval = time_type.startswith("timestamp") or (
-            time_type == "date" and not place.step.strip().isdecimal()
+            time_type == "date" and not str(place.step).strip().isdecimal()
         )
         step_type = "interval" if is_interval else "integer" if time_type == "date" else time_type
         parts |= {"step": bound(place.step, step_type), "steps": bound(end - start, "integer")}

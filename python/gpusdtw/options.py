@@ -60,6 +60,11 @@ class SampleOptions(MatchOptions, RowOptions, total=False):
     pass
 
 
+class WatchOptions(CostOptions, RowOptions, total=False):
+    width: int | None
+    flush: bool | None
+
+
 class WholeOptions(CostOptions, total=False):
     normalization: str | None
 

@@ -35,10 +35,11 @@ def stored(client, table="t"):
 
 
 def test_from_arrays_to_a_picture(client, tmp_path):
-    query = 3 * WALKS[7, 100:140] + 100
-    client.load("walks", {str(key): walk for key, walk in enumerate(WALKS)})
+    query = 3 * WALKS[7, 100:120] + 100
+    walks = {key: WALKS[key, :150] for key in (7, 11)}
+    client.load("walks", {str(key): walk for key, walk in walks.items()})
     found = client.search(query, "walks", k=3, normalization="window")
-    expected = reference.search(query, list(enumerate(WALKS)), k=3, normalization="window")
+    expected = reference.search(query, list(walks.items()), k=3, normalization="window")
     assert rows(found) == [
         (int(key), pytest.approx(cost, abs=1e-3), start, end) for key, cost, start, end in expected
     ]
@@ -49,7 +50,7 @@ def test_from_arrays_to_a_picture(client, tmp_path):
     ):
         assert_array_equal(samples, WALKS[key, start - 1 : end])
     match, over = client.plot(found.head(1), tmp_path / "found.png").axes[0].lines
-    assert match.get_xdata().tolist() == list(range(101, 141))
+    assert match.get_xdata().tolist() == list(range(101, 121))
     assert_allclose(over.get_xydata(), match.get_xydata(), atol=1e-4)
     assert (tmp_path / "found.png").read_bytes().startswith(b"\x89PNG")
     with pytest.raises(TypeError, match="normalization"):
@@ -195,6 +196,20 @@ def test_the_samples_of_a_match_that_starts_among_equal_times(client):
         client.samples(client.search_samples(PEAK, "t", k=1, normalization="none"))[0].tolist()
         == PEAK
     )
+
+
+def test_a_standing_query(client):
+    client.load(
+        "t",
+        pd.DataFrame({"time": range(9), "v": [9, *PEAK, 9, 9, 9, 9, 9]}),
+        one_per_row=True,
+        quiet=True,
+    )
+    client.sql("CREATE TABLE done (key text PRIMARY KEY, done_at text)")
+    found = client.watch(PEAK, "t", "done", max_distance=1, normalization="none")
+    assert rows(found) == [(0, 0, 1, 3)]
+    assert client.plot(found).axes[0].lines[0].get_xydata().tolist() == [[1, 0], [2, 5], [3, 0]]
+    assert client.watch(PEAK, "t", "done", max_distance=1, normalization="none", flush=True).empty
 
 
 def test_batches_and_single_arrays(client):

@@ -104,6 +104,7 @@ LONG = "sensor,time,a,b\nx,1,5,6\ny,1,7,8\nx,2,1,\ny,2,3,4\n"
         ),
         ("108,44\n189,71\n", {"decimal": ","}, {"f": [108.44, 189.71]}),
         ("108,44\n189,71\n", {"layout": "times"}, {"f": [44, 71]}),
+        ('Title\n""\nvalue\n5\n', {}, {"f": [5]}),
         ("1,44\n2,71\n3,5\n", {}, {"f": [44, 71, 5]}),
         (LONG, {"column": "B"}, {"x": [6, None], "y": [8, 4]}),
         (LONG, {"column": ["b", 3]}, {"x": [[6, None], [5, 1]], "y": [[8, 4], [7, 3]]}),
@@ -184,6 +185,18 @@ def test_a_key_that_is_typed_in_two_ways_gets_a_warning(read):
         }
 
 
+@pytest.mark.parametrize("text", ["0\n0.5\n1.5\n", "a,1,2,3\nb,0.5,1,2\n", "value\nabout 12\n5\n"])
+def test_a_line_that_could_be_header_or_data_gets_a_warning(read, text):
+    with pytest.warns(Notice, match="--header"):
+        read(text)
+
+
+@pytest.mark.parametrize("last", ["Total,9,9,9", "end", "c,1,2,3,4"])
+def test_an_odd_row_among_series_gets_a_warning(read, last):
+    with pytest.warns(Notice, match="line 4: it is unlike the other rows"):
+        read(f"id,1,2,3\na,4,5,6\nb,5,4,3\n{last}\n")
+
+
 def test_zones_give_utc(read):
     (series,) = read("2024-03-10T01:00-05:00,1\n2024-03-10 03:00:00 -0400,2\n2024-03-10 08:00,3\n")
     assert (series.started_at, series.rate) == (
@@ -202,6 +215,7 @@ def test_a_date_far_down_the_file_settles_the_order(read):
     ("name", "text"),
     [
         ("X_TRAIN.tsv", "1\t5\t6\t7\n-1\t8\t9\tNaN\n"),
+        ("X_TEST.csv", "A title,,,\n1,5,6,7\n-1,8,9,NaN\n"),
         ("X_TEST", "1,5,6,7\n-1,8,9\n"),
         ("X_TEST.txt", "  1.0000000e+00  5 6 7\n -1.0000000e+00  8 9 NaN\n"),
         ("X_TRAIN.ts", "#a comment\n@classLabel true 1 -1\n@data\n5,6,7:1\n8,9:-1\n"),

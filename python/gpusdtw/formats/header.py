@@ -13,6 +13,7 @@ from gpusdtw.formats.lines import Record
 
 # Titles and details of an export end within this many lines.
 MOST_PREAMBLE_LINES = 100
+ENDS_IN_NUMBER = re.compile(r"[^#].*\s[-+]?\d[\d.,]*")
 
 
 @dataclass
@@ -72,9 +73,11 @@ def find_header(source: Source, records: Sequence[Record]) -> Header:
         if len(cells) >= max(width - (width > 2), 1)
         and not (cells[0].startswith("# ") and len(cells) == 1)
     ]
+    # A spreadsheet pads a title with empty cells.
+    longest = max(map(len, body))
     above = [
-        (number, cells) for number, cells in above[-3:] if filled(cells) <= max(map(len, body))
-    ]
+        (number, cells) for number, cells in above if min(width, 2) <= filled(cells) <= longest
+    ][-3:]
     if above:
         best = max(range(len(above)), key=lambda at: (*merit(above[at][1]), at))
         if width == 1 and not is_unit(above[-1][1][0]):
@@ -114,7 +117,7 @@ def find_data(source: Source, records: Sequence[Record]) -> int:
 
     # Details such as "Rate,500" look like data, but they begin with a word, and a header follows them.
     for count, at in enumerate(data[1:], 1):
-        if kinds(rows[data[count - 1]])[:1] != ["text"]:
+        if kinds(rows[data[count - 1]])[:1] not in ([], ["text"]):
             break
         has_header = at - 1 not in data or is_numbered(rows[at], rows[at + 1 :])
         if has_header and all(kinds(rows[detail]) != kinds(rows[at]) for detail in data[:count]):
@@ -126,13 +129,37 @@ def find_data(source: Source, records: Sequence[Record]) -> int:
     ):
         if is_numbered(rows[start], rows[start + 1 :]):
             return start + 1
-        if [cell.strip() for cell in rows[start]] == [str(n) for n in range(len(rows[start]))]:
-            doubt = "it counts up from 0, as a header of column numbers does. Pass --header: the lines to skip, or 0 if this one is data."
-            if len(rows[start]) > 2:
-                raise source.error(doubt, records[start][0])
-            if all("." in cells[-1] for cells in rows[start + 1 :]):
-                warn(f"{source.error(doubt, records[start][0])} It was taken as data.")
+        check_first_row(source, records[start], rows[start + 1 :])
+    if (
+        1 < start < len(rows)
+        and len(rows[start]) == 1
+        and ENDS_IN_NUMBER.fullmatch(rows[start - 1][0])
+    ):
+        doubt = "it was taken as a header, though it ends in a number. --header names the lines to skip."
+        warn(str(source.error(doubt, records[start - 1][0])))
     return start
+
+
+def check_first_row(source: Source, record: Record, below: Sequence[Sequence[str]]) -> None:
+    """A row that counts up may be data, or a header that nothing else marks as one."""
+    line, cells = record[0], [cell.strip() for cell in record[1]]
+    numbers = cells[kind_of(cells[0]) == "text" :]
+    first = int(numbers[:1] == ["1"] and len(numbers) > 2)
+    if not numbers or numbers != [str(first + n) for n in range(len(numbers))]:
+        return
+    doubt = source.error(
+        f"it counts up from {first}, as a header of column numbers does. Pass --header: the lines "
+        "to skip, or 0 if this one is data.",
+        line,
+    )
+    if cells[0] == "0" and len(cells) > 2:
+        raise doubt
+    if have_fractions(below):
+        warn(f"{doubt} It was taken as data.")
+
+
+def have_fractions(rows: Sequence[Sequence[str]]) -> bool:
+    return all(any(re.search(r"\d[.,]\d", cell) for cell in row) for row in rows)
 
 
 def is_numbered(cells: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
@@ -153,5 +180,4 @@ def is_numbered(cells: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
         return all(row[0].strip() != cells[0] for row in below)
     if kind_of(cells[0]) == "text" and kind_of(below[0][0]) != "text":
         return True
-    has_fractions = all(any(re.search(r"\d[.,]\d", cell) for cell in row[1:]) for row in below)
-    return len(numbers) > 2 and has_fractions
+    return cells[0] == "0" and not words and len(numbers) > 2 and have_fractions(below)

@@ -96,7 +96,7 @@ def share_of_data(lines: Sequence[str], separator: str) -> float:
         next(csv.reader([line.strip()], delimiter=separator, skipinitialspace=True), [])
         for line in lines
     ]
-    if 2 * sum(len(row) > 1 for row in rows) < len(rows):
+    if 2 * sum(len(row) > 1 for row in rows) < len(rows) + (separator == SPACES):
         return 0.01 if separator == "," else 0
     cells = [cell for row in rows for cell in row if cell]
     return sum(kind_of(cell) != "text" for cell in cells) / max(len(cells), 1)

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from gpusdtw.errors import InputError
+from gpusdtw.errors import InputError, warn
 from gpusdtw.formats import cells
 from gpusdtw.formats.base import Series, Source, as_key
 from gpusdtw.formats.cells import BadCell, Kind
@@ -186,9 +186,16 @@ class TextTable:
 
     def whole_series(self, head: Head, plan: Plan) -> Iterator[Series]:
         width = len(head.names)
-        is_ragged = self.header.names is None and plan.values[-1] == width - 1
+        is_ragged = plan.values[-1] == width - 1 and (
+            self.header.names is None or self.source.options.get("column") is None
+        )
+        has_warned = False
         for count, (line, row) in enumerate(self.records(), 1):
-            if self.ends_in_separator and not row[-1].strip() and (is_ragged or len(row) > width):
+            if (
+                self.ends_in_separator
+                and not row[-1].strip()
+                and (self.header.names is None or len(row) > width)
+            ):
                 row.pop()
             if not is_ragged and filled(row) > width:
                 raise self.wrong_width((line, row), width)
@@ -197,6 +204,18 @@ class TextTable:
                 samples = cells.to_numbers(values, self.decimal)
             except BadCell as bad:
                 raise self.source.error(bad.problem, line) from None
+            is_misfit = self.header.names is not None and len(samples) != len(plan.values)
+            if not has_warned and (
+                is_misfit or not len(samples) or row[0].strip().lower() == "total"
+            ):
+                has_warned = True
+                warn(
+                    str(
+                        self.source.error(
+                            "it is unlike the other rows, but is loaded as a series.", line
+                        )
+                    )
+                )
             key, label = (
                 row[at].strip() if at is not None and at < len(row) else ""
                 for at in (plan.key, plan.label)
