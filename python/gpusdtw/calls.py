@@ -124,6 +124,27 @@ def search_batch(
     return Origin(place, other, options.get("normalization") or "none").attach(by_query(found))
 
 
+def pairs(
+    session: Session,
+    function: str,
+    source: TableName,
+    length: int,
+    reference: TableName | None,
+    options: Mapping[str, Any],
+) -> pd.DataFrame:
+    with session.transaction():
+        table, second = Relation.open(session, source), open_if_named(session, reference)
+        if options.get("time_column") is not None or table.has_readings():
+            options = row_columns(table, options)
+        found = session.call(
+            function, {"source": table, "length": length, "reference": second, **options}
+        )
+        place, other = place_of(table, options), place_of(second or table, options)
+        restore_types(session, found, table, place)
+        restore_types(session, found, second or table, other, "other_")
+    return Origin(place, other, options.get("normalization") or "window", int(length)).attach(found)
+
+
 def join(
     session: Session,
     function: str,

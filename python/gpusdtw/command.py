@@ -58,6 +58,14 @@ SEARCH: Options = {
 }
 
 
+PROFILE: Options = {
+    "radius": (int, "how far a path may stray; by default 0, the Euclidean distance"),
+    "normalization": (str, "window (the default) or none"),
+    "exclusion": (int, "windows of one series that start this close are not compared"),
+    "min_deviation": (float, "leave out the windows that are flatter than this"),
+}
+
+
 def add(parser: argparse.ArgumentParser, title: str, options: Options) -> None:
     group = parser.add_argument_group(title)
     for name, (kind, description) in options.items():
@@ -136,6 +144,13 @@ def make_parser() -> argparse.ArgumentParser:
     )
     add(searching, "the search", SEARCH)
     add(searching, "reading the file", TEXT)
+
+    repeating = command("motifs", motifs, "Find the shapes that repeat in a table.")
+    unusual = command("discords", discords, "Find the most unusual shapes in a table.")
+    unusual.add_argument("--reference", metavar="TABLE", help="compare with this known-good data")
+    for each in (repeating, unusual):
+        each.add_argument("--length", type=int, required=True, help="the samples in a shape")
+        add(each, "the comparison", PROFILE)
     return parser
 
 
@@ -176,6 +191,16 @@ def search(db: Database, arguments: argparse.Namespace) -> None:
     else:
         found = db.search_batch(queries, arguments.table, **options)
     show(db, found, arguments)
+
+
+def motifs(db: Database, arguments: argparse.Namespace) -> None:
+    options = given(arguments, ["k", "keys", *SOURCE, *PROFILE])
+    show(db, db.motifs(arguments.table, arguments.length, **options), arguments)
+
+
+def discords(db: Database, arguments: argparse.Namespace) -> None:
+    options = given(arguments, ["k", "keys", "reference", *SOURCE, *PROFILE])
+    show(db, db.discords(arguments.table, arguments.length, **options), arguments)
 
 
 def show(db: Database, found: pd.DataFrame, arguments: argparse.Namespace) -> None:

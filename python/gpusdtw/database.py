@@ -187,6 +187,37 @@ class Database:
                 has_rows=True,
             )
 
+    # Motifs and discords
+
+    def profile(
+        self,
+        series: ArrayLike,
+        length: int,
+        other: ArrayLike | None = None,
+        **options: Unpack[opts.ProfileOptions],
+    ) -> pd.DataFrame:
+        """series_profile: the nearest neighbour of each window, in `other` if that is given."""
+        return self._session.call(
+            "series_profile", {"series": series, "length": length, "other": other, **options}
+        )
+
+    def motifs(
+        self, source: TableName, length: int, **options: Unpack[opts.PairOptions]
+    ) -> pd.DataFrame:
+        """dtw_motifs: the closest pairs of windows in a table of either kind."""
+        return calls.pairs(self._session, "dtw_motifs", source, length, None, options)
+
+    def discords(
+        self,
+        source: TableName,
+        length: int,
+        *,
+        reference: TableName | None = None,
+        **options: Unpack[opts.PairOptions],
+    ) -> pd.DataFrame:
+        """dtw_discords: the windows that are furthest from any other, or from any in `reference`."""
+        return calls.pairs(self._session, "dtw_discords", source, length, reference, options)
+
     # Whole series
 
     def distance(self, a: ArrayLike, b: ArrayLike, **options: Unpack[opts.WholeOptions]) -> float:

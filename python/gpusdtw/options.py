@@ -65,6 +65,18 @@ class WatchOptions(CostOptions, RowOptions, total=False):
     flush: bool | None
 
 
+class ProfileOptions(TypedDict, total=False):
+    radius: int | None
+    normalization: str | None
+    exclusion: int | None
+    min_deviation: float | None
+
+
+class PairOptions(ProfileOptions, RowOptions, total=False):
+    k: int | None
+    series_column: str | None
+
+
 class WholeOptions(CostOptions, total=False):
     normalization: str | None
 

@@ -212,6 +212,32 @@ def test_a_standing_query(client):
     assert client.watch(PEAK, "t", "done", max_distance=1, normalization="none", flush=True).empty
 
 
+REPEATING = [2, 8, 2, 4, 6, 5, 0, 0, 8, 7, 8, 5]
+
+
+def test_profiles_and_motifs(client):
+    assert rows(client.profile([1, 2, 4, None, 2, 4, 8], 3).round(3)) == [(1, 0, 5), (5, 0, 1)]
+    assert rows(client.profile([1, 2], 2, [9, 1, 5], normalization="none")) == [(1, 3, 2)]
+    client.load("t", {7: REPEATING})
+    found = client.motifs("t", 3, k=2, normalization="none")
+    assert rows(found.round(3)) == [(7, 4, 7, 10, 3.606), (7, 1, 7, 7, 10.198)]
+    assert [line.get_ydata().tolist() for line in client.plot(found).axes[0].lines] == [
+        [4, 6, 5],
+        [7, 8, 5],
+    ]
+
+
+@pytest.mark.parametrize("step", [None, timedelta(days=1)])
+def test_discords_among_readings(client, step):
+    days = pd.date_range("2024-01-01", periods=6)
+    for table, values in (("t", [0, 1, 9, 1, 0, 0]), ("good", [5, 5, 5, 1, 8, 1])):
+        client.load(table, {table: pd.Series(values, days)}, one_per_row=True, quiet=True)
+    found = client.discords("t", 3, k=1, reference="good", normalization="none", step=step)
+    assert rows(found.round({"distance": 3})) == [("t", 4, days[3], "good", 2, days[1], 6.481)]
+    assert client.samples(found)[0].tolist() == [1, 0, 0]
+    assert client.samples(found, other=True)[0].tolist() == [5, 5, 1]
+
+
 def test_batches_and_single_arrays(client):
     client.load("t", WALKS, quiet=True)
     found = client.search_batch({10: WALKS[3, 5:25], 2: WALKS[4, 50:60]}, "t", normalization="none")
@@ -287,6 +313,8 @@ def test_version_0_1_0():
             gpusdtw.ExtensionError, match=r"0\.1\.0.*warping.*ALTER EXTENSION gpusdtw UPDATE"
         ):
             db.search(PEAK, "t", normalization="none", warping="limited")
+        with pytest.raises(gpusdtw.ExtensionError, match=r"no function dtw_motifs.*UPDATE"):
+            db.motifs("t", 3)
         connection.execute("DROP EXTENSION gpusdtw")
         with pytest.raises(gpusdtw.ExtensionError, match="CREATE EXTENSION gpusdtw"):
             db.distance([0], [3])
@@ -324,3 +352,12 @@ def test_the_command(run, tmp_path):
     ]
     assert "<svg" in (tmp_path / "found.svg").read_text()
     assert run(f"{search} missing")[0] == 1
+
+
+def test_the_commands_for_motifs_and_discords(client, run, tmp_path):
+    client.load("t", {7: REPEATING})
+    client.load("good", {1: REPEATING[:-1]})
+    options = "--table t --length 3 -k 1 --normalization none --csv"
+    assert run(f"motifs {options} --plot pair.png")[1].split()[1].startswith("7,4,7,10,3.605")
+    assert (tmp_path / "pair.png").exists()
+    assert run(f"discords {options} --reference good")[1].split()[1].startswith("7,10,1,9,3.316")
