@@ -105,6 +105,9 @@ LONG = "sensor,time,a,b\nx,1,5,6\ny,1,7,8\nx,2,1,\ny,2,3,4\n"
         ("108,44\n189,71\n", {"decimal": ","}, {"f": [108.44, 189.71]}),
         ("108,44\n189,71\n", {"layout": "times"}, {"f": [44, 71]}),
         ('Title\n""\nvalue\n5\n', {}, {"f": [5]}),
+        ("1,2\n0,7.5\n1,3\n2,4\n", {"header": 1}, {"f": [7.5, 3, 4]}),
+        ("t,id\n0,1\n1,2\n2,1\n", {}, {"f": [1, 2, 1]}),
+        ("trial,time\n1,0.7\n2,0.4\n3,0.6\n", {}, {"f": [0.7, 0.4, 0.6]}),
         ("1,44\n2,71\n3,5\n", {}, {"f": [44, 71, 5]}),
         (LONG, {"column": "B"}, {"x": [6, None], "y": [8, 4]}),
         (LONG, {"column": ["b", 3]}, {"x": [[6, None], [5, 1]], "y": [[8, 4], [7, 3]]}),
@@ -195,6 +198,15 @@ def test_a_line_that_could_be_header_or_data_gets_a_warning(read, text):
 def test_an_odd_row_among_series_gets_a_warning(read, last):
     with pytest.warns(Notice, match="line 4: it is unlike the other rows"):
         read(f"id,1,2,3\na,4,5,6\nb,5,4,3\n{last}\n")
+
+
+def test_a_file_that_stops_being_plain_loses_no_line(read, monkeypatch):
+    monkeypatch.setattr(formats.lines, "BLOCK_CHARACTERS", 20)
+    lines = ["A title that fills a block", "t,v", *(f"{n},{n / 2}" for n in range(40))]
+    lines[30] = '\n28,"14"'
+    assert contents(read("\n".join(lines))) == {"f": [n / 2 for n in range(40)]}
+    with pytest.raises(InputError, match="line 44: 'x'"):
+        read("\n".join([*lines, "40,x"]))
 
 
 def test_zones_give_utc(read):

@@ -156,10 +156,11 @@ def looks_like_series(head: Head, plan: Plan) -> bool:
         return False
     if len(numbers) > MAX_CHANNELS:
         return True
+    if len(head.names) < 3:
+        return False
     if all(name is None for name in head.names):
         return (
-            len(head.names) > 2
-            and len(numbers) > 1
+            len(numbers) > 1
             and head.rows <= len(head.names)
             and not 0 < len(plan.values) <= MOST_NUMBERED_CHANNELS
         )
@@ -232,6 +233,9 @@ def plan_readings(source: Source, head: Head, plan: Plan, layout: str | None) ->
             for at in plan.unused(head)
             if head.named(KEY_NAME, [at]) is not None and head.repeats(at)
         ]
+        others = [at for at in head.of_kind("number", plan.unused(head)) if at not in keys]
+        if not plan.values and all(head.named(TIME_NAME, [at]) is not None for at in others):
+            keys = [at for at in keys if head.kinds[at] != "number"]
         if len(keys) > 1:
             raise source.error(
                 f"{listed(head.names, keys)} could each be the key. Pass --key-column."
@@ -280,6 +284,13 @@ def find_time(head: Head, plan: Plan, is_expected: bool) -> None:
     elif len(numbers) + len(plan.values) >= 2 and numbers:
         plan.time = head.named(TIME_NAME, numbers)
         first = numbers[0]
+        if (
+            len(numbers) == 2
+            and plan.time == numbers[1]
+            and head.rises(first)
+            and not head.rises(numbers[1])
+        ):
+            plan.time = None  # these are durations, such as response times
         is_index = head.named(INDEX_NAME, [first]) is not None
         if plan.time is None and is_expected:
             plan.time = first

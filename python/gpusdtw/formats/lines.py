@@ -15,10 +15,18 @@ Record = tuple[int, list[str]]  # the number of its first line, and its cells
 
 SPACES = " "
 SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": SPACES}
+BLANKS = " \t\n\N{NO-BREAK SPACE}"
 BLOCK_CHARACTERS = 1 << 18
 
 
 def read_lines(source: Source) -> Iterator[Line]:
+    return itertools.chain.from_iterable(
+        enumerate(lines, first) for first, lines in read_blocks(source)
+    )
+
+
+def read_blocks(source: Source) -> Iterator[tuple[int, list[str]]]:
+    """Some lines at a time, after the number of the first."""
     encoding = source.options.get("encoding") or "utf-8"
     advice = f"this is not {encoding} text. Name its encoding, as in --encoding cp1252 or --encoding utf-16."
     opener = gzip.open if source.path.suffix.lower() == ".gz" else open
@@ -31,7 +39,7 @@ def read_lines(source: Source) -> Iterator[Line]:
                 if "\0" in "".join(lines):
                     first = next(at for at, line in enumerate(lines, number) if "\0" in line)
                     raise source.error(f"there is a NUL, so {advice}", first)
-                yield from enumerate(lines, number)
+                yield number, lines
                 number += len(lines)
     except UnicodeError:
         raise source.error(advice) from None
@@ -39,10 +47,10 @@ def read_lines(source: Source) -> Iterator[Line]:
         raise InputError(f"unknown --encoding {encoding!r}.") from None
 
 
-def read_records(source: Source, separator: str) -> Iterator[Record]:
+def read_records(source: Source, separator: str, first_line: int = 1) -> Iterator[Record]:
     """Leaves out the lines that have nothing in them but separators. Cells keep their spaces."""
-    lines = read_lines(source)
-    nothing = separator + " \t\n\N{NO-BREAK SPACE}"
+    lines = itertools.islice(read_lines(source), first_line - 1, None)
+    nothing = separator + BLANKS
 
     def continuation(start: int) -> Iterator[str]:
         yield from (line for _, line in lines)
@@ -66,6 +74,21 @@ def read_records(source: Source, separator: str) -> Iterator[Record]:
             raise source.error("a quotation mark is never closed.", number) from None
         if len(cells) == 1 or any(cells):
             yield number, cells
+
+
+def plain_columns(lines: Sequence[str], separator: str, width: int) -> list[list[str]] | None:
+    """A quick way to the columns, if every line has just `width` cells and none is quoted or empty."""
+    text = "".join(lines).removesuffix("\n")
+    if (
+        separator == SPACES
+        or '"' in text
+        or not all(map(str.strip, lines, itertools.repeat(separator + BLANKS)))
+    ):
+        return None
+    if set(map(str.count, lines, itertools.repeat(separator))) != {width - 1}:
+        return None
+    cells = text.replace("\n", separator).split(separator)
+    return [cells[at::width] for at in range(width)]
 
 
 def split(line: str, separator: str) -> list[str]:

@@ -1,7 +1,7 @@
 """Nanopore reads, one at a time and in picoamperes: POD5, SLOW5 and BLOW5."""
 
 import contextlib
-import logging.handlers
+import logging
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -58,16 +58,22 @@ def read_slow5(source: Source) -> Iterator[Series]:
 
 def without_logged_errors(source: Source, reads: Iterator[Any]) -> Iterator[Any]:
     """At a damaged read, pyslow5 logs an error and stops as it does at the end of the file."""
-    errors = logging.handlers.BufferingHandler(sys.maxsize)
-    errors.setLevel(logging.ERROR)
+    errors = []
+
+    # It also logs a warning for each read that has no optional fields.
+    def keep_errors(record: logging.LogRecord) -> bool:
+        if record.levelno >= logging.ERROR:
+            errors.append(record.getMessage())
+        return False
+
     logger = logging.getLogger("pyslow5")
-    logger.addHandler(errors)
+    logger.addFilter(keep_errors)
     try:
         yield from reads
     finally:
-        logger.removeHandler(errors)
-    if errors.buffer:
-        raise source.error(f"it is damaged or cut off: {errors.buffer[0].getMessage()}")
+        logger.removeFilter(keep_errors)
+    if errors:
+        raise source.error(f"it is damaged or cut off: {errors[0]}")
 
 
 def run_start(text: str | None) -> datetime | None:

@@ -15,12 +15,12 @@ from gpusdtw.formats.base import Series, Source, as_key
 from gpusdtw.formats.cells import BadCell, Kind
 from gpusdtw.formats.header import filled, find_header
 from gpusdtw.formats.layout import KEY_NAME, Head, Plan, choose
-from gpusdtw.formats.lines import Record, find_separator, read_records
+from gpusdtw.formats.lines import Record, find_separator, plain_columns, read_blocks, read_records
 from gpusdtw.formats.readings import Readings, to_series
 
 HEAD_LINES = 1000
 HEAD_CELLS = 50_000
-CHUNK_CELLS = 50_000
+CHUNK_CELLS = 10_000
 SPOILT_NUMBER = re.compile(r"\W*\d[\d.,]*\D{0,6}")
 
 
@@ -56,13 +56,33 @@ class TextTable:
                 break
         return records
 
-    def records(self) -> Iterator[Record]:
-        expected, self.empty_lines = self.header.first_line, 0
-        for record in read_records(self.source, self.separator):
-            if record[0] >= expected:
-                self.empty_lines += record[0] - expected
-                expected = record[0] + 1
-                yield record
+    def records(self, first_line: int) -> Iterator[Record]:
+        expected = first_line
+        for record in read_records(self.source, self.separator, first_line):
+            self.empty_lines += record[0] - expected
+            expected = record[0] + 1
+            yield record
+
+    def chunks(self, width: int) -> Iterator[tuple[Sequence[int], Sequence[Sequence[str]]]]:
+        """The numbers and the columns of some lines at a time."""
+        start = self.header.first_line
+        for first, block in read_blocks(self.source):
+            if lines := block[start - first :]:
+                if (columns := plain_columns(lines, self.separator, width)) is None:
+                    break
+                yield range(start, start + len(lines)), columns
+                start += len(lines)
+        else:
+            return
+
+        records = self.records(start)
+        while chunk := list(itertools.islice(records, max(CHUNK_CELLS // width, 1))):
+            numbers, rows = zip(*chunk, strict=True)
+            if set(map(len, rows)) != {width}:
+                for record in chunk:
+                    if not filled(record[1]) <= width <= len(record[1]):
+                        raise self.wrong_width(record, width)
+            yield numbers, list(zip(*rows, strict=False))
 
     def column(self, at: int) -> list[str]:
         return [row[at].strip() for _, row in self.sample if at < len(row)]
@@ -190,7 +210,7 @@ class TextTable:
             self.header.names is None or self.source.options.get("column") is None
         )
         has_warned = False
-        for count, (line, row) in enumerate(self.records(), 1):
+        for count, (line, row) in enumerate(self.records(self.header.first_line), 1):
             if (
                 self.ends_in_separator
                 and not row[-1].strip()
@@ -231,16 +251,8 @@ class TextTable:
                 yield Series(as_key(key), samples, label=label or None, line=line)
 
     def readings(self, head: Head, plan: Plan) -> Iterator[Readings]:
-        width = max(self.header.width, max(plan.values) + 1)
-        records = self.records()
         date_order = functools.cache(lambda: self.date_order(plan.time or 0))
-        while chunk := list(itertools.islice(records, max(CHUNK_CELLS // width, 1))):
-            lines, rows = zip(*chunk, strict=True)
-            if set(map(len, rows)) != {width}:
-                for record in chunk:
-                    if not filled(record[1]) <= width <= len(record[1]):
-                        raise self.wrong_width(record, width)
-            columns = list(zip(*rows, strict=False))
+        for lines, columns in self.chunks(max(self.header.width, max(plan.values) + 1)):
             try:
                 readings = Readings(
                     lines,
