@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 from plans import BATCHED, FUNCTION, literal, outcome, plain_outcome, plan_nodes
 
+from bench.tables import create_table
+
 # Small whole numbers make many ties. Rows 900 and up are bad, and hidden from the reader.
 SCHEMA = """
     DROP SCHEMA IF EXISTS random_plans CASCADE;
@@ -258,3 +260,32 @@ def test_same_rows_in_many_statements(cpu):
 @pytest.mark.long
 def test_same_rows_on_the_gpu(gpu):
     check_statements(gpu, range(160))
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("cores", [1, 4])
+@pytest.mark.parametrize(("rows", "length"), [(60, 100_000), (25_000, 200)])
+def test_same_rows_over_many_batches(cpu, cores, rows, length):
+    """The rows repeat, so ties lie in different batches and workers. Most of the last have gaps."""
+    walks = np.random.default_rng(rows).integers(-1, 2, (rows // 5, length)).cumsum(axis=1)
+    create_table(cpu, "repeated", ((f"{n:05}", walks[n % len(walks)]) for n in range(rows)))
+    cpu.execute(f"""
+        UPDATE repeated SET samples[5] = NULL WHERE id::integer > 10 AND id::integer % 7 > 0 AND id > '{rows // 2:05}';
+        ANALYZE repeated; SET gpusdtw.max_cores = {cores}; SET work_mem = '64kB'
+    """)
+    query = literal(walks[3, 50:80])
+    matches = "SELECT m.distance, id, m.end_pos FROM repeated, sdtw_match({}, samples, {}) m"
+    selects = [
+        matches.format(query, options) + condition
+        for options in ["30, 'none'", "2, 'window'", "3, 'sliding', warping => 'limited'"]
+        for condition in ["", " WHERE m.distance < 3"]
+    ]
+    selects.append(f"SELECT samples <~~> {query}, id, samples[1] FROM repeated")
+    for select in selects:
+        every = plain_outcome(cpu, f"{select} ORDER BY 1, 2 DESC, 3")
+        assert outcome(cpu, f"{select} ORDER BY 1, 2 DESC, 3") == every
+        for limit in (7, rows - 2):
+            assert outcome(cpu, f"{select} ORDER BY 1, 2 DESC, 3 LIMIT {limit}") == every[:limit]
+            found = outcome(cpu, f"{select} ORDER BY 1 LIMIT {limit}")
+            assert [row[0] for row in found] == [row[0] for row in every[:limit]]
+            assert not bag(found) - bag(every)

@@ -9,9 +9,8 @@
 #include "pg/plan/calls.h"
 #include "pg/plan/estimates.h"
 
-/* Guesses, for a relation that has not been analyzed and for a search by max_distance alone. */
+/* Guesses, for a relation that has not been analyzed and for sdtw_match with a max_distance. */
 #define USUAL_RELATION_ROWS 100
-#define USUAL_MATCHES_IN_RELATION 1000
 #define USUAL_MATCHES_IN_SERIES 10
 
 /* A k of two billion means "all of them". */

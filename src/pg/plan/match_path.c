@@ -8,6 +8,7 @@
 #include "optimizer/restrictinfo.h"
 
 #include "pg/plan/calls.h"
+#include "pg/plan/estimates.h"
 #include "pg/plan/search_path.h"
 #include "pg/plan/statement_shape.h"
 
@@ -132,6 +133,8 @@ plan_match(PlannerInfo *root, RelOptInfo *top, RelOptInfo *function, const FuncE
 	draft.recipe.gate = extract_actual_clauses(restrictions, true);
 	draft.conditions = ordered_conditions(
 		root, take_distance_bounds(restrictions, linitial(draft.results), bounds));
+	if (bounds->at_most != NIL || bounds->below != NIL)
+		draft.rows = Min(draft.rows, USUAL_MATCHES_IN_RELATION);
 	if (!limit_counts_rows(root))
 		bounds->limit = NIL;
 	bounds->limit_is_bound = bounds->limit != NIL && draft.conditions == NIL &&

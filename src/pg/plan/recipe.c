@@ -33,7 +33,8 @@ enum
 	SERIES_ARGUMENT,
 	SERIES_COLUMN,
 	SHARES_BY_CLAIMS,
-	TRIES_CACHE
+	TRIES_CACHE,
+	SKIPS_JIT
 };
 
 static List *
@@ -56,6 +57,7 @@ numbers_of(const Recipe *recipe)
 		[SERIES_COLUMN] = recipe->series_column,
 		[SHARES_BY_CLAIMS] = recipe->shares_by_claims,
 		[TRIES_CACHE] = recipe->tries_cache,
+		[SKIPS_JIT] = recipe->skips_jit,
 	};
 	List *list = NIL;
 
@@ -120,6 +122,7 @@ recipe_of_plan(const CustomScan *plan)
 		.held_columns = list_nth(plan->custom_private, HELD_COLUMNS),
 		.shares_by_claims = list_nth_int(numbers, SHARES_BY_CLAIMS),
 		.tries_cache = list_nth_int(numbers, TRIES_CACHE),
+		.skips_jit = list_nth_int(numbers, SKIPS_JIT),
 	};
 }
 

@@ -29,6 +29,7 @@ typedef struct Recipe
 	List *held_columns;       /* of the child: those that come before the match's in a scan tuple */
 	bool shares_by_claims;    /* each parallel process reads all the rows, and searches some */
 	bool tries_cache;         /* the leader first tries to do without workers */
+	bool skips_jit;           /* the statement is little but this search */
 } Recipe;
 
 /* Starts a path with the recipe, and the conditions and columns of its scan tuples. */

@@ -8,6 +8,7 @@
 
 #include "access/parallel.h"
 #include "executor/executor.h"
+#include "jit/jit.h"
 #include "utils/memutils.h"
 
 #include "pg/base/settings.h"
@@ -33,6 +34,9 @@ begin(CustomScanState *scan, EState *estate, int flags)
 {
 	SearchState *state = (SearchState *) scan;
 
+	/* Compiling takes longer than it saves, as in the search functions, which also do without. */
+	if (recipe_of_plan((const CustomScan *) scan->ss.ps.plan).skips_jit)
+		estate->es_jit_flags = PGJIT_NONE;
 	outerPlanState(scan) = ExecInitNode(outerPlan(scan->ss.ps.plan), estate,
 	                                    flags & ~(EXEC_FLAG_BACKWARD | EXEC_FLAG_MARK));
 	node_begin(&state->node);

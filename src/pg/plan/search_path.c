@@ -95,6 +95,7 @@ create_search_path(PlannerInfo *root, RelOptInfo *top, const SearchDraft *draft,
 	ListCell *cell;
 
 	child = with_series(root, draft, child);
+	recipe.skips_jit = root->query_level == 1 && limit_counts_rows(root);
 	recipe.series_column = column_of(child->pathtarget, draft->series);
 	foreach (cell, draft->held)
 	{
