@@ -100,7 +100,7 @@ advance_band(const WindowTable &table, LensedWindow own, LensedWindow other, uin
 			diagonal = lefts[row];
 			lefts[row] = above = step - row < width ? cost : INFINITY;
 		}
-		if (step >= ROWS - 1)
+		if (step + 1 >= ROWS)
 			band[step - (ROWS - 1)] = above;
 		lowest = fminf(lowest, above);
 	}

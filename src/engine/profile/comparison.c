@@ -1,6 +1,7 @@
 #include "engine/profile/comparison.h"
 
 #include "engine/base/clock.h"
+#include "engine/base/parts.h"
 
 #define BATCH_SECONDS 0.02
 #define MAX_PACE (UINT32_C(1) << 14)
@@ -9,7 +10,15 @@
 #define MIN_SWATH_ROWS 2048
 #define SWATH_LENGTHS 4
 
+/*
+ * Beside a reference, a swath's rows start with no neighbour, so every pair that a device takes at
+ * once would be a find. Its first batches are narrow for that reason.
+ */
+#define SEED_DIAGONALS 512
+#define SEED_GROWTH 8
+
 #define BATCH_PAIRS (UINT32_C(1) << 18)
+#define PART_SAMPLES (UINT32_C(1) << 19)
 #define LEAST_PROGRESS 1e-5
 
 static void
@@ -120,7 +129,12 @@ sweep_in_batches(Comparison *comparison, Swath swath)
 	     batch.first_diagonal = batch.end_diagonal)
 	{
 		uint64_t end = batch.first_diagonal + batch_size(comparison, pace);
+		uint64_t modest_end =
+			batch.first_diagonal + (swath.end_row - swath.first_row) + SEED_DIAGONALS +
+			(uint64_t) SEED_GROWTH * (batch.first_diagonal - swath.first_diagonal);
 
+		if (comparison->table->reference_start > 0 && modest_end < end)
+			end = modest_end;
 		batch.end_diagonal = end < swath.end_diagonal ? (uint32_t) end : swath.end_diagonal;
 		pace->began = clock_seconds();
 		check(comparison, comparison->profiler->sweep(comparison->profiler, batch));
@@ -236,6 +250,26 @@ warp_nearest(Comparison *comparison)
 	host_release(comparison->host, pairs);
 }
 
+/* In a signal that drifts, a window would otherwise find a better neighbour at every step of a
+ * sweep. */
+static void
+offer_next_neighbours(void *argument, size_t from, size_t to)
+{
+	const WindowTable *table = argument;
+
+	for (uint32_t window = from; window < to; window++)
+	{
+		uint32_t next = table->first_later[window];
+		float cost;
+
+		if (table->kinds[window] != WINDOW_COMPARED || table->kinds[next] != WINDOW_COMPARED)
+			continue;
+		cost = rounded_cost(table, direct_sum(table, window, next));
+		nearest_offer(&table->nearest[window], nearest_of(cost, next));
+		nearest_offer(&table->nearest[next], nearest_of(cost, window));
+	}
+}
+
 void
 find_first_neighbours(Comparison *comparison, double end_share)
 {
@@ -244,6 +278,9 @@ find_first_neighbours(Comparison *comparison, double end_share)
 	begin_stage(comparison, end_share);
 	for (uint32_t window = 0; window < table->count; window++)
 		table->nearest[window] = NO_NEAREST;
+	if (table->reference_start == 0)
+		spread_parts(comparison->host, offer_next_neighbours, table, table->count,
+		             PART_SAMPLES / (table->length + 64));
 	sweep_rows(comparison, 0, end_of_subjects(table), true);
 	if (table->radius > 0)
 		warp_nearest(comparison);
