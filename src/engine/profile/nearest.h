@@ -55,7 +55,7 @@ nearest_window(Nearest nearest)
 ON_ANY_DEVICE Nearest
 nearest_read(const Nearest *nearest)
 {
-#if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__)
+#ifdef __CUDA_ARCH__
 	return *(const volatile Nearest *) nearest;
 #else
 	return __atomic_load_n(nearest, __ATOMIC_RELAXED);
@@ -68,7 +68,7 @@ nearest_offer(Nearest *nearest, Nearest offer)
 {
 	Nearest known = nearest_read(nearest);
 
-#if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__)
+#ifdef __CUDA_ARCH__
 	if (offer < known)
 		atomicMin(nearest, offer);
 #else
