@@ -20,6 +20,7 @@ from bench import (
     sensors,
     shards,
     slices,
+    watch,
     whole,
 )
 from bench.tables import PROJECT, one_row
@@ -52,6 +53,7 @@ ANYWHERE = [
     sensors.step,
     sensors.century,
     sensors.one_week,
+    watch.watch,
     heartbeats.heartbeats,
     whole.nearest,
     whole.kmeans,

@@ -57,6 +57,12 @@ FAMILIES = {
 }
 CALLS = {name: statement for family in FAMILIES.values() for name, statement in family.items()}
 
+# These never use the service, so they join only the tests of access and cancel.
+BACKEND_CALLS = {
+    "sdtw_watch": f"SELECT * FROM sdtw_watch({QUERY}, '{{source}}_samples', 'value', 'at', 'new_progress', 3, 'window')",
+}
+ALL_CALLS = CALLS | BACKEND_CALLS
+
 # The names for a slow test: the first of each family, and in the long tests the others too.
 BY_FAMILY = [
     pytest.param(name, marks=[pytest.mark.long] if place > 0 else [])
@@ -71,7 +77,12 @@ gpu_in_long_tests = pytest.mark.parametrize(
 
 
 def call(db, name, source, queries):
-    return db.execute(CALLS[name].format(source=source, queries=queries)).fetchall()
+    if "new_progress" in ALL_CALLS[name]:
+        db.execute("""
+            CREATE TEMP TABLE IF NOT EXISTS new_progress (key pg_catalog.text PRIMARY KEY, done_at pg_catalog.text);
+            DELETE FROM new_progress
+        """)
+    return db.execute(ALL_CALLS[name].format(source=source, queries=queries)).fetchall()
 
 
 def search(db, query, source, **options):

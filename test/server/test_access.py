@@ -2,7 +2,7 @@
 
 import psycopg
 import pytest
-from calls import CALLS, call, create_views, create_walks, search_peaks, with_peak
+from calls import ALL_CALLS, call, create_views, create_walks, search_peaks, with_peak
 
 from bench.tables import create_table, one_row
 
@@ -17,7 +17,7 @@ def reader(cluster, db, device):
     db.execute("DROP OWNED BY reader CASCADE; DROP ROLE reader")
 
 
-@pytest.mark.parametrize("name", CALLS)
+@pytest.mark.parametrize("name", ALL_CALLS)
 def test_grants(db, reader, name):
     expected = call(db, name, "private", "shapes")
     for column in ("id", "samples"):
@@ -31,7 +31,7 @@ def test_grants(db, reader, name):
         call(reader, name, "private", "shapes")
 
 
-@pytest.mark.parametrize("name", CALLS)
+@pytest.mark.parametrize("name", ALL_CALLS)
 def test_row_level_security_and_barrier_views(db, reader, name):
     db.execute("""
         CREATE TEMP TABLE visible AS SELECT * FROM private WHERE id IN ('2', '5');
@@ -70,7 +70,7 @@ def test_row_level_security_holds_in_parallel_workers(db, reader):
     assert search_peaks(reader, "wide") == [(str(n), n, 5, 7) for n in range(1, 30, 2)]
 
 
-@pytest.mark.parametrize("name", CALLS)
+@pytest.mark.parametrize("name", ALL_CALLS)
 def test_a_search_path_cannot_capture_anything(db, reader, name):
     db.execute("GRANT SELECT ON private TO reader; GRANT CREATE ON DATABASE postgres TO reader")
     expected = call(db, name, "private", "shapes")

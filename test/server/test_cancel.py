@@ -4,7 +4,7 @@ import concurrent.futures
 
 import psycopg
 import pytest
-from calls import CALLS, call, create_walks
+from calls import ALL_CALLS, call, create_walks
 from cluster import REAL_GPU, wait_until
 
 from bench.tables import last_search, one_row
@@ -27,7 +27,7 @@ def progress(db):
     return db.execute("SELECT pid, device, cells_running FROM gpusdtw_progress").fetchall()
 
 
-@pytest.mark.parametrize("name", CALLS)
+@pytest.mark.parametrize("name", ALL_CALLS)
 @pytest.mark.parametrize(("device", "cores"), [("cpu", 1), ("cpu", 4), ("gpu", 4)])
 def test_statement_timeout(cluster, name, device, cores):
     with cluster.connect(device, statement_timeout=200, **{"gpusdtw.max_cores": cores}) as db:

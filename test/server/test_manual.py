@@ -33,7 +33,7 @@ def run_loads(cluster, page, folder):
             assert gpusdtw_command.main([*itertools.chain(*typed), "--dsn", dsn]) == 0
 
 
-def check_page(cluster, page, folder=None):
+def check_page(cluster, page, folder=None, blocks=None):
     def psql(database, script):
         command = ["psql", "-Xq", "-v", "ON_ERROR_STOP=1", "-P", "footer=off"]
         done = subprocess.run(
@@ -49,7 +49,7 @@ def check_page(cluster, page, folder=None):
     psql("postgres", "DROP DATABASE IF EXISTS manual; CREATE DATABASE manual")
     if folder is not None:
         run_loads(cluster, page, folder)
-    statements, outputs = zip(*examples(page), strict=True)
+    statements, outputs = zip(*(blocks or examples(page)), strict=True)
     setup = "CREATE EXTENSION gpusdtw; SET gpusdtw.device = cpu;\n"
     assert words(psql("manual", setup + "".join(statements))) == words("".join(outputs))
 

@@ -292,6 +292,12 @@ PARTITIONS = """
     CREATE TEMP TABLE late PARTITION OF stored DEFAULT
 """
 
+BY_SENSOR = """
+    PARTITION BY HASH (sensor);
+    CREATE TEMP TABLE early PARTITION OF stored FOR VALUES WITH (MODULUS 2, REMAINDER 0);
+    CREATE TEMP TABLE late PARTITION OF stored FOR VALUES WITH (MODULUS 2, REMAINDER 1)
+"""
+
 
 def add_level_rows(db, sensors, first, last, value=99):
     db.execute(f"""
@@ -314,11 +320,13 @@ def count_reads(db, **options):
         ("", "sensor, at DESC", {"normalization": "window", "step": "1"}),
         ("", "sensor, at", {"normalization": "sliding", "keys": ["0", "1", "2", "3", "4", "77"]}),
         (PARTITIONS, "sensor, at", {"normalization": "sliding", "step": "1", "until": "9999"}),
+        (BY_SENSOR, "sensor, at", {"normalization": "window"}),
     ],
+    ids=["table", "descending", "keys", "by time", "by sensor"],
 )
 def test_a_call_reads_only_the_new_rows_and_the_overlap(db, storage, index, options):
     db.execute(f"""
-        CREATE TEMP TABLE stored (sensor integer, at integer, value real) {storage};
+        CREATE TEMP TABLE stored (sensor integer NOT NULL, at integer, value real) {storage};
         CREATE INDEX ON stored (at);
         CREATE INDEX ON stored ({index});
         CREATE TEMP VIEW readings AS SELECT sensor, at, 2 * value AS value FROM stored WHERE at > 0

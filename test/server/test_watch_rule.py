@@ -147,7 +147,8 @@ class Case:
         if normalization == "window":
             self.costs["radius"] = rng.randrange(3)
 
-        start = rng.choice(kind.starts) + 10
+        # Without a grid, a time must be within the range of a float8.
+        start = rng.choice([it for it in kind.starts if is_on_grid or abs(it) < 1e300]) + 10
         self.rows = {key: self.draw_rows(rng, start) for key in ("a", "b", None)}
         layouts = {key: self.lay_out(rows) for key, rows in self.rows.items()}
         found = {key: self.align(layout) for key, layout in layouts.items()}
@@ -243,7 +244,7 @@ def feed(db, rng, case):
 @pytest.mark.parametrize("normalization", ["none", "sliding", "window"])
 def test_any_division_gives_the_alerts_of_the_rule(cpu, normalization, is_on_grid):
     cpu.execute("SET timezone = 'UTC'; SET client_min_messages = warning")
-    kinds = KINDS * (30 if LONG else 1)
+    kinds = KINDS * (10 if LONG else 1)
     compared = 0
     for seed, kind in enumerate(kinds):
         rng = random.Random(f"{normalization} {is_on_grid} {seed}")

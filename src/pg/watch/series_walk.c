@@ -169,6 +169,10 @@ check_node(const Plan *plan, int parameter, List **inputs)
 			if (outerPlan(plan) != NULL)
 				*inputs = lappend(*inputs, outerPlan(plan));
 			return true;
+		case T_Sort:
+			/* The planner sorts even what it has proved empty, such as a NOT NULL column's NULLs.
+			 */
+			return IsA(outerPlan(plan), Result) && outerPlan(outerPlan(plan)) == NULL;
 		case T_Append:
 			*inputs = list_concat(*inputs, ((const Append *) plan)->appendplans);
 			return true;
