@@ -14,6 +14,7 @@ from bench import (
     memory,
     modes,
     plain_sql,
+    profiles,
     pruning,
     safety,
     scaling,
@@ -23,7 +24,7 @@ from bench import (
     watch,
     whole,
 )
-from bench.tables import PROJECT, one_row
+from bench.tables import DATA, PROJECT, one_row
 
 
 def kernels() -> None:
@@ -60,6 +61,10 @@ ANYWHERE = [
     whole.long_pair,
     joins.join_one_core,
     joins.join_skewed,
+    profiles.profile_one_core,
+    profiles.profile_awkward,
+    profiles.profile_sizes,
+    profiles.machine_discords,
     shards.shard_bytes,
     shards.shard_speed,
     safety.cancel,
@@ -86,6 +91,7 @@ ON_A_GPU = [
     whole.whole_on_gpu,
     joins.join_ted,
     joins.join_matrix,
+    profiles.profile_on_gpu,
     shards.shard_on_gpu,
     scaling.auto,
     pruning.pruned_cached,
@@ -116,6 +122,8 @@ def main(names: list[str]) -> None:
         print(f"\n{name}: {benchmark.__doc__}", flush=True)
         if benchmark in ON_A_GPU and harness.gpu_name() is None:
             print("  skipped, since there is no GPU")
+        elif benchmark.__module__ == profiles.__name__ and not DATA.is_dir():
+            print("  skipped, since the public data sets are missing")
         elif reason := pruning.why_not_run(benchmark):
             print(f"  skipped, since {reason}")
         else:

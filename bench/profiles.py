@@ -1,0 +1,203 @@
+"""Matrix profiles, motifs and discords of real signals, beside STUMPY and SCAMP if they are installed."""
+
+import functools
+import importlib
+import importlib.util
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+
+from bench.harness import CORES, Signal, connect, gpu_name, report, timed
+from bench.tables import Connection, create_table, read_csv, read_ecg
+
+Doubles = NDArray[np.float64]
+Rows = list[tuple[Any, ...]]
+
+LENGTH = 256
+RADIUS = 12
+RECORDS = ("100", "103", "111", "116")
+
+
+@functools.cache
+def ecg() -> Signal:
+    return np.concatenate([read_ecg(record) for record in RECORDS])
+
+
+def best_of(work: Callable[[], Any], repeats: int) -> tuple[float, Any]:
+    """The least time in seconds, and the last result."""
+    results = []
+    return min(timed(lambda: results.append(work())) for _ in range(repeats)) / 1000, results[-1]
+
+
+def zscores(windows: Signal) -> Doubles:
+    centred = windows - windows.mean(axis=-1, keepdims=True, dtype=np.float64)
+    deviations = centred.std(axis=-1, keepdims=True)
+    scores: Doubles = centred / np.where(deviations > 0, deviations, 1)
+    return scores
+
+
+def distances(own: Doubles, others: Doubles, radius: int) -> Doubles:
+    """Plain DTW within the radius, from one window to each of many."""
+    columns, far = np.ascontiguousarray(others.T), np.full(len(others), np.inf)
+    above = {-1: np.zeros(len(others))}
+    for i, point in enumerate(own):
+        row: dict[int, Doubles] = {}
+        for j in range(max(i - radius, 0), min(i + radius + 1, len(own))):
+            least = np.minimum(above.get(j - 1, far), above.get(j, far))
+            row[j] = np.square(point - columns[j]) + np.minimum(least, row.get(j - 1, far))
+        above = row
+    return np.sqrt(above[len(own) - 1])
+
+
+def check_nearest(signal: Signal, row: tuple[Any, ...], length: int, radius: int) -> None:
+    """The row's neighbour is at its distance in float64, and no other is nearer."""
+    start, distance, other = row
+    windows = sliding_window_view(signal, length)
+    own = zscores(windows[start - 1])
+    parts = np.array_split(windows, 1 + len(windows) // 4096)
+    found = np.concatenate([distances(own, zscores(part), radius) for part in parts])
+    found[abs(np.arange(len(found)) - (start - 1)) <= np.ceil(length / 4)] = np.inf
+    np.testing.assert_allclose([found[other - 1], found.min()], distance, rtol=1e-4, atol=1e-4)
+
+
+def time_profile(
+    db: Connection, signal: Signal, radius: int = 0, repeats: int = 3
+) -> tuple[float, Rows]:
+    """With all the rows fetched."""
+    create_table(db, "signal", [(1, signal)])
+    statement = "SELECT p.* FROM signal, series_profile(samples, %s, radius => %s) AS p"
+    seconds, rows = best_of(
+        lambda: db.execute(statement, [LENGTH, radius], binary=True).fetchall(), repeats
+    )
+    assert len(rows) == len(signal) - LENGTH + 1
+    check_nearest(signal, rows[len(rows) // 2], LENGTH, radius)
+    return seconds, rows
+
+
+def time_pairs(db: Connection, function: str, signal: Signal, repeats: int = 1) -> float:
+    create_table(db, "signal", [(1, signal)])
+    statement = f"SELECT start_pos, distance, other_start_pos FROM {function}('signal', {LENGTH}, radius => {RADIUS})"
+    seconds, rows = best_of(lambda: db.execute(statement.encode()).fetchall(), repeats)
+    assert len(rows) == 3
+    check_nearest(signal, rows[0], LENGTH, RADIUS)
+    return seconds
+
+
+def stumpy_profile(stumpy: Any, signal: Doubles) -> Any:
+    importlib.import_module("numba").set_num_threads(1)
+    return stumpy.stump(signal, LENGTH)[:, 0]
+
+
+def scamp_profile(scamp: Any, signal: Doubles, is_on_gpu: bool = False) -> Any:
+    devices = {"gpus": [0], "threads": 0} if is_on_gpu else {"gpus": [], "threads": 1}
+    return scamp.selfjoin(signal, LENGTH, precision="double", **devices)[0]
+
+
+def compare_with(
+    name: str, run: Callable[[Any, Doubles], Any], signal: Signal, ours: tuple[float, Rows]
+) -> None:
+    """A first, small run lets the peer compile its code."""
+    if importlib.util.find_spec(name) is None:
+        report(name, "", "not installed")
+        return
+    peer, values = importlib.import_module(name), signal.astype(np.float64)
+    run(peer, values[: 4 * LENGTH])
+    seconds, found = best_of(lambda: run(peer, values), 1)
+    agrees = np.isclose(found.astype(float), [row[1] for row in ours[1]], rtol=1e-4, atol=1e-4)
+    report(
+        name,
+        f"{seconds:.2f} s",
+        f"{seconds / ours[0]:.1f} times as long; {agrees.mean():.2%} of distances agree",
+    )
+
+
+def report_profile(signal: Signal, seconds: float) -> None:
+    pairs = (len(signal) - LENGTH + 1) ** 2 / 2
+    report(
+        f"series_profile, {len(signal):,} samples",
+        f"{seconds:.2f} s",
+        f"{pairs / seconds:.2g} pairs a second",
+    )
+
+
+def profile_one_core() -> None:
+    """The Euclidean profile of 2^17 ECG samples on one core, beside the peers."""
+    signal = ecg()[: 1 << 17]
+    with connect("cpu", 1) as db:
+        ours = time_profile(db, signal)
+    report_profile(signal, ours[0])
+    compare_with("pyscamp", scamp_profile, signal, ours)
+    compare_with("stumpy", stumpy_profile, signal, ours)
+
+
+def profile_awkward() -> None:
+    """Euclidean profiles of signals that are full of ties or have a spike, on the GPU or one core."""
+    count = 1 << (20 if gpu_name() else 16)
+    ticks = np.arange(count)
+    signals = {
+        "ECG": ecg()[:count],
+        "ECG with a spike of 1e9": np.where(ticks == count // 3, 1e9, ecg()[:count]),
+        "a constant": np.ones(count),
+        "a square wave": ticks // 50 % 2,
+        "a sine of period 100": np.sin(2 * np.pi * ticks / 100),
+        "a sine that never repeats exactly": np.sin(ticks / 16),
+        "a ramp": ticks,
+        "noise": np.random.default_rng(1).normal(size=count),
+    }
+    with connect("gpu" if gpu_name() else "cpu", CORES if gpu_name() else 1) as db:
+        times = {name: time_profile(db, it.astype(np.float32))[0] for name, it in signals.items()}
+    for name, seconds in times.items():
+        report(
+            f"{name}, {count:,} samples",
+            f"{seconds:.2f} s",
+            f"{seconds / times['ECG']:.2f} of ECG's time",
+        )
+
+
+def profile_sizes() -> None:
+    """Times by size on all cores, for ECG. Warping has a radius of 12."""
+    with connect("cpu") as db:
+        for count in (10_000, 30_000, 100_000):
+            signal = ecg()[:count]
+            report_profile(signal, time_profile(db, signal)[0])
+            for function in ("dtw_discords", "dtw_motifs"):
+                report(f"{function}, warped", f"{time_pairs(db, function, signal):.2f} s")
+            if count <= 30_000:
+                report("series_profile, warped", f"{time_profile(db, signal, RADIUS, 1)[0]:.2f} s")
+
+
+def machine_discords() -> None:
+    """Three warped discords of a day in a table of 22,695 temperatures, on two cores."""
+    readings = read_csv("sensors/machine_temperature_system_failure.csv")
+    statement = """
+        SELECT start_pos, distance, other_start_pos
+        FROM dtw_discords('machine', 288, radius => 14, value_column => 'value', time_column => 'at')
+    """
+    with connect("cpu", 2) as db:
+        db.execute("CREATE TEMP TABLE machine (at timestamp, value real)")
+        with db.cursor().copy("COPY machine FROM STDIN") as copy:
+            for reading in readings:
+                copy.write_row((reading["timestamp"], reading["value"]))
+        values = db.execute("SELECT value FROM machine ORDER BY at, value").fetchall()
+        seconds, rows = best_of(lambda: db.execute(statement).fetchall(), 3)
+    for row in rows:
+        check_nearest(np.array(values, np.float32)[:, 0], row, 288, 14)
+    report("dtw_discords, length 288, radius 14", f"{seconds:.2f} s")
+
+
+def profile_on_gpu() -> None:
+    """The Euclidean profile of 2^21 ECG samples, and warped discords and motifs of one record."""
+    signal = ecg()[: 1 << 21]
+    with connect("gpu") as db:
+        ours = time_profile(db, signal)
+        report_profile(signal, ours[0])
+        for function in ("dtw_discords", "dtw_motifs"):
+            seconds = time_pairs(db, function, read_ecg(RECORDS[0]), 3)
+            report(f"{function}, 650,000 samples, radius {RADIUS}", f"{seconds:.2f} s")
+    if importlib.util.find_spec("pyscamp") and importlib.import_module("pyscamp").gpu_supported():
+        compare_with("pyscamp", functools.partial(scamp_profile, is_on_gpu=True), signal, ours)
+    else:
+        report("pyscamp", "", "not installed with GPU support")
