@@ -118,6 +118,26 @@ def test_late_rows_start_no_match_unless_until_waits_for_them(db, readings):
     assert peaks(db, progress="patient", until="20") == [("a", 0, "5", "7")]
 
 
+@pytest.mark.parametrize("value", [7, None])
+def test_until_keeps_out_a_row_from_a_wrong_clock(db, readings, value):
+    add(db, [value], first=99_999)
+    alerts = []
+    for time, reading in enumerate([99, *PEAK, *[99] * 5], 1):
+        add(db, [reading], first=time)
+        alerts += peaks(db, step="1", until=str(time + 1))
+    assert alerts == [("a", 0, "2", "4")]
+
+
+def test_changed_arguments_repeat_no_alert(db, readings):
+    changes = [{}, {"step": "1"}, {"metric": "manhattan", "max_gap": "3"}, {"step": "1", "since": "1"}]  # fmt: skip
+    for number, options in enumerate(changes):
+        first = 10 * number + 1
+        add(db, [*PEAK, *[99] * 7], first=first)
+        assert peaks(db, **options) == [("a", 0, str(first), str(first + 2))]
+    assert watch(db, PEAK, 0.1, "window", radius=1) == []
+    assert peaks(db, step="2", flush=True) == []
+
+
 def test_late_rows_feed_interpolation(db, readings):
     db.execute("INSERT INTO progress VALUES ('a', '3')")
     add(db, [50, 0], first=5)
@@ -152,6 +172,43 @@ def test_progress_does_not_depend_on_the_sessions_settings(db):
     assert done_at(db) == {"2024-03-04": "2024-03-04 00:00:04.5+00"}
     db.execute("SET datestyle = 'SQL, MDY'; SET timezone = 'America/Lima'")
     assert peaks(db, flush=True) == []
+
+
+SESSIONS = [
+    "SET datestyle = 'SQL, DMY'; SET timezone = 'Asia/Kolkata'; SET extra_float_digits = -15;"
+    "SET intervalstyle = sql_standard; SET bytea_output = escape",
+    "SET datestyle = 'German, YMD'; SET timezone = 'America/Lima'; SET intervalstyle = iso_8601",
+    "RESET ALL",
+]
+
+
+@pytest.mark.parametrize(
+    ("key_type", "keys"),
+    [
+        ("float8", ["0.1", "0.10000000000000002", "NaN"]),
+        ("date", ["2024-03-04", "2024-04-03", "0004-03-02 BC"]),
+        ("timestamptz", ["2024-03-04 01:00+00", "1800-01-01 00:00+00"]),
+        ("interval", ["-1 day +2 hours", "-1 day -2 hours"]),
+        ("bytea", ["\\x00ff", "\\x"]),
+    ],
+)
+def test_a_series_is_known_again_in_any_session(db, key_type, keys):
+    db.execute(f"""
+        CREATE TEMP TABLE series AS SELECT NULL::{key_type} AS sensor;
+        CREATE TEMP TABLE readings (sensor {key_type}, at float8, value real);
+        CREATE INDEX ON readings (sensor, at)
+    """)
+    db.execute(f"INSERT INTO series SELECT unnest(%s::text[])::{key_type}", [keys])
+    for number, settings in enumerate(SESSIONS):
+        times = [1e9 + (3 * number + it) / 7 for it in range(3)]
+        db.execute(
+            "INSERT INTO readings SELECT * FROM series, unnest(%s::float8[], %s::real[])",
+            [times, PEAK],
+        )
+        db.execute(settings)
+        found = [(float(start), float(end)) for *_, start, end in peaks(db, flush=True)]
+        assert found == [(times[0], times[2])] * (len(keys) + 1)
+    assert len(done_at(db)) == len(keys) + 1
 
 
 def test_a_grid_that_is_finer_than_its_float_times(db):
@@ -204,9 +261,11 @@ def test_a_key_that_changes_its_spelling_keeps_its_progress(db, index):
 
 def test_no_key_and_the_empty_key_cannot_share_a_row(db, readings):
     add(db, PEAK, sensor=None)
-    add(db, PEAK, sensor="")
-    with pytest.raises(psycopg.errors.DataException, match="would share a row"):
-        peaks(db)
+    add(db, PEAK, first=4, sensor="")
+    for keys in (None, [""], ["", None]):
+        with pytest.raises(psycopg.errors.DataException, match="would share a row"):
+            peaks(db, keys=keys)
+    assert peaks(db, keys=[""], since="4", flush=True) == [("", 0, "4", "6")]
 
 
 @pytest.mark.parametrize(

@@ -91,7 +91,7 @@ def test_two_callers_at_once_give_one_alert_for_each_incident(callers, planted, 
     check_one_alert_each(callers[0], planted)
 
 
-@pytest.mark.parametrize("isolation", ["read committed", "repeatable read"])
+@pytest.mark.parametrize("isolation", ["read committed", "repeatable read", "serializable"])
 @pytest.mark.parametrize("is_rolled_back", [False, True])
 def test_calls_take_turns(callers, planted, isolation, is_rolled_back):
     first, second = callers
@@ -102,12 +102,42 @@ def test_calls_take_turns(callers, planted, isolation, is_rolled_back):
             assert one_row(second, "SELECT count(*) FROM progress") == (0,)
             waiting = threads.submit(store_alerts, second, flush=True)
             wait_for_lock(first, second.info.backend_pid)
-        if isolation == "repeatable read" and not is_rolled_back:
+        if isolation != "read committed" and not is_rolled_back:
             assert isinstance(waiting.exception(), psycopg.errors.SerializationFailure)
             store_alerts(second, flush=True)
         else:
             waiting.result()
     check_one_alert_each(first, planted)
+
+
+def test_a_caller_with_older_rows_than_the_progress_repeats_no_alert(callers, planted):
+    """The second takes its snapshot, and then waits while the first adds rows and searches them."""
+    first, second = callers
+    first.execute(f"""
+        CREATE TEMP TABLE afternoon AS SELECT * FROM readings WHERE at >= {sensors.DAY // 2};
+        DELETE FROM readings WHERE at >= {sensors.DAY // 2}
+    """)
+    with concurrent.futures.ThreadPoolExecutor() as threads:
+        with first.transaction():
+            first.execute("INSERT INTO readings TABLE afternoon")
+            store_alerts(first)
+            waiting = threads.submit(store_alerts, second, flush=True)
+            wait_for_lock(first, second.info.backend_pid)
+        waiting.result()
+    store_alerts(first, flush=True)
+    check_one_alert_each(first, planted)
+
+
+def test_a_restored_dump_goes_on_where_it_stopped(cluster, callers, planted):
+    db, _ = callers
+    store_alerts(db, until=sensors.DAY // 2)
+    assert 0 < one_row(db, "SELECT count(*) FROM alerts")[0] < len(planted)
+    dump = cluster.root / "progress.dump"
+    cluster.as_server("pg_dump", *cluster.address(), "-Fc", "-t", "progress", "-f", dump, "plant")
+    db.execute("DROP TABLE progress")
+    cluster.as_server("pg_restore", *cluster.address(), "--exit-on-error", "-d", "plant", dump)
+    store_alerts(db, flush=True)
+    check_one_alert_each(db, planted)
 
 
 def end_in_mid_call(admin, victim, end, condition):

@@ -230,7 +230,7 @@ sdtw_watch(PG_FUNCTION_ARGS)
 		DatumGetObjectId(argument_value(&arguments, ARGUMENT_SOURCE)), &arguments);
 	order = key_order_create(watch.columns);
 	watch.progress = progress_open(DatumGetObjectId(argument_value(&arguments, ARGUMENT_PROGRESS)),
-	                               watch.columns, order);
+	                               watch.columns, order, &arguments);
 	if (watch.request != NULL)
 	{
 		begin_alerts(&watch);

@@ -29,6 +29,7 @@ struct Progress
 	char *relation;
 	SampleColumns *columns;
 	KeyOrder *order;
+	const Arguments *arguments;
 
 	StoredRow *rows; /* in the keys' order */
 	size_t count;
@@ -161,7 +162,7 @@ sort_rows(Progress *progress)
 }
 
 Progress *
-progress_open(Oid id, SampleColumns *columns, KeyOrder *order)
+progress_open(Oid id, SampleColumns *columns, KeyOrder *order, const Arguments *arguments)
 {
 	Progress *progress = palloc(sizeof(Progress));
 
@@ -169,6 +170,7 @@ progress_open(Oid id, SampleColumns *columns, KeyOrder *order)
 	                       check_shape(id),
 	                       columns,
 	                       order,
+	                       arguments,
 	                       .keys = initArrayResult(TEXTOID, CurrentMemoryContext, false),
 	                       .times = initArrayResult(TEXTOID, CurrentMemoryContext, false)};
 	lock_and_read(progress);
@@ -197,6 +199,35 @@ parse_done(Progress *progress, const StoredRow *row)
 	return done;
 }
 
+static void
+note_row(void *is_found, const NullableDatum *row)
+{
+	*(bool *) is_found = true;
+}
+
+/* Whether `keys` may be hiding a series with no key from this call. */
+static bool
+hides_null_key(const Progress *progress)
+{
+	const SampleColumns *columns = progress->columns;
+	Arguments unchosen = *progress->arguments;
+	bool is_found = false;
+	Relation relation;
+	RowFilter filter;
+	char *sql;
+
+	if (!has_argument(&unchosen, ARGUMENT_KEYS))
+		return false;
+	unchosen.given[ARGUMENT_KEYS] = ABSENT;
+	relation = open_relation(columns->id);
+	filter = row_filter(relation, columns->key, columns->time, &unchosen);
+	sql = psprintf("%s%s AND source.%s IS NOT DISTINCT FROM NULL LIMIT 1", columns->select,
+	               filter.sql, column_names(relation, columns->key));
+	relation_close(relation, NoLock);
+	visit_rows(sql, filter.values, columns->relation, note_row, &is_found);
+	return is_found;
+}
+
 Bookmark
 progress_find(Progress *progress, NullableDatum key)
 {
@@ -206,7 +237,7 @@ progress_find(Progress *progress, NullableDatum key)
 		bsearch_arg(is_empty ? &ABSENT : &key, progress->rows, progress->count, sizeof(StoredRow),
 	                key_order_compare_elements, progress->order);
 
-	if (is_empty && progress->has_met_empty_key)
+	if (is_empty && (progress->has_met_empty_key || (!key.isnull && hides_null_key(progress))))
 		ereport(
 			ERROR, errcode(ERRCODE_DATA_EXCEPTION),
 			errmsg("the series with no key and the series with key \"\" would share a row of %s",

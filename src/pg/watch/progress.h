@@ -19,7 +19,8 @@ typedef struct Bookmark
  * Checks the table's shape, waits for its turn, and reads it. The turn lasts until the transaction
  * ends. The result lives in the current memory context.
  */
-extern Progress *progress_open(Oid id, SampleColumns *columns, KeyOrder *order);
+extern Progress *progress_open(Oid id, SampleColumns *columns, KeyOrder *order,
+                               const Arguments *arguments);
 
 /* For each series at most once. */
 extern Bookmark progress_find(Progress *progress, NullableDatum key);
