@@ -16,6 +16,9 @@ constexpr uint32_t BLOCK_DIAGONALS = SWEEP_THREADS * THREAD_DIAGONALS;
 constexpr uint32_t CHUNK_ROWS = 128;
 constexpr uint32_t CHUNK_COLUMNS = CHUNK_ROWS + BLOCK_DIAGONALS;
 
+// A block stops after the chunk in which one of its threads has added up this many direct terms.
+constexpr uint32_t THREAD_DIRECT_TERMS = 1 << 21;
+
 // What a step needs of one window.
 struct StepTerms
 {
@@ -41,10 +44,10 @@ step_terms(const WindowTable &table, uint32_t window, uint32_t first_rival)
 	        bar_for(&table, window, first_rival)};
 }
 
+// A barrier must come between the last use of the chunk and this.
 INLINE void
 load_chunk(const WindowTable &table, SweepChunk &chunk, uint32_t first_row, uint32_t diagonal)
 {
-	__syncthreads();
 	for (uint32_t at = threadIdx.x; at < CHUNK_ROWS; at += SWEEP_THREADS)
 		chunk.rows[at] = step_terms(table, first_row + at, first_row + at + diagonal);
 	for (uint32_t at = threadIdx.x; at < CHUNK_COLUMNS; at += SWEEP_THREADS)
@@ -107,23 +110,33 @@ reaches_bar(RunningSum running, const StepTerms &row, const StepTerms &column)
 	return (most * column.weight >= row.bar) | (most * row.weight >= column.bar);
 }
 
+struct Meeting
+{
+	RunningSum running;
+	uint32_t direct_terms;
+};
+
 // Few pairs come here, so it stays out of the loop's code. The table is the GPU's copy.
-__device__ __attribute__((noinline)) inline RunningSum
+__device__ __attribute__((noinline)) inline Meeting
 meet_rarely(const WindowTable *table, uint32_t row, uint32_t column, RunningSum running)
 {
-	meet_windows(table, row, column, &running);
-	return running;
+	const bool took_direct_sum = meet_windows(table, row, column, &running);
+
+	return {running, took_direct_sum ? table->length : 0};
 }
 
+// A block that stops early lowers `end_row` to the first row that it has left.
 template <bool IS_NORMALIZED>
 __global__ void
-__launch_bounds__(SWEEP_THREADS) sweep_kernel(const WindowTable *table, Swath whole)
+__launch_bounds__(SWEEP_THREADS)
+	sweep_kernel(const WindowTable *table, Swath whole, uint32_t *end_row)
 {
 	__shared__ SweepChunk chunk;
 	const Swath swath = trimmed_swath(
 		table, whole, whole.first_diagonal + blockIdx.x * BLOCK_DIAGONALS, BLOCK_DIAGONALS);
 	const uint32_t diagonal = swath.first_diagonal + threadIdx.x * THREAD_DIAGONALS;
 	RunningSum running[THREAD_DIAGONALS];
+	uint32_t direct_terms = 0;
 
 	if (swath.first_row >= swath.end_row)
 		return;
@@ -132,6 +145,12 @@ __launch_bounds__(SWEEP_THREADS) sweep_kernel(const WindowTable *table, Swath wh
 	{
 		StepTerms columns[THREAD_DIAGONALS];
 
+		if (__syncthreads_or(direct_terms >= THREAD_DIRECT_TERMS))
+		{
+			if (threadIdx.x == 0)
+				atomicMin(end_row, first);
+			return;
+		}
 		load_chunk(*table, chunk, first, swath.first_diagonal);
 		UNROLL
 		for (uint32_t at = 0; at < THREAD_DIAGONALS; at++)
@@ -157,7 +176,13 @@ __launch_bounds__(SWEEP_THREADS) sweep_kernel(const WindowTable *table, Swath wh
 					if (step > 0 || row > swath.first_row)
 						running[at] = take_step<IS_NORMALIZED>(running[at], terms, column);
 					if (reaches_bar(running[at], terms, column))
-						running[at] = meet_rarely(table, row, row + diagonal + at, running[at]);
+					{
+						const Meeting met =
+							meet_rarely(table, row, row + diagonal + at, running[at]);
+
+						running[at] = met.running;
+						direct_terms += met.direct_terms;
+					}
 				}
 				columns[step] = chunk.columns[step][threadIdx.x + group + 1];
 			}

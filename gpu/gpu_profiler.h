@@ -28,7 +28,6 @@ class GpuProfiler : public Profiler
 			move_to_gpu(table.scales, table.shifts, table.factors, table.offsets, table.lows,
 			            table.highs);
 		queue.upload(gpu_table.reserve(1), &table, 1);
-		breadth = chip.processors * BLOCK_DIAGONALS;
 		pair_blocks = chip.processors * PROCESSOR_PAIR_BLOCKS;
 
 		const size_t block_cells = size_t{2 * table.radius + 1} * PAIR_THREADS;
@@ -38,6 +37,8 @@ class GpuProfiler : public Profiler
 			pair_blocks = std::clamp<size_t>(WIDE_BAND_CELLS / block_cells, 1, pair_blocks);
 			wide_bands.reserve(pair_blocks * block_cells);
 		}
+		breadth = min_u32(chip.processors * BLOCK_DIAGONALS, pair_blocks * PAIR_THREADS);
+		most_cells = chip.processors * PROCESSOR_LAUNCH_CELLS;
 		queue.wait();
 	}
 
@@ -50,11 +51,14 @@ class GpuProfiler : public Profiler
 		queue.wait();
 	}
 
-	void sweep_swath(Swath swath)
+	void sweep_swath(Swath swath, uint32_t *end_row)
 	{
+		queue.upload(finished_rows.reserve(1), &swath.end_row, 1);
 		queue.launch(table.is_normalized ? sweep_kernel<true> : sweep_kernel<false>,
 		             divide_up(swath.end_diagonal - swath.first_diagonal, BLOCK_DIAGONALS),
-		             SWEEP_THREADS, gpu_table.data(), swath);
+		             SWEEP_THREADS, gpu_table.data(), swath, finished_rows.data());
+		queue.wait();
+		queue.download(end_row, finished_rows.data(), 1);
 		queue.wait();
 	}
 
@@ -103,6 +107,11 @@ class GpuProfiler : public Profiler
 	static constexpr uint32_t PROCESSOR_PAIR_BLOCKS = 64;
 	static constexpr size_t WIDE_BAND_CELLS = size_t{1} << 26;
 
+	// About a tenth of a second's work.
+	static constexpr uint64_t PROCESSOR_LAUNCH_CELLS = uint64_t{1} << 30;
+
+	static_assert(PAIR_THREADS == SCAN_GRAIN && BLOCK_DIAGONALS % SCAN_GRAIN == 0);
+
 	const Chip chip;
 	Queue queue{false};
 	WindowTable *host_table = nullptr;
@@ -111,6 +120,7 @@ class GpuProfiler : public Profiler
 
 	std::list<Buffer<char, Place::GPU>> arrays;
 	Buffer<WindowTable, Place::GPU> gpu_table;
+	Buffer<uint32_t, Place::GPU> finished_rows;
 	Buffer<float, Place::GPU> wide_bands;
 	Buffer<WindowPair, Place::GPU> pairs;
 	Buffer<NeighbourScan, Place::GPU> scans;

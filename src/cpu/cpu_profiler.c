@@ -14,7 +14,7 @@
 #define MIN_PART_WINDOWS 64
 
 typedef struct CpuProfiler CpuProfiler;
-typedef void (*PieceTask)(const CpuProfiler *cpu, uint32_t piece, void *scratch);
+typedef void (*PieceTask)(const CpuProfiler *cpu, uint32_t piece, ProfileThread *thread);
 
 struct CpuProfiler
 {
@@ -37,12 +37,13 @@ struct CpuProfiler
 };
 
 static void
-take_pieces(void *argument, size_t thread)
+take_pieces(void *argument, size_t number)
 {
 	CpuProfiler *cpu = argument;
+	ProfileThread thread = {cpu->scratch + number * profile_scratch_bytes(cpu->table), cpu->host};
 
-	for (uint32_t piece; (piece = cpu->next_piece++) < cpu->piece_count;)
-		cpu->task(cpu, piece, cpu->scratch + thread * profile_scratch_bytes(cpu->table));
+	for (uint32_t piece; !thread.is_cancelled && (piece = cpu->next_piece++) < cpu->piece_count;)
+		cpu->task(cpu, piece, &thread);
 }
 
 static bool
@@ -70,6 +71,7 @@ load(Profiler *profiler, WindowTable *table)
 	cpu->scratch = buffer_reserve(cpu->host, &(AlignedBuffer){0}, cpu->host->threads,
 	                              profile_scratch_bytes(table));
 	profiler->breadth = THREAD_BREADTH * cpu->host->threads;
+	profiler->most_cells = UINT64_MAX;
 	return true;
 }
 
@@ -80,21 +82,22 @@ copy_nothing(Profiler *profiler)
 }
 
 static void
-sweep_piece(const CpuProfiler *cpu, uint32_t piece, void *scratch)
+sweep_piece(const CpuProfiler *cpu, uint32_t piece, ProfileThread *thread)
 {
 	Swath tile = cpu->swath;
 
 	tile.first_diagonal += piece * cpu->tile_diagonals;
 	tile.end_diagonal = min_u32(tile.end_diagonal, tile.first_diagonal + cpu->tile_diagonals);
-	cpu->kernels->sweep(cpu->table, tile, scratch, cpu->host);
+	cpu->kernels->sweep(cpu->table, tile, thread);
 }
 
 static bool
-sweep(Profiler *profiler, Swath swath)
+sweep(Profiler *profiler, Swath swath, uint32_t *end_row)
 {
 	CpuProfiler *cpu = (CpuProfiler *) profiler;
 	uint32_t diagonals = swath.end_diagonal - swath.first_diagonal;
 
+	*end_row = swath.end_row;
 	cpu->swath = swath;
 	cpu->tile_diagonals = min_u32(
 		round_up(divide_up(diagonals, wanted_pieces(cpu)), MIN_TILE_DIAGONALS), MAX_TILE_DIAGONALS);
@@ -102,14 +105,12 @@ sweep(Profiler *profiler, Swath swath)
 }
 
 static void
-align_piece(const CpuProfiler *cpu, uint32_t piece, void *scratch)
+align_piece(const CpuProfiler *cpu, uint32_t piece, ProfileThread *thread)
 {
 	uint32_t first = piece * MAX_PROFILE_LANES;
 
-	if (band_cells(cpu->table->length, cpu->table->radius) < POLL_CELLS / THREAD_BREADTH ||
-	    cpu->host->keep_going(cpu->host))
-		cpu->kernels->align(cpu->table, cpu->pairs + first,
-		                    min_u32(MAX_PROFILE_LANES, cpu->pair_count - first), scratch);
+	cpu->kernels->align(cpu->table, cpu->pairs + first,
+	                    min_u32(MAX_PROFILE_LANES, cpu->pair_count - first), thread);
 }
 
 static bool
@@ -123,15 +124,14 @@ align(Profiler *profiler, WindowPair *pairs, uint32_t count)
 }
 
 static void
-scan_piece(const CpuProfiler *cpu, uint32_t piece, void *scratch)
+scan_piece(const CpuProfiler *cpu, uint32_t piece, ProfileThread *thread)
 {
 	NeighbourScan *scan = &cpu->scans[piece / cpu->parts];
 	uint32_t size = round_up(divide_up(scan->to - scan->from, cpu->parts), MIN_PART_WINDOWS);
 	uint32_t from = scan->from + piece % cpu->parts * size;
 
 	if (from < scan->to)
-		cpu->kernels->scan(cpu->table, scan, from, min_u32(from + size, scan->to), scratch,
-		                   cpu->host);
+		cpu->kernels->scan(cpu->table, scan, from, min_u32(from + size, scan->to), thread);
 }
 
 static bool

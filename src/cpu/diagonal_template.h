@@ -19,8 +19,7 @@ typedef struct Strip
 typedef struct Tile
 {
 	const WindowTable *table;
-	Host *host;
-	uint64_t work;
+	ProfileThread *thread;
 	uint32_t first_row;
 	uint32_t first_column;
 	double *row_bars;
@@ -184,7 +183,7 @@ meet_row(Tile *tile, uint32_t row, uint32_t first_column, Strip *strip)
 		*row_bar = bar_for(table, row,
 		                   tile->goes_forward ? first_column + STRIP_DIAGONALS
 		                                      : row + tile->first_column - tile->first_row);
-	return may_go_on(tile->host, &tile->work, (uint64_t) direct_sums * table->length);
+	return may_go_on(tile->thread, (uint64_t) direct_sums * table->length);
 }
 
 SPECIALIZED bool
@@ -200,23 +199,22 @@ sweep_strip(Tile *tile, bool is_normalized, Swath rows)
 	     row = advance_strip(tile, is_normalized, row + 1, rows.end_row, diagonal, &strip))
 		if (!meet_row(tile, row, row + diagonal, &strip))
 			return false;
-	return may_go_on(tile->host, &tile->work, rows.end_row - rows.first_row + tile->table->length);
+	return may_go_on(tile->thread, rows.end_row - rows.first_row + tile->table->length);
 }
 
 TARGET static void
-sweep_tile(const WindowTable *table, Swath swath, void *scratch, Host *host)
+sweep_tile(const WindowTable *table, Swath swath, ProfileThread *thread)
 {
 	uint32_t rows = swath.end_row - swath.first_row;
 	uint32_t strips = divide_up(swath.end_diagonal - swath.first_diagonal, STRIP_DIAGONALS);
 	uint32_t first_column = swath.first_row + swath.first_diagonal;
 	uint32_t columns = min_u32(rows + strips * STRIP_DIAGONALS, table->size - first_column);
 	Tile tile = {table,
-	             host,
-	             0,
+	             thread,
 	             swath.first_row,
 	             first_column,
-	             scratch,
-	             (double *) scratch + rows,
+	             thread->scratch,
+	             (double *) thread->scratch + rows,
 	             table->reference_start > 0};
 
 	for (uint32_t at = 0; at < rows; at++)

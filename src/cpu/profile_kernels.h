@@ -13,18 +13,43 @@
 
 #define MAX_TILE_DIAGONALS 1024
 
-/* Each takes an aligned scratch of profile_scratch_bytes. Once the job is cancelled, it may stop.
- */
+/* The work between two checks for a cancel, in samples or cells. */
+#define POLL_WORK (UINT32_C(1) << 21)
+
+/* What a thread keeps from one piece of work to the next, so that many short ones add up. */
+typedef struct ProfileThread
+{
+	void *scratch; /* aligned, and of profile_scratch_bytes */
+	Host *host;
+	uint64_t work; /* since the host was last asked */
+	bool is_cancelled;
+} ProfileThread;
+
+/* Counts more work, and returns false if the job is cancelled. */
+static inline bool
+may_go_on(ProfileThread *thread, uint64_t work)
+{
+	thread->work += work;
+	if (thread->work >= POLL_WORK)
+	{
+		thread->work = 0;
+		thread->is_cancelled = !thread->host->keep_going(thread->host);
+	}
+	return !thread->is_cancelled;
+}
+
+/* Once the job is cancelled, each may stop. */
 typedef struct ProfileKernels
 {
 	/* For a swath of up to MAX_TILE_DIAGONALS. */
-	void (*sweep)(const WindowTable *table, Swath tile, void *scratch, Host *host);
+	void (*sweep)(const WindowTable *table, Swath tile, ProfileThread *thread);
 
-	void (*align)(const WindowTable *table, WindowPair *pairs, uint32_t count, void *scratch);
+	void (*align)(const WindowTable *table, WindowPair *pairs, uint32_t count,
+	              ProfileThread *thread);
 
 	/* For the part [from, to) of the scan. Other threads may have other parts. */
 	void (*scan)(const WindowTable *table, NeighbourScan *scan, uint32_t from, uint32_t to,
-	             void *scratch, Host *host);
+	             ProfileThread *thread);
 } ProfileKernels;
 
 /* A multiple of the alignment. A sweep needs bars for its rows and columns; a scan, five vectors a

@@ -16,9 +16,6 @@
 #define SPECIALIZED TARGET static inline __attribute__((always_inline))
 #define UNROLL _Pragma("GCC unroll 8")
 
-/* The work between two checks for a cancel, in samples or cells. */
-#define POLL_WORK (UINT32_C(1) << 21)
-
 typedef float Floats __attribute__((vector_size(4 * LANES), may_alias));
 typedef int32_t Ints __attribute__((vector_size(4 * LANES), may_alias));
 typedef double Doubles __attribute__((vector_size(4 * LANES), may_alias));
@@ -41,16 +38,4 @@ SPECIALIZED Floats
 choose(Ints mask, Floats then, Floats other)
 {
 	return (Floats) (((Ints) then & mask) | ((Ints) other & ~mask));
-}
-
-/* Adds to the work done since the host was last asked, and returns false if the job is cancelled.
- */
-static inline bool
-may_go_on(Host *host, uint64_t *work, uint64_t more)
-{
-	*work += more;
-	if (*work < POLL_WORK)
-		return true;
-	*work = 0;
-	return host->keep_going(host);
 }

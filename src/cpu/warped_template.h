@@ -1,9 +1,8 @@
 /*
- * Warped costs between windows, with one pair in each lane. warped.h has the bounds, and the cost
- * is
+ * Warped costs between windows, with one pair in each lane. warped.h has the bounds. Where
+ * |i - j| is within the radius, the cost is
  *
- *     D(i, j) = (point[i] - sample[j])^2 + min(D(i-1, j-1), D(i-1, j), D(i, j-1)),  |i - j| <=
- * radius
+ *     D(i, j) = (point[i] - sample[j])^2 + min(D(i-1, j-1), D(i-1, j), D(i, j-1))
  *
  * A scan puts consecutive windows in the lanes. Those that pass the bounds mostly come in runs, so
  * they are aligned where they are.
@@ -133,12 +132,13 @@ fill_lane(const WindowTable *table, uint32_t window, Floats *vectors, uint32_t l
 }
 
 TARGET static void
-align_pairs(const WindowTable *table, WindowPair *pairs, uint32_t count, void *scratch)
+align_pairs(const WindowTable *table, WindowPair *pairs, uint32_t count, ProfileThread *thread)
 {
-	Workspace work = workspace_in(scratch, table);
+	Workspace work = workspace_in(thread->scratch, table);
+	uint64_t cells = band_cells(table->length, table->radius);
 
-	memset(scratch, 0, (char *) work.ranges - (char *) scratch);
-	for (uint32_t first = 0; first < count; first += LANES)
+	memset(thread->scratch, 0, (char *) work.ranges - (char *) thread->scratch);
+	for (uint32_t first = 0; first < count && may_go_on(thread, cells); first += LANES)
 	{
 		uint32_t lanes = min_u32(LANES, count - first);
 		Floats costs;
@@ -225,12 +225,11 @@ prepare_points(const WindowTable *table, Workspace work, uint32_t window)
 }
 
 TARGET static void
-scan_part(const WindowTable *table, NeighbourScan *scan, uint32_t from, uint32_t to, void *scratch,
-          Host *host)
+scan_part(const WindowTable *table, NeighbourScan *scan, uint32_t from, uint32_t to,
+          ProfileThread *thread)
 {
-	Workspace work = workspace_in(scratch, table);
+	Workspace work = workspace_in(thread->scratch, table);
 	uint64_t cells = band_cells(table->length, table->radius);
-	uint64_t done = 0;
 
 	prepare_points(table, work, scan->window);
 	for (uint32_t first = table->next_candidate[from]; first < to;
@@ -243,7 +242,7 @@ scan_part(const WindowTable *table, NeighbourScan *scan, uint32_t from, uint32_t
 		Ints within;
 		Floats costs;
 
-		if (is_unbeatable(nearest, first))
+		if (is_unbeatable(nearest, first) || !may_go_on(thread, table->length))
 			return;
 		for (uint32_t lane = to - first; lane < LANES; lane++)
 			lenses.offset[lane] = INFINITY;
@@ -255,7 +254,7 @@ scan_part(const WindowTable *table, NeighbourScan *scan, uint32_t from, uint32_t
 			if (costs[lane] <= limit)
 				nearest_offer(&scan->nearest,
 				              nearest_of(rounded_cost(table, costs[lane]), first + lane));
-		if (!may_go_on(host, &done, cells))
+		if (!may_go_on(thread, cells))
 			return;
 	}
 }

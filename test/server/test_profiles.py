@@ -173,6 +173,22 @@ def test_ties_go_to_the_first_window(db, wave, period, radius):
         assert (distance, other) == (0, next(at for at in twins if abs(at - start) > 5))
 
 
+def test_long_windows_with_close_twins(db):
+    """Each twin takes a direct sum, so a GPU stops in the middle of a swath, and goes on from there."""
+    length, period = 8192, 700
+    random = np.random.default_rng(1)
+    series = np.resize(random.normal(size=period), length + 2 * period - 1)
+    series = (series + random.normal(size=len(series)) / 1000).astype(np.float32).astype(float)
+    windows = [zscore(series[start : start + length]) for start in range(2 * period)]
+    twins = [(start + period) % (2 * period) for start in range(2 * period)]
+    assert profile(db, series.tolist(), length, exclusion=10) == near(
+        [
+            (start + 1, np.linalg.norm(windows[start] - windows[twin]), twin + 1)
+            for start, twin in enumerate(twins)
+        ]
+    )
+
+
 def test_ties_go_by_the_bytes_of_the_key(db):
     db.execute("""
         CREATE TEMP TABLE twins AS SELECT unnest('{9,NULL,10,11}'::integer[]) AS id, '{1,5,2}'::real[] AS s

@@ -37,19 +37,34 @@ check_neighbour(const Comparison *comparison, Nearest nearest)
 		comparison->host->fail(comparison->host, FAILURE_DEVICE, "a neighbour is out of range");
 }
 
+static uint32_t
+greatest_swath_rows(const WindowTable *table)
+{
+	return min_u32(max_u32(SWATH_LENGTHS * table->length, MIN_SWATH_ROWS), MAX_SWATH_ROWS);
+}
+
+/* For diagonals or pairs of up to this many cells each. */
+static Pace
+first_pace(const Profiler *profiler, uint64_t cells)
+{
+	uint64_t greatest = profiler->most_cells / profiler->breadth / cells;
+
+	return (Pace){1, greatest < MAX_PACE ? max_u32(1, (uint32_t) greatest) : MAX_PACE};
+}
+
 Comparison
 comparison_begin(const ProfileJob *job, Profiler *profiler, Host *host, ShareReporter report)
 {
-	Comparison comparison = {window_table_build(job, host),
-	                         profiler,
-	                         host,
-	                         {1},
-	                         {1},
-	                         {1},
-	                         host_allocate(host, MAX_BATCH_SCANS, sizeof(NeighbourScan)),
+	WindowTable *table = window_table_build(job, host);
+	Comparison comparison = {table, profiler, host,
+	                         .scans = host_allocate(host, MAX_BATCH_SCANS, sizeof(NeighbourScan)),
 	                         .report = report};
 
-	check(&comparison, profiler->load(profiler, comparison.table));
+	check(&comparison, profiler->load(profiler, table));
+	comparison.sweep_pace =
+		first_pace(profiler, (uint64_t) PAIR_CELLS * (greatest_swath_rows(table) + table->length));
+	comparison.align_pace = comparison.scan_pace =
+		first_pace(profiler, band_cells(table->length, table->radius));
 	return comparison;
 }
 
@@ -100,14 +115,18 @@ adjust_pace(const Comparison *comparison, Pace *pace, uint64_t size)
 	if (seconds > 2 * BATCH_SECONDS)
 		pace->multiple = max_u32(1, (uint32_t) (pace->multiple * BATCH_SECONDS / seconds));
 	else if (seconds < BATCH_SECONDS / 2 && size >= batch_size(comparison, pace))
-		pace->multiple = min_u32(2 * pace->multiple, MAX_PACE);
+		pace->multiple = min_u32(2 * pace->multiple, pace->greatest_multiple);
 }
 
-/* It ends where starting again would be cheaper than running on through absent windows. */
+/*
+ * It ends where starting again would be cheaper than running on through absent windows. The first
+ * swaths are low, because the columns meet a swath's rows from the last up. In a periodic signal,
+ * each of those would win a tie, and in a long window every tie takes a direct sum.
+ */
 static Swath
 swath_from(const WindowTable *table, uint32_t first, uint32_t to)
 {
-	uint32_t rows = min_u32(max_u32(SWATH_LENGTHS * table->length, MIN_SWATH_ROWS), MAX_SWATH_ROWS);
+	uint32_t rows = min_u32(greatest_swath_rows(table), max_u32(first, MIN_SWATH_ROWS));
 	Swath swath = {first, first, UINT32_MAX, table->count - first};
 
 	to = min_u32(to, first + rows);
@@ -118,6 +137,22 @@ swath_from(const WindowTable *table, uint32_t first, uint32_t to)
 			swath.first_diagonal = min_u32(swath.first_diagonal, table->first_later[row] - row);
 		}
 	return swath;
+}
+
+/* A device may stop early, and is then given the rows that are left. */
+static void
+sweep_batch(const Comparison *comparison, Swath batch)
+{
+	while (batch.first_row < batch.end_row && batch.first_diagonal < batch.end_diagonal)
+	{
+		uint32_t end_row;
+
+		check(comparison, comparison->profiler->sweep(comparison->profiler, batch, &end_row));
+		if (end_row <= batch.first_row || end_row > batch.end_row)
+			comparison->host->fail(comparison->host, FAILURE_DEVICE, "a row is out of range");
+		batch.first_row = end_row;
+		batch.end_diagonal = min_u32(batch.end_diagonal, comparison->table->count - end_row);
+	}
 }
 
 static void
@@ -137,7 +172,7 @@ sweep_in_batches(Comparison *comparison, Swath swath)
 			end = modest_end;
 		batch.end_diagonal = end < swath.end_diagonal ? (uint32_t) end : swath.end_diagonal;
 		pace->began = clock_seconds();
-		check(comparison, comparison->profiler->sweep(comparison->profiler, batch));
+		sweep_batch(comparison, batch);
 		adjust_pace(comparison, pace, batch.end_diagonal - batch.first_diagonal);
 	}
 }
@@ -326,9 +361,9 @@ add_range(Comparison *comparison, uint32_t window, uint32_t from, uint32_t to)
 		size = room < to - from ? (uint32_t) room : to - from;
 		comparison->scans[comparison->scan_count++] =
 			(NeighbourScan){nearest, window, from, from + size};
-		comparison->scan_pairs += size;
+		comparison->scan_pairs += round_up(size, SCAN_GRAIN);
 		from += size;
-		if (size == room || comparison->scan_count == MAX_BATCH_SCANS)
+		if (round_up(size, SCAN_GRAIN) == room || comparison->scan_count == MAX_BATCH_SCANS)
 			finish_scans(comparison);
 	}
 }

@@ -14,6 +14,7 @@ typedef void (*ShareReporter)(Host *host, double share);
 typedef struct Pace
 {
 	uint32_t multiple;
+	uint32_t greatest_multiple;
 	double began;
 } Pace;
 

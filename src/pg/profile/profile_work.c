@@ -9,9 +9,6 @@
 #include "pg/client/dispatcher.h"
 #include "pg/profile/profile_work.h"
 
-/* A pair of windows takes about as long as this many cells of a search. */
-#define PAIR_CELLS 4
-
 typedef struct ProfileWork
 {
 	Work work;
