@@ -9,6 +9,9 @@
 #include "pg/client/dispatcher.h"
 #include "pg/profile/profile_work.h"
 
+/* The bounds usually leave about one cell in this many to a scan of all pairs. */
+#define PRUNING_GAIN 32
+
 typedef struct ProfileWork
 {
 	Work work;
@@ -85,6 +88,19 @@ agrees_with_cpu(Work *work)
 static const WorkMethods profile_methods = {REQUEST_PROFILE, take_pairs, start, advance_in_backend,
                                             agrees_with_cpu};
 
+/* Every window is aligned at least once, and only discords avoid a scan of all pairs. */
+static double
+expected_cells(const ProfileJob *job)
+{
+	const ProfileShape *shape = &job->shape;
+	double band = (double) band_cells(shape->length, shape->radius);
+	double windows = shape->sample_count - (shape->length - 1.0) * shape->stretch_count;
+	bool scans_all = shape->radius > 0 && shape->kind != PROFILE_DISCORDS;
+
+	return windows * band +
+	       profile_pair_count(job) * (PAIR_CELLS + (scans_all ? band / PRUNING_GAIN : 0));
+}
+
 WindowPairs
 run_profile_job(const ProfileJob *job, Statistics *statistics)
 {
@@ -93,7 +109,7 @@ run_profile_job(const ProfileJob *job, Statistics *statistics)
 	double began;
 
 	*profile = (ProfileWork){{&profile->dispatcher, CurrentMemoryContext},
-	                         dispatcher_create(&profile_methods, PAIR_CELLS * pairs),
+	                         dispatcher_create(&profile_methods, expected_cells(job)),
 	                         job,
 	                         statistics};
 	start(&profile->work);
