@@ -256,7 +256,8 @@ def test_nothing_to_compare_gives_no_rows(db, notices):
     assert notices == []
     assert pairs(db, "discords", "uneven", 3, reference="empty") == []
     assert [message for _, message, _ in notices] == [
-        "2 series take no part, because they lack 3 samples without a gap"
+        "2 series take no part, because they lack 3 samples without a gap",
+        "there are no discords, because the reference has no window of 3 samples",
     ]
 
 
@@ -301,7 +302,10 @@ def test_too_much_is_refused(cpu, series, message):
         cpu.execute(f"SELECT * FROM series_profile({series}, 1)")
 
 
-def test_the_progress_view_shows_the_share_done(cluster, cpu):
+@pytest.mark.parametrize(("windows", "length", "radius"), [(200000, 16, 0), (2000, 1024, 512)])
+def test_the_progress_view_shows_the_share_done(cluster, cpu, windows, length, radius):
+    """Few windows are a long job too, if their band is wide."""
+
     def progress():
         return watcher.execute(
             "SELECT cells_done, cells_running FROM gpusdtw_progress WHERE cells_done > 0"
@@ -309,12 +313,14 @@ def test_the_progress_view_shows_the_share_done(cluster, cpu):
 
     with cluster.connect() as watcher, concurrent.futures.ThreadPoolExecutor() as threads:
         running = threads.submit(
-            cpu.execute, "SELECT count(*) FROM series_profile(series_cbf(200015, 1), 16)"
+            cpu.execute,
+            "SELECT count(*) FROM series_profile(series_cbf(%s, 1), %s, radius => %s)",
+            [windows + length - 1, length, radius],
         )
         ((done, left),) = wait_until(progress)
         watcher.execute(f"SELECT pg_cancel_backend({cpu.info.backend_pid})")
         assert isinstance(running.exception(), psycopg.errors.QueryCanceled)
-        assert left > 0 and done + left == 200000 * 199999 / 2
+        assert left > 0 and done + left == windows * (windows - 1) / 2
         wait_until(lambda: progress() == [])
 
 

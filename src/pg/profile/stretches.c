@@ -81,6 +81,7 @@ keep_series(Stretches *stretches, KeptSeries series, const float *values)
 	stretches->series = host_reserve(host, stretches->series, &stretches->series_capacity,
 	                                 stretches->series_count + 1, sizeof(KeptSeries));
 	stretches->series[stretches->series_count++] = series;
+	stretches->has_reference_window |= series.origin.is_reference;
 }
 
 static bool
@@ -231,7 +232,7 @@ stretches_finish(Stretches *stretches, bool has_reference)
 	qsort_interruptible(stretches->series, count, sizeof(KeptSeries), compare_series,
 	                    stretches->list);
 	if (stretches->series[0].origin.is_reference ||
-	    stretches->series[count - 1].origin.is_reference != has_reference)
+	    stretches->has_reference_window != has_reference)
 		return false;
 	lay_out(stretches);
 	Assert(profile_job_is_valid(&stretches->job));

@@ -26,6 +26,7 @@ typedef struct Stretches
 	double min_deviation;
 	Statistics statistics;
 	int64 windowless_series;
+	bool has_reference_window;
 
 	struct KeptSeries *series;
 	size_t series_count;

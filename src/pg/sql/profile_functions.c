@@ -211,6 +211,17 @@ advise_on_length(const Stretches *stretches)
 			errhint("Use a shorter length, or fill the gaps with series_fill or step."));
 }
 
+/* An empty result could otherwise be taken to mean that nothing is unusual. */
+static void
+advise_on_reference(const Stretches *stretches)
+{
+	if (stretches->series_count > 0 && !stretches->has_reference_window)
+		ereport(NOTICE,
+		        errmsg("there are no discords, because the reference has no window of %u samples",
+		               stretches->job.shape.length),
+		        errhint("Check that the reference has rows, and that you may see them."));
+}
+
 /* Fills the three columns of a window. */
 static void
 describe_window(const Stretches *stretches, uint32 window, Datum *values, bool *nulls)
@@ -267,6 +278,8 @@ find_pairs(FunctionCallInfo fcinfo, ProfileKind kind)
 	for (int at = 0; at < count && stretches.job.shape.k > 0; at++)
 		read_source(&sources[at]);
 	advise_on_length(&stretches);
+	if (has_reference)
+		advise_on_reference(&stretches);
 	return_pairs((ReturnSetInfo *) fcinfo->resultinfo, &stretches,
 	             compare_windows(&stretches, has_reference, began));
 	for (int at = 0; at < count; at++)
