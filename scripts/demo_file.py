@@ -46,8 +46,6 @@ def read(path: str) -> list[Series]:
         )
         if options["layout"] or len(series) > max(one.samples.size for one in series) + 1:
             raise error from None
-    if not series:
-        raise InputError(f"{path}: the file has no data.")
     print(f"{path}: {notes[-1]}\n")
 
     # Names may repeat, so the line tells them apart.
@@ -121,9 +119,7 @@ def main() -> None:
 def in_our_terms(message: object) -> str:
     """The loader names its options as its command spells them."""
     variables = {flag(name): name.upper() for name in OPTIONS}
-    pattern = (
-        rf"({'|'.join(variables)})(?: (?=values|times|series|day-|month-|cp1252|utf-16|[.,]|\d)|\b)"
-    )
+    pattern = rf"({'|'.join(variables)})(?: (?=values|times|series|day-|month-|year-|ucr|cp1252|utf-16|[.,]|\d)|\b)"
     return re.sub(
         pattern, lambda found: variables[found[1]] + "=" * found[0].endswith(" "), str(message)
     )

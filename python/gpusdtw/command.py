@@ -28,7 +28,7 @@ TEXT: Options = {
     "header": (int, "the number of lines above the data"),
     "separator": (str, "one character, tab or space"),
     "decimal": (str, "the decimal mark: . or ,"),
-    "date_order": (str, "day-first or month-first, for dates such as 01/02/2024"),
+    "date_order": (str, "day-first, month-first or year-first, for dates such as 01/02/2024"),
     "encoding": (str, "such as cp1252 or utf-16; by default, UTF-8"),
 }
 ROLES: Options = {
@@ -165,8 +165,6 @@ def search(db: Database, arguments: argparse.Namespace) -> None:
 
     reading: Any = given(arguments, ["column", *TEXT])
     queries = list(formats.read_all(arguments.query, reading, say))
-    if not queries:
-        raise InputError(f"{arguments.query} has no series.")
     for query in queries:
         available = query.samples.shape[-1]
         end = available if arguments.length is None else arguments.start + arguments.length - 1

@@ -90,6 +90,12 @@ def test_edf_never_joins_what_is_not_continuous(tmp_path, kind, width):
     ]
 
 
+def test_an_edf_file_that_is_cut_off_is_named(tmp_path):
+    (tmp_path / "cut.edf").write_bytes(edf("EDF+C", 2, [0, 1])[:-3])
+    with pytest.warns(gpusdtw.Notice, match=r"cut\.edf: "):
+        assert_allclose(read(tmp_path / "cut.edf")[0].samples, [1, 2])
+
+
 def test_wav_and_flac(tmp_path):
     import soundfile
 
@@ -178,6 +184,14 @@ def test_a_dataframe_and_its_parquet_file_agree(tmp_path, frame, expected):
     frame.to_parquet(tmp_path / "f.parquet")
     for data in ({"f": frame}, tmp_path / "f.parquet"):
         assert {one.key: one.samples.tolist() for one in read(data)} == expected
+
+
+@pytest.mark.parametrize("values", [["1.5", "2"], [True, False], pd.Categorical([1.5, 2])])
+def test_times_are_not_loaded_in_place_of_values_of_another_type(values):
+    frame = pd.DataFrame({"time": [7, 8], "v": values})
+    with pytest.raises(InputError, match=r"only column 'time' holds numbers.*--column"):
+        read(frame)
+    assert read(frame, column="v")[0].samples.tolist() == list(map(float, values))
 
 
 def test_npy(tmp_path):

@@ -54,6 +54,8 @@ def contents(series):
         timed().replace("\n", "\r"),
         "\ufeffsep=;\n" + timed().replace(",", ";"),
         "2024 run\n\nExported,2024-01-05\nRate,500\n# a comment\n" + timed(),
+        "2024-01-05\n" + timed(),
+        "# rate, 360\n" + timed(header=""),
         timed(header="Details,Values\ntime,value\n,(mV)\n"),
         "".join(f'{v},"two\nlines",{day:%F}\n' for day, v in zip(DAYS, VALUES, strict=True)),
         "Date,Time,value\n" + timed("%d/%m/%Y,%H:%M", ""),
@@ -108,6 +110,12 @@ LONG = "sensor,time,a,b\nx,1,5,6\ny,1,7,8\nx,2,1,\ny,2,3,4\n"
         ("1,2\n0,7.5\n1,3\n2,4\n", {"header": 1}, {"f": [7.5, 3, 4]}),
         ("t,id\n0,1\n1,2\n2,1\n", {}, {"f": [1, 2, 1]}),
         ("trial,time\n1,0.7\n2,0.4\n3,0.6\n", {}, {"f": [0.7, 0.4, 0.6]}),
+        ("n,sensor\n1,7\n2,5\n3,7\n", {}, {"f": [7, 5, 7]}),
+        ("108,\n189,\n7,\n", {}, {"f": [108, 189, 7]}),
+        (",400,410\na,5,8\nb,4,7\n", {}, {"a": [5, 8], "b": [4, 7]}),
+        (",17,4,9\n0,5,8,2\n1,4,4,7\n", {"layout": "series"}, {0: [5, 8, 2], 1: [4, 4, 7]}),
+        (",0.0,0.5,1.0\n7,5,8,2\n3,4,4,7\n", {"layout": "series"}, {7: [5, 8, 2], 3: [4, 4, 7]}),
+        (",8,2,3\n4,4,7,1\n", {}, {1: [None, 8, 2, 3], 2: [4, 4, 7, 1]}),
         ("1,44\n2,71\n3,5\n", {}, {"f": [44, 71, 5]}),
         (LONG, {"column": "B"}, {"x": [6, None], "y": [8, 4]}),
         (LONG, {"column": ["b", 3]}, {"x": [[6, None], [5, 1]], "y": [[8, 4], [7, 3]]}),
@@ -154,6 +162,13 @@ def test_what_a_file_gives(read, text, options, expected):
         ),
         ("r,+,0,5,6\nr,-,0,7,8\n", "columns 1, 2 hold text.*--column"),
         ("t,v\n1,12 kg\n2,13 kg\n", "line 2: '12 kg' is not a number"),
+        ("time,mV\n0,\n1,\n", "only column 'time' holds numbers.*'mV'.*--column"),
+        ("n,state\n1,on\n2,on\n3,off\n", "only column 'n' holds numbers"),
+        ("site,v\na,5\nb,1\na,6\nb,2\n", "'site' may tell several series apart"),
+        ("id,a,b,c\nx,1,(2),4\ny,1,(3),4\n", "column 'b' holds text, among the samples"),
+        ("v\n#DIV/0!\n5\n6\n", "line 2: '#DIV/0!' is not a number"),
+        ("24-01-13,1\n24-01-14,2\n", "'24-01-13'.*--date-order year-first"),
+        (",400,410,420\n0,5,8,2\n1,4,4,7\n", "'400', '410', '420' all hold.*--layout series"),
         ("at,value\n", "no data"),
         ("", "no data"),
     ],
@@ -188,7 +203,17 @@ def test_a_key_that_is_typed_in_two_ways_gets_a_warning(read):
         }
 
 
-@pytest.mark.parametrize("text", ["0\n0.5\n1.5\n", "a,1,2,3\nb,0.5,1,2\n", "value\nabout 12\n5\n"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "0\n0.5\n1.5\n",
+        "a,1,2,3\nb,0.5,1,2\n",
+        "value\nabout 12\n5\n",
+        "value\n?\n5\n",
+        'A title\n""\n5\n',
+        "country,1990,1995,2000,2005,2010\nChad,4,1,6,2,2\n",
+    ],
+)
 def test_a_line_that_could_be_header_or_data_gets_a_warning(read, text):
     with pytest.warns(Notice, match="--header"):
         read(text)
@@ -198,6 +223,38 @@ def test_a_line_that_could_be_header_or_data_gets_a_warning(read, text):
 def test_an_odd_row_among_series_gets_a_warning(read, last):
     with pytest.warns(Notice, match="line 4: it is unlike the other rows"):
         read(f"id,1,2,3\na,4,5,6\nb,5,4,3\n{last}\n")
+
+
+def test_a_detail_above_series_gets_a_warning(read):
+    with pytest.warns(Notice, match="line 1: it is unlike the other rows"):
+        read("Rate,500\na,4,5,6\nb,5,4,3\n")
+
+
+def test_a_ucr_file_with_another_name_gets_a_warning(read):
+    text = "1,0.5,6.5,7.5\n2,8.5,9.5,1.5\n1,3.5,2.5,1.5\n"
+    with pytest.warns(Notice, match="--format ucr"):
+        read(text)
+    assert contents(read(text, format="ucr"))[2] == [8.5, 9.5, 1.5]
+    assert contents(read(text, layout="series", column="1-"))[2] == [2, 8.5, 9.5, 1.5]
+
+
+def test_a_signal_that_starts_with_a_long_gap(read):
+    (series,) = read("t,v\n" + "".join(f"{n},\n" for n in range(1500)) + "1500,7\n")
+    assert contents([series]) == {"f": [None] * 1500 + [7]}
+
+
+def test_a_short_year_may_come_first(read):
+    (series,) = read(timed("%y-%m-%d"), date_order="year-first")
+    assert series.times.tolist() == DAYS
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [("", "no data"), ("@classLabel true a\n@data\n1,2:3,4\n", "line 3: .*label is missing")],
+)
+def test_a_ts_file_that_lacks_something(read, text, message):
+    with pytest.raises(InputError, match=message):
+        read(text, "f.ts")
 
 
 def test_a_file_that_stops_being_plain_loses_no_line(read, monkeypatch):

@@ -107,7 +107,12 @@ def read_all(
                     continue
                 records.add(path)
             name = as_key(key if isinstance(data, Mapping) else unzipped(path).stem)
-            yield from read_file(replace(source(str(path), name, is_alone), path=path))
+            file, is_empty = replace(source(str(path), name, is_alone), path=path), True
+            for series in read_file(file):
+                is_empty = False
+                yield series
+            if is_empty:
+                raise file.error("the file has no data.")
         elif isinstance(item, pd.DataFrame | pd.Series):
             check_options(options, TABLE_OPTIONS, "a DataFrame")
             name = "the DataFrame" if is_single else f"the DataFrame {key!r}"

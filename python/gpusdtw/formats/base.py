@@ -11,7 +11,7 @@ from typing import Any, TypedDict
 from numpy.typing import NDArray
 
 from gpusdtw.arrays import Samples
-from gpusdtw.errors import InputError
+from gpusdtw.errors import InputError, warn
 
 Key = int | str
 ColumnName = str | int
@@ -63,6 +63,9 @@ class Source:
 
     def error(self, problem: str, line: int | None = None) -> InputError:
         return InputError(f"{self.name}{'' if line is None else f', line {line}'}: {problem}")
+
+    def warn(self, doubt: str, line: int | None = None) -> None:
+        warn(str(self.error(doubt, line)))
 
     def numbered(self, number: int) -> Key:
         """The key of a series that has no name of its own."""

@@ -1,5 +1,6 @@
 """Numbers and times as text files spell them."""
 
+import itertools
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
@@ -135,11 +136,27 @@ def find_date_order(cells: Iterable[str]) -> str | None:
     return None
 
 
+def may_start_with_year(cells: Iterable[str]) -> bool:
+    """Whether the last of three short numbers changes most often, as in 24-01-13 and 24-01-14."""
+    parts = (time_parts(tidy(cell)) or {} for cell in cells)
+    short = itertools.takewhile(lambda part: "first" in part and len(part["year"]) == 2, parts)
+    dates = itertools.groupby((part["first"], part["other"], part["year"]) for part in short)
+    fields = zip(*(date for date, _ in itertools.islice(dates, 20)), strict=True)
+    runs = [len(list(itertools.groupby(field))) for field in fields]
+    return bool(runs) and runs[2] > max(runs[:2])
+
+
 def needs_date_order(cell: str) -> bool:
     return "first" in (time_parts(tidy(cell)) or ())
 
 
 def to_iso(parts: dict[str, Any], date_order: str | None) -> str:
+    if date_order == "year-first" and "first" in parts:
+        parts = parts | {
+            "year": parts["first"].zfill(2),
+            "month": parts["other"],
+            "day": parts["year"],
+        }
     year, month, day = int(parts["year"]), parts.get("month"), parts.get("day") or 1
     if len(parts["year"]) == 2:
         year += 1900 if year >= 69 else 2000

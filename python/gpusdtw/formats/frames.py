@@ -159,7 +159,7 @@ def readings(source: Source, head: Head, plan: Plan, chunks: Chunks) -> Iterator
         return date_order_of(
             source,
             head.cells(at)[0],
-            (str(cell) for frame in chunks() for cell in frame.iloc[:, at]),
+            lambda: (str(cell) for frame in chunks() for cell in frame.iloc[:, at]),
         )
 
     first = 1

@@ -5,15 +5,22 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from gpusdtw.errors import InputError, warn
+import numpy as np
+
+from gpusdtw.errors import InputError
 from gpusdtw.formats.base import Source
-from gpusdtw.formats.cells import Kind, kind_of, tidy
+from gpusdtw.formats.cells import BadCell, Kind, kind_of, tidy, to_numbers
 from gpusdtw.formats.layout import INDEX_NAME, KEY_NAME, LABEL_NAME, TIME_NAME
 from gpusdtw.formats.lines import Record
 
 # Titles and details of an export end within this many lines.
 MOST_PREAMBLE_LINES = 100
-ENDS_IN_NUMBER = re.compile(r"[^#].*\s[-+]?\d[\d.,]*")
+
+# A value that ends in a number, or a mark for one that is missing, is unlikely as a unit.
+SPOILT_VALUE = re.compile(r"[^#].*\s[-+]?\d[\d.,]*|[-?.*]+")
+
+# It starts as a number does, or is a spreadsheet's error, such as #DIV/0! or #NAME?.
+DAMAGED_VALUE = re.compile(r"[-+.]*\d|#[A-Z/0]+[!?]$")
 
 
 @dataclass
@@ -39,11 +46,12 @@ def kinds(cells: Sequence[str]) -> list[Kind]:
 
 
 def is_data(cells: Sequence[str]) -> bool:
-    if cells[0].lstrip().startswith("#") and "number" not in kinds(cells):
+    first, found = cells[0].strip(), set(kinds(cells))
+    if DAMAGED_VALUE.match(first):
+        return True
+    if first.startswith("#") and (first[1:2] in ("", " ") or "number" not in found):
         return False
-    found = set(kinds(cells))
-    is_damaged = re.match(r"[-+.]*\d", cells[0].strip()) is not None
-    return bool(found & {"number", "time"}) or found <= {"empty"} or is_damaged
+    return bool(found & {"number", "time"}) or found <= {"empty"}
 
 
 def find_header(source: Source, records: Sequence[Record]) -> Header:
@@ -116,11 +124,14 @@ def find_data(source: Source, records: Sequence[Record]) -> int:
     )
 
     # Details such as "Rate,500" look like data, but they begin with a word, and a header follows them.
+    # So does a title that is just a date or a number.
     for count, at in enumerate(data[1:], 1):
-        if kinds(rows[data[count - 1]])[:1] not in ([], ["text"]):
+        detail = rows[data[count - 1]]
+        is_title = filled(detail) == 1 < min(filled(rows[at - 1]), filled(rows[at]))
+        if kinds(detail)[:1] not in ([], ["text"]) and not is_title:
             break
         has_header = at - 1 not in data or is_numbered(rows[at], rows[at + 1 :])
-        if has_header and all(kinds(rows[detail]) != kinds(rows[at]) for detail in data[:count]):
+        if has_header and all(kinds(rows[above]) != kinds(rows[at]) for above in data[:count]):
             start = at
             break
 
@@ -130,13 +141,17 @@ def find_data(source: Source, records: Sequence[Record]) -> int:
         if is_numbered(rows[start], rows[start + 1 :]):
             return start + 1
         check_first_row(source, records[start], rows[start + 1 :])
-    if (
-        1 < start < len(rows)
-        and len(rows[start]) == 1
-        and ENDS_IN_NUMBER.fullmatch(rows[start - 1][0])
-    ):
-        doubt = "it was taken as a header, though it ends in a number. --header names the lines to skip."
-        warn(str(source.error(doubt, records[start - 1][0])))
+    if 0 < start < len(rows) and len(rows[start]) == 1:
+        advice = "--header names the lines to skip."
+        if start > 1 and SPOILT_VALUE.fullmatch(rows[start - 1][0]):
+            source.warn(
+                f"it was taken as a header, but may be a value. {advice}", records[start - 1][0]
+            )
+        if not filled(rows[start]):
+            source.warn(
+                f"it was taken as a gap, but may be an empty row under a title. {advice}",
+                records[start][0],
+            )
     return start
 
 
@@ -145,17 +160,31 @@ def check_first_row(source: Source, record: Record, below: Sequence[Sequence[str
     line, cells = record[0], [cell.strip() for cell in record[1]]
     numbers = cells[kind_of(cells[0]) == "text" :]
     first = int(numbers[:1] == ["1"] and len(numbers) > 2)
-    if not numbers or numbers != [str(first + n) for n in range(len(numbers))]:
-        return
-    doubt = source.error(
-        f"it counts up from {first}, as a header of column numbers does. Pass --header: the lines "
-        "to skip, or 0 if this one is data.",
-        line,
+    counts = bool(numbers) and numbers == [str(first + n) for n in range(len(numbers))]
+    doubt = (
+        f"it counts up from {''.join(numbers[:1])}, as a header of column numbers does. Pass "
+        "--header: the lines to skip, or 0 if this one is data."
     )
-    if cells[0] == "0" and len(cells) > 2:
-        raise doubt
-    if have_fractions(below):
-        warn(f"{doubt} It was taken as data.")
+    if counts and cells[0] == "0" and len(cells) > 2:
+        raise source.error(doubt, line)
+    is_axis = rises_evenly(numbers) and not any(rises_evenly(row[1:]) for row in below[:10])
+    if is_axis or (counts and have_fractions(below)):
+        source.warn(f"{doubt} It was taken as data.", line)
+
+
+def steps_of(cells: Sequence[str]) -> list[float]:
+    """From each number to the next. There are none if a cell holds anything else."""
+    try:
+        numbers = to_numbers([cell.replace(",", ".") for cell in cells], None)
+    except BadCell:
+        return []
+    return np.diff(numbers).tolist() if np.isfinite(numbers).all() else []
+
+
+def rises_evenly(cells: Sequence[str]) -> bool:
+    """As years, wavelengths or rounded times do, over enough cells to rule out chance."""
+    steps = steps_of(cells[: filled(cells)])
+    return len(steps) > 3 and min(steps) > 0.8 * max(steps) > 0
 
 
 def have_fractions(rows: Sequence[Sequence[str]]) -> bool:
@@ -165,6 +194,13 @@ def have_fractions(rows: Sequence[Sequence[str]]) -> bool:
 def is_numbered(cells: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
     """Whether the row numbers the columns, as pandas does in ",0,1,2" and in "id,1,2,3"."""
     cells = [cell.strip() for cell in cells[: filled(cells)]]
+    if len(cells) > 2 and cells[0] == "" and below and all(row[0].strip() for row in below):
+        # An empty corner above an index marks a header, whatever numbers the columns have.
+        index = [row[0] for row in below]
+        if kind_of(index[0]) != "number" or set(steps_of(["-1", *index])) == {1}:
+            return True
+        if len(cells) > 3 and min(steps_of(cells[1:]), default=0) > 0:
+            return True
     words = [cell for cell in cells if not cell.isdecimal()]
     numbers = [int(cell) for cell in cells if cell.isdecimal()]
     if not numbers or not below or any(kind_of(word) == "number" for word in words):

@@ -205,12 +205,31 @@ def plan_series(source: Source, head: Head, plan: Plan) -> None:
     if not plan.values:
         free = [at for at in plan.unused(head) if at > 0 or not has_names_first(head)]
         plan.values = head.of_kind("array", free) or [at for at in free if at not in words]
+        check_samples(source, head, plan, [at for at in free if at in words])
     if (
         len(plan.values) > 1
         and head.of_kind("array", plan.values)
         and source.options.get("column") is None
     ):
         raise many_columns(source, head, plan.values)
+
+
+def check_samples(source: Source, head: Head, plan: Plan, words: Sequence[int]) -> None:
+    """Of whole series, where no option has named their columns. `words` are the columns of text."""
+    if len(plan.values) < 2:
+        return
+    if among := [at for at in words if plan.values[0] < at < plan.values[-1]]:
+        raise source.error(
+            f"column {listed(head.names, among[:1])} holds text, among the samples. Correct it, or "
+            f"name the samples with --column, as in --column {among[-1] + 2}-."
+        )
+    if head.names[0] is None and plan.label is None and head.kinds[:2] == ["number"] * 2:
+        is_whole = [(head.numbers(at) % 1 == 0).all() for at in plan.values[:4]]
+        if plan.values[0] == 0 and is_whole[0] and not any(is_whole[1:]) and head.repeats(0):
+            source.warn(
+                "column 1 has whole numbers that repeat, and was taken as samples. If it holds "
+                "labels, pass --format ucr. If not, pass --layout series --column 1-"
+            )
 
 
 def has_names_first(head: Head) -> bool:
@@ -234,7 +253,10 @@ def plan_readings(source: Source, head: Head, plan: Plan, layout: str | None) ->
             if head.named(KEY_NAME, [at]) is not None and head.repeats(at)
         ]
         others = [at for at in head.of_kind("number", plan.unused(head)) if at not in keys]
-        if not plan.values and all(head.named(TIME_NAME, [at]) is not None for at in others):
+        are_times = (
+            head.named(TIME_NAME, [at]) is not None or (at == 0 and head.rises(at)) for at in others
+        )
+        if not plan.values and all(are_times):
             keys = [at for at in keys if head.kinds[at] != "number"]
         if len(keys) > 1:
             raise source.error(
@@ -259,6 +281,8 @@ def plan_readings(source: Source, head: Head, plan: Plan, layout: str | None) ->
         if len(numbers) > 1:
             raise many_columns(source, head, numbers)
         plan.values = numbers
+        if numbers and plan.time is None and layout is None:
+            check_not_times(source, head, plan)
 
     # Text that recurs tells series apart. Loaded as one, they would be mixed up.
     if plan.key is None and layout is None:
@@ -266,13 +290,28 @@ def plan_readings(source: Source, head: Head, plan: Plan, layout: str | None) ->
             is_beside_repeats = (
                 plan.time is not None and head.repeats(plan.time) and plan.clock is None
             )
+            takes_turns = plan.time is None and all(
+                a != b for a, b in itertools.pairwise(head.cells(at))
+            )
             if 1 < len(set(head.cells(at))) < head.rows and (
-                is_beside_repeats or head.names[at] is None
+                is_beside_repeats or takes_turns or head.names[at] is None
             ):
                 raise source.error(
                     f"column {listed(head.names, [at])} may tell several series apart. If so, name it "
                     f"with --key-column. To load them as one, pass --layout {plan.layout}."
                 )
+
+
+def check_not_times(source: Source, head: Head, plan: Plan) -> None:
+    """Where the values are missing or are text, the times beside them must not be taken instead."""
+    (only,) = plan.values
+    after = [at for at in plan.unused(head) if at > only]
+    is_timelike = head.named(TIME_NAME, [only]) is not None or (head.rows > 2 and head.rises(only))
+    if after and is_timelike:
+        raise source.error(
+            f"only column {listed(head.names, [only])} holds numbers, and they look like times. There "
+            f"are none in {listed(head.names, after)}. Name the values with --column."
+        )
 
 
 def find_time(head: Head, plan: Plan, is_expected: bool) -> None:

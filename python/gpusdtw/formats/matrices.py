@@ -69,7 +69,7 @@ def read_ts(source: Source) -> Iterator[Series]:
             channels = [to_numbers(field.replace("?", "NaN").split(","), None) for field in fields]
         except BadCell as bad:
             raise source.error(bad.problem.partition(" Write")[0], number) from None
-        if len(set(map(len, channels))) != 1:
+        if len(set(map(len, channels))) != 1 or "," in (label or ""):
             raise source.error("its channels differ in length, or its label is missing.", number)
         yield Series(
             source.numbered(count), without_extra_axis(np.array(channels)), label=label, line=number

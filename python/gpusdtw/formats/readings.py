@@ -11,7 +11,6 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from gpusdtw.arrays import Samples, check_size
-from gpusdtw.errors import warn
 from gpusdtw.formats.base import Key, Series, Source, as_key, without_extra_axis
 from gpusdtw.formats.cells import tidy
 from gpusdtw.formats.layout import Head, Plan
@@ -56,7 +55,7 @@ def to_series(
         yield in_time_order(joined(source, by_key.pop(key)), doubts)
     for doubt, count in doubts.items():
         if count:
-            warn(f"{source.name}: {doubt.format(count)}")
+            source.warn(doubt.format(count))
 
 
 def with_distinct_keys(source: Source, pieces: Iterator[Series]) -> Iterator[Series]:
@@ -66,8 +65,8 @@ def with_distinct_keys(source: Source, pieces: Iterator[Series]) -> Iterator[Ser
         yield piece
         plain = tidy(str(piece.key)).casefold().rstrip(".")
         if spellings.setdefault(plain, piece.key) != piece.key:
-            warn(
-                f"{source.name}: the keys {spellings[plain]!r} and {piece.key!r} are loaded as different series."
+            source.warn(
+                f"the keys {spellings[plain]!r} and {piece.key!r} are loaded as different series."
             )
             yield from pieces
 
@@ -141,9 +140,10 @@ def in_time_order(series: Series, doubts: Counter[str]) -> Series:
         doubts["the readings of {} series were out of order, and have been sorted by time."] += 1
     steps = np.diff(series.times).astype(np.float64)
     usual = float(np.median(steps)) if len(steps) else 0.0
-    doubts["{} readings have the time of the one before. They keep their order."] += int(
-        (steps == 0).sum()
-    )
+    doubts[
+        "{} readings have the time of the one before. They keep their order. "
+        "If a column tells several series apart, name it with --key-column."
+    ] += int((steps == 0).sum())
     doubts[
         "{} steps in time are over 1.5 times the usual one, which an array does not show. "
         "To keep each reading's time, pass --one-per-row."

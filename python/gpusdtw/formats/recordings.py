@@ -1,6 +1,7 @@
 """Recordings of several channels: WFDB, EDF, BDF, WAV and FLAC."""
 
 import re
+import warnings
 from collections.abc import Iterator, Sequence
 from datetime import timedelta
 from typing import Any
@@ -8,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from gpusdtw.arrays import check_size
-from gpusdtw.errors import warn
 from gpusdtw.extras import require
 from gpusdtw.formats.base import Key, Series, Source, listed, without_extra_axis
 
@@ -50,7 +50,12 @@ def read_edf(source: Source) -> Iterator[Series]:
     edfio = require("edfio", "edf")
     with open(source.path, "rb") as file:
         read = edfio.read_bdf if file.read(1) == b"\xff" else edfio.read_edf
-    edf = read(source.path, header_encoding=source.options.get("encoding") or "latin-1")
+
+    # edfio warns of a file that is cut off, but does not name it.
+    with warnings.catch_warnings(record=True, action="always", category=UserWarning) as doubts:
+        edf = read(source.path, header_encoding=source.options.get("encoding") or "latin-1")
+    for doubt in doubts:
+        source.warn(str(doubt.message))
     try:
         start = edf.startdatetime
     except ValueError:  # it has been anonymized
@@ -101,9 +106,7 @@ def read_audio(source: Source) -> Iterator[Series]:
         )
         check_size(len(channels), file.frames, source.name)
         if re.search(r"^data : \d+ \(should be \d+\)", file.extra_info, re.M):
-            warn(
-                f"{source.name}: the file is shorter than its header says, so it may have been cut off."
-            )
+            source.warn("the file is shorter than its header says, so it may have been cut off.")
         dtype = "float64" if file.subtype in ("PCM_32", "DOUBLE") else "float32"
         samples = np.empty((len(channels), file.frames), dtype)
         for first in range(0, file.frames, 1 << 16):

@@ -4,12 +4,12 @@ import functools
 import itertools
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from gpusdtw.errors import InputError, warn
+from gpusdtw.errors import InputError
 from gpusdtw.formats import cells
 from gpusdtw.formats.base import Series, Source, as_key
 from gpusdtw.formats.cells import BadCell, Kind
@@ -93,10 +93,22 @@ class TextTable:
         del found["empty"]
         return max(found, key=lambda kind: (found[kind], kind != "text"), default="empty")
 
+    def kinds(self, width: int) -> list[Kind]:
+        """A signal may start with a long gap, so a column that looks empty is followed further."""
+        kinds = [self.kind(at) for at in range(width)]
+        rest = read_records(self.source, self.separator, self.sample[-1][0])
+        empty = {at for at, kind in enumerate(kinds) if kind == "empty"}
+        while empty and (record := next(rest, None)):
+            for at in [at for at in empty if at < len(record[1]) and record[1][at]]:
+                kinds[at] = cells.kind_of(record[1][at])
+                if kinds[at] != "empty":
+                    empty.remove(at)
+        return kinds
+
     def head(self) -> Head:
         names = self.header.names
         width = len(names) if names else max(filled(row) for _, row in self.sample) or 1
-        kinds = [self.kind(at) for at in range(width)]
+        kinds = self.kinds(width)
         if kinds == ["empty"] or (names and "number" not in kinds and kinds[-1] == "empty"):
             kinds[-1] = "number"
 
@@ -161,7 +173,7 @@ class TextTable:
         if is_settled or self.separator != "," or len(self.header.names or "") > 1 or not pairs:
             return
         if any(len(row) > 2 for _, row in self.sample) or all(
-            len(row) == 1 for _, row in self.sample
+            filled(row) < 2 for _, row in self.sample
         ):
             return
         if not all(
@@ -200,7 +212,8 @@ class TextTable:
 
     def wrong_width(self, record: Record, width: int) -> InputError:
         return self.source.error(
-            f"it has {len(record[1])} cells, not {width}. Check --separator, --decimal and --layout.",
+            f"it has {len(record[1])} cells, not {width}. Check --separator, --decimal, "
+            "--layout and --header (the lines to skip).",
             record[0],
         )
 
@@ -225,17 +238,10 @@ class TextTable:
             except BadCell as bad:
                 raise self.source.error(bad.problem, line) from None
             is_misfit = self.header.names is not None and len(samples) != len(plan.values)
-            if not has_warned and (
-                is_misfit or not len(samples) or row[0].strip().lower() == "total"
-            ):
+            is_short = len(samples) < min(len(plan.values), 2)
+            if not has_warned and (is_misfit or is_short or row[0].strip().lower() == "total"):
                 has_warned = True
-                warn(
-                    str(
-                        self.source.error(
-                            "it is unlike the other rows, but is loaded as a series.", line
-                        )
-                    )
-                )
+                self.source.warn("it is unlike the other rows, but is loaded as a series.", line)
             key, label = (
                 row[at].strip() if at is not None and at < len(row) else ""
                 for at in (plan.key, plan.label)
@@ -277,16 +283,24 @@ class TextTable:
             yield readings
 
     def date_order(self, at: int) -> str | None:
-        every_date = (
-            row[at] for _, row in read_records(self.source, self.separator) if at < len(row)
-        )
+        def every_date() -> Iterator[str]:
+            records = read_records(self.source, self.separator, self.header.first_line)
+            return (row[at] for _, row in records if at < len(row))
+
         return date_order_of(self.source, self.column(at)[0], every_date)
 
 
-def date_order_of(source: Source, first: str, every_date: Iterator[str]) -> str | None:
-    order = source.word("date_order", "day-first", "month-first")
+def date_order_of(
+    source: Source, first: str, every_date: Callable[[], Iterator[str]]
+) -> str | None:
+    order = source.word("date_order", "day-first", "month-first", "year-first")
     if order is None and cells.needs_date_order(first):
-        order = cells.find_date_order(every_date)
+        order = cells.find_date_order(every_date())
+        if order != "month-first" and cells.may_start_with_year(every_date()):
+            raise source.error(
+                f"{first!r} may have the year, the day or the month first. Pass --date-order "
+                "year-first, --date-order day-first or --date-order month-first."
+            )
         if order is None:
             raise source.error(
                 f"{first!r} may have the day or the month first, and no other date tells which. "
