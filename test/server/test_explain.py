@@ -105,6 +105,22 @@ def test_a_default_k_does_not_cut_in_silence(db, notices, rest, hint):
 
 
 @pytest.mark.parametrize(
+    "statement",
+    [
+        f"DELETE FROM hills WHERE id IN (SELECT key::integer FROM {WHOLE} WHERE distance < 20)",
+        f"UPDATE hills SET samples = NULL FROM {WHOLE} WHERE id = key::integer AND distance < 20",
+        f"SELECT FROM hills JOIN {WHOLE} ON id = key::integer AND distance < 20 FOR UPDATE OF hills",
+        f"MERGE INTO hills USING (SELECT * FROM {WHOLE} WHERE distance < 20) m ON id = key::integer WHEN MATCHED THEN DELETE",
+    ],
+)
+@pytest.mark.parametrize("device", ["cpu"])
+def test_nor_in_a_statement_that_changes_or_locks_rows(db, notices, statement):
+    with db.transaction(force_rollback=True):
+        assert db.execute(statement).rowcount == 10
+    assert ["max_distance => 20" in advice for _, _, advice in notices] == [True]
+
+
+@pytest.mark.parametrize(
     ("rest", "bound"),
     [
         ("LIMIT 3", "nearest 3"),

@@ -1,9 +1,12 @@
 """The planner's nodes: when they are used, and the ways in which a plan can be run."""
 
+import concurrent.futures
+
 import psycopg
 import pytest
+import released
 from calls import with_peak
-from cluster import EMULATOR, Cluster
+from cluster import wait_until
 from plans import find_node, outcome, plain_outcome, plan_nodes, without_nodes
 
 from bench.tables import create_table, last_search, one_row
@@ -98,6 +101,7 @@ def test_a_cursor_without_an_order(cpu):
         "SELECT key::integer FROM sdtw_search('{0,50,0}', 'peaks', 30, normalization => 'none', per_row => 1) OFFSET n LIMIT n",
         "SELECT key::integer FROM dtw_search('{0,50,0}', 'peaks', 30) WHERE distance >= n AND distance < 2 * n",
         "SELECT key::integer FROM dtw_search(ARRAY[0, 50 + n, 0], 'peaks', 30) WHERE key::integer >= n LIMIT n",
+        "SELECT key::integer FROM dtw_search('{0,50,0}', 'peaks', 2 + 2 * (2 IN (SELECT n))::integer + 6 * (4 IN (SELECT n))::integer) WHERE distance >= n",
     ],
 )
 def test_subqueries_that_are_run_again(db, inner):
@@ -148,6 +152,59 @@ def test_a_function_is_called_once_for_all_rescans(cpu):
 )
 def test_statements_that_are_left_alone(cpu, statement):
     assert find_node(cpu, statement) is None
+
+
+FOUND = "dtw_search('{0,50,0}', 'peaks', 5) WITH ORDINALITY m"
+NEAR = "SELECT id FROM peaks ORDER BY samples <~~> '{0,50,0}' LIMIT"
+
+
+@pytest.mark.parametrize(
+    ("statement", "rows"),
+    [
+        (
+            f"UPDATE tally SET hits = hits + ordinality FROM {FOUND} WHERE id = distance RETURNING id, hits",
+            [(0, 1), (1, 102), (3, 104), (4, 5)],
+        ),
+        (
+            f"DELETE FROM tally WHERE id IN (SELECT distance FROM {FOUND}) RETURNING id, hits",
+            [(0, 0), (1, 100), (3, 100), (4, 0)],
+        ),
+        (
+            f"SELECT hits, m.key FROM tally JOIN {FOUND} ON id = distance FOR UPDATE OF tally",
+            [(0, "0"), (0, "4"), (100, "1"), (100, "3")],
+        ),
+        (
+            f"SELECT hits, m.key FROM tally LEFT JOIN {FOUND} ON id = 2 * distance + 1 WHERE id < 4 FOR UPDATE OF tally",
+            [(0, None), (100, "0"), (100, "1"), (100, None)],
+        ),
+        (
+            "UPDATE tally SET hits = hits + distance FROM dtw_search('{0,50,0}', 'peaks', 5) WHERE id = distance RETURNING id, hits",
+            [(0, 0), (1, 101), (3, 103), (4, 4)],
+        ),
+        (
+            f"DELETE FROM tally WHERE id IN ({NEAR} 5) RETURNING id, hits",
+            [(0, 0), (1, 100), (3, 100), (4, 0)],
+        ),
+        (
+            f"UPDATE tally SET hits = hits + ({NEAR} 1 OFFSET tally.id) WHERE id < 5 RETURNING id, hits",
+            [(0, 0), (0, 100), (1, 101), (3, 103), (4, 4)],
+        ),
+    ],
+)
+def test_rows_that_another_transaction_changes(cluster, cpu, statement, rows):
+    """The statement waits for rows 1 to 3. By then they have 100 hits, and row 2 has the id 0."""
+    cpu.execute("""
+        DROP TABLE IF EXISTS tally;
+        CREATE TABLE tally AS SELECT n AS id, 0 AS hits FROM generate_series(0, 9) n
+    """)
+    assert find_node(cpu, statement, "Custom Scan") is not None
+    with cluster.connect() as other, concurrent.futures.ThreadPoolExecutor() as pool:
+        with other.transaction():
+            other.execute("UPDATE tally SET hits = 100, id = id % 2 * id WHERE id IN (1, 2, 3)")
+            waiting = pool.submit(outcome, cpu, statement)
+            blockers = f"SELECT pg_blocking_pids({cpu.info.backend_pid})"
+            wait_until(lambda: one_row(other, blockers)[0])
+        assert sorted(waiting.result(), key=repr) == sorted(rows, key=repr)
 
 
 def test_an_index_on_the_distance_is_still_used(cpu):
@@ -276,24 +333,46 @@ def test_an_error_in_a_worker(cpu, long_rows):
         cpu.execute(statement)
 
 
-@pytest.mark.long
-def test_beside_other_extensions():
-    """pgvector joins in where it is installed."""
-    preloaded = "shared_preload_libraries = 'pg_stat_statements, auto_explain'"
-    explaining = "auto_explain.log_min_duration = 0\nauto_explain.log_analyze = on"
-    with Cluster(EMULATOR, f"{preloaded}\n{explaining}") as cluster, cluster.connect() as db:
-        db.execute("""
-            CREATE EXTENSION pg_stat_statements;
+@both_statements
+def test_an_error_in_mid_scan_leaves_the_connection_fit(db, long_rows, select):
+    """The search has rows in hand when its child fails."""
+    failing = "(SELECT id, samples[:9000] FROM long_peaks WHERE 1 / (id - 7) < 9 OFFSET 0)"
+    statement = select.format(failing) + " ORDER BY 2 LIMIT 3"
+    assert find_node(db, statement) is not None
+    db.execute(f"""
+        DO $$ BEGIN FOR n IN 1..3 LOOP
+            BEGIN PERFORM * FROM ({statement}) s; RAISE 'no error';
+            EXCEPTION WHEN division_by_zero THEN END;
+        END LOOP; END $$
+    """)
+    left = "SELECT name FROM pg_backend_memory_contexts WHERE name ~ '^gpusdtw (row|search|found)'"
+    assert outcome(db, left) == []
+    assert outcome(db, select.format("peaks") + " ORDER BY 2 LIMIT 3") == first(3)
+
+
+def test_the_released_declarations(cluster, cpu):
+    """Before the extension is updated, and afterwards in views that were made before."""
+    statements = [
+        MATCHES.format("peaks") + " ORDER BY 2 LIMIT 3",
+        NEAREST.format("peaks") + " ORDER BY 2 LIMIT 3",
+        "SELECT key::integer, distance FROM dtw_search('{0,50,0}', 'peaks', 30) LIMIT 3",
+        "SELECT key::integer, distance FROM sdtw_search('{0,50,0}', 'peaks', 30, normalization => 'none') LIMIT 3",
+    ]
+    cpu.execute("CREATE DATABASE released_plans TEMPLATE template0")
+    with cluster.connect("cpu", dbname="released_plans") as db:
+        db.execute(f"""
+            CREATE EXTENSION gpusdtw VERSION '{released.VERSION}';
             CREATE TABLE peaks AS
                 SELECT n AS id, ARRAY[0, 50 + n, 0]::real[] AS samples FROM generate_series(0, 39) n
         """)
-        source = "peaks"
-        if one_row(db, "SELECT count(*) FROM pg_available_extensions WHERE name = 'vector'")[0]:
-            db.execute("CREATE EXTENSION vector; SET enable_seqscan = off")
-            db.execute("CREATE INDEX ON peaks USING hnsw ((samples::vector(3)) vector_l2_ops)")
-            source = "(SELECT * FROM peaks ORDER BY samples::vector(3) <-> '[0,0,0]' LIMIT 9)"
-        for select in (MATCHES, NEAREST):
-            assert outcome(db, select.format(source) + " ORDER BY 2 LIMIT 3") == first(3)
-        counted = "SELECT sum(rows) FROM pg_stat_statements WHERE query ~ 'sdtw_match|<~~>'"
-        assert one_row(db, counted) == (6,)
-        assert cluster.log().count("gpusdtw Batched Search") == 2
+        for number, statement in enumerate(statements):
+            db.execute(f"CREATE VIEW view_{number} AS {statement}")
+    for change in ["SELECT", "ALTER EXTENSION gpusdtw UPDATE"]:
+        with cluster.connect("cpu", dbname="released_plans") as db:
+            db.execute(change)
+            for number in range(len(statements)):
+                assert find_node(db, f"TABLE view_{number}", "Custom Scan")["Bound"] == [
+                    "nearest 3"
+                ]
+                assert outcome(db, f"TABLE view_{number}") == first(3)
+    cpu.execute("DROP DATABASE released_plans (FORCE)")

@@ -26,8 +26,20 @@ typedef struct FunctionState
 	MemoryContext call_context;
 	Tuplestorestate *rows; /* NULL until the call has been made */
 	TupleTableSlot *row;
+	TupleTableSlot *marked_row; /* of the whole_row type */
 	int64 ordinal;
 } FunctionState;
+
+/* A subplan may read parameters that its expression does not name. */
+static Bitmapset *
+parameters_of_call(const Recipe *recipe, const Plan *plan)
+{
+	List *expressions =
+		list_make2(recipe->arguments, recipe->bounds.limit_is_bound ? recipe->bounds.limit : NIL);
+
+	return contain_subplans((Node *) expressions) ? plan->allParam
+	                                              : pull_paramids((Expr *) expressions);
+}
 
 static void
 begin(CustomScanState *scan, EState *estate, int flags)
@@ -43,11 +55,11 @@ begin(CustomScanState *scan, EState *estate, int flags)
 	{
 		targets = list_delete_last(targets);
 		state->whole_row = BlessTupleDesc(ExecTypeFromTL(targets));
+		state->marked_row = ExecInitExtraTupleSlot(estate, state->whole_row, &TTSOpsVirtual);
 	}
 	state->has_ordinality = list_length(targets) > state->columns->natts;
 	state->may_go_backward = (flags & EXEC_FLAG_BACKWARD) != 0;
-	state->parameters = pull_paramids((Expr *) list_make2(
-		recipe->arguments, recipe->bounds.limit_is_bound ? recipe->bounds.limit : NIL));
+	state->parameters = parameters_of_call(recipe, scan->ss.ps.plan);
 	state->row = ExecInitExtraTupleSlot(estate, state->columns, &TTSOpsMinimalTuple);
 	state->call_context =
 		AllocSetContextCreate(CurrentMemoryContext, "gpusdtw call", ALLOCSET_DEFAULT_SIZES);
@@ -190,29 +202,82 @@ run(FunctionState *state)
 	MemoryContextReset(state->call_context);
 }
 
-static bool
-next_match(NodeState *node)
+/* Returns the number of columns. */
+static int
+copy_columns(TupleTableSlot *row, TupleTableSlot *slot)
 {
-	FunctionState *state = (FunctionState *) node;
-	TupleTableSlot *slot = node->scan.ss.ss_ScanTupleSlot;
-	int count = state->columns->natts;
-	bool is_forward = ScanDirectionIsForward(node->scan.ss.ps.state->es_direction);
+	int count = row->tts_tupleDescriptor->natts;
+
+	slot_getallattrs(row);
+	memcpy(slot->tts_values, row->tts_values, count * sizeof(Datum));
+	memcpy(slot->tts_isnull, row->tts_isnull, count * sizeof(bool));
+	return count;
+}
+
+static bool
+take_next_row(FunctionState *state, TupleTableSlot *slot)
+{
+	bool is_forward = ScanDirectionIsForward(state->node.scan.ss.ps.state->es_direction);
+	int count;
 
 	if (state->rows == NULL)
 		run(state);
 	state->ordinal += is_forward ? 1 : -1;
 	if (!read_row(state, is_forward))
 		return false;
-	slot_getallattrs(state->row);
-	memcpy(slot->tts_values, state->row->tts_values, count * sizeof(Datum));
-	memcpy(slot->tts_isnull, state->row->tts_isnull, count * sizeof(bool));
+	count = copy_columns(state->row, slot);
 	if (state->has_ordinality)
 	{
 		slot->tts_values[count] = Int64GetDatum(state->ordinal);
-		slot->tts_isnull[count++] = false;
+		slot->tts_isnull[count] = false;
 	}
+	return true;
+}
+
+/*
+ * When another transaction has changed a row that the statement locks or changes, EvalPlanQual runs
+ * the plan again. The node must then return only the match that was joined to that row, of which
+ * the statement has kept a copy.
+ */
+static bool
+take_marked_row(FunctionState *state, EPQState *recheck, Index item, TupleTableSlot *slot)
+{
+	if (recheck->relsubs_done[item - 1])
+		return false;
+	recheck->relsubs_done[item - 1] = true;
+	if (!EvalPlanQualFetchRowMark(recheck, item, state->marked_row))
+		return false;
+	copy_columns(state->marked_row, slot);
+	return true;
+}
+
+static bool
+take_row(FunctionState *state, TupleTableSlot *slot)
+{
+	const PlanState *node = &state->node.scan.ss.ps;
+	EPQState *recheck = node->state->es_epq_active;
+
+	if (recheck != NULL)
+	{
+		Index item = bms_singleton_member(((const CustomScan *) node->plan)->custom_relids);
+
+		if (recheck->relsubs_rowmark[item - 1] != NULL)
+			return take_marked_row(state, recheck, item, slot);
+	}
+	return take_next_row(state, slot);
+}
+
+static bool
+next_match(NodeState *node)
+{
+	FunctionState *state = (FunctionState *) node;
+	TupleTableSlot *slot = node->scan.ss.ss_ScanTupleSlot;
+
+	if (!take_row(state, slot))
+		return false;
 	if (state->whole_row != NULL)
 	{
+		int count = state->whole_row->natts;
 		MemoryContext caller =
 			MemoryContextSwitchTo(node->scan.ss.ps.ps_ExprContext->ecxt_per_tuple_memory);
 
@@ -242,6 +307,7 @@ rescan(CustomScanState *scan)
 {
 	FunctionState *state = (FunctionState *) scan;
 
+	ExecScanReScan(&scan->ss);
 	state->ordinal = 0;
 	if (bms_overlap(scan->ss.ps.chgParam, state->parameters))
 		forget_rows(state);

@@ -19,16 +19,16 @@ static join_search_hook_type next_join_hook;
 static create_upper_paths_hook_type next_upper_hook;
 
 static bool
-may_use_nodes(const PlannerInfo *root, RelOptInfo *rel)
+may_use_nodes(RelOptInfo *rel)
 {
-	return gpusdtw_enable_nodes && only_reads_rows(root) && rel->pathlist != NIL &&
-	       !IS_DUMMY_REL(rel);
+	return gpusdtw_enable_nodes && rel->pathlist != NIL && !IS_DUMMY_REL(rel);
 }
 
+/* A Batched Search stands for a whole FROM clause, and cannot check one of its rows again. */
 static bool
-is_top(const PlannerInfo *root, const RelOptInfo *rel)
+may_be_batched(const PlannerInfo *root, const RelOptInfo *rel)
 {
-	return bms_is_subset(root->all_baserels, rel->relids);
+	return bms_is_subset(root->all_baserels, rel->relids) && only_reads_rows(root);
 }
 
 static void
@@ -36,10 +36,10 @@ plan_relation(PlannerInfo *root, RelOptInfo *rel, Index index, RangeTblEntry *it
 {
 	if (next_relation_hook != NULL)
 		next_relation_hook(root, rel, index, item);
-	if (!may_use_nodes(root, rel))
+	if (!may_use_nodes(rel))
 		return;
 	plan_function(root, rel, item);
-	if (is_top(root, rel))
+	if (may_be_batched(root, rel))
 		plan_nearest(root, rel);
 }
 
@@ -54,7 +54,7 @@ plan_join(PlannerInfo *root, int levels, List *relations)
 		join = geqo(root, levels, relations);
 	else
 		join = standard_join_search(root, levels, relations);
-	if (may_use_nodes(root, join) && is_top(root, join) && !plan_nearest(root, join))
+	if (may_use_nodes(join) && may_be_batched(root, join) && !plan_nearest(root, join))
 		plan_matches(root, join);
 	return join;
 }
