@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 import pytest
-from plans import BATCHED, FUNCTION, literal, outcome, plain_outcome, plan_nodes
+from cluster import NO_GPU, Cluster
+from plans import BATCHED, FUNCTION, find_node, literal, outcome, plain_outcome, plan_nodes
 
-from bench.tables import create_table
+from bench.tables import create_table, one_row
 
 # Small whole numbers make many ties. Rows 900 and up are bad, and hidden from the reader.
 SCHEMA = """
@@ -107,6 +108,19 @@ NORMALIZATIONS = [
 COUNTS = ["", ", k => 1", ", k => 3", ", k => 50", ", per_row => 2", ", max_distance => 1.5"]
 PAIR_OPTIONS = ["", ", radius => 2", ", normalization => 'zscore'", ", 1, 'none', 'manhattan', 0.5"]
 ODD_QUERIES = ["NULL::real[]", "'{}'", "'{1,NULL}'", "'{0,0}'", "'{1e20}'", "'{1e-20}'"]
+PLANNER_SETTINGS = [
+    *[{}] * 4,
+    {"enable_hashjoin": "off", "enable_nestloop": "off"},
+    {"enable_hashjoin": "off", "enable_mergejoin": "off", "enable_material": "off"},
+    {"join_collapse_limit": 1, "from_collapse_limit": 1},
+    {"geqo_threshold": 2},
+    {"enable_partitionwise_join": "on", "enable_partitionwise_aggregate": "on"},
+]
+CHEAP_WORKERS = {
+    "parallel_setup_cost": 0,
+    "parallel_tuple_cost": 0,
+    "min_parallel_table_scan_size": 0,
+}
 
 
 @dataclass
@@ -240,8 +254,12 @@ def check_statements(db, seeds):
     db.execute(SCHEMA)
     uses = Counter()
     for seed in seeds:
-        statement = Generator(seed).statement()
+        generator = Generator(seed)
+        statement = generator.statement()
+        settings = generator.pick(PLANNER_SETTINGS) | (CHEAP_WORKERS if seed % 10 == 1 else {})
+        db.execute("".join(f"SET {name} = {value};" for name, value in settings.items()))
         check(db, statement)
+        db.execute("".join(f"RESET {name};" for name in settings))
         if seed % 4 == 0 and not isinstance(outcome(db, f"EXPLAIN {statement}"), str):
             for node in plan_nodes(db, statement, "VERBOSE,"):
                 uses[node.get("Custom Plan Provider"), node.get("Bound") == ["none"]] += 1
@@ -250,6 +268,50 @@ def check_statements(db, seeds):
 
 def test_same_rows(cpu):
     check_statements(cpu, range(300))
+
+
+@pytest.fixture(scope="module")
+def crowded_cluster():
+    """It has other extensions that hook the planner and the executor."""
+    settings = """
+        shared_preload_libraries = 'pg_stat_statements, auto_explain'
+        auto_explain.log_min_duration = 0
+        auto_explain.log_analyze = on"""
+    with Cluster(NO_GPU, settings) as cluster:
+        yield cluster
+
+
+def test_same_rows_beside_pg_stat_statements(crowded_cluster):
+    with crowded_cluster.connect("cpu") as db:
+        db.execute("CREATE EXTENSION pg_stat_statements")
+        check_statements(db, range(60))
+        db.execute("RESET ROLE; SELECT pg_stat_statements_reset()")
+        db.execute("SELECT id FROM plain ORDER BY samples <~~> '{1}' LIMIT 3")
+        assert one_row(db, "SELECT rows FROM pg_stat_statements WHERE query ~ '<~~>'") == (3,)
+    assert BATCHED in crowded_cluster.log()
+
+
+def test_same_rows_beside_pgvector(crowded_cluster):
+    with crowded_cluster.connect("cpu") as db:
+        if outcome(db, "SELECT FROM pg_available_extensions WHERE name = 'vector'") == []:
+            pytest.skip("pgvector is not installed; scripts/conda-postgres makes a server with it")
+        db.execute("""
+            CREATE EXTENSION vector;
+            CREATE TABLE peaks AS
+                SELECT n AS id, ARRAY[0, 50 + n, 0]::real[] AS samples FROM generate_series(0, 39) n;
+            CREATE INDEX ON peaks USING hnsw ((samples::vector(3)) vector_l2_ops);
+            SET enable_seqscan = off
+        """)
+        close = "(SELECT * FROM peaks ORDER BY samples::vector(3) <-> '[0,60,0]' LIMIT 5) e"
+        for select in [
+            f"SELECT id, distance FROM {close}, sdtw_match('{{0,50,0}}', samples, 1, 'none')",
+            f"SELECT id, samples <~~> '{{0,50,0}}' FROM {close}",
+        ]:
+            statement = f"{select} ORDER BY 2 LIMIT 3"
+            assert find_node(db, statement) and find_node(db, statement, "Index Scan")
+            assert outcome(db, statement) == [(8, 8), (9, 9), (10, 10)]
+        db.execute("RESET enable_seqscan")
+        check_statements(db, range(60))
 
 
 @pytest.mark.long
