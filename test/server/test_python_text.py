@@ -124,7 +124,7 @@ LONG = "sensor,time,a,b\nx,1,5,6\ny,1,7,8\nx,2,1,\ny,2,3,4\n"
         ("01/02/2024,1\n02/02/2024,2\n", {"date_order": "Day-first"}, {"f": [1, 2]}),
         ("°C\n1\n2\n".encode("cp1252"), {"encoding": "cp1252"}, {"f": [1, 2]}),
         ("1\n2\n".encode("utf-16"), {"encoding": "utf-16"}, {"f": [1, 2]}),
-        (gzip.compress(b"1\n2\n"), {"name": "119.CSV.GZ"}, {119: [1, 2]}),
+        (gzip.compress(b"1\n2\n", mtime=0), {"name": "119.CSV.GZ"}, {119: [1, 2]}),
     ],
 )
 def test_what_a_file_gives(read, text, options, expected):
