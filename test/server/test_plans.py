@@ -212,6 +212,8 @@ def test_an_index_on_the_distance_is_still_used(cpu):
         cpu.execute("CREATE INDEX ON peaks ((samples <~~> '{0,50,0}'))")
         nodes = plan_nodes(cpu, NEAREST.format("peaks") + " ORDER BY 2 LIMIT 3")
         assert [node["Node Type"] for node in nodes] == ["Limit", "Index Scan"]
+        join = NEAREST.format("peaks") + " JOIN generate_series(1, 9) id USING (id)"
+        assert find_node(cpu, join + " ORDER BY 2 LIMIT 3") is None
 
 
 @pytest.mark.parametrize(
@@ -307,6 +309,15 @@ def test_parallel_readers(cpu, long_rows, select, table, rows):
     assert find_node(cpu, "EXECUTE planned", "Gather", "ANALYZE,")["Workers Launched"] == 0
     assert outcome(cpu, "EXECUTE planned") == first(5)
     assert find_node(cpu, statement, "Gather") is None
+
+
+@both_statements
+@pytest.mark.parametrize("table", ["many_peaks", "ranged_peaks"])
+def test_a_join_to_a_table_that_workers_could_sort(cpu, long_rows, select, table):
+    join = f"(SELECT id, t.samples FROM {table} t JOIN peaks USING (id) WHERE id > 1)"
+    statement = select.format(join) + " ORDER BY 2 LIMIT 3"
+    assert find_node(cpu, statement)["Bound"] == ["nearest 3"]
+    assert outcome(cpu, statement) == first(3, 2)
 
 
 def test_parallel_readers_that_are_run_again(cpu, long_rows):

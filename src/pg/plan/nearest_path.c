@@ -24,6 +24,34 @@ is_distance(const Expr *expression)
 	return function != NULL && function->kind == CALL_OF_PAIR;
 }
 
+/* The path that a sorted path takes its order from. */
+static const Path *
+source_of_order(const Path *path)
+{
+	for (;;)
+		if (IsA(path, NestPath) || IsA(path, MergePath))
+			path = ((const JoinPath *) path)->outerjoinpath;
+		else if (IsA(path, GatherMergePath))
+			path = ((const GatherMergePath *) path)->subpath;
+		else
+			return path;
+}
+
+/*
+ * An index on the distance, or a foreign server that sorts by it, does better than a search. A Sort
+ * does not, and the planner offers one below the joins for any table that workers could read.
+ */
+static bool
+has_order_at_source(const PlannerInfo *root, const RelOptInfo *top)
+{
+	ListCell *cell;
+
+	foreach (cell, presorted_paths(top, root->sort_pathkeys))
+		if (!IsA(source_of_order(lfirst(cell)), SortPath))
+			return true;
+	return false;
+}
+
 /* The series is held only if something other than the distance needs it. */
 static bool
 hold_other_targets(const PlannerInfo *root, const TargetEntry *key, SearchDraft *draft)
@@ -51,10 +79,9 @@ plan_nearest(PlannerInfo *root, RelOptInfo *top)
 	draft.recipe.bounds = bounds_of_limit(root);
 	draft.recipe.bounds.limit_is_bound = true;
 
-	/* An index on the distance, or a foreign server that sorts by it, does better than a search. */
 	if (draft.recipe.bounds.limit == NIL || !limit_counts_rows(root) ||
 	    !is_sorted_by(root, key->expr) || root->sort_pathkeys == NIL ||
-	    is_presorted(top, root->sort_pathkeys) || contain_subplans((Node *) call) ||
+	    has_order_at_source(root, top) || contain_subplans((Node *) call) ||
 	    !draft_take_call(&draft, call, contain_var_clause(linitial(call->args)) ? 0 : 1) ||
 	    !contain_var_clause((Node *) draft.series) || !hold_other_targets(root, key, &draft))
 		return false;

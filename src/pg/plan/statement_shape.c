@@ -59,9 +59,10 @@ is_sorted_by(const PlannerInfo *root, const Expr *distance)
 	return order->sortop == Float8LessOperator && !order->nulls_first;
 }
 
-bool
-is_presorted(const RelOptInfo *rel, List *keys)
+List *
+presorted_paths(const RelOptInfo *rel, List *keys)
 {
+	List *paths = NIL;
 	ListCell *cell;
 
 	foreach (cell, rel->pathlist)
@@ -70,9 +71,9 @@ is_presorted(const RelOptInfo *rel, List *keys)
 
 		pathkeys_count_contained_in(keys, ((Path *) lfirst(cell))->pathkeys, &common);
 		if (common > 0)
-			return true;
+			paths = lappend(paths, lfirst(cell));
 	}
-	return false;
+	return paths;
 }
 
 bool

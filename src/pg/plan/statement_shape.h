@@ -16,8 +16,8 @@ extern TargetEntry *first_sort_key(const PlannerInfo *root);
 /* Whether ORDER BY begins with this distance, nearest first and NULL last. */
 extern bool is_sorted_by(const PlannerInfo *root, const Expr *distance);
 
-/* Whether some path of the relation gives its rows in the order of the first of these keys. */
-extern bool is_presorted(const RelOptInfo *rel, List *keys);
+/* The relation's paths that give its rows in the order of the first of these keys. */
+extern List *presorted_paths(const RelOptInfo *rel, List *keys);
 
 /* Whether each row of the FROM and WHERE clauses is one row that LIMIT counts. */
 extern bool limit_counts_rows(const PlannerInfo *root);
