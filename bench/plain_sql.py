@@ -8,7 +8,7 @@ import numpy as np
 
 from bench import harness, pruning
 from bench.harness import CORES, Matches, Signal, connect, report
-from bench.tables import DATA, Connection, create_table, one_row
+from bench.tables import DATA, Connection, create_table, last_search, one_row
 
 PEOPLE = 100
 LIMIT = 20
@@ -29,14 +29,27 @@ MATCHES = {
         f"{SEARCH}, per_row => {LIMIT}, max_distance => %(within)s, normalization => 'none')",
     ),
 }
-NEAREST = {
-    f"SELECT {columns}, ORDER BY <~~>": (
-        f"SELECT samples <~~> %(query)b::float8[], {columns} FROM {{table}}"
-        f" WHERE person > 25 ORDER BY 1 LIMIT {LIMIT}",
-        "SELECT distance FROM dtw_search(%(query)b::float8[], '{table}_some',"
-        f" {LIMIT}, key_column => 'id')",
+DISTANCE = "samples <~~> %(query)b::float8[]"
+WHOLE = (
+    f"SELECT distance FROM dtw_search(%(query)b::float8[], '{{view}}', {LIMIT}, key_column => 'id')"
+)
+JOINED_NEAREST = {
+    "ORDER BY <~~>, with a join": (
+        f"SELECT {DISTANCE}, e.id, p.name FROM {JOIN} WHERE p.age > 25 ORDER BY 1 LIMIT {LIMIT}",
+        WHOLE.format(view="{table}_older"),
     )
-    for columns in ("id", "*")
+}
+
+# The function returns no samples, so the statement that holds them does not send them either.
+NEAREST = JOINED_NEAREST | {
+    title: (
+        f"SELECT {DISTANCE}, {columns} FROM {{table}} WHERE person > 25 ORDER BY 1 LIMIT {LIMIT}",
+        WHOLE.format(view="{table}_some"),
+    )
+    for title, columns in [
+        ("ORDER BY <~~>", "id"),
+        ("ORDER BY <~~>, every column held", "id, person, pg_column_size(samples)"),
+    ]
 }
 
 
@@ -107,12 +120,16 @@ def compare(
             assert len(runs[0][1]) >= LIMIT
             bounds[number] = runs[0][1][-1]
             times.append([min(elapsed for elapsed, _ in runs[side::2]) for side in (0, 1)])
+        run(db, statements[0].format(table=name), values)
+        search = last_search(db)
         plain, function = np.exp(np.log(times).mean(axis=0))
         worst = max(a / b for a, b in times)
         report(
             f"{name.removeprefix('plain_').replace('_', ' x ')}: {title}",
             f"{plain:.1f} ms",
-            f"function: {function:.1f} ms; ratio {plain / function:.2f}, at worst {worst:.2f}",
+            f"function: {function:.1f} ms; ratio {plain / function:.2f}, at worst {worst:.2f}"
+            f" ({search['samples']:.1e} samples, {search['cache_hits'] / search['rows']:.0%} cached,"
+            f" {search['readers']} readers)",
         )
 
 
@@ -145,6 +162,8 @@ def plain_short() -> None:
 def plain_on_gpu() -> None:
     """A billion samples that the GPU has cached, and a million short rows."""
     compare_long_rows("gpu", CORES, 13_334)
+    with connect("gpu", CORES) as db:
+        compare(db, table(13_334, pruning.LENGTH), 16, JOINED_NEAREST, 1)
     compare_short_rows("gpu", CORES)
 
 
@@ -161,7 +180,7 @@ def plain_gain() -> None:
     for work, statement, name, points in [
         ("sdtw_match, 48 long rows", MATCHES["sdtw_match, LIMIT 20"][0], long_rows, 256),
         ("sdtw_match, 50,000 short rows", MATCHES["sdtw_match, LIMIT 20"][0], short_rows, 32),
-        ("ORDER BY <~~>, the same rows", NEAREST["SELECT id, ORDER BY <~~>"][0], short_rows, 64),
+        ("ORDER BY <~~>, the same rows", NEAREST["ORDER BY <~~>"][0], short_rows, 64),
         ("k => 100000 under LIMIT 20, 48 long rows", large_k, long_rows, 256),
     ]:
         values: dict[str, object] = {"query": queries(points, 1)[0].tolist()}
