@@ -4,6 +4,7 @@ import concurrent.futures
 
 import psycopg
 import pytest
+from calls import create_walks
 from cluster import EMULATOR, REAL_GPU, Cluster, wait_until
 
 from bench.harness import megabytes
@@ -44,6 +45,33 @@ def test_the_aggregate_has_the_bytes_that_postgresql_would_give_it(cpu, count):
     """)
     checks = "found::text = expected::text, found -> -1 IS NOT DISTINCT FROM expected -> -1, pg_column_size(found) = pg_column_size(expected)"
     assert one_row(cpu, f"SELECT {checks} FROM results") == (True, True, True)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "sdtw_search(ARRAY[n, 2], 'few', normalization => 'none')",
+        "sdtw_search_samples(ARRAY[n, 2], 'few_samples', 'value', 'at', normalization => 'none')",
+        "sdtw_match(ARRAY[n, 2], '{1,2,3}', 1, 'none')",
+        "dtw_search(ARRAY[n, 2], 'few', 1)",
+        "dtw_path(ARRAY[n, 2], '{1,2,3}')",
+        "dtw_kmeans('few', least(n, 2))",
+        "dtw_discords('few', 4, least(n, 1))",
+        "series_profile(ARRAY[n, 2, 3, 5, 1, 7, 2, 0], 4)",
+    ],
+)
+def test_repeated_calls_in_one_statement_keep_nothing(alone, call):
+    create_walks(alone, "pg_temp.few", 2, 12)
+    alone.execute("""
+        CREATE FUNCTION pg_temp.bytes_held() RETURNS numeric LANGUAGE sql AS
+            'SELECT sum(used_bytes) FROM pg_backend_memory_contexts'
+    """)
+    held = alone.execute(f"""
+        SELECT pg_temp.bytes_held()
+        FROM generate_series(1, 600) n, LATERAL (SELECT count(*) FROM {call}) AS found
+        WHERE n % 200 + count = count
+    """).fetchall()
+    assert len(held) == 3 and held[2][0] - held[1][0] < 200 * 50
 
 
 def test_the_aggregate_and_its_rows_take_a_few_hundred_bytes_a_match(alone):

@@ -61,7 +61,7 @@ result_rows_begin(FunctionCallInfo fcinfo, const Options *options, ResultOrder o
 {
 	ResultRows *rows = palloc0(sizeof(ResultRows));
 
-	InitMaterializedSRF(fcinfo, 0);
+	InitMaterializedSRF(fcinfo, MAT_SRF_USE_EXPECTED_DESC);
 	rows->caller = (ReturnSetInfo *) fcinfo->resultinfo;
 	rows->options = *options;
 	rows->order = order;

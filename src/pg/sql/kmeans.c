@@ -272,7 +272,7 @@ dtw_kmeans(PG_FUNCTION_ARGS)
 	Clustering clustering = {.centroids = NULL};
 	int found = 0;
 
-	InitMaterializedSRF(fcinfo, 0);
+	InitMaterializedSRF(fcinfo, MAT_SRF_USE_EXPECTED_DESC);
 	if (!has_argument(&arguments, ARGUMENT_SOURCE))
 		return (Datum) 0;
 	clustering.all = read_collection(source_argument(&arguments), options, "series");

@@ -270,7 +270,7 @@ find_pairs(FunctionCallInfo fcinfo, ProfileKind kind)
 	int count = 0;
 
 	check_columns(&arguments);
-	InitMaterializedSRF(fcinfo, 0);
+	InitMaterializedSRF(fcinfo, MAT_SRF_USE_EXPECTED_DESC);
 	if (has_argument(&arguments, ARGUMENT_SOURCE))
 		sources[count++] = open_source(arguments, ARGUMENT_SOURCE, &stretches);
 	if (count > 0 && has_reference)

@@ -217,7 +217,7 @@ sdtw_watch(PG_FUNCTION_ARGS)
 	KeyOrder *order;
 
 	PreventCommandIfReadOnly("sdtw_watch()");
-	InitMaterializedSRF(fcinfo, 0);
+	InitMaterializedSRF(fcinfo, MAT_SRF_USE_EXPECTED_DESC);
 	if (!has_argument(&arguments, ARGUMENT_SOURCE))
 		return (Datum) 0;
 	if (watch.request != NULL && watch.request->options.channels > 1)
