@@ -282,7 +282,15 @@ def test_notices_become_warnings_at_the_line_of_the_call(client):
     assert warned[0].filename == __file__
 
 
-def test_long_work_shows_progress_and_ctrl_c_cancels_it(cluster, client, monkeypatch):
+@pytest.fixture
+def keyboard():
+    """A program that a shell starts in the background ignores Ctrl-C."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+def test_long_work_shows_progress_and_ctrl_c_cancels_it(cluster, client, keyboard, monkeypatch):
     noise = np.random.default_rng(1).normal(size=2_000_000).astype(np.float32)
     client.load("t", noise.reshape(4, -1), quiet=True)
     screen = io.StringIO()
@@ -301,7 +309,7 @@ def test_long_work_shows_progress_and_ctrl_c_cancels_it(cluster, client, monkeyp
     assert db.distance([0], [3]) == 3
 
 
-def test_ctrl_c_in_a_load_leaves_the_table_as_it_was(client):
+def test_ctrl_c_in_a_load_leaves_the_table_as_it_was(client, keyboard):
     def interrupted():
         yield from np.zeros((3, 50_000))
         signal.raise_signal(signal.SIGINT)

@@ -177,7 +177,7 @@ next_alert(const AlertScan *scan, Host *host, uint32_t *from, Match *alert)
 	Column column = {cells, cells + scan->point_count};
 	Match first =
 		has_windows(scan) ? first_window(scan, *from) : first_warped(scan, host, &column, *from);
-	uint32_t stop;
+	uint32_t stop = 0;
 	bool is_settled = first.end < scan->count && find_reach(scan, first.end, &stop);
 
 	HOST_ASSERT(host, scan->options.channels == 1 &&
