@@ -107,7 +107,7 @@ class GpuProfiler : public Profiler
 	static constexpr uint32_t PROCESSOR_PAIR_BLOCKS = 64;
 	static constexpr size_t WIDE_BAND_CELLS = size_t{1} << 26;
 
-	// About a tenth of a second's work.
+	// An estimate, not measured, of a tenth of a second's work.
 	static constexpr uint64_t PROCESSOR_LAUNCH_CELLS = uint64_t{1} << 30;
 
 	static_assert(PAIR_THREADS == SCAN_GRAIN && BLOCK_DIAGONALS % SCAN_GRAIN == 0);
