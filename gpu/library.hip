@@ -188,6 +188,8 @@ create_profiler()
 	profiler->load = call<&GpuProfiler::load_table>;
 	profiler->refresh = call<&GpuProfiler::refresh_table>;
 	profiler->sweep = call<&GpuProfiler::sweep_swath>;
+	profiler->sieve = call<&GpuProfiler::sieve_swath>;
+	profiler->compare_tiles = call<&GpuProfiler::compare_kept_tiles>;
 	profiler->collect = call<&GpuProfiler::collect_nearest>;
 	profiler->align = call<&GpuProfiler::align_pairs>;
 	profiler->scan = call<&GpuProfiler::run_scans>;

@@ -1,16 +1,16 @@
-// Warped costs between windows, with one pair in each thread. engine/profile/warped.h has the
-// bounds.
+// Warped costs between windows, with one pair in each thread, and their bounds for groups, with one
+// tile in each. engine/profile/warped.h and groups.h have the bounds.
 //
 // An alignment keeps one row of its band. It takes a few rows at once, each one cell behind the row
 // above, so that only the last of them goes through memory.
 #ifndef GPUSDTW_WARPED_KERNELS_H
 #define GPUSDTW_WARPED_KERNELS_H
 
-#include "engine/profile/warped.h"
-#include "vendor.h"
+#include "engine/profile/profiler.h"
+#include "recurrence.h"
 
 constexpr uint32_t PAIR_THREADS = 64;
-constexpr uint32_t ROWS_AT_ONCE = 4;
+constexpr uint32_t ROWS_AT_ONCE = 8;
 constexpr uint32_t BOUND_TERMS = 8;
 
 // A band of up to this many cells a row is kept in shared memory.
@@ -32,16 +32,16 @@ struct BandRow
 
 // `wide_bands` has room for a band of each thread, if that is too wide for shared memory.
 INLINE BandRow
-own_band(const WindowTable &table, float *wide_bands)
+own_band(BandShape shape, float *wide_bands)
 {
 	__shared__ float bands[SHARED_BAND * PAIR_THREADS];
-	const size_t width = 2 * table.radius + 1;
+	const size_t width = 2 * shape.radius + 1;
 
 	return {(width <= SHARED_BAND ? bands : wide_bands + blockIdx.x * width * PAIR_THREADS) +
 	        threadIdx.x};
 }
 
-// A window, as the alignment sees it.
+// A window, as an alignment sees it.
 struct LensedWindow
 {
 	uint32_t start;
@@ -51,112 +51,247 @@ struct LensedWindow
 	{
 		return through_lens(lens, values[start + position]);
 	}
+
+	INLINE float sample(const WindowTable &table, uint32_t position) const
+	{
+		return at(table.values, position);
+	}
+
+	INLINE Range envelope(const WindowTable &table, uint32_t position) const
+	{
+		return {at(table.lows, position), at(table.highs, position)};
+	}
+
+	INLINE float point(const WindowTable &table, uint32_t position) const
+	{
+		return sample(table, position);
+	}
 };
 
 INLINE LensedWindow
 lensed(const WindowTable &table, uint32_t window)
 {
-	return {window, lens_of(&table, window)};
+	return {window, lens_of(&table.lenses, window)};
+}
+
+// The same for a group.
+struct LensedGroup
+{
+	uint32_t number;
+	Lens lens;
+	float slope;
+	float margin;
+
+	INLINE Range at(const GroupTable &groups, const float *values, uint32_t position) const
+	{
+		return range_through(lens, slope, margin, values[dealt_place(&groups, number, position)]);
+	}
+
+	INLINE Range sample(const WindowTable &table, uint32_t position) const
+	{
+		return at(table.groups, table.groups.values, position);
+	}
+
+	INLINE Range envelope(const WindowTable &table, uint32_t position) const
+	{
+		return {at(table.groups, table.groups.lows, position).low,
+		        at(table.groups, table.groups.highs, position).high};
+	}
+
+	INLINE Range point(const WindowTable &table, uint32_t position) const
+	{
+		return is_in_every_window(&table, position) ? sample(table, position)
+		                                            : Range{-INFINITY, INFINITY};
+	}
+};
+
+INLINE LensedGroup
+lensed_group(const GroupTable &groups, uint32_t group)
+{
+	return {group, lens_of(&groups.lenses, group), groups.slopes[group], groups.margins[group]};
+}
+
+INLINE float
+difference(float point, float sample)
+{
+	return point - sample;
+}
+
+// A negative float is also a negative integer, and Hopper takes this maximum in one instruction.
+INLINE float
+difference(Range point, Range sample)
+{
+	return __int_as_float(max(
+		max(__float_as_int(point.low - sample.high), __float_as_int(sample.low - point.high)), 0));
+}
+
+INLINE float
+difference(float point, Range sample)
+{
+	return difference(Range{point, point}, sample);
 }
 
 // Cell k of row i is in column i + k - radius. Returns the least cell of the last of the rows.
-template <uint32_t ROWS>
+template <uint32_t ROWS, class Lensed>
 INLINE float
-advance_band(const WindowTable &table, LensedWindow own, LensedWindow other, uint32_t first_row,
-             BandRow band)
+advance_band(const WindowTable &table, BandShape shape, const Lensed &own, const Lensed &other,
+             uint32_t first_row, BandRow band)
 {
-	const uint32_t width = 2 * table.radius + 1;
-	const uint32_t first_step = table.radius - min_u32(first_row, table.radius);
-	const uint32_t end_step = min_u32(width + ROWS - 1, table.length + table.radius - first_row);
-	float points[ROWS];
+	const uint32_t width = 2 * shape.radius + 1;
+	const uint32_t end_step = min_u32(width + ROWS - 1, shape.length + shape.radius - first_row);
+	uint32_t step = shape.radius - min_u32(first_row, shape.radius);
+	decltype(own.point(table, 0)) points[ROWS];
 	float lefts[ROWS];
-	float corner = band[first_step];
 	float lowest = INFINITY;
 
-	UNROLL
-	for (uint32_t row = 0; row < ROWS; row++)
-	{
-		points[row] = own.at(table.values, first_row + row);
-		lefts[row] = INFINITY;
-	}
-
 	// Left of the first column there is nothing, except before the first cell of all.
-	if (first_row > 0 && first_row <= table.radius)
-		corner = INFINITY;
-	for (uint32_t step = first_step; step < end_step; step++)
+	float corner = first_row > 0 && first_row <= shape.radius ? INFINITY : band[step];
+
+	// At the edges of the band, only some of the rows have a cell in a step.
+	const auto take_step = [&](bool is_edge)
 	{
-		const float sample = other.at(table.values, first_row + step - table.radius);
-		float above = step + 1 < width ? band[step + 1] : INFINITY;
+		const auto sample = other.sample(table, first_row + step - shape.radius);
+		float above = !is_edge || step + 1 < width ? band[step + 1] : INFINITY;
 		float diagonal = corner;
 
 		corner = above;
 		UNROLL
 		for (uint32_t row = 0; row < ROWS; row++)
 		{
-			const float difference = points[row] - sample;
-			const float cost =
-				fmaf(difference, difference, fminf(fminf(diagonal, lefts[row]), above));
+			const float gap = difference(points[row], sample);
+			const float cost = fmaf(gap, gap, cheapest(diagonal, lefts[row], above));
 
 			diagonal = lefts[row];
-			lefts[row] = above = step - row < width ? cost : INFINITY;
+			lefts[row] = above = !is_edge || step - row < width ? cost : INFINITY;
 		}
-		if (step + 1 >= ROWS)
+		if (!is_edge || step + 1 >= ROWS)
 			band[step - (ROWS - 1)] = above;
 		lowest = fminf(lowest, above);
+	};
+
+	UNROLL
+	for (uint32_t row = 0; row < ROWS; row++)
+	{
+		points[row] = own.point(table, first_row + row);
+		lefts[row] = INFINITY;
 	}
+	for (; step < min_u32(ROWS - 1, end_step); step++)
+		take_step(true);
+	for (; step < min_u32(width - 1, end_step); step++)
+		take_step(false);
+	for (; step < end_step; step++)
+		take_step(true);
 	return lowest;
 }
 
-// A cost above the limit may be given as infinite.
+// A sum above the limit may be given as infinite.
+template <class Lensed>
 INLINE float
-warped_cost(const WindowTable &table, LensedWindow own, LensedWindow other, float limit,
-            BandRow band)
+warped_sum(const WindowTable &table, BandShape shape, const Lensed &own, const Lensed &other,
+           float limit, BandRow band)
 {
 	uint32_t row = 0;
 
-	for (uint32_t cell = 0; cell <= 2 * table.radius; cell++)
-		band[cell] = cell == table.radius ? 0 : INFINITY;
-	for (; row + ROWS_AT_ONCE <= table.length; row += ROWS_AT_ONCE)
-		if (advance_band<ROWS_AT_ONCE>(table, own, other, row, band) > limit)
+	for (uint32_t cell = 0; cell <= 2 * shape.radius; cell++)
+		band[cell] = cell == shape.radius ? 0 : INFINITY;
+	for (; row + ROWS_AT_ONCE <= shape.length; row += ROWS_AT_ONCE)
+		if (advance_band<ROWS_AT_ONCE>(table, shape, own, other, row, band) > limit)
 			return INFINITY;
-	for (; row < table.length; row++)
-		advance_band<1>(table, own, other, row, band);
-	return rounded_cost(&table, band[table.radius]);
+	for (; row < shape.length; row++)
+		advance_band<1>(table, shape, own, other, row, band);
+	return band[shape.radius];
 }
 
-// LB_Keogh of one window's samples against the other's envelope.
+// LB_Keogh of the points of one against the envelope of the other.
+template <class Lensed>
 INLINE bool
-is_bound_within(const WindowTable &table, LensedWindow sampled, LensedWindow enveloped, float limit)
+is_bound_within(const WindowTable &table, const Lensed &own, const Lensed &other, float limit)
 {
 	uint32_t position = 0;
 	float sum = 0;
 
-	for (uint32_t first = 0; first < table.length && sum <= limit; first += BOUND_TERMS)
+	for (uint32_t end = BOUND_TERMS; end <= table.length && sum <= limit; end += BOUND_TERMS)
 	{
 		UNROLL
 		for (uint32_t term = 0; term < BOUND_TERMS; term++)
 		{
-			const float sample = sampled.at(table.values, position);
-			const float beyond = sample - fminf(fmaxf(sample, enveloped.at(table.lows, position)),
-			                                    enveloped.at(table.highs, position));
+			const float gap =
+				difference(own.point(table, position), other.envelope(table, position));
 
-			sum = first + term < table.length ? fmaf(beyond, beyond, sum) : sum;
+			sum = fmaf(gap, gap, sum);
 			position = next_position(&table, position);
 		}
 	}
 	return sum <= limit;
 }
 
+// As warped_sum, after LB_Keogh in both directions.
+template <class Lensed>
+INLINE float
+bounded_sum(const WindowTable &table, BandShape shape, const Lensed &own, const Lensed &other,
+            float limit, BandRow band)
+{
+	return is_bound_within(table, other, own, limit) && is_bound_within(table, own, other, limit)
+	           ? warped_sum(table, shape, own, other, limit, band)
+	           : INFINITY;
+}
+
 __global__ void
 __launch_bounds__(PAIR_THREADS)
 	pairs_kernel(WindowTable table, WindowPair *pairs, uint32_t count, float *wide_bands)
 {
-	const BandRow band = own_band(table, wide_bands);
+	const BandShape shape = window_band(&table);
+	const BandRow band = own_band(shape, wide_bands);
 
 	for (uint32_t at = blockIdx.x * PAIR_THREADS + threadIdx.x; at < count;
 	     at += gridDim.x * PAIR_THREADS)
-		pairs[at].cost = warped_cost(table, lensed(table, pairs[at].window),
-		                             lensed(table, pairs[at].neighbour), INFINITY, band);
+		pairs[at].cost =
+			rounded_cost(&table, warped_sum(table, shape, lensed(table, pairs[at].window),
+		                                    lensed(table, pairs[at].neighbour), INFINITY, band));
+}
+
+// A block takes a diagonal at a time, because the alignments along one last about equally long.
+__global__ void
+__launch_bounds__(PAIR_THREADS)
+	sieve_kernel(WindowTable table, Swath swath, Tile *kept, uint32_t *count, float *wide_bands)
+{
+	const BandShape shape = group_band(&table);
+	const BandRow band = own_band(shape, wide_bands);
+	const uint32_t row = swath.first_row + threadIdx.x;
+
+	for (uint32_t diagonal = swath.first_diagonal + blockIdx.x; diagonal < swath.end_diagonal;
+	     diagonal += gridDim.x)
+	{
+		const Tile tile = {row, row + diagonal};
+		const float limit = tile_limit(&table, tile);
+
+		if (limit != NO_LIMIT &&
+		    (!tile_has_bound(&table, tile) ||
+		     bounded_sum(table, shape, lensed_group(table.groups, tile.row),
+		                 lensed_group(table.groups, tile.column), limit, band) <= limit))
+			kept[atomicAdd(count, 1)] = tile;
+	}
+}
+
+__global__ void
+__launch_bounds__(PAIR_THREADS)
+	tiles_kernel(WindowTable table, const Tile *tiles, uint32_t pair_count, float *wide_bands)
+{
+	const BandRow band = own_band(window_band(&table), wide_bands);
+
+	for (uint32_t at = blockIdx.x * PAIR_THREADS + threadIdx.x; at < pair_count;
+	     at += gridDim.x * PAIR_THREADS)
+	{
+		const Tile tile = tiles[at / TILE_PAIRS];
+		const uint32_t row = tile.row * GROUP_WINDOWS + at / GROUP_WINDOWS % GROUP_WINDOWS;
+		const uint32_t column = tile.column * GROUP_WINDOWS + at % GROUP_WINDOWS;
+		const float limit = pair_limit(&table, row, column);
+		const float sum = bounded_sum(table, window_band(&table), lensed(table, row),
+		                              lensed(table, column), limit, band);
+
+		if (sum <= limit)
+			offer_pair(&table, row, column, rounded_cost(&table, sum));
+	}
 }
 
 // Each scan is cut into `parts` of `part_windows`, of which the last ones may be empty.
@@ -165,7 +300,7 @@ __launch_bounds__(PAIR_THREADS)
 	neighbours_kernel(WindowTable table, NeighbourScan *scans, uint32_t count, uint32_t parts,
                       uint32_t part_windows, float *wide_bands)
 {
-	const BandRow band = own_band(table, wide_bands);
+	const BandRow band = own_band(window_band(&table), wide_bands);
 
 	// The first parts of all scans come first, so that the later ones start with better limits.
 	for (uint32_t piece = blockIdx.x; piece < count * parts; piece += gridDim.x)
@@ -177,19 +312,14 @@ __launch_bounds__(PAIR_THREADS)
 
 		for (uint32_t window = first + threadIdx.x; window < end; window += PAIR_THREADS)
 		{
-			const Nearest nearest = nearest_read(&scan.nearest);
-			const float limit = limit_to_beat(&table, nearest);
 			const LensedWindow other = lensed(table, window);
+			const float limit = other.lens.offset == INFINITY
+			                        ? NO_LIMIT
+			                        : limit_against(&table, nearest_read(&scan.nearest), window);
+			const float sum = bounded_sum(table, window_band(&table), own, other, limit, band);
 
-			if (other.lens.offset == INFINITY || is_unbeatable(nearest, window) ||
-			    !is_bound_within(table, other, own, limit) ||
-			    !is_bound_within(table, own, other, limit))
-				continue;
-
-			const float cost = warped_cost(table, own, other, limit, band);
-
-			if (cost <= limit)
-				nearest_offer(&scan.nearest, nearest_of(cost, window));
+			if (sum <= limit)
+				nearest_offer(&scan.nearest, nearest_of(rounded_cost(&table, sum), window));
 		}
 	}
 }

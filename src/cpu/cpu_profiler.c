@@ -2,19 +2,21 @@
 #include "cpu/cpu_profiler.h"
 
 #include <stdatomic.h>
+#include <string.h>
 
 #include "cpu/buffer.h"
 #include "cpu/profile_kernels.h"
 
 #define PIECES_PER_THREAD 4
 #define THREAD_BREADTH 256
+#define SWATH_ROWS 2048
 
 /* A tile sets a bar for each of its rows, and a part of a scan prepares all of its window. */
 #define MIN_TILE_DIAGONALS 128
 #define MIN_PART_WINDOWS 64
 
 typedef struct CpuProfiler CpuProfiler;
-typedef void (*PieceTask)(const CpuProfiler *cpu, uint32_t piece, ProfileThread *thread);
+typedef void (*PieceTask)(CpuProfiler *cpu, uint32_t piece, ProfileThread *thread);
 
 struct CpuProfiler
 {
@@ -34,6 +36,12 @@ struct CpuProfiler
 	uint32_t pair_count;
 	NeighbourScan *scans;
 	uint32_t parts; /* of each scan */
+	uint32_t first_tile;
+
+	/* What the last sieve kept. */
+	AlignedBuffer tile_buffer;
+	Tile *tiles;
+	atomic_uint tile_count;
 };
 
 static void
@@ -72,6 +80,7 @@ load(Profiler *profiler, WindowTable *table)
 	                              profile_scratch_bytes(table));
 	profiler->breadth = THREAD_BREADTH * cpu->host->threads;
 	profiler->most_cells = UINT64_MAX;
+	profiler->swath_rows = SWATH_ROWS;
 	return true;
 }
 
@@ -82,7 +91,7 @@ copy_nothing(Profiler *profiler)
 }
 
 static void
-sweep_piece(const CpuProfiler *cpu, uint32_t piece, ProfileThread *thread)
+sweep_piece(CpuProfiler *cpu, uint32_t piece, ProfileThread *thread)
 {
 	Swath tile = cpu->swath;
 
@@ -105,7 +114,46 @@ sweep(Profiler *profiler, Swath swath, uint32_t *end_row)
 }
 
 static void
-align_piece(const CpuProfiler *cpu, uint32_t piece, ProfileThread *thread)
+sieve_piece(CpuProfiler *cpu, uint32_t piece, ProfileThread *thread)
+{
+	Tile first = {cpu->swath.first_row, cpu->swath.first_row + cpu->swath.first_diagonal + piece};
+	Tile kept[SIEVE_ROWS];
+	uint32_t count = cpu->kernels->sieve(cpu->table, first, kept, thread);
+
+	memcpy(cpu->tiles + atomic_fetch_add(&cpu->tile_count, count), kept, count * sizeof(Tile));
+}
+
+static bool
+sieve(Profiler *profiler, Swath swath, uint32_t *kept)
+{
+	CpuProfiler *cpu = (CpuProfiler *) profiler;
+	uint32_t diagonals = swath.end_diagonal - swath.first_diagonal;
+
+	cpu->swath = swath;
+	cpu->tiles = buffer_reserve(cpu->host, &cpu->tile_buffer, diagonals, SIEVE_ROWS * sizeof(Tile));
+	cpu->tile_count = 0;
+	run_pieces(cpu, sieve_piece, diagonals);
+	*kept = cpu->tile_count;
+	return true;
+}
+
+static void
+compare_piece(CpuProfiler *cpu, uint32_t piece, ProfileThread *thread)
+{
+	cpu->kernels->compare(cpu->table, cpu->tiles[cpu->first_tile + piece], thread);
+}
+
+static bool
+compare_tiles(Profiler *profiler, uint32_t first, uint32_t count)
+{
+	CpuProfiler *cpu = (CpuProfiler *) profiler;
+
+	cpu->first_tile = first;
+	return run_pieces(cpu, compare_piece, count);
+}
+
+static void
+align_piece(CpuProfiler *cpu, uint32_t piece, ProfileThread *thread)
 {
 	uint32_t first = piece * MAX_PROFILE_LANES;
 
@@ -124,7 +172,7 @@ align(Profiler *profiler, WindowPair *pairs, uint32_t count)
 }
 
 static void
-scan_piece(const CpuProfiler *cpu, uint32_t piece, ProfileThread *thread)
+scan_piece(CpuProfiler *cpu, uint32_t piece, ProfileThread *thread)
 {
 	NeighbourScan *scan = &cpu->scans[piece / cpu->parts];
 	uint32_t size = round_up(divide_up(scan->to - scan->from, cpu->parts), MIN_PART_WINDOWS);
@@ -164,8 +212,9 @@ cpu_profiler_create(const Kernels *kernels, Host *host)
 {
 	CpuProfiler *cpu = host_allocate(host, 1, sizeof(CpuProfiler));
 
-	*cpu = (CpuProfiler){{load, copy_nothing, sweep, copy_nothing, align, scan},
-	                     profile_kernels_beside(kernels),
-	                     host};
+	*cpu =
+		(CpuProfiler){{load, copy_nothing, sweep, sieve, compare_tiles, copy_nothing, align, scan},
+	                  profile_kernels_beside(kernels),
+	                  host};
 	return &cpu->profiler;
 }

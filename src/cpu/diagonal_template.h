@@ -10,13 +10,20 @@
 #define STRIP_VECTORS 4
 #define STRIP_DIAGONALS (STRIP_VECTORS * DOUBLE_LANES)
 
+/* What a pair's likeness, times the neighbour's weight alone, must reach. */
+static inline double
+bar_for(const WindowTable *table, uint32_t window, uint32_t first_rival)
+{
+	return goal_for(table, window, first_rival) / table->weights[window];
+}
+
 typedef struct Strip
 {
 	Doubles likeness[STRIP_VECTORS];
 	Doubles error[STRIP_VECTORS];
 } Strip;
 
-typedef struct Tile
+typedef struct SweepTile
 {
 	const WindowTable *table;
 	ProfileThread *thread;
@@ -30,7 +37,7 @@ typedef struct Tile
 	 * From the last strip back, the columns do. Where only the rows matter, the strips go forward.
 	 */
 	bool goes_forward;
-} Tile;
+} SweepTile;
 
 SPECIALIZED Doubles
 doubles_at(const double *values, int vector)
@@ -80,7 +87,7 @@ start_strip(const WindowTable *table, bool is_normalized, uint32_t row, uint32_t
 
 /* Goes on from the row before `row`. Returns the first row where a pair reaches a bar, or `end`. */
 SPECIALIZED uint32_t
-advance_strip(const Tile *tile, bool is_normalized, size_t row, size_t end, size_t diagonal,
+advance_strip(const SweepTile *tile, bool is_normalized, size_t row, size_t end, size_t diagonal,
               Strip *stored)
 {
 	const double *rises = tile->table->rises;
@@ -145,7 +152,7 @@ advance_strip(const Tile *tile, bool is_normalized, size_t row, size_t end, size
 
 /* Settles the pairs of one row that reach a bar. Returns false if the job is cancelled. */
 TARGET static bool
-meet_row(Tile *tile, uint32_t row, uint32_t first_column, Strip *strip)
+meet_row(SweepTile *tile, uint32_t row, uint32_t first_column, Strip *strip)
 {
 	const WindowTable *table = tile->table;
 	double *likeness = (double *) strip->likeness;
@@ -187,7 +194,7 @@ meet_row(Tile *tile, uint32_t row, uint32_t first_column, Strip *strip)
 }
 
 SPECIALIZED bool
-sweep_strip(Tile *tile, bool is_normalized, Swath rows)
+sweep_strip(SweepTile *tile, bool is_normalized, Swath rows)
 {
 	uint32_t diagonal = rows.first_diagonal;
 	Strip strip;
@@ -209,13 +216,13 @@ sweep_tile(const WindowTable *table, Swath swath, ProfileThread *thread)
 	uint32_t strips = divide_up(swath.end_diagonal - swath.first_diagonal, STRIP_DIAGONALS);
 	uint32_t first_column = swath.first_row + swath.first_diagonal;
 	uint32_t columns = min_u32(rows + strips * STRIP_DIAGONALS, table->size - first_column);
-	Tile tile = {table,
-	             thread,
-	             swath.first_row,
-	             first_column,
-	             thread->scratch,
-	             (double *) thread->scratch + rows,
-	             table->reference_start > 0};
+	SweepTile tile = {table,
+	                  thread,
+	                  swath.first_row,
+	                  first_column,
+	                  thread->scratch,
+	                  (double *) thread->scratch + rows,
+	                  table->reference_start > 0};
 
 	for (uint32_t at = 0; at < rows; at++)
 		tile.row_bars[at] = bar_for(table, swath.first_row + at, first_column + at);

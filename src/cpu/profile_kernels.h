@@ -50,16 +50,30 @@ typedef struct ProfileKernels
 	/* For the part [from, to) of the scan. Other threads may have other parts. */
 	void (*scan)(const WindowTable *table, NeighbourScan *scan, uint32_t from, uint32_t to,
 	             ProfileThread *thread);
+
+	/* For SIEVE_ROWS tiles along a diagonal. Returns how many it has kept. */
+	uint32_t (*sieve)(const WindowTable *table, Tile first, Tile *kept, ProfileThread *thread);
+
+	void (*compare)(const WindowTable *table, Tile tile, ProfileThread *thread);
 } ProfileKernels;
 
-/* A multiple of the alignment. A sweep needs bars for its rows and columns; a scan, five vectors a
- * point. */
+/* The points of a group, one more, and room for a vector that starts at a window's last. */
+static inline size_t
+warped_scratch_points(const WindowTable *table)
+{
+	return table->length + GROUP_WINDOWS;
+}
+
+/*
+ * A multiple of the alignment. A sweep needs bars for its rows and columns, and an alignment needs
+ * six vectors and three floats a point.
+ */
 static inline size_t
 profile_scratch_bytes(const WindowTable *table)
 {
 	size_t bars = 2 * round_up(min_u32(table->count, MAX_SWATH_ROWS), MAX_PROFILE_LANES) +
 	              MAX_TILE_DIAGONALS + MAX_STRIP_DIAGONALS;
-	size_t vectors = table->radius > 0 ? 5 * (table->length + 1) : 0;
+	size_t vectors = table->radius > 0 ? 7 * warped_scratch_points(table) : 0;
 
 	return bars * sizeof(double) + vectors * MAX_PROFILE_LANES * sizeof(float);
 }

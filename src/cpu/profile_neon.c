@@ -54,6 +54,9 @@ set_doubles(Ints mask)
 #include "cpu/diagonal_template.h"
 #include "cpu/warped_template.h"
 
-const ProfileKernels profile_kernels_neon = {sweep_tile, align_pairs, scan_part};
+#include "cpu/sieve_template.h"
+
+const ProfileKernels profile_kernels_neon = {sweep_tile, align_pairs, scan_part, sieve_tiles,
+                                             compare_tile};
 
 #endif

@@ -4,28 +4,27 @@
  *
  *     D(i, j) = (point[i] - sample[j])^2 + min(D(i-1, j-1), D(i-1, j), D(i, j-1))
  *
- * A scan puts consecutive windows in the lanes. Those that pass the bounds mostly come in runs, so
- * they are aligned where they are.
+ * A scan or a tile puts consecutive windows in the lanes. Those that pass the bounds mostly come in
+ * runs, so they are aligned where they are. sieve_template.h aligns groups with the same code.
  */
 
 /* How often a bound is checked against the limit. */
 #define BOUND_TERMS 8
 
-/* The range of the points that one sample of a window can be aligned with. */
-typedef struct SampleRange
-{
-	uint32_t position;
-	float low;
-	float high;
-} SampleRange;
-
+/* For groups, the points and the samples are the low ends of their ranges. */
 typedef struct Workspace
 {
 	Floats *points;
 	Floats *samples;
+	Floats *high_points;
+	Floats *high_samples;
 	Floats *costs; /* of the last row that is done */
 	Floats *ahead; /* a bound on the cost of the rows from each on */
-	SampleRange *ranges;
+
+	/* The one window that all lanes are compared with, and its envelope. */
+	float *own;
+	float *own_lows;
+	float *own_highs;
 } Workspace;
 
 typedef struct LaneLenses
@@ -39,11 +38,19 @@ typedef struct LaneLenses
 SPECIALIZED Workspace
 workspace_in(void *scratch, const WindowTable *table)
 {
+	size_t size = warped_scratch_points(table);
 	Floats *vectors = scratch;
-	size_t size = table->length + 1;
+	float *floats = (float *) (vectors + 6 * size);
 
-	return (Workspace){vectors, vectors + size, vectors + 2 * size, vectors + 3 * size,
-	                   (SampleRange *) (vectors + 4 * size)};
+	return (Workspace){vectors,
+	                   vectors + size,
+	                   vectors + 2 * size,
+	                   vectors + 3 * size,
+	                   vectors + 4 * size,
+	                   vectors + 5 * size,
+	                   floats,
+	                   floats + size,
+	                   floats + 2 * size};
 }
 
 SPECIALIZED Floats
@@ -65,66 +72,112 @@ add_square(Floats difference, Floats sum)
 	return fused(difference, difference, sum);
 }
 
+SPECIALIZED LaneLenses
+lenses_at(const LensTable *lenses, uint32_t first)
+{
+	return (LaneLenses){floats_at(lenses->scales + first), floats_at(lenses->shifts + first),
+	                    floats_at(lenses->factors + first), floats_at(lenses->offsets + first)};
+}
+
+/* A point or a sample. For a window, its two ends are the same. */
+typedef struct Ranges
+{
+	Floats low;
+	Floats high;
+} Ranges;
+
+SPECIALIZED Ranges
+ranges_at(const Floats *lows, const Floats *highs, size_t at, bool are_groups)
+{
+	return (Ranges){lows[at], are_groups ? highs[at] : lows[at]};
+}
+
+SPECIALIZED Floats
+add_cell(Ranges point, Ranges sample, Floats before, bool are_groups)
+{
+	Floats least_difference = point.low - sample.high;
+
+	return add_square(are_groups ? clamp(splat(0), least_difference, point.high - sample.low)
+	                             : least_difference,
+	                  before);
+}
+
 /* Two rows at once, so that their chains of dependent cells overlap. Returns the lower's least. */
 SPECIALIZED Floats
-advance_two_rows(const WindowTable *table, Workspace work, uint32_t row)
+advance_two_rows(BandShape shape, Workspace work, uint32_t row, bool are_groups)
 {
-	size_t first = row - min_u32(row, table->radius);
-	size_t last = min_u32(row + table->radius, table->length - 1);
-	Floats upper_point = work.points[row];
-	Floats lower_point = work.points[row + 1];
+	size_t first = row - min_u32(row, shape.radius);
+	size_t last = min_u32(row + shape.radius, shape.length - 1);
+	Ranges upper_point = ranges_at(work.points, work.high_points, row, are_groups);
+	Ranges lower_point = ranges_at(work.points, work.high_points, row + 1, are_groups);
+	Ranges sample = ranges_at(work.samples, work.high_samples, first, are_groups);
 	Floats corner = first > 0 ? work.costs[first - 1] : splat(row == 0 ? 0 : INFINITY);
-	Floats upper = add_square(upper_point - work.samples[first], least(corner, work.costs[first]));
-	Floats lower = row < table->radius ? add_square(lower_point - work.samples[first], upper)
-	                                   : splat(INFINITY);
+	Floats upper = add_cell(upper_point, sample, least(corner, work.costs[first]), are_groups);
+	Floats lower =
+		row < shape.radius ? add_cell(lower_point, sample, upper, are_groups) : splat(INFINITY);
 	Floats lowest = lower;
 
 	corner = work.costs[first];
 	work.costs[first] = lower;
 	for (size_t column = first + 1; column <= last; column++)
 	{
-		Floats sample = work.samples[column];
 		Floats above = work.costs[column];
 		Floats behind = least(upper, lower);
 
-		upper = add_square(upper_point - sample, least(least(corner, above), upper));
-		lower = add_square(lower_point - sample, least(behind, upper));
+		sample = ranges_at(work.samples, work.high_samples, column, are_groups);
+		upper = add_cell(upper_point, sample, least(least(corner, above), upper), are_groups);
+		lower = add_cell(lower_point, sample, least(behind, upper), are_groups);
 		lowest = least(lowest, lower);
 		corner = above;
 		work.costs[column] = lower;
 	}
-	if (last + 1 < table->length)
+	if (last + 1 < shape.length)
 	{
-		work.costs[last + 1] =
-			add_square(lower_point - work.samples[last + 1], least(upper, lower));
+		sample = ranges_at(work.samples, work.high_samples, last + 1, are_groups);
+		work.costs[last + 1] = add_cell(lower_point, sample, least(upper, lower), are_groups);
 		lowest = least(lowest, work.costs[last + 1]);
 	}
 	return lowest;
 }
 
-/* If every lane is sure to end above the limit, they may all be given as infinite. */
-TARGET static Floats
-align_lanes(const WindowTable *table, Workspace work, float limit)
+/* If every lane is sure to end above its limit, they may all be given as infinite. */
+SPECIALIZED Floats
+align_lanes(BandShape shape, Workspace work, Floats limits, bool are_groups)
 {
-	uint32_t row = table->length % 2;
+	Ranges point = ranges_at(work.points, work.high_points, 0, are_groups);
+	uint32_t row = shape.length % 2;
 	Floats sum = splat(0);
 
 	/* With an odd length, the first row is done alone. */
-	for (uint32_t column = 0; column < table->length; column++)
-		if (row == 1 && column <= table->radius)
-			work.costs[column] = sum = add_square(work.points[0] - work.samples[column], sum);
+	for (uint32_t column = 0; column < shape.length; column++)
+		if (row == 1 && column <= shape.radius)
+			work.costs[column] = sum =
+				add_cell(point, ranges_at(work.samples, work.high_samples, column, are_groups), sum,
+			             are_groups);
 		else
 			work.costs[column] = splat(INFINITY);
-	for (; row < table->length; row += 2)
-		if (!any_set(advance_two_rows(table, work, row) + work.ahead[row + 2] <= limit))
+	for (; row < shape.length; row += 2)
+	{
+		Floats lowest = advance_two_rows(shape, work, row, are_groups);
+
+		if (!are_groups)
+			lowest += work.ahead[row + 2];
+		if (!any_set(lowest <= limits))
 			return splat(INFINITY);
-	return work.costs[table->length - 1];
+	}
+	return work.costs[shape.length - 1];
+}
+
+TARGET static Floats
+align_windows(const WindowTable *table, Workspace work, Floats limits)
+{
+	return align_lanes(window_band(table), work, limits, false);
 }
 
 SPECIALIZED void
 fill_lane(const WindowTable *table, uint32_t window, Floats *vectors, uint32_t lane)
 {
-	Lens lens = lens_of(table, window);
+	Lens lens = lens_of(&table->lenses, window);
 	const float *values = table->values + window;
 
 	for (size_t at = 0, length = table->length; at < length; at++)
@@ -137,7 +190,7 @@ align_pairs(const WindowTable *table, WindowPair *pairs, uint32_t count, Profile
 	Workspace work = workspace_in(thread->scratch, table);
 	uint64_t cells = band_cells(table->length, table->radius);
 
-	memset(thread->scratch, 0, (char *) work.ranges - (char *) thread->scratch);
+	memset(thread->scratch, 0, (char *) work.own - (char *) thread->scratch);
 	for (uint32_t first = 0; first < count && may_go_on(thread, cells); first += LANES)
 	{
 		uint32_t lanes = min_u32(LANES, count - first);
@@ -148,42 +201,42 @@ align_pairs(const WindowTable *table, WindowPair *pairs, uint32_t count, Profile
 			fill_lane(table, pairs[first + lane].window, work.points, lane);
 			fill_lane(table, pairs[first + lane].neighbour, work.samples, lane);
 		}
-		costs = align_lanes(table, work, INFINITY);
+		costs = align_windows(table, work, splat(INFINITY));
 		for (uint32_t lane = 0; lane < lanes; lane++)
 			pairs[first + lane].cost = rounded_cost(table, costs[lane]);
 	}
 }
 
-/* The windows' samples against the envelope of the points. Returns the lanes within the limit. */
+/* The lanes' samples against the own window's envelope. Returns those within their limits. */
 SPECIALIZED Ints
 bound_samples(const WindowTable *table, Workspace work, LaneLenses lenses, uint32_t first,
-              float limit)
+              Floats limits)
 {
 	const float *values = table->values + first;
 	Floats sums[2] = {{0}};
-	Ints within;
-	uint32_t at = 0;
+	Ints within = sums[0] <= limits;
+	uint32_t position = 0;
 
-	do
+	for (uint32_t at = BOUND_TERMS; at <= table->length && any_set(within); at += BOUND_TERMS)
 	{
 		UNROLL
-		for (int term = 0; term < BOUND_TERMS; term++, at++)
+		for (int term = 0; term < BOUND_TERMS; term++, position = next_position(table, position))
 		{
-			SampleRange range = work.ranges[at];
-			Floats sample = through_lenses(lenses, values + range.position);
+			Floats sample = through_lenses(lenses, values + position);
 
-			sums[term % 2] = add_square(sample - clamp(sample, splat(range.low), splat(range.high)),
+			sums[term % 2] = add_square(sample - clamp(sample, splat(work.own_lows[position]),
+			                                           splat(work.own_highs[position])),
 			                            sums[term % 2]);
 		}
-		within = sums[0] + sums[1] <= limit;
-	} while (any_set(within) && at < table->length);
+		within = sums[0] + sums[1] <= limits;
+	}
 	return within;
 }
 
-/* The points against the windows' envelopes, from the end. It fills in `ahead` and the samples. */
+/* The own window against the lanes' envelopes, from the end. It prepares their alignment. */
 SPECIALIZED bool
 bound_points(const WindowTable *table, Workspace work, LaneLenses lenses, uint32_t first,
-             float limit, Ints within)
+             Floats limits, Ints within)
 {
 	const float *values = table->values + first;
 	const float *lows = table->lows + first;
@@ -193,35 +246,48 @@ bound_points(const WindowTable *table, Workspace work, LaneLenses lenses, uint32
 	work.ahead[table->length] = sum;
 	for (size_t at = table->length; at-- > 0;)
 	{
-		Floats point = work.points[at];
+		Floats point = splat(work.own[at]);
 
 		sum = add_square(point - clamp(point, through_lenses(lenses, lows + at),
 		                               through_lenses(lenses, highs + at)),
 		                 sum);
 		work.ahead[at] = sum;
+		work.points[at] = point;
 		work.samples[at] = through_lenses(lenses, values + at);
-		if (at % BOUND_TERMS == 0 && !any_set(sum <= limit))
+		if (at % BOUND_TERMS == 0 && !any_set(sum <= limits))
 			return false;
 	}
 	return true;
 }
 
-/* The last ranges hold everything, so that they add nothing to a bound. */
 SPECIALIZED void
-prepare_points(const WindowTable *table, Workspace work, uint32_t window)
+take_own_window(const WindowTable *table, Workspace work, uint32_t window)
 {
-	Lens lens = lens_of(table, window);
-	uint32_t position = 0;
+	Lens lens = lens_of(&table->lenses, window);
+	LaneLenses same = {splat(lens.scale), splat(lens.shift), splat(lens.factor),
+	                   splat(lens.offset)};
 
-	for (uint32_t at = 0; at < table->length; at++, position = next_position(table, position))
+	for (uint32_t at = 0; at < table->length; at += LANES)
 	{
-		work.points[at] = splat(through_lens(lens, table->values[window + at]));
-		work.ranges[at] =
-			(SampleRange){position, through_lens(lens, table->lows[window + position]),
-		                  through_lens(lens, table->highs[window + position])};
+		*(LooseFloats *) (work.own + at) = through_lenses(same, table->values + window + at);
+		*(LooseFloats *) (work.own_lows + at) = through_lenses(same, table->lows + window + at);
+		*(LooseFloats *) (work.own_highs + at) = through_lenses(same, table->highs + window + at);
 	}
-	for (uint32_t at = table->length; at % BOUND_TERMS != 0; at++)
-		work.ranges[at] = (SampleRange){0, -FLT_MAX, FLT_MAX};
+}
+
+/* Of the own window with those from `first` on. A sum above its limit may be given as infinite. */
+TARGET static Floats
+bounded_sums(const WindowTable *table, Workspace work, uint32_t first, Floats limits,
+             ProfileThread *thread)
+{
+	LaneLenses lenses = lenses_at(&table->lenses, first);
+	Ints within = bound_samples(table, work, lenses, first, limits);
+
+	if (!may_go_on(thread, table->length) || !any_set(within) ||
+	    !bound_points(table, work, lenses, first, limits, within) ||
+	    !may_go_on(thread, band_cells(table->length, table->radius)))
+		return splat(INFINITY);
+	return align_windows(table, work, limits);
 }
 
 TARGET static void
@@ -229,32 +295,66 @@ scan_part(const WindowTable *table, NeighbourScan *scan, uint32_t from, uint32_t
           ProfileThread *thread)
 {
 	Workspace work = workspace_in(thread->scratch, table);
-	uint64_t cells = band_cells(table->length, table->radius);
 
-	prepare_points(table, work, scan->window);
-	for (uint32_t first = table->next_candidate[from]; first < to;
+	take_own_window(table, work, scan->window);
+	for (uint32_t first = table->next_candidate[from]; first < to && !thread->is_cancelled;
 	     first = table->next_candidate[first + LANES])
 	{
-		Nearest nearest = nearest_read(&scan->nearest);
-		float limit = limit_to_beat(table, nearest);
-		LaneLenses lenses = {floats_at(table->scales + first), floats_at(table->shifts + first),
-		                     floats_at(table->factors + first), floats_at(table->offsets + first)};
-		Ints within;
-		Floats costs;
+		Floats limits = splat(limit_against(table, nearest_read(&scan->nearest), first));
+		Floats sums;
 
-		if (is_unbeatable(nearest, first) || !may_go_on(thread, table->length))
+		if (limits[0] == NO_LIMIT)
 			return;
 		for (uint32_t lane = to - first; lane < LANES; lane++)
-			lenses.offset[lane] = INFINITY;
-		within = bound_samples(table, work, lenses, first, limit);
-		if (!any_set(within) || !bound_points(table, work, lenses, first, limit, within))
-			continue;
-		costs = align_lanes(table, work, limit);
-		for (uint32_t lane = 0; lane < LANES; lane++)
-			if (costs[lane] <= limit)
+			limits[lane] = NO_LIMIT;
+		sums = bounded_sums(table, work, first, limits, thread);
+		for (uint32_t lane = 0; any_set(sums <= limits) && lane < LANES; lane++)
+			if (sums[lane] <= limits[lane])
 				nearest_offer(&scan->nearest,
-				              nearest_of(rounded_cost(table, costs[lane]), first + lane));
-		if (!may_go_on(thread, cells))
-			return;
+				              nearest_of(rounded_cost(table, sums[lane]), first + lane));
 	}
+}
+
+/* What the windows from `first` on ask of their neighbours in the group that starts at `row`. */
+SPECIALIZED Floats
+column_limits(const WindowTable *table, uint32_t row, uint32_t first)
+{
+	Floats limits = {0};
+
+	for (uint32_t lane = 0; lane < LANES; lane++)
+		limits[lane] = limit_against(table, nearest_to_beat(table, first + lane), row);
+	return limits;
+}
+
+/* A group's rows against one vector of columns. */
+SPECIALIZED void
+compare_rows(const WindowTable *table, Workspace work, uint32_t first_row, uint32_t first,
+             ProfileThread *thread)
+{
+	Floats of_columns = column_limits(table, first_row, first);
+
+	for (uint32_t row = first_row; row < first_row + GROUP_WINDOWS && !thread->is_cancelled; row++)
+	{
+		Floats of_row = splat(limit_against(table, nearest_to_beat(table, row), first));
+		Floats limits = choose(of_row > of_columns, of_row, of_columns);
+		Floats sums;
+
+		if (table->kinds[row] != WINDOW_COMPARED)
+			continue;
+		for (uint32_t lane = 0; lane < LANES && first + lane < table->first_later[row]; lane++)
+			limits[lane] = NO_LIMIT;
+		take_own_window(table, work, row);
+		sums = bounded_sums(table, work, first, limits, thread);
+		for (uint32_t lane = 0; any_set(sums <= limits) && lane < LANES; lane++)
+			if (sums[lane] <= limits[lane])
+				offer_pair(table, row, first + lane, rounded_cost(table, sums[lane]));
+	}
+}
+
+TARGET static void
+compare_tile(const WindowTable *table, Tile tile, ProfileThread *thread)
+{
+	for (uint32_t at = 0; at < GROUP_WINDOWS; at += LANES)
+		compare_rows(table, workspace_in(thread->scratch, table), tile.row * GROUP_WINDOWS,
+		             tile.column * GROUP_WINDOWS + at, thread);
 }

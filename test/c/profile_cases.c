@@ -136,8 +136,8 @@ defined_cost(const WindowTable *table, uint32_t a, uint32_t b)
 		return rounded_cost(table, direct_sum(table, a, b));
 	for (uint32_t at = 0; at < table->length; at++)
 	{
-		seen[0][at] = through_lens(lens_of(table, a), samples[a + at]);
-		seen[1][at] = through_lens(lens_of(table, b), samples[b + at]);
+		seen[0][at] = through_lens(lens_of(&table->lenses, a), samples[a + at]);
+		seen[1][at] = through_lens(lens_of(&table->lenses, b), samples[b + at]);
 	}
 	return rounded_cost(table, align_plainly(seen[0], seen[1], true));
 }
@@ -150,6 +150,26 @@ place_of(uint32_t window)
 	return stretch->place + (window - stretch->start);
 }
 
+/* Whether the ranges of the window's group hold all that the window's own lens shows. */
+static bool
+is_within_ranges(const WindowTable *table, uint32_t window)
+{
+	const GroupTable *groups = &table->groups;
+	uint32_t group = window / GROUP_WINDOWS;
+	bool holds = true;
+
+	for (uint32_t at = 0; at < table->length; at++)
+	{
+		float seen = through_lens(lens_of(&table->lenses, window), samples[window + at]);
+		Range range = range_through(
+			lens_of(&groups->lenses, group), groups->slopes[group], groups->margins[group],
+			groups->values[dealt_place(groups, group, window % GROUP_WINDOWS + at)]);
+
+		holds &= range.low <= seen && seen <= range.high;
+	}
+	return holds;
+}
+
 static void
 compare_all_pairs(void)
 {
@@ -158,7 +178,11 @@ compare_all_pairs(void)
 	bool is_accurate = true;
 
 	for (uint32_t a = 0; a < shape->sample_count; a++)
+	{
 		score_plainly(a);
+		if (table->radius > 0 && table->kinds[a] == WINDOW_COMPARED)
+			is_accurate &= is_within_ranges(table, a);
+	}
 	for (uint32_t a = 0; a < shape->sample_count; a++)
 		for (uint32_t b = a; b < shape->sample_count; b++)
 		{
@@ -329,6 +353,24 @@ test_random_profiles(uint32_t cases)
 	end_group("random profiles");
 }
 
+/* Windows that are long enough for the bound of a group to rule tiles out. */
+static void
+test_sieved_profiles(uint32_t cases)
+{
+	for (uint32_t number = 0; number < cases; number++)
+	{
+		begin_case(number + 18250000, 1);
+		begin_profile(number / SIGNAL_KINDS + number, 30 + pick(30), 1 + pick(3));
+		for (uint32_t count = 1 + pick(2), at = 0; at < count; at++)
+			add_stretch(number % SIGNAL_KINDS, pick(2) * pick(TWIST_KINDS),
+			            profile.shape.length + 200 / count + pick(50), 1);
+		if (pick(3) == 0)
+			profile.shape.reference_start = stretches[profile.shape.stretch_count / 2].start;
+		check_profile(number);
+	}
+	end_group("sieved profiles");
+}
+
 /* Several swaths, tiles and legs of a tour; and bands too wide for a GPU's shared memory. */
 static void
 test_large_profiles(uint32_t cases)
@@ -358,5 +400,6 @@ void
 test_profiles(uint32_t cases)
 {
 	test_random_profiles(cases);
+	test_sieved_profiles(cases / 4);
 	test_large_profiles(cases / 12);
 }

@@ -109,9 +109,12 @@ emulator_multiply(double a, double b, double *sums)
 
 #define __popc __builtin_popcount
 #define __ffs __builtin_ffs
+#define __double_as_longlong same_bits<long long>
+#define __longlong_as_double same_bits<double>
 #define __float_as_int same_bits<int>
 #define __int_as_float same_bits<float>
 
+using std::max;
 using std::min;
 
 inline void

@@ -1,5 +1,8 @@
 #include "engine/base/parts.h"
 
+#include <string.h>
+
+#define CLEARED_PART_BYTES ((size_t) 1 << 20)
 #define PARTS_PER_CHECK 8
 
 typedef struct Parts
@@ -34,4 +37,19 @@ spread_parts(Host *host, PartTask task, void *argument, size_t count, size_t par
 		host_spread(host, run_part, &parts, rest < most ? rest : most);
 		host_check(host);
 	}
+}
+
+static void
+clear_part(void *memory, size_t from, size_t to)
+{
+	memset((char *) memory + from, 0, to - from);
+}
+
+void *
+allocate_zeros(Host *host, size_t count, size_t size)
+{
+	void *memory = host_allocate(host, count, size);
+
+	spread_parts(host, clear_part, memory, count * size, CLEARED_PART_BYTES);
+	return memory;
 }

@@ -1,14 +1,8 @@
 #include "engine/profile/comparison.h"
 
-#include "engine/base/clock.h"
 #include "engine/base/parts.h"
 
-#define BATCH_SECONDS 0.02
-#define MAX_PACE (UINT32_C(1) << 14)
-
-/* A diagonal starts with a whole sum, so a swath is several windows high to repay that. */
-#define MIN_SWATH_ROWS 2048
-#define SWATH_LENGTHS 4
+#define FIRST_SWATH_ROWS 2048
 
 /*
  * Beside a reference, a swath's rows start with no neighbour, so every pair that a device takes at
@@ -21,8 +15,8 @@
 #define PART_SAMPLES (UINT32_C(1) << 19)
 #define LEAST_PROGRESS 1e-5
 
-static void
-check(const Comparison *comparison, bool succeeded)
+void
+check_device(const Comparison *comparison, bool succeeded)
 {
 	if (!succeeded)
 		comparison->host->fail(comparison->host, FAILURE_DEVICE, comparison->profiler->error);
@@ -38,18 +32,11 @@ check_neighbour(const Comparison *comparison, Nearest nearest)
 }
 
 static uint32_t
-greatest_swath_rows(const WindowTable *table)
+greatest_swath_rows(const Comparison *comparison)
 {
-	return min_u32(max_u32(SWATH_LENGTHS * table->length, MIN_SWATH_ROWS), MAX_SWATH_ROWS);
-}
-
-/* For diagonals or pairs of up to this many cells each. */
-static Pace
-first_pace(const Profiler *profiler, uint64_t cells)
-{
-	uint64_t greatest = profiler->most_cells / profiler->breadth / cells;
-
-	return (Pace){1, greatest < MAX_PACE ? max_u32(1, (uint32_t) greatest) : MAX_PACE};
+	return min_u32(
+		max_u32(SWATH_LENGTHS * comparison->table->length, comparison->profiler->swath_rows),
+		MAX_SWATH_ROWS);
 }
 
 Comparison
@@ -60,18 +47,28 @@ comparison_begin(const ProfileJob *job, Profiler *profiler, Host *host, ShareRep
 	                         .scans = host_allocate(host, MAX_BATCH_SCANS, sizeof(NeighbourScan)),
 	                         .report = report};
 
-	check(&comparison, profiler->load(profiler, table));
-	comparison.sweep_pace =
-		first_pace(profiler, (uint64_t) PAIR_CELLS * (greatest_swath_rows(table) + table->length));
-	comparison.align_pace = comparison.scan_pace =
-		first_pace(profiler, band_cells(table->length, table->radius));
+	check_device(&comparison, profiler->load(profiler, table));
+	comparison.sweep_pace = pace_create(
+		profiler, (uint64_t) PAIR_CELLS * (greatest_swath_rows(&comparison) + table->length));
+	comparison.align_pace = comparison.scan_pace = comparison.tile_pace =
+		pace_create(profiler, band_cells(table->length, table->radius));
+	comparison.sieve_pace =
+		pace_create(profiler, band_cells(group_band(table).length, group_band(table).radius));
 	return comparison;
 }
 
 void
 refresh_device(Comparison *comparison)
 {
-	check(comparison, comparison->profiler->refresh(comparison->profiler));
+	check_device(comparison, comparison->profiler->refresh(comparison->profiler));
+}
+
+void
+collect_nearest(Comparison *comparison)
+{
+	check_device(comparison, comparison->profiler->collect(comparison->profiler));
+	for (uint32_t window = 0; window < comparison->table->count; window++)
+		check_neighbour(comparison, comparison->table->nearest[window]);
 }
 
 void
@@ -100,33 +97,16 @@ share_of_rows(const WindowTable *table, uint32_t end)
 	return table->reference_start > 0 ? share : share * (2 - share);
 }
 
-static uint64_t
-batch_size(const Comparison *comparison, const Pace *pace)
-{
-	return (uint64_t) pace->multiple * comparison->profiler->breadth;
-}
-
-/* How much a bound prunes cannot be told beforehand, so the clock sizes the batches. */
-static void
-adjust_pace(const Comparison *comparison, Pace *pace, uint64_t size)
-{
-	double seconds = clock_seconds() - pace->began;
-
-	if (seconds > 2 * BATCH_SECONDS)
-		pace->multiple = max_u32(1, (uint32_t) (pace->multiple * BATCH_SECONDS / seconds));
-	else if (seconds < BATCH_SECONDS / 2 && size >= batch_size(comparison, pace))
-		pace->multiple = min_u32(2 * pace->multiple, pace->greatest_multiple);
-}
-
 /*
  * It ends where starting again would be cheaper than running on through absent windows. The first
  * swaths are low, because the columns meet a swath's rows from the last up. In a periodic signal,
  * each of those would win a tie, and in a long window every tie takes a direct sum.
  */
 static Swath
-swath_from(const WindowTable *table, uint32_t first, uint32_t to)
+swath_from(const Comparison *comparison, uint32_t first, uint32_t to)
 {
-	uint32_t rows = min_u32(greatest_swath_rows(table), max_u32(first, MIN_SWATH_ROWS));
+	const WindowTable *table = comparison->table;
+	uint32_t rows = min_u32(greatest_swath_rows(comparison), max_u32(first, FIRST_SWATH_ROWS));
 	Swath swath = {first, first, UINT32_MAX, table->count - first};
 
 	to = min_u32(to, first + rows);
@@ -147,7 +127,8 @@ sweep_batch(const Comparison *comparison, Swath batch)
 	{
 		uint32_t end_row;
 
-		check(comparison, comparison->profiler->sweep(comparison->profiler, batch, &end_row));
+		check_device(comparison,
+		             comparison->profiler->sweep(comparison->profiler, batch, &end_row));
 		if (end_row <= batch.first_row || end_row > batch.end_row)
 			comparison->host->fail(comparison->host, FAILURE_DEVICE, "a row is out of range");
 		batch.first_row = end_row;
@@ -163,7 +144,7 @@ sweep_in_batches(Comparison *comparison, Swath swath)
 	for (Swath batch = swath; batch.first_diagonal < swath.end_diagonal;
 	     batch.first_diagonal = batch.end_diagonal)
 	{
-		uint64_t end = batch.first_diagonal + batch_size(comparison, pace);
+		uint64_t end = batch.first_diagonal + batch_size(pace);
 		uint64_t modest_end =
 			batch.first_diagonal + (swath.end_row - swath.first_row) + SEED_DIAGONALS +
 			(uint64_t) SEED_GROWTH * (batch.first_diagonal - swath.first_diagonal);
@@ -171,9 +152,9 @@ sweep_in_batches(Comparison *comparison, Swath swath)
 		if (comparison->table->reference_start > 0 && modest_end < end)
 			end = modest_end;
 		batch.end_diagonal = end < swath.end_diagonal ? (uint32_t) end : swath.end_diagonal;
-		pace->began = clock_seconds();
+		pace_begin(pace);
 		sweep_batch(comparison, batch);
-		adjust_pace(comparison, pace, batch.end_diagonal - batch.first_diagonal);
+		pace_adjust(pace, batch.end_diagonal - batch.first_diagonal);
 	}
 }
 
@@ -186,16 +167,14 @@ sweep_rows(Comparison *comparison, uint32_t from, uint32_t to, bool is_stage)
 	for (uint32_t row = from; row < to; row++)
 		if (table->kinds[row] == WINDOW_COMPARED)
 		{
-			Swath swath = swath_from(table, row, to);
+			Swath swath = swath_from(comparison, row, to);
 
 			sweep_in_batches(comparison, swath);
 			row = swath.end_row - 1;
 			if (is_stage)
 				note_progress(comparison, share_of_rows(table, swath.end_row));
 		}
-	check(comparison, comparison->profiler->collect(comparison->profiler));
-	for (uint32_t window = 0; window < table->count; window++)
-		check_neighbour(comparison, table->nearest[window]);
+	collect_nearest(comparison);
 }
 
 void
@@ -252,10 +231,11 @@ offer_warped_pairs(Comparison *comparison, WindowPair *pairs, uint32_t count)
 
 	for (uint32_t first = 0, size; first < count; first += size)
 	{
-		size = (uint32_t) fmin(count - first, (double) batch_size(comparison, pace));
-		pace->began = clock_seconds();
-		check(comparison, comparison->profiler->align(comparison->profiler, pairs + first, size));
-		adjust_pace(comparison, pace, size);
+		size = (uint32_t) fmin(count - first, (double) batch_size(pace));
+		pace_begin(pace);
+		check_device(comparison,
+		             comparison->profiler->align(comparison->profiler, pairs + first, size));
+		pace_adjust(pace, size);
 	}
 	for (const WindowPair *pair = pairs; pair < pairs + count; pair++)
 		nearest_offer(&comparison->table->nearest[pair->window],
@@ -329,10 +309,10 @@ finish_scans(Comparison *comparison)
 
 	if (comparison->scan_count == 0)
 		return;
-	comparison->scan_pace.began = clock_seconds();
-	check(comparison,
-	      comparison->profiler->scan(comparison->profiler, scans, comparison->scan_count));
-	adjust_pace(comparison, &comparison->scan_pace, comparison->scan_pairs);
+	pace_begin(&comparison->scan_pace);
+	check_device(comparison,
+	             comparison->profiler->scan(comparison->profiler, scans, comparison->scan_count));
+	pace_adjust(&comparison->scan_pace, comparison->scan_pairs);
 	for (const NeighbourScan *scan = scans; scan < scans + comparison->scan_count; scan++)
 	{
 		check_neighbour(comparison, scan->nearest);
@@ -350,7 +330,7 @@ add_range(Comparison *comparison, uint32_t window, uint32_t from, uint32_t to)
 	while (from < to)
 	{
 		Nearest nearest = table->nearest[window];
-		uint64_t room = batch_size(comparison, &comparison->scan_pace) - comparison->scan_pairs;
+		uint64_t room = batch_size(&comparison->scan_pace) - comparison->scan_pairs;
 		uint32_t size;
 
 		from = table->next_candidate[from];

@@ -5,18 +5,10 @@
 #ifndef GPUSDTW_COMPARISON_H
 #define GPUSDTW_COMPARISON_H
 
-#include "engine/profile/profiler.h"
+#include "engine/profile/pace.h"
 
 /* Is told the share of a job that is done, which never falls. */
 typedef void (*ShareReporter)(Host *host, double share);
-
-/* The size of the next batch of one kind, in multiples of the device's breadth. */
-typedef struct Pace
-{
-	uint32_t multiple;
-	uint32_t greatest_multiple;
-	double began;
-} Pace;
 
 typedef struct Comparison
 {
@@ -26,6 +18,8 @@ typedef struct Comparison
 	Pace sweep_pace;
 	Pace align_pace;
 	Pace scan_pace;
+	Pace sieve_pace;
+	Pace tile_pace;
 
 	NeighbourScan *scans; /* the batch that is being filled */
 	uint32_t scan_count;
@@ -67,8 +61,13 @@ extern void offer_warped_pairs(Comparison *comparison, WindowPair *pairs, uint32
 extern void add_scan(Comparison *comparison, uint32_t window, uint32_t from, uint32_t to);
 extern void finish_scans(Comparison *comparison);
 
-/* Needed between withdrawing windows and scanning. */
+/* These two copy the nearest neighbours to the device and back. The first also withdraws windows.
+ */
 extern void refresh_device(Comparison *comparison);
+extern void collect_nearest(Comparison *comparison);
+
+/* Takes what a method of the device returned, and also checks for a cancel. */
+extern void check_device(const Comparison *comparison, bool succeeded);
 
 static inline WindowPair
 pair_with_nearest(const WindowTable *table, uint32_t window)

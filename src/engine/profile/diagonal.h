@@ -110,10 +110,10 @@ extreme_cost(const WindowTable *table, RunningSum running, double weight, double
 
 /*
  * A neighbour from `first_rival` on can improve on the window's nearest only if the pair's
- * likeness, plus its error, times the neighbour's weight, reaches this bar. It is NaN if none can.
+ * likeness, plus its error, times both weights, reaches this. It is NaN if none can.
  */
 ON_ANY_DEVICE double
-bar_for(const WindowTable *table, uint32_t window, uint32_t first_rival)
+goal_for(const WindowTable *table, uint32_t window, uint32_t first_rival)
 {
 	Nearest nearest = nearest_read(&table->nearest[window]);
 	uint32_t bits = nearest_bits(nearest);
@@ -132,13 +132,12 @@ bar_for(const WindowTable *table, uint32_t window, uint32_t first_rival)
 	}
 	else if (bits < INFINITE_COST_BITS)
 		greatest_sum = (cost + cost_of_bits(bits + 1) + table->grid) / 2;
-	return (table->is_normalized ? 1 - greatest_sum / (2.0 * table->length) - slack
-	                             : -greatest_sum * (1 + slack)) /
-	       table->weights[window];
+	return table->is_normalized ? 1 - greatest_sum * table->half_per_sample - slack
+	                            : -greatest_sum * (1 + slack);
 }
 
 /*
- * For a pair of compared windows that has reached a bar: offers each to the other. Returns whether
+ * For a pair of compared windows that has reached a goal: offers each to the other. Returns whether
  * that took the direct sum.
  */
 ON_ANY_DEVICE bool
@@ -164,9 +163,7 @@ meet_windows(const WindowTable *table, uint32_t row, uint32_t column, RunningSum
 			table->is_normalized ? (1 - sum / (2.0 * table->length)) / weight : -sum;
 		running->error = 2 * table->tolerance * (table->is_normalized ? 1 / weight : sum);
 	}
-	nearest_offer(&table->nearest[row], nearest_of(cost, column));
-	if (is_mutual)
-		nearest_offer(&table->nearest[column], nearest_of(cost, row));
+	offer_pair(table, row, column, cost);
 	return is_in_doubt;
 }
 

@@ -13,6 +13,7 @@
 
 #include <string.h>
 
+#include "engine/profile/warped_sweep.h"
 #include "engine/profile/window_queue.h"
 
 /* The limit is lowered this many times in a round. */
@@ -73,17 +74,12 @@ static void
 find_pairs_within_limit(MotifSearch *search)
 {
 	const WindowTable *table = search->table;
-	uint32_t part = max_u32(divide_up(table->count, ROUND_PARTS), table->length);
+	uint32_t part = round_up(divide_up(table->count, ROUND_PARTS), WARPED_SWATH_WINDOWS);
 
 	for (uint32_t first = 0; first < table->count; first += part)
 	{
 		lower_limit(search);
-		for (uint32_t window = first; window < min_u32(first + part, table->count); window++)
-		{
-			add_scan(search->comparison, window, window, table->count);
-			note_progress(search->comparison, share_of_rows(table, window));
-		}
-		finish_scans(search->comparison);
+		sweep_warped(search->comparison, first, min_u32(first + part, table->count));
 	}
 }
 

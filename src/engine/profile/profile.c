@@ -2,6 +2,7 @@
 
 #include "engine/profile/discords.h"
 #include "engine/profile/motifs.h"
+#include "engine/profile/warped_sweep.h"
 
 /* Of a profile with warping, in the progress view. */
 #define EUCLIDEAN_SHARE 0.01
@@ -15,12 +16,8 @@ find_neighbours(Comparison *comparison, WindowPair *pairs)
 
 	find_first_neighbours(comparison, table->radius > 0 ? EUCLIDEAN_SHARE : 1);
 	begin_stage(comparison, 1);
-	for (uint32_t window = 0; table->radius > 0 && window < end; window++)
-	{
-		add_scan(comparison, window, 0, table->count);
-		note_progress(comparison, (double) window / end);
-	}
-	finish_scans(comparison);
+	if (table->radius > 0)
+		sweep_warped(comparison, 0, end);
 	for (uint32_t window = 0; window < end; window++)
 		if (has_neighbour(table, window))
 			pairs[count++] = pair_with_nearest(table, window);

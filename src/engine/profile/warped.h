@@ -15,6 +15,17 @@
 #include <float.h>
 
 #include "engine/profile/window_table.h"
+#include "engine/search/band.h"
+
+/* No cost is within it. */
+#define NO_LIMIT (-1.0F)
+
+/* The cells (i, j) of a square matrix for which |i - j| is within the radius. */
+typedef struct BandShape
+{
+	uint32_t length;
+	uint32_t radius;
+} BandShape;
 
 /* The scale is a power of two that brings any deviation into range. The rest z-score the value. */
 typedef struct Lens
@@ -34,11 +45,26 @@ typedef struct NeighbourScan
 	uint32_t to;
 } NeighbourScan;
 
-ON_ANY_DEVICE Lens
-lens_of(const WindowTable *table, uint32_t window)
+/* Of the table's values. It has the table's margin too. */
+extern Envelope envelope_of(const WindowTable *table, BandShape shape, Host *host);
+
+extern LensTable lenses_create(Host *host, size_t count);
+
+/* Sets a lens that z-scores with these two. With 0 and 1, it shows the values as they are. */
+extern void lens_focus(const LensTable *lenses, size_t at, double mean, double deviation);
+
+ON_ANY_DEVICE BandShape
+window_band(const WindowTable *table)
 {
-	Lens lens = {table->scales[window], table->shifts[window], table->factors[window],
-	             table->offsets[window]};
+	BandShape shape = {table->length, table->radius};
+
+	return shape;
+}
+
+ON_ANY_DEVICE Lens
+lens_of(const LensTable *lenses, uint32_t at)
+{
+	Lens lens = {lenses->scales[at], lenses->shifts[at], lenses->factors[at], lenses->offsets[at]};
 
 	return lens;
 }
@@ -58,20 +84,38 @@ next_position(const WindowTable *table, uint32_t position)
 	return position < table->length ? position : position - table->length;
 }
 
-/* Finite. A pair whose bound, or whose cost so far plus a bound on the rest, is above it loses. */
+/* No window can beat it where none is wanted. */
+ON_ANY_DEVICE Nearest
+nearest_to_beat(const WindowTable *table, uint32_t window)
+{
+	return window < end_of_subjects(table) && table->lenses.offsets[window] < INFINITY
+	           ? nearest_read(&table->nearest[window])
+	           : 0;
+}
+
+/*
+ * A window from `first_rival` on cannot beat this neighbour if its bound, or its cost so far plus a
+ * bound on the rest, is above the limit. That is finite.
+ */
 ON_ANY_DEVICE float
-limit_to_beat(const WindowTable *table, Nearest nearest)
+limit_against(const WindowTable *table, Nearest nearest, uint32_t first_rival)
 {
 	double limit = (nearest_cost(nearest) + table->grid + FLT_MIN) * table->growth;
 
+	if (nearest <= nearest_of(0, first_rival))
+		return NO_LIMIT;
 	return limit < FLT_MAX ? (float) limit : FLT_MAX;
 }
 
-/* Whether no window from this one on can beat it. */
-ON_ANY_DEVICE bool
-is_unbeatable(Nearest nearest, uint32_t first_rival)
+/* The same for either of two windows. */
+ON_ANY_DEVICE float
+pair_limit(const WindowTable *table, uint32_t row, uint32_t column)
 {
-	return nearest <= nearest_of(0, first_rival);
+	if (column < table->first_later[row] || table->lenses.offsets[row] == INFINITY ||
+	    table->lenses.offsets[column] == INFINITY)
+		return NO_LIMIT;
+	return fmaxf(limit_against(table, nearest_to_beat(table, row), column),
+	             limit_against(table, nearest_to_beat(table, column), row));
 }
 
 #endif

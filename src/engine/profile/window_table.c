@@ -4,11 +4,10 @@
 #include <string.h>
 
 #include "engine/base/parts.h"
-#include "engine/search/band.h"
+#include "engine/profile/groups.h"
 
 #define UNIT_ROUNDOFF 0x1p-53
 #define PART_SAMPLES (UINT32_C(1) << 20)
-#define PART_BYTES ((size_t) 1 << 20)
 #define GOLDEN_SECTION 0.381966
 
 typedef struct Builder
@@ -24,21 +23,6 @@ typedef struct WindowMoments
 	double residue; /* what rounding took from the mean */
 	double norm;    /* about the mean; 0 exactly if all values are equal */
 } WindowMoments;
-
-static void
-clear_part(void *memory, size_t from, size_t to)
-{
-	memset((char *) memory + from, 0, to - from);
-}
-
-static void *
-zeros(Host *host, size_t count, size_t size)
-{
-	void *memory = host_allocate(host, count, size);
-
-	spread_parts(host, clear_part, memory, count * size, PART_BYTES);
-	return memory;
-}
 
 /* Two passes, so that nothing cancels and a spike spoils no window but its own. */
 static WindowMoments
@@ -92,26 +76,6 @@ describe_step(const Builder *builder, size_t window, WindowMoments moments)
 	table->noises[window] = builder->step_noise * (moments.norm + fabs(leaving - moments.mean));
 }
 
-static void
-describe_lens(WindowTable *table, size_t window, WindowMoments moments)
-{
-	double deviation = moments.norm / sqrt(table->length);
-	double scale = 1;
-	double shift = 0;
-	double factor = 1;
-
-	if (table->is_normalized)
-	{
-		scale = fmax(FLT_MIN, fmin(ldexp(1, -ilogb(deviation)), 1 / FLT_MIN));
-		shift = -moments.mean * scale;
-		factor = 1 / (deviation * scale);
-	}
-	table->scales[window] = (float) scale;
-	table->shifts[window] = (float) shift;
-	table->factors[window] = (float) factor;
-	table->offsets[window] = (float) ((shift - (float) shift) * factor);
-}
-
 /* Diagonals run on through the absent windows, so those are described too. */
 static void
 describe_windows(void *argument, size_t from, size_t to)
@@ -137,7 +101,8 @@ describe_windows(void *argument, size_t from, size_t to)
 			continue;
 		table->weights[window] = table->is_normalized ? 1 / moments.norm : 1;
 		if (table->radius > 0)
-			describe_lens(table, window, moments);
+			lens_focus(&table->lenses, window, table->means[window],
+			           table->is_normalized ? moments.norm / sqrt(table->length) : 1);
 	}
 }
 
@@ -188,17 +153,11 @@ common_divisor(uint32_t a, uint32_t b)
 static void
 prepare_for_warping(WindowTable *table, Host *host)
 {
-	float **arrays[] = {&table->scales,  &table->shifts, &table->factors,
-	                    &table->offsets, &table->lows,   &table->highs};
-	uint32_t *queue = host_allocate(host, table->size, sizeof(uint32_t));
+	Envelope envelope = envelope_of(table, window_band(table), host);
 
-	for (size_t at = 0; at < sizeof(arrays) / sizeof(*arrays); at++)
-		*arrays[at] = zeros(host, table->size, sizeof(float));
-	envelope_fill((Envelope){table->lows, table->highs, table->size - TABLE_MARGIN}, table->values,
-	              table->size - TABLE_MARGIN,
-	              band_between(table->length, table->length, table->radius), queue);
-	host_release(host, queue);
-
+	table->lenses = lenses_create(host, table->size);
+	table->lows = envelope.lows;
+	table->highs = envelope.highs;
 	table->growth = rounding_growth(2.0 * table->length);
 	table->stride = (uint32_t) (GOLDEN_SECTION * table->length);
 	while (common_divisor(table->length, table->stride) != 1)
@@ -226,17 +185,18 @@ window_table_build(const ProfileJob *job, Host *host)
 		.is_normalized = is_normalized,
 		.grid = is_normalized ? COST_GRID : 0,
 		.tolerance = tolerance,
-		.values = zeros(host, size, sizeof(float)),
-		.kinds = zeros(host, size, sizeof(uint8_t)),
-		.first_later = zeros(host, size, sizeof(uint32_t)),
-		.next_candidate = zeros(host, size, sizeof(uint32_t)),
-		.nearest = zeros(host, size, sizeof(Nearest)),
-		.means = zeros(host, size, sizeof(double)),
-		.weights = zeros(host, size, sizeof(double)),
-		.rises = zeros(host, size, sizeof(double)),
-		.swings = zeros(host, size, sizeof(double)),
-		.noises = zeros(host, size, sizeof(double)),
+		.values = allocate_zeros(host, size, sizeof(float)),
+		.kinds = allocate_zeros(host, size, sizeof(uint8_t)),
+		.first_later = allocate_zeros(host, size, sizeof(uint32_t)),
+		.next_candidate = allocate_zeros(host, size, sizeof(uint32_t)),
+		.nearest = allocate_zeros(host, size, sizeof(Nearest)),
+		.means = allocate_zeros(host, size, sizeof(double)),
+		.weights = allocate_zeros(host, size, sizeof(double)),
+		.rises = allocate_zeros(host, size, sizeof(double)),
+		.swings = allocate_zeros(host, size, sizeof(double)),
+		.noises = allocate_zeros(host, size, sizeof(double)),
 		.start_noise = tolerance / step_error,
+		.half_per_sample = 0.5 / shape->length,
 	};
 	memcpy(table->values, job->samples, shape->sample_count * sizeof(float));
 	if (table->radius > 0)
@@ -247,6 +207,8 @@ window_table_build(const ProfileJob *job, Host *host)
 		window_table_withdraw(table, window);
 	find_first_later(job, table);
 	find_next_candidates(table);
+	if (table->radius > 0)
+		describe_groups(table, host);
 	return table;
 }
 
@@ -256,7 +218,7 @@ window_table_withdraw(WindowTable *table, uint32_t window)
 	table->kinds[window] = WINDOW_ABSENT;
 	table->weights[window] = NAN;
 	if (table->radius > 0)
-		table->offsets[window] = INFINITY;
+		table->lenses.offsets[window] = INFINITY;
 }
 
 uint32_t

@@ -11,6 +11,8 @@
 /* Every array has this many elements after the last sample's, for windows that are absent. */
 #define TABLE_MARGIN 64
 
+#define GROUP_WINDOWS 16
+
 /* A sum over a window puts term i in slot i % WINDOW_SLOTS, so that it can be vectorized. */
 #define WINDOW_SLOTS 8
 
@@ -23,6 +25,32 @@ typedef enum WindowKind
 	WINDOW_FLAT,    /* its z-scores are all 0, so its costs are known without a device */
 	WINDOW_COMPARED /* the only kind that a device sees */
 } WindowKind;
+
+/* warped.h explains a lens. */
+typedef struct LensTable
+{
+	float *scales;
+	float *shifts;
+	float *factors;
+	float *offsets; /* infinite where no window is compared */
+} LensTable;
+
+/* groups.h explains these. */
+typedef struct GroupTable
+{
+	uint32_t count;
+	uint32_t size; /* of each array, with a margin of absent groups */
+	LensTable lenses;
+
+	/* A range reaches slope * |centre| + margin each way. Without a bound, that is infinite. */
+	float *slopes;
+	float *margins;
+
+	/* These have GROUP_WINDOWS times as many elements; see dealt_place. */
+	float *values;
+	float *lows; /* the least and the greatest value within the groups' band of each sample */
+	float *highs;
+} GroupTable;
 
 typedef struct WindowTable
 {
@@ -48,13 +76,12 @@ typedef struct WindowTable
 	double *swings;
 	double *noises;
 	double start_noise;
+	double half_per_sample; /* 1 / (2 length), because a GPU divides slowly */
 
 	/* For warped costs, and NULL if the radius is 0. warped.h explains these. */
-	float *scales;
-	float *shifts;
-	float *factors;
-	float *offsets; /* infinite unless it is compared */
-	float *lows;    /* the least and the greatest value within the radius of each sample */
+	LensTable lenses;
+	GroupTable groups;
+	float *lows; /* the least and the greatest value within the radius of each sample */
 	float *highs;
 	uint32_t stride;
 	double growth;
@@ -74,6 +101,15 @@ ON_ANY_DEVICE uint32_t
 end_of_subjects(const WindowTable *table)
 {
 	return table->reference_start > 0 ? table->reference_start : table->count;
+}
+
+/* Offers each of two windows to the other, as far as their neighbours are wanted. */
+ON_ANY_DEVICE void
+offer_pair(const WindowTable *table, uint32_t row, uint32_t column, float cost)
+{
+	nearest_offer(&table->nearest[row], nearest_of(cost, column));
+	if (column < end_of_subjects(table))
+		nearest_offer(&table->nearest[column], nearest_of(cost, row));
 }
 
 ON_ANY_DEVICE double
