@@ -10,29 +10,37 @@
 
 typedef struct Sequel
 {
+	struct Sequel *next;
 	uint32_t from;
 	uint32_t to;
 	Cell cells[];
 } Sequel;
 
-struct Page
+/* Most questions need only what comes before the arrays, which saves waiting for memory. */
+typedef struct Page
 {
-	uint32_t block;
 	uint32_t cheapest; /* the place of its first cheapest cell, or UNKNOWN */
+	Cell best;         /* that cell */
 	uint64_t taken[BLOCK_COLUMNS / WORD_COLUMNS];
-	Sequel *sequel; /* of a match that ends in this block, or NULL */
+	Sequel *sequels; /* of the matches that may end in this block, with the newest first */
 	float costs[BLOCK_COLUMNS];
 	uint32_t starts[BLOCK_COLUMNS];
+} Page;
+
+struct PageSlot
+{
+	uint32_t block;
+	Page *page; /* NULL in an empty slot */
 };
 
-static Page **
-slot_of(Page **pages, size_t slot_count, uint32_t block)
+static PageSlot *
+slot_of(PageSlot *slots, size_t slot_count, uint32_t block)
 {
 	size_t slot = (size_t) ((block * UINT64_C(0x9E3779B97F4A7C15)) >> 32) & (slot_count - 1);
 
-	while (pages[slot] != NULL && pages[slot]->block != block)
+	while (slots[slot].page != NULL && slots[slot].block != block)
 		slot = (slot + 1) & (slot_count - 1);
-	return &pages[slot];
+	return &slots[slot];
 }
 
 static Page *
@@ -40,21 +48,21 @@ find_page(const Ledger *ledger, uint32_t column)
 {
 	if (ledger->page_count == 0)
 		return NULL;
-	return *slot_of(ledger->pages, ledger->slot_count, column / BLOCK_COLUMNS);
+	return slot_of(ledger->slots, ledger->slot_count, column / BLOCK_COLUMNS)->page;
 }
 
 static void
 grow_table(Ledger *ledger)
 {
 	size_t slot_count = ledger->slot_count == 0 ? 8 : 2 * ledger->slot_count;
-	Page **pages = host_allocate(ledger->host, slot_count, sizeof(Page *));
+	PageSlot *slots = host_allocate(ledger->host, slot_count, sizeof(PageSlot));
 
-	memset(pages, 0, slot_count * sizeof(Page *));
-	for (size_t slot = 0; slot < ledger->slot_count; slot++)
-		if (ledger->pages[slot] != NULL)
-			*slot_of(pages, slot_count, ledger->pages[slot]->block) = ledger->pages[slot];
-	host_release(ledger->host, ledger->pages);
-	ledger->pages = pages;
+	memset(slots, 0, slot_count * sizeof(PageSlot));
+	for (size_t at = 0; at < ledger->slot_count; at++)
+		if (ledger->slots[at].page != NULL)
+			*slot_of(slots, slot_count, ledger->slots[at].block) = ledger->slots[at];
+	host_release(ledger->host, ledger->slots);
+	ledger->slots = slots;
 	ledger->slot_count = slot_count;
 }
 
@@ -62,6 +70,7 @@ static Page *
 open_page(Ledger *ledger, uint32_t column)
 {
 	Page *page = find_page(ledger, column);
+	uint32_t block = column / BLOCK_COLUMNS;
 	float score;
 
 	if (page != NULL)
@@ -70,17 +79,16 @@ open_page(Ledger *ledger, uint32_t column)
 		grow_table(ledger);
 
 	page = host_allocate(ledger->host, 1, sizeof(Page));
-	page->block = column / BLOCK_COLUMNS;
 	page->cheapest = UNKNOWN;
 	memset(page->taken, 0, sizeof(page->taken));
-	page->sequel = NULL;
-	score = score_of_block(&ledger->scores, page->block);
+	page->sequels = NULL;
+	score = score_of_block(&ledger->scores, block);
 	for (int at = 0; at < BLOCK_COLUMNS; at++)
 	{
 		page->costs[at] = score;
 		page->starts[at] = START_UNTRACED;
 	}
-	*slot_of(ledger->pages, ledger->slot_count, page->block) = page;
+	*slot_of(ledger->slots, ledger->slot_count, block) = (PageSlot){block, page};
 	ledger->page_count++;
 	return page;
 }
@@ -114,19 +122,28 @@ ledger_best(const Ledger *ledger, uint32_t from, uint32_t to, uint32_t *column)
 {
 	Page *page = find_page(ledger, from);
 	uint32_t first = from % BLOCK_COLUMNS;
-	uint32_t best;
+	uint32_t place;
+	Cell best;
 
 	HOST_ASSERT(ledger->host, from < to && block_part_end(from, to) == to);
 	*column = from;
 	if (page == NULL)
 		return (Cell){score_of_block(&ledger->scores, from / BLOCK_COLUMNS), START_UNTRACED};
 
-	if (to - from == BLOCK_COLUMNS && page->cheapest == UNKNOWN)
-		page->cheapest = first_cheapest(page, 0, BLOCK_COLUMNS);
-	best = to - from == BLOCK_COLUMNS ? page->cheapest
-	                                  : first_cheapest(page, first, first + to - from);
-	*column += best - first;
-	return (Cell){page->costs[best], page->starts[best]};
+	if (to - from == BLOCK_COLUMNS && page->cheapest != UNKNOWN)
+	{
+		*column += page->cheapest;
+		return page->best;
+	}
+	place = first_cheapest(page, first, first + to - from);
+	best = (Cell){page->costs[place], page->starts[place]};
+	if (to - from == BLOCK_COLUMNS)
+	{
+		page->cheapest = place;
+		page->best = best;
+	}
+	*column += place - first;
+	return best;
 }
 
 /*
@@ -163,12 +180,32 @@ ledger_record(Ledger *ledger, uint32_t from, uint32_t to, const Cell *cells)
 	}
 }
 
+/* The link to the sequel from this column, or the null link at the end of the list. */
+static Sequel **
+find_sequel(Page *page, uint32_t from)
+{
+	Sequel **link = &page->sequels;
+
+	while (*link != NULL && (*link)->from != from)
+		link = &(*link)->next;
+	return link;
+}
+
+static void
+drop_sequel(const Ledger *ledger, Sequel **link)
+{
+	Sequel *sequel = *link;
+
+	*link = sequel->next;
+	host_release(ledger->host, sequel);
+}
+
 bool
 ledger_has_sequel(const Ledger *ledger, uint32_t from)
 {
-	const Page *page = find_page(ledger, from - 1);
+	Page *page = find_page(ledger, from - 1);
 
-	return page != NULL && page->sequel != NULL && page->sequel->from == from;
+	return page != NULL && *find_sequel(page, from) != NULL;
 }
 
 void
@@ -176,16 +213,18 @@ ledger_hold_sequel(Ledger *ledger, uint32_t from, uint32_t to, const Cell *cells
 {
 	Page *page = open_page(ledger, from - 1);
 	size_t size = (to - from) * sizeof(Cell);
+	Sequel *sequel = host_allocate(ledger->host, 1, sizeof(Sequel) + size);
 
-	page->sequel = ledger->host->resize(ledger->host, page->sequel, sizeof(Sequel) + size);
-	*page->sequel = (Sequel){from, to};
-	memcpy(page->sequel->cells, cells, size);
+	*sequel = (Sequel){page->sequels, from, to};
+	memcpy(sequel->cells, cells, size);
+	page->sequels = sequel;
 }
 
 void
 ledger_take(Ledger *ledger, uint32_t from, uint32_t to)
 {
 	Page *page = NULL;
+	Sequel **link;
 
 	while (from < to)
 	{
@@ -197,11 +236,10 @@ ledger_take(Ledger *ledger, uint32_t from, uint32_t to)
 		for (; from < end; from++)
 			page->costs[from % BLOCK_COLUMNS] = INFINITY;
 	}
-	if (page != NULL && page->sequel != NULL && page->sequel->from == to)
+	if (page != NULL && *(link = find_sequel(page, to)) != NULL)
 	{
-		ledger_record(ledger, to, page->sequel->to, page->sequel->cells);
-		host_release(ledger->host, page->sequel);
-		page->sequel = NULL;
+		ledger_record(ledger, to, (*link)->to, (*link)->cells);
+		drop_sequel(ledger, link);
 	}
 }
 
@@ -248,11 +286,13 @@ ledger_free_until(const Ledger *ledger, uint32_t from, uint32_t to)
 void
 ledger_release(Ledger *ledger)
 {
-	for (size_t slot = 0; slot < ledger->slot_count; slot++)
-		if (ledger->pages[slot] != NULL)
-		{
-			host_release(ledger->host, ledger->pages[slot]->sequel);
-			host_release(ledger->host, ledger->pages[slot]);
-		}
-	host_release(ledger->host, ledger->pages);
+	for (size_t at = 0; at < ledger->slot_count; at++)
+	{
+		Page *page = ledger->slots[at].page;
+
+		while (page != NULL && page->sequels != NULL)
+			drop_sequel(ledger, &page->sequels);
+		host_release(ledger->host, page);
+	}
+	host_release(ledger->host, ledger->slots);
 }

@@ -14,13 +14,13 @@
 /* It has the START_BEFORE bit, and is no column. */
 #define START_UNTRACED UINT32_MAX
 
-typedef struct Page Page;
+typedef struct PageSlot PageSlot;
 
 typedef struct Ledger
 {
 	Host *host;
 	Scores scores;
-	Page **pages; /* a hash table on the block's number */
+	PageSlot *slots; /* a hash table on the block's number */
 	size_t page_count;
 	size_t slot_count;
 } Ledger;
@@ -32,7 +32,7 @@ extern void ledger_record(Ledger *ledger, uint32_t from, uint32_t to, const Cell
 
 /*
  * A sequel is a fresh trace from just after a match, made before that match is taken. The ledger
- * holds it back until then. It has room for one in each block.
+ * holds it back until then.
  */
 extern bool ledger_has_sequel(const Ledger *ledger, uint32_t from);
 extern void ledger_hold_sequel(Ledger *ledger, uint32_t from, uint32_t to, const Cell *cells);

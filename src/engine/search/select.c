@@ -17,6 +17,8 @@
  * All queries advance together, in rounds, so that a GPU gets many traces at a time. A round also
  * has the traces that the next candidates will probably need. For one that is ready to be taken,
  * that is its sequel: the fresh trace from its end, which its neighbours will then ask for.
+ * In a constant or periodic signal, each match appears only once the one before it is taken. But
+ * they then end at even steps, so their sequels can be made ahead too.
  */
 #include "engine/search/select.h"
 
@@ -46,6 +48,11 @@ typedef struct Selection
 	Candidate last_match;
 	uint32_t first_tied_row; /* of the first match that cost as much as the last */
 	bool finished;
+
+	/* The last so many matches each ended one stride after the one before. */
+	uint32_t last_column;
+	uint32_t stride;
+	uint32_t even_strides;
 } Selection;
 
 /* A candidate's columns in the stream, and what the ledger now holds for them. */
@@ -63,6 +70,12 @@ static uint32_t
 query_length(const Selection *selection)
 {
 	return selection->run->job->queries[selection->run->first_query + selection->query].length;
+}
+
+static uint32_t
+usual_match_columns(const Selection *selection)
+{
+	return query_length(selection) + query_length(selection) / 4;
 }
 
 static Piece
@@ -92,9 +105,8 @@ static uint32_t
 trace_origin(const Selection *selection, const Piece *piece)
 {
 	const Run *run = selection->run;
-	uint32_t length = query_length(selection);
 	uint32_t segment = run->tilings[selection->query].segment_columns;
-	uint64_t reach = length + length / 4;
+	uint64_t reach = usual_match_columns(selection);
 	uint32_t origin;
 
 	if (piece->best.start < START_BEFORE)
@@ -173,14 +185,60 @@ request_trace(Selection *selection, const Piece *piece, uint32_t row)
 		selection->doubt++;
 }
 
+/* For a match that would end just before `from`. */
 static void
-request_sequel(Selection *selection, const Piece *piece)
+request_sequel(Selection *selection, uint32_t from, uint32_t to)
 {
-	uint32_t from = piece->best_column + 1;
-	uint32_t to = min_u32(round_up(from + BLOCK_COLUMNS / 2, BLOCK_COLUMNS), piece->row_end);
-
-	if (from < to && !ledger_has_sequel(&selection->ledger, from))
+	if (from >= to || ledger_has_sequel(&selection->ledger, from))
+		return;
+	to = ledger_free_until(&selection->ledger, from, to);
+	if (from < to)
 		add_trace(selection->run, (Trace){selection->query, from, from, to, true, true});
+}
+
+/* The paths that cross a match mostly end within the length of another. */
+static uint32_t
+end_of_sequel(const Selection *selection, const Piece *piece, uint32_t from)
+{
+	uint32_t reach = max_u32(usual_match_columns(selection), BLOCK_COLUMNS / 2);
+
+	return min_u32(round_up(from + reach, BLOCK_COLUMNS), piece->row_end);
+}
+
+/* The matches that may still be wanted after the next. */
+static uint32_t
+matches_ahead(const Selection *selection)
+{
+	uint32_t most_matches = min_u32(selection->run->job->options.k, selection->most_matches);
+
+	return most_matches - min_u32(most_matches, selection->match_count + 1);
+}
+
+/* How many more traces of one query a round can have for nothing. */
+static uint32_t
+spare_traces(const Run *run)
+{
+	return (run->parallel_traces - 1) / run->query_count;
+}
+
+/* It expects as many even strides again. The ledger finds the last one that it was given first. */
+static void
+request_even_sequels(Selection *selection, const Piece *piece)
+{
+	uint32_t stride = selection->stride;
+	uint32_t last = selection->last_column;
+	uint32_t count = min_u32(min_u32(selection->even_strides, matches_ahead(selection)),
+	                         spare_traces(selection->run));
+
+	if (count == 0 || last < piece->row_start || last >= piece->row_end)
+		return;
+	for (count = min_u32(count, (piece->row_end - 1 - last) / stride); count > 0; count--)
+	{
+		uint32_t from = last + count * stride + 1;
+
+		request_sequel(selection, from,
+		               min_u32(from + 2 * stride, end_of_sequel(selection, piece, from)));
+	}
 }
 
 static void
@@ -192,7 +250,7 @@ request_likely_trace(Selection *selection, const Piece *piece, uint32_t row)
 	if (path_is_free(selection, piece))
 	{
 		if (per_row > 1 && !run_has_windows(run))
-			request_sequel(selection, piece);
+			request_sequel(selection, piece->best_column + 1, end_of_sequel(selection, piece, piece->best_column + 1));
 	}
 	else if (piece->best.start != START_UNTRACED || selection->row_traces == NULL ||
 	         selection->row_traces[row] < per_row)
@@ -204,10 +262,8 @@ static void
 look_ahead(Selection *selection, uint32_t most)
 {
 	Run *run = selection->run;
-	uint32_t most_matches = min_u32(run->job->options.k, selection->most_matches);
-	uint32_t wanted = most_matches - min_u32(most_matches, selection->match_count + 1);
-	uint32_t room = min_u32((run->parallel_traces - 1) / run->query_count, most);
-	uint32_t limit = min_u32(3 * min_u32(wanted, room) + 2 * selection->doubt, room);
+	uint32_t room = min_u32(spare_traces(run), most);
+	uint32_t limit = min_u32(3 * min_u32(matches_ahead(selection), room) + 2 * selection->doubt, room);
 	uint32_t count = 0;
 	Candidate *next;
 
@@ -229,6 +285,17 @@ look_ahead(Selection *selection, uint32_t most)
 	while (count > 0)
 		candidates_push(&selection->candidates, next[--count]);
 	host_release(run->host, next);
+}
+
+static void
+note_stride(Selection *selection, uint32_t column)
+{
+	uint32_t stride = column - min_u32(column, selection->last_column);
+
+	selection->even_strides =
+		stride > 0 && stride == selection->stride ? selection->even_strides + 1 : 0;
+	selection->stride = stride;
+	selection->last_column = column;
 }
 
 static void
@@ -254,6 +321,8 @@ take(Selection *selection, Candidate candidate, const Piece *piece)
 	if (selection->match_count++ == 0 || candidate.cost != selection->last_match.cost)
 		selection->first_tied_row = candidate.row;
 	selection->last_match = candidate;
+	if (!run_has_windows(run))
+		note_stride(selection, piece->best_column);
 	if (selection->match_count == run->job->options.k)
 		selection->candidates.bound = candidate.cost;
 	if (selection->candidates.row_matches != NULL)
@@ -331,6 +400,7 @@ advance(Selection *selection)
 		else if (!path_is_free(selection, &piece))
 		{
 			request_trace(selection, &piece, candidate.row);
+			request_even_sequels(selection, &piece);
 			look_ahead(selection, piece.best.start == START_UNTRACED ? UINT32_MAX
 			                                                         : LEAST_LOOKAHEAD + 2 * turn);
 			candidates_push(&selection->candidates, candidate);
