@@ -4,6 +4,7 @@
 #define GPUSDTW_SUBSEQUENCE_SEARCHER_H
 
 #include <cmath>
+#include <vector>
 
 #include "normalizer.h"
 #include "sdtw_kernels.h"
@@ -53,6 +54,7 @@ class SubsequenceSearcher
 		float *next_checkpoints = checkpoints.reserve(checkpoint_floats);
 
 		score_threads = chip.wave_lanes;
+		planned_lanes.resize(query_count);
 		for (uint32_t at = 0; at < query_count; at++)
 		{
 			PlannedQuery &query = planned[at];
@@ -63,6 +65,7 @@ class SubsequenceSearcher
 			next_checkpoints += checkpoint_size(query);
 			tilings[at] = tile_query(query, query.length / total_points);
 			score_threads = max_u32(score_threads, query.group_lanes);
+			planned_lanes[at] = query.group_lanes;
 		}
 		queries.upload(urgent, query_count);
 		urgent.wait();
@@ -95,6 +98,8 @@ class SubsequenceSearcher
 
 		if (is_sparse)
 			spread_sparse_query(count);
+		else
+			spread_repairs(kind == SWEEP_REPAIR ? count : SIZE_MAX);
 
 		Queue &queue = is_long_job && kind != SWEEP_REPAIR && !is_sparse ? bulk : urgent;
 		Sweep *shared = sweeps.reserve(count);
@@ -134,6 +139,9 @@ class SubsequenceSearcher
 			workspace<Cell>(count, longest_query > threads * rows(TRACE_ROWS) ? widest : 0);
 
 		std::copy_n(given, count, traces.reserve(count));
+		if (widest > UNEVEN_TRACE_COLUMNS)
+			std::sort(traces.data(), traces.data() + count,
+			          [](const Trace &a, const Trace &b) { return a.to - a.from > b.to - b.from; });
 		traced.gpu.reserve(cell_count);
 		with_warping(job->options,
 		             [&](auto rule)
@@ -162,6 +170,12 @@ class SubsequenceSearcher
 	// With fewer rows to a lane than this, a trace spends its time on handing them down.
 	static constexpr uint32_t QUICK_ROWS = 8;
 
+	// A repair's wavefront drains after each segment, which takes longer with more lanes.
+	static constexpr uint32_t REPAIR_ROWS = 12;
+
+	// With traces this long, it pays to start the longest first.
+	static constexpr uint32_t UNEVEN_TRACE_COLUMNS = 8192;
+
 	const Chip chip;
 	Queue &urgent;
 	Queue &bulk;
@@ -184,6 +198,7 @@ class SubsequenceSearcher
 	uint32_t query_count = 0;
 	uint32_t longest_query = 0;
 	uint32_t score_threads = 0;
+	std::vector<uint32_t> planned_lanes; // for the tiles of each query
 	bool is_long_job = false;
 
 	uint32_t launch_cells() const
@@ -263,6 +278,31 @@ class SubsequenceSearcher
 		query.group_lanes = lanes;
 		score_threads = max_u32(chip.wave_lanes, lanes);
 		queries.upload(urgent, 1);
+	}
+
+	// The same for a few repairs of long queries. SIZE_MAX gives the queries their own lanes again.
+	void spread_repairs(size_t repair_count)
+	{
+		const size_t spare_lanes = size_t{chip.processors} * chip.resident_threads / repair_count;
+		bool has_changed = false;
+
+		score_threads = chip.wave_lanes;
+		for (uint32_t at = 0; at < query_count; at++)
+		{
+			PlannedQuery &query = queries.host.data()[at];
+			uint32_t lanes = planned_lanes[at];
+
+			while (2 * lanes <= std::min<size_t>(spare_lanes, MAX_THREADS) &&
+			       2 * lanes * REPAIR_ROWS <= query.length)
+				lanes *= 2;
+			has_changed |= lanes != query.group_lanes;
+			query.group_lanes = lanes;
+			score_threads = max_u32(score_threads, lanes);
+		}
+		if (!has_changed)
+			return;
+		queries.upload(urgent, query_count);
+		urgent.wait();
 	}
 
 	size_t pack_blocks(const Sweep *given, size_t count)

@@ -308,6 +308,35 @@ test_tied_windows(void)
 	end_group("tied windows");
 }
 
+/* Each match ends a fixed step after the last, until a gap, a spike or the row's end intervenes. */
+static void
+test_evenly_spaced_matches(void)
+{
+	for (uint32_t number = 0; number < 24; number++)
+	{
+		uint32_t period = 1 + number % 2 * pick(12);
+		uint32_t length;
+		float *query;
+
+		begin_case(number, 100 + number * 4);
+		job.options.normalization = pick(2);
+		job.options.warping = pick(2);
+		job.options.per_row = pick(3) == 0 ? 40 + pick(40) : UNBOUNDED;
+		length = 1 + pick(12);
+		query = add_query(SIGNAL_NOISE, length);
+		if (pick(2) == 0)
+			repeat_values(query, length, period, 0);
+		for (uint32_t row = 1 + pick(2); row > 0; row--)
+		{
+			uint32_t count = 300 + pick(900);
+
+			repeat_values(add_row(SIGNAL_NOISE, count), count, period, pick(4));
+		}
+		check_case(number, NO_ROW);
+	}
+	end_group("evenly spaced matches");
+}
+
 static void
 begin_whole_case(uint32_t seed, uint32_t k, uint32_t radius)
 {
@@ -441,6 +470,7 @@ main(int argc, char **argv)
 	test_widths();
 	test_pruning();
 	test_tied_windows();
+	test_evenly_spaced_matches();
 	test_random(cases, NORMALIZATION_NONE, 2, WARPING_FREE, "random cases");
 	test_random(cases / 2, NORMALIZATION_SLIDING, 1, WARPING_FREE, "random sliding cases");
 	test_random(cases / 2, NORMALIZATION_WINDOW, 1, WARPING_FREE, "random window cases");

@@ -62,3 +62,27 @@ radix_sort(Host *host, uint64_t *values, size_t count, int low_bit, int end_bit)
 	host_release(host, pass.places);
 	return pass.from;
 }
+
+void
+radix_sort_records(Host *host, void *records, size_t count, size_t size, size_t offset)
+{
+	uint64_t *order;
+	char *copy;
+
+	if (count < 2)
+		return;
+	order = host_allocate(host, count, sizeof(uint64_t));
+	copy = memcpy(host_allocate(host, count, size), records, count * size);
+	for (size_t at = 0; at < count; at++)
+	{
+		uint32_t key;
+
+		memcpy(&key, copy + at * size + offset, sizeof(key));
+		order[at] = (uint64_t) key << 32 | at;
+	}
+	order = radix_sort(host, order, count, 32, 64);
+	for (size_t at = 0; at < count; at++)
+		memcpy((char *) records + at * size, copy + (uint32_t) order[at] * size, size);
+	host_release(host, order);
+	host_release(host, copy);
+}

@@ -11,4 +11,7 @@
  */
 extern uint64_t *radix_sort(Host *host, uint64_t *values, size_t count, int low_bit, int end_bit);
 
+/* The same for records, by a field of 32 bits at that offset. A cost orders as its bits do. */
+extern void radix_sort_records(Host *host, void *records, size_t count, size_t size, size_t offset);
+
 #endif

@@ -1,8 +1,8 @@
 #include "engine/search/limits.h"
 
 #include <math.h>
-#include <stdlib.h>
 
+#include "engine/base/radix_sort.h"
 #include "engine/search/walk.h"
 
 Limits
@@ -49,15 +49,6 @@ limits_note(Limits *limits, Sighting sighting)
 	limits->sightings = host_reserve(limits->run->host, limits->sightings, &limits->capacity,
 	                                 limits->count + 1, sizeof(Sighting));
 	limits->sightings[limits->count++] = sighting;
-}
-
-static int
-compare_sightings(const void *a, const void *b)
-{
-	const Sighting *first = a;
-	const Sighting *second = b;
-
-	return (first->cost > second->cost) - (first->cost < second->cost);
 }
 
 /*
@@ -118,7 +109,8 @@ limits_tighten(Limits *limits, double share)
 {
 	if (limits->count == 0)
 		return;
-	qsort(limits->sightings, limits->count, sizeof(Sighting), compare_sightings);
+	radix_sort_records(limits->run->host, limits->sightings, limits->count, sizeof(Sighting),
+	                   offsetof(Sighting, cost));
 	if (limits->of_rows != NULL)
 		tighten_each_row(limits, share);
 	else if (limits->run->job->options.k != UNBOUNDED)

@@ -13,8 +13,8 @@
 #include "engine/search/prune.h"
 
 #include <float.h>
-#include <stdlib.h>
 
+#include "engine/base/radix_sort.h"
 #include "engine/search/select.h"
 #include "engine/search/spans.h"
 
@@ -198,15 +198,6 @@ guess_limit(Pruning *pruning)
 	return limits->of_rows != NULL || limits->highest < limits->bound * TELLING_FALL;
 }
 
-static int
-compare_trails(const void *a, const void *b)
-{
-	const Trail *first = a;
-	const Trail *second = b;
-
-	return (first->from > second->from) - (first->from < second->from);
-}
-
 /* Returns the number of blocks that unfinished trails called for. */
 static uint32_t
 choose_ends(Pruning *pruning, Trails trails)
@@ -224,7 +215,7 @@ choose_ends(Pruning *pruning, Trails trails)
 			             trails.list[at].end_blocks);
 
 	/* An unfinished trail's paths end with its last row. In order, no block is chosen twice. */
-	qsort(trails.list, unfinished, sizeof(Trail), compare_trails);
+	radix_sort_records(run->host, trails.list, unfinished, sizeof(Trail), offsetof(Trail, from));
 	for (const Trail *trail = trails.list; trail < trails.list + unfinished; trail++)
 	{
 		uint32_t last_row = row_at(run, trail->from + STRETCH_COLUMNS);

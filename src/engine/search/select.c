@@ -30,6 +30,7 @@
 #define SPARE_TRACE_COLUMNS 1e5
 
 #define LONG_TRACE_COLUMNS 2048
+#define LONG_TRACE_GROWTH 8
 #define MANY_TRACES 256
 
 /* Looking at this many candidates takes about as long as a round does on a GPU. */
@@ -100,6 +101,19 @@ candidate_of(const Piece *piece, Candidate candidate)
 	return candidate;
 }
 
+/*
+ * For a path that began before a trace of so many columns. Where traces run side by side, a round
+ * takes as long as its longest, so few rounds are best.
+ */
+static uint64_t
+longer_reach(const Selection *selection, uint64_t tried)
+{
+	bool is_long = tried >= LONG_TRACE_COLUMNS && selection->run->parallel_traces > MANY_TRACES &&
+	               selection->doubt == 0;
+
+	return tried * (is_long ? LONG_TRACE_GROWTH : 2);
+}
+
 /* Where to start a trace that should reach the start of the piece's best path. */
 static uint32_t
 trace_origin(const Selection *selection, const Piece *piece)
@@ -112,16 +126,7 @@ trace_origin(const Selection *selection, const Piece *piece)
 	if (piece->best.start < START_BEFORE)
 		return piece->best.start;
 	if (piece->best.start != START_UNTRACED)
-	{
-		uint64_t tried = piece->to - (piece->best.start - START_BEFORE);
-
-		/* Where traces run side by side, a round takes as long as its longest, so few are best. */
-		reach = tried * (tried >= LONG_TRACE_COLUMNS && run->parallel_traces > MANY_TRACES &&
-		                         selection->doubt == 0
-		                     ? 8
-		                     : 2);
-	}
-
+		reach = longer_reach(selection, piece->to - (piece->best.start - START_BEFORE));
 	origin = piece->from > reach ? (piece->from - reach) / segment * segment : 0;
 	return max_u32(origin, piece->row_start);
 }
@@ -250,7 +255,8 @@ request_likely_trace(Selection *selection, const Piece *piece, uint32_t row)
 	if (path_is_free(selection, piece))
 	{
 		if (per_row > 1 && !run_has_windows(run))
-			request_sequel(selection, piece->best_column + 1, end_of_sequel(selection, piece, piece->best_column + 1));
+			request_sequel(selection, piece->best_column + 1,
+			               end_of_sequel(selection, piece, piece->best_column + 1));
 	}
 	else if (piece->best.start != START_UNTRACED || selection->row_traces == NULL ||
 	         selection->row_traces[row] < per_row)
@@ -263,7 +269,8 @@ look_ahead(Selection *selection, uint32_t most)
 {
 	Run *run = selection->run;
 	uint32_t room = min_u32(spare_traces(run), most);
-	uint32_t limit = min_u32(3 * min_u32(matches_ahead(selection), room) + 2 * selection->doubt, room);
+	uint32_t limit =
+		min_u32(3 * min_u32(matches_ahead(selection), room) + 2 * selection->doubt, room);
 	uint32_t count = 0;
 	Candidate *next;
 

@@ -5,9 +5,9 @@
  */
 #include "engine/search/spans.h"
 
-#include <stdlib.h>
 #include <string.h>
 
+#include "engine/base/radix_sort.h"
 #include "engine/search/cutoff.h"
 
 #define WORD_BITS 64
@@ -109,6 +109,31 @@ cut_spans(Spans *spans)
 		}
 }
 
+/* A GPU's wave sweeps a few spans side by side, and takes as long as the longest of them. */
+static void
+put_longest_first(Spans *spans)
+{
+	Host *host = spans->run->host;
+	uint32_t most = SPAN_LEADS * spans->lead_blocks;
+	uint64_t *order = host_allocate(host, spans->sweep_count, sizeof(uint64_t));
+
+	for (size_t at = 0; at < spans->sweep_count; at++)
+	{
+		Sweep span = spans->sweeps[at];
+
+		order[at] =
+			(uint64_t) (most - (span.end_segment - span.first_segment)) << 32 | span.first_segment;
+	}
+	order = radix_sort(host, order, spans->sweep_count, 32, 64 - __builtin_clz(most));
+	for (size_t at = 0; at < spans->sweep_count; at++)
+	{
+		uint32_t first = (uint32_t) order[at];
+
+		spans->sweeps[at] = (Sweep){0, first, first + most - (uint32_t) (order[at] >> 32)};
+	}
+	host_release(host, order);
+}
+
 /* Sweeps as many of the spans as one call may take, and lowers *count to that. */
 static const float *
 sweep_some(Spans *spans, SweepKind kind, Sweep *sweeps, size_t *count)
@@ -163,6 +188,8 @@ spans_score(Spans *spans)
 	size_t kept = 0;
 
 	cut_spans(spans);
+	if (spans->sweep_count > 1)
+		put_longest_first(spans);
 	for (size_t at = 0; at < spans->sweep_count;)
 	{
 		size_t taken = spans->sweep_count - at;
@@ -212,15 +239,6 @@ spans_sample(Spans *spans, double share)
 	return (double) length / period;
 }
 
-static int
-compare_blocks(const void *a, const void *b)
-{
-	const ScoredBlock *first = a;
-	const ScoredBlock *second = b;
-
-	return (first->block > second->block) - (first->block < second->block);
-}
-
 Scores
 spans_scores(Spans *spans)
 {
@@ -229,8 +247,8 @@ spans_scores(Spans *spans)
 
 	spans->minima = host_allocate(host, spans->scored_count + 1, sizeof(float));
 	spans->blocks = host_allocate(host, spans->scored_count + 1, sizeof(uint32_t));
-	if (spans->scored_count > 0)
-		qsort(spans->scored, spans->scored_count, sizeof(ScoredBlock), compare_blocks);
+	radix_sort_records(host, spans->scored, spans->scored_count, sizeof(ScoredBlock),
+	                   offsetof(ScoredBlock, block));
 	for (size_t at = 0; at < spans->scored_count; at++)
 	{
 		ScoredBlock next = spans->scored[at];
