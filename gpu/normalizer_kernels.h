@@ -278,8 +278,21 @@ struct alignas(16) Quad
 	float at[4];
 };
 
+// A window's tally waits for one load after another, near both of its ends.
+INLINE void
+prefetch_window(const Pyramid &pyramid, Framing framing, uint32_t position)
+{
+	const uint32_t start = window_start(&pyramid, framing, position);
+	const uint32_t last = start + framing.width - 1;
+
+	prefetch(pyramid.values + last);
+	for (uint32_t shift = RUN_SHIFT; pyramid_needs_level(framing.width / 2, shift);
+	     shift += LEVEL_SHIFT)
+		prefetch(pyramid_level(&pyramid, shift) + (last >> shift));
+}
+
 __global__ void
-__launch_bounds__(NORMALIZER_THREADS)
+__launch_bounds__(NORMALIZER_THREADS, ZSCORE_BLOCKS)
 	slide_kernel(const Span *spans, uint32_t span_count, Tally *tallies, uint32_t total,
                  uint32_t width, float *stream)
 {
@@ -294,14 +307,18 @@ __launch_bounds__(NORMALIZER_THREADS)
 	     run += ZSCORE_SLOTS * RUN_LENGTH)
 	{
 		uint32_t position = span.first + run;
+
+		prefetch_window(pyramid, framing, position + ZSCORE_SLOTS * RUN_LENGTH);
+
 		Tally core = tally_core(&pyramid, framing, position);
 		bool is_complete = run_is_complete(&pyramid, position, core);
 		RunTallies run_tallies;
+		RunValues room;
 		float scores[RUN_LENGTH];
 
 		if (is_complete)
 			tally_run(&pyramid, framing, position, core, &run_tallies);
-		if (!is_complete || !score_run(&run_tallies, span.samples + run, scores))
+		if (!is_complete || !score_run(&run_tallies, read_run(span.samples + run, &room), scores))
 		{
 			slide_one_by_one(&pyramid, framing, position, stream + span.column + run);
 			continue;

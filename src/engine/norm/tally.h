@@ -122,6 +122,27 @@ is_moderate(double spread)
 }
 
 /*
+ * 1 / sqrtf(value), with both roundings, for a moderate value. NVIDIA's compiler takes these same
+ * steps, but branches around each for extreme values, which keeps a run's roots from overlapping.
+ */
+ON_ANY_DEVICE float
+inverse_root(float value)
+{
+#ifdef __CUDA_ARCH__
+	float guess;
+	float root;
+
+	asm("rsqrt.approx.ftz.f32 %0, %1;" : "=f"(guess) : "f"(value));
+	root = value * guess;
+	root = fmaf(fmaf(-root, root, value), 0.5F * guess, root);
+	asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(guess) : "f"(root));
+	return fmaf(guess, fmaf(-root, guess, 1), guess);
+#else
+	return 1 / sqrtf(value);
+#endif
+}
+
+/*
  * As scaled(), for a spread that is moderate or 0. A float's root and one step of Newton's method
  * are right to 14 digits, and much quicker than a double's root and a division.
  */
@@ -129,7 +150,7 @@ ON_ANY_DEVICE float
 quick_zscore(Tally tally, float value)
 {
 	double spread = tally_spread(tally);
-	double guess = is_moderate(spread) ? 1 / sqrtf((float) spread) : 0.0F;
+	double guess = is_moderate(spread) ? inverse_root((float) spread) : 0.0F;
 	double excess = ((double) value - tally.pivot) * tally.count - tally.sum;
 	float result = (float) (excess * guess * (1.5 - 0.5 * spread * guess * guess));
 
@@ -161,6 +182,45 @@ typedef struct Terms
 	double sums[RUN_LENGTH];
 	double squares[RUN_LENGTH];
 } Terms;
+
+typedef struct RunValues
+{
+	float at[RUN_LENGTH + 4];
+} RunValues;
+
+/*
+ * Gives the RUN_LENGTH values, or a copy of them in `room`. On an NVIDIA GPU, each load of a wave
+ * would touch a line for every other thread, so it takes four values at a time. Such loads must be
+ * aligned, and each of them includes a value that was asked for.
+ */
+ON_ANY_DEVICE const float *
+read_run(const float *values, RunValues *room)
+{
+#ifdef __CUDA_ARCH__
+	uint32_t skipped = (uintptr_t) values / sizeof(float) % 4;
+	const float4 *quads = (const float4 *) (values - skipped);
+
+	UNROLL_ON_GPU
+	for (uint32_t at = 0; at <= RUN_LENGTH; at += 4)
+	{
+		float4 quad = at < RUN_LENGTH || skipped > 0 ? __ldg(quads + at / 4) : float4{};
+
+		room->at[at] = quad.x;
+		room->at[at + 1] = quad.y;
+		room->at[at + 2] = quad.z;
+		room->at[at + 3] = quad.w;
+	}
+	UNROLL_ON_GPU
+	for (uint32_t at = 0; at <= RUN_LENGTH; at++)
+		room->at[at] = skipped >= 2 ? room->at[at + 2] : room->at[at];
+	UNROLL_ON_GPU
+	for (uint32_t at = 0; at < RUN_LENGTH; at++)
+		room->at[at] = skipped % 2 == 1 ? room->at[at + 1] : room->at[at];
+	return room->at;
+#else
+	return values;
+#endif
+}
 
 /* `values` has RUN_LENGTH, of which only those in [from, to) are counted. */
 ON_ANY_DEVICE void
@@ -194,11 +254,12 @@ ON_ANY_DEVICE Tally
 tally_whole_run(const float *values)
 {
 	Tally tally = {0};
+	RunValues room;
 	Terms terms;
 
 	for (uint32_t at = 0; at < RUN_LENGTH && tally.count == 0; at++)
 		tally_add(&tally, values, at, at + 1);
-	measure_terms(values, 0, RUN_LENGTH, tally.pivot, &terms);
+	measure_terms(read_run(values, &room), 0, RUN_LENGTH, tally.pivot, &terms);
 	fold_terms(&terms, 8);
 	fold_terms(&terms, 4);
 	fold_terms(&terms, 2);
@@ -276,9 +337,11 @@ tally_run(const Pyramid *pyramid, Framing framing, uint32_t position, Tally core
 
 	if (moves == RUN_LENGTH - 1)
 	{
-		measure_terms(pyramid->values + first, 0, moves, core.pivot, &leaving);
-		measure_terms(pyramid->values + first + framing.width - 1, 1, RUN_LENGTH, core.pivot,
-		              &entering);
+		RunValues room;
+
+		measure_terms(read_run(pyramid->values + first, &room), 0, moves, core.pivot, &leaving);
+		measure_terms(read_run(pyramid->values + first + framing.width - 1, &room), 1, RUN_LENGTH,
+		              core.pivot, &entering);
 	}
 	else
 	{
