@@ -177,6 +177,31 @@ def test_more_queries_than_one_request_holds(db):
     assert found == sorted((str(n), n % 100 + 1) for n in range(1, count + 1))
 
 
+@gpu_in_long_tests
+@pytest.mark.parametrize(("k", "work_mem"), [(2, "4MB"), (1000, "64kB")])
+def test_long_queries_in_a_small_table_are_searched_while_more_are_read(db, notices, k, work_mem):
+    """These fill three requests. With little work_mem, each must wait for the one before."""
+    points, levels = 62_500, range(44)
+    db.execute(f"""
+        SET work_mem = '{work_mem}';
+        CREATE TEMP TABLE long_queries AS
+            SELECT id::text, CASE WHEN id <> 20 THEN array_fill(id::real, '{{{points}}}') END
+            FROM generate_series(0, {levels[-1]}) id;
+        CREATE TEMP TABLE two_levels AS VALUES ('low', '{{-1}}'::real[]), ('high', '{{64}}')
+    """)
+    found = db.execute(f"""
+        SELECT * FROM sdtw_search_batch(
+            'long_queries', 'two_levels', {k}, normalization => 'none', metric => 'manhattan')
+    """).fetchall()
+    assert sorted(found) == sorted(
+        (str(level), key, points * abs(level - value), 1, 1)
+        for level in levels
+        for key, value in [("low", -1), ("high", 64)]
+        if level != 20
+    )
+    assert [severity for severity, message, _ in notices if "20" in message] == ["WARNING"]
+
+
 def test_results_past_work_mem(db):
     create_table(db, "ramps", [(n, np.arange(n, 30000, 3)) for n in range(3)])
     db.execute("SET work_mem = '64kB'")

@@ -122,7 +122,7 @@ bounded_options(const NodeState *node, Options options, Wanted wanted)
 static const Request *
 request_for_pair(Options options, NullableDatum query)
 {
-	RequestBuilder builder = request_begin(options, false);
+	RequestBuilder builder = request_begin(options, 0);
 	Series series;
 	Problem problem;
 

@@ -5,6 +5,10 @@
 #include "pg/scan/queries.h"
 #include "pg/scan/scan.h"
 
+/* In a brief scan, the first request is only this large, so that a GPU can start on it early. */
+#define EARLY_REQUEST_POINTS (FULL_REQUEST_POINTS / 4)
+
+/* Each request has a memory context of its own, which is NULL where there is no request. */
 typedef struct BatchSearch
 {
 	Options options;
@@ -12,22 +16,62 @@ typedef struct BatchSearch
 	Source source;
 	Oid schema;
 	ResultRows *rows;
-	MemoryContext request_context;
+	MemoryContext context;
+	bool is_brief;
+
+	/* The request that is being gathered. */
+	MemoryContext builder_context;
 	RequestBuilder builder;
+	uint32 most_points;
+
+	/* The one before it, which may be running. */
+	MemoryContext scan_context;
+	OpenScan scan;
 } BatchSearch;
 
-/* Searches for the queries gathered so far, and begins another request. */
+static void
+begin_request(BatchSearch *batch, uint32 most_points)
+{
+	MemoryContext caller;
+
+	batch->builder_context =
+		AllocSetContextCreate(batch->context, "gpusdtw request", ALLOCSET_DEFAULT_SIZES);
+	caller = MemoryContextSwitchTo(batch->builder_context);
+	batch->builder = request_begin(batch->options, most_points);
+	batch->most_points = most_points;
+	MemoryContextSwitchTo(caller);
+}
+
+static void
+close_scan(BatchSearch *batch)
+{
+	MemoryContext caller;
+
+	if (batch->scan_context == NULL)
+		return;
+	caller = MemoryContextSwitchTo(batch->scan_context);
+	if (batch->scan.request != NULL)
+		scan_close(batch->scan, &batch->source, batch->schema, batch->rows);
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(batch->scan_context);
+	batch->scan_context = NULL;
+}
+
+/* Searches for the queries gathered so far. A brief scan is left to run until the next one. */
 static void
 run_request(BatchSearch *batch)
 {
-	const Request *request = request_end(&batch->builder);
-	MemoryContext caller = MemoryContextSwitchTo(batch->request_context);
+	MemoryContext caller = MemoryContextSwitchTo(batch->builder_context);
+	OpenScan scan = {request_end(&batch->builder)};
 
-	if (request != NULL)
-		scan_source(&batch->source, request, batch->schema, batch->rows);
-	MemoryContextReset(batch->request_context);
-	batch->builder = request_begin(batch->options, true);
+	if (scan.request != NULL && batch->is_brief)
+		scan = scan_open(&batch->source, scan.request);
 	MemoryContextSwitchTo(caller);
+	close_scan(batch);
+	batch->scan = scan;
+	batch->scan_context = batch->builder_context;
+	if (!batch->is_brief)
+		close_scan(batch);
 }
 
 static void
@@ -38,8 +82,11 @@ add_query(void *argument, const NullableDatum *columns)
 	Series query;
 	bool is_open = !columns[1].isnull && series_open(columns[1].value, &query, &problem);
 
-	if (is_open && !request_can_take(&batch->builder, &query))
+	if (is_open && !request_can_take(&batch->builder, &query, batch->most_points))
+	{
 		run_request(batch);
+		begin_request(batch, FULL_REQUEST_POINTS);
+	}
 	if (!is_open || !request_add(&batch->builder, &query, &problem))
 	{
 		report_problem(WARNING, key_describe("query", batch->queries.key_type, columns[0]),
@@ -54,11 +101,11 @@ add_query(void *argument, const NullableDatum *columns)
 void
 scan_for_queries(Source source, Source queries, Options options, Oid schema, ResultRows *rows)
 {
-	BatchSearch batch = {options, queries, source, schema, rows};
+	BatchSearch batch = {
+		options, queries, source, schema, rows, CurrentMemoryContext, scan_is_brief(&source)};
 
-	batch.request_context =
-		AllocSetContextCreate(CurrentMemoryContext, "gpusdtw request", ALLOCSET_DEFAULT_SIZES);
-	batch.builder = request_begin(options, true);
+	begin_request(&batch, batch.is_brief ? EARLY_REQUEST_POINTS : FULL_REQUEST_POINTS);
 	source_visit_rows(&queries, add_query, &batch);
 	run_request(&batch);
+	close_scan(&batch);
 }

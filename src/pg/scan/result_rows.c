@@ -20,7 +20,7 @@ struct ResultRows
 	Options options;
 	ResultOrder order;
 	MemoryContext request_context;
-	List *query_keys; /* of the current request, as text */
+	List *query_keys; /* of the requests that have not ended, as text */
 	int64 earlier_queries;
 	TupleDesc columns;
 	TupleTableSlot *slot;
@@ -173,9 +173,11 @@ result_rows_end_request(ResultRows *rows, BestMatches *best)
 	statistics_add(&rows->statistics, statistics);
 	rows->statistics.readers = readers;
 	rows->statistics.losses = losses;
-	rows->earlier_queries += list_length(rows->query_keys);
-	rows->query_keys = NIL;
-	MemoryContextReset(rows->request_context);
+	rows->earlier_queries += best->query_count;
+	for (int at = 0; at < (int) best->query_count; at++)
+		if (list_nth(rows->query_keys, at) != NULL)
+			pfree(list_nth(rows->query_keys, at));
+	rows->query_keys = list_delete_first_n(rows->query_keys, (int) best->query_count);
 }
 
 /* A match that was among a query's k best when it was taken may have been beaten since. */

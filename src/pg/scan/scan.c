@@ -8,6 +8,7 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_inherits.h"
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
@@ -17,13 +18,21 @@
 #include "pg/client/launcher.h"
 #include "pg/scan/scan.h"
 #include "pg/scan/shards.h"
-#include "pg/search/search.h"
 #include "pg/source/planning.h"
 
 #define AGGREGATE_NAME "gpusdtw_scan"
 
 /* With a short key, and as many again that have been beaten. */
 #define BYTES_PER_MATCH 96
+
+/* In a larger table, searching for a query takes over ten times as long as reading the query. */
+#define BRIEF_SCAN_BYTES (2.0 * 1024 * 1024)
+
+static bool
+may_outgrow_memory(const Request *request)
+{
+	return (double) request->options.k * request->query_count * BYTES_PER_MATCH > work_mem * 1024.0;
+}
 
 static Statement *
 prepare_aggregate(const Source *source, char *schema, int shares)
@@ -83,8 +92,7 @@ scan_by_aggregate(const Source *source, const Request *request, char *schema, Re
 	Readers readers = choose_readers(statement);
 	BestMatches *best;
 
-	if (readers.workers == 0 &&
-	    (double) request->options.k * request->query_count * BYTES_PER_MATCH > work_mem * 1024.0)
+	if (readers.workers == 0 && may_outgrow_memory(request))
 		return false;
 	if (readers.are_for_toast && source->is_table && scan_from_cache(source, request, rows))
 		return true;
@@ -134,4 +142,39 @@ scan_source(Source *source, const Request *request, Oid schema_id, ResultRows *r
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(context);
 	source->was_scanned = true;
+}
+
+bool
+scan_is_brief(const Source *source)
+{
+	Bulk bulk = {0};
+
+	if (!source->is_table || has_subclass(source->id))
+		return false;
+	measure_relation(source->id, 1, &bulk);
+	return bulk.bytes <= BRIEF_SCAN_BYTES;
+}
+
+OpenScan
+scan_open(const Source *source, const Request *request)
+{
+	OpenScan scan = {request};
+
+	if (may_outgrow_memory(request))
+		return scan;
+	scan.best = best_matches_create(request);
+	scan.best->byte_limit = (size_t) work_mem * 1024;
+	scan.search = search_begin(request, source->key_type, scan.best);
+	source_visit_rows(source, stream_row, scan.search);
+	search_flush(scan.search);
+	return scan;
+}
+
+void
+scan_close(OpenScan scan, Source *source, Oid schema, ResultRows *rows)
+{
+	if (scan.search != NULL && search_end(scan.search))
+		result_rows_end_request(rows, scan.best);
+	else
+		scan_source(source, scan.request, schema, rows);
 }

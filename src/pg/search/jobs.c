@@ -287,8 +287,7 @@ jobs_least_tag(const Jobs *jobs)
 double
 jobs_end(Jobs *jobs)
 {
-	if (jobs_batch(jobs)->row_count > 0)
-		jobs_run(jobs);
+	Assert(jobs_batch(jobs)->row_count == 0);
 	leave_service(jobs);
 	return jobs->backend.seconds + jobs->dispatcher.wait_seconds;
 }

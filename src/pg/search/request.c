@@ -7,21 +7,16 @@
 #include "cpu/normalize.h"
 #include "pg/base/backend_host.h"
 #include "pg/search/request.h"
-#include "service/protocol.h"
-
-/* Each request reads the source again, which costs nothing beside searching for this many. */
-#define FULL_REQUEST_POINTS (STAGING_FLOATS / 2)
 
 RequestBuilder
-request_begin(Options options, bool expects_many)
+request_begin(Options options, uint32 expected_points)
 {
 	RequestBuilder builder = {options};
 	Request header = {.stamp = own_stamp(), .options = options};
 
 	initStringInfo(&builder.bytes);
 	initStringInfo(&builder.queries);
-	if (expects_many)
-		enlargeStringInfo(&builder.bytes, FULL_REQUEST_POINTS * sizeof(float));
+	enlargeStringInfo(&builder.bytes, (int) (expected_points * sizeof(float)));
 	appendBinaryStringInfo(&builder.bytes, (const char *) &header, offsetof(Request, points));
 	return builder;
 }
@@ -63,12 +58,12 @@ check_points(const Series *query, const float *points, Normalization normalizati
 }
 
 bool
-request_can_take(const RequestBuilder *builder, const Series *query)
+request_can_take(const RequestBuilder *builder, const Series *query, uint32 most_points)
 {
 	const Request *request = (const Request *) builder->bytes.data;
 
 	return request->query_count == 0 ||
-	       (request->point_count + query->size <= FULL_REQUEST_POINTS &&
+	       (request->point_count + query->size <= most_points &&
 	        request->query_count < MAX_JOB_QUERIES && query->channels == request->options.channels);
 }
 
@@ -131,7 +126,7 @@ request_end(RequestBuilder *builder)
 const Request *
 request_for_query(Options options, NullableDatum query)
 {
-	RequestBuilder builder = request_begin(options, false);
+	RequestBuilder builder = request_begin(options, 0);
 	Series series;
 	Problem problem;
 

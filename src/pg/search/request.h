@@ -7,6 +7,10 @@
 #include "pg/base/options.h"
 #include "pg/base/series.h"
 #include "pg/search/stamp.h"
+#include "service/protocol.h"
+
+/* Each request reads the source again, which costs nothing beside searching for this many. */
+#define FULL_REQUEST_POINTS (STAGING_FLOATS / 2)
 
 typedef struct Request
 {
@@ -31,11 +35,12 @@ typedef struct RequestBuilder
 	StringInfoData queries;
 } RequestBuilder;
 
-/* If many queries will come, it takes the room for a full request at once. */
-extern RequestBuilder request_begin(Options options, bool expects_many);
+/* It takes the room for so many points at once, and grows if it needs more. */
+extern RequestBuilder request_begin(Options options, uint32 expected_points);
 
 /* False if the query should go into another request. */
-extern bool request_can_take(const RequestBuilder *builder, const Series *query);
+extern bool request_can_take(const RequestBuilder *builder, const Series *query,
+                             uint32 most_points);
 
 /* A bad query leaves the request as it was. */
 extern bool request_add(RequestBuilder *builder, Series *query, Problem *problem);

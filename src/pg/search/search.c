@@ -7,6 +7,7 @@
 #include "utils/memutils.h"
 
 #include "engine/base/clock.h"
+#include "engine/base/stream.h"
 #include "engine/norm/zscore.h"
 #include "pg/base/series.h"
 #include "pg/base/settings.h"
@@ -19,6 +20,9 @@
 
 /* What normalizing a sample costs on the CPU, beside a cell of the recurrence. */
 #define CELLS_PER_SAMPLE 16
+
+/* A match takes a few traces, whose cells cost several times as much as those of a score. */
+#define CELLS_PER_TRACED_CELL 8
 
 /*
  * The most matches of a job where every pair of a query and a whole row is sure to be one. A batch
@@ -54,7 +58,8 @@ struct Search
 	Deferred *deferred;
 	uint32 sample_limit; /* of a batch, cached ones included */
 	uint32 row_limit;
-	bool seeks_zeros; /* no other query is so small that its costs can all underflow */
+	bool seeks_zeros;         /* no other query is so small that its costs can all underflow */
+	double uncounted_matches; /* of each query, that the expected work does not include yet */
 	double began;
 
 	int64 fetchable_bytes; /* once this is negative, the search has given up */
@@ -124,6 +129,8 @@ search_begin(const Request *request, KeyType key_type, BestMatches *best)
 	search->seeks_zeros =
 		request->options.normalization == NORMALIZATION_NONE && has_query_of_zeros(request);
 	search->fetchable_bytes = PG_INT64_MAX;
+	if (!request->options.is_whole && request->options.k != UNBOUNDED)
+		search->uncounted_matches = request->options.k;
 	search->began = clock_seconds();
 	MemoryContextSwitchTo(caller);
 	return search;
@@ -161,13 +168,27 @@ make_room(Search *search, uint32 size)
 	return jobs_batch(search->jobs);
 }
 
+/* Tracing many matches can cost far more than scoring. They are about a query's length apart. */
+static double
+count_matches(Search *search, double length)
+{
+	const Request *request = search->request;
+	double points = mean_query_length(request);
+	double matches = Min(search->uncounted_matches, Min(length / points, request->options.per_row));
+
+	search->uncounted_matches -= matches;
+	return matches * request->point_count * (points + BLOCK_COLUMNS) * CELLS_PER_TRACED_CELL;
+}
+
 static void
 count_work(Search *search, double samples)
 {
 	const Request *request = search->request;
-	double cells = cells_per_sample(request, samples / request->options.channels);
+	double length = samples / request->options.channels;
 
-	jobs_expect(search->jobs, samples * (cells + CELLS_PER_SAMPLE));
+	jobs_expect(search->jobs, samples * (cells_per_sample(request, length) + CELLS_PER_SAMPLE));
+	if (search->uncounted_matches > 0)
+		jobs_expect(search->jobs, count_matches(search, length));
 }
 
 static bool
@@ -384,14 +405,22 @@ search_least_open_tag(const Search *search)
 	return least;
 }
 
+void
+search_flush(Search *search)
+{
+	if (search->deferred != NULL && search->deferred->count > 0)
+		resolve_deferred(search);
+	if (!has_given_up(search) && jobs_batch(search->jobs)->row_count > 0)
+		jobs_run(search->jobs);
+}
+
 bool
 search_end(Search *search)
 {
 	Statistics *statistics = &search->best->statistics;
 	bool is_complete;
 
-	if (search->deferred != NULL && search->deferred->count > 0)
-		resolve_deferred(search);
+	search_flush(search);
 	if (!has_given_up(search))
 	{
 		double busy_seconds = jobs_end(search->jobs);

@@ -148,10 +148,11 @@ visit_costs(Options options, const Series *queries, uint32 query_count, const Se
 	options.max_cost = FLT_MAX;
 	for (uint32 query = 0; query < query_count; MemoryContextReset(context))
 	{
-		RequestBuilder builder = request_begin(options, false);
+		RequestBuilder builder = request_begin(options, 0);
 		CostVisit visit = {visitor, argument, query};
 
-		while (query < query_count && request_can_take(&builder, &queries[query]))
+		while (query < query_count &&
+		       request_can_take(&builder, &queries[query], FULL_REQUEST_POINTS))
 			request_add_prepared(&builder, &queries[query++]);
 		visit_request(request_end(&builder), rows, row_count, &visit, statistics);
 	}
