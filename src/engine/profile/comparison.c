@@ -2,7 +2,9 @@
 
 #include "engine/base/parts.h"
 
-#define FIRST_SWATH_ROWS 2048
+/* The first swath has a quarter of a window's length in rows, within these. */
+#define LEAST_FIRST_ROWS 64
+#define MOST_FIRST_ROWS 2048
 
 /*
  * Beside a reference, a swath's rows start with no neighbour, so every pair that a device takes at
@@ -99,14 +101,16 @@ share_of_rows(const WindowTable *table, uint32_t end)
 
 /*
  * It ends where starting again would be cheaper than running on through absent windows. The first
- * swaths are low, because the columns meet a swath's rows from the last up. In a periodic signal,
- * each of those would win a tie, and in a long window every tie takes a direct sum.
+ * swaths are low, because a column that has met few rows finds a better neighbour in many of the
+ * next. It also meets a swath's rows from the last up, so in a periodic signal each would win a
+ * tie.
  */
 static Swath
 swath_from(const Comparison *comparison, uint32_t first, uint32_t to)
 {
 	const WindowTable *table = comparison->table;
-	uint32_t rows = min_u32(greatest_swath_rows(comparison), max_u32(first, FIRST_SWATH_ROWS));
+	uint32_t least = min_u32(max_u32(table->length / 4, LEAST_FIRST_ROWS), MOST_FIRST_ROWS);
+	uint32_t rows = min_u32(greatest_swath_rows(comparison), max_u32(first, least));
 	Swath swath = {first, first, UINT32_MAX, table->count - first};
 
 	to = min_u32(to, first + rows);
