@@ -13,7 +13,7 @@ build/kernel_bench: $(ENGINE_OBJS) $(call objects,bench/kernels.c $(HARNESS_SOUR
 build/join_bench: $(ENGINE_OBJS) $(call objects,bench/joins.c src/service/thread_pool.c src/service/library_loader.c)
 	$(CC) $(PLAIN_CFLAGS) -o $@ $^ -pthread -ldl -lm
 
-build/engine_test_arm64: $(ENGINE_SOURCES) $(filter src/engine/% src/cpu/%,$(HEADERS)) $(ENGINE_TEST_SOURCES)
+build/engine_test_arm64: $(ENGINE_SOURCES) $(filter src/engine/% src/cpu/%,$(SOURCE_HEADERS)) $(ENGINE_TEST_SOURCES)
 	aarch64-linux-gnu-gcc $(PLAIN_CFLAGS) -g1 -o $@ $(filter %.c,$^) -ldl -lm
 
 # A switch of coroutines changes registers that the compiler would take a call to leave alone.
@@ -27,7 +27,7 @@ build/tsan_service: $(ALL_SOURCES)
 		$(ENGINE_SOURCES) $(SERVICE_SOURCES) -pthread -ldl -lm
 
 FUZZ_SOURCES = test/c/fuzz_protocol.c src/service/decode.c $(ENGINE_SOURCES)
-build/fuzz_protocol: $(FUZZ_SOURCES) $(HEADERS)
+build/fuzz_protocol: $(FUZZ_SOURCES) $(SOURCE_HEADERS)
 	@mkdir -p $(@D)
 	clang -std=gnu11 -D_GNU_SOURCE -g1 -O1 -ffp-contract=off -Isrc -fsanitize=fuzzer,address,undefined \
 		-fno-sanitize-recover=all -o $@ $(FUZZ_SOURCES) -lm

@@ -98,6 +98,12 @@ def test_sudo_installs_what_was_built_for_the_targets_that_the_compiler_knows(ch
     assert checkout.compilations() == 1
 
 
+def test_no_private_header_is_installed(checkout):
+    checkout.make()
+    assert checkout.install()
+    assert list(checkout.folder.glob("root/**/*.h")) == []
+
+
 def test_only_other_targets_build_the_library_again(checkout, vendor):
     one_target = f"{vendor.variable}={vendor.known.split()[1]}"
     for arguments, compilations in ([], 1), ([], 1), ([one_target], 2), ([one_target], 2):
