@@ -11,7 +11,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from bench.harness import CORES, Signal, connect, gpu_name, report, timed
-from bench.tables import Connection, create_table, read_csv, read_ecg
+from bench.tables import Connection, create_table, one_row, read_csv, read_ecg
 
 Doubles = NDArray[np.float64]
 Rows = list[tuple[Any, ...]]
@@ -194,6 +194,10 @@ def profile_on_gpu() -> None:
     with connect("gpu") as db:
         ours = time_profile(db, signal)
         report_profile(signal, ours[0])
+        statement = "SELECT max(distance) FROM signal, series_profile(samples, %s)"
+        seconds, greatest = best_of(lambda: one_row(db, statement, LENGTH)[0], 3)
+        assert np.float32(greatest) == np.float32(max(row[1] for row in ours[1]))
+        report("  the same, if its rows stay in the server", f"{seconds:.2f} s")
         for function in ("dtw_discords", "dtw_motifs"):
             seconds = time_pairs(db, function, read_ecg(RECORDS[0]), 3)
             report(f"{function}, 650,000 samples, radius {RADIUS}", f"{seconds:.2f} s")
