@@ -33,8 +33,10 @@ extern void jobs_run(Jobs *jobs);
 /* Of the rows that have not been reported, or PG_INT64_MAX. */
 extern int64 jobs_least_tag(const Jobs *jobs);
 
-/* Waits for the last batch, which must have been run. Returns the seconds spent in kernels, or
- * waiting for them. */
+/*
+ * Waits for the last batch, which must have been run. Returns the seconds spent in kernels, or
+ * waiting for them.
+ */
 extern double jobs_end(Jobs *jobs);
 
 #endif
