@@ -175,7 +175,7 @@ def compare_awkward(device: str, cores: int, rows: int, clock: str) -> None:
     with both(device, cores) as dbs:
         for kind in kinds:
             for normalization in NORMALIZATIONS:
-                pairs = compare(dbs, searches(queries, table(kind, rows), normalization), 3)
+                pairs = compare(dbs, searches(queries, table(kind, rows), normalization), 7)
                 report_pairs(f"{kind.__name__}, '{normalization}'", pairs, clock)
 
 
