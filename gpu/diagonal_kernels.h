@@ -5,16 +5,15 @@
 // them. A block keeps the terms of a chunk of rows in shared memory, and a ring of the chunks of
 // columns that they meet.
 //
-// A thread first skims a leap of rows without a branch, against the lowest goal of its windows and
-// with one bound on the errors of all its steps. In the few leaps where a pair reaches that, it
-// takes the steps again with care.
+// A thread first skims a leap of rows without a branch, and with one bound on the errors of all its
+// steps. In the few leaps where a pair comes near a goal, it takes the steps again with care.
 #ifndef GPUSDTW_DIAGONAL_KERNELS_H
 #define GPUSDTW_DIAGONAL_KERNELS_H
 
 #include "engine/profile/diagonal.h"
 #include "vendor.h"
 
-constexpr uint32_t SWEEP_THREADS = 64;
+constexpr uint32_t SWEEP_THREADS = 128;
 constexpr uint32_t THREAD_DIAGONALS = 8;
 constexpr uint32_t BLOCK_DIAGONALS = SWEEP_THREADS * THREAD_DIAGONALS;
 constexpr uint32_t CHUNK_WINDOWS = 128;
@@ -27,14 +26,20 @@ constexpr uint32_t CHUNK_LEAPS = CHUNK_WINDOWS / LEAP_ROWS;
 // A block stops after the chunk in which one of its threads has added up this many direct terms.
 constexpr uint32_t THREAD_DIRECT_TERMS = 1 << 21;
 
-// Stands in for an infinite goal or norm, so that a skim makes no NaN, whose sign is not defined.
-constexpr double VAST = 1e100;
+// Below any likeness, but not so low that its leading bits would be a float's NaN.
+constexpr double LOWEST_GOAL = -1e300;
 
-// What a step needs of one window, in one load.
+// What a step needs of one window, in two parts that each take one load.
 struct alignas(16) Change
 {
 	double rise;
 	double swing;
+};
+
+struct alignas(16) Aim
+{
+	double weight;
+	double goal; // less the likeness of equal windows, so that its leading bits tell more
 };
 
 // The greatest noise and weight of some windows, as the leading halves of their bits.
@@ -50,19 +55,12 @@ template <uint32_t CHUNKS>
 struct TermRing
 {
 	Change changes[CHUNKS * CHUNK_WINDOWS];
-	double scales[CHUNKS * CHUNK_WINDOWS]; // a column's weight or 0; a row's inverse weight or VAST
-	double goals[CHUNKS * CHUNK_WINDOWS];
-	double lowest_goals[CHUNKS * CHUNK_LEAPS];
+	Aim aims[CHUNKS * CHUNK_WINDOWS];
 	Peaks peaks[CHUNKS];
 
 	static INLINE uint32_t place(uint32_t leap, uint32_t step)
 	{
 		return step * (CHUNKS * CHUNK_LEAPS) + leap % (CHUNKS * CHUNK_LEAPS);
-	}
-
-	INLINE double lowest_goal(uint32_t leap) const
-	{
-		return lowest_goals[place(leap, 0)];
 	}
 
 	INLINE Peaks highest() const
@@ -95,17 +93,19 @@ rounded_up(uint32_t bits)
 	return __longlong_as_double(static_cast<long long>(bits + 1) << 32);
 }
 
-INLINE double
-least_of_leap(double value)
+// It never falls as the value rises, and keeps a NaN. Comparing these spares the float64 units.
+INLINE float
+roughly(double value)
 {
-	UNROLL
-	for (uint32_t half = LEAP_ROWS / 2; half > 0; half /= 2)
-		value = fmin(value, __shfl_xor(value, half, LEAP_ROWS));
-	return value;
+	return __int_as_float(static_cast<int>(leading_bits(value)));
 }
 
+// The likeness of two equal windows, times their weights.
+template <bool IS_NORMALIZED>
+constexpr double EQUAL_LIKENESS = IS_NORMALIZED ? 1 : 0;
+
 // For the windows [first, end). rival(at) is the first window that the one at first + at will meet.
-template <bool ARE_ROWS, uint32_t CHUNKS, class Rival>
+template <bool IS_NORMALIZED, uint32_t CHUNKS, class Rival>
 INLINE void
 load_chunk(const WindowTable &table, TermRing<CHUNKS> &ring, uint32_t chunk, uint32_t first,
            uint32_t end, Rival rival)
@@ -121,24 +121,19 @@ load_chunk(const WindowTable &table, TermRing<CHUNKS> &ring, uint32_t chunk, uin
 		const Change change = {table.rises[window], table.swings[window]};
 		const double weight = table.weights[window];
 		const double noise = table.noises[window];
-		const double wanted = goal_for(&table, window, rival(at));
-		const bool is_compared = weight > 0;
-		const double goal = is_compared && wanted < VAST ? fmax(wanted, -VAST) : VAST;
-		const double lowest_goal = least_of_leap(goal);
+		const double goal = goal_for(&table, window, rival(at)) - EQUAL_LIKENESS<IS_NORMALIZED>;
 
 		ring.changes[place] = change;
-		ring.scales[place] = is_compared ? (ARE_ROWS ? 1 / weight : weight) : (ARE_ROWS ? VAST : 0);
-		ring.goals[place] = goal;
-		if (at % LEAP_ROWS == 0)
-			ring.lowest_goals[place] = lowest_goal;
+		ring.aims[place] = {weight, goal < LOWEST_GOAL ? LOWEST_GOAL : goal};
 		peaks = {max_u32(peaks.noise, leading_bits(noise)),
-		         max_u32(peaks.weight, is_compared ? leading_bits(weight) : 0)};
+		         max_u32(peaks.weight, weight > 0 ? leading_bits(weight) : 0)};
 	}
 	atomicMax(&ring.peaks[chunk % CHUNKS].noise, peaks.noise);
 	atomicMax(&ring.peaks[chunk % CHUNKS].weight, peaks.weight);
 }
 
 // For a chunk of rows. A barrier must come between the last use of the terms and this.
+template <bool IS_NORMALIZED>
 INLINE void
 load_terms(const WindowTable &table, SweepTerms &terms, const Swath &swath, uint32_t chunk)
 {
@@ -148,11 +143,12 @@ load_terms(const WindowTable &table, SweepTerms &terms, const Swath &swath, uint
 	if (first_new + threadIdx.x < chunk + RING_CHUNKS)
 		terms.rows.peaks[0] = terms.columns.peaks[(first_new + threadIdx.x) % RING_CHUNKS] = {};
 	__syncthreads();
-	load_chunk<true>(table, terms.rows, chunk, swath.first_row, swath.end_row,
-	                 [&](uint32_t at) { return first_column + at; });
+	load_chunk<IS_NORMALIZED>(table, terms.rows, chunk, swath.first_row, swath.end_row,
+	                          [&](uint32_t at) { return first_column + at; });
 	for (uint32_t next = first_new; next < chunk + RING_CHUNKS; next++)
-		load_chunk<false>(table, terms.columns, next, first_column, table.count,
-		                  [&](uint32_t) { return swath.first_row + chunk * CHUNK_WINDOWS; });
+		load_chunk<IS_NORMALIZED>(table, terms.columns, next, first_column, table.count,
+		                          [&](uint32_t)
+		                          { return swath.first_row + chunk * CHUNK_WINDOWS; });
 	__syncthreads();
 }
 
@@ -230,8 +226,7 @@ leap_with_care(const WindowTable *table, const SweepTerms &terms, Swath swath, L
 	{
 		const uint32_t row = first_row + step;
 		const Change change = terms.rows.changes[terms.rows.place(leap.number, step)];
-		const double norm = terms.rows.scales[terms.rows.place(leap.number, step)];
-		const double goal = terms.rows.goals[terms.rows.place(leap.number, step)];
+		const Aim aim = terms.rows.aims[terms.rows.place(leap.number, step)];
 		uint32_t reaching = 0;
 
 		UNROLL
@@ -239,7 +234,7 @@ leap_with_care(const WindowTable *table, const SweepTerms &terms, Swath swath, L
 		{
 			const uint32_t place = terms.columns.place(
 				threadIdx.x + leap.number + (step + at) / LEAP_ROWS, (step + at) % LEAP_ROWS);
-			const double weight = terms.columns.scales[place];
+			const Aim other = terms.columns.aims[place];
 			const double noise = table->noises[min_u32(row + diagonal + at, table->count)];
 			RunningSum &running = leap.running[at];
 
@@ -248,9 +243,8 @@ leap_with_care(const WindowTable *table, const SweepTerms &terms, Swath swath, L
 				running = take_step<IS_NORMALIZED>(running, change, terms.columns.changes[place]);
 				running.error = fma(noise, table->noises[row], running.error);
 			}
-			if (weight > 0 && norm < VAST &&
-			    (running.likeness + running.error) * weight >=
-			        fmin(goal, terms.columns.goals[place]) * norm)
+			if (fma((running.likeness + running.error) * aim.weight, other.weight,
+			        -EQUAL_LIKENESS<IS_NORMALIZED>) >= fmin(aim.goal, other.goal))
 				reaching |= 1 << at;
 		}
 		for (; reaching != 0; reaching &= reaching - 1)
@@ -267,43 +261,46 @@ leap_with_care(const WindowTable *table, const SweepTerms &terms, Swath swath, L
 struct HeldColumns
 {
 	Change changes[THREAD_DIAGONALS];
-	double weights[THREAD_DIAGONALS];
+	Aim aims[THREAD_DIAGONALS];
 
 	INLINE void take(const SweepTerms &terms, uint32_t leap, uint32_t step)
 	{
 		changes[step] = terms.columns.changes[terms.columns.place(threadIdx.x + leap, step)];
-		weights[step] = terms.columns.scales[terms.columns.place(threadIdx.x + leap, step)];
+		aims[step] = terms.columns.aims[terms.columns.place(threadIdx.x + leap, step)];
 	}
 };
 
-// Returns whether a pair has reached the goal. For z-scores, the goal must allow for the errors.
+// Returns whether a pair may have reached a goal. For z-scores, `allowance` is a bound on its
+// weighted error, less EQUAL_LIKENESS.
 template <bool IS_NORMALIZED>
 INLINE bool
-skim_leap(const SweepTerms &terms, uint32_t leap, double goal, HeldColumns &columns,
+skim_leap(const SweepTerms &terms, uint32_t leap, double allowance, HeldColumns &columns,
           RunningSum *running)
 {
-	uint32_t signs = UINT32_MAX;
+	bool may_reach = false;
 
 	UNROLL
 	for (uint32_t step = 0; step < LEAP_ROWS; step++)
 	{
 		const Change change = terms.rows.changes[terms.rows.place(leap, step)];
-		const double bar = goal * terms.rows.scales[terms.rows.place(leap, step)];
+		const Aim aim = terms.rows.aims[terms.rows.place(leap, step)];
 
 		UNROLL
 		for (uint32_t at = 0; at < THREAD_DIAGONALS; at++)
 		{
 			const uint32_t held = (step + at) % THREAD_DIAGONALS;
-			const RunningSum sum =
-				take_step<IS_NORMALIZED>(running[at], change, columns.changes[held]);
 
-			signs &= leading_bits(IS_NORMALIZED ? fma(sum.likeness, columns.weights[held], -bar)
-			                                    : sum.likeness + sum.error - goal);
-			running[at] = sum;
+			running[at] = take_step<IS_NORMALIZED>(running[at], change, columns.changes[held]);
+
+			const double most = fma(running[at].likeness * aim.weight, columns.aims[held].weight,
+			                        IS_NORMALIZED ? allowance : running[at].error);
+
+			may_reach |=
+				roughly(most) >= fminf(roughly(aim.goal), roughly(columns.aims[held].goal));
 		}
 		columns.take(terms, leap + 1, step);
 	}
-	return signs >> 31 == 0;
+	return may_reach;
 }
 
 // Returns the direct terms that it added up.
@@ -321,8 +318,8 @@ sweep_chunk(const WindowTable *table, const SweepTerms &terms, const Swath &swat
 		UNROLL
 		for (uint32_t at = 0; at < THREAD_DIAGONALS; at++)
 			error = fmax(error, running[at].error);
-		return (error + CHUNK_LEAPS * leap_error) * rounded_up(terms.rows.highest().weight) *
-		       rounded_up(terms.columns.highest().weight);
+		return fma((error + CHUNK_LEAPS * leap_error) * rounded_up(terms.rows.highest().weight),
+		           rounded_up(terms.columns.highest().weight), -EQUAL_LIKENESS<IS_NORMALIZED>);
 	};
 	double allowance = find_allowance();
 	uint32_t direct_terms = 0;
@@ -335,10 +332,6 @@ sweep_chunk(const WindowTable *table, const SweepTerms &terms, const Swath &swat
 	NO_UNROLL
 	for (uint32_t number = chunk * CHUNK_LEAPS; number < (chunk + 1) * CHUNK_LEAPS; number++)
 	{
-		const double goal = fmin(terms.rows.lowest_goal(number),
-		                         fmin(terms.columns.lowest_goal(threadIdx.x + number),
-		                              terms.columns.lowest_goal(threadIdx.x + number + 1))) -
-		                    (IS_NORMALIZED ? allowance : 0);
 		RunningSum skimmed[THREAD_DIAGONALS];
 
 		UNROLL
@@ -346,7 +339,7 @@ sweep_chunk(const WindowTable *table, const SweepTerms &terms, const Swath &swat
 			skimmed[at] = running[at];
 
 		// The sums start in the block's first row, so that has no step.
-		if (skim_leap<IS_NORMALIZED>(terms, number, goal, columns, skimmed) || number == 0)
+		if (skim_leap<IS_NORMALIZED>(terms, number, allowance, columns, skimmed) || number == 0)
 		{
 			Leap leap = {{}, number, 0};
 
@@ -413,7 +406,7 @@ __launch_bounds__(SWEEP_THREADS)
 				atomicMin(end_row, swath.first_row + chunk * CHUNK_WINDOWS);
 			return;
 		}
-		load_terms(*table, terms, swath, chunk);
+		load_terms<IS_NORMALIZED>(*table, terms, swath, chunk);
 		direct_terms += sweep_chunk<IS_NORMALIZED>(table, terms, swath, chunk, running);
 	}
 }
