@@ -24,6 +24,7 @@ void
 limits_release(Limits *limits)
 {
 	host_release(limits->run->host, limits->of_rows);
+	host_release(limits->run->host, limits->of_stretches);
 	host_release(limits->run->host, limits->sightings);
 }
 
@@ -39,6 +40,40 @@ limit_between(const Limits *limits, uint32_t from, uint32_t to)
 	     row < run->job->row_count && run->stream.row_starts[row] < to; row++)
 		limit = fmaxf(limit, limits->of_rows[row]);
 	return limit;
+}
+
+static bool
+are_all_highest(const Limits *limits)
+{
+	for (uint32_t row = 0; limits->of_rows != NULL && row < limits->run->job->row_count; row++)
+		if (limits->of_rows[row] != limits->highest)
+			return false;
+	return true;
+}
+
+const float *
+limits_of_stretches(Limits *limits)
+{
+	const Run *run = limits->run;
+	const uint32_t *starts = run->stream.row_starts;
+	uint32_t filled = 0;
+
+	if (are_all_highest(limits))
+		return NULL;
+	if (limits->of_stretches == NULL)
+		limits->of_stretches =
+			host_allocate(run->host, divide_up(run->stream.length, STRETCH_COLUMNS), sizeof(float));
+	for (uint32_t row = 0; row < run->job->row_count; row++)
+	{
+		float *first = &limits->of_stretches[starts[row] / STRETCH_COLUMNS];
+
+		/* A row may start in the stretch where the one before it ends. */
+		if (starts[row] / STRETCH_COLUMNS < filled)
+			*first = fmaxf(*first, limits->of_rows[row]);
+		for (; filled < divide_up(starts[row + 1], STRETCH_COLUMNS); filled++)
+			limits->of_stretches[filled] = limits->of_rows[row];
+	}
+	return limits->of_stretches;
 }
 
 void

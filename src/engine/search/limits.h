@@ -23,6 +23,7 @@ typedef struct Limits
 	float bound;
 	float highest;
 	float *of_rows; /* where only per_row bounds the matches; otherwise NULL */
+	float *of_stretches;
 
 	Sighting *sightings;
 	size_t count;
@@ -34,6 +35,9 @@ extern void limits_release(Limits *limits);
 
 /* The limit for a match that touches the columns [from, to). */
 extern float limit_between(const Limits *limits, uint32_t from, uint32_t to);
+
+/* The same for each stretch of a walk, until the next call. NULL if every row has the highest. */
+extern const float *limits_of_stretches(Limits *limits);
 
 extern void limits_note(Limits *limits, Sighting sighting);
 

@@ -64,7 +64,6 @@ typedef struct Pruning
 	const JobQuery *query;
 	Walk walk;
 	uint32_t stretch_count; /* of the stream */
-	float *stretch_limits;  /* where each row has its own limit; otherwise NULL */
 	Limits limits;
 	Spans spans;
 	double patches;
@@ -115,10 +114,7 @@ set_course(Pruning *pruning, Course course, double most_share, uint32_t most_str
 	walk->course = course;
 	walk->first = walk->count = 0;
 	walk->limit = pruning->limits.highest;
-	walk->limits = pruning->stretch_limits;
-	for (uint32_t at = 0; walk->limits != NULL && at < pruning->stretch_count; at++)
-		pruning->stretch_limits[at] =
-			limit_between(&pruning->limits, at * STRETCH_COLUMNS, (at + 1) * STRETCH_COLUMNS);
+	walk->limits = limits_of_stretches(&pruning->limits);
 }
 
 /* Walks as much more of the course as the device takes at once. Returns false if none is left. */
@@ -357,8 +353,6 @@ search_pruned(Run *run, const SubsequenceMethods *methods, PruningCosts costs)
 	pruning.walk = plan_walk(run, query);
 	pruning.stretch_count = divide_up(run->stream.length, STRETCH_COLUMNS);
 	pruning.limits = limits_create(run, query->bound);
-	if (pruning.limits.of_rows != NULL)
-		pruning.stretch_limits = host_allocate(run->host, pruning.stretch_count, sizeof(float));
 	pruning.spans = spans_create(run, methods, &pruning.limits, query->length);
 	succeeded = find_matches(&pruning);
 
@@ -368,6 +362,5 @@ search_pruned(Run *run, const SubsequenceMethods *methods, PruningCosts costs)
 		run->query_count = query_count;
 	spans_release(&pruning.spans);
 	limits_release(&pruning.limits);
-	host_release(run->host, pruning.stretch_limits);
 	return succeeded;
 }
