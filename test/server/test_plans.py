@@ -320,6 +320,27 @@ def test_a_join_to_a_table_that_workers_could_sort(cpu, long_rows, select, table
     assert outcome(cpu, statement) == first(3, 2)
 
 
+@both_statements
+def test_workers_divide_a_small_heap_of_toasted_rows(cpu, select):
+    """The planner alone would offer no parallel scan of these 1.3 MB."""
+    cpu.execute("""
+        DROP TABLE IF EXISTS toasted_peaks;
+        CREATE TABLE toasted_peaks (id integer, samples real[], filler character(200));
+        ALTER TABLE toasted_peaks ALTER samples SET STORAGE external, ALTER filler SET STORAGE plain;
+        INSERT INTO toasted_peaks SELECT n, ARRAY[0, 50 + n]::real[] || array_fill(0::real, '{1500}'), ''
+            FROM generate_series(4999, 0, -1) n;
+        ANALYZE toasted_peaks
+    """)
+    join = "(SELECT t.* FROM toasted_peaks t LEFT JOIN peaks p USING (id) WHERE p.id IS NULL)"
+    for table, start in [("toasted_peaks", 0), (join, 40)]:
+        statement = select.format(table) + " ORDER BY 2 LIMIT 3"
+        nodes = plan_nodes(cpu, statement)
+        (scan,) = [node for node in nodes if node.get("Relation Name") == "toasted_peaks"]
+        assert scan["Parallel Aware"]
+        assert outcome(cpu, statement) == first(3, start)
+        assert last_search(cpu)["rows"] == 5000 - start
+
+
 def test_parallel_readers_that_are_run_again(cpu, long_rows):
     cpu.execute("SET enable_material = off; SET enable_memoize = off")
     inner = MATCHES.format("long_peaks") + " WHERE m.distance < 2 OFFSET 0"

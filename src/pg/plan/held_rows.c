@@ -33,6 +33,7 @@ struct HeldRows
 	List *spare_chunks;
 	int64 first_chunk; /* its number */
 	Size bytes;
+	Size total_bytes;
 	int last_column;
 	int column_count;
 	HeldColumn columns[FLEXIBLE_ARRAY_MEMBER];
@@ -93,6 +94,7 @@ chunk_with_room(HeldRows *held, Size size)
 	*chunk = (Chunk){Max(size, CHUNK_BYTES), 0};
 	held->chunks = lappend(held->chunks, chunk);
 	held->bytes += chunk->capacity;
+	held->total_bytes += chunk->capacity;
 	MemoryContextSwitchTo(caller);
 	return chunk;
 }
@@ -187,4 +189,10 @@ Size
 held_rows_bytes(const HeldRows *held)
 {
 	return held->bytes;
+}
+
+Size
+held_rows_total_bytes(const HeldRows *held)
+{
+	return held->total_bytes;
 }

@@ -27,6 +27,8 @@ extern HeldRow *held_rows_get(const HeldRows *held, int64 tag);
 typedef void (*HeldRowVisitor)(void *argument, const HeldRow *row);
 extern void held_rows_release(HeldRows *held, int64 tag, HeldRowVisitor visit, void *argument);
 
+/* What it holds now, and all that it has ever held. */
 extern Size held_rows_bytes(const HeldRows *held);
+extern Size held_rows_total_bytes(const HeldRows *held);
 
 #endif

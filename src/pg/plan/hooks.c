@@ -7,6 +7,7 @@
 #include "optimizer/planner.h"
 
 #include "pg/base/settings.h"
+#include "pg/plan/divided_scan.h"
 #include "pg/plan/function_node.h"
 #include "pg/plan/function_path.h"
 #include "pg/plan/hooks.h"
@@ -39,6 +40,7 @@ plan_relation(PlannerInfo *root, RelOptInfo *rel, Index index, RangeTblEntry *it
 	if (!may_use_nodes(rel))
 		return;
 	plan_function(root, rel, item);
+	offer_divided_scan(root, rel, item);
 	if (may_be_batched(root, rel))
 		plan_nearest(root, rel);
 }

@@ -9,7 +9,11 @@
 #include "pg/plan/row_search.h"
 #include "pg/search/search.h"
 
-/* Past this, the search finishes its batches early. Two full ones of real[] take half as much. */
+/* A batch is run early once its rows hold this much, because fresh memory is slow to write. */
+#define BATCH_HELD_BYTES ((Size) 2 << 20)
+
+/* Rows with nothing to search fill no batch. Past this, the search finishes the batches before
+ * them. */
 #define MOST_HELD_BYTES ((Size) 64 << 20)
 
 /* Of the matches that have not been stored with their rows. */
@@ -30,6 +34,7 @@ struct RowSearch
 	Search *search;
 
 	int64 reported_rows; /* when rows were last let go */
+	Size flushed_bytes;  /* of all the rows so far, when a batch was last run early */
 	uint32 null_rows;
 	bool has_given_up;
 	Report report;
@@ -226,6 +231,11 @@ search_row(RowSearch *rows, int64 tag, NullableDatum series)
 {
 	if (!series.isnull)
 		search_add_row(rows->search, (RowKey){ABSENT, tag}, series.value);
+	if (held_rows_total_bytes(rows->held) - rows->flushed_bytes > BATCH_HELD_BYTES)
+	{
+		search_flush(rows->search);
+		rows->flushed_bytes = held_rows_total_bytes(rows->held);
+	}
 	if (rows->best->statistics.rows != rows->reported_rows)
 		release_rows(rows, search_least_open_tag(rows->search));
 	if (held_rows_bytes(rows->held) > MOST_HELD_BYTES)

@@ -145,8 +145,7 @@ measure_series(PlannerInfo *root, const SearchDraft *draft)
 		if (rel != NULL && is_read_table(root, rel) &&
 		    (bms_is_member(at, holders) || bms_overlap(rel->top_parent_relids, holders)))
 		{
-			measure_relation(root->simple_rte_array[at]->relid,
-			                 Min(rel->rows / Max(rel->tuples, 1), 1), &bulk);
+			measure_relation(root->simple_rte_array[at]->relid, share_of_rows_read(rel), &bulk);
 			rows += rel->rows;
 		}
 	}
