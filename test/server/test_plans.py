@@ -320,17 +320,22 @@ def test_a_join_to_a_table_that_workers_could_sort(cpu, long_rows, select, table
     assert outcome(cpu, statement) == first(3, 2)
 
 
+@pytest.fixture(scope="module")
+def toasted_peaks(cluster):
+    """The planner alone would offer no parallel scan of this heap of 1.3 MB."""
+    with cluster.connect() as db:
+        db.execute("""
+            CREATE TABLE toasted_peaks (id integer, samples real[], filler character(200));
+            ALTER TABLE toasted_peaks ALTER samples SET STORAGE external, ALTER filler SET STORAGE plain;
+            INSERT INTO toasted_peaks
+                SELECT n, ARRAY[0, 50 + n]::real[] || array_fill(0::real, '{2000}'), ''
+                FROM generate_series(4999, 0, -1) n;
+            ANALYZE toasted_peaks
+        """)
+
+
 @both_statements
-def test_workers_divide_a_small_heap_of_toasted_rows(cpu, select):
-    """The planner alone would offer no parallel scan of these 1.3 MB."""
-    cpu.execute("""
-        DROP TABLE IF EXISTS toasted_peaks;
-        CREATE TABLE toasted_peaks (id integer, samples real[], filler character(200));
-        ALTER TABLE toasted_peaks ALTER samples SET STORAGE external, ALTER filler SET STORAGE plain;
-        INSERT INTO toasted_peaks SELECT n, ARRAY[0, 50 + n]::real[] || array_fill(0::real, '{1500}'), ''
-            FROM generate_series(4999, 0, -1) n;
-        ANALYZE toasted_peaks
-    """)
+def test_workers_divide_a_small_heap_of_toasted_rows(cpu, toasted_peaks, select):
     join = "(SELECT t.* FROM toasted_peaks t LEFT JOIN peaks p USING (id) WHERE p.id IS NULL)"
     for table, start in [("toasted_peaks", 0), (join, 40)]:
         statement = select.format(table) + " ORDER BY 2 LIMIT 3"
@@ -339,6 +344,16 @@ def test_workers_divide_a_small_heap_of_toasted_rows(cpu, select):
         assert scan["Parallel Aware"]
         assert outcome(cpu, statement) == first(3, start)
         assert last_search(cpu)["rows"] == 5000 - start
+
+
+def test_a_statement_that_is_not_batched_keeps_to_its_workers(cpu, toasted_peaks):
+    cpu.execute("SET max_parallel_workers_per_gather = 1; SET parallel_setup_cost = 0")
+    nearest = NEAREST.format("toasted_peaks")
+    assert find_node(cpu, f"{nearest} ORDER BY 2 LIMIT 3", "Gather")["Workers Planned"] == 2
+    assert find_node(cpu, f"{nearest} ORDER BY 2 DESC LIMIT 3", "Gather Merge") is None
+    each_in_itself = "SELECT count(*) FROM toasted_peaks, sdtw_match(samples, samples)"
+    assert find_node(cpu, each_in_itself) is None
+    assert find_node(cpu, each_in_itself, "Gather")["Workers Planned"] == 1
 
 
 def test_parallel_readers_that_are_run_again(cpu, long_rows):

@@ -1,6 +1,7 @@
 #include "postgres.h"
 
 #include "catalog/pg_class.h"
+#include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/pathnode.h"
 
@@ -28,6 +29,7 @@ may_be_searched(PlannerInfo *root, const RelOptInfo *rel)
 			return true;
 	return key != NULL && IsA(key->expr, FuncExpr) &&
 	       search_function(((const FuncExpr *) key->expr)->funcid) != NULL &&
+	       is_sorted_by(root, key->expr) &&
 	       bms_is_member((int) rel->relid, pull_varnos(root, (Node *) key->expr));
 }
 
@@ -37,11 +39,14 @@ offer_divided_scan(PlannerInfo *root, RelOptInfo *rel, const RangeTblEntry *item
 	Bulk bulk = {0};
 	Readers readers;
 
-	if (!rel->consider_parallel || rel->partial_pathlist != NIL || rel->rel_parallel_workers == 0 ||
-	    !is_plain_table(rel, item) || !may_be_searched(root, rel))
+	if (!enable_seqscan || !rel->consider_parallel || rel->partial_pathlist != NIL ||
+	    rel->rel_parallel_workers == 0 || !is_plain_table(rel, item) || !may_be_searched(root, rel))
 		return;
 	measure_relation(item->relid, share_of_rows_read(rel), &bulk);
 	readers = readers_of_bulk(bulk);
+
+	/* A Batched Search chooses its own workers, but any other plan would take these. */
+	readers.workers = Min(readers.workers, max_parallel_workers_per_gather);
 	if (readers.workers > 0 && !readers.are_for_toast)
 		add_partial_path(rel, create_seqscan_path(root, rel, NULL, readers.workers));
 }
