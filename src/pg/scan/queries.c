@@ -64,6 +64,9 @@ run_request(BatchSearch *batch)
 	MemoryContext caller = MemoryContextSwitchTo(batch->builder_context);
 	OpenScan scan = {request_end(&batch->builder)};
 
+	/* An idle link to the service would keep one of its cores from the next scan. */
+	if (!batch->scan.is_running)
+		close_scan(batch);
 	if (scan.request != NULL && batch->is_brief)
 		scan = scan_open(&batch->source, scan.request);
 	MemoryContextSwitchTo(caller);

@@ -166,7 +166,7 @@ scan_open(const Source *source, const Request *request)
 	scan.best->byte_limit = (size_t) work_mem * 1024;
 	scan.search = search_begin(request, source->key_type, scan.best);
 	source_visit_rows(source, stream_row, scan.search);
-	search_flush(scan.search);
+	scan.is_running = search_set_aside(scan.search);
 	return scan;
 }
 

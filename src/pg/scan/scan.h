@@ -16,7 +16,8 @@ typedef struct OpenScan
 {
 	const Request *request;
 	BestMatches *best;
-	Search *search; /* NULL if it is all left to the second step */
+	Search *search;  /* NULL if it is all left to the second step */
+	bool is_running; /* on a GPU */
 } OpenScan;
 
 /* For a brief scan. Several may be open, and they must be closed in the same order. */

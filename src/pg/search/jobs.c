@@ -245,10 +245,16 @@ run_in_service(Jobs *jobs)
 	}
 }
 
+bool
+jobs_are_running(Jobs *jobs)
+{
+	return other_slot(jobs)->work.is_sent;
+}
+
 static void
 leave_service(Jobs *jobs)
 {
-	if (other_slot(jobs)->work.is_sent)
+	if (jobs_are_running(jobs))
 		finish(other_slot(jobs));
 	for (Slot *slot = jobs->slots; slot < jobs->slots + lengthof(jobs->slots); slot++)
 	{

@@ -30,6 +30,9 @@ extern const Shape *jobs_look_up(Jobs *jobs, ValueId *ids, int count);
 /* Starts the batch, which must have rows, and leaves an empty one in its place. */
 extern void jobs_run(Jobs *jobs);
 
+/* Whether a GPU still has a batch whose matches have not been reported. */
+extern bool jobs_are_running(Jobs *jobs);
+
 /* Of the rows that have not been reported, or PG_INT64_MAX. */
 extern int64 jobs_least_tag(const Jobs *jobs);
 

@@ -61,6 +61,7 @@ struct Search
 	bool seeks_zeros;         /* no other query is so small that its costs can all underflow */
 	double uncounted_matches; /* of each query, that the expected work does not include yet */
 	double began;
+	double set_aside_at; /* or 0 */
 
 	int64 fetchable_bytes; /* once this is negative, the search has given up */
 };
@@ -415,11 +416,21 @@ search_flush(Search *search)
 }
 
 bool
+search_set_aside(Search *search)
+{
+	search_flush(search);
+	search->set_aside_at = clock_seconds();
+	return jobs_are_running(search->jobs);
+}
+
+bool
 search_end(Search *search)
 {
 	Statistics *statistics = &search->best->statistics;
 	bool is_complete;
 
+	if (search->set_aside_at > 0)
+		search->began += clock_seconds() - search->set_aside_at;
 	search_flush(search);
 	if (!has_given_up(search))
 	{

@@ -23,8 +23,12 @@ extern void search_add_row(Search *search, RowKey key, Datum series);
 /* The least tag of the rows that may still get matches, or PG_INT64_MAX if there is none. */
 extern int64 search_least_open_tag(const Search *search);
 
-/* Starts the jobs for the rows that it has. A GPU runs them while the caller does other work. */
+/* Starts the jobs for the rows that it has. */
 extern void search_flush(Search *search);
+
+/* The same after the last row, for a caller with other work. Returns whether a GPU is still busy.
+ */
+extern bool search_set_aside(Search *search);
 
 /* Waits for the last matches, and frees the search. Returns false if it gave up or overflowed. */
 extern bool search_end(Search *search);
