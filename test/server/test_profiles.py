@@ -277,6 +277,7 @@ def test_nothing_to_compare_gives_no_rows(db, notices):
         ("series_profile('{1}', 1, '{1}', exclusion => 1)", "exclusion does not apply with other"),
         ("series_profile('{1e20}', 1, normalization => 'none')", "its magnitude is above"),
         ("series_profile('{1e-30}', 1, normalization => 'none')", "all its values are below"),
+        ("dtw_discords('pg_am', 1)", "pass value_column and time_column"),
         ("dtw_motifs('pg_class', 1, k => -1)", "k must be zero or more"),
         ("dtw_motifs('pg_class', 1, step => '1')", "step applies only with time_column"),
         ("dtw_motifs('pg_class', 1, value_column => 'v')", "value_column applies only with"),

@@ -37,7 +37,9 @@ series_column(Relation relation, const ColumnChoice *choice)
 		        errmsg("relation \"%s\" has no numeric array column",
 		               RelationGetRelationName(relation)),
 		        errdetail("Its columns are: %s.", column_names(relation, columns)),
-		        errhint("Search a view that builds each series with array_agg."));
+		        errhint("If each row has one sample, pass value_column and time_column to "
+		                "sdtw_search_samples, dtw_motifs or dtw_discords. Otherwise search a view "
+		                "that builds each series with array_agg."));
 	if (list_length(candidates) > 1)
 		ereport(ERROR, errcode(ERRCODE_AMBIGUOUS_COLUMN),
 		        errmsg("relation \"%s\" has several numeric array columns",
