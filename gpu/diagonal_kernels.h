@@ -215,7 +215,7 @@ struct Leap
 
 // Few leaps come here, so it stays out of the loop's code. The table is the GPU's copy.
 template <bool IS_NORMALIZED>
-__device__ __attribute__((noinline)) inline void
+OUT_OF_LINE void
 leap_with_care(const WindowTable *table, const SweepTerms &terms, Swath swath, Leap &leap)
 {
 	const uint32_t first_row = swath.first_row + leap.number * LEAP_ROWS;

@@ -65,6 +65,13 @@
 
 #define INLINE __device__ __forceinline__
 
+// Clang 15 gives every kernel a copy of any shared memory that a separate function uses.
+#ifdef __HIPCC__
+#define OUT_OF_LINE INLINE
+#else
+#define OUT_OF_LINE __device__ __attribute__((noinline)) inline
+#endif
+
 // Asks for a line of memory to be brought into the cache, where the GPU has a way to.
 INLINE void
 prefetch(const void *address)
