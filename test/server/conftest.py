@@ -69,10 +69,20 @@ def cpu(cluster):
         yield db
 
 
+@pytest.fixture(scope="session")
+def client_database(cluster):
+    """It has none of the tables that other tests leave in the schema public."""
+    with cluster.connect() as db:
+        db.execute("CREATE DATABASE client")
+    with cluster.connect(dbname="client") as db:
+        db.execute("CREATE EXTENSION gpusdtw")
+    return "client"
+
+
 @pytest.fixture
-def client(cluster):
+def client(cluster, client_database):
     """The Python package, in an empty schema."""
-    with cluster.connect("cpu", search_path="client,public") as db:
+    with cluster.connect("cpu", dbname=client_database, search_path="client,public") as db:
         db.execute("DROP SCHEMA IF EXISTS client CASCADE; CREATE SCHEMA client")
         yield gpusdtw.connect(db)
 
