@@ -11,7 +11,7 @@ compare_kept_tiles(Comparison *comparison, uint32_t kept)
 		count = (uint32_t) fmin(kept - first, ceil((double) batch_size(pace) / TILE_PAIRS));
 		pace_begin(pace);
 		check_device(comparison, profiler->compare_tiles(profiler, first, count));
-		pace_adjust(pace, (uint64_t) count * TILE_PAIRS);
+		pace_adjust(pace, (uint64_t) count * GROUP_WINDOWS * GROUP_WINDOWS);
 	}
 }
 
