@@ -11,6 +11,7 @@
 #include "cases.h"
 #include "cpu/cpu_profiler.h"
 #include "engine/profile/profile.h"
+#include "engine/profile/table_builder.h"
 
 #define MAX_CASE_SAMPLES 2800
 #define MAX_CASE_STRETCHES 8

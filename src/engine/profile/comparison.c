@@ -1,6 +1,7 @@
 #include "engine/profile/comparison.h"
 
 #include "engine/base/parts.h"
+#include "engine/profile/table_builder.h"
 
 /* The first swath has a quarter of a window's length in rows, within these. */
 #define LEAST_FIRST_ROWS 64

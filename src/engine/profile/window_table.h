@@ -87,9 +87,6 @@ typedef struct WindowTable
 	double growth;
 } WindowTable;
 
-/* In the host's memory. No window has a nearest neighbour yet. */
-extern WindowTable *window_table_build(const ProfileJob *job, Host *host);
-
 /* Makes the window absent. A device learns of it when it is next refreshed. */
 extern void window_table_withdraw(WindowTable *table, uint32_t window);
 
