@@ -12,7 +12,7 @@
 #include "cpu/kernels.h"
 #include "pg/base/backend_host.h"
 #include "pg/base/series.h"
-#include "pg/base/toast_prefetch.h"
+#include "pg/base/toast_reader.h"
 
 /* A float holds every integer of a smaller magnitude. */
 #define EXACT_INTEGERS (1 << FLT_MANT_DIG)
@@ -44,8 +44,7 @@ check_series_type(Oid type, const char *hint)
 bool
 series_open(Datum array, Series *series, Problem *problem)
 {
-	toast_prefetch(array);
-	series->array = DatumGetArrayTypeP(array);
+	series->array = detoast_array(array);
 	if (ARR_NDIM(series->array) > 2)
 		return complain(problem, ERRCODE_ARRAY_SUBSCRIPT_ERROR,
 		                psprintf("has %d dimensions", ARR_NDIM(series->array)),
