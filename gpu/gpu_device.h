@@ -19,7 +19,8 @@ class GpuDevice : public SearchDevice
 		// A walk with fewer stretches than there are threads takes about as long as a full one.
 		uint32_t full_walk = chip.processors * chip.resident_threads * STRETCH_COLUMNS;
 
-		pruning = {full_walk / 2, full_walk, 1.5F, 0.7F};
+		// One search's failures must not hold back the next that gets this device.
+		pruning = {full_walk / 2, full_walk, 1.5F, 0.7F, INFINITY};
 	}
 
 	void load_rows(const Job *job, const Stream *layout, uint32_t *row_out_of_range)

@@ -8,7 +8,11 @@
 #include "cpu/cpu_windows.h"
 #include "cpu/normalize.h"
 
-static const PruningCosts pruning_costs = {128 * STRETCH_COLUMNS, 8 * STRETCH_COLUMNS, 1.5F, 0.8F};
+static const PruningCosts pruning_costs = {.least_columns = 128 * STRETCH_COLUMNS,
+                                           .phase_columns = 8 * STRETCH_COLUMNS,
+                                           .walked_cell = 1.5F,
+                                           .most_work = 0.8F,
+                                           .allowed_waste = 0.02F};
 
 typedef struct CpuDevice
 {

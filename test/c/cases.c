@@ -118,7 +118,7 @@ run_subject(void *argument)
 	PruningCosts usual = device->pruning;
 
 	if (prunes_always)
-		device->pruning = (PruningCosts){0, 0, 1, INFINITY};
+		device->pruning = (PruningCosts){0, 0, 1, INFINITY, INFINITY};
 	job.ranked = false;
 	found = engine_run(&job, device, &heap.host);
 	job.ranked = true;

@@ -62,6 +62,18 @@ def test_pruned_rows_are_those_of_the_release(cluster, old, device, cores, optio
         assert 0 < share(db) < 0.9
 
 
+def test_pruning_resumes_after_rows_where_it_failed(old, cpu):
+    """Each row is a batch. Nothing in the noise is near enough to give a useful bound."""
+    noise = np.random.default_rng(1).normal(500, 1, (4, LENGTH // 2))
+    rows = list(enumerate([*noise, *(beats(seed, LENGTH // 2) for seed in range(12))]))
+    for db in (old, cpu):
+        create_table(db, "pg_temp.noise_first", rows)
+    cpu.execute("SET gpusdtw.max_cores = 1")
+    options = "normalization => 'none'"
+    assert search(cpu, options, "noise_first") == search(old, options, "noise_first")
+    assert 0.25 < share(cpu) < 0.8
+
+
 def test_a_shard_reports_its_share(cluster, old, cpu):
     cpu.execute("SET gpusdtw.max_cores = 1")
     search(cpu, "normalization => 'none'")

@@ -51,6 +51,9 @@
 /* If this share of the trails stays unfinished once the limit has fallen, few cells are dead. */
 #define MOST_UNFINISHED 0.05
 
+/* However much an attempt has wasted, so many searches of its size make up for it. */
+#define MOST_DEBT 5
+
 /* Each phase takes the stretches of every period up to this place. */
 #define PHASE_PERIOD 32
 static const uint32_t phase_ends[] = {1, 6, PHASE_PERIOD};
@@ -297,15 +300,21 @@ score_in_phases(Pruning *pruning)
 }
 
 static double
+computed_cells(const Pruning *pruning, double walked_cell)
+{
+	return pruning->spans.swept_blocks * BLOCK_COLUMNS * pruning->query->length +
+	       walked_cell * pruning->patches * STRIP_POINTS * PATCH_COLUMNS;
+}
+
+static double
 skipped_cells(const Pruning *pruning)
 {
 	const Job *job = pruning->run->job;
-	double columns = -pruning->spans.swept_blocks * BLOCK_COLUMNS;
+	double columns = 0;
 
 	for (uint32_t row = 0; row < job->row_count; row++)
 		columns += job->rows[row].length;
-	return fmax(columns * pruning->query->length - pruning->patches * STRIP_POINTS * PATCH_COLUMNS,
-	            0);
+	return fmax(columns * pruning->query->length - computed_cells(pruning, 1), 0);
 }
 
 static bool
@@ -335,16 +344,20 @@ find_matches(Pruning *pruning)
 }
 
 bool
-search_pruned(Run *run, const SubsequenceMethods *methods, PruningCosts costs)
+search_pruned(Run *run, const SubsequenceMethods *methods, PruningCosts *costs)
 {
 	const JobQuery *query = &run->job->queries[run->first_query];
 	uint32_t query_count = run->query_count;
-	Pruning pruning = {run, methods, costs, query};
+	double allowance = (double) costs->allowed_waste * run->stream.length * query->length;
+	Pruning pruning = {run, methods, *costs, query};
 	bool succeeded;
 
-	if (run->stream.length < costs.least_columns || query->length < STRIP_POINTS ||
+	if (run->stream.length < costs->least_columns || query->length < STRIP_POINTS ||
 	    query->length > MAX_PRUNED_POINTS ||
-	    2 * STRIP_POINTS * costs.walked_cell > costs.most_work * (float) query->length)
+	    2 * STRIP_POINTS * costs->walked_cell > costs->most_work * (float) query->length)
+		return false;
+	costs->credit += allowance;
+	if (costs->credit < 0)
 		return false;
 	run->query_count = 1;
 	run_check(run, methods->plan_sparse(run->device, query, run->tilings));
@@ -357,9 +370,16 @@ search_pruned(Run *run, const SubsequenceMethods *methods, PruningCosts costs)
 	succeeded = find_matches(&pruning);
 
 	if (succeeded)
+	{
 		run->found.skipped_cells += skipped_cells(&pruning);
+		costs->credit += skipped_cells(&pruning);
+	}
 	else
 		run->query_count = query_count;
+
+	/* A failure with no bound says little about the searches that will have one. */
+	if (!succeeded && query->bound < FLT_MAX)
+		costs->credit -= fmin(computed_cells(&pruning, costs->walked_cell), MOST_DEBT * allowance);
 	spans_release(&pruning.spans);
 	limits_release(&pruning.limits);
 	return succeeded;
