@@ -1,8 +1,11 @@
 """Long series are read from TOAST as PostgreSQL itself reads them."""
 
+import struct
+
 import numpy as np
 import psycopg
 import pytest
+from cluster import NO_GPU, Cluster
 
 from bench.tables import copy_rows, create_table, one_row
 
@@ -70,3 +73,19 @@ def test_a_lost_chunk_raises_the_error_of_postgresql(cpu, lost, is_vacuumed):
     with pytest.raises(psycopg.errors.DataCorrupted) as error:
         read_back(cpu)
     assert error.value.diag.message_primary == expected.value.diag.message_primary
+
+
+def test_a_chunk_whose_header_has_lost_a_column_is_read_as_postgresql_reads_it():
+    with Cluster(NO_GPU, "ignore_checksum_failure = on") as cluster:
+        with cluster.connect() as db:
+            create_table(db, "stored", rows([10_000]))
+            (path,) = one_row(db, f"SELECT pg_relation_filepath('{toast_of(db)}')")
+        cluster.control("stop")
+        with (cluster.root / "data" / path).open("r+b") as file:
+            # The page's second line pointer leads to a tuple, whose byte 18 counts its columns.
+            (line_pointer,) = struct.unpack("<28xI", file.read(32))
+            file.seek((line_pointer & 0x7FFF) + 18)
+            file.write(bytes([2]))
+        cluster.control("start")
+        with cluster.connect() as db:
+            assert read_back(db) == as_lists(rows([10_000]))

@@ -121,7 +121,8 @@ copy_chunk(Reader *reader, int number, char *bytes)
 	is_there = heap_hot_search_buffer(&place, reader->toast, buffer, &reader->snapshot, &tuple,
 	                                  NULL, true);
 	LockBuffer(buffer, BUFFER_LOCK_UNLOCK);
-	if (!is_there || HeapTupleHasNulls(&tuple))
+	if (!is_there || HeapTupleHasNulls(&tuple) ||
+	    HeapTupleHeaderGetNatts(tuple.t_data) != CHUNK_COLUMNS)
 		return false;
 
 	heap_deform_tuple(&tuple, RelationGetDescr(reader->toast), columns, nulls);
