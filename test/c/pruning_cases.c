@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "cases.h"
+#include "cpu/cpu_device.h"
 
 /* Writes the query at about half, the same or twice its length, and returns the samples used. */
 static uint32_t
@@ -179,6 +180,87 @@ test_flat_stretch(void)
 		end_pruned_group("a pruned search of a flat stretch");
 }
 
+static TraceMethod uncounted_trace;
+static size_t trace_count;
+
+static bool
+counted_trace(Device *device, const Trace *traces, size_t count, const Cell **cells)
+{
+	trace_count += count;
+	return uncounted_trace(device, traces, count, cells);
+}
+
+static SearchDevice *
+create_counting_device(PruningCosts costs)
+{
+	SearchDevice *device;
+
+	heap.host.threads = 1;
+	device = cpu_device_create(best_kernels(), &heap.host);
+	device->pruning = costs;
+	uncounted_trace = device->subsequence.trace;
+	device->subsequence.trace = counted_trace;
+	trace_count = 0;
+	return device;
+}
+
+/*
+ * No sample comes near the query's first point, which the walk leaves out. A path from a span's
+ * zeros avoids that point, and costs about 1 for each column of the lead. So the first block of
+ * each span seems to beat the true matches, unless the lead is two, four or still more blocks long.
+ */
+static void
+test_poor_matches(void)
+{
+	static const float first_points[] = {-12, -18, -40};
+	const uint32_t length = 110000;
+
+	for (uint32_t number = 0; number < sizeof(first_points) / sizeof(*first_points); number++)
+	{
+		float *query;
+		float *series;
+
+		begin_case(number, 3);
+		job.options = (Options){.k = 3, .per_row = UNBOUNDED, .channels = 1, .width = 1};
+		query = add_query(SIGNAL_NOISE, 17);
+		series = add_row(SIGNAL_NOISE, length);
+		for (uint32_t at = 0; at < 17; at++)
+			query[at] = at == 0 ? first_points[number] : 0;
+		for (uint32_t at = 0; at < length; at++)
+			series[at] = 1 + series[at] / 50;
+		if (!check_case(number, NO_ROW) || number == 2)
+			continue;
+		engine_run(&job, create_counting_device((PruningCosts){0, 0, 1, INFINITY, INFINITY}),
+		           &heap.host);
+		record_check(&accuracy, trace_count < 100);
+		heap_host_reset(&heap);
+	}
+}
+
+/* Under a bound that rules out nothing a try fails, and under one of 0 it succeeds. */
+static void
+test_pause_after_failure(void)
+{
+	SearchDevice *device = create_counting_device((PruningCosts){0, 0, 1, 0.8F, 0.02F});
+	uint32_t dense_jobs = 0;
+
+	begin_case(0, 1);
+	job.options = (Options){.k = UNBOUNDED, .per_row = UNBOUNDED, .channels = 1, .width = 1};
+	add_query(SIGNAL_NOISE, 128);
+	add_row(SIGNAL_NOISE, 20000);
+	queries[0].bound = 0;
+	record_check(&accuracy, engine_run(&job, device, &heap.host).skipped_cells > 0);
+
+	device->pruning.credit = 0;
+	queries[0].bound = 1e6F;
+	record_check(&accuracy, engine_run(&job, device, &heap.host).skipped_cells == 0);
+	queries[0].bound = 0;
+	while (dense_jobs < 10 && engine_run(&job, device, &heap.host).skipped_cells == 0)
+		dense_jobs++;
+	record_check(&accuracy, dense_jobs >= 1 && dense_jobs <= 4);
+	heap_host_reset(&heap);
+}
+
 void
 test_pruned_searches(uint32_t cases)
 {
@@ -191,5 +273,9 @@ test_pruned_searches(uint32_t cases)
 	test_long_queries();
 	end_pruned_group("pruned searches with long matches");
 	test_flat_stretch();
+	test_poor_matches();
+	end_group("pruned searches whose best matches are poor");
+	test_pause_after_failure();
+	end_group("pruning pauses after a failure, and resumes");
 	prunes_always = false;
 }

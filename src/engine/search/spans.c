@@ -17,6 +17,11 @@
 
 #define LEAST_SAMPLE_SPANS 8
 
+/* With many blocks left to trace, a probe of a few shows whether a longer lead would drop most. */
+#define MANY_BLOCKS 128
+#define PROBED_BLOCKS 16
+#define MOST_LEAD_GROWTH 4
+
 static uint32_t
 block_count(const Spans *spans)
 {
@@ -239,26 +244,82 @@ spans_sample(Spans *spans, double share)
 	return (double) length / period;
 }
 
-Scores
-spans_scores(Spans *spans)
+/* Leaves each block that is within its limit once, and in order. */
+static void
+sift_scored(Spans *spans)
 {
-	Host *host = spans->run->host;
-	uint32_t count = 0;
+	size_t count = 0;
 
-	spans->minima = host_allocate(host, spans->scored_count + 1, sizeof(float));
-	spans->blocks = host_allocate(host, spans->scored_count + 1, sizeof(uint32_t));
-	radix_sort_records(host, spans->scored, spans->scored_count, sizeof(ScoredBlock),
+	radix_sort_records(spans->run->host, spans->scored, spans->scored_count, sizeof(ScoredBlock),
 	                   offsetof(ScoredBlock, block));
 	for (size_t at = 0; at < spans->scored_count; at++)
 	{
 		ScoredBlock next = spans->scored[at];
 		uint32_t column = next.block * BLOCK_COLUMNS;
 
-		if ((count > 0 && spans->blocks[count - 1] == next.block) ||
-		    next.cost > limit_between(spans->limits, column, column + BLOCK_COLUMNS))
-			continue;
-		spans->blocks[count] = next.block;
-		spans->minima[count++] = next.cost;
+		if ((count == 0 || spans->scored[count - 1].block != next.block) &&
+		    next.cost <= limit_between(spans->limits, column, column + BLOCK_COLUMNS))
+			spans->scored[count++] = next;
 	}
-	return (Scores){spans->minima, count, spans->blocks};
+	spans->scored_count = count;
+}
+
+/* Scores a few of the sifted blocks again, and says whether that lead raises most of them. */
+static bool
+lead_raises_scores(Spans *spans, uint32_t lead_blocks)
+{
+	uint32_t own_lead_blocks = spans->lead_blocks;
+	size_t count = spans->scored_count;
+	size_t step = count / PROBED_BLOCKS;
+	uint32_t unchanged = 0;
+
+	for (size_t probe = 0; probe < PROBED_BLOCKS; probe++)
+		spans_choose(spans, spans->scored[probe * step].block, 1);
+	spans->lead_blocks = lead_blocks;
+	spans_score(spans);
+	spans->lead_blocks = own_lead_blocks;
+	for (size_t probe = 0; probe < PROBED_BLOCKS; probe++)
+		for (size_t at = count; at < spans->scored_count; at++)
+			unchanged += spans->scored[at].block == spans->scored[probe * step].block &&
+			             spans->scored[at].cost <= spans->scored[probe * step].cost;
+	spans->scored_count = count;
+	return unchanged < PROBED_BLOCKS / 2;
+}
+
+/*
+ * If even the best matches are poor, it is cheaper for a path to enter from the zeros and skip most
+ * of the query. Thousands of blocks then seem to be within the limit, and each would need a trace.
+ */
+static void
+raise_low_scores(Spans *spans)
+{
+	uint32_t longest_lead = MOST_LEAD_GROWTH * spans->lead_blocks;
+
+	while (spans->scored_count >= MANY_BLOCKS && spans->lead_blocks < longest_lead &&
+	       lead_raises_scores(spans, longest_lead))
+	{
+		spans->lead_blocks *= 2;
+		for (size_t at = 0; at < spans->scored_count; at++)
+			spans_choose(spans, spans->scored[at].block, 1);
+		spans->scored_count = 0;
+		spans_score(spans);
+		sift_scored(spans);
+	}
+}
+
+Scores
+spans_scores(Spans *spans)
+{
+	Host *host = spans->run->host;
+
+	sift_scored(spans);
+	raise_low_scores(spans);
+	spans->minima = host_allocate(host, spans->scored_count + 1, sizeof(float));
+	spans->blocks = host_allocate(host, spans->scored_count + 1, sizeof(uint32_t));
+	for (size_t at = 0; at < spans->scored_count; at++)
+	{
+		spans->blocks[at] = spans->scored[at].block;
+		spans->minima[at] = spans->scored[at].cost;
+	}
+	return (Scores){spans->minima, spans->scored_count, spans->blocks};
 }

@@ -50,7 +50,7 @@ extern void spans_sight(Spans *spans);
 /* Gets sightings from an even sample of about this share of the stream. Returns the true share. */
 extern double spans_sample(Spans *spans, double share);
 
-/* All that has been scored. It lasts until the spans are released. */
+/* Ends the scoring, and gives all that is within the limits. It lasts as long as the spans. */
 extern Scores spans_scores(Spans *spans);
 
 #endif
