@@ -14,8 +14,8 @@ typedef struct PruningCosts
 	float most_work;        /* for each cell of the matrix */
 
 	/*
-	 * Failed attempts may use this share of all the work, and whatever pruning has saved. The credit
-	 * is what is left of that, and it lasts as long as the device.
+	 * Failed attempts may use this share of all the work, and whatever pruning has saved. The
+	 * credit is what is left of that, and it lasts as long as the device.
 	 */
 	float allowed_waste;
 	double credit;
