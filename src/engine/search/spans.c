@@ -17,10 +17,13 @@
 
 #define LEAST_SAMPLE_SPANS 8
 
-/* With many blocks left to trace, a probe of a few shows whether a longer lead would drop most. */
+/* With many blocks left to trace, a probe of a few shows whether their leads were too short. */
 #define MANY_BLOCKS 128
 #define PROBED_BLOCKS 16
+#define MOST_PROBED_SHARE 0.25
 #define MOST_LEAD_GROWTH 4
+
+_Static_assert(MOST_LEAD_GROWTH < SPAN_LEADS, "a span needs room for a block after its lead");
 
 static uint32_t
 block_count(const Spans *spans)
@@ -46,6 +49,7 @@ spans_create(Run *run, const SubsequenceMethods *methods, Limits *limits, uint32
 {
 	Spans spans = {run, methods, limits, divide_up(query_length + query_length / 4, BLOCK_COLUMNS)};
 
+	spans.most_blocks = SPAN_LEADS * spans.lead_blocks;
 	spans.chosen = host_allocate(run->host, word_count(&spans), sizeof(uint64_t));
 	choose_none(&spans);
 	return spans;
@@ -107,7 +111,7 @@ cut_spans(Spans *spans)
 			Sweep *last = spans->sweep_count > 0 ? &spans->sweeps[spans->sweep_count - 1] : NULL;
 
 			if (last != NULL && first <= last->end_segment &&
-			    block - last->first_segment < SPAN_LEADS * spans->lead_blocks)
+			    block - last->first_segment < spans->most_blocks)
 				last->end_segment = block + 1;
 			else
 				add_span(spans, first, block + 1);
@@ -119,7 +123,7 @@ static void
 put_longest_first(Spans *spans)
 {
 	Host *host = spans->run->host;
-	uint32_t most = SPAN_LEADS * spans->lead_blocks;
+	uint32_t most = spans->most_blocks;
 	uint64_t *order = host_allocate(host, spans->sweep_count, sizeof(uint64_t));
 
 	for (size_t at = 0; at < spans->sweep_count; at++)
@@ -295,6 +299,8 @@ raise_low_scores(Spans *spans)
 {
 	uint32_t longest_lead = MOST_LEAD_GROWTH * spans->lead_blocks;
 
+	if (PROBED_BLOCKS * longest_lead > MOST_PROBED_SHARE * block_count(spans))
+		return;
 	while (spans->scored_count >= MANY_BLOCKS && spans->lead_blocks < longest_lead &&
 	       lead_raises_scores(spans, longest_lead))
 	{

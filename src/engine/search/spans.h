@@ -18,6 +18,7 @@ typedef struct Spans
 	const SubsequenceMethods *methods;
 	Limits *limits;
 	uint32_t lead_blocks; /* swept before a chosen block, for the paths that end in it */
+	uint32_t most_blocks; /* of a span */
 	double swept_blocks;
 
 	uint64_t *chosen; /* a bit for each block */
