@@ -23,7 +23,7 @@ FOLDERS = [
     "src/pg/client",
     "src/pg/source",
     "src/pg/search",
-    "src/pg/scan",
+    "src/pg/parallel",
     "src/pg/whole",
     "src/pg/join",
     "src/pg/watch",

@@ -5,10 +5,10 @@
 #include "optimizer/optimizer.h"
 #include "optimizer/pathnode.h"
 
+#include "pg/parallel/workers.h"
 #include "pg/plan/calls.h"
 #include "pg/plan/divided_scan.h"
 #include "pg/plan/statement_shape.h"
-#include "pg/source/planning.h"
 
 static bool
 is_plain_table(const RelOptInfo *rel, const RangeTblEntry *item)

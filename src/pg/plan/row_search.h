@@ -3,8 +3,9 @@
 #ifndef GPUSDTW_ROW_SEARCH_H
 #define GPUSDTW_ROW_SEARCH_H
 
+#include "pg/parallel/sharing.h"
 #include "pg/plan/found_rows.h"
-#include "pg/plan/sharing.h"
+#include "pg/plan/node.h"
 
 typedef struct RowSearch RowSearch;
 

@@ -9,10 +9,10 @@
 #include "optimizer/paths.h"
 #include "optimizer/tlist.h"
 
+#include "pg/parallel/workers.h"
 #include "pg/plan/search_node.h"
 #include "pg/plan/search_path.h"
 #include "pg/plan/statement_shape.h"
-#include "pg/source/planning.h"
 
 bool
 draft_take_call(SearchDraft *draft, const FuncExpr *call, int series_argument)

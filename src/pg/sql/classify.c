@@ -7,7 +7,7 @@
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
-#include "pg/scan/queries.h"
+#include "pg/parallel/queries.h"
 
 typedef struct Vote
 {

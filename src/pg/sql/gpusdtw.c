@@ -3,8 +3,8 @@
 #include "fmgr.h"
 
 #include "pg/base/settings.h"
+#include "pg/parallel/workers.h"
 #include "pg/plan/hooks.h"
-#include "pg/source/planning.h"
 
 PG_MODULE_MAGIC;
 

@@ -1,7 +1,7 @@
 /* sdtw_search_samples: searches the series of a table of (key, time, value). */
 #include "postgres.h"
 
-#include "pg/scan/result_rows.h"
+#include "pg/search/result_rows.h"
 #include "pg/search/search.h"
 #include "pg/source/sample_table.h"
 

@@ -5,8 +5,8 @@
 #include "miscadmin.h"
 #include "utils/lsyscache.h"
 
-#include "pg/scan/queries.h"
-#include "pg/scan/scan.h"
+#include "pg/parallel/queries.h"
+#include "pg/parallel/scan.h"
 #include "pg/search/search.h"
 
 static void

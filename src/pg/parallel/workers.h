@@ -1,6 +1,6 @@
 /* Plans for the statements that read a source, whose bulk the planner does not see. */
-#ifndef GPUSDTW_PLANNING_H
-#define GPUSDTW_PLANNING_H
+#ifndef GPUSDTW_WORKERS_H
+#define GPUSDTW_WORKERS_H
 
 #include "pg/source/statement.h"
 

@@ -16,9 +16,9 @@
 #include "utils/memutils.h"
 
 #include "pg/client/launcher.h"
-#include "pg/scan/scan.h"
-#include "pg/scan/shards.h"
-#include "pg/source/planning.h"
+#include "pg/parallel/scan.h"
+#include "pg/parallel/shards.h"
+#include "pg/parallel/workers.h"
 
 #define AGGREGATE_NAME "gpusdtw_scan"
 

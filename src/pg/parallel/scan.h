@@ -1,7 +1,7 @@
 #ifndef GPUSDTW_SCAN_H
 #define GPUSDTW_SCAN_H
 
-#include "pg/scan/result_rows.h"
+#include "pg/search/result_rows.h"
 #include "pg/search/search.h"
 #include "pg/source/source.h"
 

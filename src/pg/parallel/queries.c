@@ -2,8 +2,8 @@
 
 #include "utils/memutils.h"
 
-#include "pg/scan/queries.h"
-#include "pg/scan/scan.h"
+#include "pg/parallel/queries.h"
+#include "pg/parallel/scan.h"
 
 /* In a brief scan, the first request is only this large, so that a GPU can start on it early. */
 #define EARLY_REQUEST_POINTS (FULL_REQUEST_POINTS / 4)

@@ -10,7 +10,7 @@
 #include "storage/spin.h"
 
 #include "pg/base/value_id.h"
-#include "pg/plan/sharing.h"
+#include "pg/parallel/sharing.h"
 
 /* Values that share a slot go to one process, as do all the rows that are not TOASTed. */
 #define CLAIM_SLOTS 65521

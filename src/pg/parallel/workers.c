@@ -12,7 +12,7 @@
 #include "utils/rel.h"
 
 #include "pg/base/settings.h"
-#include "pg/source/planning.h"
+#include "pg/parallel/workers.h"
 
 /* Reading this takes about as long as starting a worker. */
 #define BYTES_PER_WORKER (16.0 * 1024 * 1024)

@@ -12,7 +12,7 @@
 
 #include "pg/base/series.h"
 #include "pg/base/value_id.h"
-#include "pg/scan/json_matches.h"
+#include "pg/search/json_matches.h"
 #include "pg/search/search.h"
 
 /* Past this a shard sends all its rows instead, so work_mem would be far too little. */

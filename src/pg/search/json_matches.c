@@ -5,7 +5,7 @@
 #include "utils/builtins.h"
 #include "utils/memutils.h"
 
-#include "pg/scan/json_matches.h"
+#include "pg/search/json_matches.h"
 
 static void
 report_too_many(void)

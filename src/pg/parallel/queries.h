@@ -2,7 +2,7 @@
 #ifndef GPUSDTW_QUERIES_H
 #define GPUSDTW_QUERIES_H
 
-#include "pg/scan/result_rows.h"
+#include "pg/search/result_rows.h"
 #include "pg/source/source.h"
 
 /* As scan_source, for each query. A bad one gives a warning and no matches. */

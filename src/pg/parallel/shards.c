@@ -18,8 +18,8 @@
 #include "utils/rls.h"
 #include "utils/varlena.h"
 
-#include "pg/scan/shards.h"
-#include "pg/source/planning.h"
+#include "pg/parallel/shards.h"
+#include "pg/parallel/workers.h"
 
 #define AGGREGATE_NAME "gpusdtw_shard"
 

@@ -2,7 +2,7 @@
 #ifndef GPUSDTW_SHARING_H
 #define GPUSDTW_SHARING_H
 
-#include "pg/plan/node.h"
+#include "pg/base/statistics.h"
 
 /* What some processes have done in one run. */
 typedef struct Report

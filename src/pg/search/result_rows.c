@@ -9,7 +9,7 @@
 #include "utils/tuplesort.h"
 #include "utils/typcache.h"
 
-#include "pg/scan/result_rows.h"
+#include "pg/search/result_rows.h"
 
 static const Oid column_types[] = {TEXTOID, TEXTOID, FLOAT8OID, INT4OID, INT4OID,
                                    TEXTOID, TEXTOID, INT4OID,   INT8OID};
