@@ -51,7 +51,7 @@ build/%.o: %.c build/configuration
 	$(CC) $(PLAIN_CFLAGS) -MMD -MP -c -o $@ $<
 
 # Tracking variables through every variant of the kernels would double the time to compile them.
-$(call objects,$(addprefix src/cpu/,avx2.c avx512.c neon.c portable.c)): PLAIN_CFLAGS += -g1
+$(call objects,$(addprefix src/cpu/isa/,avx2.c avx512.c neon.c portable.c)): PLAIN_CFLAGS += -g1
 
 # A backend finds the service by this id, so it never talks to one of another build.
 ALL_SOURCES := $(filter-out %.md,$(call files,src gpu,*))

@@ -11,7 +11,7 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
-#include "cpu/cores.h"
+#include "cpu/base/cores.h"
 #include "engine/base/clock.h"
 #include "engine/base/heap_host.h"
 #include "service/library_loader.h"

@@ -12,7 +12,7 @@
 #include <string.h>
 
 #include "cpu/cpu_device.h"
-#include "cpu/normalize.h"
+#include "cpu/norm/normalize.h"
 #include "engine/base/clock.h"
 #include "engine/base/heap_host.h"
 #include "engine/search/engine.h"

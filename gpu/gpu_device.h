@@ -3,10 +3,10 @@
 #define GPUSDTW_GPU_DEVICE_H
 
 #include "engine/search/engine.h"
-#include "normalizer.h"
-#include "subsequence_searcher.h"
-#include "whole_aligner.h"
-#include "window_searcher.h"
+#include "norm/normalizer.h"
+#include "search/subsequence_searcher.h"
+#include "search/whole_aligner.h"
+#include "search/window_searcher.h"
 
 // The methods are those of SearchDevice, except that they throw on a failure.
 class GpuDevice : public SearchDevice

@@ -37,7 +37,7 @@ build/cuda_configuration build/hip_configuration: FORCE
 
 build/gpusdtw_cuda.so: $(GPU_SOURCES) build/cuda_configuration
 	@rm -f $@
-	$(if $(CUDA_IS_ASKED_FOR),,-)$(NVCC) -std=c++17 -O3 -fmad=false -Isrc -shared --threads 0 \
+	$(if $(CUDA_IS_ASKED_FOR),,-)$(NVCC) -std=c++17 -O3 -fmad=false -Isrc -Igpu -shared --threads 0 \
 		$(if $(WERROR),-Werror all-warnings) $(addprefix -Xcompiler ,-fPIC -fvisibility=hidden $(WARNINGS)) \
 		$(foreach target,$(CUDA_TARGETS:sm_%=%),-gencode arch=compute_$(target),code=sm_$(target)) \
 		-gencode $(subst sm_,compute_,arch=$(lastword $(CUDA_TARGETS)),code=$(lastword $(CUDA_TARGETS))) \
@@ -46,7 +46,7 @@ build/gpusdtw_cuda.so: $(GPU_SOURCES) build/cuda_configuration
 build/gpusdtw_hip.so: $(GPU_SOURCES) build/hip_configuration
 	@rm -f $@
 	$(if $(HIP_IS_ASKED_FOR),,-)$(HIPCC) -std=c++17 -shared -fPIC -fvisibility=hidden \
-		-fno-gpu-flush-denormals-to-zero $(WARNINGS) $(EXACT_FLAGS) \
+		-fno-gpu-flush-denormals-to-zero $(WARNINGS) $(EXACT_FLAGS) -Igpu \
 		$(addprefix --offload-arch=,$(HIP_TARGETS)) -o $@ gpu/library.hip
 
 WHY_NO_CUDA ?= $(if $(NVCC),$(NVCC) failed,nvcc was not found)

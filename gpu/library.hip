@@ -4,8 +4,8 @@
 
 #include "engine/gpu_library.h"
 #include "gpu_device.h"
-#include "gpu_joiner.h"
-#include "gpu_profiler.h"
+#include "join/gpu_joiner.h"
+#include "profile/gpu_profiler.h"
 
 namespace
 {

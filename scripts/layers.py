@@ -16,8 +16,19 @@ FOLDERS = [
     "src/engine/join",
     "src/engine/profile",
     "src/engine",
+    "src/cpu/base",
+    "src/cpu/norm",
+    "src/cpu/search",
+    "src/cpu/join",
+    "src/cpu/profile",
+    "src/cpu/isa",
     "src/cpu",
     "src/service",
+    "gpu/vendors",
+    "gpu/norm",
+    "gpu/search",
+    "gpu/join",
+    "gpu/profile",
     "gpu",
     "src/pg/base",
     "src/pg/client",
@@ -43,7 +54,7 @@ def included_names(source: Path) -> list[str]:
 def included_files(source: Path) -> Iterator[Path]:
     """Yields the project's own files that the source includes."""
     for name in included_names(source):
-        for folder in (source.parent, Path("src")):
+        for folder in (source.parent, Path("src"), Path("gpu")):
             if (folder / name).is_file():
                 yield Path(os.path.normpath(folder / name))
                 break
@@ -58,8 +69,8 @@ def layer_problems(source: Path) -> Iterator[str]:
     for header in included_files(source):
         if RANKS.get(header.parent, len(RANKS)) > RANKS[source.parent]:
             yield f"{source}: includes {header}, whose folder does not come before its own"
-        elif source.parent == Path("gpu") and not (
-            header.parent == source.parent or header.is_relative_to("src/engine")
+        elif source.is_relative_to("gpu") and not (
+            header.is_relative_to("gpu") or header.is_relative_to("src/engine")
         ):
             yield f"{source}: includes {header}, but gpu may include only the engine"
 

@@ -20,7 +20,7 @@ build/engine_test_arm64: $(ENGINE_SOURCES) $(filter src/engine/% src/cpu/%,$(SOU
 build/emulated_%.so: $(GPU_SOURCES) $(wildcard test/emulator/*) build/configuration
 	@mkdir -p $(@D)
 	$(CXX) -std=c++17 -g1 -shared -fPIC -fvisibility=hidden $(WARNINGS) $(EXACT_FLAGS) $(COPT) \
-		-fcf-protection=none -fno-ipa-ra -DEMULATED_LANES=$* -Itest/emulator -o $@ $(filter %.cpp,$^) -x c++ gpu/library.hip
+		-fcf-protection=none -fno-ipa-ra -DEMULATED_LANES=$* -Igpu -Itest/emulator -o $@ $(filter %.cpp,$^) -x c++ gpu/library.hip
 
 build/tsan_service: $(ALL_SOURCES)
 	$(CC) $(PLAIN_CFLAGS) -g1 -O1 -fsanitize=thread $(BUILD_ID_FLAG) -o $@ \

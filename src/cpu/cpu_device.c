@@ -3,10 +3,10 @@
 
 #include <string.h>
 
-#include "cpu/cpu_subsequences.h"
-#include "cpu/cpu_whole.h"
-#include "cpu/cpu_windows.h"
-#include "cpu/normalize.h"
+#include "cpu/norm/normalize.h"
+#include "cpu/search/cpu_subsequences.h"
+#include "cpu/search/cpu_whole.h"
+#include "cpu/search/cpu_windows.h"
 
 static const PruningCosts pruning_costs = {.least_columns = 128 * STRETCH_COLUMNS,
                                            .phase_columns = 8 * STRETCH_COLUMNS,

@@ -2,7 +2,7 @@
 #ifndef GPUSDTW_CPU_DEVICE_H
 #define GPUSDTW_CPU_DEVICE_H
 
-#include "cpu/kernels.h"
+#include "cpu/base/kernels.h"
 #include "engine/search/engine.h"
 
 /* The device lives in the host's memory. */

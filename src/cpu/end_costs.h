@@ -2,7 +2,7 @@
 #ifndef GPUSDTW_END_COSTS_H
 #define GPUSDTW_END_COSTS_H
 
-#include "cpu/kernels.h"
+#include "cpu/base/kernels.h"
 
 /*
  * The job has one row and one query, and its width is not BY_QUERY. A cost above the query's bound

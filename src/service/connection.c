@@ -8,10 +8,10 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "cpu/cores.h"
+#include "cpu/base/cores.h"
 #include "cpu/cpu_device.h"
-#include "cpu/cpu_joiner.h"
-#include "cpu/cpu_profiler.h"
+#include "cpu/join/cpu_joiner.h"
+#include "cpu/profile/cpu_profiler.h"
 #include "engine/base/clock.h"
 #include "engine/base/heap_host.h"
 #include "engine/profile/profile.h"

@@ -3,7 +3,7 @@
 #include <pthread.h>
 #include <sys/queue.h>
 
-#include "cpu/cores.h"
+#include "cpu/base/cores.h"
 
 typedef struct Spread
 {

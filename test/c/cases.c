@@ -6,8 +6,8 @@
 #include <string.h>
 
 #include "cpu/cpu_device.h"
-#include "cpu/normalize.h"
-#include "cpu/pair.h"
+#include "cpu/norm/normalize.h"
+#include "cpu/search/pair.h"
 #include "engine/base/heap_host.h"
 #include "engine/search/engine.h"
 #include "reference.h"

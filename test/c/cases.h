@@ -2,7 +2,7 @@
 #ifndef GPUSDTW_CASES_H
 #define GPUSDTW_CASES_H
 
-#include "cpu/kernels.h"
+#include "cpu/base/kernels.h"
 #include "engine/base/heap_host.h"
 #include "engine/gpu_library.h"
 #include "signals.h"

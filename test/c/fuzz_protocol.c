@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "cpu/cpu_device.h"
-#include "cpu/cpu_joiner.h"
-#include "cpu/cpu_profiler.h"
+#include "cpu/join/cpu_joiner.h"
+#include "cpu/profile/cpu_profiler.h"
 #include "engine/base/heap_host.h"
 #include "engine/profile/profile.h"
 #include "engine/search/engine.h"

@@ -7,7 +7,7 @@
 #include <string.h>
 
 #include "cases.h"
-#include "cpu/cpu_joiner.h"
+#include "cpu/join/cpu_joiner.h"
 
 #define MAX_CASE_POINTS 4096
 

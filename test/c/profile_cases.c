@@ -9,7 +9,7 @@
 #include <string.h>
 
 #include "cases.h"
-#include "cpu/cpu_profiler.h"
+#include "cpu/profile/cpu_profiler.h"
 #include "engine/profile/profile.h"
 #include "engine/profile/table_builder.h"
 

@@ -19,7 +19,7 @@ NO_QUOTA = 2**31 - 1
 @pytest.fixture(scope="module")
 def quota_cores(tmp_path_factory):
     library = tmp_path_factory.mktemp("cores") / "cores.so"
-    command = ["cc", "-shared", "-fPIC", "-D_GNU_SOURCE", "-Isrc", "src/cpu/cores.c", "-lm"]
+    command = ["cc", "-shared", "-fPIC", "-D_GNU_SOURCE", "-Isrc", "src/cpu/base/cores.c", "-lm"]
     subprocess.run([*command, "-o", library], cwd=PROJECT, check=True)
     return ctypes.CDLL(str(library)).quota_cores
 

@@ -9,7 +9,7 @@
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
-#include "cpu/kernels.h"
+#include "cpu/base/kernels.h"
 #include "pg/base/backend_host.h"
 #include "pg/base/series.h"
 #include "pg/base/toast_reader.h"

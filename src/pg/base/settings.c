@@ -4,7 +4,7 @@
 
 #include "utils/guc.h"
 
-#include "cpu/cores.h"
+#include "cpu/base/cores.h"
 #include "pg/base/settings.h"
 #include "service/protocol.h"
 

@@ -1,6 +1,6 @@
 #include "postgres.h"
 
-#include "cpu/kernels.h"
+#include "cpu/base/kernels.h"
 #include "engine/base/clock.h"
 #include "pg/base/backend_host.h"
 #include "pg/base/settings.h"

@@ -6,7 +6,7 @@
 
 #include "miscadmin.h"
 
-#include "cpu/cpu_joiner.h"
+#include "cpu/join/cpu_joiner.h"
 #include "engine/base/clock.h"
 #include "pg/base/backend_host.h"
 #include "pg/base/settings.h"

@@ -2,7 +2,7 @@
 
 #include "utils/memutils.h"
 
-#include "cpu/cpu_profiler.h"
+#include "cpu/profile/cpu_profiler.h"
 #include "engine/base/clock.h"
 #include "engine/profile/profile.h"
 #include "pg/base/backend_host.h"

@@ -4,7 +4,7 @@
 
 #include "fmgr.h"
 
-#include "cpu/normalize.h"
+#include "cpu/norm/normalize.h"
 #include "pg/base/backend_host.h"
 #include "pg/search/request.h"
 

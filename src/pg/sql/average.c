@@ -1,7 +1,7 @@
 /* The aggregate dtw_average. */
 #include "postgres.h"
 
-#include "cpu/barycenter.h"
+#include "cpu/search/barycenter.h"
 #include "pg/base/options.h"
 #include "pg/whole/collection.h"
 

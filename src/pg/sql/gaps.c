@@ -5,7 +5,7 @@
 
 #include "miscadmin.h"
 
-#include "cpu/kernels.h"
+#include "cpu/base/kernels.h"
 #include "pg/base/series.h"
 
 /* Draws the line between two samples through the places that lie between them. */

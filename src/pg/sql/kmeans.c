@@ -8,7 +8,7 @@
 #include "utils/builtins.h"
 #include "utils/memutils.h"
 
-#include "cpu/barycenter.h"
+#include "cpu/search/barycenter.h"
 #include "pg/base/options.h"
 #include "pg/source/source.h"
 #include "pg/whole/collection.h"

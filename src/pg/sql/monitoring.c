@@ -8,7 +8,7 @@
 #include "utils/builtins.h"
 #include "utils/timestamp.h"
 
-#include "cpu/kernels.h"
+#include "cpu/base/kernels.h"
 #include "pg/base/statistics.h"
 #include "pg/client/link.h"
 

@@ -6,7 +6,7 @@
 #include "utils/builtins.h"
 #include "utils/xml.h"
 
-#include "cpu/normalize.h"
+#include "cpu/norm/normalize.h"
 #include "pg/base/backend_host.h"
 #include "pg/search/request.h"
 #include "pg/whole/prepared.h"

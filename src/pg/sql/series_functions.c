@@ -7,7 +7,7 @@
 #include "miscadmin.h"
 #include "utils/builtins.h"
 
-#include "cpu/normalize.h"
+#include "cpu/norm/normalize.h"
 #include "pg/base/arguments.h"
 #include "pg/base/backend_host.h"
 #include "pg/base/series.h"

@@ -10,7 +10,7 @@
 #include "utils/memutils.h"
 #include "utils/tuplesort.h"
 
-#include "cpu/kernels.h"
+#include "cpu/base/kernels.h"
 #include "engine/base/clock.h"
 #include "pg/base/backend_host.h"
 #include "pg/base/statistics.h"

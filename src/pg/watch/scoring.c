@@ -6,7 +6,7 @@
 #include "utils/memutils.h"
 
 #include "cpu/end_costs.h"
-#include "cpu/normalize.h"
+#include "cpu/norm/normalize.h"
 #include "pg/base/backend_host.h"
 #include "pg/watch/scoring.h"
 

@@ -5,7 +5,7 @@
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
-#include "cpu/normalize.h"
+#include "cpu/norm/normalize.h"
 #include "pg/search/search.h"
 #include "pg/whole/prepared.h"
 

@@ -2,7 +2,7 @@
 #ifndef GPUSDTW_PREPARED_H
 #define GPUSDTW_PREPARED_H
 
-#include "cpu/pair.h"
+#include "cpu/search/pair.h"
 #include "pg/base/series.h"
 #include "pg/base/statistics.h"
 
