@@ -5,7 +5,7 @@
 #include "fmgr.h"
 
 #include "pg/search/best_matches.h"
-#include "pg/source/times.h"
+#include "pg/time/times.h"
 
 typedef struct ResultRows ResultRows;
 

@@ -2,10 +2,10 @@
 #ifndef GPUSDTW_SAMPLE_COLUMNS_H
 #define GPUSDTW_SAMPLE_COLUMNS_H
 
-#include "pg/source/grid.h"
-#include "pg/source/grouping.h"
 #include "pg/source/row_filter.h"
 #include "pg/source/statement.h"
+#include "pg/time/grid.h"
+#include "pg/time/grouping.h"
 
 /* The columns that `select` returns. */
 enum

@@ -7,7 +7,7 @@
 #define GPUSDTW_SAMPLE_TABLE_H
 
 #include "pg/base/rounding.h"
-#include "pg/source/timeline.h"
+#include "pg/time/timeline.h"
 
 typedef struct SampleTable SampleTable;
 

@@ -3,7 +3,7 @@
 #ifndef GPUSDTW_TAIL_H
 #define GPUSDTW_TAIL_H
 
-#include "pg/source/timeline.h"
+#include "pg/time/timeline.h"
 #include "pg/watch/recent_rows.h"
 
 typedef struct Tail

@@ -4,7 +4,7 @@
 
 #include "utils/float.h"
 
-#include "pg/source/step_survey.h"
+#include "pg/time/step_survey.h"
 
 void
 survey_gap(StepSurvey *survey, double step)

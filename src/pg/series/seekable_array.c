@@ -4,7 +4,7 @@
 #include "miscadmin.h"
 #include "utils/typcache.h"
 
-#include "pg/sql/seekable_array.h"
+#include "pg/series/seekable_array.h"
 
 #define ELEMENTS_PER_MARK 256
 

@@ -5,9 +5,9 @@
 #ifndef GPUSDTW_TIMELINE_H
 #define GPUSDTW_TIMELINE_H
 
-#include "pg/source/grid.h"
-#include "pg/source/grouping.h"
-#include "pg/source/step_survey.h"
+#include "pg/time/grid.h"
+#include "pg/time/grouping.h"
+#include "pg/time/step_survey.h"
 
 typedef struct Timeline
 {

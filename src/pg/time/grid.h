@@ -10,7 +10,7 @@
 
 #include "pg/base/arguments.h"
 #include "pg/base/problem.h"
-#include "pg/source/times.h"
+#include "pg/time/times.h"
 
 /* Stands for any distance that is too great to count. */
 #define MANY_STEPS PG_UINT64_MAX

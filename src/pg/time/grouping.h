@@ -8,7 +8,7 @@
 #define GPUSDTW_GROUPING_H
 
 #include "engine/base/host.h"
-#include "pg/source/times.h"
+#include "pg/time/times.h"
 
 typedef struct Sample
 {

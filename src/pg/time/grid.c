@@ -11,7 +11,7 @@
 #include "utils/timestamp.h"
 
 #include "pg/base/series.h"
-#include "pg/source/grid.h"
+#include "pg/time/grid.h"
 
 #define DEFAULT_GAP_STEPS 10
 

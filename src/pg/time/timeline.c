@@ -8,7 +8,7 @@
 #include "utils/memutils.h"
 
 #include "pg/base/backend_host.h"
-#include "pg/source/timeline.h"
+#include "pg/time/timeline.h"
 
 /* Without a grid, each element of a series has one of these in the file of marks. */
 typedef struct RowMark

@@ -6,7 +6,7 @@
 #include "utils/hsearch.h"
 
 #include "pg/base/value_id.h"
-#include "pg/sql/kept_arrays.h"
+#include "pg/series/kept_arrays.h"
 
 #define MIN_KILOBYTES (64 * 1024)
 

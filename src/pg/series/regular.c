@@ -16,7 +16,7 @@
 #include "pg/base/arguments.h"
 #include "pg/base/backend_host.h"
 #include "pg/base/series.h"
-#include "pg/source/times.h"
+#include "pg/time/times.h"
 
 enum
 {

@@ -11,7 +11,7 @@
 #include "utils/timestamp.h"
 
 #include "pg/base/series.h"
-#include "pg/source/times.h"
+#include "pg/time/times.h"
 
 /* Beyond this much of the times, the error of a float8 cannot decide whether a step is a gap. */
 #define ROUGH_MARGIN 1e-12

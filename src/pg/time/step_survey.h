@@ -2,7 +2,7 @@
 #ifndef GPUSDTW_STEP_SURVEY_H
 #define GPUSDTW_STEP_SURVEY_H
 
-#include "pg/source/times.h"
+#include "pg/time/times.h"
 
 #define SURVEYED_STEPS 1001
 

@@ -5,7 +5,7 @@
 #ifndef GPUSDTW_KEPT_ARRAYS_H
 #define GPUSDTW_KEPT_ARRAYS_H
 
-#include "pg/sql/seekable_array.h"
+#include "pg/series/seekable_array.h"
 
 typedef struct KeptArrays KeptArrays;
 

@@ -12,7 +12,7 @@
 #include "utils/tuplesort.h"
 
 #include "pg/base/backend_host.h"
-#include "pg/source/grouping.h"
+#include "pg/time/grouping.h"
 
 /* A tuple must stay well within the limit of an allocation, whatever work_mem is. */
 #define MAX_TABLE_BYTES ((size_t) 64 << 20)
