@@ -1,8 +1,8 @@
 EXTENSION = gpusdtw
 EXTVERSION = 0.2.0
 MODULE_big = gpusdtw
-DATA = $(wildcard sql/gpusdtw--*.sql)
-REGRESS = $(sort $(filter-out gpusdtw--%,$(basename $(notdir $(wildcard sql/*.sql)))))
+DATA = $(wildcard sql/updates/gpusdtw--*.sql)
+REGRESS = $(sort $(basename $(notdir $(wildcard sql/*.sql))))
 REGRESS_OPTS = --load-extension=gpusdtw --outputdir=build/regress
 EXTRA_CLEAN = build
 

@@ -34,7 +34,7 @@ def test_every_file_names_the_same_version(cpu):
 
 def test_released_scripts_are_unchanged():
     for name, checksum in RELEASED_SCRIPTS.items():
-        script = (PROJECT / "sql" / name).read_bytes()
+        script = (PROJECT / "sql/updates" / name).read_bytes()
         assert hashlib.sha256(script).hexdigest() == checksum, f"{name} is released, and frozen"
 
 
