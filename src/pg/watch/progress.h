@@ -2,7 +2,7 @@
 #ifndef GPUSDTW_PROGRESS_H
 #define GPUSDTW_PROGRESS_H
 
-#include "pg/watch/key_order.h"
+#include "pg/source/key_order.h"
 
 typedef struct Progress Progress;
 

@@ -8,7 +8,7 @@
 #include "pg/base/backend_host.h"
 #include "pg/source/columns.h"
 #include "pg/watch/recent_rows.h"
-#include "pg/watch/series_walk.h"
+#include "pg/source/series_walk.h"
 
 /* Reading fewer rows again takes less than a tenth of a second. */
 #define MANY_OLD_ROWS 100000

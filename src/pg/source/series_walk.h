@@ -6,7 +6,7 @@
 #ifndef GPUSDTW_SERIES_WALK_H
 #define GPUSDTW_SERIES_WALK_H
 
-#include "pg/watch/key_order.h"
+#include "pg/source/key_order.h"
 
 typedef struct SeriesWalk SeriesWalk;
 

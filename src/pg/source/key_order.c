@@ -8,7 +8,7 @@
 #include "utils/lsyscache.h"
 
 #include "pg/source/columns.h"
-#include "pg/watch/key_order.h"
+#include "pg/source/key_order.h"
 
 /* Two rows can be compared only if their columns have the same types and collations. */
 static int32

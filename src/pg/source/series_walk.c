@@ -14,7 +14,7 @@
 #include "pg/base/settings.h"
 #include "pg/source/columns.h"
 #include "pg/source/statement.h"
-#include "pg/watch/series_walk.h"
+#include "pg/source/series_walk.h"
 
 /*
  * Where a statement starts in the index. None asks for equality, because an index on time alone
