@@ -152,6 +152,8 @@ typedef struct Kernels
 	 */
 	bool (*compare_packs)(const JoinShape *shape, const double *tile, const double *pack,
 	                      uint64_t *hits);
+
+	const struct ProfileKernels *profile;
 } Kernels;
 
 extern const Kernels kernels_avx512;

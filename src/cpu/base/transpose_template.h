@@ -1,4 +1,4 @@
-/* Moves values between vectors and the rows that lanes have. kernel_template.h includes this. */
+/* Moves values between vectors and the rows that lanes have. */
 
 /* Transposes each four lanes of four vectors. */
 SPECIALIZED void

@@ -7,19 +7,12 @@
 #define LANES 8
 #define TARGET __attribute__((target("avx2,fma")))
 
-typedef float Floats __attribute__((vector_size(32), may_alias));
-typedef int32_t Ints __attribute__((vector_size(32), may_alias));
+#include "cpu/base/vectors.h"
 
 static bool
 supported(void)
 {
 	return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
-}
-
-TARGET static inline Floats
-splat(float value)
-{
-	return _mm256_set1_ps(value);
 }
 
 TARGET static inline Floats
@@ -80,7 +73,31 @@ any_set(Ints mask)
 	return _mm256_movemask_ps((__m256) mask) != 0;
 }
 
-#include "cpu/isa/kernel_template.h"
+TARGET static inline Floats
+clamp(Floats value, Floats low, Floats high)
+{
+	return _mm256_min_ps(_mm256_max_ps(value, low), high);
+}
+
+TARGET static inline Doubles
+multiply_add(Doubles a, Doubles b, Doubles c)
+{
+	return _mm256_fmadd_pd(a, b, c);
+}
+
+TARGET static inline Doubles
+widen(const float *values)
+{
+	return _mm256_cvtps_pd(_mm_loadu_ps(values));
+}
+
+TARGET static inline uint32_t
+set_doubles(Ints mask)
+{
+	return _mm256_movemask_pd((__m256d) mask);
+}
+
+#include "cpu/isa/kernel_table.h"
 
 const Kernels kernels_avx2 = KERNELS("AVX2");
 

@@ -5,22 +5,15 @@
 #include <immintrin.h>
 
 #define LANES 16
-#define TARGET __attribute__((target("avx512f,avx512vl,avx512dq,avx512bw")))
+#define TARGET __attribute__((target("avx512f,avx512vl,avx512dq,avx512bw,fma")))
 
-typedef float Floats __attribute__((vector_size(64), may_alias));
-typedef int32_t Ints __attribute__((vector_size(64), may_alias));
+#include "cpu/base/vectors.h"
 
 static bool
 supported(void)
 {
 	return __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
 	       __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw");
-}
-
-TARGET static inline Floats
-splat(float value)
-{
-	return _mm512_set1_ps(value);
 }
 
 TARGET static inline Floats
@@ -82,7 +75,31 @@ any_set(Ints mask)
 	return _mm512_movepi32_mask((__m512i) mask) != 0;
 }
 
-#include "cpu/isa/kernel_template.h"
+TARGET static inline Floats
+clamp(Floats value, Floats low, Floats high)
+{
+	return _mm512_min_ps(_mm512_max_ps(value, low), high);
+}
+
+TARGET static inline Doubles
+multiply_add(Doubles a, Doubles b, Doubles c)
+{
+	return _mm512_fmadd_pd(a, b, c);
+}
+
+TARGET static inline Doubles
+widen(const float *values)
+{
+	return _mm512_cvtps_pd(_mm256_loadu_ps(values));
+}
+
+TARGET static inline uint32_t
+set_doubles(Ints mask)
+{
+	return _mm512_movepi64_mask((__m512i) mask);
+}
+
+#include "cpu/isa/kernel_table.h"
 
 const Kernels kernels_avx512 = KERNELS("AVX-512");
 

@@ -7,19 +7,12 @@
 #define LANES 4
 #define TARGET
 
-typedef float Floats __attribute__((vector_size(16), may_alias));
-typedef int32_t Ints __attribute__((vector_size(16), may_alias));
+#include "cpu/base/vectors.h"
 
 static bool
 supported(void)
 {
 	return true;
-}
-
-TARGET static inline Floats
-splat(float value)
-{
-	return vdupq_n_f32(value);
 }
 
 TARGET static inline Floats
@@ -77,7 +70,31 @@ any_set(Ints mask)
 	return vmaxvq_u32((uint32x4_t) mask) != 0;
 }
 
-#include "cpu/isa/kernel_template.h"
+TARGET static inline Floats
+clamp(Floats value, Floats low, Floats high)
+{
+	return vminq_f32(vmaxq_f32(value, low), high);
+}
+
+TARGET static inline Doubles
+multiply_add(Doubles a, Doubles b, Doubles c)
+{
+	return vfmaq_f64(c, a, b);
+}
+
+TARGET static inline Doubles
+widen(const float *values)
+{
+	return vcvt_f64_f32(vld1_f32(values));
+}
+
+TARGET static inline uint32_t
+set_doubles(Ints mask)
+{
+	return (mask[0] & 1) | (mask[2] & 2);
+}
+
+#include "cpu/isa/kernel_table.h"
 
 const Kernels kernels_neon = KERNELS("NEON");
 

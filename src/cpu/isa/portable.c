@@ -4,19 +4,12 @@
 #define LANES 4
 #define TARGET
 
-typedef float Floats __attribute__((vector_size(16), may_alias));
-typedef int32_t Ints __attribute__((vector_size(16), may_alias));
+#include "cpu/base/vectors.h"
 
 static bool
 supported(void)
 {
 	return true;
-}
-
-TARGET static inline Floats
-splat(float value)
-{
-	return (Floats){value, value, value, value};
 }
 
 TARGET static inline Floats
@@ -29,9 +22,7 @@ fused(Floats a, Floats b, Floats c)
 TARGET static inline Floats
 least(Floats a, Floats b)
 {
-	Ints less = a < b;
-
-	return (Floats) (((Ints) a & less) | ((Ints) b & ~less));
+	return choose(a < b, a, b);
 }
 
 TARGET static inline Ints
@@ -80,6 +71,30 @@ any_set(Ints mask)
 	return (mask[0] | mask[1] | mask[2] | mask[3]) != 0;
 }
 
-#include "cpu/isa/kernel_template.h"
+TARGET static inline Floats
+clamp(Floats value, Floats low, Floats high)
+{
+	return choose(value < low, low, choose(value > high, high, value));
+}
+
+TARGET static inline Doubles
+multiply_add(Doubles a, Doubles b, Doubles c)
+{
+	return a * b + c;
+}
+
+TARGET static inline Doubles
+widen(const float *values)
+{
+	return (Doubles){values[0], values[1]};
+}
+
+TARGET static inline uint32_t
+set_doubles(Ints mask)
+{
+	return (mask[0] & 1) | (mask[2] & 2);
+}
+
+#include "cpu/isa/kernel_table.h"
 
 const Kernels kernels_portable = KERNELS("portable");

@@ -4,8 +4,7 @@
  *     (a[0] - b[0])^2 + (a[1] - b[1])^2 + ... <= limit
  *
  * The sum is in float64, in order of dimension and with no fused step, as join_job.h defines it.
- * Each lane holds a left point and meets every point of a right pack. kernel_template.h includes
- * this.
+ * Each lane holds a left point and meets every point of a right pack.
  */
 
 typedef double Coordinates __attribute__((vector_size(sizeof(Floats)), may_alias));

@@ -7,7 +7,7 @@
  * under 'sliding'. Gaps are left out of both. A row is measured in chunks that are then merged, as
  * in Chan, Golub and LeVeque (1983). zscore.h and tally.h fix the order of every sum.
  *
- * This is plain C, for the compiler to vectorize. kernel_template.h includes it.
+ * This is plain C, for the compiler to vectorize.
  */
 
 /* Adds up to one term to each slot. */

@@ -1,5 +1,5 @@
 /*
- * The kernels of 'sliding'. kernel_template.h includes this.
+ * The kernels of 'sliding'.
  *
  * A run's sums are a chain of dependent steps, in the order that tally.h fixes. So each lane takes
  * a run of its own, through the same steps. The lanes do not look for gaps: one leaves a sum that

@@ -192,21 +192,6 @@ scan(Profiler *profiler, NeighbourScan *scans, uint32_t count)
 	return run_pieces(cpu, scan_piece, count * cpu->parts);
 }
 
-static const ProfileKernels *
-profile_kernels_beside(const Kernels *kernels)
-{
-#if defined(__x86_64__)
-	if (kernels == &kernels_avx512)
-		return &profile_kernels_avx512;
-	if (kernels == &kernels_avx2)
-		return &profile_kernels_avx2;
-#elif defined(__aarch64__)
-	if (kernels == &kernels_neon)
-		return &profile_kernels_neon;
-#endif
-	return &profile_kernels_portable;
-}
-
 Profiler *
 cpu_profiler_create(const Kernels *kernels, Host *host)
 {
@@ -214,7 +199,7 @@ cpu_profiler_create(const Kernels *kernels, Host *host)
 
 	*cpu =
 		(CpuProfiler){{load, copy_nothing, sweep, sieve, compare_tiles, copy_nothing, align, scan},
-	                  profile_kernels_beside(kernels),
+	                  kernels->profile,
 	                  host};
 	return &cpu->profiler;
 }

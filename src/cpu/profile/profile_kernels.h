@@ -1,7 +1,4 @@
-/*
- * The kernels of profile jobs, for one instruction set. They are compiled apart from the other
- * Kernels, which take far longer to compile.
- */
+/* The kernels of profile jobs, for one instruction set. */
 #ifndef GPUSDTW_PROFILE_KERNELS_H
 #define GPUSDTW_PROFILE_KERNELS_H
 
@@ -77,10 +74,5 @@ profile_scratch_bytes(const WindowTable *table)
 
 	return bars * sizeof(double) + vectors * MAX_PROFILE_LANES * sizeof(float);
 }
-
-extern const ProfileKernels profile_kernels_avx512;
-extern const ProfileKernels profile_kernels_avx2;
-extern const ProfileKernels profile_kernels_neon;
-extern const ProfileKernels profile_kernels_portable;
 
 #endif

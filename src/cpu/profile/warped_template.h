@@ -169,7 +169,7 @@ align_lanes(BandShape shape, Workspace work, Floats limits, bool are_groups)
 }
 
 TARGET static Floats
-align_windows(const WindowTable *table, Workspace work, Floats limits)
+align_window_pairs(const WindowTable *table, Workspace work, Floats limits)
 {
 	return align_lanes(window_band(table), work, limits, false);
 }
@@ -201,7 +201,7 @@ align_pairs(const WindowTable *table, WindowPair *pairs, uint32_t count, Profile
 			fill_lane(table, pairs[first + lane].window, work.points, lane);
 			fill_lane(table, pairs[first + lane].neighbour, work.samples, lane);
 		}
-		costs = align_windows(table, work, splat(INFINITY));
+		costs = align_window_pairs(table, work, splat(INFINITY));
 		for (uint32_t lane = 0; lane < lanes; lane++)
 			pairs[first + lane].cost = rounded_cost(table, costs[lane]);
 	}
@@ -287,7 +287,7 @@ bounded_sums(const WindowTable *table, Workspace work, uint32_t first, Floats li
 	    !bound_points(table, work, lenses, first, limits, within) ||
 	    !may_go_on(thread, band_cells(table->length, table->radius)))
 		return splat(INFINITY);
-	return align_windows(table, work, limits);
+	return align_window_pairs(table, work, limits);
 }
 
 TARGET static void

@@ -8,7 +8,7 @@
  * above the limit. This is the early abandoning of the UCR Suite (Rakthanmanon et al. 2012).
  *
  * Each step takes STEP_COLUMNS samples down the query. It computes only the rows that are in the
- * band, and that a path within the limit can reach in some lane. kernel_template.h includes this.
+ * band, and that a path within the limit can reach in some lane.
  */
 
 /* The parts of a bundle's scratch space. Its user fills the first two. */

@@ -7,7 +7,7 @@
  * triangle that leads to the path's cell, which is a small part of it.
  *
  * Under limited warping each diagonal is followed by the costs of its paired paths, which
- * kernel_template.h defines. Both come from the free recurrence, given other neighbours.
+ * subsequence_template.h defines. Both come from the free recurrence, given other neighbours.
  */
 #include "cpu/search/pair.h"
 

@@ -1,6 +1,6 @@
 /*
  * The walk of engine/search/walk.h, with a walker in each lane. A turn computes a patch for every
- * lane, by the recurrence of kernel_template.h, which includes this. The lanes are at different
+ * lane, by the recurrence of subsequence_template.h. The lanes are at different
  * strips and columns, so each turn transposes its points, samples and left columns into vectors.
  */
 

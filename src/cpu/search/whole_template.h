@@ -11,8 +11,6 @@
  *
  * A single pair has the same recurrence as a bundle. It is computed by antidiagonals, since the
  * cells with one value of i + j depend only on the two antidiagonals before them.
- *
- * kernel_template.h includes this.
  */
 
 /* How far the values are outside [lows, highs]. */

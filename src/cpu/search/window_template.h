@@ -10,10 +10,10 @@
  *
  * Here middle[j] and reach[j] give the range of the points that sample j can be aligned with. The
  * terms that are likely to be largest are added first, as in the UCR Suite (Rakthanmanon et al.
- * 2012). The other windows go to bundle_template.h. kernel_template.h includes this.
+ * 2012). The other windows go to bundle_template.h.
  */
 
-typedef double Doubles __attribute__((vector_size(LANES * sizeof(double))));
+typedef double LaneDoubles __attribute__((vector_size(LANES * sizeof(double))));
 
 SPECIALIZED Floats
 beyond(Fence fence, Floats scores)
@@ -88,22 +88,22 @@ filter_windows(const WindowScan *scan, uint32_t column, uint32_t *survivors)
 SPECIALIZED Floats
 zscore_windows(const float *samples, const uint32_t *columns, uint32_t length, Floats *scores)
 {
-	Doubles pivots;
-	Doubles sums = {0};
-	Doubles squares = {0};
-	Doubles means;
-	Doubles factors;
+	LaneDoubles pivots;
+	LaneDoubles sums = {0};
+	LaneDoubles squares = {0};
+	LaneDoubles means;
+	LaneDoubles factors;
 	Ints starts;
 
 	for (int lane = 0; lane < LANES; lane++)
 		starts[lane] = (int32_t) (columns[lane] - (length - 1));
-	pivots = __builtin_convertvector(gather(samples, starts), Doubles);
+	pivots = __builtin_convertvector(gather(samples, starts), LaneDoubles);
 	for (uint32_t at = 0; at < length; at++)
 	{
-		Doubles deviations;
+		LaneDoubles deviations;
 
 		scores[at] = gather(samples + at, starts);
-		deviations = __builtin_convertvector(scores[at], Doubles) - pivots;
+		deviations = __builtin_convertvector(scores[at], LaneDoubles) - pivots;
 		sums += deviations;
 		squares += deviations * deviations;
 	}
@@ -116,7 +116,7 @@ zscore_windows(const float *samples, const uint32_t *columns, uint32_t length, F
 	}
 	for (uint32_t at = 0; at < length; at++)
 		scores[at] = __builtin_convertvector(
-			(__builtin_convertvector(scores[at], Doubles) - means) * factors, Floats);
+			(__builtin_convertvector(scores[at], LaneDoubles) - means) * factors, Floats);
 	return __builtin_convertvector(squares * 0, Floats);
 }
 

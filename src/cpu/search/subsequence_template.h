@@ -17,31 +17,7 @@
  * The recurrences are Sakoe and Chiba's (1978), with slope constraints of 0 and 1, and with every
  * cell paid once. The free start and the carried column are as in
  * SPRING (Sakurai, Faloutsos and Yamamuro 2007).
- *
- * This file includes the other templates, so it is the one source of the CPU kernels. A file for an
- * instruction set includes it after defining:
- *
- * LANES, TARGET, and the vector types Floats and Ints
- * splat(x)                    every lane x
- * fused(a, b, c)              a * b + c, rounded once
- * least(a, b)                 the minimum, on costs
- * if_less(a, b, then, other)  a < b ? then : other, on costs
- * shift_in(vector, x)         each lane moves up by one, and lane 0 becomes x
- * gather(values, places)      values[places] in each lane
- * load_quads(rows, at)        four values from each of rows[0] + at, rows[4] + at and so on
- * store_quads(rows, at, v)    the reverse
- * interleave(a, b, low, high) within each four lanes: a0 b0 a1 b1, and a2 b2 a3 b3
- * any_set(mask)               whether a comparison held in any lane
- *
- * Costs are never negative or NaN, so they order as integers, which is faster on most processors.
  */
-#include "cpu/base/kernels.h"
-
-#define SPECIALIZED TARGET static inline __attribute__((always_inline))
-#define UNROLL _Pragma("GCC unroll 8")
-#define NO_UNROLL _Pragma("GCC unroll 1")
-
-typedef float LooseFloats __attribute__((vector_size(sizeof(Floats)), may_alias, aligned(4)));
 
 /* A path in each lane. Without tracing, the compiler drops the starts. */
 typedef struct Paths
@@ -95,12 +71,6 @@ typedef struct Variant
 #define WITH_VARIANT(options, traced, use) WITH_WARPING(WITH_CHANNELS, options, traced, use)
 #define WITH_FREE_VARIANT(options, use) WITH_METRIC(WITH_CHANNELS, options, false, false, use)
 #define WITH_FIRST_CHANNEL_VARIANT(options, use) WITH_WARPING(WITH_PENALTY, options, false, use)
-
-SPECIALIZED Floats
-magnitude(Floats values)
-{
-	return (Floats) ((Ints) values & INT32_MAX);
-}
 
 SPECIALIZED Floats
 add_cost(Metric metric, Floats difference, Floats cost)
@@ -347,19 +317,3 @@ trace(const Wave *wave, const float *stream, uint32_t lead, uint32_t steps, Cell
 #define TRACE(variant) run_steps(wave, variant, stream, lead, steps, cells)
 	WITH_VARIANT(&wave->options, true, TRACE);
 }
-
-#include "cpu/base/transpose_template.h"
-
-#include "cpu/join/join_template.h"
-#include "cpu/norm/normalizer_template.h"
-#include "cpu/norm/sliding_template.h"
-#include "cpu/search/bundle_template.h"
-#include "cpu/search/walk_template.h"
-#include "cpu/search/whole_template.h"
-#include "cpu/search/window_template.h"
-
-#define KERNELS(name)                                                                              \
-	{                                                                                              \
-		name, LANES, supported, score, trace, walk_stretches, measure, scale, copy, tally, slide,  \
-			filter_windows, align_windows, bound_row, align_rows, diagonal, compare_packs          \
-	}
