@@ -62,6 +62,7 @@ typedef struct Options
 	uint32_t is_whole;      /* each row is aligned end to end; only under none and zscore */
 	float max_cost;         /* the greatest within max_distance: each query's bound starts there */
 	uint32_t warping;       /* a Warping; free for windows and whole series, which have a radius */
+	uint32_t is_exhaustive; /* a subsequence search does not prune */
 } Options;
 
 typedef struct Row

@@ -1,23 +1,30 @@
 #include "engine/search/limits.h"
 
 #include <math.h>
+#include <string.h>
 
 #include "engine/base/radix_sort.h"
+#include "engine/search/cutoff.h"
 #include "engine/search/walk.h"
 
 Limits
-limits_create(const Run *run, float bound)
+limits_create(const Run *run, uint32_t query)
 {
-	const Job *job = run->job;
-	Limits limits = {run, bound, bound};
+	float bound = run->job->queries[run->first_query + query].bound;
 
-	if (job->options.per_row != UNBOUNDED && most_matches_in_rows(job) <= job->options.k)
-	{
-		limits.of_rows = host_allocate(run->host, job->row_count, sizeof(float));
-		for (uint32_t row = 0; row < job->row_count; row++)
-			limits.of_rows[row] = bound;
-	}
-	return limits;
+	return (Limits){run, bound, bound};
+}
+
+void
+limits_divide_by_row(Limits *limits)
+{
+	const Job *job = limits->run->job;
+
+	if (job->options.per_row == UNBOUNDED || most_matches_in_rows(job) > job->options.k)
+		return;
+	limits->of_rows = host_allocate(limits->run->host, job->row_count, sizeof(float));
+	for (uint32_t row = 0; row < job->row_count; row++)
+		limits->of_rows[row] = limits->bound;
 }
 
 void
@@ -77,8 +84,10 @@ limits_of_stretches(Limits *limits)
 }
 
 void
-limits_note(Limits *limits, Sighting sighting)
+limits_note_blocks(Limits *limits, uint32_t first_block, uint32_t count, const float *minima)
 {
+	Sighting sighting = {least_cost(minima, count), (first_block + count / 2) * BLOCK_COLUMNS};
+
 	if (!(sighting.cost <= limits->highest))
 		return;
 	limits->sightings = host_reserve(limits->run->host, limits->sightings, &limits->capacity,
@@ -152,21 +161,48 @@ limits_tighten(Limits *limits, double share)
 		tighten_all_rows(limits, share);
 }
 
-bool
-limits_held(const Limits *limits, const Match *matches, size_t count)
+static bool
+rows_have_matches(const Limits *limits, uint32_t first_match)
 {
 	const Run *run = limits->run;
-	uint32_t *tallies;
+	uint32_t *tallies = create_row_counts(run);
 	bool held = true;
 
-	if (limits->of_rows == NULL)
-		return limits->highest == limits->bound || count >= run->job->options.k;
+	for (uint32_t at = first_match; at < run->found.match_count; at++)
+	{
+		const Match *match = &run->found.matches[at];
 
-	tallies = create_row_counts(run);
-	for (const Match *match = matches; match < matches + count; match++)
 		tallies[match->row] += match->cost <= limits->of_rows[match->row];
+	}
 	for (uint32_t row = 0; row < run->job->row_count; row++)
 		held &= limits->of_rows[row] == limits->bound || tallies[row] == run->job->options.per_row;
 	host_release(run->host, tallies);
 	return held;
+}
+
+static bool
+queries_have_matches(const Run *run, const Limits *limits, uint32_t first_match)
+{
+	uint32_t *tallies = host_allocate(run->host, run->query_count, sizeof(uint32_t));
+	bool held = true;
+
+	memset(tallies, 0, run->query_count * sizeof(uint32_t));
+	for (uint32_t at = first_match; at < run->found.match_count; at++)
+		tallies[run->found.matches[at].query - run->first_query]++;
+	for (uint32_t query = 0; query < run->query_count; query++)
+		held &=
+			limits[query].highest == limits[query].bound || tallies[query] >= run->job->options.k;
+	host_release(run->host, tallies);
+	return held;
+}
+
+bool
+limits_confirm(Run *run, const Limits *limits, uint32_t first_match)
+{
+	if (run->found.needs_ranks ||
+	    (limits->of_rows != NULL ? rows_have_matches(limits, first_match)
+	                             : queries_have_matches(run, limits, first_match)))
+		return true;
+	run->found.match_count = first_match;
+	return false;
 }

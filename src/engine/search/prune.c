@@ -15,49 +15,11 @@
 #include <float.h>
 
 #include "engine/base/radix_sort.h"
+#include "engine/search/policy.h"
 #include "engine/search/select.h"
 #include "engine/search/spans.h"
 
-/* A longer query would need checkpoints between the passes of a GPU. */
-#define MAX_PRUNED_POINTS 4096
-
-/* Of the greatest variance of a strip. Anything from 0.03 to 0.6 does as well on ECG. */
-#define TELLING_SHARE 0.25
-
-#define SAMPLE_SHARE (1.0 / 128)
-
-/* With no bound yet, a short stream gives a larger share, to come closer to so many columns. */
-#define FIRST_SAMPLE_COLUMNS 40000.0
-#define FIRST_SAMPLE_SHARE (1.0 / 32)
-
-/* Where each row has its own limit, the spans that the sample takes from it for each match. */
-#define ROW_SAMPLE_SPANS 4
-#define MOST_SAMPLE_SHARE (1.0 / 16)
-
-/* A sample's limit is high. The final one leaves about this share of the work that it would. */
-#define GUESS_OUTLOOK 0.6
-
-/* A limit that stays above this share of the one before prunes little more than that did. */
-#define TELLING_FALL 0.7
-
-#define TRIAL_PERIOD 128
-#define LEAST_TRIAL_STRETCHES 8
-#define MOST_TRIAL_STRIPS 32
-
-/* The shares of a stretch's patches after which a walker gives up: in a trial, and afterwards. */
-#define TRIAL_PATCHES 0.3
-#define MOST_PATCHES 1.5
-
-/* If this share of the trails stays unfinished once the limit has fallen, few cells are dead. */
-#define MOST_UNFINISHED 0.05
-
-/* However much an attempt has wasted, so many searches of its size make up for it. */
-#define MOST_DEBT 5
-
-/* Each phase takes the stretches of every period up to this place. */
-#define PHASE_PERIOD 32
-static const uint32_t phase_ends[] = {1, 6, PHASE_PERIOD};
-#define PHASE_COUNT (sizeof(phase_ends) / sizeof(*phase_ends))
+static const uint32_t phase_ends[] = {PHASE_ENDS};
 
 typedef struct Pruning
 {
@@ -322,7 +284,6 @@ find_matches(Pruning *pruning)
 {
 	Run *run = pruning->run;
 	Limits *limits = &pruning->limits;
-	const Match *matches;
 	uint32_t earlier_matches = run->found.match_count;
 	Scores scores;
 
@@ -332,15 +293,8 @@ find_matches(Pruning *pruning)
 	if (!score_in_phases(pruning))
 		return false;
 	scores = spans_scores(&pruning->spans);
-	if (select_sparse_matches(run, &scores, limits->highest, pruning->methods->trace))
-	{
-		matches = run->found.match_count > 0 ? run->found.matches + earlier_matches : NULL;
-		if (run->found.needs_ranks ||
-		    limits_held(limits, matches, run->found.match_count - earlier_matches))
-			return true;
-	}
-	run->found.match_count = earlier_matches;
-	return false;
+	return select_sparse_matches(run, &scores, limits->highest, pruning->methods->trace) &&
+	       limits_confirm(run, limits, earlier_matches);
 }
 
 bool
@@ -352,8 +306,8 @@ search_pruned(Run *run, const SubsequenceMethods *methods, PruningCosts *costs)
 	Pruning pruning = {run, methods, *costs, query};
 	bool succeeded;
 
-	if (run->stream.length < costs->least_columns || query->length < STRIP_POINTS ||
-	    query->length > MAX_PRUNED_POINTS ||
+	if (run->job->options.is_exhaustive || run->stream.length < costs->least_columns ||
+	    query->length < STRIP_POINTS || query->length > MAX_PRUNED_POINTS ||
 	    2 * STRIP_POINTS * costs->walked_cell > costs->most_work * (float) query->length)
 		return false;
 	costs->credit += allowance;
@@ -365,7 +319,8 @@ search_pruned(Run *run, const SubsequenceMethods *methods, PruningCosts *costs)
 
 	pruning.walk = plan_walk(run, query);
 	pruning.stretch_count = divide_up(run->stream.length, STRETCH_COLUMNS);
-	pruning.limits = limits_create(run, query->bound);
+	pruning.limits = limits_create(run, 0);
+	limits_divide_by_row(&pruning.limits);
 	pruning.spans = spans_create(run, methods, &pruning.limits, query->length);
 	succeeded = find_matches(&pruning);
 

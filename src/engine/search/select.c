@@ -25,16 +25,7 @@
 #include "engine/search/candidates.h"
 #include "engine/search/ledger.h"
 #include "engine/search/match_limit.h"
-
-/* What a sparse selection may trace beyond the stream's length, so that a short one has room. */
-#define SPARE_TRACE_COLUMNS 1e5
-
-#define LONG_TRACE_COLUMNS 2048
-#define LONG_TRACE_GROWTH 8
-#define MANY_TRACES 256
-
-/* Looking at this many candidates takes about as long as a round does on a GPU. */
-#define LEAST_LOOKAHEAD 128
+#include "engine/search/policy.h"
 
 typedef struct Selection
 {
@@ -472,16 +463,17 @@ run_selections(Run *run, Selection *selections, TraceMethod trace_cells, double 
 }
 
 void
-select_matches(Run *run, const float *minima, const float *limits, TraceMethod trace_cells)
+select_matches(Run *run, const float *minima, const Limits *limits, TraceMethod trace_cells)
 {
 	Selection *selections = host_allocate(run->host, run->query_count, sizeof(Selection));
 	uint32_t blocks = run->stream.length / BLOCK_COLUMNS;
 
 	check_match_limit(run, minima, trace_cells);
 	for (uint32_t query = 0; query < run->query_count; query++)
-		selections[query] = begin_selection(
-			run, query, (Scores){minima + (size_t) query * blocks, blocks},
-			limits != NULL ? limits[query] : run->job->queries[run->first_query + query].bound);
+		selections[query] =
+			begin_selection(run, query, (Scores){minima + (size_t) query * blocks, blocks},
+		                    limits != NULL ? limits[query].highest
+		                                   : run->job->queries[run->first_query + query].bound);
 	run_selections(run, selections, trace_cells, INFINITY);
 	host_release(run->host, selections);
 }
@@ -490,9 +482,11 @@ bool
 select_sparse_matches(Run *run, const Scores *scores, float limit, TraceMethod trace_cells)
 {
 	Selection selection = begin_selection(run, 0, *scores, limit);
+	uint32_t earlier_matches = run->found.match_count;
 
 	if (run_selections(run, &selection, trace_cells, run->stream.length + SPARE_TRACE_COLUMNS))
 		return true;
 	end_selection(&selection);
+	run->found.match_count = earlier_matches;
 	return false;
 }

@@ -2,18 +2,18 @@
 #ifndef GPUSDTW_SELECT_H
 #define GPUSDTW_SELECT_H
 
-#include "engine/search/run.h"
+#include "engine/search/limits.h"
 #include "engine/search/scores.h"
 
 /* Adds the matches of the planned queries to run->found. Unless they are NULL, the limits take the
  * place of the queries' bounds. */
-extern void select_matches(Run *run, const float *minima, const float *limits,
+extern void select_matches(Run *run, const float *minima, const Limits *limits,
                            TraceMethod trace_cells);
 
 /*
  * The same for the one query of a sparse plan, up to a limit. With no checkpoints, a long flat
  * stretch can make every trace go back to its start. If the traces come to cost more than a dense
- * search, this gives up and returns false, and the matches that it added are incomplete.
+ * search, this gives up, adds no match and returns false.
  */
 extern bool select_sparse_matches(Run *run, const Scores *scores, float limit,
                                   TraceMethod trace_cells);

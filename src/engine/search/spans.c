@@ -8,22 +8,9 @@
 #include <string.h>
 
 #include "engine/base/radix_sort.h"
-#include "engine/search/cutoff.h"
+#include "engine/search/policy.h"
 
 #define WORD_BITS 64
-
-/* Longer spans waste less on their leads, and shorter ones keep a GPU's lanes equally busy. */
-#define SPAN_LEADS 8
-
-#define LEAST_SAMPLE_SPANS 8
-
-/* With many blocks left to trace, a probe of a few shows whether their leads were too short. */
-#define MANY_BLOCKS 128
-#define PROBED_BLOCKS 16
-#define MOST_PROBED_SHARE 0.25
-#define MOST_LEAD_GROWTH 4
-
-_Static_assert(MOST_LEAD_GROWTH < SPAN_LEADS, "a span needs room for a block after its lead");
 
 static uint32_t
 block_count(const Spans *spans)
@@ -225,9 +212,7 @@ spans_sight(Spans *spans)
 			const Sweep *next = &spans->sweeps[at];
 			uint32_t length = next->end_segment - next->first_segment;
 
-			limits_note(spans->limits,
-			            (Sighting){least_cost(minima, length),
-			                       (next->first_segment + length / 2) * BLOCK_COLUMNS});
+			limits_note_blocks(spans->limits, next->first_segment, length, minima);
 			minima += length;
 		}
 	}

@@ -8,20 +8,12 @@
  *
  * A repair overlooks the cells above the query's bound. On a signal that drifts, paths far above
  * the best ones can outlast many tiles. So if seams stay open, the minima so far give a lower
- * limit. That is a guess, as in limits.h, and if it leaves too few matches the scoring is repeated.
+ * limit. That is a guess (limits.h), and if it leaves too few matches the scoring is repeated.
  */
 #include "engine/search/subsequence.h"
 
-#include "engine/search/cutoff.h"
+#include "engine/search/policy.h"
 #include "engine/search/select.h"
-
-/* Nearly every seam of a steady signal closes within so many segments. */
-#define FIRST_REPAIR_SEGMENTS 6
-
-/* A limit is the least cost of one of these groups of blocks, so far down their order for each
- * match. */
-#define GUESS_BLOCKS 16
-#define GUESS_PLACES 16
 
 static uint32_t
 segment_count(const Run *run, uint32_t query)
@@ -88,7 +80,7 @@ sweep_tiles(const Run *run, const SubsequenceMethods *methods, const Sweep *tile
 
 /* Replaces each unsettled sweep with the repair that follows it, and drops the others. */
 static size_t
-next_repairs(const Run *run, const float *limits, uint32_t most_segments, Sweep *sweeps,
+next_repairs(const Run *run, const Limits *limits, uint32_t most_segments, Sweep *sweeps,
              size_t count)
 {
 	size_t kept = 0;
@@ -113,7 +105,7 @@ next_repairs(const Run *run, const float *limits, uint32_t most_segments, Sweep 
 		sweeps[kept++] = (Sweep){
 			query, first,
 			min_u32(segments, first + min_u32(most_segments, run->tilings[query].sweep_segments)),
-			limits[query]};
+			limits[query].highest};
 	}
 	return kept;
 }
@@ -128,30 +120,23 @@ fetch_minima(const Run *run, const SubsequenceMethods *methods)
 	return minima;
 }
 
-/* Repairs can only lower the minima, so the least of them is a sure limit for one match. */
-static float
-guess_limit(const Run *run, const float *minima, float bound)
+/* Repairs can only lower the minima, so each is the cost of a match, or more. */
+static void
+guess_limits(const Run *run, const float *minima, Limits *limits)
 {
-	const Options *options = &run->job->options;
 	uint32_t blocks = run->stream.length / BLOCK_COLUMNS;
-	Cutoff cutoff = {bound, options->k == 1 ? 1 : GUESS_PLACES * options->k};
 
-	if (options->k > 1 && (options->per_row < options->k || options->k > blocks / GUESS_PLACES))
-		return bound;
-	for (uint32_t first = 0; first < blocks; first += GUESS_BLOCKS)
+	for (Limits *own = limits; own < limits + run->query_count; own++, minima += blocks)
 	{
-		float cost = least_cost(minima + first, min_u32(GUESS_BLOCKS, blocks - first));
-
-		if (cost < cutoff.value)
-			cutoff_add(&cutoff, run->host, cost);
+		for (uint32_t first = 0; first < blocks; first += SIGHTED_BLOCKS)
+			limits_note_blocks(own, first, min_u32(SIGHTED_BLOCKS, blocks - first), minima + first);
+		limits_tighten(own, 1);
 	}
-	host_release(run->host, cutoff.costs);
-	return cutoff.value;
 }
 
 /* Leaves the device with minima and checkpoints that are exact within the limits. */
 static void
-score_queries(const Run *run, const SubsequenceMethods *methods, float *limits, bool may_guess)
+score_queries(const Run *run, const SubsequenceMethods *methods, Limits *limits, bool may_guess)
 {
 	size_t count;
 	Sweep *tiles = cut_tiles(run, &count);
@@ -160,8 +145,6 @@ score_queries(const Run *run, const SubsequenceMethods *methods, float *limits, 
 	sweep_tiles(run, methods, tiles, count, slices);
 	host_release(run->host, slices);
 
-	for (uint32_t query = 0; query < run->query_count; query++)
-		limits[query] = run->job->queries[run->first_query + query].bound;
 	for (size_t tile = 0; tile < count; tile++)
 		tiles[tile].unsettled = true;
 	for (uint32_t round = 0;
@@ -170,55 +153,37 @@ score_queries(const Run *run, const SubsequenceMethods *methods, float *limits, 
 	     round++)
 	{
 		if (round == 1 && may_guess)
-		{
-			const float *minima = fetch_minima(run, methods);
-
-			for (uint32_t query = 0; query < run->query_count; query++)
-				limits[query] =
-					guess_limit(run, minima + (size_t) query * (run->stream.length / BLOCK_COLUMNS),
-				                limits[query]);
-		}
+			guess_limits(run, fetch_minima(run, methods), limits);
 		run_check(run, methods->sweep(run->device, SWEEP_REPAIR, tiles, count));
 	}
 	host_release(run->host, tiles);
 }
 
-/* Whether each query whose limit was lowered still got k of the matches from `first` on. */
 static bool
-guesses_held(const Run *run, const float *limits, uint32_t first)
+search_once(Run *run, const SubsequenceMethods *methods, bool may_guess)
 {
-	uint32_t *counts = host_allocate(run->host, run->query_count, sizeof(uint32_t));
-	bool held = true;
+	Limits *limits = host_allocate(run->host, run->query_count, sizeof(Limits));
+	uint32_t earlier_matches = run->found.match_count;
+	bool held;
 
 	for (uint32_t query = 0; query < run->query_count; query++)
-		counts[query] = 0;
-	for (uint32_t at = first; at < run->found.match_count; at++)
-		counts[run->found.matches[at].query - run->first_query]++;
+		limits[query] = limits_create(run, query);
+	score_queries(run, methods, limits, may_guess);
+	select_matches(run, fetch_minima(run, methods), limits, methods->trace);
+	held = limits_confirm(run, limits, earlier_matches);
 	for (uint32_t query = 0; query < run->query_count; query++)
-		held &= limits[query] == run->job->queries[run->first_query + query].bound ||
-		        counts[query] >= run->job->options.k;
-	host_release(run->host, counts);
+		limits_release(&limits[query]);
+	host_release(run->host, limits);
 	return held;
 }
 
 void
 search_subsequences(Run *run, const SubsequenceMethods *methods)
 {
-	uint32_t earlier_matches = run->found.match_count;
-	float *limits;
-
 	run_check(run, methods->plan(run->device, &run->job->queries[run->first_query],
 	                             &run->query_count, run->tilings));
 	for (uint32_t query = 0; query < run->query_count; query++)
 		assert_tiling(run->host, run->tilings[query]);
-	limits = host_allocate(run->host, run->query_count, sizeof(float));
-	for (bool may_guess = true;; may_guess = false)
-	{
-		score_queries(run, methods, limits, may_guess);
-		select_matches(run, fetch_minima(run, methods), limits, methods->trace);
-		if (run->found.needs_ranks || guesses_held(run, limits, earlier_matches))
-			break;
-		run->found.match_count = earlier_matches;
-	}
-	host_release(run->host, limits);
+	if (!search_once(run, methods, true))
+		search_once(run, methods, false);
 }

@@ -13,6 +13,7 @@ int gpusdtw_max_cores;
 bool gpusdtw_verify = false;
 int gpusdtw_cache_size = -1;
 bool gpusdtw_enable_nodes = true;
+bool gpusdtw_enable_pruning = true;
 
 static const struct config_enum_entry device_words[] = {
 	{"auto", DEVICE_AUTO, false}, {"cpu", DEVICE_CPU, false}, {"gpu", DEVICE_GPU, false}, {NULL}};
@@ -38,6 +39,10 @@ define_settings(void)
 	                         "They run the searches of plain SQL in batches.",
 	                         &gpusdtw_enable_nodes, true, PGC_USERSET, GUC_EXPLAIN, NULL, NULL,
 	                         NULL);
+	DefineCustomBoolVariable("gpusdtw.enable_pruning",
+	                         "Lets a subsequence search skip what cannot hold a match.",
+	                         "The results are the same without it.", &gpusdtw_enable_pruning, true,
+	                         PGC_USERSET, GUC_EXPLAIN, NULL, NULL, NULL);
 	MarkGUCPrefixReserved("gpusdtw");
 }
 

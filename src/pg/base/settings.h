@@ -13,6 +13,7 @@ extern int gpusdtw_max_cores;
 extern bool gpusdtw_verify;
 extern int gpusdtw_cache_size;
 extern bool gpusdtw_enable_nodes;
+extern bool gpusdtw_enable_pruning;
 
 extern void define_settings(void);
 

@@ -284,6 +284,7 @@ void
 batch_seal(Batch *batch, const Request *request, BestMatches *best)
 {
 	batch->options = request->options;
+	batch->options.is_exhaustive = !gpusdtw_enable_pruning;
 	if (best->keeps_ties && request->options.k != UNBOUNDED)
 		batch->options.k = batch->seeks_ties ? UNBOUNDED : request->options.k + 1;
 	batch->wanted_k = batch->options.k;
