@@ -64,7 +64,7 @@ def check_size(channels: int, length: int, subject: str, itemsize: int = 4) -> N
 def is_flattened(exact: Samples) -> bool:
     """Whether rounding to float32 would lose the shape of a row of this matrix, or overflow.
 
-    These are the two tests under "Rounding" in docs/reference.md, without their exceptions.
+    These are the two tests under "Rounding" in docs/reference/series.md, without their exceptions.
     """
     if exact.size == 0:
         return False

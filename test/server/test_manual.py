@@ -1,4 +1,4 @@
-"""The manual's examples print what it says, and every object is documented."""
+"""The manual's examples print what it says, its links lead somewhere, and it has every object."""
 
 import contextlib
 import glob
@@ -6,12 +6,30 @@ import itertools
 import re
 import shlex
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from bench.tables import DATA, PROJECT
 from gpusdtw import command as gpusdtw_command
+
+INDEX = PROJECT / "docs/reference.md"
+REFERENCE = sorted(PROJECT.glob("docs/reference/*.md"))
+PAGES = [
+    *PROJECT.glob("*.md"),
+    *(page for folder in ("docs", "gpu", "src") for page in (PROJECT / folder).rglob("*.md")),
+]
+
+# The extension's objects, but for the types that come with views and with other types.
+OBJECTS = """
+    SELECT classid, objid, obj_description(objid, classid::regclass::text) AS comment,
+           regexp_replace(names[cardinality(names)], '.*[.]', '') AS name
+    FROM pg_depend JOIN pg_extension e ON e.oid = refobjid AND extname = 'gpusdtw',
+         pg_identify_object_as_address(classid, objid, 0) AS address (kind, names)
+    WHERE deptype = 'e' AND NOT EXISTS (
+        SELECT FROM pg_type t WHERE t.oid = objid AND (typtype = 'c' OR typelem <> 0))
+"""
 
 
 def examples(page):
@@ -72,8 +90,9 @@ def test_the_first_lines_of_python(client, page, tmp_path, monkeypatch):
     assert names["found"].loc[0, ["start_pos", "end_pos"]].tolist() == [4001, 4200]
 
 
-def test_reference(cluster):
-    check_page(cluster, "docs/reference.md")
+@pytest.mark.parametrize("page", REFERENCE, ids=lambda page: page.stem)
+def test_reference(cluster, page):
+    check_page(cluster, page, blocks=[*examples(INDEX), *examples(page)])
 
 
 @pytest.mark.parametrize(
@@ -84,17 +103,103 @@ def test_guide(cluster, public_data, guide):
     check_page(cluster, f"docs/guides/{guide}.md", DATA)
 
 
-def test_every_object_has_a_comment_and_an_entry(cpu):
-    objects = cpu.execute("""
-        SELECT (pg_identify_object_as_address(classid, objid, 0)).object_names,
-               obj_description(objid, classid::regclass::text)
-        FROM pg_depend JOIN pg_extension e ON e.oid = refobjid AND extname = 'gpusdtw'
-        WHERE deptype = 'e' AND NOT EXISTS (
-            SELECT FROM pg_type t WHERE t.oid = objid AND (typtype = 'c' OR typelem <> 0))
-    """).fetchall()
-    reference = (PROJECT / "docs/reference.md").read_text()
+def sections(text):
+    """Each heading with the text below it, by its anchor as GitHub makes it."""
+    found = {}
+    for section in re.findall(r"^#+ (?:```.*?```|(?!^#+ ).)*", text, re.MULTILINE | re.DOTALL):
+        heading = section.splitlines()[0].lstrip("# ")
+        found.setdefault(re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-"), section)
+    return found
+
+
+def broken_links(pages):
+    broken = []
+    for page in pages:
+        prose = re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
+        for link in re.findall(r"\]\((?!\w+:)([^)\s]+)\)", prose):
+            path, _, anchor = link.partition("#")
+            target = page.parent / path if path else page
+            if not target.exists() or (anchor and anchor not in sections(target.read_text())):
+                broken.append((page, link))
+    return broken
+
+
+def test_links():
+    assert len(PAGES) > len(REFERENCE) > 0
+    assert broken_links(PAGES) == []
+
+
+def test_a_broken_link_is_noticed(tmp_path):
+    page = tmp_path / "page.md"
+    page.write_text("# A `b`\n```\n# c\n```\n[1](#a-b) [2](page.md#a-b) [3](#c) [4](lost.md)\n")
+    assert broken_links([page]) == [(page, "#c"), (page, "lost.md")]
+
+
+def public_objects(db):
+    """Each name, with the signature that covers all its overloads if it is a function."""
+    rows = db.execute(f"""
+        SELECT name, array_agg(pronargs - pronargdefaults), json_agg(proargnames[:pronargs])
+        FROM ({OBJECTS}) AS o LEFT JOIN pg_proc p ON classid = 'pg_proc'::regclass AND p.oid = objid
+        WHERE comment NOT LIKE 'internal%' GROUP BY name
+    """)
+    return {
+        name: None if None in required else signature(name, min(required), overloads)
+        for name, required, overloads in rows
+    }
+
+
+def signature(name, required, overloads):
+    names = max((overload or [] for overload in overloads), key=len)
+    assert all(names[: len(overload or [])] == (overload or []) for overload in overloads), name
+    optional = f" [, {', '.join(names[required:])}]" if names[required:] else ""
+    return f"{name}({', '.join(names[:required])}{optional})"
+
+
+def missing_entries(db, read=Path.read_text):
+    """An entry is a row of the index that links to a section, which has the name and signature."""
+    links = re.findall(r"^\| \[`(\S+)`\]\((\S+)#(\S+)\) \| \w", read(INDEX), re.MULTILINE)
+    entries = {
+        name: sections(read(INDEX.parent / path)).get(anchor, "") for name, path, anchor in links
+    }
+    missing = []
+    for name, declared in public_objects(db).items():
+        heading, _, body = entries.get(name, "").partition("\n")
+        block = re.match(r"\n```\n(.*?)```", body, re.DOTALL)
+        signatures = re.findall(r"\w+\(.*?\)", " ".join(block[1].split())) if block else []
+        if name not in heading.replace("`", "").split() or declared not in [None, *signatures]:
+            missing.append(declared or name)
+
+    db.execute("LOAD 'gpusdtw'")
+    settings = db.execute("SELECT name FROM pg_settings WHERE name LIKE 'gpusdtw.%'").fetchall()
+    assert settings
+    page = read(PROJECT / "docs/reference/settings.md")
+    described = re.findall(r"^\| `(\S+)` \| .+ \| .+ \|$", page, re.MULTILINE)
+    return missing + [name for (name,) in settings if name not in described]
+
+
+def test_every_object_has_a_comment(cpu):
+    objects = cpu.execute(f"SELECT name, comment FROM ({OBJECTS}) AS o").fetchall()
     assert len(objects) > 20
-    for names, comment in objects:
-        name = names[-1].split(".")[-1]
-        assert comment is not None, name
-        assert comment.startswith("internal") or re.search(rf"(?<!\w){name}(?!\w)", reference), name
+    assert [name for name, comment in objects if comment is None] == []
+
+
+def test_every_public_object_and_setting_has_an_entry(cpu):
+    assert missing_entries(cpu) == []
+
+
+@pytest.mark.parametrize(
+    ("removed", "name"),
+    [
+        (r"^\| \[`dtw_path`.*", "dtw_path"),
+        (r"^## dtw_path$", "dtw_path"),
+        (r"^series_trim\(series\)$", "series_trim"),
+        (r" max_iterations,(?= initial)", "dtw_kmeans"),
+        (r"^## gpusdtw_progress$", "gpusdtw_progress"),
+        (r"^## The operator .*", "<~~>"),
+        (r"^\| `gpusdtw.verify` .*", "gpusdtw.verify"),
+    ],
+)
+def test_a_missing_entry_is_noticed(cpu, removed, name):
+    """Each of these names is still mentioned elsewhere in the reference."""
+    missing = missing_entries(cpu, lambda page: re.sub(f"(?m){removed}", "", page.read_text()))
+    assert [entry.split("(")[0] for entry in missing] == [name]
