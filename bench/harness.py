@@ -16,7 +16,8 @@ import numpy as np
 import psycopg
 from numpy.typing import NDArray
 
-from bench.tables import Connection, copy_rows, create_table, last_search, one_row
+from bench.reference import whole_distance, zscores
+from bench.tables import DATA, Connection, copy_rows, create_table, last_search, one_row
 
 Signal = NDArray[np.float32]
 Matches = list[tuple[Any, ...]]
@@ -24,9 +25,22 @@ Matches = list[tuple[Any, ...]]
 CORES = len(os.sched_getaffinity(0))
 POOL_SAMPLES = 1 << 24
 
+# What PostgreSQL's default of eight worker slots leaves. `make bench` has more, for `cores_all`.
+DEFAULT_WORKERS = 6
+
+
+class Skipped(Exception):
+    """Why a benchmark cannot run here."""
+
+
+def require_data() -> None:
+    if not DATA.is_dir():
+        raise Skipped("the public data sets are missing")
+
 
 def connect(device: str = "auto", cores: int = CORES, host: str | None = None) -> Connection:
     options = f"-c gpusdtw.device={device} -c gpusdtw.max_cores={cores}"
+    options += f" -c max_parallel_workers={DEFAULT_WORKERS}"
     return psycopg.connect(
         host=host, autocommit=True, options=f"{options} -c client_min_messages=warning"
     )
@@ -106,7 +120,7 @@ def new_query(length: int) -> Signal:
     return ecg_like(int(np.random.default_rng().integers(1 << 30, 1 << 31)), length)
 
 
-def search(db: Connection, query: Signal, table: str, options: str = "k => 10") -> Matches:
+def search(db: Connection, query: Signal, table: str, options: str) -> Matches:
     statement = f"SELECT * FROM sdtw_search(%b::float8[], '{table}', {options})"
     return db.execute(statement.encode(), [query.tolist()]).fetchall()
 
@@ -130,38 +144,10 @@ def median_ms(work: Callable[[], object], repeats: int = 7) -> float:
     return statistics.median(timed(work) for _ in range(repeats))
 
 
-def zscore(values: Signal) -> NDArray[np.float64]:
-    exact = values.astype(np.float64)
-    scaled: NDArray[np.float64] = (exact - exact.mean()) / exact.std()
-    return scaled
-
-
-def whole_distance(a: NDArray[np.float64], b: NDArray[np.float64]) -> float:
-    """Plain DTW in float64, a row at a time."""
-    row = np.square(a[0] - b).cumsum()
-    for point in a[1:]:
-        costs = np.square(point - b)
-        entering = np.minimum(row, np.concatenate(([np.inf], row[:-1])))
-        sums = costs.cumsum()
-        row = sums + np.minimum.accumulate(entering + costs - sums)
-    return float(np.sqrt(row[-1]))
-
-
 def check_distance(query: Signal, series: Signal, match: tuple[Any, ...]) -> None:
     *_, distance, start, end = match
-    expected = whole_distance(zscore(query), zscore(series)[start - 1 : end])
+    expected = whole_distance(zscores(query), zscores(series)[start - 1 : end])
     assert abs(distance - expected) <= 1e-4 * (1 + expected), (match, expected)
-
-
-def time_search(db: Connection, table: str, points: int, repeats: int = 7) -> float:
-    """The median for new queries, whose best matches are then checked in float64."""
-    queries = [new_query(points) for _ in range(repeats + 1)]
-    found: list[Matches] = []
-    result = median_ms(lambda: found.append(search(db, queries[len(found)], table)), repeats)
-    length = int(table.split("_")[2])
-    for query, matches in zip(queries, found, strict=True):
-        check_distance(query, ecg_like(int(matches[0][0]), length), matches[0])
-    return result
 
 
 def megabytes(pid: int, field: str = "RssAnon") -> float:

@@ -5,9 +5,9 @@ from numpy.typing import NDArray
 
 from bench import harness
 from bench.harness import Signal, connect, report
+from bench.signals import RECORDS
 from bench.tables import DATA, Connection, create_table, read_ecg
 
-RECORDS = ["100", "103", "111", "116", "119", "123", "203", "208", "210", "215", "228", "231"]
 MATCHES = 100
 POINTS = 256
 
@@ -52,9 +52,7 @@ def score(db: Connection, queries: dict[str, Signal], beats: dict[str, NDArray[n
 
 def heartbeats() -> None:
     """The share of the best 100 matches, in the other records, that contain a premature beat."""
-    if not DATA.is_dir():
-        print("  skipped, since the public data sets are missing")
-        return
+    harness.require_data()
     signals = {record: read_ecg(record) for record in RECORDS}
     beats = {record: premature_beats(record) for record in RECORDS}
     chosen = {record: at for record, at in beats.items() if len(at) >= MIN_BEATS}

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from bench import harness
 from bench.harness import breakdown, connect, median_ms, report
-from bench.tables import DATA, PROJECT, Connection, create_points, one_row, read_points
+from bench.tables import PROJECT, Connection, create_points, one_row, read_points
 
 Points = NDArray[np.float64]
 
@@ -45,9 +45,7 @@ def beside_scipy(db: Connection, name: str, epsilon: float) -> tuple[float, int]
 
 def join_one_core() -> None:
     """One core: the pairs among 20,000 letters and among 144,563 places."""
-    if not DATA.is_dir():
-        print("  skipped, since the public data sets are missing")
-        return
+    harness.require_data()
     epsilon = 0.1234567
     by_cube = f"""
         SELECT count(*) FROM cubes a JOIN cubes b
@@ -95,19 +93,26 @@ def join_in_memory(work: str, points: Points, epsilon: float, method: int) -> in
     return int(pairs)
 
 
+def ted_points(dimensions: int) -> Points:
+    return np.random.default_rng(0).exponential(1 / 40, (2_000_000, dimensions))
+
+
 def join_ted() -> None:
-    """TED-Join's workload: 2,000,000 points, exponential in each dimension."""
+    """TED-Join's workload, in memory: 2,000,000 points, exponential in each dimension."""
     for dimensions, epsilon in TED_EPSILONS.items():
-        points = np.random.default_rng(0).exponential(1 / 40, (2_000_000, dimensions))
-        pairs = join_in_memory(f"{dimensions} dimensions, in memory", points, epsilon, FASTEST)
-        counts = f"SELECT sum(neighbours) FROM epsilon_counts('ted', {epsilon})"
-        with connect("gpu") as db:
-            create_points(db, "ted", points)
-            assert one_row(db, counts) == (2 * pairs,)
-            elapsed = median_ms(partial(one_row, db, counts), 3)
-            report("counts from SQL", f"{elapsed:.0f} ms", breakdown(db))
-            elapsed = harness.timed(partial(count_pairs, db, "ted", epsilon))
-            report("pairs from SQL", f"{elapsed:.0f} ms", breakdown(db))
+        join_in_memory(f"{dimensions} dimensions", ted_points(dimensions), epsilon, FASTEST)
+
+
+def join_counts() -> None:
+    """epsilon_counts of the same points in 8 dimensions, from SQL."""
+    points, epsilon = ted_points(8), TED_EPSILONS[8]
+    pairs = join_in_memory("the pairs, in memory", points, epsilon, FASTEST)
+    counts = f"SELECT sum(neighbours) FROM epsilon_counts('ted', {epsilon})"
+    with connect("gpu") as db:
+        create_points(db, "ted", points)
+        assert one_row(db, counts) == (2 * pairs,)
+        elapsed = median_ms(partial(one_row, db, counts), 3)
+        report("the counts, from SQL", f"{elapsed:.0f} ms", breakdown(db))
 
 
 def join_matrix() -> None:
@@ -119,31 +124,3 @@ def join_matrix() -> None:
         epsilon = float(np.sqrt(np.quantile(squares, 1e-4)))
         direct = join_in_memory(f"{dimensions} dimensions, direct", points, epsilon, DIRECT)
         assert direct == join_in_memory("matrix cores", points, epsilon, MATRIX)
-
-
-def join_skewed() -> None:
-    """One core: 200,000 points of awkward shapes, with few pairs."""
-    random = np.random.default_rng(0)
-    count = 200_000
-    square = random.random((count, 2))
-    shapes = {
-        "uniform": (square, None, 1e-3),
-        "heavy tails, 20 powers of ten": (random.lognormal(0, 8, (count, 3)), None, 1e-9),
-        "binary, 64 dimensions, a tenth ones": (random.random((count, 64)) < 0.1, None, 0.0),
-        "one of 32 coordinates is not 0": (
-            np.eye(32)[random.integers(32, size=count)] * square[:, :1],
-            None,
-            1e-9,
-        ),
-        "a wide relation and a narrow one": (1000 * square, 500 + square / 2, 1.0),
-        "a relation and a few values": (3 * square, random.integers(4, size=(count, 2)), 1e-6),
-    }
-    with connect("cpu", 1) as db:
-        for name, (points, others, epsilon) in shapes.items():
-            create_points(db, "awkward", np.asarray(points, float))
-            if others is not None:
-                create_points(db, "others", np.asarray(others, float))
-            arguments = (epsilon, None if others is None else "others")
-            statement = "SELECT sum(neighbours) FROM epsilon_counts('awkward', %s, %s)"
-            elapsed = median_ms(partial(one_row, db, statement, *arguments), 3)
-            report(name, f"{elapsed:.0f} ms", f"{one_row(db, statement, *arguments)[0]} neighbours")

@@ -15,7 +15,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-import gpusdtw
 from bench import harness
 from bench.harness import connect, report
 from bench.tables import Connection, array_bytes
@@ -52,10 +51,12 @@ def bare_copy(db: Connection, signals: NDArray[Any]) -> None:
 
 def load() -> None:
     """20 million samples from NumPy, beside a bare binary COPY. The two take turns, five times."""
+    import gpusdtw
+
     walk = np.random.default_rng(1).normal(size=SAMPLES).cumsum()
     with connect() as db:
         client = gpusdtw.connect(db, progress=False)
-        for rows in (20, 2_000, 80_000):
+        for rows in (2_000, 80_000):
             for dtype in ("float32", "float64"):
                 signals = walk.astype(dtype).reshape(rows, -1)
                 ways: list[Callable[[], object]] = [

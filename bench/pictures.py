@@ -43,7 +43,8 @@ def draw_anomalies() -> str:
     with psycopg.connect(autocommit=True) as db:
         create_table(db, "rides", [("taxi", counts)])
         discords = db.execute(
-            "SELECT start_pos FROM dtw_discords('rides', %s, 5, radius => 2)", [DAY]
+            "SELECT start_pos FROM dtw_discords('rides', %s, 5, radius => 2, normalization => 'window')",
+            [DAY],
         ).fetchall()
         profile = db.execute(
             "SELECT distance FROM rides, series_profile(samples, %s, radius => 2)", [DAY]
@@ -75,7 +76,9 @@ def draw_anomalies() -> str:
 
 def draw_chart() -> str:
     page = (PROJECT / "docs" / "benchmarks.md").read_text()
-    ((ours, peer),) = re.findall(r"`one_core`.*\| (\d+) ms \| dtaidistance.*\| ([\d,]+) ms", page)
+    ((ours, peer),) = re.findall(
+        r"`dtaidistance`.*\| (\d+) ms \| dtaidistance.*\| ([\d,]+) ms", page
+    )
     bars = [("dtaidistance (C)", peer, "#999"), ("gpusdtw, from SQL", ours, "#1f6fb2")]
     parts = [
         '<svg xmlns="http://www.w3.org/2000/svg" width="660" height="100" font-family="sans-serif" font-size="13">',

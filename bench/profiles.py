@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from numpy.typing import NDArray
 
-from bench.harness import CORES, Signal, connect, gpu_name, report, timed
-from bench.tables import Connection, create_table, one_row, read_csv, read_ecg
+from bench.harness import Signal, connect, report, timed
+from bench.reference import Doubles, banded_distances, zscores
+from bench.signals import records
+from bench.tables import Connection, create_table, one_row
 
-Doubles = NDArray[np.float64]
 Rows = list[tuple[Any, ...]]
 
 LENGTH = 256
@@ -23,7 +23,7 @@ RECORDS = ("100", "103", "111", "116")
 
 @functools.cache
 def ecg() -> Signal:
-    return np.concatenate([read_ecg(record) for record in RECORDS])
+    return np.concatenate(records(*RECORDS))
 
 
 def best_of(work: Callable[[], Any], repeats: int) -> tuple[float, Any]:
@@ -32,33 +32,13 @@ def best_of(work: Callable[[], Any], repeats: int) -> tuple[float, Any]:
     return min(timed(lambda: results.append(work())) for _ in range(repeats)) / 1000, results[-1]
 
 
-def zscores(windows: Signal) -> Doubles:
-    centred = windows - windows.mean(axis=-1, keepdims=True, dtype=np.float64)
-    deviations = centred.std(axis=-1, keepdims=True)
-    scores: Doubles = centred / np.where(deviations > 0, deviations, 1)
-    return scores
-
-
-def distances(own: Doubles, others: Doubles, radius: int) -> Doubles:
-    """Plain DTW within the radius, from one window to each of many."""
-    columns, far = np.ascontiguousarray(others.T), np.full(len(others), np.inf)
-    above = {-1: np.zeros(len(others))}
-    for i, point in enumerate(own):
-        row: dict[int, Doubles] = {}
-        for j in range(max(i - radius, 0), min(i + radius + 1, len(own))):
-            least = np.minimum(above.get(j - 1, far), above.get(j, far))
-            row[j] = np.square(point - columns[j]) + np.minimum(least, row.get(j - 1, far))
-        above = row
-    return np.sqrt(above[len(own) - 1])
-
-
 def check_nearest(signal: Signal, row: tuple[Any, ...], length: int, radius: int) -> None:
     """The row's neighbour is at its distance in float64, and no other is nearer."""
     start, distance, other = row
     windows = sliding_window_view(signal, length)
     own = zscores(windows[start - 1])
     parts = np.array_split(windows, 1 + len(windows) // 4096)
-    found = np.concatenate([distances(own, zscores(part), radius) for part in parts])
+    found = np.concatenate([banded_distances(own, zscores(part), radius) for part in parts])
     found[abs(np.arange(len(found)) - (start - 1)) <= np.ceil(length / 4)] = np.inf
     np.testing.assert_allclose([found[other - 1], found.min()], distance, rtol=1e-4, atol=1e-4)
 
@@ -79,7 +59,7 @@ def time_profile(
 
 def time_pairs(db: Connection, function: str, signal: Signal, repeats: int = 1) -> float:
     create_table(db, "signal", [(1, signal)])
-    statement = f"SELECT start_pos, distance, other_start_pos FROM {function}('signal', {LENGTH}, radius => {RADIUS})"
+    statement = f"SELECT start_pos, distance, other_start_pos FROM {function}('signal', {LENGTH}, radius => {RADIUS}, normalization => 'window', exclusion => {LENGTH // 4})"
     seconds, rows = best_of(lambda: db.execute(statement.encode()).fetchall(), repeats)
     assert len(rows) == 3
     check_nearest(signal, rows[0], LENGTH, RADIUS)
@@ -133,30 +113,6 @@ def profile_one_core() -> None:
     compare_with("stumpy", stumpy_profile, signal, ours)
 
 
-def profile_awkward() -> None:
-    """Euclidean profiles of signals that are full of ties or have a spike, on the GPU or one core."""
-    count = 1 << (20 if gpu_name() else 16)
-    ticks = np.arange(count)
-    signals = {
-        "ECG": ecg()[:count],
-        "ECG with a spike of 1e9": np.where(ticks == count // 3, 1e9, ecg()[:count]),
-        "a constant": np.ones(count),
-        "a square wave": ticks // 50 % 2,
-        "a sine of period 100": np.sin(2 * np.pi * ticks / 100),
-        "a sine that never repeats exactly": np.sin(ticks / 16),
-        "a ramp": ticks,
-        "noise": np.random.default_rng(1).normal(size=count),
-    }
-    with connect("gpu" if gpu_name() else "cpu", CORES if gpu_name() else 1) as db:
-        times = {name: time_profile(db, it.astype(np.float32))[0] for name, it in signals.items()}
-    for name, seconds in times.items():
-        report(
-            f"{name}, {count:,} samples",
-            f"{seconds:.2f} s",
-            f"{seconds / times['ECG']:.2f} of ECG's time",
-        )
-
-
 def profile_sizes() -> None:
     """Times by size on all cores, for ECG. Warping has a radius of 12."""
     with connect("cpu") as db:
@@ -167,25 +123,6 @@ def profile_sizes() -> None:
                 report(f"{function}, warped", f"{time_pairs(db, function, signal):.2f} s")
             if count <= 30_000:
                 report("series_profile, warped", f"{time_profile(db, signal, RADIUS, 1)[0]:.2f} s")
-
-
-def machine_discords() -> None:
-    """Three warped discords of a day in a table of 22,695 temperatures, on two cores."""
-    readings = read_csv("sensors/machine_temperature_system_failure.csv")
-    statement = """
-        SELECT start_pos, distance, other_start_pos
-        FROM dtw_discords('machine', 288, radius => 14, value_column => 'value', time_column => 'at')
-    """
-    with connect("cpu", 2) as db:
-        db.execute("CREATE TEMP TABLE machine (at timestamp, value real)")
-        with db.cursor().copy("COPY machine FROM STDIN") as copy:
-            for reading in readings:
-                copy.write_row((reading["timestamp"], reading["value"]))
-        values = db.execute("SELECT value FROM machine ORDER BY at, value").fetchall()
-        seconds, rows = best_of(lambda: db.execute(statement).fetchall(), 3)
-    for row in rows:
-        check_nearest(np.array(values, np.float32)[:, 0], row, 288, 14)
-    report("dtw_discords, length 288, radius 14", f"{seconds:.2f} s")
 
 
 def profile_on_gpu() -> None:
@@ -199,7 +136,7 @@ def profile_on_gpu() -> None:
         assert np.float32(greatest) == np.float32(max(row[1] for row in ours[1]))
         report("  the same, if its rows stay in the server", f"{seconds:.2f} s")
         for function in ("dtw_discords", "dtw_motifs"):
-            seconds = time_pairs(db, function, read_ecg(RECORDS[0]), 3)
+            seconds = time_pairs(db, function, records(*RECORDS)[0], 3)
             report(f"{function}, 650,000 samples, radius {RADIUS}", f"{seconds:.2f} s")
     if importlib.util.find_spec("pyscamp") and importlib.import_module("pyscamp").gpu_supported():
         compare_with("pyscamp", functools.partial(scamp_profile, is_on_gpu=True), signal, ours)

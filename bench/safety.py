@@ -10,17 +10,18 @@ from bench.harness import connect, ecg_table, megabytes, report
 from bench.tables import Connection, one_row
 
 QUERY = "series_cbf(65536, 1)"
+FREE = "normalization => 'zscore'"
 
 # Each runs for at least a second, on the table {0}.
 STATEMENTS = {
-    "sdtw_search": f"SELECT * FROM sdtw_search({QUERY}, '{{0}}')",
+    "sdtw_search, zscore": f"SELECT * FROM sdtw_search({QUERY}, '{{0}}', {FREE})",
     "sdtw_search, sliding": f"SELECT * FROM sdtw_search({QUERY}, '{{0}}', normalization => 'sliding')",
     "sdtw_search, window": f"SELECT * FROM sdtw_search({QUERY}, '{{0}}', normalization => 'window')",
-    "sdtw_search, every match": "SELECT count(*) FROM sdtw_search('{{1}}', '{0}', max_distance => 9)",
-    "sdtw_search_batch": "SELECT * FROM sdtw_search_batch('cancel_queries', '{0}')",
-    "sdtw_search_samples": f"SELECT * FROM sdtw_search_samples({QUERY}, 'cancel_samples', 'value', 'at')",
-    "sdtw_match": f"SELECT sdtw_match({QUERY}, samples) FROM {{0}}",
-    "sdtw_agg": f"SELECT sdtw_agg(id, samples, {QUERY}) FROM {{0}}",
+    "sdtw_search, every match": f"SELECT count(*) FROM sdtw_search(ARRAY[1], '{{0}}', max_distance => 9, {FREE})",
+    "sdtw_search_batch": f"SELECT * FROM sdtw_search_batch('cancel_queries', '{{0}}', {FREE})",
+    "sdtw_search_samples": f"SELECT * FROM sdtw_search_samples({QUERY}, 'cancel_samples', 'value', 'at', {FREE})",
+    "sdtw_match": f"SELECT sdtw_match({QUERY}, samples, {FREE}) FROM {{0}}",
+    "sdtw_agg": f"SELECT sdtw_agg(id, samples, {QUERY}, jsonb_build_object('normalization', 'zscore')) FROM {{0}}",
     "dtw_distance": f"SELECT dtw_distance({QUERY}, samples) FROM {{0}}",
     "dtw_path": f"SELECT dtw_path({QUERY}, samples) FROM {{0}}",
     "dtw_search": f"SELECT * FROM dtw_search({QUERY}, '{{0}}')",
@@ -75,14 +76,14 @@ def cancel() -> None:
 def leaks() -> None:
     """Private memory after 10,000 and after 100,000 searches, each its own statement."""
     table = ecg_table(2, 1000)
-    query = harness.new_query(8)
+    query, options = harness.new_query(8), "k => 1, normalization => 'zscore'"
     with connect("gpu" if harness.gpu_name() else "cpu") as db:
         processes = {"backend": db.info.backend_pid, "service": harness.service_pid()}
-        expected = harness.search(db, query, table, "k => 1")
+        expected = harness.search(db, query, table, options)
         sizes = []
         for count in (10_000, 90_000):
             for _ in range(count):
-                assert harness.search(db, query, table, "k => 1") == expected
+                assert harness.search(db, query, table, options) == expected
             sizes.append({name: megabytes(pid) for name, pid in processes.items()})
         (device,) = one_row(db, "SELECT device FROM gpusdtw_last_search()")
     for name in processes:

@@ -1,16 +1,11 @@
-"""Tables of one sample a row, searched by elapsed time, by key and by period."""
-
-import functools
-import os
-import statistics
-from pathlib import Path
+"""Tables of one sample a row."""
 
 import numpy as np
 from numpy.typing import NDArray
 
 from bench import harness
 from bench.harness import connect, report
-from bench.tables import Connection, last_search, one_row
+from bench.tables import Connection, one_row
 
 Incident = tuple[str, float, float]  # the sensor, and the first and last second
 
@@ -78,108 +73,37 @@ def incidents() -> None:
             report(mode, f"{on_grid} found", f"without step: {count_found(db, planted, mode)}")
 
 
-@functools.cache
-def readings_table() -> str:
-    """10,000,000 readings of 100 sensors, a minute apart with jitter and 3% drop-outs."""
-    with connect() as db:
-        db.execute(
-            f"""
-            SELECT setseed(0);
-            CREATE UNLOGGED TABLE jittered AS
-            SELECT id::integer, '2024-01-01 00:00+00'::timestamptz + (n + 1.2 * random() - 0.6) * interval '1 minute' AS at, value
-            FROM {harness.ecg_table(100, 103_200)}, unnest(samples) WITH ORDINALITY AS s (value, n)
-            WHERE random() >= 0.03 ORDER BY at LIMIT 10000000
-            """.encode()
-        )
-        db.execute("VACUUM (FREEZE, ANALYZE) jittered")
-    return "jittered"
-
-
-def search(db: Connection, query: list[float], table: str, options: str) -> harness.Matches:
-    statement = f"SELECT * FROM sdtw_search_samples(%s::float8[], '{table}', 'value', 'at', 'id', {options})"
-    return db.execute(statement.encode(), [query]).fetchall()
-
-
-def processor_ms(pid: int) -> float:
-    fields = Path(f"/proc/{pid}/stat").read_text().split(")")[-1].split()
-    return 1000 * (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
-
-
-def step() -> None:
-    """A 256-point query in 10,000,000 ragged rows, with and without step, on one core."""
-    table = readings_table()
-    query = harness.new_query(256).tolist()
-    times: dict[str, list[float]] = {"NULL": [], "'1 minute'": [], "'1 hour'": []}
-    with connect("cpu", cores=1) as db:
-        for _ in range(5):
-            for length, taken in times.items():
-                before = processor_ms(db.info.backend_pid)
-                found = search(db, query, table, f"normalization => 'zscore', step => {length}")
-                taken.append(processor_ms(db.info.backend_pid) - before)
-                assert len(found) == 10
-    for length, taken in times.items():
-        ratio = statistics.median(taken) / statistics.median(times["NULL"])
-        report(
-            f"step => {length}, in processor time",
-            f"{statistics.median(taken):.0f} ms",
-            f"{ratio:.2f} times the search without step",
-        )
-
-
-def century() -> None:
-    """Two readings a century apart, at a step of 1 ms."""
-    with connect("cpu") as db:
-        db.execute("""
-            CREATE TEMP TABLE century (id integer, at timestamp, value real);
-            INSERT INTO century VALUES (1, '1924-01-01', 1), (1, '2024-01-01', 2)
-        """)
-        query = harness.new_query(256).tolist()
-        options = "normalization => 'sliding', step => '1 ms'"
-        search(db, query, "century", "normalization => 'sliding'")
-        before = harness.megabytes(db.info.backend_pid, "VmHWM")
-        elapsed = harness.median_ms(lambda: search(db, query, "century", options))
-        grown = harness.megabytes(db.info.backend_pid, "VmHWM") - before
-        assert [match[2] for match in search(db, query, "century", options)] == [1, None]
-    report(
-        "'sliding'", f"{elapsed:.1f} ms", f"peak memory over a search without step: {grown:.1f} MB"
-    )
-
-
 def rows_read(db: Connection, tables: str = ".*") -> int:
     """In this transaction, from the tables whose names match the pattern."""
     statement = "SELECT sum(seq_tup_read + coalesce(idx_tup_fetch, 0)) FROM pg_stat_xact_user_tables WHERE relname ~ %s"
     return int(one_row(db, statement, f"^({tables})$")[0])
 
 
-def one_week() -> None:
-    """One sensor's week among 10,000,000 rows."""
-    table = readings_table()
-    query = harness.new_query(256).tolist()
-    since, until = "'2024-01-08 00:00+00'", "'2024-01-15 00:00+00'"
-    options = f"normalization => 'zscore', keys => '{{7}}', since => {since}, until => {until}"
+def readings() -> None:
+    """sdtw_search_samples on 10,000,000 rows of 100 sensors, in order of time."""
+    table = harness.ecg_table(100, 100_000)
+    query = harness.new_query(256)
+    options = "normalization => 'zscore'"
+    search = f"SELECT * FROM sdtw_search_samples(%s, 'readings', 'value', 'at', {options})"
+    gather = "SELECT count(a) FROM (SELECT array_agg(value ORDER BY at) AS a FROM readings GROUP BY id) AS s"
     with connect() as db:
         db.execute(
             f"""
-            CREATE UNLOGGED TABLE indexed AS TABLE {table};
-            CREATE INDEX ON indexed (id, at);
-            CREATE TABLE parted (LIKE {table}) PARTITION BY LIST (id);
-            CREATE UNLOGGED TABLE parted_rest PARTITION OF parted DEFAULT;
-            CREATE TABLE parted_7 PARTITION OF parted FOR VALUES IN (7) PARTITION BY RANGE (at);
-            CREATE UNLOGGED TABLE parted_7_rest PARTITION OF parted_7 DEFAULT;
-            CREATE UNLOGGED TABLE parted_7_week PARTITION OF parted_7 FOR VALUES FROM ({since}) TO ({until});
-            INSERT INTO parted TABLE {table};
-            ANALYZE indexed, parted
-            """.encode()
+            DROP TABLE IF EXISTS readings;
+            CREATE UNLOGGED TABLE readings AS
+            SELECT id::integer, '2024-01-01'::timestamptz + n * interval '1 s' AS at, value
+            FROM {table}, unnest(samples) WITH ORDINALITY AS s (value, n) ORDER BY n
+        """.encode()
         )
-        (wanted,) = one_row(
-            db, f"SELECT count(*) FROM parted WHERE id = 7 AND at >= {since} AND at < {until}"
+        db.execute("VACUUM (FREEZE, ANALYZE) readings")
+        found: harness.Matches = []
+        ours = harness.median_ms(
+            lambda: found.extend(db.execute(search.encode(), [query.tolist()])), 1
         )
-        for name in ["indexed", "parted"]:
-            elapsed = harness.median_ms(functools.partial(search, db, query, name, options))
-            with db.transaction():
-                before = rows_read(db)
-                search(db, query, name, options)
-                read = rows_read(db) - before
-            assert last_search(db)["samples"] == wanted
-            report(name, f"{elapsed:.1f} ms", f"read {read} rows, for the week's {wanted}")
-        db.execute("DROP TABLE indexed, parted")
+        theirs = harness.median_ms(lambda: one_row(db, gather), 1)
+        assert [match[:4] for match in found[:10]] == harness.search(db, query, table, options)
+    report(
+        "a 256-point query",
+        f"{ours:.0f} ms",
+        f"array_agg(... ORDER BY time) alone: {theirs:.0f} ms",
+    )

@@ -53,7 +53,8 @@ def load(first: int, end: int) -> None:
 def checked_search(db: Connection, rows: int) -> float:
     query = harness.new_query(POINTS)
     found: list[harness.Matches] = []
-    elapsed = harness.timed(lambda: found.append(harness.search(db, query, "signals")))
+    options = "normalization => 'zscore'"
+    elapsed = harness.timed(lambda: found.append(harness.search(db, query, "signals", options)))
     assert last_search(db)["rows"] == rows
     if rows > 0:
         harness.check_distance(query, harness.ecg_like(int(found[0][0][0]), LENGTH), found[0][0])

@@ -49,7 +49,8 @@ test-long:
 bench:
 	@scripts/setup bench
 	@$(BUILD) all build/kernel_bench build/join_bench
-	@SETTINGS="$$(awk '/MemTotal/ {print "shared_buffers = " int($$2 / 6) "kB"}' /proc/meminfo)" \
+	@SETTINGS="$$(awk '/MemTotal/ {print "shared_buffers = " int($$2 / 6) "kB"}' /proc/meminfo; \
+		echo "max_worker_processes = $$(($$(nproc) + 8))")" \
 		scripts/cluster run $(PYTHON_IN_USE) -m bench $(ONLY)
 
 lint:
