@@ -112,11 +112,14 @@ def sections(text):
     return found
 
 
+def without_code(text):
+    return re.sub(r"```.*?```", "", text, flags=re.DOTALL)
+
+
 def broken_links(pages):
     broken = []
     for page in pages:
-        prose = re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
-        for link in re.findall(r"\]\((?!\w+:)([^)\s]+)\)", prose):
+        for link in re.findall(r"\]\((?!\w+:)([^)\s]+)\)", without_code(page.read_text())):
             path, _, anchor = link.partition("#")
             target = page.parent / path if path else page
             if not target.exists() or (anchor and anchor not in sections(target.read_text())):
@@ -129,6 +132,11 @@ def test_links():
     assert broken_links(PAGES) == []
 
 
+def test_no_page_is_too_long():
+    counts = {page.name: len(page.read_text().split()) for page in PROJECT.glob("docs/**/*.md")}
+    assert [name for name, count in counts.items() if count > 4000] == []
+
+
 def test_a_broken_link_is_noticed(tmp_path):
     page = tmp_path / "page.md"
     page.write_text("# A `b`\n```\n# c\n```\n[1](#a-b) [2](page.md#a-b) [3](#c) [4](lost.md)\n")
@@ -136,45 +144,60 @@ def test_a_broken_link_is_noticed(tmp_path):
 
 
 def public_objects(db):
-    """Each name, with the signature that covers all its overloads if it is a function."""
+    """Each name, with its signature if it is a function, and its arguments or a view's columns."""
     rows = db.execute(f"""
-        SELECT name, array_agg(pronargs - pronargdefaults), json_agg(proargnames[:pronargs])
-        FROM ({OBJECTS}) AS o LEFT JOIN pg_proc p ON classid = 'pg_proc'::regclass AND p.oid = objid
+        SELECT name, array_agg(pronargs - pronargdefaults), json_agg(proargnames[:pronargs]),
+               array_remove(array_agg(attname::text), NULL)
+        FROM ({OBJECTS}) AS o
+        LEFT JOIN pg_proc p ON classid = 'pg_proc'::regclass AND p.oid = objid
+        LEFT JOIN pg_attribute ON classid = 'pg_class'::regclass AND attrelid = objid AND attnum > 0
         WHERE comment NOT LIKE 'internal%' GROUP BY name
     """)
-    return {
-        name: None if None in required else signature(name, min(required), overloads)
-        for name, required, overloads in rows
-    }
+    for name, required, overloads, columns in rows:
+        if None in required:
+            yield name, None, columns
+            continue
+        names = max((overload or [] for overload in overloads), key=len)
+        assert all(names[: len(each or [])] == (each or []) for each in overloads), name
+        first, optional = names[: min(required)], names[min(required) :]
+        rest = f" [, {', '.join(optional)}]" if optional else ""
+        yield name, f"{name}({', '.join(first)}{rest})", names
 
 
-def signature(name, required, overloads):
-    names = max((overload or [] for overload in overloads), key=len)
-    assert all(names[: len(overload or [])] == (overload or []) for overload in overloads), name
-    optional = f" [, {', '.join(names[required:])}]" if names[required:] else ""
-    return f"{name}({', '.join(names[:required])}{optional})"
+def table_rows(text):
+    """The names that a row of a table starts with, and describes."""
+    cells = re.findall(r"^\| (`[^|]+`) \|.*\w.*\|$", text, re.MULTILINE)
+    return re.findall(r"`([\w.]+)`", " ".join(cells))
+
+
+def described_names(page, entry, read):
+    """In the entry's own prose, or in a table on its page or on one that it or the page's top links to."""
+    prose = without_code(entry)
+    links = re.findall(r"\]\(([\w-]+\.md)", prose + read(page).partition("\n## ")[0])
+    pages = [page, *(page.parent / link for link in links)]
+    return re.findall(r"`(\w+)`", prose) + table_rows("\n".join(map(read, pages)))
 
 
 def missing_entries(db, read=Path.read_text):
     """An entry is a row of the index that links to a section, which has the name and signature."""
-    links = re.findall(r"^\| \[`(\S+)`\]\((\S+)#(\S+)\) \| \w", read(INDEX), re.MULTILINE)
-    entries = {
-        name: sections(read(INDEX.parent / path)).get(anchor, "") for name, path, anchor in links
-    }
+    rows = re.findall(r"^\| \[`(\S+)`\]\((\S+)#(\S+)\) \| \w", read(INDEX), re.MULTILINE)
+    places = {name: (INDEX.parent / path, anchor) for name, path, anchor in rows}
     missing = []
-    for name, declared in public_objects(db).items():
-        heading, _, body = entries.get(name, "").partition("\n")
+    for name, declared, parts in public_objects(db):
+        page, anchor = places.get(name, (INDEX, None))
+        heading, _, body = sections(read(page)).get(anchor, "").partition("\n")
         block = re.match(r"\n```\n(.*?)```", body, re.DOTALL)
         signatures = re.findall(r"\w+\(.*?\)", " ".join(block[1].split())) if block else []
         if name not in heading.replace("`", "").split() or declared not in [None, *signatures]:
             missing.append(declared or name)
+        else:
+            described = described_names(page, body, read)
+            missing += [f"{name}: {part}" for part in parts if part not in described]
 
     db.execute("LOAD 'gpusdtw'")
-    settings = db.execute("SELECT name FROM pg_settings WHERE name LIKE 'gpusdtw.%'").fetchall()
-    assert settings
-    page = read(PROJECT / "docs/reference/settings.md")
-    described = re.findall(r"^\| `(\S+)` \| .+ \| .+ \|$", page, re.MULTILINE)
-    return missing + [name for (name,) in settings if name not in described]
+    rows = db.execute("SELECT name FROM pg_settings WHERE name LIKE 'gpusdtw.%'")
+    documented = table_rows(read(PROJECT / "docs/reference/settings.md"))
+    return missing + sorted({name for (name,) in rows} ^ set(documented))
 
 
 def test_every_object_has_a_comment(cpu):
@@ -193,13 +216,15 @@ def test_every_public_object_and_setting_has_an_entry(cpu):
         (r"^\| \[`dtw_path`.*", "dtw_path"),
         (r"^## dtw_path$", "dtw_path"),
         (r"^series_trim\(series\)$", "series_trim"),
-        (r" max_iterations,(?= initial)", "dtw_kmeans"),
+        (r" max_iterations,$", "dtw_kmeans"),
+        (r"^\| `flush` .*", "sdtw_watch: flush"),
+        (r"^\| `cache_rows` .*", "gpusdtw_devices: cache_rows"),
         (r"^## gpusdtw_progress$", "gpusdtw_progress"),
         (r"^## The operator .*", "<~~>"),
         (r"^\| `gpusdtw.verify` .*", "gpusdtw.verify"),
     ],
 )
 def test_a_missing_entry_is_noticed(cpu, removed, name):
-    """Each of these names is still mentioned elsewhere in the reference."""
+    """Each of these names is still mentioned, in a signature or in another entry."""
     missing = missing_entries(cpu, lambda page: re.sub(f"(?m){removed}", "", page.read_text()))
     assert [entry.split("(")[0] for entry in missing] == [name]
