@@ -5,7 +5,7 @@ import functools
 import numpy as np
 
 from bench import harness, signals
-from bench.harness import CORES, Matches, connect, report
+from bench.harness import CORES, Matches, Signal, connect, report
 from bench.tables import Connection, create_table, last_search
 
 PEOPLE = 100
@@ -51,12 +51,20 @@ NEAREST = JOINED_NEAREST | {
 }
 
 
+def piece(key: int, length: int) -> Signal:
+    """Of one of 48 recordings. A second turn through them starts a sample later."""
+    samples = signals.ecg(key % 48)
+    start = key // 48 * (length + 1) % (len(samples) - length)
+    return samples[start : start + length]
+
+
 @functools.cache
 def table(rows: int, length: int) -> str:
     """Loads it on first use, with two views of three quarters of its rows."""
     name = f"plain_{rows}_{length}"
     signals.ecg(0)  # reads the records once, before the loaders fork
-    harness.load_table("loaded", functools.partial(signals.ecg, length=length), rows)
+    row = signals.ecg if length == signals.LENGTH else functools.partial(piece, length=length)
+    harness.load_table("loaded", row, rows)
     with connect() as db:
         create_table(db, name, [])
         db.execute(
@@ -92,8 +100,8 @@ def compare(
     bounds: dict[int, float] = {}
     for title, statements in work.items():
         times = []
-        for number, query in enumerate(signals.queries(signals.ecg, points, count)):
-            values = {"query": query.tolist(), "within": bounds.get(number)}
+        for number, query in enumerate(signals.queries(signals.ecg, 256)[::4][:count]):
+            values = {"query": query[:points].tolist(), "within": bounds.get(number)}
             runs = [run(db, text.format(table=name), values) for text in statements * 3]
             assert all(distances == runs[0][1] for _, distances in runs)
             assert len(runs[0][1]) >= LIMIT
