@@ -27,7 +27,7 @@ class ArgumentError(Error, TypeError):
 
 
 class ExtensionError(Error):
-    """The database lacks the extension, or has a version that is too old for the call."""
+    """The database lacks the extension, or has a version that is older than this package."""
 
 
 class Notice(UserWarning):

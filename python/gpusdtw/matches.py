@@ -135,14 +135,8 @@ def fetch_slices(
     part: sql.Composable
     if starts[0] is None:
         part = samples
-    elif slicer.arguments is not None:
-        part = sql.SQL("{}({}, m.first, m.last)").format(slicer.identifier, samples)
     else:
-        part = sql.SQL(
-            """CASE array_ndims({0})
-                WHEN 1 THEN {0}[m.first + array_lower({0}, 1) - 1 : m.last + array_lower({0}, 1) - 1]
-                ELSE {0}[:][m.first + array_lower({0}, 2) - 1 : m.last + array_lower({0}, 2) - 1] END"""
-        ).format(samples)
+        part = sql.SQL("{}({}, m.first, m.last)").format(slicer.identifier, samples)
     statement = sql.SQL(
         """SELECT m.n, array_send(array_replace(({})::float8[], NULL, 'NaN'))
            FROM unnest({}) WITH ORDINALITY AS m ({}, n) JOIN {} AS t ON {}"""

@@ -18,7 +18,7 @@ from gpusdtw import progress
 from gpusdtw.arrays import array_elements, array_header, as_samples
 from gpusdtw.errors import ArgumentError, ExtensionError, warn
 
-VERSION = "0.2.0"
+VERSION = "0.3.0"
 
 Row = tuple[Any, ...]
 
@@ -49,20 +49,11 @@ class Function:
 
     schema: str
     name: str
-    version: str
-    arguments: Mapping[str, str] | None  # their types; None if this version lacks the function
+    arguments: Mapping[str, str]  # their types
 
     @property
     def identifier(self) -> sql.Identifier:
         return sql.Identifier(self.schema, self.name)
-
-    def lacking(self, what: str) -> Exception:
-        if version_numbers(self.version) >= version_numbers(VERSION):
-            return ArgumentError(f"gpusdtw {self.version} has no {what}.")
-        return ExtensionError(
-            f"This database has gpusdtw {self.version}, which has no {what}. Install {VERSION} on the "
-            "server, and then run: ALTER EXTENSION gpusdtw UPDATE"
-        )
 
 
 def version_numbers(version: str) -> list[int]:
@@ -136,9 +127,12 @@ class Session:
                 "Install it on the server, and then run: CREATE EXTENSION gpusdtw"
             )
         schema, version, names, types = found[0]
-        return Function(
-            schema, name, version, None if names is None else dict(zip(names, types, strict=True))
-        )
+        if version_numbers(version) < version_numbers(VERSION):
+            raise ExtensionError(
+                f"This database has gpusdtw {version}, but this package needs {VERSION}. Install "
+                "that on the server, and then run: ALTER EXTENSION gpusdtw UPDATE"
+            )
+        return Function(schema, name, dict(zip(names or [], types, strict=True)))
 
     def progress(
         self, schema: str, title: str, rows: int | None = None
@@ -153,17 +147,12 @@ class Session:
         """Passes the arguments that are not None by name. `rows` is about how many it will read."""
         with self.transaction():
             function = self.function(name)
-            if function.arguments is None:
-                raise function.lacking(f"function {name}")
             passed, values = [], list[object]()
             for argument, value in arguments.items():
-                is_new = argument not in function.arguments
-                if value is None or (
-                    is_new and (argument, str(value).lower()) == ("warping", "free")
-                ):
+                if value is None:
                     continue
-                if is_new:
-                    raise function.lacking(f"argument {argument} in {name}")
+                if argument not in function.arguments:
+                    raise ArgumentError(f"gpusdtw has no argument {argument} in {name}.")
                 declared = function.arguments[argument]
                 values.append(to_argument(value, declared, argument))
                 passed.append(

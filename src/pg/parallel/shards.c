@@ -221,28 +221,6 @@ gather(void *argument, const NullableDatum *columns)
 		best_matches_merge(gathering->best, found);
 }
 
-static void
-gather_all(const Statement *statement, const Request *request, Gathering *gathering)
-{
-	MemoryContext caller = CurrentMemoryContext;
-
-	PG_TRY();
-	{
-		statement_visit(statement, request, gather, gathering);
-	}
-	PG_CATCH();
-	{
-		ErrorData *error;
-
-		MemoryContextSwitchTo(caller);
-		error = CopyErrorData();
-		FlushErrorState();
-		name_unstamped_shard(error);
-		ReThrowError(error);
-	}
-	PG_END_TRY();
-}
-
 static List *
 overflowed_shards(const Gathering *gathering)
 {
@@ -285,6 +263,6 @@ search_shards(Source *source, List *shards, const Request *request, char *schema
 	shipped = source->was_scanned ? 0 : advise_on_shipping(shards, schema);
 	statement = prepare_branches(source, shards, schema);
 	advise_on_concurrency(source, plan_with_workers(statement, 0), shipped);
-	gather_all(statement, request, &gathering);
+	statement_visit(statement, request, gather, &gathering);
 	return overflowed_shards(&gathering);
 }

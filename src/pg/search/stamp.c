@@ -7,13 +7,6 @@
 
 #define STAMPED_FORMAT (UINT32_C(0x44540200) + (uint32) sizeof(size_t))
 
-/* This version's requests have a format and no version after it. */
-#define UNSTAMPED_VERSION "0.1.0"
-#define UNSTAMPED_FORMAT (UINT32_C(0x44540100) + (uint32) sizeof(size_t))
-#define UNSTAMPED_REFUSAL "the search comes from a gpusdtw that this one cannot answer"
-
-#define MISMATCH_MESSAGE "the shard runs gpusdtw %s, but the coordinator runs gpusdtw %s"
-
 Stamp
 own_stamp(void)
 {
@@ -28,8 +21,6 @@ version_of(const void *bytes, size_t size)
 	size_t length;
 
 	memcpy(&stamp, bytes, Min(size, sizeof(stamp)));
-	if (stamp.format == UNSTAMPED_FORMAT)
-		return UNSTAMPED_VERSION;
 	stamp.version[sizeof(stamp.version) - 1] = '\0';
 	length = strspn(stamp.version, "0123456789.-abcdefghijklmnopqrstuvwxyz");
 	if (stamp.format != STAMPED_FORMAT || length == 0 || stamp.version[length] != '\0')
@@ -42,7 +33,8 @@ check_versions(const char *shard, const char *coordinator)
 {
 	if (strcmp(shard, coordinator) != 0)
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-		        errmsg(MISMATCH_MESSAGE, shard, coordinator),
+		        errmsg("the shard runs gpusdtw %s, but the coordinator runs gpusdtw %s", shard,
+		               coordinator),
 		        errhint("Install the same version on the coordinator and on every shard."));
 }
 
@@ -64,11 +56,4 @@ void
 check_shard_stamp(const void *bytes, size_t size)
 {
 	check_versions(version_of(bytes, size), GPUSDTW_VERSION);
-}
-
-void
-name_unstamped_shard(ErrorData *error)
-{
-	if (error->message != NULL && strcmp(error->message, UNSTAMPED_REFUSAL) == 0)
-		error->message = psprintf(MISMATCH_MESSAGE, UNSTAMPED_VERSION, GPUSDTW_VERSION);
 }

@@ -18,7 +18,4 @@ extern Stamp own_stamp(void);
 extern void check_coordinator_stamp(const void *bytes, size_t size);
 extern void check_shard_stamp(const void *bytes, size_t size);
 
-/* Version 0.1.0 refuses a request without naming its version. This adds that to its error. */
-extern void name_unstamped_shard(ErrorData *error);
-
 #endif
