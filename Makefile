@@ -1,7 +1,10 @@
 EXTENSION = gpusdtw
-EXTVERSION = 0.2.0
+EXTVERSION = 0.3.0
 MODULE_big = gpusdtw
 DATA = $(wildcard sql/updates/gpusdtw--*.sql)
+INSTALL_SQL = build/sql/gpusdtw--$(EXTVERSION).sql
+UPDATE_SQL = build/sql/gpusdtw--0.2.0--$(EXTVERSION).sql
+DATA_built = $(INSTALL_SQL) $(UPDATE_SQL)
 REGRESS = $(sort $(basename $(notdir $(wildcard sql/*.sql))))
 REGRESS_OPTS = --load-extension=gpusdtw --outputdir=build/regress
 EXTRA_CLEAN = build
@@ -71,7 +74,7 @@ build/gpusdtw_service: $(ENGINE_OBJS) $(SERVICE_OBJS)
 	$(CC) $(PLAIN_CFLAGS) -o $@ $^ -pthread -ldl -lm
 
 -include $(call files,$(wildcard build/src build/test build/bench) /dev/null,*.d)
-include gpu/libraries.mk
+include gpu/libraries.mk sql/scripts.mk
 
 all: build/gpusdtw_service
 

@@ -1,12 +1,38 @@
-"""Version 0.1.0, built from git history, and a database as one of its users might have left it.
+"""The releases, built from git history, and a database as one of their users might have left it.
 
-The statements here are programs written against 0.1.0, so they never change.
+The statements here are programs written against those releases, so they never change. A comment in
+one holds the changelog's step for keeping its result. Views, which the update preserves, omit it.
 """
+
+import fcntl
+import functools
+import os
+import subprocess
+from pathlib import Path
 
 import psycopg
 import pytest
 
-from bench.released import VERSION, WHY_MISSING, checkout  # noqa: F401
+from bench.tables import PROJECT
+
+COMMITS = {
+    "0.1.0": "20c0ec2129fee3939e5e49b8bd563db3520b273b",
+    "0.2.0": "1b5c14100db3d22ca0659beb135e291969bb39a7",
+}
+LATEST = max(COMMITS)
+
+# The builds are kept here for later runs. Several checkouts can share the folder.
+BUILDS = Path(os.environ.get("GPUSDTW_RELEASED", PROJECT / "build/released")).resolve()
+
+# make reads this in place of the Makefile. The results do not depend on the optimizer.
+MAKEFILE = """\
+override NVCC =
+override HIPCC =
+override WERROR =
+override COPT =
+override EXACT_FLAGS = -O0 -g0 -ffp-contract=off -Isrc
+include Makefile
+"""
 
 TABLES = """
     CREATE TABLE signals (id integer PRIMARY KEY, label text, samples timeseries);
@@ -27,11 +53,21 @@ TABLES = """
     CREATE FUNCTION parsed_body(shape float8[]) RETURNS float8 STABLE
         RETURN (SELECT distance FROM sdtw_search(shape, 'signals', 1));
     CREATE FUNCTION text_body(shape float8[]) RETURNS float8 STABLE LANGUAGE sql
-        AS $$ SELECT distance FROM sdtw_search(shape, 'signals', k => 1) $$
+        AS $$ SELECT distance FROM sdtw_search(shape, 'signals', 1, normalization => 'zscore') $$;
+
+    CREATE TABLE pictured (id integer, samples real[],
+        picture text GENERATED ALWAYS AS (sdtw_svg('{0,3,6,0}', samples, 1, 5)) STORED);
+    INSERT INTO pictured TABLE shapes;
+    CREATE INDEX by_picture ON shapes (md5(sdtw_svg('{0,3,6,0}', samples, 1, 5)));
+    CREATE INDEX by_bytes ON shapes (series_to_bytes(samples));
+    CREATE VIEW bare_aggregate AS SELECT sdtw_agg(id, samples, '{0,3,6,0}') FROM signals
 """
 
 SHAPE = "(SELECT samples FROM shapes WHERE id = 1)"
 SIGNAL = "(SELECT samples FROM signals WHERE id = 1)"
+ZSCORE = "/*, normalization => 'zscore'*/"
+TIMES = "start_at/*::text*/, end_at/*::text*/"
+PAIR = "key, start_pos, start_at/*::text*/, other_key, other_start_pos, other_start_at/*::text*/, distance"
 
 # Each is stored as a view, which holds its functions by OID, and is also sent as text, which finds
 # them by name. Where a function has options, one call leaves them out and one passes them all.
@@ -42,6 +78,9 @@ STATEMENTS = {
     "refreshed": "SELECT * FROM refreshed ORDER BY distance",
     "bodies": f"SELECT parsed_body({SHAPE}), text_body({SHAPE})",
     "index": "SELECT id FROM signals ORDER BY dtw_distance(samples[:20], '{0,1,0}', metric => 'manhattan')",
+    "pictured": "SELECT id, picture FROM pictured ORDER BY id",
+    "null_normalization": f"SELECT * FROM sdtw_match({SHAPE}, {SIGNAL}, 3, coalesce(NULL/*, 'zscore'*/))",
+    "lateral": f"SELECT id, m.* FROM signals, sdtw_match('{{0,3,6,0}}', samples{ZSCORE}) AS m ORDER BY distance LIMIT 3",
     "series_znorm": f"SELECT series_znorm({SHAPE})",
     "series_filter": f"SELECT series_filter({SHAPE}, '{{1,2,1}}')",
     "series_smooth": f"SELECT series_smooth({SHAPE}, 3)",
@@ -57,22 +96,25 @@ STATEMENTS = {
         FROM readings WHERE id = 1""",
     "series_agg_numeric": "SELECT series_agg(n::numeric, value, 1) FROM readings WHERE id = 1",
     "sdtw_svg": f"""
-        SELECT sdtw_svg({SHAPE}, {SIGNAL}, 11, 30) AS a,
+        SELECT sdtw_svg({SHAPE}, {SIGNAL}, 11, 30{ZSCORE}) AS a,
                sdtw_svg({SHAPE}, {SIGNAL}, 11, 30, 'title', 'window', 'manhattan', 0.5, 3, NULL) AS b""",
     "sdtw_search": f"""
-        SELECT * FROM sdtw_search({SHAPE}, 'signals') UNION ALL
+        SELECT * FROM sdtw_search({SHAPE}, 'signals'{ZSCORE}) UNION ALL
         SELECT * FROM sdtw_search({SHAPE}, 'signals', 5, 'samples', 'label', 'sliding', 'manhattan', 99, 2, 0.5, NULL, 41)""",
-    "sdtw_search_batch": """
-        SELECT * FROM sdtw_search_batch('shapes', 'signals') UNION ALL
+    "sdtw_search_batch": f"""
+        SELECT * FROM sdtw_search_batch('shapes', 'signals'{ZSCORE}) UNION ALL
         SELECT * FROM sdtw_search_batch('shapes', 'signals', 5, 'samples', 'label', 'samples', 'id', 'window', 'manhattan', 99, 2, 0.5, 3, NULL)""",
     "sdtw_match": f"""
-        SELECT * FROM sdtw_match({SHAPE}, {SIGNAL}) UNION ALL
+        SELECT * FROM sdtw_match({SHAPE}, {SIGNAL}{ZSCORE}) UNION ALL
         SELECT * FROM sdtw_match({SHAPE}, {SIGNAL}, 5, 'window', 'manhattan', 99, 2, 0.5, 3, NULL)""",
     "sdtw_search_samples": f"""
-        SELECT * FROM sdtw_search_samples({SHAPE}, 'readings', 'value', 'at', 'id') UNION ALL
-        SELECT * FROM sdtw_search_samples({SHAPE}, 'readings', 'value', 'at', 'id', 5, 'none', 'manhattan', 99, 2, 0.5, NULL, NULL, '1 day')""",
+        SELECT key, distance, start_pos, end_pos, {TIMES}
+        FROM sdtw_search_samples({SHAPE}, 'readings', 'value', 'at', 'id'{ZSCORE}) UNION ALL
+        SELECT key, distance, start_pos, end_pos, {TIMES}
+        FROM sdtw_search_samples({SHAPE}, 'readings', 'value', 'at', 'id', 5, 'none', 'manhattan', 99, 2, 0.5, NULL, NULL, '1 day')""",
     "sdtw_agg": f"""
-        SELECT sdtw_agg(id, samples, {SHAPE}) AS a, sdtw_agg(id, samples, {SHAPE}, '{{"k": 2, "normalization": "none"}}') AS b
+        SELECT sdtw_agg(id, samples, {SHAPE}, '{{"normalization": "zscore"}}') AS a,
+               sdtw_agg(id, samples, {SHAPE}, '{{"k": 2, "normalization": "none"}}') AS b
         FROM signals""",
     "sdtw_matches": "SELECT m.* FROM saved, sdtw_matches(matches) AS m",
     "dtw_distance": f"SELECT dtw_distance({SHAPE}, {SIGNAL}) AS a, dtw_distance({SHAPE}, {SIGNAL}, 3, 'zscore', 'manhattan', 0.5) AS b",
@@ -106,6 +148,39 @@ STATEMENTS = {
     "gpusdtw_progress": "SELECT count(*) FROM gpusdtw_progress",
 }
 
+WATCH = "sdtw_watch('{0,3,6,0}', 'readings', 'value', 'at', 'progress', 8, 'none', 'id', %s)"
+
+TABLES_OF_0_2 = f"""
+    CREATE TABLE progress (key text PRIMARY KEY, done_at text);
+    CREATE TABLE alerts AS SELECT * FROM {WATCH % "until => '2024-02-05'"}
+"""
+
+STATEMENTS_OF_0_2 = {
+    "made_under_0_1": "TABLE made_under_0_1",
+    "series_fill": "SELECT series_fill('{1,NULL,3}') AS a, series_fill('{1,NULL,NULL,4}', 1) AS b",
+    "series_trim": "SELECT series_trim('{NULL,1,NaN}')",
+    "series_slice": f"SELECT series_slice({SHAPE}::real[], 2, 4)",
+    "channels": "SELECT series_from_bytes('abcdefgh', 'int16', 2)",
+    "limited": f"SELECT * FROM sdtw_search({SHAPE}, 'signals', warping => 'limited'{ZSCORE})",
+    "stepped": f"""
+        SELECT key, distance, {TIMES} FROM sdtw_search_samples(
+            '{{0,3,6,0}}', 'readings', 'value', 'at', 'id', step => '2 days', origin => '2024-01-02',
+            keys => '{{1,2}}', since => '2024-01-05', until => '2024-02-20'{ZSCORE})""",
+    "sdtw_watch": f"SELECT key, distance, {TIMES} FROM " + WATCH % "flush => true",
+    "series_profile": f"""
+        SELECT * FROM series_profile({SHAPE}, 4) UNION ALL
+        SELECT * FROM series_profile({SHAPE}, 4, {SIGNAL}, 1, 'none', NULL, 0.1)""",
+    "dtw_motifs": f"""
+        SELECT {PAIR} FROM dtw_motifs('shapes', 6/*, exclusion => 2*/) UNION ALL
+        SELECT {PAIR} FROM dtw_motifs('readings', 6, 2, 1, 'none', 3, 0.1, NULL, 'id', 'value', 'at', '1 day')""",
+    "dtw_discords": f"""
+        SELECT {PAIR} FROM dtw_discords('shapes', 6/*, normalization => 'window'*/) UNION ALL
+        SELECT {PAIR} FROM dtw_discords('readings', 6, 2, NULL, 1, 'none', 3, 0.1, NULL, 'id', 'value', 'at', '1 day')""",
+    "gpusdtw_last_computed_share": f"""
+        SELECT gpusdtw_last_computed_share()
+        WHERE EXISTS (SELECT FROM sdtw_search({SHAPE}, 'signals', normalization => 'none'))""",
+}
+
 PUBLIC_FUNCTIONS = """
     SELECT objid::regprocedure::text FROM pg_depend
     WHERE classid = 'pg_proc'::regclass AND deptype = 'e' AND obj_description(objid, 'pg_proc') NOT LIKE 'internal%'
@@ -114,20 +189,46 @@ PUBLIC_FUNCTIONS = """
 DENIED = "permission denied"
 
 
-def build():
-    return checkout("quick") or pytest.skip(WHY_MISSING)
+@functools.cache
+def build(version):
+    """The folder of the release, which is built."""
+    folder, commit = BUILDS / version, COMMITS[version]
+    git = ["git", f"--git-dir={PROJECT / '.git'}"]
+    folder.mkdir(parents=True, exist_ok=True)
+    with (folder / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (folder / "GNUmakefile").exists():
+            if not (PROJECT / ".git").exists() or subprocess.call([*git, "cat-file", "-e", commit]):
+                pytest.skip(f"gpusdtw {version} is built from git history, which this copy lacks")
+            archive = subprocess.check_output([*git, "archive", commit])
+            subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
+            (folder / "GNUmakefile").write_text(MAKEFILE)
+        subprocess.run(["make", "-s", f"-j{os.cpu_count()}", "-C", folder], check=True)
+    return folder
 
 
-def populate(db):
-    """Both roles may read every table, but only `analyst` may call the documented functions."""
+def statements(version):
+    return STATEMENTS if version == "0.1.0" else STATEMENTS | STATEMENTS_OF_0_2
+
+
+def populate(db, version):
+    """Both roles may use every table, but only `analyst` may call the documented functions."""
+    db.execute(f"""
+        CREATE EXTENSION gpusdtw VERSION '0.1.0';
+        CREATE VIEW made_under_0_1 AS SELECT * FROM sdtw_match('{{0,3,6,0}}', series_cbf(99, 1), 2);
+        ALTER EXTENSION gpusdtw UPDATE TO '{version}'
+    """)
     db.execute(TABLES)
-    for name, statement in STATEMENTS.items():
+    if version != "0.1.0":
+        db.execute(TABLES_OF_0_2)
+    for name, statement in statements(version).items():
         db.execute(f"CREATE VIEW view_{name} WITH (security_invoker) AS {statement}")
     functions = ", ".join(function for (function,) in db.execute(PUBLIC_FUNCTIONS))
+    functions += ", gpusdtw_0_1_sdtw_match" * (version != "0.1.0")
     db.execute(f"""
         CREATE ROLE analyst;
         CREATE ROLE guest;
-        GRANT SELECT ON ALL TABLES IN SCHEMA public TO analyst, guest;
+        GRANT ALL ON ALL TABLES IN SCHEMA public TO analyst, guest;
         REVOKE SELECT ON gpusdtw_progress FROM PUBLIC, guest;
         REVOKE EXECUTE ON FUNCTION {functions} FROM PUBLIC;
         GRANT EXECUTE ON FUNCTION {functions} TO analyst
@@ -137,14 +238,18 @@ def populate(db):
 def outcome(db, statement):
     """The columns and the rows. Rows are text, so that NaN equals NaN and 0 differs from -0."""
     try:
-        cursor = db.execute(statement)
+        with db.transaction(force_rollback=True):
+            cursor = db.execute(statement)
     except psycopg.errors.InsufficientPrivilege:
         return DENIED
     columns = [(column.name, column.type_code) for column in cursor.description]
     return columns, [repr(row) for row in cursor]
 
 
-def outcomes(db):
+def outcomes(db, version, is_updated=False):
     """What each statement gives through its view, and what it gives as text."""
-    through_views = {name: outcome(db, f"TABLE view_{name}") for name in STATEMENTS}
-    return through_views, {name: outcome(db, text) for name, text in STATEMENTS.items()}
+    found = {}
+    for name, text in statements(version).items():
+        found[f"view_{name}"] = outcome(db, f"TABLE view_{name}")
+        found[name] = outcome(db, text.replace("/*", "").replace("*/", "") if is_updated else text)
+    return found

@@ -4,7 +4,6 @@ import concurrent.futures
 
 import psycopg
 import pytest
-import released
 from calls import with_peak
 from cluster import wait_until
 from plans import find_node, outcome, plain_outcome, plan_nodes, without_nodes
@@ -407,8 +406,8 @@ def test_the_released_declarations(cluster, cpu):
     ]
     cpu.execute("CREATE DATABASE released_plans TEMPLATE template0")
     with cluster.connect("cpu", dbname="released_plans") as db:
-        db.execute(f"""
-            CREATE EXTENSION gpusdtw VERSION '{released.VERSION}';
+        db.execute("""
+            CREATE EXTENSION gpusdtw VERSION '0.1.0';
             CREATE TABLE peaks AS
                 SELECT n AS id, ARRAY[0, 50 + n, 0]::real[] AS samples FROM generate_series(0, 39) n
         """)

@@ -12,8 +12,7 @@ import pandas as pd
 import psycopg
 import pytest
 import reference
-import released
-from cluster import NO_GPU, Cluster, wait_until
+from cluster import wait_until
 from numpy.testing import assert_allclose, assert_array_equal
 from psycopg.rows import dict_row
 
@@ -318,42 +317,6 @@ def test_ctrl_c_in_a_load_leaves_the_table_as_it_was(client, keyboard):
     with pytest.raises(KeyboardInterrupt):
         client.load("t", interrupted(), if_exists="replace")
     assert stored(client) == [(1, PEAK)]
-
-
-def test_version_0_1_0():
-    with Cluster(NO_GPU, source=released.build()) as old, old.connect() as connection:
-        db = gpusdtw.connect(connection)
-        db.load("t", {1: [[9, *PEAK], [1, 1, 1, 1]]})
-        found = db.search([PEAK, [1, 1, 1]], "t", k=1, normalization="none", warping="free")
-        assert rows(found) == [(1, 0, 2, 4)]
-        assert db.samples(found)[0].tolist() == [PEAK, [1, 1, 1]]
-        assert db.distance([0], [3]) == 3
-        assert rows(db.path([1, 2], [1, 1, 2])) == [(1, 1), (1, 2), (2, 3)]
-        assert rows(db.match(PEAK, [9, *PEAK], normalization="none")) == [(0, 2, 4)]
-
-        db.load("u", [Series(1, PEAK, label="a"), Series(2, [0, 7, 0], label="b")])
-        assert rows(db.search_batch({4: PEAK}, "u", normalization="none")) == [(4, 1, 0, 1, 3)]
-        assert rows(db.nearest(PEAK, "u", k=2)) == [(1, 0), (2, 2)]
-        assert rows(db.nearest_batch({4: PEAK}, "u")) == [(4, 1, 0)]
-        assert db.classify({4: PEAK}, "u")["label"].tolist() == ["a"]
-        assert db.average("u").tolist() == [0, 6, 0]
-        assert [sorted(keys) for keys in db.kmeans("u", 1)["keys"]] == [[1, 2]]
-        assert rows(db.epsilon_join("u", 2)) == [(1, 2, 2)]
-        assert sorted(rows(db.epsilon_counts("u", 2))) == [(1, 1), (2, 1)]
-
-        readings = pd.DataFrame({"time": range(4), "v": [9, *PEAK]})
-        db.load("r", readings, one_per_row=True, quiet=True)
-        found = db.search_samples(PEAK, "r", k=1, normalization="none")
-        assert db.samples(found)[0].tolist() == PEAK
-        with pytest.raises(
-            gpusdtw.ExtensionError, match=r"0\.1\.0.*warping.*ALTER EXTENSION gpusdtw UPDATE"
-        ):
-            db.search(PEAK, "t", normalization="none", warping="limited")
-        with pytest.raises(gpusdtw.ExtensionError, match=r"no function dtw_motifs.*UPDATE"):
-            db.motifs("t", 3)
-        connection.execute("DROP EXTENSION gpusdtw")
-        with pytest.raises(gpusdtw.ExtensionError, match="CREATE EXTENSION gpusdtw"):
-            db.distance([0], [3])
 
 
 @pytest.fixture

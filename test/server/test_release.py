@@ -11,6 +11,7 @@ from bench.tables import PROJECT, one_row
 # The SHA-256 of each script as it was released.
 RELEASED_SCRIPTS = {
     "gpusdtw--0.1.0.sql": "653d33dcb9d71253ea46bcd6b00301067fc4a2fb852d4655ad70f38b6870f152",
+    "gpusdtw--0.1.0--0.2.0.sql": "115d12b2faa773920108717d6f678c7d0177511c0016279e9323bdb18ef4ca4b",
 }
 
 

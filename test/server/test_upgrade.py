@@ -1,5 +1,6 @@
-"""What users stored with the released version gives the same answers under this one."""
+"""What users stored with each release gives the same answers under this one."""
 
+import re
 import subprocess
 
 import psycopg
@@ -7,10 +8,10 @@ import pytest
 import released
 from cluster import NO_GPU, Cluster
 
+import gpusdtw
 from bench.tables import PROJECT, one_row
 
 ROLES = ["analyst", "guest"]
-CREATE_RELEASED = f"CREATE EXTENSION gpusdtw VERSION '{released.VERSION}'"
 UPDATE = "ALTER EXTENSION gpusdtw UPDATE"
 
 # The databases of the fixture `upgraded`.
@@ -44,15 +45,24 @@ CATALOG = """
 """
 
 
+WRAPPERS = "SELECT proname FROM pg_proc WHERE proname LIKE 'gpusdtw\\_0\\_%' ORDER BY 1"
+
+
 def execute(cluster, database, *statements):
+    """Returns the notices, each as its message, detail and hint."""
+    notices = []
     with cluster.connect(dbname=database) as db:
+        db.add_notice_handler(
+            lambda it: notices.append((it.message_primary, it.message_detail, it.message_hint))
+        )
         for statement in statements:
             db.execute(statement)
+    return notices
 
 
 def create_database(cluster, name, *statements, template="template0"):
     execute(cluster, "postgres", f"CREATE DATABASE {name} TEMPLATE {template}")
-    execute(cluster, name, *statements)
+    return execute(cluster, name, *statements)
 
 
 def dump(cluster, database):
@@ -67,7 +77,7 @@ def restore(cluster, database, *arguments):
 
 def outcomes(cluster, database, role):
     with cluster.connect(dbname=database, role=role) as db:
-        return released.outcomes(db)
+        return released.outcomes(db, cluster.release, database != "not_updated")
 
 
 def catalog(cluster, database):
@@ -82,28 +92,30 @@ def catalog_version(cluster, database):
 
 @pytest.fixture(scope="module")
 def old():
-    with Cluster(NO_GPU, source=released.build()) as cluster:
+    with Cluster(NO_GPU, source=released.build(released.LATEST)) as cluster:
         yield cluster
 
 
-@pytest.fixture(scope="module")
-def upgraded():
-    """A cluster that was filled under the released version, and then got this one."""
-    with Cluster(NO_GPU, source=released.build()) as cluster:
-        create_database(cluster, "not_updated", "CREATE EXTENSION gpusdtw")
+@pytest.fixture(scope="module", params=released.COMMITS)
+def upgraded(request):
+    """A cluster that was filled under a release, and then got this version."""
+    with Cluster(NO_GPU, source=released.build(request.param)) as cluster:
+        cluster.release = request.param
+        cluster.create_released = f"CREATE EXTENSION gpusdtw VERSION '{cluster.release}'"
+        create_database(cluster, "not_updated")
         with cluster.connect(dbname="not_updated") as db:
-            released.populate(db)
+            released.populate(db, cluster.release)
         cluster.expected = {role: outcomes(cluster, "not_updated", role) for role in ROLES}
-        cluster.old_dump = dump(cluster, "not_updated")
+        old_dump = dump(cluster, "not_updated")
         create_database(
             cluster, "unused", 'CREATE SCHEMA "a b"', 'CREATE EXTENSION gpusdtw SCHEMA "a b"'
         )
 
         cluster.install()
-        create_database(cluster, "updated", UPDATE, template="not_updated")
+        cluster.notices = create_database(cluster, "updated", UPDATE, template="not_updated")
 
-        create_database(cluster, "restored_from_old_dump", CREATE_RELEASED)
-        restore(cluster, "restored_from_old_dump", cluster.old_dump)
+        create_database(cluster, "restored_from_old_dump", cluster.create_released)
+        restore(cluster, "restored_from_old_dump", old_dump)
         execute(cluster, "restored_from_old_dump", UPDATE)
 
         create_database(cluster, "restored_from_new_dump")
@@ -125,20 +137,18 @@ def test_the_views_hold_every_released_function(upgraded):
 
 
 def test_the_release_gave_rows_to_one_role_and_refused_the_other(upgraded):
-    for found in upgraded.expected["analyst"]:
-        assert [name for name, it in found.items() if it == released.DENIED or not it[1]] == []
-    for found in upgraded.expected["guest"]:
-        allowed = {name for name, it in found.items() if it != released.DENIED}
-        assert allowed == {"signals", "oddities", "centroids", "refreshed", "operator", "gpusdtw_devices"}  # fmt: skip
+    found = upgraded.expected["analyst"]
+    assert [name for name, it in found.items() if it == released.DENIED or not it[1]] == []
+    allowed = {name for name, it in upgraded.expected["guest"].items() if it != released.DENIED}
+    stored = {"signals", "oddities", "centroids", "refreshed", "pictured", "operator", "gpusdtw_devices"}  # fmt: skip
+    assert allowed == stored | {f"view_{name}" for name in stored}
 
 
 @pytest.mark.parametrize("role", ROLES)
 @pytest.mark.parametrize("stage", STAGES)
 def test_results_and_privileges_are_those_of_the_release(upgraded, stage, role):
-    assert (catalog_version(upgraded, stage) == released.VERSION) == (stage == "not_updated")
-    through_views, as_text = outcomes(upgraded, stage, role)
-    assert through_views == upgraded.expected[role][0]
-    assert as_text == upgraded.expected[role][1]
+    assert (catalog_version(upgraded, stage) == upgraded.release) == (stage == "not_updated")
+    assert outcomes(upgraded, stage, role) == upgraded.expected[role]
 
 
 @pytest.mark.parametrize("stage", STAGES)
@@ -148,8 +158,17 @@ def test_stored_results_equal_those_computed_now(upgraded, stage):
         db.execute("REFRESH MATERIALIZED VIEW refreshed")
         assert db.execute("TABLE view_refreshed").fetchall() == stored
 
-        same = "SELECT sdtw_agg(id, samples, '{0,3,6,0}') = (TABLE saved) FROM signals"
-        assert one_row(db, same)[0]
+        saved = one_row(db, "TABLE saved")
+        named = """SELECT sdtw_agg(id, samples, '{0,3,6,0}', '{"normalization": "zscore"}') FROM signals"""
+        assert one_row(db, "TABLE bare_aggregate" if stage == "not_updated" else named) == saved
+
+        pictures = db.execute("TABLE view_pictured").fetchall()
+        db.execute("UPDATE pictured SET picture = DEFAULT")
+        assert db.execute("TABLE view_pictured").fetchall() == pictures
+
+        db.execute("CREATE EXTENSION amcheck")
+        for index in ("by_distance", "by_picture", "by_bytes"):
+            db.execute("SELECT bt_index_check(%s, heapallindexed => true)", [index])
 
         db.execute("SET enable_seqscan = off")
         key = "dtw_distance(samples[:20], '{0,1,0}', metric => 'manhattan')"
@@ -159,18 +178,97 @@ def test_stored_results_equal_those_computed_now(upgraded, stage):
             assert db.execute(lookup).fetchall() == [(row,)]
 
 
-def test_an_old_dump_without_privileges_needs_no_extra_steps(upgraded):
-    create_database(upgraded, "restored_directly")
-    restore(upgraded, "restored_directly", "--no-privileges", upgraded.old_dump)
-    assert outcomes(upgraded, "restored_directly", "postgres") == upgraded.expected["analyst"]
+@pytest.mark.parametrize("upgraded", ["0.2.0"], indirect=True)
+@pytest.mark.parametrize("stage", STAGES)
+def test_a_progress_table_loses_and_repeats_no_alert(upgraded, stage):
+    rest = "SELECT key, end_at::text FROM view_sdtw_watch"
+    with upgraded.connect(dbname=stage) as db, db.transaction(force_rollback=True):
+        before = db.execute("SELECT key, end_at FROM alerts").fetchall()
+        after = db.execute(rest).fetchall()
+        assert db.execute(rest).fetchall() == []
+        db.execute("DELETE FROM progress")
+        assert before and after
+        assert sorted(before + after) == sorted(db.execute(rest).fetchall())
+
+
+def test_the_update_lists_what_holds_a_wrapper_and_how_to_drop_it(upgraded):
+    *wrappers, aggregate = upgraded.notices
+    assert "sdtw_agg" in aggregate[0]
+    assert aggregate[1] == "It is used by view public.bare_aggregate, view public.view_sdtw_agg."
+    listed = " ".join(detail for _, detail, _ in wrappers)
+    for user in ("view public.view_sdtw_search", "materialized view public.refreshed",
+                 "function public.parsed_body", "index public.by_picture", "table public.pictured"):  # fmt: skip
+        assert user in listed
+    with upgraded.connect(dbname="updated") as db, db.transaction(force_rollback=True):
+        assert sorted(it[0].split()[:1] for it in wrappers) == [
+            [name] for (name,) in db.execute(WRAPPERS)
+        ]
+        for _, _, hint in wrappers:
+            db.execute(hint.split("run: ")[1] + " CASCADE")
+        assert db.execute(WRAPPERS).fetchall() == []
+
+
+@pytest.mark.parametrize("stage", UPDATED_STAGES)
+def test_one_grant_or_revoke_covers_the_wrappers(upgraded, stage):
+    with upgraded.connect(dbname=stage) as db, db.transaction(force_rollback=True):
+        db.execute("REVOKE EXECUTE ON FUNCTION sdtw_search FROM analyst")
+        db.execute("GRANT EXECUTE ON FUNCTION sdtw_search TO guest; SET ROLE analyst")
+        assert released.outcome(db, "TABLE view_sdtw_search") == released.DENIED
+        db.execute("SET ROLE guest")
+        found = released.outcome(db, "TABLE view_sdtw_search")
+        assert found == upgraded.expected["analyst"]["view_sdtw_search"]
+
+
+def test_views_outlast_other_defaults_arguments_and_result_types(upgraded):
+    """The update, as it would be if sql/extension changed all three in every search."""
+    (script,) = upgraded.root.glob(f"**/extension/gpusdtw--{released.LATEST}--*.sql")
+    changed = script.read_text()
+    for pattern, replacement in {
+        r"normalization text DEFAULT NULL": "normalization text DEFAULT 'none'",
+        r"(warping text DEFAULT 'free')": r"\1, seed bigint DEFAULT NULL",
+        r"(start_at|end_at) \w+": r"\1 varchar",
+    }.items():
+        changed, count = re.subn(pattern, replacement, changed)
+        assert count > 0
+    script.with_name(f"gpusdtw--{released.LATEST}--9.0.sql").write_text(changed)
+    create_database(upgraded, "changed", UPDATE + " TO '9.0'", template="not_updated")
+
+    found, expected = outcomes(upgraded, "changed", "analyst"), upgraded.expected["analyst"]
+    with upgraded.connect(dbname="changed") as db:
+        bare = released.outcome(db, released.STATEMENTS["sdtw_search_samples"])
+    assert all(new != old for new, old in zip(bare, expected["sdtw_search_samples"], strict=True))
+    views = [name for name in expected if name.startswith("view_")]
+    assert [found[name] for name in views] == [expected[name] for name in views]
 
 
 def test_an_updated_catalog_equals_a_fresh_one(upgraded):
-    execute(upgraded, "unused", UPDATE)
+    assert execute(upgraded, "unused", UPDATE) == []
     create_database(
         upgraded, "unused_fresh", 'CREATE SCHEMA "a b"', 'CREATE EXTENSION gpusdtw SCHEMA "a b"'
     )
     assert catalog(upgraded, "unused") == catalog(upgraded, "unused_fresh") != []
+    with upgraded.connect(dbname="unused") as db:
+        assert db.execute(WRAPPERS).fetchall() == []
+
+
+def test_the_update_leaves_a_users_overloads_alone(upgraded):
+    create_database(
+        upgraded,
+        "overloaded",
+        upgraded.create_released,
+        "CREATE FUNCTION dtw_distance(a integer, b integer) RETURNS integer RETURN abs(a - b)",
+        UPDATE,
+    )
+    assert catalog(upgraded, "overloaded") == catalog(upgraded, "fresh")
+    with upgraded.connect(dbname="overloaded") as db:
+        assert one_row(db, "SELECT dtw_distance(1, 4)") == (3,)
+
+
+@pytest.mark.parametrize("upgraded", ["0.2.0"], indirect=True)
+def test_the_update_replaces_no_function_of_a_users(upgraded):
+    taken = "ALTER EXTENSION gpusdtw DROP FUNCTION series_trim"
+    with pytest.raises(psycopg.Error, match="series_trim.* is not a member of extension"):
+        create_database(upgraded, "taken", upgraded.create_released, taken, UPDATE)
 
 
 @pytest.mark.parametrize("stage", UPDATED_STAGES)
@@ -180,27 +278,29 @@ def test_a_used_catalog_differs_from_a_fresh_one_only_in_its_grants(upgraded, st
     assert [row[-1] for row in used] != [row[-1] for row in fresh]
 
 
-def test_a_function_that_gains_arguments_keeps_what_its_user_altered(upgraded):
-    described = """
-        SELECT proowner::regrole::text, procost, prorows, prosupport::text, proacl::text
-        FROM pg_proc WHERE proname = 'sdtw_match'
+@pytest.mark.parametrize("function", ["sdtw_match", "dtw_path"])
+def test_a_function_keeps_what_its_user_altered(upgraded, function):
+    described = f"""
+        SELECT proowner::regrole::text, procost, prorows, prosupport::text, proacl::text, proconfig
+        FROM pg_proc WHERE proname = '{function}'
     """
     create_database(
         upgraded,
-        "altered",
-        CREATE_RELEASED,
-        'CREATE ROLE "new owner"',
-        'ALTER FUNCTION sdtw_match OWNER TO "new owner"',
-        "ALTER FUNCTION sdtw_match COST 7 ROWS 3",
-        "GRANT EXECUTE ON FUNCTION sdtw_match TO analyst WITH GRANT OPTION",
+        function,
+        upgraded.create_released,
+        f'CREATE ROLE "owner of {function}"',
+        f'ALTER FUNCTION {function} OWNER TO "owner of {function}"',
+        f"ALTER FUNCTION {function} COST 7 ROWS 3 SET work_mem = '9MB'",
+        f"GRANT EXECUTE ON FUNCTION {function} TO analyst WITH GRANT OPTION",
         "ALTER DEFAULT PRIVILEGES GRANT EXECUTE ON FUNCTIONS TO guest",
     )
-    with upgraded.connect(dbname="altered") as db:
+    with upgraded.connect(dbname=function) as db:
         before = one_row(db, described)
         db.execute(UPDATE)
         assert one_row(db, described) == before
 
 
+@pytest.mark.parametrize("upgraded", ["0.1.0"], indirect=True)
 def test_the_aggregate_for_numeric_times_has_the_access_of_that_for_floats(upgraded):
     described = """
         SELECT proname, proowner, coalesce(proacl, acldefault('f', proowner))::text FROM pg_proc
@@ -209,7 +309,7 @@ def test_the_aggregate_for_numeric_times_has_the_access_of_that_for_floats(upgra
     create_database(
         upgraded,
         "aggregated",
-        CREATE_RELEASED,
+        upgraded.create_released,
         "ALTER AGGREGATE series_agg(float8, float8, float8) OWNER TO analyst",
         "ALTER DEFAULT PRIVILEGES REVOKE EXECUTE ON FUNCTIONS FROM PUBLIC",
         UPDATE,
@@ -223,7 +323,7 @@ def test_the_aggregate_for_numeric_times_has_the_access_of_that_for_floats(upgra
 def test_a_session_that_outlives_the_installation_is_told_to_reconnect():
     search = "SELECT * FROM sdtw_search('{1,2}', 'large', 1, normalization => 'none')"
     aggregate = "SELECT sdtw_agg(id, samples, '{1,2}') FROM large"
-    with Cluster(NO_GPU, "gpusdtw.max_cores = 4", released.build()) as cluster:
+    with Cluster(NO_GPU, "gpusdtw.max_cores = 4", released.build(released.LATEST)) as cluster:
         with cluster.connect(parallel_setup_cost=0, min_parallel_table_scan_size=0) as db:
             db.execute("""
                 CREATE TABLE large (id integer, samples real[]);
@@ -237,10 +337,10 @@ def test_a_session_that_outlives_the_installation_is_told_to_reconnect():
             db.execute("SET parallel_leader_participation = off")
             with pytest.raises(psycopg.errors.FeatureNotSupported, match="Reconnect") as error:
                 db.execute(search)
-            assert f"this session runs gpusdtw {released.VERSION}" in str(error.value)
+            assert f"this session runs gpusdtw {released.LATEST}" in str(error.value)
 
             # These workers get no request, so it is the old library that refuses what they send.
-            with pytest.raises(psycopg.Error, match="malformed matches"):
+            with pytest.raises(psycopg.errors.FeatureNotSupported, match=gpusdtw.__version__):
                 db.execute(aggregate)
         with cluster.connect() as db:
             assert one_row(db, search) == ("1", 1, 1, 1)
@@ -270,7 +370,7 @@ def test_a_shard_of_the_release_is_named_with_its_version(upgraded, old):
     with pytest.raises(psycopg.errors.FeatureNotSupported) as error:
         search_shard(upgraded, "fresh", old, "postgres")
     assert error.value.diag.message_primary == (
-        f"the shard runs gpusdtw {released.VERSION}, "
+        f"the shard runs gpusdtw {released.LATEST}, "
         f"but the coordinator runs gpusdtw {catalog_version(upgraded, 'fresh')}"
     )
     assert 'foreign server "east"' in error.value.diag.context
@@ -280,9 +380,23 @@ def test_a_coordinator_of_the_release_is_told_both_versions(upgraded, old):
     with pytest.raises(psycopg.errors.FeatureNotSupported) as error:
         search_shard(old, "postgres", upgraded, "fresh")
     assert error.value.diag.message_primary == (
-        f'foreign server "east": the shard runs gpusdtw {catalog_version(upgraded, "fresh")}, '
-        f"but the coordinator runs gpusdtw {released.VERSION}"
+        f"the shard runs gpusdtw {catalog_version(upgraded, 'fresh')}, "
+        f"but the coordinator runs gpusdtw {released.LATEST}"
     )
+
+
+def test_the_python_package_asks_for_the_update(upgraded):
+    with upgraded.connect(dbname="not_updated") as db:
+        message = f"{upgraded.release}.*{UPDATE}"
+        with pytest.raises(gpusdtw.ExtensionError, match=message):
+            gpusdtw.connect(db).distance([0], [3])
+    with upgraded.connect(dbname="updated") as db:
+        assert gpusdtw.connect(db).distance([0], [3]) == 3
+    with (
+        upgraded.connect(dbname="template1") as db,
+        pytest.raises(gpusdtw.ExtensionError, match="CREATE EXTENSION gpusdtw"),
+    ):
+        gpusdtw.connect(db).distance([0], [3])
 
 
 @pytest.mark.parametrize(

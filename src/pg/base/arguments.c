@@ -2,12 +2,16 @@
 
 #include <math.h>
 
+#include "access/genam.h"
+#include "access/table.h"
+#include "catalog/pg_extension.h"
 #include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
 #include "funcapi.h"
 #include "lib/stringinfo.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
+#include "utils/rel.h"
 #include "utils/syscache.h"
 
 #include "pg/base/arguments.h"
@@ -17,72 +21,23 @@ static const struct
 {
 	const char *name;
 	Oid type;
+	int aggregates;
 } table[] = {
-	[ARGUMENT_QUERY] = {"query", FLOAT8ARRAYOID},
-	[ARGUMENT_QUERIES] = {"queries", REGCLASSOID},
-	[ARGUMENT_SERIES] = {"series", FLOAT8ARRAYOID},
-	[ARGUMENT_SOURCE] = {"source", REGCLASSOID},
-	[ARGUMENT_A] = {"a", FLOAT8ARRAYOID},
-	[ARGUMENT_B] = {"b", FLOAT8ARRAYOID},
-
-	[ARGUMENT_SERIES_COLUMN] = {"series_column", NAMEOID},
-	[ARGUMENT_KEY_COLUMN] = {"key_column", NAMEOID},
-	[ARGUMENT_QUERY_COLUMN] = {"query_column", NAMEOID},
-	[ARGUMENT_QUERY_KEY_COLUMN] = {"query_key_column", NAMEOID},
-	[ARGUMENT_LABEL_COLUMN] = {"label_column", NAMEOID},
-	[ARGUMENT_VALUE_COLUMN] = {"value_column", NAMEOID},
-	[ARGUMENT_TIME_COLUMN] = {"time_column", NAMEOID},
-	[ARGUMENT_MAX_GAP] = {"max_gap", TEXTOID},
-	[ARGUMENT_STEP] = {"step", TEXTOID},
-	[ARGUMENT_ORIGIN] = {"origin", TEXTOID},
-	[ARGUMENT_KEYS] = {"keys", TEXTARRAYOID},
-	[ARGUMENT_SINCE] = {"since", TEXTOID},
-	[ARGUMENT_UNTIL] = {"until", TEXTOID},
-
-	[ARGUMENT_K] = {"k", INT4OID},
-	[ARGUMENT_NORMALIZATION] = {"normalization", TEXTOID},
-	[ARGUMENT_METRIC] = {"metric", TEXTOID},
-	[ARGUMENT_MAX_DISTANCE] = {"max_distance", FLOAT8OID},
-	[ARGUMENT_PER_ROW] = {"per_row", INT4OID},
-	[ARGUMENT_PENALTY] = {"penalty", FLOAT8OID},
-	[ARGUMENT_RADIUS] = {"radius", INT4OID},
-	[ARGUMENT_WIDTH] = {"width", INT4OID},
-	[ARGUMENT_WARPING] = {"warping", TEXTOID},
-
-	[ARGUMENT_LENGTH] = {"length", INT4OID},
-	[ARGUMENT_OTHER] = {"other", FLOAT8ARRAYOID},
-	[ARGUMENT_REFERENCE] = {"reference", REGCLASSOID},
-	[ARGUMENT_EXCLUSION] = {"exclusion", INT4OID},
-	[ARGUMENT_MIN_DEVIATION] = {"min_deviation", FLOAT8OID},
-
-	[ARGUMENT_SEED] = {"seed", INT8OID},
-	[ARGUMENT_MAX_ITERATIONS] = {"max_iterations", INT4OID},
-	[ARGUMENT_INITIAL] = {"initial", REGCLASSOID},
-
-	[ARGUMENT_PROGRESS] = {"progress", REGCLASSOID},
-	[ARGUMENT_FLUSH] = {"flush", BOOLOID},
-
-	[ARGUMENT_START_POS] = {"start_pos", INT4OID},
-	[ARGUMENT_END_POS] = {"end_pos", INT4OID},
-	[ARGUMENT_TITLE] = {"title", TEXTOID},
+#define ARGUMENT(constant, name, type, aggregates) {name, type, aggregates},
+#include "pg/base/argument_table.h"
+#undef ARGUMENT
 };
 
-StaticAssertDecl(lengthof(table) == ARGUMENT_COUNT, "every argument has a row");
+typedef struct Declaration
+{
+	const char *old_symbol; /* the C function's name, if the catalog is of an earlier release */
+	Argument positions[FUNC_MAX_ARGS];
+} Declaration;
 
 const char *
 argument_name(Argument argument)
 {
 	return table[argument].name;
-}
-
-static Arguments
-no_arguments(void)
-{
-	Arguments arguments;
-
-	for (int at = 0; at < ARGUMENT_COUNT; at++)
-		arguments.given[at] = ABSENT;
-	return arguments;
 }
 
 /* To ignore an argument that a later version added would give a wrong answer in silence. */
@@ -98,46 +53,88 @@ argument_named(const char *name)
 	        errhint("Install the newer version, and connect again."));
 }
 
-static Argument *
-look_up_positions(const FmgrInfo *function)
+static bool
+is_catalog_older(void)
 {
-	HeapTuple tuple = SearchSysCache1(PROCOID, ObjectIdGetDatum(function->fn_oid));
-	Argument *positions =
-		MemoryContextAlloc(function->fn_mcxt, function->fn_nargs * sizeof(Argument));
+	Relation extensions = table_open(ExtensionRelationId, AccessShareLock);
+	SysScanDesc scan = systable_beginscan(extensions, InvalidOid, false, NULL, 0, NULL);
+	HeapTuple tuple;
+	bool is_older = false;
+	bool is_null;
+
+	while ((tuple = systable_getnext(scan)) != NULL)
+		if (namestrcmp(&((Form_pg_extension) GETSTRUCT(tuple))->extname, "gpusdtw") == 0)
+		{
+			Datum version = heap_getattr(tuple, Anum_pg_extension_extversion,
+			                             RelationGetDescr(extensions), &is_null);
+
+			is_older = strverscmp(TextDatumGetCString(version), "0.3.0") < 0;
+		}
+	systable_endscan(scan);
+	table_close(extensions, AccessShareLock);
+	return is_older;
+}
+
+static const Declaration *
+declaration_of(FmgrInfo *function)
+{
+	Declaration *declaration;
+	HeapTuple tuple;
 	Oid *types;
 	char **names;
 	char *modes;
+	bool is_null;
 
+	if (function->fn_extra != NULL)
+		return function->fn_extra;
+	declaration = MemoryContextAllocZero(function->fn_mcxt, sizeof(Declaration));
+	tuple = SearchSysCache1(PROCOID, ObjectIdGetDatum(function->fn_oid));
 	if (!HeapTupleIsValid(tuple))
 		elog(ERROR, "cache lookup failed for function %u", function->fn_oid);
+	if (is_catalog_older())
+		declaration->old_symbol = MemoryContextStrdup(
+			function->fn_mcxt,
+			TextDatumGetCString(SysCacheGetAttr(PROCOID, tuple, Anum_pg_proc_prosrc, &is_null)));
 
 	/* The result's columns come after the arguments. */
 	get_func_arg_info(tuple, &types, &names, &modes);
 	ReleaseSysCache(tuple);
 	for (int at = 0; at < function->fn_nargs; at++)
-		positions[at] =
+		declaration->positions[at] =
 			names != NULL && names[at][0] != '\0' ? argument_named(names[at]) : UNNAMED_ARGUMENT;
-	return positions;
+	return function->fn_extra = declaration;
 }
 
 const Argument *
 argument_positions(FmgrInfo *function)
 {
-	if (function->fn_extra == NULL)
-		function->fn_extra = look_up_positions(function);
-	return function->fn_extra;
+	return declaration_of(function)->positions;
+}
+
+static void
+add_old_defaults(Arguments *arguments, const char *symbol)
+{
+#define OLD_DEFAULT(function, name, sql, datum)                                                    \
+	if (strcmp(symbol, function) == 0 && !has_argument(arguments, argument_named(name)))           \
+		arguments->given[argument_named(name)] = (NullableDatum){datum, false};
+#include "pg/base/old_defaults.h"
+#undef OLD_DEFAULT
 }
 
 Arguments
 arguments_of_call(FunctionCallInfo fcinfo)
 {
-	Arguments arguments = no_arguments();
-	const Argument *positions = argument_positions(fcinfo->flinfo);
+	const Declaration *declaration = declaration_of(fcinfo->flinfo);
+	Arguments arguments;
 
 	Assert(PG_NARGS() == fcinfo->flinfo->fn_nargs);
+	for (int at = 0; at < ARGUMENT_COUNT; at++)
+		arguments.given[at] = ABSENT;
 	for (int at = 0; at < PG_NARGS(); at++)
-		if (positions[at] != UNNAMED_ARGUMENT)
-			arguments.given[positions[at]] = fcinfo->args[at];
+		if (declaration->positions[at] != UNNAMED_ARGUMENT)
+			arguments.given[declaration->positions[at]] = fcinfo->args[at];
+	if (declaration->old_symbol != NULL)
+		add_old_defaults(&arguments, declaration->old_symbol);
 	return arguments;
 }
 
@@ -166,26 +163,27 @@ datum_of_json(Argument argument, const JsonbValue *value)
 }
 
 Arguments
-arguments_of_json(Jsonb *object, const Argument *allowed, int allowed_count)
+arguments_of_json(FunctionCallInfo fcinfo, int position, int aggregate)
 {
-	Arguments arguments = no_arguments();
+	Arguments arguments = arguments_of_call(fcinfo);
 	const char *names[ARGUMENT_COUNT + 1] = {NULL};
 	JsonbIterator *iterator;
 	JsonbValue item;
 
-	if (object == NULL)
+	if (position >= PG_NARGS() || PG_ARGISNULL(position))
 		return arguments;
-	for (int at = 0; at < allowed_count; at++)
-		names[at] = argument_name(allowed[at]);
-	iterator = JsonbIteratorInit(&object->root);
+	for (int at = 0, count = 0; at < ARGUMENT_COUNT; at++)
+		if (table[at].aggregates & aggregate)
+			names[count++] = table[at].name;
+	iterator = JsonbIteratorInit(&PG_GETARG_JSONB_P(position)->root);
 	if (JsonbIteratorNext(&iterator, &item, true) != WJB_BEGIN_OBJECT)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 		        errmsg("options must be a JSON object"),
 		        errhint("For example: '{\"%s\": 5}'.", names[0]));
 	while (JsonbIteratorNext(&iterator, &item, true) == WJB_KEY)
 	{
-		Argument argument = allowed[choose_word(
-			"option", pnstrdup(item.val.string.val, item.val.string.len), names)];
+		char *word = pnstrdup(item.val.string.val, item.val.string.len);
+		Argument argument = argument_named(names[choose_word("option", word, names)]);
 
 		JsonbIteratorNext(&iterator, &item, true);
 		if (item.type != jbvNull)
@@ -238,25 +236,17 @@ choose_word(const char *argument, const char *word, const char *const *words)
 	        errmsg("unknown %s \"%s\"", argument, word), errhint("Use one of: %s.", choices.data));
 }
 
-typedef struct TypedArgument
-{
-	const char *name;
-	const char *type;
-} TypedArgument;
-
 static void
-name_typed_argument(void *argument)
+add_context(void *line)
 {
-	const TypedArgument *typed = argument;
-
-	errcontext("%s, which is read as %s", typed->name, typed->type);
+	errcontext("%s", (const char *) line);
 }
 
 Datum
 parse_modified_argument(Argument argument, Oid type, int32 modifier, const char *text)
 {
-	TypedArgument typed = {argument_name(argument), format_type_be(type)};
-	ErrorContextCallback context = {error_context_stack, name_typed_argument, &typed};
+	char *line = psprintf("%s, which is read as %s", argument_name(argument), format_type_be(type));
+	ErrorContextCallback context = {error_context_stack, add_context, line};
 	Oid input;
 	Oid input_parameter;
 	Datum value;

@@ -3,6 +3,7 @@
  *
  * One C function serves every version of its SQL declaration, so a call may lack the arguments that
  * a later version added. An argument that a call lacks is NULL, and NULL stands for the default.
+ * Where an earlier release had another default, old_defaults.h gives it.
  */
 #ifndef GPUSDTW_ARGUMENTS_H
 #define GPUSDTW_ARGUMENTS_H
@@ -12,64 +13,15 @@
 
 #define ABSENT ((NullableDatum){0, true})
 
-/* Each has a row in the table in arguments.c. */
+/* The aggregates that have JSON options, as bits. */
+#define OF_SDTW_AGG 1
+#define OF_DTW_AVERAGE 2
+
 typedef enum Argument
 {
-	/* The data. */
-	ARGUMENT_QUERY,
-	ARGUMENT_QUERIES,
-	ARGUMENT_SERIES,
-	ARGUMENT_SOURCE,
-	ARGUMENT_A,
-	ARGUMENT_B,
-
-	/* The columns and rows to read. */
-	ARGUMENT_SERIES_COLUMN,
-	ARGUMENT_KEY_COLUMN,
-	ARGUMENT_QUERY_COLUMN,
-	ARGUMENT_QUERY_KEY_COLUMN,
-	ARGUMENT_LABEL_COLUMN,
-	ARGUMENT_VALUE_COLUMN,
-	ARGUMENT_TIME_COLUMN,
-	ARGUMENT_MAX_GAP,
-	ARGUMENT_STEP,
-	ARGUMENT_ORIGIN,
-	ARGUMENT_KEYS,
-	ARGUMENT_SINCE,
-	ARGUMENT_UNTIL,
-
-	/* The options of a search. */
-	ARGUMENT_K,
-	ARGUMENT_NORMALIZATION,
-	ARGUMENT_METRIC,
-	ARGUMENT_MAX_DISTANCE,
-	ARGUMENT_PER_ROW,
-	ARGUMENT_PENALTY,
-	ARGUMENT_RADIUS,
-	ARGUMENT_WIDTH,
-	ARGUMENT_WARPING,
-
-	/* Profiles, motifs and discords. */
-	ARGUMENT_LENGTH,
-	ARGUMENT_OTHER,
-	ARGUMENT_REFERENCE,
-	ARGUMENT_EXCLUSION,
-	ARGUMENT_MIN_DEVIATION,
-
-	/* Clustering. */
-	ARGUMENT_SEED,
-	ARGUMENT_MAX_ITERATIONS,
-	ARGUMENT_INITIAL,
-
-	/* Standing queries. */
-	ARGUMENT_PROGRESS,
-	ARGUMENT_FLUSH,
-
-	/* Pictures. */
-	ARGUMENT_START_POS,
-	ARGUMENT_END_POS,
-	ARGUMENT_TITLE,
-
+#define ARGUMENT(constant, name, type, aggregates) constant,
+#include "pg/base/argument_table.h"
+#undef ARGUMENT
 	ARGUMENT_COUNT
 } Argument;
 
@@ -85,8 +37,8 @@ extern Arguments arguments_of_call(FunctionCallInfo fcinfo);
 #define UNNAMED_ARGUMENT ARGUMENT_COUNT
 extern const Argument *argument_positions(FmgrInfo *function);
 
-/* An aggregate's options, which may name only the `allowed` arguments. The object may be NULL. */
-extern Arguments arguments_of_json(Jsonb *object, const Argument *allowed, int allowed_count);
+/* An aggregate's options, from the JSON at that position, if the call has it. It uses fn_extra. */
+extern Arguments arguments_of_json(FunctionCallInfo fcinfo, int position, int aggregate);
 
 extern const char *argument_name(Argument argument);
 

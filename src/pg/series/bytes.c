@@ -36,7 +36,7 @@ format_argument(FunctionCallInfo fcinfo)
 	return choose_word("format", text_to_cstring(PG_GETARG_TEXT_PP(1)), format_words);
 }
 
-/* The declaration of 0.1.0 lacks this argument. */
+/* One of the two overloads lacks this argument. */
 static uint32
 channels_argument(FunctionCallInfo fcinfo)
 {

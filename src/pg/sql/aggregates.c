@@ -32,11 +32,6 @@ enum
 	SHARES_ARGUMENT
 };
 
-static const Argument option_names[] = {
-	ARGUMENT_K,       ARGUMENT_NORMALIZATION, ARGUMENT_METRIC, ARGUMENT_MAX_DISTANCE,
-	ARGUMENT_PER_ROW, ARGUMENT_PENALTY,       ARGUMENT_RADIUS, ARGUMENT_WIDTH,
-	ARGUMENT_WARPING};
-
 typedef struct AggregateState
 {
 	BestMatches *best; /* NULL if there is nothing to search for */
@@ -118,10 +113,7 @@ completed_matches(AggregateState *state)
 static AggregateState *
 begin_sdtw_agg(FunctionCallInfo fcinfo)
 {
-	bool has_options = PG_NARGS() > OPTIONS_ARGUMENT && !PG_ARGISNULL(OPTIONS_ARGUMENT);
-	Arguments arguments =
-		arguments_of_json(has_options ? PG_GETARG_JSONB_P(OPTIONS_ARGUMENT) : NULL, option_names,
-	                      lengthof(option_names));
+	Arguments arguments = arguments_of_json(fcinfo, OPTIONS_ARGUMENT, OF_SDTW_AGG);
 	Options options = subsequence_options(&arguments, DEFAULT_K);
 	MemoryContext caller = MemoryContextSwitchTo(aggregate_context(fcinfo));
 	const Request *request;

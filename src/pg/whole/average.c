@@ -15,8 +15,6 @@ enum
 	OPTIONS_ARGUMENT
 };
 
-static const Argument option_names[] = {ARGUMENT_RADIUS, ARGUMENT_NORMALIZATION, ARGUMENT_PENALTY};
-
 typedef struct AverageState
 {
 	Collection collection;
@@ -29,10 +27,7 @@ dtw_average_transition(PG_FUNCTION_ARGS)
 {
 	AverageState *state =
 		PG_ARGISNULL(STATE_ARGUMENT) ? NULL : (AverageState *) PG_GETARG_POINTER(STATE_ARGUMENT);
-	bool has_options = PG_NARGS() > OPTIONS_ARGUMENT && !PG_ARGISNULL(OPTIONS_ARGUMENT);
-	Arguments arguments =
-		arguments_of_json(has_options ? PG_GETARG_JSONB_P(OPTIONS_ARGUMENT) : NULL, option_names,
-	                      lengthof(option_names));
+	Arguments arguments = arguments_of_json(fcinfo, OPTIONS_ARGUMENT, OF_DTW_AVERAGE);
 	Options options = whole_options(&arguments, UNBOUNDED);
 
 	if (state == NULL)

@@ -1,0 +1,45 @@
+-- Subsequence search.
+
+CREATE FUNCTION @extschema@.sdtw_search(
+    query float8[], source regclass, k integer DEFAULT NULL,
+    series_column name DEFAULT NULL, key_column name DEFAULT NULL,
+    normalization text DEFAULT NULL, metric text DEFAULT 'euclidean',
+    max_distance float8 DEFAULT NULL, per_row integer DEFAULT NULL, penalty float8 DEFAULT 0,
+    radius integer DEFAULT NULL, width integer DEFAULT NULL, warping text DEFAULT 'free')
+    RETURNS TABLE (key text, distance float8, start_pos integer, end_pos integer)
+    AS 'MODULE_PATHNAME' LANGUAGE C STABLE COST 10000 ROWS 10 SUPPORT @extschema@.gpusdtw_uncast_support;
+COMMENT ON FUNCTION @extschema@.sdtw_search IS 'finds where a shape occurs in the series of a relation';
+
+CREATE FUNCTION @extschema@.sdtw_search_batch(
+    queries regclass, source regclass, k integer DEFAULT NULL,
+    series_column name DEFAULT NULL, key_column name DEFAULT NULL,
+    query_column name DEFAULT NULL, query_key_column name DEFAULT NULL,
+    normalization text DEFAULT NULL, metric text DEFAULT 'euclidean',
+    max_distance float8 DEFAULT NULL, per_row integer DEFAULT NULL, penalty float8 DEFAULT 0,
+    radius integer DEFAULT NULL, width integer DEFAULT NULL, warping text DEFAULT 'free')
+    RETURNS TABLE (query_key text, key text, distance float8, start_pos integer, end_pos integer)
+    AS 'MODULE_PATHNAME' LANGUAGE C STABLE COST 10000 SUPPORT @extschema@.gpusdtw_uncast_support;
+COMMENT ON FUNCTION @extschema@.sdtw_search_batch IS 'searches a relation for each query of another';
+
+CREATE FUNCTION @extschema@.sdtw_match(
+    query float8[], series float8[], k integer DEFAULT NULL,
+    normalization text DEFAULT NULL, metric text DEFAULT 'euclidean',
+    max_distance float8 DEFAULT NULL, per_row integer DEFAULT NULL, penalty float8 DEFAULT 0,
+    radius integer DEFAULT NULL, width integer DEFAULT NULL, warping text DEFAULT 'free')
+    RETURNS TABLE (distance float8, start_pos integer, end_pos integer)
+    AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE PARALLEL SAFE COST 100 ROWS 1
+    SUPPORT @extschema@.gpusdtw_uncast_support;
+COMMENT ON FUNCTION @extschema@.sdtw_match IS 'finds where a shape occurs in one series';
+
+CREATE FUNCTION @extschema@.sdtw_search_samples(
+    query float8[], source regclass, value_column name, time_column name,
+    key_column name DEFAULT NULL, k integer DEFAULT NULL,
+    normalization text DEFAULT NULL, metric text DEFAULT 'euclidean',
+    max_distance float8 DEFAULT NULL, per_row integer DEFAULT NULL, penalty float8 DEFAULT 0,
+    radius integer DEFAULT NULL, width integer DEFAULT NULL, max_gap text DEFAULT NULL,
+    warping text DEFAULT 'free', step text DEFAULT NULL, origin text DEFAULT NULL,
+    keys text[] DEFAULT NULL, since text DEFAULT NULL, until text DEFAULT NULL)
+    RETURNS TABLE (
+        key text, distance float8, start_pos integer, end_pos integer, start_at text, end_at text)
+    AS 'MODULE_PATHNAME' LANGUAGE C STABLE COST 10000 ROWS 10 SUPPORT @extschema@.gpusdtw_uncast_support;
+COMMENT ON FUNCTION @extschema@.sdtw_search_samples IS 'finds where a shape occurs in a table of one sample a row';

@@ -1,0 +1,14 @@
+/*
+ * The defaults of 0.1.0 and 0.2.0 that stored calls keep: the function, the argument, and its value
+ * in SQL and in C. Each takes the place of a NULL. The library passes the C value while the catalog
+ * is of those releases, and the update's wrappers pass the SQL value from then on. A value may use
+ * the other arguments: by name in SQL, and through `arguments` in C. make needs each row on one
+ * line.
+ */
+/* clang-format off */
+OLD_DEFAULT("sdtw_agg_transition", "normalization", "'zscore'", CStringGetTextDatum("zscore"))
+OLD_DEFAULT("sdtw_match", "normalization", "'zscore'", CStringGetTextDatum("zscore"))
+OLD_DEFAULT("sdtw_search", "normalization", "'zscore'", CStringGetTextDatum("zscore"))
+OLD_DEFAULT("sdtw_search_batch", "normalization", "'zscore'", CStringGetTextDatum("zscore"))
+OLD_DEFAULT("sdtw_search_samples", "normalization", "'zscore'", CStringGetTextDatum("zscore"))
+OLD_DEFAULT("sdtw_svg", "normalization", "'zscore'", CStringGetTextDatum("zscore"))
