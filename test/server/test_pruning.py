@@ -1,10 +1,9 @@
-"""A search that skips cells returns the bits of version 0.1.0, which computes them all."""
+"""A search that skips cells returns the bits of one that computes them all."""
 
 import numpy as np
 import psycopg
 import pytest
-import released
-from cluster import NO_GPU, REAL_GPU, Cluster, wait_until
+from cluster import REAL_GPU, wait_until
 
 from bench.tables import create_table, last_search, one_row
 
@@ -23,11 +22,6 @@ def beats(seed, length):
     return (np.convolve(spikes, np.hanning(15), "same") + random.normal(0, 1, length)).round()
 
 
-def create_beats(db):
-    create_table(db, "beats", ((seed, beats(seed, LENGTH)) for seed in range(2)))
-    create_table(db, "beat", [(0, beats(9, 128))])
-
-
 def search(db, options, source="beats"):
     statement = f"SELECT * FROM sdtw_search((SELECT samples FROM beat), '{source}', {options})"
     return db.execute(statement).fetchall()
@@ -37,13 +31,19 @@ def share(db):
     return one_row(db, "SELECT gpusdtw_last_computed_share()")[0]
 
 
-@pytest.fixture(scope="module")
-def old(cluster):
+def search_every_cell(cluster, options, source="beats"):
+    with cluster.connect("cpu", **{"gpusdtw.enable_pruning": "off"}) as db:
+        rows = search(db, options, source)
+        assert share(db) == 1
+    assert rows != []
+    return rows
+
+
+@pytest.fixture(scope="module", autouse=True)
+def tables(cluster):
     with cluster.connect() as db:
-        create_beats(db)
-    with Cluster(NO_GPU, source=released.build()) as old, old.connect() as db:
-        create_beats(db)
-        yield db
+        create_table(db, "beats", ((seed, beats(seed, LENGTH)) for seed in range(2)))
+        create_table(db, "beat", [(0, beats(9, 128))])
 
 
 @pytest.mark.parametrize(
@@ -55,26 +55,25 @@ def old(cluster):
     ],
 )
 @pytest.mark.parametrize(("device", "cores"), WAYS)
-def test_pruned_rows_are_those_of_the_release(cluster, old, device, cores, options):
+def test_pruned_rows_are_those_of_every_cell(cluster, device, cores, options):
     with cluster.connect(device, **{"gpusdtw.max_cores": cores}) as db:
-        assert search(db, options) == search(old, options) != []
+        assert search(db, options) == search_every_cell(cluster, options)
         assert last_search(db)["device"] == device
         assert 0 < share(db) < 0.9
 
 
-def test_pruning_resumes_after_rows_where_it_failed(old, cpu):
+def test_pruning_resumes_after_rows_where_it_failed(cluster, cpu):
     """Each row is a batch. Nothing in the noise is near enough to give a useful bound."""
     noise = np.random.default_rng(1).normal(500, 1, (4, LENGTH // 2))
     rows = list(enumerate([*noise, *(beats(seed, LENGTH // 2) for seed in range(12))]))
-    for db in (old, cpu):
-        create_table(db, "pg_temp.noise_first", rows)
+    create_table(cpu, "noise_first", rows)
     cpu.execute("SET gpusdtw.max_cores = 1")
     options = "normalization => 'none'"
-    assert search(cpu, options, "noise_first") == search(old, options, "noise_first")
+    assert search(cpu, options, "noise_first") == search_every_cell(cluster, options, "noise_first")
     assert 0.25 < share(cpu) < 0.8
 
 
-def test_a_shard_reports_its_share(cluster, old, cpu):
+def test_a_shard_reports_its_share(cluster, cpu):
     cpu.execute("SET gpusdtw.max_cores = 1")
     search(cpu, "normalization => 'none'")
     expected = share(cpu)
@@ -100,7 +99,7 @@ def test_the_share_is_1_without_pruning_and_null_for_other_work(cpu):
 
 
 @pytest.mark.parametrize(("device", "cores"), WAYS)
-def test_a_pruned_search_times_out(cluster, old, device, cores):
+def test_a_pruned_search_times_out(cluster, device, cores):
     batch = "SELECT count(*) FROM sdtw_search_batch('copies', 'beats', 1, normalization => 'none')"
     copies = "CREATE OR REPLACE TEMP VIEW copies AS SELECT n AS id, samples FROM beat, generate_series(1, {}) n"
     with cluster.connect(device, **{"gpusdtw.max_cores": cores}) as db:
