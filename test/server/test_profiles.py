@@ -325,15 +325,26 @@ def test_the_progress_view_shows_the_share_done(cluster, cpu, windows, length, r
         wait_until(lambda: progress() == [])
 
 
+def check_with_stumpy(db, values, length):
+    import stumpy
+
+    expected = stumpy.stump(values, length)
+    _, distances, others = np.transpose(profile(db, values.tolist(), length))
+    np.testing.assert_allclose(distances, expected[:, 0].astype(float), rtol=1e-4, atol=1e-4)
+    assert np.mean(others == expected[:, 1] + 1) > 0.999
+    assert one_row(db, "SELECT samples FROM gpusdtw_last_search()") == (len(values),)
+
+
+@pytest.mark.parametrize("length", [8, 30])
+def test_the_profile_of_a_walk_is_stumpys(db, length):
+    walk = np.random.default_rng(length).normal(size=300).cumsum()
+    check_with_stumpy(db, walk.astype(np.float32).astype(float), length)
+
+
 @pytest.mark.long
 @pytest.mark.parametrize(
     ("name", "length"), [("nyc_taxi", 48), ("machine_temperature_system_failure", 288)]
 )
-def test_the_profile_is_stumpys(cpu, public_data, name, length):
-    stumpy = pytest.importorskip("stumpy")
+def test_the_profile_of_a_sensor_is_stumpys(cpu, public_data, name, length):
     values = np.loadtxt(DATA / "sensors" / f"{name}.csv", delimiter=",", skiprows=1, usecols=1)
-    expected = stumpy.stump(values, length)
-    _, distances, others = np.transpose(profile(cpu, values.tolist(), length))
-    np.testing.assert_allclose(distances, expected[:, 0].astype(float), rtol=1e-4, atol=1e-4)
-    assert np.mean(others == expected[:, 1] + 1) > 0.999
-    assert one_row(cpu, "SELECT samples FROM gpusdtw_last_search()") == (len(values),)
+    check_with_stumpy(cpu, values, length)

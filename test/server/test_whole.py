@@ -61,7 +61,8 @@ def test_the_gpu_gives_the_cpus_bits(cpu, gpu, length):
 
 def check_pair_with_tslearn(db, a, b, radius):
     """The series are [channel][time]."""
-    metrics = pytest.importorskip("tslearn.metrics")
+    from tslearn import metrics
+
     band = (
         {} if radius is None else {"global_constraint": "sakoe_chiba", "sakoe_chiba_radius": radius}
     )
@@ -105,10 +106,15 @@ def load_ucr(db, name):
     db.execute("CREATE VIEW labelled AS SELECT substr(id, 6) AS label, samples FROM ucr_train")
 
 
-@pytest.mark.parametrize("name", UCR_SETS)
-def test_published_error_rates(db, device, public_data, name):
-    if device == "gpu" and not REAL_GPU and not (LONG and name == "ItalyPowerDemand"):
-        pytest.skip("too slow on the emulator")
+# The emulator is too slow for the others.
+UCR_SETS_FOR_GPU = UCR_SETS if REAL_GPU else ["ItalyPowerDemand"] if LONG else []
+
+
+@pytest.mark.parametrize(
+    ("device", "name"),
+    [("cpu", name) for name in UCR_SETS] + [("gpu", name) for name in UCR_SETS_FOR_GPU],
+)
+def test_published_error_rates(db, public_data, name):
     (expected,) = (row for row in read_csv("ucr/expected_errors.csv") if row["name"] == name)
     load_ucr(db, name)
     radii = {"radius_0": 0, "no_band": None, "at_learned_radius": int(expected["learned_radius"])}
@@ -169,7 +175,8 @@ def test_votes_go_to_the_most_and_then_to_the_nearest(db):
 
 
 def check_kmeans_with_tslearn(cpu, series, k):
-    clustering = pytest.importorskip("tslearn.clustering")
+    from tslearn import clustering
+
     create_table(cpu, "clustered", enumerate(series))
     create_table(cpu, "starts", enumerate(series[:k]))
     cpu.execute("ALTER TABLE starts RENAME samples TO centroid")
@@ -215,7 +222,8 @@ def test_each_series_is_in_the_cluster_of_its_nearest_centroid(db):
 
 
 def test_the_average_is_tslearns_from_the_medoid(db):
-    barycenters = pytest.importorskip("tslearn.barycenters")
+    from tslearn import barycenters
+
     series = np.random.default_rng(1).normal(size=(12, 30)).cumsum(axis=1).astype(np.float32)
     medoid = min(series, key=lambda one: sum(reference.align(one, row)[0] ** 2 for row in series))
     expected = barycenters.dtw_barycenter_averaging(
