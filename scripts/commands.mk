@@ -40,7 +40,7 @@ paper:
 
 test:
 	@scripts/setup test
-	@$(BUILD) all test-programs
+	@$(BUILD) test-programs all
 	@PYTHON=$(PYTHON_IN_USE) test/run $(ONLY)
 
 test-long:

@@ -13,7 +13,9 @@ build/kernel_bench: $(ENGINE_OBJS) $(call objects,bench/kernels.c $(HARNESS_SOUR
 build/join_bench: $(ENGINE_OBJS) $(call objects,bench/joins.c src/service/thread_pool.c src/service/library_loader.c)
 	$(CC) $(PLAIN_CFLAGS) -o $@ $^ -pthread -ldl -lm
 
-build/engine_test_arm64: $(ENGINE_SOURCES) $(filter src/engine/% src/cpu/%,$(SOURCE_HEADERS)) $(ENGINE_TEST_SOURCES)
+build/engine_test_arm64: $(ENGINE_SOURCES) $(filter src/engine/% src/cpu/%,$(SOURCE_HEADERS)) $(ENGINE_TEST_SOURCES) \
+		$(wildcard test/c/*.h)
+	@mkdir -p $(@D)
 	aarch64-linux-gnu-gcc $(PLAIN_CFLAGS) -g1 -o $@ $(filter %.c,$^) -ldl -lm
 
 # A switch of coroutines changes registers that the compiler would take a call to leave alone.
@@ -23,6 +25,7 @@ build/emulated_%.so: $(GPU_SOURCES) $(wildcard test/emulator/*) build/configurat
 		-fcf-protection=none -fno-ipa-ra -DEMULATED_LANES=$* -Igpu -Itest/emulator -o $@ $(filter %.cpp,$^) -x c++ gpu/library.hip
 
 build/tsan_service: $(ALL_SOURCES)
+	@mkdir -p $(@D)
 	$(CC) $(PLAIN_CFLAGS) -g1 -O1 -fsanitize=thread $(BUILD_ID_FLAG) -o $@ \
 		$(ENGINE_SOURCES) $(SERVICE_SOURCES) -pthread -ldl -lm
 
@@ -32,7 +35,11 @@ build/fuzz_protocol: $(FUZZ_SOURCES) $(SOURCE_HEADERS)
 	clang -std=gnu11 -D_GNU_SOURCE -g1 -O1 -ffp-contract=off -Isrc -fsanitize=fuzzer,address,undefined \
 		-fno-sanitize-recover=all -o $@ $(FUZZ_SOURCES) -lm
 
-test-programs: build/engine_test build/emulated_32.so build/emulated_64.so \
-	$(if $(shell command -v aarch64-linux-gnu-gcc),build/engine_test_arm64)
+# These take longest, so they are built only for the suites that ONLY names, and come first.
+PROGRAM_OF_fuzz = build/fuzz_protocol
+PROGRAM_OF_sanitizers = build/tsan_service
+PROGRAM_OF_neon = $(if $(filter-out aarch64,$(shell uname -m)),build/engine_test_arm64)
+test-programs: $(foreach suite,$(or $(ONLY),neon),$(PROGRAM_OF_$(suite))) \
+	build/emulated_32.so build/emulated_64.so build/engine_test
 
 .PHONY: test-programs

@@ -3,26 +3,13 @@ import subprocess
 import tempfile
 
 import pytest
-from cluster import EMULATOR, LONG, NO_GPU, REAL_GPU, Cluster
+from cluster import EMULATOR, NO_GPU, REAL_GPU, Cluster
 
 import gpusdtw
 from bench.tables import DATA, PROJECT
 
 # More cores than the machine may have, so that every machine tests workers and threads.
 SETTINGS = "gpusdtw.max_cores = 4"
-
-# Most long tests are slow only on the emulator, so a real GPU runs them all.
-RUNS_LONG_TESTS = LONG or REAL_GPU
-
-# Compiling tslearn takes far longer than interpreting it on short series.
-if not RUNS_LONG_TESTS:
-    os.environ["NUMBA_DISABLE_JIT"] = "1"
-
-
-def pytest_collection_modifyitems(config, items):
-    if not RUNS_LONG_TESTS:
-        config.hook.pytest_deselected(items=[it for it in items if it.get_closest_marker("long")])
-        items[:] = [it for it in items if not it.get_closest_marker("long")]
 
 
 @pytest.fixture(scope="session", autouse=True)

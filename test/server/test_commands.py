@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import sys
 import tempfile
 
 import numpy as np
@@ -15,7 +16,8 @@ def run(*command, **environment):
     inherited = {
         name: value
         for name, value in os.environ.items()
-        if name not in ("NVCC", "HIPCC", "MAKEFLAGS", "FILE")
+        if name
+        not in ("NVCC", "HIPCC", "MAKEFLAGS", "FILE", "PYTEST_ADDOPTS", "GPUSDTW_TEST_REPORTS")
     }
     done = subprocess.run(
         command, env=inherited | environment, cwd=PROJECT, capture_output=True, text=True
@@ -33,10 +35,12 @@ def broken_gpu():
 
 
 def test_a_broken_gpu_fails_the_gpu_suite(broken_gpu):
-    status, output = run("test/run", "gpu", GPUS="cuda", NVCC="", HIPCC="", **broken_gpu)
+    machine = {"GPUS": "cuda", "NVCC": "", "HIPCC": "", "PYTHON": sys.executable}
+    status, output = run("test/run", "gpu", **machine, **broken_gpu)
     assert status == 1
-    assert "not ok - custom: injected failure" in output
-    assert output.endswith("0 passed, 1 failed\n")
+    assert "Failed: custom: injected failure" in output
+    assert "`make test GPUS=` leaves it out" in output
+    assert output.endswith("\n0 passed, 1 failed, 0 skipped\n")
 
 
 def test_a_broken_gpu_fails_the_engine_test(broken_gpu):
