@@ -251,6 +251,19 @@ def test_an_updated_catalog_equals_a_fresh_one(upgraded):
         assert db.execute(WRAPPERS).fetchall() == []
 
 
+def test_a_wrapper_needs_no_search_path(upgraded):
+    create_database(
+        upgraded,
+        "elsewhere",
+        'CREATE SCHEMA "a b"',
+        upgraded.create_released + ' SCHEMA "a b"',
+        """CREATE VIEW found AS SELECT * FROM "a b".sdtw_match('{0,2}', '{5,7}')""",
+        UPDATE,
+    )
+    with upgraded.connect(dbname="elsewhere", search_path="") as db:
+        assert one_row(db, "TABLE public.found") == (0, 1, 2)
+
+
 def test_the_update_leaves_a_users_overloads_alone(upgraded):
     create_database(
         upgraded,
