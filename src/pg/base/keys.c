@@ -1,6 +1,8 @@
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
+#include "miscadmin.h"
+#include "parser/parse_oper.h"
 #include "utils/builtins.h"
 #include "utils/datum.h"
 #include "utils/guc.h"
@@ -90,6 +92,30 @@ int
 key_compare(const char *a, const char *b)
 {
 	return a == NULL || b == NULL ? (a == NULL) - (b == NULL) : strcmp(a, b);
+}
+
+KeyOrder *
+key_order_create(KeyType type, Oid collation)
+{
+	KeyOrder *order = palloc(sizeof(KeyOrder));
+
+	*order = (KeyOrder){type, .support = {CurrentMemoryContext, collation}};
+	get_sort_group_operators(type.type, true, false, false, &order->less, NULL, NULL, NULL);
+	PrepareSortSupportFromOrderingOp(order->less, &order->support);
+	return order;
+}
+
+int
+key_order_compare(KeyOrder *order, NullableDatum a, NullableDatum b)
+{
+	return ApplySortComparator(a.value, a.isnull, b.value, b.isnull, &order->support);
+}
+
+int
+key_order_compare_elements(const void *a, const void *b, void *order)
+{
+	CHECK_FOR_INTERRUPTS();
+	return key_order_compare(order, *(const NullableDatum *) a, *(const NullableDatum *) b);
 }
 
 char *

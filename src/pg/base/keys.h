@@ -3,6 +3,7 @@
 #define GPUSDTW_KEYS_H
 
 #include "fmgr.h"
+#include "utils/sortsupport.h"
 
 typedef struct KeyType
 {
@@ -19,8 +20,9 @@ extern KeyType key_type_of(Oid type);
 typedef struct RowKey
 {
 	NullableDatum value;
-	int64 tag;  /* the caller's own, which comes back with the row's matches */
-	char *text; /* once it has been printed */
+	int64 tag;     /* the caller's own, which comes back with the row's matches */
+	uint32 offset; /* of the row's first element, if the row is only a part of its series */
+	char *text;    /* once it has been printed */
 } RowKey;
 
 /* Copies it into the context. */
@@ -46,6 +48,23 @@ extern char *key_to_text(KeyType type, NullableDatum key);
 
 /* Bytewise, with NULL last. */
 extern int key_compare(const char *a, const char *b);
+
+/*
+ * Compares keys as GROUP BY does, with NULL last. Equal keys can be spelled differently, as 1.0 and
+ * 1.00 are, so their text cannot tell series apart.
+ */
+typedef struct KeyOrder
+{
+	KeyType type;
+	Oid less;
+	SortSupportData support;
+} KeyOrder;
+
+extern KeyOrder *key_order_create(KeyType type, Oid collation);
+extern int key_order_compare(KeyOrder *order, NullableDatum a, NullableDatum b);
+
+/* For qsort_arg and bsearch_arg, on elements that begin with a NullableDatum. */
+extern int key_order_compare_elements(const void *a, const void *b, void *order);
 
 /* For messages: `the series with key "7"`, where the noun is "series". */
 extern char *key_describe(const char *noun, KeyType type, NullableDatum key);

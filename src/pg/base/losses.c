@@ -6,12 +6,6 @@
 #include "pg/base/losses.h"
 
 void
-losses_count_rounding(Losses *losses, Rounding rounding)
-{
-	losses->lossy += rounding.is_lossy;
-}
-
-void
 losses_add(Losses *total, const Losses *part)
 {
 	total->with_gaps += part->with_gaps;

@@ -19,7 +19,6 @@ typedef struct Losses
 #define GAP_HINT                                                                                   \
 	"series_trim removes the gaps at the ends of a series, and series_fill fills those inside."
 
-extern void losses_count_rounding(Losses *losses, Rounding rounding);
 extern void losses_add(Losses *total, const Losses *part);
 
 /* For two readings of the same rows. */

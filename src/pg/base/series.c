@@ -17,6 +17,10 @@
 /* A float holds every integer of a smaller magnitude. */
 #define EXACT_INTEGERS (1 << FLT_MANT_DIG)
 
+const Problem problem_of_overflow = {ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE,
+                                     "has a value that is out of range for type real",
+                                     "Scale the values down, or replace that one with NULL."};
+
 bool
 is_number_type(Oid type)
 {
@@ -44,7 +48,7 @@ check_series_type(Oid type, const char *hint)
 bool
 series_open(Datum array, Series *series, Problem *problem)
 {
-	series->array = detoast_array(array);
+	*series = (Series){detoast_array(array)};
 	if (ARR_NDIM(series->array) > 2)
 		return complain(problem, ERRCODE_ARRAY_SUBSCRIPT_ERROR,
 		                psprintf("has %d dimensions", ARR_NDIM(series->array)),
@@ -53,29 +57,14 @@ series_open(Datum array, Series *series, Problem *problem)
 	series->length =
 		ARR_NDIM(series->array) == 0 ? 0 : ARR_DIMS(series->array)[ARR_NDIM(series->array) - 1];
 	series->size = series->channels * series->length;
-	series->has_underflow = series->has_gap = false;
-	series->rounding = (Rounding){0};
+	if (ARR_ELEMTYPE(series->array) == FLOAT4OID && !ARR_HASNULL(series->array))
+		series->values = (float *) ARR_DATA_PTR(series->array);
 	if (series->channels > MAX_CHANNELS)
 		return complain(
 			problem, ERRCODE_PROGRAM_LIMIT_EXCEEDED,
 			psprintf("has %u channels, and the limit is %d", series->channels, MAX_CHANNELS),
 			"The dimensions are [channel][time], in that order.");
 	return true;
-}
-
-void
-series_close(const Series *series, Datum array)
-{
-	if ((Pointer) series->array != DatumGetPointer(array))
-		pfree(series->array);
-}
-
-const float *
-series_in_place(const Series *series)
-{
-	if (ARR_ELEMTYPE(series->array) != FLOAT4OID || ARR_HASNULL(series->array))
-		return NULL;
-	return (const float *) ARR_DATA_PTR(series->array);
 }
 
 /*
@@ -181,7 +170,8 @@ copy_finding_gap(const float *elements, uint32 count, float *values)
 static bool
 read_exactly(Series *series, Oid type, bool finds_gap, uint32 count, float *values)
 {
-	const void *elements = ARR_DATA_PTR(series->array);
+	const void *elements =
+		series->array != NULL ? ARR_DATA_PTR(series->array) : (char *) series->values;
 
 	switch (type)
 	{
@@ -296,23 +286,32 @@ read_rounded(Series *series, Oid type, const Options *options, uint32 count, flo
 bool
 series_read(Series *series, const Options *options, float *values, Problem *problem)
 {
-	const bits8 *bitmap = ARR_NULLBITMAP(series->array);
-	Oid type = element_type(series->array);
+	Oid type = series->values != NULL ? FLOAT4OID : element_type(series->array);
 	uint32 count = series->size;
-	uint32 present = count_present(series, 0, count);
+	uint32 present = series->values != NULL ? count : count_present(series, 0, count);
 
 	if (!read_exactly(series, type, options->is_whole, present, values) &&
 	    !read_rounded(series, type, options, present, values))
 	{
-		*problem = problem_of_overflow();
+		*problem = problem_of_overflow;
 		return false;
 	}
 	series->has_gap = options->is_whole && (series->has_gap || present < count);
 
 	/* NULLs take no room in an array, so the others move up to their places. */
 	for (uint32 at = count; at > present; at--)
-		values[at - 1] = is_present(bitmap, at - 1) ? values[--present] : NAN;
+		values[at - 1] =
+			is_present(ARR_NULLBITMAP(series->array), at - 1) ? values[--present] : NAN;
 	return true;
+}
+
+Rounding
+round_channel(const double *exact, uint32 count, Normalization normalization, const char *subject,
+              float *values)
+{
+	if (!round_doubles(&(Series){0}, exact, count, values))
+		report_problem(ERROR, subject, &problem_of_overflow);
+	return keep_shape(exact, values, count, normalization);
 }
 
 float *
@@ -336,7 +335,7 @@ series_values_under(Normalization normalization, Datum array, const char *subjec
 	return values;
 }
 
-static ArrayType *
+static Series
 allocate_reals(int dimensions, int64 channels, int64 length)
 {
 	Size size = ARR_OVERHEAD_NONULLS(dimensions) + channels * length * sizeof(float);
@@ -349,7 +348,7 @@ allocate_reals(int dimensions, int64 channels, int64 length)
 		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
 		        errmsg("the series would have more than %d samples", (int) MaxArraySize));
 	if (length == 0)
-		return construct_empty_array(FLOAT4OID);
+		return (Series){construct_empty_array(FLOAT4OID), .channels = 1};
 	array = palloc(size + MAX_LANES * sizeof(float));
 	memset((char *) array + size, 0, MAX_LANES * sizeof(float));
 	memset(array, 0, ARR_OVERHEAD_NONULLS(dimensions));
@@ -359,17 +358,18 @@ allocate_reals(int dimensions, int64 channels, int64 length)
 	ARR_DIMS(array)[0] = (int) channels;
 	ARR_DIMS(array)[dimensions - 1] = (int) length;
 	ARR_LBOUND(array)[0] = ARR_LBOUND(array)[dimensions - 1] = 1;
-	return array;
+	return (Series){array, (float *) ARR_DATA_PTR(array), channels, length, channels * length};
 }
 
-ArrayType *
+Series
 series_allocate(const Series *like, int64 length)
 {
-	return like != NULL && ARR_NDIM(like->array) == 2 ? allocate_reals(2, like->channels, length)
-	                                                  : allocate_reals(1, 1, length);
+	if (like != NULL && like->array != NULL && ARR_NDIM(like->array) == 2)
+		return allocate_reals(2, like->channels, length);
+	return series_allocate_channels(like != NULL ? like->channels : 1, length);
 }
 
-ArrayType *
+Series
 series_allocate_channels(uint32 channels, int64 length)
 {
 	return allocate_reals(channels > 1 ? 2 : 1, channels, length);
@@ -400,7 +400,7 @@ check_magnitude(float magnitude, bool has_underflow, Problem *problem)
 {
 	if (magnitude > MAX_MAGNITUDE)
 	{
-		*problem = problem_of_magnitude();
+		*problem = *problem_of_magnitude(NULL);
 		return false;
 	}
 	if ((magnitude > 0 || has_underflow) && magnitude < MIN_QUERY_MAGNITUDE)
@@ -421,19 +421,13 @@ check_channels(const Series *series, uint32 channels, const char *other, Problem
 	                "The dimensions are [channel][time], in that order.");
 }
 
-Problem
-problem_of_overflow(void)
+const Problem *
+problem_of_magnitude(const char *hint)
 {
-	return (Problem){ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE,
-	                 "has a value that is out of range for type real",
-	                 "Scale the values down, or replace that one with NULL."};
-}
+	Problem *problem = palloc(sizeof(Problem));
 
-Problem
-problem_of_magnitude(void)
-{
-	return (Problem){
-		ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE,
-		psprintf("has a value that is out of range: its magnitude is above %g", MAX_MAGNITUDE),
-		"Scale the values down, or use normalization => 'zscore'."};
+	complain(problem, ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE,
+	         psprintf("has a value that is out of range: its magnitude is above %g", MAX_MAGNITUDE),
+	         hint != NULL ? hint : "Scale the values down, or use normalization => 'zscore'.");
+	return problem;
 }

@@ -9,7 +9,8 @@
 
 typedef struct Series
 {
-	ArrayType *array;
+	ArrayType *array; /* or NULL, if it has only the values */
+	float *values;    /* NULL unless they are floats that can be used where they are */
 	uint32 channels;
 	uint32 length; /* of a channel */
 	uint32 size;   /* of them all */
@@ -31,9 +32,6 @@ extern void check_series_type(Oid type, const char *hint);
 /* Detoasts the array, and checks its shape. */
 extern bool series_open(Datum array, Series *series, Problem *problem);
 
-/* Frees the copy that series_open may have made. */
-extern void series_close(const Series *series, Datum array);
-
 /*
  * Writes the series' values, with NaN for a NULL. Fails if one is too large for a float. If the
  * options normalize, a channel may come without its level: see keep_shape.
@@ -43,8 +41,10 @@ extern bool series_read(Series *series, const Options *options, float *values, P
 /* For a numeric array with no NULL. Fails if a value is out of range for a double. */
 extern bool read_as_doubles(const ArrayType *array, uint32 count, double *values);
 
-/* Returns its values if they can be used where they are, or else NULL. */
-extern const float *series_in_place(const Series *series);
+/* Rounds one channel, as series_read would. A value that is too large is an error about `subject`.
+ */
+extern Rounding round_channel(const double *exact, uint32 count, Normalization normalization,
+                              const char *subject, float *values);
 
 /* Opens and reads it, or raises an error about `subject`. It warns if rounding loses the shape. */
 extern float *series_values(Datum array, const char *subject, Series *series);
@@ -57,10 +57,10 @@ extern float *series_values_under(Normalization normalization, Datum array, cons
  * Returns a real[] for the caller to fill, with room after it for a kernel to read a vector. It has
  * two dimensions if `like` does, which may be NULL.
  */
-extern ArrayType *series_allocate(const Series *like, int64 length);
+extern Series series_allocate(const Series *like, int64 length);
 
 /* The same, with two dimensions if there are several channels. */
-extern ArrayType *series_allocate_channels(uint32 channels, int64 length);
+extern Series series_allocate_channels(uint32 channels, int64 length);
 
 /* Not finite if there is a gap. */
 extern float greatest_magnitude(const float *points, uint32 count);
@@ -72,8 +72,10 @@ extern bool check_magnitude(float magnitude, bool has_underflow, Problem *proble
 extern bool check_channels(const Series *series, uint32 channels, const char *other,
                            Problem *problem);
 
-/* For a value that a float cannot hold, and for a magnitude above MAX_MAGNITUDE. */
-extern Problem problem_of_overflow(void);
-extern Problem problem_of_magnitude(void);
+/* For a value that a float cannot hold. */
+extern const Problem problem_of_overflow;
+
+/* For a magnitude above MAX_MAGNITUDE. The hint is NULL for the usual one. */
+extern const Problem *problem_of_magnitude(const char *hint);
 
 #endif

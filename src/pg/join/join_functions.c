@@ -53,13 +53,12 @@ read_sides(FunctionCallInfo fcinfo, JoinCall *call)
 {
 	const NullableDatum *own = &fcinfo->args[COLUMN_ARGUMENTS];
 	const NullableDatum *other = &fcinfo->args[OTHER_COLUMN_ARGUMENTS];
-	Source sides[2] = {
-		source_resolve(PG_GETARG_OID(SOURCE_ARGUMENT),
-	                   (ColumnChoice){own[0], own[1], "point_column", "key_column"})};
+	Source sides[2] = {arrays_open(PG_GETARG_OID(SOURCE_ARGUMENT),
+	                               (ColumnChoice){own[0], own[1], "point_column", "key_column"})};
 
 	call->is_self_join = PG_ARGISNULL(OTHER_ARGUMENT);
 	if (!call->is_self_join)
-		sides[1] = source_resolve(
+		sides[1] = arrays_open(
 			PG_GETARG_OID(OTHER_ARGUMENT),
 			(ColumnChoice){other[0], other[1], "other_point_column", "other_key_column"});
 	else if (!other[0].isnull || !other[1].isnull)

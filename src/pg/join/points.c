@@ -156,26 +156,27 @@ describe_point(const Reading *reading, NullableDatum key)
 	                reading->source->relation);
 }
 
+/* A point keeps all its digits, so it is read from the array, and not as floats. */
 static void
-read_point(void *argument, const NullableDatum *columns)
+read_point(void *argument, Piece *piece)
 {
 	Reading *reading = argument;
 	Points *points = reading->points;
-	ArrayType *array = columns[1].isnull ? NULL : DatumGetArrayTypeP(columns[1].value);
+	ArrayType *array = piece_is_null(piece) ? NULL : DatumGetArrayTypeP(piece->array);
 	bool is_usable = false;
 	Problem problem;
 
 	if (array != NULL && !check_shape(points, array, &problem))
-		report_problem(ERROR, describe_point(reading, columns[0]), &problem);
+		report_problem(ERROR, describe_point(reading, piece->key.value), &problem);
 	if (array != NULL && points->dimensions == 0)
 	{
 		points->dimensions = ARR_DIMS(array)[0];
 		points->first_point =
-			MemoryContextStrdup(points->memory.context, describe_point(reading, columns[0]));
+			MemoryContextStrdup(points->memory.context, describe_point(reading, piece->key.value));
 	}
 	if (array != NULL && !read_coordinates(points, array, &is_usable, &problem))
-		report_problem(ERROR, describe_point(reading, columns[0]), &problem);
-	list_key(reading, is_usable ? &points->usable : &points->unusable, columns[0]);
+		report_problem(ERROR, describe_point(reading, piece->key.value), &problem);
+	list_key(reading, is_usable ? &points->usable : &points->unusable, piece->key.value);
 }
 
 void
@@ -186,7 +187,7 @@ points_read(Points *points, const Source *source)
 		AllocSetContextCreate(CurrentMemoryContext, "gpusdtw keys", ALLOCSET_DEFAULT_SIZES),
 		palloc(MAX_UNPRINTED_KEYS * sizeof(UnprintedKey))};
 
-	source_visit_rows(source, read_point, &reading);
+	source_read(source, (Purpose){NORMALIZATION_NONE, 1}, read_point, &reading);
 	print_keys(&reading);
 	MemoryContextDelete(reading.key_context);
 	pfree(reading.unprinted);

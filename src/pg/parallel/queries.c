@@ -78,27 +78,28 @@ run_request(BatchSearch *batch)
 }
 
 static void
-add_query(void *argument, const NullableDatum *columns)
+add_query(void *argument, Piece *piece)
 {
 	BatchSearch *batch = argument;
 	Problem problem = {ERRCODE_NULL_VALUE_NOT_ALLOWED, "is NULL"};
-	Series query;
-	bool is_open = !columns[1].isnull && series_open(columns[1].value, &query, &problem);
+	Series *query = &piece->series;
+	bool is_open = !piece_is_null(piece) && piece_open(piece, &problem);
 
-	if (is_open && !request_can_take(&batch->builder, &query, batch->most_points))
+	if (is_open && !request_can_take(&batch->builder, query, batch->most_points))
 	{
 		run_request(batch);
 		begin_request(batch, FULL_REQUEST_POINTS);
 	}
-	if (!is_open || !request_add(&batch->builder, &query, &problem))
+	if (!is_open || !request_add(&batch->builder, query, &problem))
 	{
-		report_problem(WARNING, key_describe("query", batch->queries.key_type, columns[0]),
+		report_problem(WARNING, key_describe("query", batch->queries.key_type, piece->key.value),
 		               &problem);
 		return;
 	}
-	result_rows_add_query(batch->rows, key_to_text(batch->queries.key_type, columns[0]));
-	if (query.rounding.is_lossy)
-		warn_if_lossy(query.rounding, key_describe("query", batch->queries.key_type, columns[0]));
+	result_rows_add_query(batch->rows, key_to_text(batch->queries.key_type, piece->key.value));
+	if (query->rounding.is_lossy)
+		warn_if_lossy(query->rounding,
+		              key_describe("query", batch->queries.key_type, piece->key.value));
 }
 
 void
@@ -108,7 +109,7 @@ scan_for_queries(Source source, Source queries, Options options, Oid schema, Res
 		options, queries, source, schema, rows, CurrentMemoryContext, scan_is_brief(&source)};
 
 	begin_request(&batch, batch.is_brief ? EARLY_REQUEST_POINTS : FULL_REQUEST_POINTS);
-	source_visit_rows(&queries, add_query, &batch);
+	source_read(&queries, (Purpose){options.normalization, 1}, add_query, &batch);
 	run_request(&batch);
 	close_scan(&batch);
 }

@@ -61,13 +61,6 @@ merge_matches(void *best, const NullableDatum *columns)
 		best_matches_merge(best, best_matches_deserialize(DatumGetByteaPP(columns[0].value)));
 }
 
-static void
-stream_row(void *search, const NullableDatum *columns)
-{
-	if (!columns[1].isnull)
-		search_add_row(search, (RowKey){columns[0]}, columns[1].value);
-}
-
 /* Searches without workers. Returns false, with nothing added to `rows`, if it needs them. */
 static bool
 scan_from_cache(const Source *source, const Request *request, ResultRows *rows)
@@ -77,7 +70,7 @@ scan_from_cache(const Source *source, const Request *request, ResultRows *rows)
 
 	best->byte_limit = (size_t) work_mem * 1024;
 	if (search_rely_on_cache(search))
-		source_visit_rows(source, stream_row, search);
+		search_read(search, source);
 	if (!search_end(search))
 		return false;
 	result_rows_end_request(rows, best);
@@ -115,7 +108,7 @@ scan_as_stream(const Source *source, const Request *request, BestMatches *best)
 {
 	Search *search = search_begin(request, source->key_type, best);
 
-	source_visit_rows(source, stream_row, search);
+	search_read(search, source);
 	search_end(search);
 }
 
@@ -126,9 +119,10 @@ scan_source(Source *source, const Request *request, Oid schema_id, ResultRows *r
 		AllocSetContextCreate(CurrentMemoryContext, "gpusdtw scan", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(context);
 	char *schema = get_namespace_name(schema_id);
-	List *shards = list_shards(source);
+	bool is_divisible = source->layout->has_series_in_rows;
+	List *shards = is_divisible ? list_shards(source) : NIL;
 
-	if (shards != NIL || !scan_by_aggregate(source, request, schema, rows))
+	if (!is_divisible || shards != NIL || !scan_by_aggregate(source, request, schema, rows))
 	{
 		BestMatches *best = result_rows_create_matches(rows, request);
 		List *unsearched = shards != NIL ? search_shards(source, shards, request, schema, best)
@@ -165,7 +159,7 @@ scan_open(const Source *source, const Request *request)
 	scan.best = best_matches_create(request);
 	scan.best->byte_limit = (size_t) work_mem * 1024;
 	scan.search = search_begin(request, source->key_type, scan.best);
-	source_visit_rows(source, stream_row, scan.search);
+	search_read(scan.search, source);
 	scan.is_running = search_set_aside(scan.search);
 	return scan;
 }

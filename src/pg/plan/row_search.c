@@ -229,8 +229,9 @@ finish_batches(RowSearch *rows)
 static void
 search_row(RowSearch *rows, int64 tag, NullableDatum series)
 {
-	if (!series.isnull)
-		search_add_row(rows->search, (RowKey){ABSENT, tag}, series.value);
+	Piece piece = piece_of_array((RowKey){ABSENT, tag}, series);
+
+	search_add(rows->search, &piece);
 	if (held_rows_total_bytes(rows->held) - rows->flushed_bytes > BATCH_HELD_BYTES)
 	{
 		search_flush(rows->search);

@@ -1,27 +1,15 @@
 /* series_profile, dtw_motifs and dtw_discords. */
 #include "postgres.h"
 
-#include "funcapi.h"
-#include "miscadmin.h"
-#include "utils/builtins.h"
 #include "utils/memutils.h"
 
 #include "engine/base/clock.h"
 #include "pg/base/options.h"
+#include "pg/base/returning.h"
 #include "pg/profile/profile_work.h"
 #include "pg/profile/stretches.h"
-#include "pg/source/source.h"
 
 #define DEFAULT_PAIRS 3
-
-/* One of a call's relations, as arrays or as a table of samples. */
-typedef struct ProfileSource
-{
-	Stretches *stretches;
-	bool is_reference;
-	Source arrays;
-	SampleTable *table; /* or NULL */
-} ProfileSource;
 
 static uint32
 length_argument(const Arguments *arguments)
@@ -80,26 +68,29 @@ compare_windows(Stretches *stretches, bool has_reference, double began)
 	return found;
 }
 
+static void
+add_argument(Stretches *stretches, NullableDatum array, bool is_reference)
+{
+	Piece piece = piece_of_array((RowKey){ABSENT}, array);
+
+	stretches->is_reference = is_reference;
+	if (!piece_is_null(&piece))
+		stretches_add(stretches, &piece, is_reference ? "the other series" : "the series");
+}
+
 PG_FUNCTION_INFO_V1(series_profile);
 Datum
 series_profile(PG_FUNCTION_ARGS)
 {
-	const ReturnSetInfo *caller = (ReturnSetInfo *) fcinfo->resultinfo;
 	Arguments arguments = arguments_of_call(fcinfo);
 	Stretches stretches = stretches_for(&arguments, PROFILE_NEIGHBOURS, ARGUMENT_OTHER);
-	bool has_other = has_argument(&arguments, ARGUMENT_OTHER);
 	double began = clock_seconds();
 	WindowPairs found;
 
 	InitMaterializedSRF(fcinfo, MAT_SRF_USE_EXPECTED_DESC);
-	if (has_argument(&arguments, ARGUMENT_SERIES))
-		stretches_add(&stretches, (SeriesOrigin){0}, argument_value(&arguments, ARGUMENT_SERIES),
-		              (Rounding){0}, "the series");
-	if (has_other)
-		stretches_add(&stretches, (SeriesOrigin){.is_reference = true},
-		              argument_value(&arguments, ARGUMENT_OTHER), (Rounding){0},
-		              "the other series");
-	found = compare_windows(&stretches, has_other, began);
+	add_argument(&stretches, arguments.given[ARGUMENT_SERIES], false);
+	add_argument(&stretches, arguments.given[ARGUMENT_OTHER], true);
+	found = compare_windows(&stretches, has_argument(&arguments, ARGUMENT_OTHER), began);
 	for (uint32 at = 0; at < found.count; at++)
 	{
 		const char *key;
@@ -108,93 +99,20 @@ series_profile(PG_FUNCTION_ARGS)
 			Float8GetDatum(distance_of_cost(METRIC_EUCLIDEAN, found.pairs[at].cost)),
 			Int32GetDatum(stretches_locate(&stretches, found.pairs[at].neighbour, &key).position),
 		};
-		bool nulls[lengthof(values)] = {false};
 
-		CHECK_FOR_INTERRUPTS();
-		tuplestore_putvalues(caller->setResult, caller->setDesc, values, nulls);
+		return_row(fcinfo, values, NULL);
 	}
 	return (Datum) 0;
 }
 
-static void
-check_columns(const Arguments *arguments)
-{
-	static const Argument for_samples[] = {ARGUMENT_VALUE_COLUMN, ARGUMENT_MAX_GAP, ARGUMENT_STEP,
-	                                       ARGUMENT_ORIGIN,       ARGUMENT_KEYS,    ARGUMENT_SINCE,
-	                                       ARGUMENT_UNTIL};
-	bool has_times = has_argument(arguments, ARGUMENT_TIME_COLUMN);
-
-	if (has_times && has_argument(arguments, ARGUMENT_SERIES_COLUMN))
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-		        errmsg("series_column does not apply with time_column"),
-		        errhint("For a table of one sample a row, pass value_column."));
-	for (size_t at = 0; !has_times && at < lengthof(for_samples); at++)
-		if (has_argument(arguments, for_samples[at]))
-			ereport(
-				ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("%s applies only with time_column", argument_name(for_samples[at])),
-				errhint(
-					"For a table of one sample a row, pass time_column. To choose among arrays, use a view."));
-}
-
 /* keys, since and until choose the rows to examine, and do not narrow the reference. */
-static ProfileSource
-open_source(Arguments arguments, Argument relation, Stretches *stretches)
+static Source
+reference_argument(Arguments arguments)
 {
-	ProfileSource source = {stretches, relation == ARGUMENT_REFERENCE};
-
-	arguments.given[ARGUMENT_SOURCE] = arguments.given[relation];
-	if (source.is_reference)
-		arguments.given[ARGUMENT_KEYS] = arguments.given[ARGUMENT_SINCE] =
-			arguments.given[ARGUMENT_UNTIL] = ABSENT;
-	if (has_argument(&arguments, ARGUMENT_TIME_COLUMN))
-		source.table =
-			sample_table_open(DatumGetObjectId(argument_value(&arguments, relation)), &arguments);
-	else
-		source.arrays = source_argument(&arguments);
-	return source;
-}
-
-static void
-add_series(const ProfileSource *source, KeyType type, RowKey key, Datum array, Rounding rounding)
-{
-	SeriesOrigin origin = {key_to_text(type, key.value), source->table, key.tag,
-	                       source->is_reference};
-
-	stretches_add(
-		source->stretches, origin, array, rounding,
-		key_describe(source->is_reference ? "reference series" : "series", type, key.value));
-}
-
-static void
-add_array(void *argument, const NullableDatum *columns)
-{
-	const ProfileSource *source = argument;
-
-	if (!columns[1].isnull)
-		add_series(source, source->arrays.key_type, (RowKey){columns[0]}, columns[1].value,
-		           (Rounding){0});
-}
-
-static void
-read_source(ProfileSource *source)
-{
-	SampleSeries series;
-
-	if (source->table == NULL)
-	{
-		source_visit_rows(&source->arrays, add_array, source);
-		return;
-	}
-	sample_table_read(source->table, source->stretches->job.shape.normalization, 1);
-	while (sample_table_next(source->table, &series))
-	{
-		MemoryContext caller = MemoryContextSwitchTo(series.context);
-
-		add_series(source, sample_table_key_type(source->table), series.key, series.array,
-		           series.rounding);
-		MemoryContextSwitchTo(caller);
-	}
+	arguments.given[ARGUMENT_SOURCE] = arguments.given[ARGUMENT_REFERENCE];
+	arguments.given[ARGUMENT_KEYS] = arguments.given[ARGUMENT_SINCE] =
+		arguments.given[ARGUMENT_UNTIL] = ABSENT;
+	return source_argument(&arguments);
 }
 
 static void
@@ -227,18 +145,18 @@ static void
 describe_window(const Stretches *stretches, uint32 window, Datum *values, bool *nulls)
 {
 	const char *key;
-	Place place = stretches_locate(stretches, window, &key);
+	Location place = stretches_locate(stretches, window, &key);
 
 	nulls[0] = key == NULL;
 	nulls[1] = place.position > PG_INT32_MAX;
 	nulls[2] = place.time == NULL;
-	values[0] = nulls[0] ? 0 : CStringGetTextDatum(key);
+	values[0] = text_or_nothing(key);
 	values[1] = Int32GetDatum(place.position);
-	values[2] = nulls[2] ? 0 : CStringGetTextDatum(place.time);
+	values[2] = text_or_nothing(place.time);
 }
 
 static void
-return_pairs(const ReturnSetInfo *caller, const Stretches *stretches, WindowPairs found)
+return_pairs(FunctionCallInfo fcinfo, const Stretches *stretches, WindowPairs found)
 {
 	MemoryContext row_context =
 		AllocSetContextCreate(CurrentMemoryContext, "gpusdtw result row", ALLOCSET_SMALL_SIZES);
@@ -249,11 +167,10 @@ return_pairs(const ReturnSetInfo *caller, const Stretches *stretches, WindowPair
 		Datum values[7];
 		bool nulls[lengthof(values)] = {false};
 
-		CHECK_FOR_INTERRUPTS();
 		describe_window(stretches, found.pairs[at].window, values, nulls);
 		describe_window(stretches, found.pairs[at].neighbour, values + 3, nulls + 3);
 		values[6] = Float8GetDatum(distance_of_cost(METRIC_EUCLIDEAN, found.pairs[at].cost));
-		tuplestore_putvalues(caller->setResult, caller->setDesc, values, nulls);
+		return_row(fcinfo, values, nulls);
 		MemoryContextReset(row_context);
 	}
 	MemoryContextSwitchTo(outer);
@@ -266,25 +183,22 @@ find_pairs(FunctionCallInfo fcinfo, ProfileKind kind)
 	Stretches stretches = stretches_for(&arguments, kind, ARGUMENT_REFERENCE);
 	bool has_reference = has_argument(&arguments, ARGUMENT_REFERENCE);
 	double began = clock_seconds();
-	ProfileSource sources[2];
+	Source sources[2];
 	int count = 0;
 
-	check_columns(&arguments);
 	InitMaterializedSRF(fcinfo, MAT_SRF_USE_EXPECTED_DESC);
 	if (has_argument(&arguments, ARGUMENT_SOURCE))
-		sources[count++] = open_source(arguments, ARGUMENT_SOURCE, &stretches);
+		sources[count++] = source_argument(&arguments);
 	if (count > 0 && has_reference)
-		sources[count++] = open_source(arguments, ARGUMENT_REFERENCE, &stretches);
+		sources[count++] = reference_argument(arguments);
 	for (int at = 0; at < count && stretches.job.shape.k > 0; at++)
-		read_source(&sources[at]);
+		stretches_read(&stretches, &sources[at], at > 0);
 	advise_on_length(&stretches);
 	if (has_reference)
 		advise_on_reference(&stretches);
-	return_pairs((ReturnSetInfo *) fcinfo->resultinfo, &stretches,
-	             compare_windows(&stretches, has_reference, began));
+	return_pairs(fcinfo, &stretches, compare_windows(&stretches, has_reference, began));
 	for (int at = 0; at < count; at++)
-		if (sources[at].table != NULL)
-			sample_table_close(sources[at].table);
+		source_close(&sources[at]);
 	return (Datum) 0;
 }
 

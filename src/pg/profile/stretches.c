@@ -12,7 +12,10 @@
 
 typedef struct KeptSeries
 {
-	SeriesOrigin origin;
+	const Source *source;
+	bool is_reference;
+	int64 tag;
+	const char *key;      /* or NULL */
 	double min_deviation; /* in the units of its samples, which may have been scaled */
 	float *samples;       /* of its stretches, end to end */
 	uint32 sample_count;
@@ -70,18 +73,19 @@ cut_at_gaps(Stretches *stretches, float *values, uint32 count, KeptSeries *serie
 }
 
 static void
-keep_series(Stretches *stretches, KeptSeries series, const float *values)
+keep_series(Stretches *stretches, KeptSeries series, NullableDatum key, const float *values)
 {
 	Host *host = &stretches->memory.host;
 
 	series.samples = host_allocate(host, series.sample_count, sizeof(float));
 	memcpy(series.samples, values, series.sample_count * sizeof(float));
-	if (series.origin.key != NULL)
-		series.origin.key = MemoryContextStrdup(stretches->memory.context, series.origin.key);
+	if (!key.isnull)
+		series.key = MemoryContextStrdup(stretches->memory.context,
+		                                 key_to_text(series.source->key_type, key));
 	stretches->series = host_reserve(host, stretches->series, &stretches->series_capacity,
 	                                 stretches->series_count + 1, sizeof(KeptSeries));
 	stretches->series[stretches->series_count++] = series;
-	stretches->has_reference_window |= series.origin.is_reference;
+	stretches->has_reference_window |= series.is_reference;
 }
 
 static bool
@@ -95,44 +99,59 @@ check_one_channel(const Series *series, Problem *problem)
 }
 
 void
-stretches_add(Stretches *stretches, SeriesOrigin origin, Datum array, Rounding rounding,
-              const char *subject)
+stretches_add(Stretches *stretches, Piece *piece, const char *subject)
 {
 	Options options = {.normalization = stretches->job.shape.normalization};
-	KeptSeries kept = {origin, .first_stretch = stretches->job.shape.stretch_count};
-	Series series;
+	KeptSeries kept = {stretches->source, stretches->is_reference, piece->key.tag,
+	                   .first_stretch = stretches->job.shape.stretch_count};
+	Series *series = &piece->series;
 	Problem problem;
 	float *values;
 	float magnitude;
 
-	if (!series_open(array, &series, &problem) || !check_one_channel(&series, &problem))
+	if (!piece_open(piece, &problem) || !check_one_channel(series, &problem))
 		report_problem(ERROR, subject, &problem);
-	values = allocate_array(series.size, sizeof(float));
-	if (!series_read(&series, &options, values, &problem))
+	values = allocate_array(series->size, sizeof(float));
+	if (!series_read(series, &options, values, &problem))
 		report_problem(ERROR, subject, &problem);
-	series_close(&series, array);
-	if (origin.table == NULL)
-		rounding = series.rounding;
-	losses_count_rounding(&stretches->statistics.losses, rounding);
+	piece_close(piece);
+	stretches->statistics.losses.lossy += series->rounding.is_lossy;
 	stretches->statistics.rows++;
-	stretches->statistics.samples += series.size;
+	stretches->statistics.samples += series->size;
 
-	cut_at_gaps(stretches, values, series.size, &kept);
+	cut_at_gaps(stretches, values, series->size, &kept);
 	magnitude = greatest_magnitude(values, kept.sample_count);
 	if (options.normalization == NORMALIZATION_NONE && magnitude > MAX_MAGNITUDE)
-	{
-		problem = problem_of_magnitude();
-		problem.hint = "Scale the values down, or use normalization => 'window'.";
-		report_problem(ERROR, subject, &problem);
-	}
+		report_problem(
+			ERROR, subject,
+			problem_of_magnitude("Scale the values down, or use normalization => 'window'."));
 	stretches->magnitude = Max(stretches->magnitude, magnitude);
-	stretches->has_underflow |= series.has_underflow;
-	kept.min_deviation = ldexp(stretches->min_deviation, rounding.exponent);
+	stretches->has_underflow |= series->has_underflow;
+	kept.min_deviation = ldexp(stretches->min_deviation, series->rounding.exponent);
 	if (kept.stretch_count > 0)
-		keep_series(stretches, kept, values);
+		keep_series(stretches, kept, piece->key.value, values);
 	else
 		stretches->windowless_series++;
 	pfree(values);
+}
+
+static void
+add_visited(void *argument, Piece *piece)
+{
+	Stretches *stretches = argument;
+	const char *noun = stretches->is_reference ? "reference series" : "series";
+
+	if (!piece_is_null(piece))
+		stretches_add(stretches, piece,
+		              key_describe(noun, stretches->source->key_type, piece->key.value));
+}
+
+void
+stretches_read(Stretches *stretches, const Source *source, bool is_reference)
+{
+	stretches->source = source;
+	stretches->is_reference = is_reference;
+	source_read(source, (Purpose){stretches->job.shape.normalization, 1}, add_visited, stretches);
 }
 
 /* Series of one key go by their content, so that no result depends on the order of the rows. */
@@ -142,10 +161,10 @@ compare_series(const void *first, const void *second, void *argument)
 	const Stretch *list = argument;
 	const KeptSeries *a = first;
 	const KeptSeries *b = second;
-	int order = a->origin.is_reference - b->origin.is_reference;
+	int order = a->is_reference - b->is_reference;
 
 	if (order == 0)
-		order = key_compare(a->origin.key, b->origin.key);
+		order = key_compare(a->key, b->key);
 	if (order == 0)
 		order = (int) a->sample_count - (int) b->sample_count;
 	if (order == 0)
@@ -157,25 +176,22 @@ compare_series(const void *first, const void *second, void *argument)
 	                           a->stretch_count * sizeof(Stretch));
 }
 
-static Place
-place_of(const SeriesOrigin *origin, uint32 element)
+/* For an element that is so far into the stretch. */
+static Location
+place_in(const Stretch *stretch, uint32 offset)
 {
-	if (origin->table == NULL)
-		return (Place){element + 1};
-	return sample_table_locate(origin->table, origin->tag, element);
+	return source_locate(stretch->series->source, stretch->series->tag, stretch->element + offset);
 }
 
 /* In a table, a gap's elements do not tell how many positions it takes. */
 static uint64
 positions_between(const Stretch *earlier, const Stretch *later)
 {
-	const SeriesOrigin *origin = &later->series->origin;
 	int64 positions;
 
 	if (earlier->series != later->series)
 		return SERIES_SPACING;
-	positions =
-		place_of(origin, later->element).position - place_of(origin, earlier->element).position;
+	positions = place_in(later, 0).position - place_in(earlier, 0).position;
 	return Min(Max(positions, (int64) earlier->length), (int64) SERIES_SPACING);
 }
 
@@ -194,7 +210,7 @@ lay_out(Stretches *stretches)
 	{
 		const KeptSeries *series = &stretches->series[number];
 
-		if (series->origin.is_reference && shape->reference_start == 0)
+		if (series->is_reference && shape->reference_start == 0)
 			shape->reference_start = start;
 		memcpy(samples + start, series->samples, series->sample_count * sizeof(float));
 		pfree(series->samples);
@@ -231,20 +247,19 @@ stretches_finish(Stretches *stretches, bool has_reference)
 	}
 	qsort_interruptible(stretches->series, count, sizeof(KeptSeries), compare_series,
 	                    stretches->list);
-	if (stretches->series[0].origin.is_reference ||
-	    stretches->has_reference_window != has_reference)
+	if (stretches->series[0].is_reference || stretches->has_reference_window != has_reference)
 		return false;
 	lay_out(stretches);
 	Assert(profile_job_is_valid(&stretches->job));
 	return true;
 }
 
-Place
+Location
 stretches_locate(const Stretches *stretches, uint32 window, const char **key)
 {
 	const ProfileStretch *laid = stretch_at(&stretches->job, window);
 	const Stretch *stretch = &stretches->list[laid - stretches->job.stretches];
 
-	*key = stretch->series->origin.key;
-	return place_of(&stretch->series->origin, stretch->element + (window - laid->start));
+	*key = stretch->series->key;
+	return place_in(stretch, window - laid->start);
 }

@@ -8,16 +8,7 @@
 #include "engine/profile/profile_job.h"
 #include "pg/base/backend_host.h"
 #include "pg/base/statistics.h"
-#include "pg/source/sample_table.h"
-
-/* Where a series came from. */
-typedef struct SeriesOrigin
-{
-	const char *key;          /* or NULL */
-	const SampleTable *table; /* NULL for an array */
-	int64 tag;                /* the table's */
-	bool is_reference;
-} SeriesOrigin;
+#include "pg/source/source.h"
 
 typedef struct Stretches
 {
@@ -26,6 +17,8 @@ typedef struct Stretches
 	double min_deviation;
 	Statistics statistics;
 	int64 windowless_series;
+	const Source *source; /* of the pieces that are being added; NULL for an argument */
+	bool is_reference;    /* likewise */
 	bool has_reference_window;
 
 	struct KeptSeries *series;
@@ -40,12 +33,11 @@ typedef struct Stretches
 /* It allocates in the current memory context, then and later. */
 extern Stretches stretches_create(ProfileShape shape, double min_deviation);
 
-/*
- * Copies what it needs of a numeric array, and of the origin's key. `rounding` is what has been
- * done to the values already, and `subject` names the series in errors.
- */
-extern void stretches_add(Stretches *stretches, SeriesOrigin origin, Datum array, Rounding rounding,
-                          const char *subject);
+/* Copies what it needs of a piece that is a whole series. `subject` names it in errors. */
+extern void stretches_add(Stretches *stretches, Piece *piece, const char *subject);
+
+/* Adds all the series of a source, which must stay open while windows are located. */
+extern void stretches_read(Stretches *stretches, const Source *source, bool is_reference);
 
 /*
  * Completes the job, with the series in order of key and the reference's last. Returns false if
@@ -54,6 +46,6 @@ extern void stretches_add(Stretches *stretches, SeriesOrigin origin, Datum array
 extern bool stretches_finish(Stretches *stretches, bool has_reference);
 
 /* For a window of the job. The time is NULL for an array. */
-extern Place stretches_locate(const Stretches *stretches, uint32 window, const char **key);
+extern Location stretches_locate(const Stretches *stretches, uint32 window, const char **key);
 
 #endif

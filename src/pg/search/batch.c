@@ -5,10 +5,9 @@
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
-#include "pg/base/series.h"
 #include "pg/base/settings.h"
-#include "pg/base/value_id.h"
 #include "pg/search/batch.h"
+#include "pg/source/piece.h"
 
 /* Beside searching a row this long, printing its key costs nothing. */
 #define LONG_ROW_SAMPLES 4096
@@ -53,15 +52,19 @@ batch_move(Batch *batch, float *staging, uint32 room, uint32 cache_room)
 	batch->cache_room = cache_room;
 }
 
-void
-batch_reserve_private(Batch *batch, uint32 size)
+float *
+batch_reserve(Batch *batch, uint32 size)
 {
-	BackendHost memory = backend_host(batch->lasting);
+	Assert(!batch->is_staged || batch->sample_count + size <= batch->room);
+	if (!batch->is_staged)
+	{
+		BackendHost memory = backend_host(batch->lasting);
 
-	batch->private_samples =
-		host_reserve(&memory.host, batch->private_samples, &batch->private_capacity,
-	                 (size_t) batch->sample_count + size, sizeof(float));
-	batch->samples = batch->private_samples;
+		batch->samples = batch->private_samples =
+			host_reserve(&memory.host, batch->private_samples, &batch->private_capacity,
+		                 (size_t) batch->sample_count + size, sizeof(float));
+	}
+	return batch->samples + batch->sample_count;
 }
 
 static void
@@ -96,28 +99,11 @@ list_row(Batch *batch, RowKey key, Row row, const ValueId *id)
 	batch->rows[batch->row_count++] = row;
 }
 
-float *
+void
 batch_add(Batch *batch, RowKey key, uint32 length, const ValueId *id)
 {
-	float *place = batch->samples + batch->sample_count;
-
-	Assert(!batch->is_staged || batch->sample_count + length * batch->channels <= batch->room);
 	list_row(batch, key, (Row){batch->sample_count, length}, id);
 	batch->sample_count += length * batch->channels;
-	return place;
-}
-
-void
-batch_forget_last_id(Batch *batch)
-{
-	if (batch->has_ids)
-		batch->ids[batch->row_count - 1] = (ValueId){0};
-}
-
-void
-batch_drop_last_row(Batch *batch)
-{
-	batch->sample_count = batch->rows[--batch->row_count].offset;
 }
 
 void
@@ -132,23 +118,21 @@ batch_copy_row(Batch *batch, const Batch *from, uint32 row)
 {
 	const Row *original = &from->rows[row];
 	uint32 size = original->length * batch->channels;
-	Datum pointer;
-	Series series;
+	float *place = batch_reserve(batch, size);
+	Piece piece;
 	Problem problem;
-	float *place;
 
-	batch_reserve_private(batch, size);
-	place = batch_add(batch, from->keys[row], original->length, NULL);
+	batch_add(batch, from->keys[row], original->length, NULL);
 	if (original->offset != ROW_IN_CACHE)
 	{
 		memcpy(place, from->samples + original->offset, size * sizeof(float));
 		return;
 	}
-	pointer = value_id_to_pointer(&from->ids[row]);
-	if (!series_open(pointer, &series, &problem) || series.size != size ||
-	    !series_read(&series, &(Options){0}, place, &problem))
+	piece = piece_of_id(from->keys[row], &from->ids[row]);
+	if (!piece_open(&piece, &problem) || piece.series.size != size ||
+	    !series_read(&piece.series, &(Options){0}, place, &problem))
 		elog(ERROR, "a cached row differs from the stored one");
-	series_close(&series, pointer);
+	piece_close(&piece);
 }
 
 static char *
@@ -394,11 +378,13 @@ add_matches(Batch *batch, const JobMatches *found, BestMatches *best)
 	for (uint32 at = 0; at < found->match_count; at++)
 	{
 		const Match *match = &found->matches[at];
+		const RowKey *key = &batch->keys[match->row];
 
 		if (match->cost <= best->cutoffs[match->query].value)
-			best_matches_add(best, (KeyedMatch){match->query, match->cost, match->start, match->end,
-			                                    batch->keys[match->row].tag,
-			                                    key_text(batch, match->row, &printer)});
+			best_matches_add(best,
+			                 (KeyedMatch){match->query, match->cost, key->offset + match->start,
+			                              key->offset + match->end, key->tag,
+			                              key_text(batch, match->row, &printer)});
 	}
 	key_printer_end(&printer);
 	MemoryContextSwitchTo(caller);
@@ -409,12 +395,10 @@ batch_report(Batch *batch, const Request *request, const JobMatches *found, Best
 {
 	Assert(!found->needs_ranks);
 	if (found->row_out_of_range != NO_ROW)
-	{
-		Problem problem = problem_of_magnitude();
-		NullableDatum key = batch->keys[found->row_out_of_range].value;
-
-		best_matches_refuse_row(best, NULL, key_describe("series", batch->key_type, key), &problem);
-	}
+		best_matches_refuse_row(
+			best, NULL,
+			key_describe("series", batch->key_type, batch->keys[found->row_out_of_range].value),
+			problem_of_magnitude(NULL));
 	if (reached_own_k(batch, request, found))
 		best->is_crowded = true;
 	else if (has_cut_ties(batch, found, best))

@@ -54,18 +54,12 @@ extern void batch_reset(Batch *batch);
 /* Copies the samples to a staging buffer, where the batch then goes on. */
 extern void batch_move(Batch *batch, float *staging, uint32 room, uint32 cache_room);
 
-/* Makes room for a row in the backend's memory. */
-extern void batch_reserve_private(Batch *batch, uint32 size);
+/* Returns where to write the next row's samples. A staged batch must have that room already. */
+extern float *batch_reserve(Batch *batch, uint32 size);
 
-/* Adds a row, and returns where to write its samples; there must be room. The id may be NULL. */
-extern float *batch_add(Batch *batch, RowKey key, uint32 length, const ValueId *id);
+/* Adds the row that has been written there. The id is NULL to keep it out of the cache. */
+extern void batch_add(Batch *batch, RowKey key, uint32 length, const ValueId *id);
 extern void batch_add_cached(Batch *batch, RowKey key, uint32 length, const ValueId *id);
-
-/* Keeps the row that was added last out of the cache. */
-extern void batch_forget_last_id(Batch *batch);
-
-/* Takes back the last batch_add. */
-extern void batch_drop_last_row(Batch *batch);
 
 /* Adds a row of another batch to the backend's memory, fetching it if that one has no copy. */
 extern void batch_copy_row(Batch *batch, const Batch *from, uint32 row);

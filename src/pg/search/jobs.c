@@ -1,8 +1,12 @@
 #include "postgres.h"
 
+#include "utils/memutils.h"
+
+#include "cpu/cpu_device.h"
+#include "engine/base/clock.h"
+#include "engine/search/engine.h"
 #include "pg/base/value_id.h"
 #include "pg/client/dispatcher.h"
-#include "pg/search/backend_jobs.h"
 #include "pg/search/jobs.h"
 
 typedef struct Slot
@@ -18,7 +22,11 @@ struct Jobs
 	const Request *request;
 	BestMatches *best;
 	Dispatcher dispatcher;
-	BackendJobs backend;
+
+	/* For the batches that run on the SIMD kernels, in this process. */
+	BackendHost memory;
+	SearchDevice *cpu;
+	double backend_seconds;
 
 	/* On a GPU, one fills while the other runs. The second is set up when it is first needed. */
 	Slot slots[2];
@@ -63,6 +71,72 @@ take_matches(Work *work, void *body, size_t size)
 	return true;
 }
 
+/* The matches last until they are reported. */
+static JobMatches
+compute(Jobs *jobs, Batch *batch)
+{
+	const Request *request = jobs->request;
+	BackendHost memory = backend_host(batch->results);
+	Job job = {batch->options,   batch->is_ranked,    request->query_count,
+	           batch->row_count, batch->sample_count, batch->queries,
+	           batch->rows,      request->points,     batch->samples};
+	double began = clock_seconds();
+	double seconds;
+	JobMatches found;
+
+	if (jobs->cpu == NULL)
+		jobs->cpu = cpu_device_create(best_kernels(), &jobs->memory.host);
+	found = engine_run(&job, jobs->cpu, &memory.host);
+	seconds = clock_seconds() - began;
+	jobs->backend_seconds += seconds;
+	jobs->best->statistics.kernel_seconds += seconds;
+	return found;
+}
+
+/* Runs a batch that is in the backend's memory, and reports it. */
+static void
+run_private(Jobs *jobs, Batch *batch)
+{
+	while (batch->row_count > 0)
+	{
+		JobMatches found;
+
+		batch_seal(batch, jobs->request, jobs->best);
+		found = compute(jobs, batch);
+		if (found.needs_ranks)
+		{
+			batch_break_ties(batch, jobs->best);
+			found = compute(jobs, batch);
+		}
+		statistics_note_device(&jobs->best->statistics, false, best_kernels()->name);
+		batch_report(batch, jobs->request, &found, jobs->best);
+	}
+}
+
+static Batch
+create_spare(const Batch *batch)
+{
+	return batch_create(
+		AllocSetContextCreate(batch->results, "gpusdtw spare batch", ALLOCSET_DEFAULT_SIZES),
+		batch->key_type, batch->channels);
+}
+
+/* Likewise, for a staged batch that the service did not finish. */
+static void
+rerun_staged(Jobs *jobs, Batch *batch)
+{
+	Batch spare = create_spare(batch);
+	uint32 row_count = batch->row_count + batch->waiting_rows;
+
+	for (uint32 row = 0; row < row_count; row++)
+	{
+		batch_copy_row(&spare, batch, row);
+		if (spare.sample_count >= PRIVATE_BATCH_SAMPLES || row == row_count - 1)
+			run_private(jobs, &spare);
+	}
+	batch_reset(batch);
+}
+
 /* This reports the batch's matches, and empties it. */
 static bool
 run_slot_in_backend(Work *work)
@@ -71,20 +145,55 @@ run_slot_in_backend(Work *work)
 
 	if (slot->batch.is_staged)
 	{
-		backend_jobs_rerun(&slot->jobs->backend, &slot->batch);
+		rerun_staged(slot->jobs, &slot->batch);
 		work_hang_up(work);
 	}
 	else
-		backend_jobs_run(&slot->jobs->backend, &slot->batch);
+		run_private(slot->jobs, &slot->batch);
 	return false;
 }
 
+static int
+compare_matches(const void *a, const void *b, void *unused)
+{
+	return memcmp(a, b, sizeof(Match));
+}
+
+/* Whether the CPU finds the same matches in the rows that have any. It reorders them. */
 static bool
 agrees_with_cpu(Work *work)
 {
 	Slot *slot = (Slot *) work;
+	const Batch *batch = &slot->batch;
+	JobMatches *found = &slot->found;
+	Batch spare = create_spare(batch);
+	uint32 *originals = MemoryContextAlloc(spare.lasting, batch->row_count * sizeof(uint32));
+	bool *has_match = MemoryContextAllocZero(spare.lasting, batch->row_count * sizeof(bool));
+	JobMatches expected;
 
-	return backend_jobs_agree(&slot->jobs->backend, &slot->batch, &slot->found);
+	if (found->match_count == 0)
+		return true;
+	for (uint32 at = 0; at < found->match_count; at++)
+		has_match[found->matches[at].row] = true;
+	for (uint32 row = 0; row < batch->row_count; row++)
+		if (has_match[row])
+		{
+			originals[spare.row_count] = row;
+			batch_copy_row(&spare, batch, row);
+			spare.rows[spare.row_count - 1].rank = batch->rows[row].rank;
+		}
+	spare.options = batch->options;
+	spare.queries = batch->queries;
+	spare.is_ranked = true;
+	expected = compute(slot->jobs, &spare);
+
+	for (uint32 at = 0; at < expected.match_count; at++)
+		expected.matches[at].row = originals[expected.matches[at].row];
+	qsort_interruptible(expected.matches, expected.match_count, sizeof(Match), compare_matches,
+	                    NULL);
+	qsort_interruptible(found->matches, found->match_count, sizeof(Match), compare_matches, NULL);
+	return expected.match_count == found->match_count &&
+	       memcmp(expected.matches, found->matches, found->match_count * sizeof(Match)) == 0;
 }
 
 static const WorkMethods search_methods = {REQUEST_RUN, take_matches, NULL, run_slot_in_backend,
@@ -101,13 +210,10 @@ set_up_slot(Jobs *jobs, Slot *slot, KeyType key_type)
 Jobs *
 jobs_begin(const Request *request, KeyType key_type, BestMatches *best)
 {
-	Jobs *jobs = palloc0(sizeof(Jobs));
+	Jobs *jobs = palloc(sizeof(Jobs));
 
-	jobs->request = request;
-	jobs->best = best;
-	jobs->dispatcher = dispatcher_create(&search_methods, 0);
-	jobs->backend = backend_jobs_create(request, best);
-	jobs->filling = &jobs->slots[0];
+	*jobs = (Jobs){request, best, dispatcher_create(&search_methods, 0),
+	               backend_host(CurrentMemoryContext), .filling = jobs->slots};
 	set_up_slot(jobs, jobs->filling, key_type);
 	return jobs;
 }
@@ -295,5 +401,5 @@ jobs_end(Jobs *jobs)
 {
 	Assert(jobs_batch(jobs)->row_count == 0);
 	leave_service(jobs);
-	return jobs->backend.seconds + jobs->dispatcher.wait_seconds;
+	return jobs->backend_seconds + jobs->dispatcher.wait_seconds;
 }

@@ -1,8 +1,6 @@
 #include "postgres.h"
 
-#include "common/shortest_dec.h"
 #include "miscadmin.h"
-#include "utils/builtins.h"
 #include "utils/memutils.h"
 
 #include "pg/search/json_matches.h"
@@ -57,16 +55,10 @@ push_member(JsonbParseState **json, const char *name, JsonbValue value)
 	pushJsonbValue(json, WJB_VALUE, &value);
 }
 
-/* The cast from float8 to numeric would keep only 15 digits. */
 static JsonbValue
 json_number(double number)
 {
-	Datum digits = CStringGetDatum(double_to_shortest_decimal(number));
-
-	return (JsonbValue){
-		jbvNumeric,
-		{.numeric = DatumGetNumeric(DirectFunctionCall3(
-			 numeric_in, digits, ObjectIdGetDatum(InvalidOid), Int32GetDatum(-1)))}};
+	return (JsonbValue){jbvNumeric, {.numeric = DatumGetNumeric(decimal_of_float(number))}};
 }
 
 static Jsonb *

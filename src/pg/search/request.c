@@ -109,7 +109,7 @@ request_add(RequestBuilder *builder, Series *query, Problem *problem)
 void
 request_add_prepared(RequestBuilder *builder, const Series *query)
 {
-	memcpy(reserve_points(builder, query), series_in_place(query), query->size * sizeof(float));
+	memcpy(reserve_points(builder, query), query->values, query->size * sizeof(float));
 	list_query(builder, query);
 }
 
@@ -136,6 +136,18 @@ request_for_query(Options options, NullableDatum query)
 		report_problem(ERROR, "the query", &problem);
 	warn_if_lossy(series.rounding, "the query");
 	return request_end(&builder);
+}
+
+Purpose
+request_purpose(const Request *request)
+{
+	Purpose purpose = {request->options.normalization, 1};
+
+	for (uint32 at = 0; purpose.normalization == NORMALIZATION_SLIDING && at < request->query_count;
+	     at++)
+		purpose.width =
+			Max(purpose.width, query_width(&request->options, request_queries(request)[at].length));
+	return purpose;
 }
 
 static bool

@@ -5,8 +5,8 @@
 #include "lib/stringinfo.h"
 
 #include "pg/base/options.h"
-#include "pg/base/series.h"
 #include "pg/search/stamp.h"
+#include "pg/source/source.h"
 #include "service/protocol.h"
 
 /* Each request reads the source again, which costs nothing beside searching for this many. */
@@ -53,6 +53,9 @@ extern const Request *request_end(RequestBuilder *builder);
 
 /* The above for one query, with an error if it is bad. */
 extern const Request *request_for_query(Options options, NullableDatum query);
+
+/* How to read a source for all its queries. */
+extern Purpose request_purpose(const Request *request);
 
 /* Any caller can pass any bytea, so this raises an error unless it is a sound request. */
 extern void request_check(const Request *request);

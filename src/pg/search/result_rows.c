@@ -2,13 +2,11 @@
 
 #include "catalog/pg_collation.h"
 #include "catalog/pg_type.h"
-#include "funcapi.h"
-#include "miscadmin.h"
-#include "utils/builtins.h"
 #include "utils/memutils.h"
 #include "utils/tuplesort.h"
 #include "utils/typcache.h"
 
+#include "pg/base/returning.h"
 #include "pg/search/result_rows.h"
 
 static const Oid column_types[] = {TEXTOID, TEXTOID, FLOAT8OID, INT4OID, INT4OID,
@@ -16,7 +14,7 @@ static const Oid column_types[] = {TEXTOID, TEXTOID, FLOAT8OID, INT4OID, INT4OID
 
 struct ResultRows
 {
-	ReturnSetInfo *caller;
+	FunctionCallInfo call;
 	Options options;
 	ResultOrder order;
 	MemoryContext request_context;
@@ -25,35 +23,41 @@ struct ResultRows
 	TupleDesc columns;
 	TupleTableSlot *slot;
 	Tuplesortstate *sort;
-	Locator locate;
-	void *locator_argument;
+	const Source *source;
 	MemoryContext row_context;
 	Statistics statistics;
 };
 
+/* Each list ends with COLUMN_COUNT. */
+static const int sort_keys[][COLUMN_COUNT] = {
+	[ORDER_BY_QUERY] = {QUERY_KEY_COLUMN, QUERY_COLUMN, DISTANCE_COLUMN, KEY_COLUMN, END_COLUMN,
+                        START_COLUMN, ELEMENT_COLUMN, COLUMN_COUNT},
+	[ORDER_BY_QUERY_KEY] = {QUERY_KEY_COLUMN, DISTANCE_COLUMN, KEY_COLUMN, END_COLUMN, START_COLUMN,
+                            ELEMENT_COLUMN, COLUMN_COUNT},
+	[ORDER_BY_DISTANCE] = {DISTANCE_COLUMN, KEY_COLUMN, END_COLUMN, START_COLUMN, ELEMENT_COLUMN,
+                           COLUMN_COUNT},
+	[ORDER_BY_TIME] = {KEY_COLUMN, ELEMENT_COLUMN, COLUMN_COUNT},
+};
+
 static Tuplesortstate *
-begin_sort(TupleDesc columns, ResultOrder order)
+begin_sort(TupleDesc columns, const int *keys)
 {
-	AttrNumber numbers[] = {QUERY_KEY_COLUMN + 1, QUERY_COLUMN + 1, DISTANCE_COLUMN + 1,
-	                        KEY_COLUMN + 1,       END_COLUMN + 1,   START_COLUMN + 1,
-	                        ELEMENT_COLUMN + 1};
-	Oid operators[lengthof(numbers)];
-	Oid collations[lengthof(numbers)];
-	bool nulls_first[lengthof(numbers)] = {false};
-	int first = order;
+	AttrNumber numbers[COLUMN_COUNT];
+	Oid operators[COLUMN_COUNT];
+	Oid collations[COLUMN_COUNT];
+	bool nulls_first[COLUMN_COUNT] = {false};
+	int count = 0;
 
-	if (order == ORDER_BY_QUERY_KEY)
-		numbers[first] = numbers[0];
-	for (size_t at = 0; at < lengthof(numbers); at++)
+	for (; keys[count] != COLUMN_COUNT; count++)
 	{
-		Oid type = column_types[numbers[at] - 1];
+		Oid type = column_types[keys[count]];
 
-		operators[at] = lookup_type_cache(type, TYPECACHE_LT_OPR)->lt_opr;
-		collations[at] = type == TEXTOID ? C_COLLATION_OID : InvalidOid;
+		numbers[count] = (AttrNumber) (keys[count] + 1);
+		operators[count] = lookup_type_cache(type, TYPECACHE_LT_OPR)->lt_opr;
+		collations[count] = type == TEXTOID ? C_COLLATION_OID : InvalidOid;
 	}
-	return tuplesort_begin_heap(columns, (int) lengthof(numbers) - first, numbers + first,
-	                            operators + first, collations + first, nulls_first, work_mem, NULL,
-	                            TUPLESORT_NONE);
+	return tuplesort_begin_heap(columns, count, numbers, operators, collations, nulls_first,
+	                            work_mem, NULL, TUPLESORT_NONE);
 }
 
 ResultRows *
@@ -62,7 +66,7 @@ result_rows_begin(FunctionCallInfo fcinfo, const Options *options, ResultOrder o
 	ResultRows *rows = palloc0(sizeof(ResultRows));
 
 	InitMaterializedSRF(fcinfo, MAT_SRF_USE_EXPECTED_DESC);
-	rows->caller = (ReturnSetInfo *) fcinfo->resultinfo;
+	rows->call = fcinfo;
 	rows->options = *options;
 	rows->order = order;
 	rows->request_context =
@@ -73,7 +77,7 @@ result_rows_begin(FunctionCallInfo fcinfo, const Options *options, ResultOrder o
 	for (int at = 0; at < COLUMN_COUNT; at++)
 		TupleDescInitEntry(rows->columns, (AttrNumber) (at + 1), NULL, column_types[at], -1, 0);
 	rows->slot = MakeSingleTupleTableSlot(rows->columns, &TTSOpsVirtual);
-	rows->sort = begin_sort(rows->columns, order);
+	rows->sort = begin_sort(rows->columns, sort_keys[order]);
 	return rows;
 }
 
@@ -87,31 +91,17 @@ result_rows_add_query(ResultRows *rows, const char *key)
 }
 
 void
-result_rows_locate_with(ResultRows *rows, Locator locate, void *argument)
+result_rows_locate_in(ResultRows *rows, const Source *source)
 {
-	rows->locate = locate;
-	rows->locator_argument = argument;
+	rows->source = source;
 }
 
-static Datum
-text_or_nothing(const char *string)
+void
+result_rows_add(ResultRows *rows, const KeyedMatch *match)
 {
-	return string != NULL ? CStringGetTextDatum(string) : 0;
-}
-
-static Place
-place_of(const ResultRows *rows, const KeyedMatch *match, uint32 element)
-{
-	if (rows->locate == NULL)
-		return (Place){element + 1};
-	return rows->locate(rows->locator_argument, match->tag, element);
-}
-
-static void
-add_row(ResultRows *rows, const KeyedMatch *match)
-{
-	Place start = place_of(rows, match, match->start);
-	Place end = place_of(rows, match, match->end);
+	MemoryContext caller = MemoryContextSwitchTo(rows->row_context);
+	Location start = source_locate(rows->source, match->tag, match->start);
+	Location end = source_locate(rows->source, match->tag, match->end);
 	TupleTableSlot *slot = ExecClearTuple(rows->slot);
 	Datum values[] = {
 		PointerGetDatum(list_nth(rows->query_keys, (int) match->query)),
@@ -133,21 +123,16 @@ add_row(ResultRows *rows, const KeyedMatch *match)
 	slot->tts_isnull[START_COLUMN] = start.position > PG_INT32_MAX;
 	slot->tts_isnull[END_COLUMN] = end.position > PG_INT32_MAX;
 	tuplesort_puttupleslot(rows->sort, ExecStoreVirtualTuple(slot));
+	MemoryContextSwitchTo(caller);
+	MemoryContextReset(rows->row_context);
+	CHECK_FOR_INTERRUPTS();
 }
 
 static void
-take_matches(void *argument, BestMatches *best)
+take_matches(void *rows, BestMatches *best)
 {
-	ResultRows *rows = argument;
-	MemoryContext caller = MemoryContextSwitchTo(rows->row_context);
-
 	for (size_t at = 0; at < best->count; at++)
-	{
-		CHECK_FOR_INTERRUPTS();
-		add_row(rows, &best->list[at]);
-		MemoryContextReset(rows->row_context);
-	}
-	MemoryContextSwitchTo(caller);
+		result_rows_add(rows, &best->list[at]);
 	best_matches_clear(best);
 }
 
@@ -169,6 +154,9 @@ result_rows_end_request(ResultRows *rows, BestMatches *best)
 	int32 readers = Max(rows->statistics.readers, statistics->readers);
 	Losses losses = losses_of_either(rows->statistics.losses, statistics->losses);
 
+	/* Dropping the beaten matches costs less than locating them. */
+	if (best->count > (uint64) best->options.k * best->query_count)
+		best_matches_sort(best);
 	take_matches(rows, best);
 	statistics_add(&rows->statistics, statistics);
 	rows->statistics.readers = readers;
@@ -202,17 +190,22 @@ result_rows_visit(ResultRows *rows, ResultVisitor visit, void *argument)
 }
 
 static void
-return_row(void *argument, Datum *values, bool *nulls)
+return_columns(void *argument, Datum *values, bool *nulls)
 {
 	const ResultRows *rows = argument;
-	int first = rows->order == ORDER_BY_DISTANCE ? KEY_COLUMN : QUERY_KEY_COLUMN;
+	int first = rows->order >= ORDER_BY_DISTANCE ? KEY_COLUMN : QUERY_KEY_COLUMN;
 
-	tuplestore_putvalues(rows->caller->setResult, rows->caller->setDesc, values + first,
-	                     nulls + first);
+	if (rows->order == ORDER_BY_TIME)
+		return_row(rows->call,
+		           (Datum[]){values[KEY_COLUMN], values[DISTANCE_COLUMN], values[START_AT_COLUMN],
+		                     values[END_AT_COLUMN]},
+		           (bool[]){nulls[KEY_COLUMN], false, false, false});
+	else
+		return_row(rows->call, values + first, nulls + first);
 }
 
 void
 result_rows_end(ResultRows *rows)
 {
-	result_rows_visit(rows, return_row, rows);
+	result_rows_visit(rows, return_columns, rows);
 }

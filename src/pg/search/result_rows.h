@@ -5,19 +5,18 @@
 #include "fmgr.h"
 
 #include "pg/search/best_matches.h"
-#include "pg/time/times.h"
 
 typedef struct ResultRows ResultRows;
 
-/* Each is the one before it, with one sort key less. */
 typedef enum ResultOrder
 {
 	ORDER_BY_QUERY, /* queries that share a key stay apart */
 	ORDER_BY_QUERY_KEY,
-	ORDER_BY_DISTANCE /* for one query, so the function has no query_key */
+	ORDER_BY_DISTANCE, /* for one query, so the function has no query_key */
+	ORDER_BY_TIME      /* within each key, for alerts, which have no positions either */
 } ResultOrder;
 
-/* A function returns the first of these, as many as it has columns. */
+/* A function returns the first of these that its order has, as many as it has columns. */
 enum
 {
 	QUERY_KEY_COLUMN,
@@ -35,17 +34,17 @@ enum
 extern ResultRows *result_rows_begin(FunctionCallInfo fcinfo, const Options *options,
                                      ResultOrder order);
 
-/* Gives the position and time of a 0-based element of the row that has this tag. */
-typedef Place (*Locator)(void *argument, int64 tag, uint32 element);
-
-/* For a function that returns start_at and end_at. A position beyond an integer is NULL. */
-extern void result_rows_locate_with(ResultRows *rows, Locator locate, void *argument);
+/* For the source's positions and times. A position beyond an integer is NULL. */
+extern void result_rows_locate_in(ResultRows *rows, const Source *source);
 
 /* Names the next query of the next request. The key may be NULL. */
 extern void result_rows_add_query(ResultRows *rows, const char *key);
 
 /* Returns an empty list that spills into the rows whenever it outgrows work_mem. */
 extern BestMatches *result_rows_create_matches(ResultRows *rows, const Request *request);
+
+/* Takes one match of the current request, and locates it at once. */
+extern void result_rows_add(ResultRows *rows, const KeyedMatch *match);
 
 /* Takes the best matches of the current request. */
 extern void result_rows_end_request(ResultRows *rows, BestMatches *best);

@@ -1,4 +1,4 @@
-/* Gathers rows into batches. */
+/* Gathers pieces into batches, of which each becomes a row. */
 #include "postgres.h"
 
 #include <float.h>
@@ -9,9 +9,7 @@
 #include "engine/base/clock.h"
 #include "engine/base/stream.h"
 #include "engine/norm/zscore.h"
-#include "pg/base/series.h"
 #include "pg/base/settings.h"
-#include "pg/base/value_id.h"
 #include "pg/search/jobs.h"
 #include "pg/search/search.h"
 
@@ -213,7 +211,7 @@ search_rely_on_cache(Search *search)
 static void
 prefetch_next_row(const Series *series, const float *next_place)
 {
-	size_t size = VARSIZE(series->array);
+	size_t size = series->array != NULL ? VARSIZE(series->array) : BLCKSZ;
 
 	for (size_t at = 0; size < BLCKSZ / 2 && at <= size; at += CACHE_LINE_BYTES)
 	{
@@ -228,7 +226,7 @@ count_losses(Search *search, const Series *series, const float *values)
 	Losses *losses = &search->best->statistics.losses;
 
 	losses->with_gaps += series->has_gap;
-	losses_count_rounding(losses, series->rounding);
+	losses->lossy += series->rounding.is_lossy;
 	if (search->seeks_zeros)
 		losses->too_small += is_too_small(search->request->options.metric, series, values);
 }
@@ -242,72 +240,57 @@ may_be_cached(const Series *series, const float *values)
 }
 
 static void
-refuse_row(const Search *search, RowKey key, const Series *series, const Problem *problem)
+refuse_piece(const Search *search, const Piece *piece, const Problem *problem)
 {
-	best_matches_refuse_row(search->best, series->array,
-	                        key_describe("series", search->key_type, key.value), problem);
+	best_matches_refuse_row(search->best, piece->series.array,
+	                        key_describe("series", search->key_type, piece->key.value), problem);
 }
 
-/* dtw_distance is NULL for a row with a gap, even if its other values are out of range. */
-static bool
-is_left_out(const Search *search, const Series *series)
-{
-	return series->has_gap && search->best->refuse_row != NULL;
-}
-
+/* A long series of floats is a batch of its own, which this process searches where it lies. */
 static void
-add_fetched_row(Search *search, RowKey key, Series *series, const ValueId *id)
+add_open_piece(Search *search, Piece *piece, const ValueId *id)
 {
 	const Options *options = &search->request->options;
+	Series *series = &piece->series;
 	Batch *batch = make_room(search, series->size);
+	bool is_in_place = !batch->is_staged && batch->row_count == 0 &&
+	                   series->size >= PRIVATE_BATCH_SAMPLES && series->values != NULL;
+	float *values = is_in_place ? series->values : batch_reserve(batch, series->size);
 	Problem problem;
-	float *values;
 
-	if (!batch->is_staged && batch->row_count == 0 && series->size >= PRIVATE_BATCH_SAMPLES &&
-	    series_in_place(series) != NULL)
-	{
-		batch->samples = unconstify(float *, series_in_place(series));
-		series->has_gap =
-			options->is_whole && !is_sample(greatest_magnitude(batch->samples, series->size));
-		count_losses(search, series, batch->samples);
-		if (is_left_out(search, series))
-		{
-			batch_reset(batch);
-			return;
-		}
-		batch_add(batch, key, series->length, NULL);
-		jobs_run(search->jobs);
-		return;
-	}
-	if (!batch->is_staged)
-		batch_reserve_private(batch, series->size);
-	if (batch->cache_room == 0)
-		id = NULL;
-	prefetch_next_row(series, batch->samples + batch->sample_count + series->size);
-	values = batch_add(batch, key, series->length, id);
-	if (!series_read(series, options, values, &problem))
-		refuse_row(search, key, series, &problem);
+	prefetch_next_row(series, values + series->size);
+	if (is_in_place)
+		series->has_gap = options->is_whole && !is_sample(greatest_magnitude(values, series->size));
+	else if (!series_read(series, options, values, &problem))
+		refuse_piece(search, piece, &problem);
 	count_losses(search, series, values);
-	if (is_left_out(search, series))
-		batch_drop_last_row(batch);
-	else if (id != NULL && !may_be_cached(series, values))
-		batch_forget_last_id(batch);
+
+	/* dtw_distance is NULL for a row with a gap, even if its other values are out of range. */
+	if (series->has_gap && search->best->refuse_row != NULL)
+		return;
+	if (id != NULL && (batch->cache_room == 0 || !may_be_cached(series, values)))
+		id = NULL;
+	batch_add(batch, piece->key, series->length, id);
+	if (is_in_place)
+	{
+		batch->samples = values;
+		jobs_run(search->jobs);
+	}
 }
 
 static void
-fetch_row(Search *search, RowKey key, Datum array, const ValueId *id)
+fetch_piece(Search *search, Piece *piece, const ValueId *id)
 {
-	Series series;
 	Problem problem;
 
-	if (!series_open(array, &series, &problem) ||
-	    !check_channels(&series, search->request->options.channels, "the query", &problem))
-		refuse_row(search, key, &series, &problem);
+	if (!piece_open(piece, &problem) ||
+	    !check_channels(&piece->series, search->request->options.channels, "the query", &problem))
+		refuse_piece(search, piece, &problem);
 	if (id == NULL)
-		count_work(search, series.size);
-	if (series.length > 0)
-		add_fetched_row(search, key, &series, id);
-	series_close(&series, array);
+		count_work(search, piece->series.size);
+	if (piece->series.length > 0)
+		add_open_piece(search, piece, id);
+	piece_close(piece);
 }
 
 static void
@@ -329,9 +312,10 @@ resolve_deferred(Search *search)
 	for (int at = 0; at < deferred->count && !has_given_up(search); at++)
 		if (shapes == NULL || shapes[at].channels != channels)
 		{
+			Piece piece = piece_of_id(deferred->keys[at], &deferred->ids[at]);
+
 			deferred->hit_bytes = 0;
-			fetch_row(search, deferred->keys[at], value_id_to_pointer(&deferred->ids[at]),
-			          &deferred->ids[at]);
+			fetch_piece(search, &piece, &deferred->ids[at]);
 		}
 	batch = jobs_batch(search->jobs);
 	if (batch->row_count > 0 && is_at_limit(search, batch, 1))
@@ -377,23 +361,35 @@ defer_row(Search *search, RowKey key, const ValueId *id)
 }
 
 void
-search_add_row(Search *search, RowKey key, Datum series)
+search_add(Search *search, Piece *piece)
 {
 	ValueId id;
 
-	if (has_given_up(search))
+	if (piece_is_null(piece) || has_given_up(search))
 		return;
-	if (!value_id_from_pointer(series, &id))
+	if (!piece_find_id(piece, &id))
 	{
-		fetch_row(search, key, series, NULL);
+		fetch_piece(search, piece, NULL);
 		return;
 	}
 	id.is_gap_free = search->request->options.is_whole;
 	count_work(search, (double) id.raw_size / sizeof(float));
 	if (jobs_have_cache(search->jobs))
-		defer_row(search, key, &id);
+		defer_row(search, piece->key, &id);
 	else
-		fetch_row(search, key, series, &id);
+		fetch_piece(search, piece, &id);
+}
+
+static void
+add_visited(void *search, Piece *piece)
+{
+	search_add(search, piece);
+}
+
+void
+search_read(Search *search, const Source *source)
+{
+	source_read(source, request_purpose(search->request), add_visited, search);
 }
 
 int64

@@ -1,9 +1,9 @@
-/* One process's part of a search: it takes rows one by one, and keeps their best matches. */
+/* One process's part of a search: it takes pieces one by one, and keeps their best matches. */
 #ifndef GPUSDTW_SEARCH_H
 #define GPUSDTW_SEARCH_H
 
-#include "pg/base/keys.h"
 #include "pg/search/best_matches.h"
+#include "pg/source/source.h"
 
 typedef struct Search Search;
 
@@ -17,8 +17,11 @@ extern Search *search_begin(const Request *request, KeyType key_type, BestMatche
  */
 extern bool search_rely_on_cache(Search *search);
 
-/* The series is any numeric array. Call this in a context that is reset between rows. */
-extern void search_add_row(Search *search, RowKey key, Datum series);
+/* A NULL piece has no matches. Call this in a context that is reset between pieces. */
+extern void search_add(Search *search, Piece *piece);
+
+/* Adds all the source's pieces. */
+extern void search_read(Search *search, const Source *source);
 
 /* The least tag of the rows that may still get matches, or PG_INT64_MAX if there is none. */
 extern int64 search_least_open_tag(const Search *search);

@@ -62,22 +62,14 @@ read_channel(const char *bytes, Format format, size_t stride, size_t length, flo
 
 		CHECK_FOR_INTERRUPTS();
 		memcpy(&element, bytes + at * stride, format_sizes[format]);
-		values[at] = format == FORMAT_FLOAT32 ? element.single
-		             : format == FORMAT_INT16 ? (float) element.whole
-		                                      : (float) element.wide;
-		if (exact == NULL)
-			continue;
-		exact[at] = element.wide;
-		if (isinf(values[at]) && !isinf(element.wide))
-		{
-			Problem problem = problem_of_overflow();
-
-			report_problem(ERROR, "the series", &problem);
-		}
+		if (exact != NULL)
+			exact[at] = element.wide;
+		else
+			values[at] = format == FORMAT_INT16 ? (float) element.whole : element.single;
 	}
 	if (exact == NULL)
 		return false;
-	is_lossy = keep_shape(exact, values, length, NORMALIZATION_NONE).is_lossy;
+	is_lossy = round_channel(exact, length, NORMALIZATION_NONE, "the series", values).is_lossy;
 	pfree(exact);
 	return is_lossy;
 }
@@ -94,7 +86,7 @@ series_from_bytes(PG_FUNCTION_ARGS)
 	size_t size = format_sizes[format];
 	size_t length = byte_count / size / channels;
 	Rounding rounding = {0};
-	ArrayType *result;
+	Series result;
 
 	if (byte_count % size != 0)
 		ereport(ERROR, errcode(ERRCODE_INVALID_BINARY_REPRESENTATION),
@@ -110,9 +102,9 @@ series_from_bytes(PG_FUNCTION_ARGS)
 	for (size_t channel = 0; length > 0 && channel < channels; channel++)
 		rounding.is_lossy |=
 			read_channel(VARDATA_ANY(bytes) + channel * size, format, channels * size, length,
-		                 (float *) ARR_DATA_PTR(result) + channel * length);
+		                 result.values + channel * length);
 	warn_if_lossy(rounding, "the series");
-	PG_RETURN_ARRAYTYPE_P(result);
+	PG_RETURN_ARRAYTYPE_P(result.array);
 }
 
 static int16

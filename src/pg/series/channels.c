@@ -34,8 +34,8 @@ series_znorm(PG_FUNCTION_ARGS)
 	Series series;
 	const float *given =
 		series_values_under(NORMALIZATION_ZSCORE, PG_GETARG_DATUM(0), "the series", &series);
-	ArrayType *result = series_allocate(&series, series.length);
-	float *values = (float *) ARR_DATA_PTR(result);
+	Series result = series_allocate(&series, series.length);
+	float *values = result.values;
 
 	for (size_t first = 0; first < series.size; first += series.length)
 		zscore_series(best_kernels(), &host.host, given + first, series.length, values + first);
@@ -43,7 +43,7 @@ series_znorm(PG_FUNCTION_ARGS)
 	/* Adding zero turns -0 into 0. */
 	for (size_t at = 0; at < series.size; at++)
 		values[at] = is_sample(values[at]) ? values[at] + 0.0F : NAN;
-	PG_RETURN_ARRAYTYPE_P(result);
+	PG_RETURN_ARRAYTYPE_P(result.array);
 }
 
 /* The first and last samples are repeated beyond the ends. */
@@ -69,40 +69,6 @@ filter_channel(const float *values, int64 length, const double *weights, int64 c
 			        errhint("Scale the weights down."));
 		result[at] = isfinite(sum) ? (float) sum : NAN;
 	}
-}
-
-static ArrayType *
-filter_series(Datum array, const double *weights, int64 count)
-{
-	Series series;
-	const float *values = series_values(array, "the series", &series);
-	ArrayType *result = series_allocate(&series, series.length);
-
-	for (size_t first = 0; first < series.size; first += series.length)
-		filter_channel(values + first, series.length, weights, count,
-		               (float *) ARR_DATA_PTR(result) + first);
-	return result;
-}
-
-PG_FUNCTION_INFO_V1(series_filter);
-Datum
-series_filter(PG_FUNCTION_ARGS)
-{
-	Series weights;
-	const float *rounded = series_values(PG_GETARG_DATUM(1), "the list of weights", &weights);
-	double *exact = palloc(Min(weights.size, MAX_WEIGHTS) * sizeof(double));
-
-	if (weights.size == 0 || weights.channels > 1 || weights.size > MAX_WEIGHTS)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-		        errmsg("weights must be a list of 1 to %d numbers", MAX_WEIGHTS));
-	for (uint32 at = 0; at < weights.size; at++)
-	{
-		if (!is_sample(rounded[at]))
-			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-			        errmsg("weight %u is NULL, NaN or infinite", at + 1));
-		exact[at] = rounded[at];
-	}
-	PG_RETURN_ARRAYTYPE_P(filter_series(PG_GETARG_DATUM(0), exact, weights.size));
 }
 
 /*
@@ -131,18 +97,42 @@ average_channel(const float *values, int64 length, int64 width, double *tails, f
 	}
 }
 
+/* With no weights, it takes the mean of that many samples. */
 static ArrayType *
-average_series(Datum array, int64 width)
+filter_series(Datum array, const double *weights, int64 count)
 {
 	Series series;
 	const float *values = series_values(array, "the series", &series);
-	ArrayType *result = series_allocate(&series, series.length);
-	double *tails = palloc(width * sizeof(double));
+	Series result = series_allocate(&series, series.length);
+	double *tails = palloc(count * sizeof(double));
 
 	for (size_t first = 0; first < series.size; first += series.length)
-		average_channel(values + first, series.length, width, tails,
-		                (float *) ARR_DATA_PTR(result) + first);
-	return result;
+		if (weights != NULL)
+			filter_channel(values + first, series.length, weights, count, result.values + first);
+		else
+			average_channel(values + first, series.length, count, tails, result.values + first);
+	return result.array;
+}
+
+PG_FUNCTION_INFO_V1(series_filter);
+Datum
+series_filter(PG_FUNCTION_ARGS)
+{
+	Series weights;
+	const float *rounded = series_values(PG_GETARG_DATUM(1), "the list of weights", &weights);
+	double *exact = palloc(Min(weights.size, MAX_WEIGHTS) * sizeof(double));
+
+	if (weights.size == 0 || weights.channels > 1 || weights.size > MAX_WEIGHTS)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+		        errmsg("weights must be a list of 1 to %d numbers", MAX_WEIGHTS));
+	for (uint32 at = 0; at < weights.size; at++)
+	{
+		if (!is_sample(rounded[at]))
+			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			        errmsg("weight %u is NULL, NaN or infinite", at + 1));
+		exact[at] = rounded[at];
+	}
+	PG_RETURN_ARRAYTYPE_P(filter_series(PG_GETARG_DATUM(0), exact, weights.size));
 }
 
 PG_FUNCTION_INFO_V1(series_smooth);
@@ -156,7 +146,7 @@ series_smooth(PG_FUNCTION_ARGS)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 		        errmsg("width must be between 1 and %d", MAX_WEIGHTS));
 	if (width > MAX_FILTERED_WIDTH)
-		PG_RETURN_ARRAYTYPE_P(average_series(PG_GETARG_DATUM(0), width));
+		PG_RETURN_ARRAYTYPE_P(filter_series(PG_GETARG_DATUM(0), NULL, width));
 	weights = palloc(width * sizeof(double));
 	for (int32 at = 0; at < width; at++)
 		weights[at] = 1.0 / width;
@@ -182,8 +172,8 @@ series_resample(PG_FUNCTION_ARGS)
 	int64 length = PG_GETARG_INT32(1);
 	Series series;
 	const float *values = series_values(PG_GETARG_DATUM(0), "the series", &series);
-	ArrayType *result = series_allocate(&series, series.length > 0 ? length : Min(length, 0));
-	float *place = (float *) ARR_DATA_PTR(result);
+	Series result = series_allocate(&series, series.length > 0 ? length : Min(length, 0));
+	float *place = result.values;
 
 	for (size_t first = 0; first < series.size; first += series.length)
 		for (int64 at = 0; at < length; at++)
@@ -191,7 +181,7 @@ series_resample(PG_FUNCTION_ARGS)
 			CHECK_FOR_INTERRUPTS();
 			*place++ = interpolate(values + first, at * (series.length - 1), Max(length - 1, 1));
 		}
-	PG_RETURN_ARRAYTYPE_P(result);
+	PG_RETURN_ARRAYTYPE_P(result.array);
 }
 
 static double
@@ -209,7 +199,7 @@ series_cbf(PG_FUNCTION_ARGS)
 {
 	int32 length = PG_GETARG_INT32(0);
 	pg_prng_state random;
-	ArrayType *result;
+	Series result;
 	EventShape shape;
 	double start;
 	double duration;
@@ -233,8 +223,8 @@ series_cbf(PG_FUNCTION_ARGS)
 		double level = shape == SHAPE_CYLINDER ? 1 : shape == SHAPE_BELL ? phase : 1 - phase;
 
 		CHECK_FOR_INTERRUPTS();
-		((float *) ARR_DATA_PTR(result))[at] =
+		result.values[at] =
 			(float) ((phase >= 0 && phase <= 1 ? height * level : 0) + draw_normal(&random));
 	}
-	PG_RETURN_ARRAYTYPE_P(result);
+	PG_RETURN_ARRAYTYPE_P(result.array);
 }

@@ -42,7 +42,7 @@ series_fill(PG_FUNCTION_ARGS)
 	int32 max_gap = PG_ARGISNULL(1) ? PG_INT32_MAX : PG_GETARG_INT32(1);
 	Series series;
 	const float *values;
-	ArrayType *result;
+	Series result;
 
 	if (PG_ARGISNULL(0))
 		PG_RETURN_NULL();
@@ -54,9 +54,8 @@ series_fill(PG_FUNCTION_ARGS)
 	values = series_values(PG_GETARG_DATUM(0), "the series", &series);
 	result = series_allocate(&series, series.length);
 	for (size_t first = 0; first < series.size; first += series.length)
-		fill_channel(values + first, series.length, max_gap,
-		             (float *) ARR_DATA_PTR(result) + first);
-	PG_RETURN_ARRAYTYPE_P(result);
+		fill_channel(values + first, series.length, max_gap, result.values + first);
+	PG_RETURN_ARRAYTYPE_P(result.array);
 }
 
 /* A gap in one channel counts as a gap in all of them. */
@@ -78,7 +77,7 @@ series_trim(PG_FUNCTION_ARGS)
 	const float *values = series_values(PG_GETARG_DATUM(0), "the series", &series);
 	uint32 start = 0;
 	uint32 end = series.length;
-	ArrayType *result;
+	Series result;
 	float *place;
 
 	while (start < end && is_gap_at(&series, values, start))
@@ -87,9 +86,9 @@ series_trim(PG_FUNCTION_ARGS)
 		end--;
 
 	result = series_allocate(&series, end - start);
-	place = (float *) ARR_DATA_PTR(result);
+	place = result.values;
 	for (size_t first = 0; first < series.size; first += series.length)
 		for (size_t at = first + start; at < first + end; at++)
 			*place++ = is_sample(values[at]) ? values[at] : NAN;
-	PG_RETURN_ARRAYTYPE_P(result);
+	PG_RETURN_ARRAYTYPE_P(result.array);
 }

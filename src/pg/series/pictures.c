@@ -182,11 +182,7 @@ check_match(const Request *request, const Series *series, const float *values, i
 		is_match = is_sample(value);
 		if (is_match && request->options.normalization == NORMALIZATION_NONE &&
 		    fabsf(value) > MAX_MAGNITUDE)
-		{
-			Problem problem = problem_of_magnitude();
-
-			report_problem(ERROR, "the series", &problem);
-		}
+			report_problem(ERROR, "the series", problem_of_magnitude(NULL));
 	}
 	if (!is_match ||
 	    !is_length_of_match(&request->options, request_queries(request)->length, end - start))

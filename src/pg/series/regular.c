@@ -1,22 +1,19 @@
 /* series_agg: puts (time, value) rows on a regular grid. */
 #include "postgres.h"
 
-#include <float.h>
 #include <math.h>
 
-#include "common/shortest_dec.h"
+#include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/date.h"
 #include "utils/float.h"
 #include "utils/memutils.h"
-#include "utils/numeric.h"
 #include "utils/timestamp.h"
 
-#include "pg/base/arguments.h"
 #include "pg/base/backend_host.h"
 #include "pg/base/series.h"
-#include "pg/time/times.h"
+#include "pg/time/grid.h"
 
 enum
 {
@@ -26,64 +23,56 @@ enum
 	STEP_ARGUMENT
 };
 
-/* Times stay in their own type until the earliest has been subtracted, so they keep their digits.
- */
-typedef enum TimeKind
-{
-	TIME_FLOAT,
-	TIME_DATE,
-	TIME_WHOLE,
-	TIME_NUMERIC
-} TimeKind;
-
-typedef union GridTime
-{
-	double real;
-	int64 whole;
-	Datum numeric;
-} GridTime;
-
 typedef struct Reading
 {
-	GridTime time;
+	Datum time;
 	double value;
 } Reading;
 
-typedef struct Grid
+typedef struct Readings
 {
 	BackendHost memory;
-	TimeKind kind;
+	Oid type; /* of the times: bigint, float8 or numeric, which keep all their digits */
+	bool may_be_coarse;
 	double step;
-	Reading *readings;
+	Reading *list;
 	size_t count;
 	size_t capacity;
+} Readings;
 
-	/* For numeric times. */
-	Datum decimal_step;
-	Datum half_step;
+/* Places sorted readings on the grid that starts at the first. */
+typedef struct Placer
+{
+	const Readings *readings;
+	bool takes_elapsed; /* the times are whole but the step is not, so the grid is of floats from 0
+	                     */
+	Clock clock;
+	Grid *grid;
+	Time origin;
 	MemoryContext scratch;
-} Grid;
+} Placer;
 
 /* Time and step are in one unit. The step is NaN if it was NULL. */
-static Datum
-add_reading(FunctionCallInfo fcinfo, TimeKind kind, GridTime time, double step)
+static Readings *
+add_reading(FunctionCallInfo fcinfo, Oid type, Datum time, double step)
 {
-	Grid *grid = PG_ARGISNULL(STATE_ARGUMENT) ? NULL : (Grid *) PG_GETARG_POINTER(STATE_ARGUMENT);
+	Readings *readings =
+		PG_ARGISNULL(STATE_ARGUMENT) ? NULL : (Readings *) PG_GETARG_POINTER(STATE_ARGUMENT);
 	MemoryContext context = aggregate_context(fcinfo);
 
-	if (!(step > 0 && step < INFINITY) || (grid != NULL && step != grid->step))
+	if (!(step > 0 && step < INFINITY) || (readings != NULL && step != readings->step))
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 		        errmsg("step must be more than zero, and the same for all rows of a group"));
-	if (grid == NULL)
+	if (readings == NULL)
 	{
-		grid = MemoryContextAlloc(context, sizeof(Grid));
-		*grid = (Grid){backend_host(context), kind, step};
+		readings = MemoryContextAlloc(context, sizeof(Readings));
+		*readings = (Readings){backend_host(context), type, .step = step};
 	}
-	grid->readings = host_reserve(&grid->memory.host, grid->readings, &grid->capacity,
-	                              grid->count + 1, sizeof(Reading));
-	grid->readings[grid->count++] =
+	readings->list = host_reserve(&readings->memory.host, readings->list, &readings->capacity,
+	                              readings->count + 1, sizeof(Reading));
+	readings->list[readings->count++] =
 		(Reading){time, PG_ARGISNULL(VALUE_ARGUMENT) ? NAN : PG_GETARG_FLOAT8(VALUE_ARGUMENT)};
-	PG_RETURN_POINTER(grid);
+	return readings;
 }
 
 static void
@@ -121,7 +110,7 @@ series_agg_timestamp(PG_FUNCTION_ARGS)
 	Timestamp time = PG_ARGISNULL(TIME_ARGUMENT) ? DT_NOEND : PG_GETARG_TIMESTAMP(TIME_ARGUMENT);
 
 	require_time(!TIMESTAMP_NOT_FINITE(time));
-	return add_reading(fcinfo, TIME_WHOLE, (GridTime){.whole = time}, interval_step(fcinfo));
+	PG_RETURN_POINTER(add_reading(fcinfo, INT8OID, Int64GetDatum(time), interval_step(fcinfo)));
 }
 
 /* The microseconds of a date can overflow an int64, but have few enough digits for a double. */
@@ -132,8 +121,8 @@ series_agg_date(PG_FUNCTION_ARGS)
 	DateADT day = PG_ARGISNULL(TIME_ARGUMENT) ? DATEVAL_NOEND : PG_GETARG_DATEADT(TIME_ARGUMENT);
 
 	require_time(!DATE_NOT_FINITE(day));
-	return add_reading(fcinfo, TIME_DATE, (GridTime){.real = (double) day * USECS_PER_DAY},
-	                   interval_step(fcinfo));
+	PG_RETURN_POINTER(add_reading(fcinfo, FLOAT8OID, Float8GetDatum((double) day * USECS_PER_DAY),
+	                              interval_step(fcinfo)));
 }
 
 PG_FUNCTION_INFO_V1(series_agg_bigint);
@@ -141,17 +130,20 @@ Datum
 series_agg_bigint(PG_FUNCTION_ARGS)
 {
 	require_time(!PG_ARGISNULL(TIME_ARGUMENT));
-	return add_reading(fcinfo, TIME_WHOLE, (GridTime){.whole = PG_GETARG_INT64(TIME_ARGUMENT)},
-	                   number_step(fcinfo));
+	PG_RETURN_POINTER(
+		add_reading(fcinfo, INT8OID, PG_GETARG_DATUM(TIME_ARGUMENT), number_step(fcinfo)));
 }
 
 PG_FUNCTION_INFO_V1(series_agg_number);
 Datum
 series_agg_number(PG_FUNCTION_ARGS)
 {
+	Readings *readings;
+
 	require_time(!PG_ARGISNULL(TIME_ARGUMENT) && isfinite(PG_GETARG_FLOAT8(TIME_ARGUMENT)));
-	return add_reading(fcinfo, TIME_FLOAT, (GridTime){.real = PG_GETARG_FLOAT8(TIME_ARGUMENT)},
-	                   number_step(fcinfo));
+	readings = add_reading(fcinfo, FLOAT8OID, PG_GETARG_DATUM(TIME_ARGUMENT), number_step(fcinfo));
+	readings->may_be_coarse = true;
+	PG_RETURN_POINTER(readings);
 }
 
 PG_FUNCTION_INFO_V1(series_agg_numeric);
@@ -162,93 +154,73 @@ series_agg_numeric(PG_FUNCTION_ARGS)
 	Numeric time = PG_ARGISNULL(TIME_ARGUMENT) ? NULL : PG_GETARG_NUMERIC_COPY(TIME_ARGUMENT);
 
 	MemoryContextSwitchTo(caller);
-	require_time(time != NULL && !numeric_is_nan(time) && !numeric_is_inf(time));
-	return add_reading(fcinfo, TIME_NUMERIC, (GridTime){.numeric = NumericGetDatum(time)},
-	                   number_step(fcinfo));
+	require_time(time != NULL && is_finite_decimal(NumericGetDatum(time)));
+	PG_RETURN_POINTER(add_reading(fcinfo, NUMERICOID, NumericGetDatum(time), number_step(fcinfo)));
 }
 
 static int
-compare_readings(const void *first, const void *second, void *grid)
+compare_readings(const void *first, const void *second, void *readings)
 {
-	TimeKind kind = ((const Grid *) grid)->kind;
+	Oid type = ((const Readings *) readings)->type;
 	const Reading *a = first;
 	const Reading *b = second;
 	int order;
 
-	if (kind == TIME_NUMERIC)
-		order = DatumGetInt32(DirectFunctionCall2(numeric_cmp, a->time.numeric, b->time.numeric));
-	else if (kind == TIME_WHOLE)
-		order = (a->time.whole > b->time.whole) - (a->time.whole < b->time.whole);
+	if (type == NUMERICOID)
+		order = DatumGetInt32(DirectFunctionCall2(numeric_cmp, a->time, b->time));
+	else if (type == INT8OID)
+		order = (DatumGetInt64(a->time) > DatumGetInt64(b->time)) -
+		        (DatumGetInt64(a->time) < DatumGetInt64(b->time));
 	else
-		order = (a->time.real > b->time.real) - (a->time.real < b->time.real);
+		order = float8_cmp_internal(DatumGetFloat8(a->time), DatumGetFloat8(b->time));
 	return order != 0 ? order : float8_cmp_internal(a->value, b->value);
 }
 
-/* The cast from float8 would keep only 15 digits. */
-static Datum
-decimal_of(double number)
-{
-	return DirectFunctionCall3(numeric_in, CStringGetDatum(double_to_shortest_decimal(number)),
-	                           ObjectIdGetDatum(InvalidOid), Int32GetDatum(-1));
-}
-
-static void
-prepare_decimals(Grid *grid)
-{
-	grid->decimal_step = decimal_of(grid->step);
-	grid->half_step = DirectFunctionCall2(numeric_mul, grid->decimal_step, decimal_of(0.5));
-	grid->scratch =
-		AllocSetContextCreate(CurrentMemoryContext, "gpusdtw grid", ALLOCSET_DEFAULT_SIZES);
-}
-
-/* Decimal arithmetic sends a time that is halfway to the later point, as it does a whole one. */
-static double
-nearest_numeric_point(const Grid *grid, Datum time)
-{
-	MemoryContext caller = MemoryContextSwitchTo(grid->scratch);
-	Datum elapsed = DirectFunctionCall2(numeric_sub, time, grid->readings[0].time.numeric);
-	Datum point = DirectFunctionCall2(numeric_div_trunc,
-	                                  DirectFunctionCall2(numeric_add, elapsed, grid->half_step),
-	                                  grid->decimal_step);
-	double rough = DatumGetFloat8(DirectFunctionCall1(numeric_float8_no_overflow, point));
-
-	MemoryContextSwitchTo(caller);
-	MemoryContextReset(grid->scratch);
-	return rough;
-}
-
-static double
-nearest_whole_point(uint64 elapsed, double step)
-{
-	if (elapsed >> DBL_MANT_DIG == 0)
-		return floor((double) elapsed / step + 0.5);
-	return (double) floorl((long double) elapsed / step + 0.5L);
-}
-
+/* No time is printed here, so a point may well be out of range for the type. */
 static int64
-nearest_point(const Grid *grid, size_t at)
+nearest_point(Placer *placer, size_t at)
 {
-	GridTime origin = grid->readings[0].time;
-	GridTime time = grid->readings[at].time;
-	double point;
+	MemoryContext caller = MemoryContextSwitchTo(placer->scratch);
+	Datum time = placer->readings->list[at].time;
+	Problem problem;
+	Time point;
+	uint64 steps;
 
-	if (grid->kind == TIME_NUMERIC)
-		point = nearest_numeric_point(grid, time.numeric);
-	else if (grid->kind == TIME_WHOLE)
-		point = nearest_whole_point((uint64) time.whole - (uint64) origin.whole, grid->step);
-	else
-		point = floor((time.real - origin.real) / grid->step + 0.5);
-	return (int64) Min(point, PG_INT32_MAX);
+	if (placer->takes_elapsed)
+		time = Float8GetDatum((double) ((uint64) time - (uint64) placer->readings->list[0].time));
+	grid_place(placer->grid, time, &point, &problem);
+	if (at == 0)
+		placer->origin = point;
+	steps = grid_steps_between(placer->grid, placer->origin, point);
+	MemoryContextSwitchTo(caller);
+	MemoryContextReset(placer->scratch);
+	return (int64) Min(steps, PG_INT32_MAX);
 }
 
 static void
-warn_if_times_are_coarse(const Grid *grid)
+begin_placing(Placer *placer, const Readings *readings)
 {
-	double greatest =
-		Max(fabs(grid->readings[0].time.real), fabs(grid->readings[grid->count - 1].time.real));
+	double step = readings->step;
+	bool takes_elapsed =
+		readings->type == INT8OID && (step != rint(step) || !FLOAT8_FITS_IN_INT64(step));
+
+	*placer = (Placer){readings, takes_elapsed,
+	                   clock_create(takes_elapsed ? FLOAT8OID : readings->type, ABSENT)};
+	placer->grid = grid_create_at(&placer->clock,
+	                              takes_elapsed ? Float8GetDatum(0) : readings->list[0].time, step);
+	placer->scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "gpusdtw grid", ALLOCSET_DEFAULT_SIZES);
+	nearest_point(placer, 0);
+}
+
+static void
+warn_if_times_are_coarse(const Readings *readings)
+{
+	double greatest = Max(fabs(DatumGetFloat8(readings->list[0].time)),
+	                      fabs(DatumGetFloat8(readings->list[readings->count - 1].time)));
 	double spacing = nextafter(greatest, INFINITY) - greatest;
 
-	if (spacing > grid->step)
+	if (spacing > readings->step)
 		ereport(
 			WARNING, errmsg("the times are too large for float8 to tell one step from the next"),
 			errdetail("At this size, float8 values are %g apart.", spacing),
@@ -257,26 +229,29 @@ warn_if_times_are_coarse(const Grid *grid)
 
 /* Writes each point's mean, or NaN. */
 static void
-average_readings(const Grid *grid, double *means)
+average_readings(Placer *placer, double *means)
 {
+	const Readings *readings = placer->readings;
 	int64 next = 0;
 
-	for (size_t at = 0, point = 0; at < grid->count; point++)
+	for (size_t at = 0, point = 0; at < readings->count; point++)
 	{
 		double sum = 0;
 		double count = 0;
 
-		while (at < grid->count && next == (int64) point)
+		while (at < readings->count && next == (int64) point)
 		{
 			CHECK_FOR_INTERRUPTS();
-			if (isfinite(grid->readings[at].value))
+			if (isfinite(readings->list[at].value))
 			{
-				sum += grid->readings[at].value;
+				sum += readings->list[at].value;
 				count++;
 			}
-			if (++at < grid->count)
-				next = nearest_point(grid, at);
+			if (++at < readings->count)
+				next = nearest_point(placer, at);
 		}
+		if (isinf(sum))
+			report_problem(ERROR, "the series", &problem_of_overflow);
 		means[point] = count > 0 ? sum / count : NAN;
 	}
 }
@@ -286,33 +261,22 @@ PG_FUNCTION_INFO_V1(series_agg_final);
 Datum
 series_agg_final(PG_FUNCTION_ARGS)
 {
-	Grid *grid = (Grid *) PG_GETARG_POINTER(STATE_ARGUMENT);
-	ArrayType *result;
-	int64 length;
+	Readings *readings = (Readings *) PG_GETARG_POINTER(STATE_ARGUMENT);
+	Placer placer;
+	Series result;
 	double *means;
-	float *values;
 
-	qsort_interruptible(grid->readings, grid->count, sizeof(Reading), compare_readings, grid);
-	if (grid->kind == TIME_NUMERIC)
-		prepare_decimals(grid);
-	length = nearest_point(grid, grid->count - 1) + 1;
-	result = series_allocate(NULL, length);
-	values = (float *) ARR_DATA_PTR(result);
-	means = allocate_array(length, sizeof(double));
-	average_readings(grid, means);
-	for (int64 point = 0; point < length; point++)
-	{
-		values[point] = (float) means[point];
-		if (isinf(values[point]))
-		{
-			Problem problem = problem_of_overflow();
-
-			report_problem(ERROR, "the series", &problem);
-		}
-	}
-	if (grid->kind == TIME_FLOAT)
-		warn_if_times_are_coarse(grid);
-	warn_if_lossy(keep_shape(means, values, length, NORMALIZATION_NONE), "the series");
+	qsort_interruptible(readings->list, readings->count, sizeof(Reading), compare_readings,
+	                    readings);
+	begin_placing(&placer, readings);
+	result = series_allocate(NULL, nearest_point(&placer, readings->count - 1) + 1);
+	means = allocate_array(result.length, sizeof(double));
+	average_readings(&placer, means);
+	result.rounding =
+		round_channel(means, result.length, NORMALIZATION_NONE, "the series", result.values);
+	if (readings->may_be_coarse)
+		warn_if_times_are_coarse(readings);
+	warn_if_lossy(result.rounding, "the series");
 	pfree(means);
-	PG_RETURN_ARRAYTYPE_P(result);
+	PG_RETURN_ARRAYTYPE_P(result.array);
 }

@@ -22,11 +22,11 @@ typedef struct Slice
 } Slice;
 
 /* The bytes of one channel's part. */
-typedef struct Piece
+typedef struct Span
 {
 	const char *data;
 	uint32 size;
-} Piece;
+} Span;
 
 /* `array` need hold only the header. As in SQL's slices, a position may lie outside it. */
 static Slice
@@ -44,7 +44,7 @@ slice_of(ArrayType *array, int32 start_pos, int32 end_pos)
 
 /* `source` need hold only the header and the bitmap of NULLs. */
 static ArrayType *
-assemble(const ArrayType *source, const Slice *slice, const Piece *pieces)
+assemble(const ArrayType *source, const Slice *slice, const Span *spans)
 {
 	int dimensions = ARR_NDIM(source);
 	Size header = ARR_HASNULL(source)
@@ -55,7 +55,7 @@ assemble(const ArrayType *source, const Slice *slice, const Piece *pieces)
 	char *place;
 
 	for (uint32 channel = 0; channel < slice->channels; channel++)
-		size += pieces[channel].size;
+		size += spans[channel].size;
 	result = palloc0(size);
 	SET_VARSIZE(result, size);
 	result->ndim = dimensions;
@@ -68,8 +68,8 @@ assemble(const ArrayType *source, const Slice *slice, const Piece *pieces)
 	place = ARR_DATA_PTR(result);
 	for (uint32 channel = 0; channel < slice->channels; channel++)
 	{
-		memcpy(place, pieces[channel].data, pieces[channel].size);
-		place += pieces[channel].size;
+		memcpy(place, spans[channel].data, spans[channel].size);
+		place += spans[channel].size;
 		if (ARR_HASNULL(source))
 			array_bitmap_copy(ARR_NULLBITMAP(result), (int) (channel * slice->length),
 			                  ARR_NULLBITMAP(source),
@@ -82,7 +82,7 @@ static ArrayType *
 slice_in_memory(const SeekableArray *seekable, int32 start_pos, int32 end_pos)
 {
 	Slice slice = slice_of(seekable->array, start_pos, end_pos);
-	Piece pieces[MAX_CHANNELS];
+	Span spans[MAX_CHANNELS];
 	ArrayPlace end = {0};
 
 	if (slice.length == 0)
@@ -92,10 +92,10 @@ slice_in_memory(const SeekableArray *seekable, int32 start_pos, int32 end_pos)
 		ArrayPlace start = seek_element(seekable, end, channel * slice.stride + slice.first);
 
 		end = seek_element(seekable, start, start.element + slice.length);
-		pieces[channel] =
-			(Piece){ARR_DATA_PTR(seekable->array) + start.offset, end.offset - start.offset};
+		spans[channel] =
+			(Span){ARR_DATA_PTR(seekable->array) + start.offset, end.offset - start.offset};
 	}
-	return assemble(seekable->array, &slice, pieces);
+	return assemble(seekable->array, &slice, spans);
 }
 
 static uint32
@@ -123,24 +123,24 @@ static ArrayType *
 slice_in_table(Datum value, const SeekableArray *header, int32 start_pos, int32 end_pos)
 {
 	Slice slice = slice_of(header->array, start_pos, end_pos);
-	Piece pieces[MAX_CHANNELS];
-	const char *span = NULL;
+	Span spans[MAX_CHANNELS];
+	const char *whole = NULL;
 
 	if (slice.length == 0)
 		return construct_empty_array(ARR_ELEMTYPE(header->array));
 	if (is_compressed(value) || even_offset(header, slice.stride - slice.length) < FETCH_BYTES)
-		span = fetch_elements(value, header, slice.first,
-		                      (slice.channels - 1) * slice.stride + slice.length);
+		whole = fetch_elements(value, header, slice.first,
+		                       (slice.channels - 1) * slice.stride + slice.length);
 	for (uint32 channel = 0; channel < slice.channels; channel++)
 	{
 		uint32 skipped = channel * slice.stride;
 
-		pieces[channel].size = even_offset(header, slice.length);
-		pieces[channel].data =
-			span != NULL ? span + even_offset(header, skipped)
-						 : fetch_elements(value, header, skipped + slice.first, slice.length);
+		spans[channel].size = even_offset(header, slice.length);
+		spans[channel].data =
+			whole != NULL ? whole + even_offset(header, skipped)
+						  : fetch_elements(value, header, skipped + slice.first, slice.length);
 	}
-	return assemble(header->array, &slice, pieces);
+	return assemble(header->array, &slice, spans);
 }
 
 static const SeekableArray *

@@ -1,12 +1,15 @@
 #include "postgres.h"
 
+#include "access/htup_details.h"
 #include "access/relation.h"
 #include "catalog/dependency.h"
 #include "catalog/pg_constraint.h"
+#include "catalog/pg_operator.h"
 #include "catalog/pg_type.h"
 #include "parser/parse_relation.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
+#include "utils/syscache.h"
 
 #include "pg/source/columns.h"
 
@@ -108,4 +111,44 @@ key_sql(Relation relation, const List *columns, KeyType *type)
 	}
 	*type = key_type_of(RECORDOID);
 	return psprintf("ROW(%s)", column_names(relation, columns));
+}
+
+/* A domain's constraints are for stored values, and its operators are those of its base type. */
+char *
+column_sql(const FormData_pg_attribute *column)
+{
+	const char *name = quote_identifier(NameStr(column->attname));
+	Oid type = getBaseType(column->atttypid);
+
+	if (type == column->atttypid)
+		return psprintf("source.%s", name);
+	return psprintf(
+		"source.%s::%s", name,
+		format_type_extended(type, -1, FORMAT_TYPE_TYPEMOD_GIVEN | FORMAT_TYPE_FORCE_QUALIFY));
+}
+
+char *
+columns_sql(Relation relation, const List *numbers)
+{
+	char *sql = column_sql(column_at(relation, linitial_int(numbers)));
+
+	for (int at = 1; at < list_length(numbers); at++)
+		sql = psprintf("%s, %s", sql, column_sql(column_at(relation, list_nth_int(numbers, at))));
+	return sql;
+}
+
+char *
+operator_sql(Oid id)
+{
+	HeapTuple tuple = SearchSysCache1(OPEROID, ObjectIdGetDatum(id));
+	Form_pg_operator form;
+	char *sql;
+
+	if (!HeapTupleIsValid(tuple))
+		elog(ERROR, "cache lookup failed for operator %u", id);
+	form = (Form_pg_operator) GETSTRUCT(tuple);
+	sql = psprintf("OPERATOR(%s.%s)", quote_identifier(get_namespace_name(form->oprnamespace)),
+	               NameStr(form->oprname));
+	ReleaseSysCache(tuple);
+	return sql;
 }

@@ -23,4 +23,9 @@ extern char *column_names(Relation relation, const List *numbers);
 /* NULL for no column, and a row for several. */
 extern char *key_sql(Relation relation, const List *columns, KeyType *type);
 
+/* For conditions on a relation whose alias is `source`. None depends on the search path. */
+extern char *column_sql(const FormData_pg_attribute *column);
+extern char *columns_sql(Relation relation, const List *numbers);
+extern char *operator_sql(Oid id);
+
 #endif

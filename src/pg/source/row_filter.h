@@ -3,23 +3,26 @@
 #define GPUSDTW_ROW_FILTER_H
 
 #include "nodes/params.h"
-#include "utils/rel.h"
 
-#include "pg/base/arguments.h"
+#include "pg/source/timed_table.h"
 
 /* The SQL names only columns, types and operators. Every value is a parameter. */
 typedef struct RowFilter
 {
-	char *sql; /* an alias and a WHERE clause, to follow the relation's name */
+	StringInfoData sql; /* the table's SELECT, with a WHERE clause that can be extended */
 	ParamListInfo values;
 } RowFilter;
 
-/* The columns are given by their numbers. */
-extern RowFilter row_filter(Relation relation, const List *key, int time,
-                            const Arguments *arguments);
+/* The rows from since to until. It has room for one more value for each column of the key. */
+extern RowFilter filter_by_time(const TimedTable *table);
 
-/* For a caller that adds conditions. Neither depends on the search path. */
-extern char *column_sql(Form_pg_attribute column);
-extern char *operator_sql(Oid id);
+/* Those of them that have the chosen keys. */
+extern RowFilter filter_by_time_and_key(const TimedTable *table);
+
+/* A condition for a key of one column, which an index can serve. */
+extern char *null_key_sql(const TimedTable *table);
+
+/* Whether `keys` hides a series with no key from the call. */
+extern bool hides_null_key(const TimedTable *table);
 
 #endif

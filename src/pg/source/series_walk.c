@@ -1,20 +1,17 @@
 #include "postgres.h"
 
-#include "access/relation.h"
-#include "executor/executor.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "parser/parse_oper.h"
-#include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
 
-#include "pg/base/backend_host.h"
 #include "pg/base/settings.h"
 #include "pg/source/columns.h"
-#include "pg/source/statement.h"
+#include "pg/source/row_filter.h"
 #include "pg/source/series_walk.h"
+#include "pg/source/statement.h"
 
 /*
  * Where a statement starts in the index. None asks for equality, because an index on time alone
@@ -32,29 +29,22 @@ typedef enum Seek
 struct SeriesWalk
 {
 	MemoryContext context;
-	const SampleColumns *columns;
-	KeyOrder *order;
+	const TimedTable *table;
+	RowTaker take;
+	void *argument;
 
-	const char *filter;
-	ParamListInfo values; /* the filter's, and then one for each column of the key */
+	RowFilter filter; /* its own values are followed by one for each column of the key */
 	int filter_values;
 	Statement *statements[SEEK_COUNT];
 
-	/* If the call chooses keys, these are visited. */
-	NullableDatum *chosen;
-	int chosen_count;
-	int visited;
-
-	/* If not, this statement finds the next series, or is SEEK_COUNT at the end. */
-	Seek next;
+	int visited; /* of the table's chosen keys */
+	Seek next;   /* without those: the one that finds the next series, or SEEK_COUNT at the end */
 
 	/* The current series. */
 	NullableDatum key;
 	bool is_key_known;
 	bool is_found;
 	bool has_enough;
-	RowTaker take;
-	void *argument;
 };
 
 /* The operator that keeps the keys from or past a given one, or NULL if the type has none. */
@@ -75,25 +65,22 @@ seek_operator(Oid type, Seek seek, bool is_descending)
 
 /* A comparison of rows names one operator for all their columns, so it may be impossible. */
 static bool
-append_comparison(const SeriesWalk *walk, Relation relation, Seek seek, bool is_descending,
-                  StringInfo sql)
+append_comparison(const SeriesWalk *walk, Seek seek, bool is_descending, StringInfo sql)
 {
-	const List *key = walk->columns->key;
+	const TimedTable *table = walk->table;
 	const char *shared = NULL;
 
-	appendStringInfoString(sql, " AND (");
-	for (int at = 0; at < list_length(key); at++)
+	for (int at = 0; at < list_length(table->key); at++)
 	{
-		Form_pg_attribute column = column_at(relation, list_nth_int(key, at));
-		const char *own = seek_operator(getBaseType(column->atttypid), seek, is_descending);
+		const char *own =
+			seek_operator(getBaseType(key_column(table, at)->atttypid), seek, is_descending);
 
 		if (own == NULL || (shared != NULL && strcmp(own, shared) != 0))
 			return false;
 		shared = own;
-		appendStringInfo(sql, "%s%s", at > 0 ? ", " : "", column_sql(column));
 	}
-	appendStringInfo(sql, ") %s (", shared);
-	for (int at = 0; at < list_length(key); at++)
+	appendStringInfo(sql, " AND (%s) %s (", columns_sql(table->relation, table->key), shared);
+	for (int at = 0; at < list_length(table->key); at++)
 		appendStringInfo(sql, "%s$%d", at > 0 ? ", " : "", walk->filter_values + at + 1);
 	appendStringInfoChar(sql, ')');
 	return true;
@@ -105,35 +92,26 @@ compares_keys(Seek seek)
 	return seek == SEEK_PAST_KEY || seek == SEEK_FROM_KEY;
 }
 
-/* A key of several columns is part of a primary key, so it has no NULL. */
-static bool
-may_have_null_key(const SeriesWalk *walk)
-{
-	return list_length(walk->columns->key) == 1;
-}
-
 /* Returns NULL if it cannot be written. */
 static char *
-seek_sql(const SeriesWalk *walk, Relation relation, Seek seek, bool is_descending)
+seek_sql(const SeriesWalk *walk, Seek seek, bool is_descending)
 {
-	const SampleColumns *columns = walk->columns;
-	StringInfoData sql;
-	ListCell *cell;
+	const TimedTable *table = walk->table;
+	StringInfo sql = makeStringInfo();
 
-	initStringInfo(&sql);
-	appendStringInfo(&sql, "%s%s", columns->select, walk->filter);
-	if (compares_keys(seek) && !append_comparison(walk, relation, seek, is_descending, &sql))
+	appendStringInfoString(sql, walk->filter.sql.data);
+	if (compares_keys(seek) && !append_comparison(walk, seek, is_descending, sql))
 		return NULL;
-	if (!compares_keys(seek) && may_have_null_key(walk))
-		appendStringInfo(&sql, " AND source.%s IS %sDISTINCT FROM NULL",
-		                 column_names(relation, columns->key), seek == SEEK_NULL_KEY ? "NOT " : "");
-	appendStringInfoString(&sql, " ORDER BY ");
-	foreach (cell, columns->key)
-		appendStringInfo(&sql, "source.%s%s, ",
-		                 column_names(relation, list_make1_int(lfirst_int(cell))),
+	if (!compares_keys(seek) && may_have_null_key(table))
+		appendStringInfo(sql, " AND %s%s", seek == SEEK_NULL_KEY ? "" : "NOT ",
+		                 null_key_sql(table));
+	appendStringInfoString(sql, " ORDER BY ");
+	for (int at = 0; at < list_length(table->key); at++)
+		appendStringInfo(sql, "source.%s%s, ",
+		                 quote_identifier(NameStr(key_column(table, at)->attname)),
 		                 is_descending ? " DESC" : "");
-	appendStringInfo(&sql, "source.%s DESC", column_names(relation, list_make1_int(columns->time)));
-	return sql.data;
+	appendStringInfo(sql, "source.%s DESC", quote_identifier(NameStr(table->time.attname)));
+	return sql->data;
 }
 
 static bool
@@ -201,7 +179,7 @@ static void
 plan_without_sorting(SeriesWalk *walk, Statement *statement)
 {
 	int nest_level = NewGUCNestLevel();
-	int value_count = walk->values->numParams;
+	int value_count = walk->filter.values->numParams;
 
 	set_for_nest_level("jit", "off");
 	set_for_nest_level("enable_sort", "off");
@@ -209,9 +187,9 @@ plan_without_sorting(SeriesWalk *walk, Statement *statement)
 	set_for_nest_level("enable_mergejoin", "off");
 
 	/* The key has no value yet, not even for an estimate. */
-	walk->values->numParams = walk->filter_values;
+	walk->filter.values->numParams = walk->filter_values;
 	statement_plan(statement, false);
-	walk->values->numParams = value_count;
+	walk->filter.values->numParams = value_count;
 	AtEOXact_GUC(true, nest_level);
 }
 
@@ -219,14 +197,14 @@ static bool
 is_needed(const SeriesWalk *walk, Seek seek)
 {
 	if (seek == SEEK_NULL_KEY)
-		return may_have_null_key(walk);
-	if (seek == SEEK_PAST_KEY && walk->columns->key == NIL)
+		return may_have_null_key(walk->table);
+	if (seek == SEEK_PAST_KEY && walk->table->key == NIL)
 		return false;
-	return (seek == SEEK_FROM_KEY) == (walk->chosen != NULL);
+	return (seek == SEEK_FROM_KEY) == (walk->table->chosen != NULL);
 }
 
 static bool
-plan_seeks(SeriesWalk *walk, Relation relation, bool is_descending)
+plan_seeks(SeriesWalk *walk, bool is_descending)
 {
 	for (Seek seek = 0; seek < SEEK_COUNT; seek++)
 	{
@@ -235,10 +213,10 @@ plan_seeks(SeriesWalk *walk, Relation relation, bool is_descending)
 
 		if (!is_needed(walk, seek))
 			continue;
-		sql = seek_sql(walk, relation, seek, is_descending);
+		sql = seek_sql(walk, seek, is_descending);
 		if (sql == NULL)
 			return false;
-		statement = statement_parse_with(sql, walk->columns->relation, walk->values);
+		statement = statement_parse_with(sql, walk->table->name, walk->filter.values);
 		plan_without_sorting(walk, statement);
 		if (!follows_indexes(statement->plan->planTree,
 		                     compares_keys(seek) ? walk->filter_values + 1 : 0))
@@ -249,67 +227,20 @@ plan_seeks(SeriesWalk *walk, Relation relation, bool is_descending)
 	return true;
 }
 
-static void
-set_filter(SeriesWalk *walk, Relation relation, Arguments arguments)
-{
-	const List *key = walk->columns->key;
-	RowFilter filter;
-
-	arguments.given[ARGUMENT_KEYS] = ABSENT;
-	filter = row_filter(relation, key, walk->columns->time, &arguments);
-	walk->filter = filter.sql;
-	walk->filter_values = filter.values->numParams;
-	walk->values = makeParamList(walk->filter_values + list_length(key));
-	memcpy(walk->values->params, filter.values->params,
-	       walk->filter_values * sizeof(ParamExternData));
-	for (int at = 0; at < list_length(key); at++)
-		walk->values->params[walk->filter_values + at] = (ParamExternData){
-			.isnull = true,
-			.ptype = getBaseType(column_at(relation, list_nth_int(key, at))->atttypid)};
-}
-
-/* Lists each series once. */
-static void
-choose_keys(SeriesWalk *walk, ArrayType *keys)
-{
-	ArrayIterator iterator = array_create_iterator(keys, 0, NULL);
-	NullableDatum *chosen =
-		allocate_array(ArrayGetNItems(ARR_NDIM(keys), ARR_DIMS(keys)), sizeof(NullableDatum));
-	NullableDatum given;
-	int count = 0;
-
-	while (array_iterate(iterator, &given.value, &given.isnull))
-	{
-		CHECK_FOR_INTERRUPTS();
-		if (!given.isnull)
-			chosen[count++] =
-				key_order_parse(walk->order, ARGUMENT_KEYS, TextDatumGetCString(given.value));
-		else if (may_have_null_key(walk))
-			chosen[count++] = ABSENT;
-	}
-	qsort_arg(chosen, count, sizeof(NullableDatum), key_order_compare_elements, walk->order);
-	for (int at = 0; at < count; at++)
-		if (at == 0 || key_order_compare(walk->order, chosen[at - 1], chosen[at]) != 0)
-			chosen[walk->chosen_count++] = chosen[at];
-	walk->chosen = chosen;
-}
-
 SeriesWalk *
-series_walk_plan(const SampleColumns *columns, KeyOrder *order, const Arguments *arguments)
+series_walk_plan(const TimedTable *table, RowTaker take, void *argument)
 {
 	SeriesWalk *walk = palloc(sizeof(SeriesWalk));
-	Relation relation = open_relation(columns->id);
-	bool is_planned;
+	RowFilter filter = filter_by_time(table);
 
-	*walk = (SeriesWalk){CurrentMemoryContext, columns, order, .key = ABSENT};
-	set_filter(walk, relation, *arguments);
-	if (has_argument(arguments, ARGUMENT_KEYS))
-		choose_keys(walk, DatumGetArrayTypeP(argument_value(arguments, ARGUMENT_KEYS)));
+	*walk =
+		(SeriesWalk){CurrentMemoryContext, table, take, argument, filter, filter.values->numParams};
+	for (int at = 0; at < list_length(table->key); at++)
+		filter.values->params[filter.values->numParams++] = (ParamExternData){
+			.isnull = true, .ptype = getBaseType(key_column(table, at)->atttypid)};
 
 	/* The second order is that of an index on (key, time DESC). */
-	is_planned = plan_seeks(walk, relation, true) || plan_seeks(walk, relation, false);
-	relation_close(relation, NoLock);
-	return is_planned ? walk : NULL;
+	return plan_seeks(walk, true) || plan_seeks(walk, false) ? walk : NULL;
 }
 
 static void
@@ -318,8 +249,9 @@ visit_row(void *argument, const NullableDatum *row)
 	SeriesWalk *walk = argument;
 
 	if (!walk->is_key_known)
-		walk->key = key_copy(walk->order->type, (RowKey){row[SAMPLE_KEY]}, walk->context).value;
-	else if (key_order_compare(walk->order, walk->key, row[SAMPLE_KEY]) != 0)
+		walk->key =
+			key_copy(walk->table->order->type, (RowKey){row[SAMPLE_KEY]}, walk->context).value;
+	else if (key_order_compare(walk->table->order, walk->key, row[SAMPLE_KEY]) != 0)
 	{
 		walk->has_enough = true;
 		return;
@@ -328,30 +260,20 @@ visit_row(void *argument, const NullableDatum *row)
 	walk->has_enough = !walk->take(walk->argument, row);
 }
 
-static void
-pass_key(SeriesWalk *walk)
-{
-	ParamExternData *parts = walk->values->params + walk->filter_values;
-	int count = list_length(walk->columns->key);
-
-	if (count == 1)
-	{
-		parts->value = walk->key.value;
-		parts->isnull = false;
-		return;
-	}
-	for (int at = 0; at < count; at++)
-		parts[at].value = GetAttributeByNum(DatumGetHeapTupleHeader(walk->key.value),
-		                                    (AttrNumber) (at + 1), &parts[at].isnull);
-}
-
 /* Returns whether it found a series. */
 static bool
 run_seek(SeriesWalk *walk, Seek seek)
 {
+	ParamExternData *parameters = walk->filter.values->params + walk->filter_values;
+
 	CHECK_FOR_INTERRUPTS();
-	if (compares_keys(seek))
-		pass_key(walk);
+	for (int at = 0; compares_keys(seek) && at < list_length(walk->table->key); at++)
+	{
+		NullableDatum part = key_part(walk->table, walk->key, at);
+
+		parameters[at].value = part.value;
+		parameters[at].isnull = part.isnull;
+	}
 	walk->is_key_known = seek == SEEK_FROM_KEY;
 	walk->is_found = walk->has_enough = false;
 	statement_visit(walk->statements[seek], NULL, visit_row, walk);
@@ -361,9 +283,9 @@ run_seek(SeriesWalk *walk, Seek seek)
 static bool
 next_chosen(SeriesWalk *walk)
 {
-	while (walk->visited < walk->chosen_count)
+	while (walk->visited < walk->table->chosen_count)
 	{
-		walk->key = walk->chosen[walk->visited++];
+		walk->key = walk->table->chosen[walk->visited++];
 		if (run_seek(walk, walk->key.isnull ? SEEK_NULL_KEY : SEEK_FROM_KEY))
 			return true;
 	}
@@ -378,12 +300,12 @@ next_of_all(SeriesWalk *walk)
 		Seek seek = walk->next;
 		bool is_found = run_seek(walk, seek);
 
-		if (seek == SEEK_NULL_KEY || walk->columns->key == NIL)
+		if (seek == SEEK_NULL_KEY || walk->table->key == NIL)
 			walk->next = SEEK_COUNT;
 		else if (is_found)
 			walk->next = SEEK_PAST_KEY;
 		else
-			walk->next = may_have_null_key(walk) ? SEEK_NULL_KEY : SEEK_COUNT;
+			walk->next = may_have_null_key(walk->table) ? SEEK_NULL_KEY : SEEK_COUNT;
 		if (is_found)
 			return true;
 	}
@@ -391,9 +313,7 @@ next_of_all(SeriesWalk *walk)
 }
 
 bool
-series_walk_next(SeriesWalk *walk, RowTaker take, void *argument)
+series_walk_next(SeriesWalk *walk)
 {
-	walk->take = take;
-	walk->argument = argument;
-	return walk->chosen != NULL ? next_chosen(walk) : next_of_all(walk);
+	return walk->table->chosen != NULL ? next_chosen(walk) : next_of_all(walk);
 }

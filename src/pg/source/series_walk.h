@@ -6,7 +6,7 @@
 #ifndef GPUSDTW_SERIES_WALK_H
 #define GPUSDTW_SERIES_WALK_H
 
-#include "pg/source/key_order.h"
+#include "pg/source/timed_table.h"
 
 typedef struct SeriesWalk SeriesWalk;
 
@@ -14,10 +14,9 @@ typedef struct SeriesWalk SeriesWalk;
 typedef bool (*RowTaker)(void *argument, const NullableDatum *row);
 
 /* Returns NULL if no index can serve it. The walk lives in the current memory context. */
-extern SeriesWalk *series_walk_plan(const SampleColumns *columns, KeyOrder *order,
-                                    const Arguments *arguments);
+extern SeriesWalk *series_walk_plan(const TimedTable *table, RowTaker take, void *argument);
 
 /* Hands the next series' rows to the taker. Returns false if there is no series left. */
-extern bool series_walk_next(SeriesWalk *walk, RowTaker take, void *argument);
+extern bool series_walk_next(SeriesWalk *walk);
 
 #endif

@@ -1,121 +1,76 @@
+/* Chooses a source's layout. */
 #include "postgres.h"
 
-#include "access/relation.h"
-#include "utils/builtins.h"
-
-#include "pg/base/series.h"
-#include "pg/source/columns.h"
 #include "pg/source/source.h"
 
-static int
-series_column(Relation relation, const ColumnChoice *choice)
+static void
+check_columns(const Arguments *arguments)
 {
-	List *columns = all_columns(relation);
-	List *candidates = NIL;
-	ListCell *cell;
+	static const Argument for_samples[] = {ARGUMENT_VALUE_COLUMN, ARGUMENT_MAX_GAP, ARGUMENT_STEP,
+	                                       ARGUMENT_ORIGIN,       ARGUMENT_KEYS,    ARGUMENT_SINCE,
+	                                       ARGUMENT_UNTIL};
+	bool has_times = has_argument(arguments, ARGUMENT_TIME_COLUMN);
 
-	if (!choice->series.isnull)
-	{
-		Form_pg_attribute column =
-			column_at(relation, named_column(relation, choice->series.value));
-
-		if (!is_numeric_array_type(column->atttypid))
+	if (has_times && has_argument(arguments, ARGUMENT_SERIES_COLUMN))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+		        errmsg("series_column does not apply with time_column"),
+		        errhint("For a table of one sample a row, pass value_column."));
+	for (size_t at = 0; !has_times && at < lengthof(for_samples); at++)
+		if (has_argument(arguments, for_samples[at]))
 			ereport(
-				ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
-				errmsg("column \"%s\" is of type %s, not a numeric array", NameStr(column->attname),
-			           format_type_be(column->atttypid)),
+				ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("%s applies only with time_column", argument_name(for_samples[at])),
 				errhint(
-					"Name a column of real[], float8[], smallint[], integer[], bigint[] or numeric[]."));
-		return column->attnum;
-	}
-
-	foreach (cell, columns)
-		if (is_numeric_array_type(column_at(relation, lfirst_int(cell))->atttypid))
-			candidates = lappend_int(candidates, lfirst_int(cell));
-	if (candidates == NIL)
-		ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
-		        errmsg("relation \"%s\" has no numeric array column",
-		               RelationGetRelationName(relation)),
-		        errdetail("Its columns are: %s.", column_names(relation, columns)),
-		        errhint("If each row has one sample, pass value_column and time_column to "
-		                "sdtw_search_samples, dtw_motifs or dtw_discords. Otherwise search a view "
-		                "that builds each series with array_agg."));
-	if (list_length(candidates) > 1)
-		ereport(ERROR, errcode(ERRCODE_AMBIGUOUS_COLUMN),
-		        errmsg("relation \"%s\" has several numeric array columns",
-		               RelationGetRelationName(relation)),
-		        errhint("Pass one of them as %s: %s.", choice->series_argument,
-		                column_names(relation, candidates)));
-	return linitial_int(candidates);
-}
-
-static List *
-key_columns(Relation relation, const ColumnChoice *choice, int series)
-{
-	List *columns;
-
-	if (!choice->key.isnull)
-		return list_make1_int(named_column(relation, choice->key.value));
-	columns = primary_key_columns(relation);
-	if (columns != NIL || choice->key_argument == NULL)
-		return columns;
-
-	columns = list_delete_int(all_columns(relation), series);
-	if (list_length(columns) > 1)
-		ereport(NOTICE,
-		        errmsg("using column \"%s\" as the key of \"%s\"",
-		               NameStr(column_at(relation, linitial_int(columns))->attname),
-		               RelationGetRelationName(relation)),
-		        errhint("It has no primary key. Pass %s to choose.", choice->key_argument));
-	return list_truncate(columns, 1);
-}
-
-Source
-source_resolve(Oid id, ColumnChoice choice)
-{
-	Relation relation = open_relation(id);
-	char kind = relation->rd_rel->relkind;
-	int series = series_column(relation, &choice);
-	Source source = {
-		.id = id,
-		.relation = relation_sql(relation),
-		.series = column_names(relation, list_make1_int(series)),
-		.filter = "",
-		.is_table = kind == RELKIND_RELATION || kind == RELKIND_PARTITIONED_TABLE ||
-	                kind == RELKIND_MATVIEW,
-	};
-
-	source.key = key_sql(relation, key_columns(relation, &choice, series), &source.key_type);
-	relation_close(relation, NoLock);
-	return source;
+					"For a table of one sample a row, pass time_column. To choose among arrays, use a view."));
 }
 
 static Source
-resolve_arguments(const Arguments *arguments, Argument relation, Argument series, Argument key)
+arrays_argument(const Arguments *arguments, Argument relation, Argument series, Argument key)
 {
-	return source_resolve(DatumGetObjectId(argument_value(arguments, relation)),
-	                      (ColumnChoice){arguments->given[series], arguments->given[key],
-	                                     argument_name(series), argument_name(key)});
+	return arrays_open(DatumGetObjectId(argument_value(arguments, relation)),
+	                   (ColumnChoice){arguments->given[series], arguments->given[key],
+	                                  argument_name(series), argument_name(key)});
+}
+
+Source
+timed_source_argument(const Arguments *arguments)
+{
+	return readings_open(timed_table_open(arguments));
 }
 
 Source
 source_argument(const Arguments *arguments)
 {
-	return resolve_arguments(arguments, ARGUMENT_SOURCE, ARGUMENT_SERIES_COLUMN,
-	                         ARGUMENT_KEY_COLUMN);
+	check_columns(arguments);
+	if (has_argument(arguments, ARGUMENT_TIME_COLUMN))
+		return timed_source_argument(arguments);
+	return arrays_argument(arguments, ARGUMENT_SOURCE, ARGUMENT_SERIES_COLUMN, ARGUMENT_KEY_COLUMN);
 }
 
 Source
 queries_argument(const Arguments *arguments)
 {
-	return resolve_arguments(arguments, ARGUMENT_QUERIES, ARGUMENT_QUERY_COLUMN,
-	                         ARGUMENT_QUERY_KEY_COLUMN);
+	return arrays_argument(arguments, ARGUMENT_QUERIES, ARGUMENT_QUERY_COLUMN,
+	                       ARGUMENT_QUERY_KEY_COLUMN);
 }
 
 void
-source_visit_rows(const Source *source, RowVisitor visit, void *argument)
+source_read(const Source *source, Purpose purpose, PieceVisitor visit, void *argument)
 {
-	visit_rows(psprintf("SELECT %s, %s FROM %s%s", source->key, source->series, source->relation,
-	                    source->filter),
-	           NULL, source->relation, visit, argument);
+	source->layout->read(source, purpose, visit, argument);
+}
+
+Location
+source_locate(const Source *source, int64 tag, uint32 element)
+{
+	if (source == NULL || source->layout->locate == NULL)
+		return (Location){element + 1};
+	return source->layout->locate(source, tag, element);
+}
+
+void
+source_close(const Source *source)
+{
+	if (source->table != NULL)
+		timed_table_close(source->table);
 }

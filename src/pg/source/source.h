@@ -1,23 +1,66 @@
-/* A relation of series: which columns to read, and reading them as a SELECT would. */
+/* A relation of series, in any layout, read as a SELECT would read it. */
 #ifndef GPUSDTW_SOURCE_H
 #define GPUSDTW_SOURCE_H
 
-#include "pg/base/arguments.h"
-#include "pg/base/keys.h"
+#include "pg/source/piece.h"
 #include "pg/source/statement.h"
+#include "pg/source/timed_table.h"
 
 /* The strings are SQL, already quoted. */
 typedef struct Source
 {
+	const struct Layout *layout;
 	Oid id;
 	char *relation;
+	KeyType key_type;
+	bool was_scanned;  /* so its notices have been given */
+	TimedTable *table; /* NULL if it has no times */
+
+	/* Only for a layout that has its series in rows. */
 	char *series;
 	char *key;
-	char *filter; /* a WHERE clause, or empty */
-	KeyType key_type;
+	char *filter;  /* a WHERE clause, or empty */
 	bool is_table; /* plain, partitioned or materialized, so reading it twice gives the same rows */
-	bool was_scanned; /* so its notices have been given */
 } Source;
+
+/* How the samples will be normalized, which decides how they are rounded and how gaps are kept. */
+typedef struct Purpose
+{
+	Normalization normalization;
+	uint32 width; /* of 'sliding', whose windows alone can tell a long gap from a short one; or 1 */
+} Purpose;
+
+/* The piece lasts until it returns, and so does its memory context. */
+typedef void (*PieceVisitor)(void *argument, Piece *piece);
+
+/* A standing query, which wants only the rows that are new to it, with their times and exact
+ * values. */
+typedef struct Follower
+{
+	/* Called first for each series. Returns the time up to which it has been searched, or NULL. */
+	const Time *(*find_done)(void *argument, NullableDatum key);
+
+	/* The group may have older rows too, and rows that are no readings. It may be empty. */
+	void (*visit)(void *argument, SampleGroup *group);
+	void *argument;
+	uint32 lookback; /* the samples before the first new one that it needs */
+} Follower;
+
+/* One way in which a relation can hold series. All but `read` are NULL if it has no times. */
+typedef struct Layout
+{
+	/* Each row is a whole series, so any process or shard can search any of the rows by itself. */
+	bool has_series_in_rows;
+
+	/* Yields every piece, in no order. It may be called again. */
+	void (*read)(const Source *source, Purpose purpose, PieceVisitor visit, void *argument);
+
+	/* The memory context of the follower's calls is reset after each series. */
+	void (*follow)(const Source *source, const Follower *follower);
+
+	/* For a 0-based element, which is no gap, of the series of any piece that has been yielded. */
+	Location (*locate)(const Source *source, int64 tag, uint32 element);
+} Layout;
 
 /* The columns' arguments, and their names for messages. */
 typedef struct ColumnChoice
@@ -28,13 +71,23 @@ typedef struct ColumnChoice
 	const char *key_argument; /* NULL if there is none: then only a primary key is a key */
 } ColumnChoice;
 
-extern Source source_resolve(Oid id, ColumnChoice choice);
+/* The layouts. Like all that open a source, they check the arguments but read no row. */
+extern Source arrays_open(Oid id, ColumnChoice choice);
+extern Source readings_open(TimedTable *table);
 
-/* The relation that `source` or `queries` names, which must not be NULL, and its chosen columns. */
+/* The relation that `source` or `queries` names, which must not be NULL, in the arguments' layout.
+ */
 extern Source source_argument(const Arguments *arguments);
 extern Source queries_argument(const Arguments *arguments);
 
-/* The columns are the key and the series. */
-extern void source_visit_rows(const Source *source, RowVisitor visit, void *argument);
+/* As source_argument, for a function that needs times. */
+extern Source timed_source_argument(const Arguments *arguments);
+
+extern void source_read(const Source *source, Purpose purpose, PieceVisitor visit, void *argument);
+
+/* The source is NULL for an array that was passed as an argument. */
+extern Location source_locate(const Source *source, int64 tag, uint32 element);
+
+extern void source_close(const Source *source);
 
 #endif

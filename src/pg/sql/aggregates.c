@@ -85,7 +85,10 @@ create_state(FunctionCallInfo fcinfo, const Request *request)
 static void
 add_row(AggregateState *state, FunctionCallInfo fcinfo)
 {
-	if (state->best == NULL || state->best->overflowed || PG_ARGISNULL(SERIES_ARGUMENT))
+	Piece piece =
+		piece_of_array((RowKey){fcinfo->args[KEY_ARGUMENT]}, fcinfo->args[SERIES_ARGUMENT]);
+
+	if (state->best == NULL || state->best->overflowed || piece_is_null(&piece))
 		return;
 	if (state->search == NULL)
 	{
@@ -94,8 +97,7 @@ add_row(AggregateState *state, FunctionCallInfo fcinfo)
 		state->search = search_begin(state->request, state->key_type, state->best);
 		MemoryContextSwitchTo(caller);
 	}
-	search_add_row(state->search, (RowKey){fcinfo->args[KEY_ARGUMENT]},
-	               PG_GETARG_DATUM(SERIES_ARGUMENT));
+	search_add(state->search, &piece);
 }
 
 /* A window function may add more rows afterwards. */

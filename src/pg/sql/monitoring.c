@@ -2,13 +2,11 @@
 #include "postgres.h"
 
 #include "catalog/pg_authid.h"
-#include "funcapi.h"
-#include "miscadmin.h"
 #include "utils/acl.h"
-#include "utils/builtins.h"
 #include "utils/timestamp.h"
 
 #include "cpu/base/kernels.h"
+#include "pg/base/returning.h"
 #include "pg/base/statistics.h"
 #include "pg/client/link.h"
 
@@ -36,7 +34,7 @@ sees_all_statistics(void)
 /* Sizes are shown only for a GPU that is in use, and those that others' searches change not to all.
  */
 static void
-put_device(const ReturnSetInfo *caller, const char *device, const GpuStatus *status)
+put_device(FunctionCallInfo fcinfo, const char *device, const GpuStatus *status)
 {
 	bool is_usable = status->problem[0] == '\0';
 	bool no_sizes = !is_usable || status->memory_bytes == 0;
@@ -64,14 +62,13 @@ put_device(const ReturnSetInfo *caller, const char *device, const GpuStatus *sta
 	                no_use,
 	                no_use};
 
-	tuplestore_putvalues(caller->setResult, caller->setDesc, values, nulls);
+	return_row(fcinfo, values, nulls);
 }
 
 PG_FUNCTION_INFO_V1(gpusdtw_list_devices);
 Datum
 gpusdtw_list_devices(PG_FUNCTION_ARGS)
 {
-	const ReturnSetInfo *caller = (ReturnSetInfo *) fcinfo->resultinfo;
 	GpuStatus cpu = {"simd"};
 	GpuStatus unknown = {""};
 	const char *problem;
@@ -80,12 +77,12 @@ gpusdtw_list_devices(PG_FUNCTION_ARGS)
 
 	InitMaterializedSRF(fcinfo, 0);
 	strlcpy(cpu.name, best_kernels()->name, sizeof(cpu.name));
-	put_device(caller, "cpu", &cpu);
+	put_device(fcinfo, "cpu", &cpu);
 	strlcpy(unknown.problem, problem, sizeof(unknown.problem));
 	if (gpus == NULL)
-		put_device(caller, "gpu", &unknown);
+		put_device(fcinfo, "gpu", &unknown);
 	for (size_t at = 0; gpus != NULL && at < size / sizeof(GpuStatus); at++)
-		put_device(caller, "gpu", &gpus[at]);
+		put_device(fcinfo, "gpu", &gpus[at]);
 	return (Datum) 0;
 }
 
@@ -93,7 +90,6 @@ PG_FUNCTION_INFO_V1(gpusdtw_list_progress);
 Datum
 gpusdtw_list_progress(PG_FUNCTION_ARGS)
 {
-	const ReturnSetInfo *caller = (ReturnSetInfo *) fcinfo->resultinfo;
 	bool sees_all = sees_all_statistics();
 	const char *problem;
 	size_t size;
@@ -112,16 +108,15 @@ gpusdtw_list_progress(PG_FUNCTION_ARGS)
 			Float8GetDatum(progress->cells_done),
 			Float8GetDatum(progress->cells_running),
 		};
-		bool nulls[lengthof(values)] = {false};
 
 		if (sees_all || has_privs_of_role(GetUserId(), progress->search.role))
-			tuplestore_putvalues(caller->setResult, caller->setDesc, values, nulls);
+			return_row(fcinfo, values, NULL);
 	}
 	return (Datum) 0;
 }
 
 static void
-put_search(const ReturnSetInfo *caller, const Statistics *last)
+put_search(FunctionCallInfo fcinfo, const Statistics *last)
 {
 	bool had_rows = last->device[0] != '\0';
 	Datum values[] = {
@@ -138,7 +133,7 @@ put_search(const ReturnSetInfo *caller, const Statistics *last)
 	};
 	bool nulls[lengthof(values)] = {!had_rows, !had_rows};
 
-	tuplestore_putvalues(caller->setResult, caller->setDesc, values, nulls);
+	return_row(fcinfo, values, nulls);
 }
 
 PG_FUNCTION_INFO_V1(gpusdtw_last_search);
@@ -149,7 +144,7 @@ gpusdtw_last_search(PG_FUNCTION_ARGS)
 
 	InitMaterializedSRF(fcinfo, 0);
 	if (last != NULL)
-		put_search((ReturnSetInfo *) fcinfo->resultinfo, last);
+		put_search(fcinfo, last);
 	return (Datum) 0;
 }
 

@@ -1,32 +1,35 @@
-/* sdtw_search and dtw_search, their batch forms, and sdtw_match. */
+/* sdtw_search and dtw_search, their batch forms, sdtw_search_samples and sdtw_match. */
 #include "postgres.h"
 
-#include "funcapi.h"
-#include "miscadmin.h"
 #include "utils/lsyscache.h"
 
+#include "pg/base/returning.h"
 #include "pg/parallel/queries.h"
 #include "pg/parallel/scan.h"
 #include "pg/search/search.h"
 
-static void
-search_for_one(FunctionCallInfo fcinfo, const Arguments *arguments, Options options)
+static Datum
+search_for_one(FunctionCallInfo fcinfo, const Arguments *arguments, Options options,
+               Source (*open)(const Arguments *))
 {
 	ResultRows *rows = result_rows_begin(fcinfo, &options, ORDER_BY_DISTANCE);
 	const Request *request = request_for_query(options, arguments->given[ARGUMENT_QUERY]);
 
 	if (has_argument(arguments, ARGUMENT_SOURCE))
 	{
-		Source source = source_argument(arguments);
+		Source source = open(arguments);
 
+		result_rows_locate_in(rows, &source);
 		result_rows_add_query(rows, NULL);
 		if (request != NULL)
 			scan_source(&source, request, get_func_namespace(fcinfo->flinfo->fn_oid), rows);
+		source_close(&source);
 	}
 	result_rows_end(rows);
+	return (Datum) 0;
 }
 
-static void
+static Datum
 search_for_each(FunctionCallInfo fcinfo, const Arguments *arguments, Options options)
 {
 	ResultRows *rows = result_rows_begin(fcinfo, &options, ORDER_BY_QUERY_KEY);
@@ -34,11 +37,15 @@ search_for_each(FunctionCallInfo fcinfo, const Arguments *arguments, Options opt
 	if (has_argument(arguments, ARGUMENT_QUERIES) && has_argument(arguments, ARGUMENT_SOURCE))
 	{
 		Source queries = queries_argument(arguments);
+		Source source = source_argument(arguments);
 
-		scan_for_queries(source_argument(arguments), queries, options,
-		                 get_func_namespace(fcinfo->flinfo->fn_oid), rows);
+		result_rows_locate_in(rows, &source);
+		scan_for_queries(source, queries, options, get_func_namespace(fcinfo->flinfo->fn_oid),
+		                 rows);
+		source_close(&source);
 	}
 	result_rows_end(rows);
+	return (Datum) 0;
 }
 
 PG_FUNCTION_INFO_V1(sdtw_search);
@@ -47,8 +54,18 @@ sdtw_search(PG_FUNCTION_ARGS)
 {
 	Arguments arguments = arguments_of_call(fcinfo);
 
-	search_for_one(fcinfo, &arguments, subsequence_options(&arguments, DEFAULT_K));
-	return (Datum) 0;
+	return search_for_one(fcinfo, &arguments, subsequence_options(&arguments, DEFAULT_K),
+	                      source_argument);
+}
+
+PG_FUNCTION_INFO_V1(sdtw_search_samples);
+Datum
+sdtw_search_samples(PG_FUNCTION_ARGS)
+{
+	Arguments arguments = arguments_of_call(fcinfo);
+
+	return search_for_one(fcinfo, &arguments, subsequence_options(&arguments, DEFAULT_K),
+	                      timed_source_argument);
 }
 
 PG_FUNCTION_INFO_V1(sdtw_search_batch);
@@ -57,8 +74,7 @@ sdtw_search_batch(PG_FUNCTION_ARGS)
 {
 	Arguments arguments = arguments_of_call(fcinfo);
 
-	search_for_each(fcinfo, &arguments, subsequence_options(&arguments, DEFAULT_SINGLE_K));
-	return (Datum) 0;
+	return search_for_each(fcinfo, &arguments, subsequence_options(&arguments, DEFAULT_SINGLE_K));
 }
 
 PG_FUNCTION_INFO_V1(dtw_search);
@@ -67,8 +83,8 @@ dtw_search(PG_FUNCTION_ARGS)
 {
 	Arguments arguments = arguments_of_call(fcinfo);
 
-	search_for_one(fcinfo, &arguments, whole_options(&arguments, DEFAULT_K));
-	return (Datum) 0;
+	return search_for_one(fcinfo, &arguments, whole_options(&arguments, DEFAULT_K),
+	                      source_argument);
 }
 
 PG_FUNCTION_INFO_V1(dtw_search_batch);
@@ -77,8 +93,7 @@ dtw_search_batch(PG_FUNCTION_ARGS)
 {
 	Arguments arguments = arguments_of_call(fcinfo);
 
-	search_for_each(fcinfo, &arguments, whole_options(&arguments, DEFAULT_SINGLE_K));
-	return (Datum) 0;
+	return search_for_each(fcinfo, &arguments, whole_options(&arguments, DEFAULT_SINGLE_K));
 }
 
 static BestMatches *
@@ -87,14 +102,15 @@ match_one_series(FunctionCallInfo fcinfo)
 	Arguments arguments = arguments_of_call(fcinfo);
 	const Request *request = request_for_query(subsequence_options(&arguments, DEFAULT_SINGLE_K),
 	                                           arguments.given[ARGUMENT_QUERY]);
+	Piece piece = piece_of_array((RowKey){ABSENT}, arguments.given[ARGUMENT_SERIES]);
 	BestMatches *best;
 	Search *search;
 
-	if (request == NULL || !has_argument(&arguments, ARGUMENT_SERIES))
+	if (request == NULL || piece_is_null(&piece))
 		return NULL;
 	best = best_matches_create(request);
 	search = search_begin(request, NO_KEY_TYPE, best);
-	search_add_row(search, (RowKey){ABSENT}, argument_value(&arguments, ARGUMENT_SERIES));
+	search_add(search, &piece);
 	search_end(search);
 	best_matches_sort(best);
 	return best;
@@ -104,7 +120,6 @@ PG_FUNCTION_INFO_V1(sdtw_match);
 Datum
 sdtw_match(PG_FUNCTION_ARGS)
 {
-	const ReturnSetInfo *caller = (ReturnSetInfo *) fcinfo->resultinfo;
 	const BestMatches *best = match_one_series(fcinfo);
 
 	InitMaterializedSRF(fcinfo, MAT_SRF_USE_EXPECTED_DESC);
@@ -114,10 +129,8 @@ sdtw_match(PG_FUNCTION_ARGS)
 		const KeyedMatch *match = &best->list[at];
 		Datum values[] = {Float8GetDatum(distance_of_cost(best->options.metric, match->cost)),
 		                  Int32GetDatum(match->start + 1), Int32GetDatum(match->end + 1)};
-		bool nulls[lengthof(values)] = {false};
 
-		CHECK_FOR_INTERRUPTS();
-		tuplestore_putvalues(caller->setResult, caller->setDesc, values, nulls);
+		return_row(fcinfo, values, NULL);
 	}
 	return (Datum) 0;
 }

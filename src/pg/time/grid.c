@@ -4,7 +4,6 @@
 
 #include "catalog/pg_type.h"
 #include "common/int.h"
-#include "common/shortest_dec.h"
 #include "utils/builtins.h"
 #include "utils/date.h"
 #include "utils/numeric.h"
@@ -38,12 +37,6 @@ struct Grid
 	Datum greatest_number;
 	Clock far_points;
 };
-
-static Datum
-decimal_of_text(const char *text)
-{
-	return parse_with(numeric_in, text);
-}
 
 static Datum
 decimal_of_whole(int64 number)
@@ -183,18 +176,10 @@ parse_decimal(const Clock *clock, Argument argument, const char *text)
 	return parse_argument(argument, NUMERICOID, text);
 }
 
-static bool
-is_finite_decimal(Datum number)
-{
-	return !numeric_is_nan(DatumGetNumeric(number)) && !numeric_is_inf(DatumGetNumeric(number));
-}
-
 static void
-set_decimals(Grid *grid, const char *step_text, const char *origin_text)
+set_decimals(Grid *grid, Datum step, Datum origin)
 {
 	const Clock *clock = grid->clock;
-	Datum step = parse_decimal(clock, ARGUMENT_STEP, step_text);
-	Datum origin = parse_decimal(clock, ARGUMENT_ORIGIN, origin_text != NULL ? origin_text : "0");
 
 	if (!is_finite_decimal(step) || compare_decimals(step, decimal_of_whole(0)) <= 0)
 		refuse_step();
@@ -204,13 +189,22 @@ set_decimals(Grid *grid, const char *step_text, const char *origin_text)
 	grid->rough_step = DatumGetFloat8(DirectFunctionCall1(numeric_float8_no_overflow, step));
 	grid->rough_origin = DatumGetFloat8(DirectFunctionCall1(numeric_float8_no_overflow, origin));
 	grid->first_edge = DirectFunctionCall2(
-		numeric_sub, origin, DirectFunctionCall2(numeric_mul, step, decimal_of_text("0.5")));
+		numeric_sub, origin, DirectFunctionCall2(numeric_mul, step, decimal_of_float(0.5)));
 	grid->least_number = decimal_of_whole(PG_INT64_MIN);
 	grid->greatest_number = decimal_of_whole(PG_INT64_MAX);
 	grid->far_points = clock_create(NUMERICOID, ABSENT);
 	if (clock->has_max_gap)
 		grid->gap_steps =
 			count_of_decimal(grid, DirectFunctionCall2(numeric_div_trunc, clock->max_gap, step));
+}
+
+static Grid *
+allocate_grid(const Clock *clock)
+{
+	Grid *grid = palloc(sizeof(Grid));
+
+	*grid = (Grid){clock, .gap_steps = DEFAULT_GAP_STEPS, .is_whole = has_whole_times(clock)};
+	return grid;
 }
 
 Grid *
@@ -228,11 +222,13 @@ grid_create(const Clock *clock, const Arguments *arguments)
 		return NULL;
 	}
 	step = TextDatumGetCString(argument_value(arguments, ARGUMENT_STEP));
-	grid = palloc(sizeof(Grid));
-	*grid = (Grid){clock, .gap_steps = DEFAULT_GAP_STEPS, .is_whole = has_whole_times(clock)};
+	grid = allocate_grid(clock);
 	if (!grid->is_whole)
 	{
-		set_decimals(grid, step, origin);
+		Datum decimal_step = parse_decimal(clock, ARGUMENT_STEP, step);
+
+		set_decimals(grid, decimal_step,
+		             parse_decimal(clock, ARGUMENT_ORIGIN, origin != NULL ? origin : "0"));
 		return grid;
 	}
 	grid->step = parse_whole_step(clock, step);
@@ -241,6 +237,24 @@ grid_create(const Clock *clock, const Arguments *arguments)
 		refuse_step();
 	if (origin != NULL)
 		set_whole_origin(grid, origin);
+	return grid;
+}
+
+Grid *
+grid_create_at(const Clock *clock, Datum origin, double step)
+{
+	Grid *grid = allocate_grid(clock);
+
+	if (grid->is_whole)
+	{
+		grid->rough_step = step;
+		grid->step = (int64) step;
+		divide_down(DatumGetInt64(origin), grid->step, &grid->phase);
+	}
+	else
+		set_decimals(grid, decimal_of_float(step),
+		             clock->base_type == NUMERICOID ? origin
+		                                            : decimal_of_float(DatumGetFloat8(origin)));
 	return grid;
 }
 
@@ -284,8 +298,8 @@ place_whole(const Grid *grid, int64 time, Time *point, Problem *problem)
 	                "Change step or origin, or search a view that casts to a wider type.");
 }
 
-static bool
-place_decimal(Grid *grid, Datum time, Time *point, Problem *problem)
+bool
+grid_place_decimal(Grid *grid, Datum time, Time *point, Problem *problem)
 {
 	Datum elapsed;
 	Datum number;
@@ -313,8 +327,7 @@ place_float(Grid *grid, double time, Time *point, Problem *problem)
 	double number = floor((time - grid->rough_origin) / grid->rough_step + 0.5);
 
 	if (!(fabs(number) < MAX_FLOAT_POINT))
-		return place_decimal(grid, decimal_of_text(double_to_shortest_decimal(time)), point,
-		                     problem);
+		return grid_place_decimal(grid, decimal_of_float(time), point, problem);
 	*point = (Time){(int64) number, order_of_float(time)};
 	return true;
 }
@@ -325,7 +338,8 @@ grid_place(Grid *grid, Datum time, Time *point, Problem *problem)
 	switch (grid->clock->base_type)
 	{
 		case NUMERICOID:
-			return place_decimal(grid, PointerGetDatum(PG_DETOAST_DATUM(time)), point, problem);
+			return grid_place_decimal(grid, PointerGetDatum(PG_DETOAST_DATUM(time)), point,
+			                          problem);
 		case FLOAT8OID:
 			return place_float(grid, DatumGetFloat8(time), point, problem);
 		case FLOAT4OID:
@@ -424,13 +438,4 @@ grid_print_exactly(const Grid *grid, Time point, int64 steps)
 	if (grid->is_whole || grid->clock->base_type == NUMERICOID)
 		return grid_print(grid, point, steps);
 	return numeric_normalize(DatumGetNumeric(decimal_time(grid, point, steps)));
-}
-
-bool
-grid_place_text(Grid *grid, Argument argument, const char *time, Time *point, Problem *problem)
-{
-	if (grid->is_whole)
-		return grid_place(grid, parse_argument(argument, grid->clock->base_type, time), point,
-		                  problem);
-	return place_decimal(grid, parse_argument(argument, NUMERICOID, time), point, problem);
 }

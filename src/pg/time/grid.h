@@ -1,5 +1,5 @@
 /*
- * The points at which a table of samples is searched by elapsed time: the multiples of a step, from
+ * The points to which readings are moved to make them evenly spaced: the multiples of a step, from
  * an origin. Only float times are placed with rounding.
  *
  * A point is a Time whose order is the point's number. Where that does not fit, the order is the
@@ -19,10 +19,16 @@ typedef struct Grid Grid;
 
 /* Returns NULL if the call has no step. The clock must outlive the grid. */
 extern Grid *grid_create(const Clock *clock, const Arguments *arguments);
+
+/* For a clock of bigint, float8 or numeric. For bigint, the step must be one too. */
+extern Grid *grid_create_at(const Clock *clock, Datum origin, double step);
 extern void grid_close(const Grid *grid);
 
-/* Finds the nearest point, the later on a tie. */
+/* Finds the nearest point, the later on a tie. A point that is out of range is still given. */
 extern bool grid_place(Grid *grid, Datum time, Time *point, Problem *problem);
+
+/* The same for a numeric, on a grid whose times are not whole. */
+extern bool grid_place_decimal(Grid *grid, Datum time, Time *point, Problem *problem);
 
 /* Whether the point's order may be that of other points too. */
 extern bool grid_is_far(const Grid *grid, Time point);
@@ -41,9 +47,8 @@ extern double grid_duration(const Grid *grid, uint64 steps);
 /* Prints the time that comes so many steps after the point. */
 extern char *grid_print(const Grid *grid, Time point, int64 steps);
 
-/* A pair that always gives the same point back, even where the times' floats are too coarse. */
+/* Read as a numeric, this gives the same point back, even where the times' floats are too coarse.
+ */
 extern char *grid_print_exactly(const Grid *grid, Time point, int64 steps);
-extern bool grid_place_text(Grid *grid, Argument argument, const char *time, Time *point,
-                            Problem *problem);
 
 #endif

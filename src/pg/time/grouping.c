@@ -4,14 +4,11 @@
 #include "executor/tuptable.h"
 #include "lib/stringinfo.h"
 #include "miscadmin.h"
-#include "parser/parse_oper.h"
 #include "utils/array.h"
 #include "utils/datum.h"
 #include "utils/memutils.h"
-#include "utils/sortsupport.h"
 #include "utils/tuplesort.h"
 
-#include "pg/base/backend_host.h"
 #include "pg/time/grouping.h"
 
 /* A tuple must stay well within the limit of an allocation, whatever work_mem is. */
@@ -55,48 +52,43 @@ keys_are_identical(const KeyType *type, NullableDatum a, NullableDatum b)
 
 struct Grouping
 {
-	KeyType key_type;
+	KeyOrder *order;
 	MemoryContext table_context;
 	entries_hash *table;
 	size_t table_bytes;
 
 	Tuplesortstate *sort;
-	SortSupportData order;
 	TupleTableSlot *input;
 	TupleTableSlot *output;
 	bool is_sorted;
 	bool has_output; /* the first tuple of the next group */
+	NullableDatum output_key;
 
-	BackendHost memory;
 	MemoryContext key_context;
 	SampleGroup group;
 };
 
 Grouping *
-grouping_begin(KeyType key_type, Oid collation)
+grouping_begin(KeyOrder *order)
 {
 	Grouping *grouping = palloc0(sizeof(Grouping));
 	TupleDesc columns = CreateTemplateTupleDesc(2);
-	Oid less;
 
-	TupleDescInitEntry(columns, 1, NULL, key_type.type, -1, 0);
+	TupleDescInitEntry(columns, 1, NULL, order->type.type, -1, 0);
 	TupleDescInitEntry(columns, 2, NULL, BYTEAOID, -1, 0);
-	get_sort_group_operators(key_type.type, true, false, false, &less, NULL, NULL, NULL);
-	grouping->sort = tuplesort_begin_heap(columns, 1, &(AttrNumber){1}, &less, &collation,
-	                                      &(bool){false}, work_mem, NULL, TUPLESORT_NONE);
-	grouping->order.ssup_cxt = CurrentMemoryContext;
-	grouping->order.ssup_collation = collation;
-	PrepareSortSupportFromOrderingOp(less, &grouping->order);
+	grouping->sort = tuplesort_begin_heap(columns, 1, &(AttrNumber){1}, &order->less,
+	                                      &order->support.ssup_collation, &(bool){false}, work_mem,
+	                                      NULL, TUPLESORT_NONE);
 	grouping->input = MakeSingleTupleTableSlot(columns, &TTSOpsVirtual);
 	grouping->output = MakeSingleTupleTableSlot(columns, &TTSOpsMinimalTuple);
 
-	grouping->key_type = key_type;
-	grouping->memory = backend_host(CurrentMemoryContext);
+	grouping->order = order;
+	grouping->group = (SampleGroup){order->type, backend_host(CurrentMemoryContext)};
 	grouping->key_context =
 		AllocSetContextCreate(CurrentMemoryContext, "gpusdtw group key", ALLOCSET_SMALL_SIZES);
 	grouping->table_context =
 		AllocSetContextCreate(CurrentMemoryContext, "gpusdtw groups", ALLOCSET_DEFAULT_SIZES);
-	grouping->table = entries_create(grouping->table_context, 16, &grouping->key_type);
+	grouping->table = entries_create(grouping->table_context, 16, &grouping->order->type);
 	return grouping;
 }
 
@@ -119,7 +111,7 @@ empty_table(Grouping *grouping)
 		tuplesort_puttupleslot(grouping->sort, ExecStoreVirtualTuple(slot));
 	}
 	MemoryContextReset(grouping->table_context);
-	grouping->table = entries_create(grouping->table_context, 16, &grouping->key_type);
+	grouping->table = entries_create(grouping->table_context, 16, &grouping->order->type);
 	grouping->table_bytes = 0;
 }
 
@@ -131,16 +123,15 @@ grouping_add(Grouping *grouping, NullableDatum key, Sample sample)
 
 	if (!is_known)
 	{
+		KeyType type = grouping->order->type;
 		int size = VARHDRSZ + 2 * sizeof(Sample);
 
-		entry->key = key_copy(grouping->key_type, (RowKey){key}, grouping->table_context).value;
+		entry->key = key_copy(type, (RowKey){key}, grouping->table_context).value;
 		entry->bytes =
 			(StringInfoData){MemoryContextAlloc(grouping->table_context, size), VARHDRSZ, size};
-		grouping->table_bytes +=
-			2 * sizeof(Entry) + (key.isnull
-		                             ? 0
-		                             : datumGetSize(entry->key.value, grouping->key_type.by_value,
-		                                            grouping->key_type.length));
+		grouping->table_bytes += 2 * sizeof(Entry);
+		if (!key.isnull)
+			grouping->table_bytes += datumGetSize(entry->key.value, type.by_value, type.length);
 	}
 	appendBinaryStringInfoNT(&entry->bytes, (const char *) &sample, sizeof(sample));
 	grouping->table_bytes += 2 * sizeof(sample);
@@ -154,20 +145,23 @@ fetch_tuple(Grouping *grouping)
 	CHECK_FOR_INTERRUPTS();
 	grouping->has_output =
 		tuplesort_gettupleslot(grouping->sort, true, false, grouping->output, NULL);
-	if (grouping->has_output)
-		slot_getallattrs(grouping->output);
+	if (!grouping->has_output)
+		return;
+	slot_getallattrs(grouping->output);
+	grouping->output_key =
+		(NullableDatum){grouping->output->tts_values[0], grouping->output->tts_isnull[0]};
 }
 
 Sample *
-sample_group_extend(SampleGroup *group, KeyType key_type, Host *host, size_t count)
+sample_group_extend(SampleGroup *group, size_t count)
 {
 	if (group->count + count > MaxArraySize)
 		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
-		        errmsg("%s has more than %d samples", key_describe("series", key_type, group->key),
-		               (int) MaxArraySize),
+		        errmsg("%s has more than %d samples",
+		               key_describe("series", group->key_type, group->key), (int) MaxArraySize),
 		        errhint("Search a view that splits it by time."));
-	group->samples =
-		host_reserve(host, group->samples, &group->capacity, group->count + count, sizeof(Sample));
+	group->samples = host_reserve(&group->memory.host, group->samples, &group->capacity,
+	                              group->count + count, sizeof(Sample));
 	group->count += count;
 	return group->samples + group->count - count;
 }
@@ -178,14 +172,13 @@ take_samples(Grouping *grouping)
 	const bytea *bytes = DatumGetByteaPP(grouping->output->tts_values[1]);
 	size_t count = VARSIZE_ANY_EXHDR(bytes) / sizeof(Sample);
 
-	memcpy(sample_group_extend(&grouping->group, grouping->key_type, &grouping->memory.host, count),
-	       VARDATA_ANY(bytes), count * sizeof(Sample));
+	memcpy(sample_group_extend(&grouping->group, count), VARDATA_ANY(bytes),
+	       count * sizeof(Sample));
 }
 
 SampleGroup *
 grouping_next(Grouping *grouping)
 {
-	const TupleTableSlot *slot = grouping->output;
 	SampleGroup *group = &grouping->group;
 
 	if (!grouping->is_sorted)
@@ -202,16 +195,14 @@ grouping_next(Grouping *grouping)
 	}
 
 	MemoryContextReset(grouping->key_context);
-	group->key = key_copy(grouping->key_type, (RowKey){{slot->tts_values[0], slot->tts_isnull[0]}},
-	                      grouping->key_context)
-	                 .value;
+	group->key =
+		key_copy(group->key_type, (RowKey){grouping->output_key}, grouping->key_context).value;
 	group->count = 0;
 	do
 	{
 		take_samples(grouping);
 		fetch_tuple(grouping);
 	} while (grouping->has_output &&
-	         ApplySortComparator(group->key.value, group->key.isnull, slot->tts_values[0],
-	                             slot->tts_isnull[0], &grouping->order) == 0);
+	         key_order_compare(grouping->order, group->key, grouping->output_key) == 0);
 	return group;
 }

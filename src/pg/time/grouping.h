@@ -7,7 +7,7 @@
 #ifndef GPUSDTW_GROUPING_H
 #define GPUSDTW_GROUPING_H
 
-#include "engine/base/host.h"
+#include "pg/base/backend_host.h"
 #include "pg/time/times.h"
 
 typedef struct Sample
@@ -18,6 +18,8 @@ typedef struct Sample
 
 typedef struct SampleGroup
 {
+	KeyType key_type;
+	BackendHost memory;
 	NullableDatum key;
 	Sample *samples; /* in no order */
 	size_t count;
@@ -25,12 +27,11 @@ typedef struct SampleGroup
 } SampleGroup;
 
 /* Returns the place for that many more samples. It is an error if no array could hold them all. */
-extern Sample *sample_group_extend(SampleGroup *group, KeyType key_type, Host *host, size_t count);
+extern Sample *sample_group_extend(SampleGroup *group, size_t count);
 
 typedef struct Grouping Grouping;
 
-/* Keys are equal as they are for GROUP BY. */
-extern Grouping *grouping_begin(KeyType key_type, Oid collation);
+extern Grouping *grouping_begin(KeyOrder *order);
 extern void grouping_add(Grouping *grouping, NullableDatum key, Sample sample);
 
 /* Ends the adding. Returns each group in turn, valid until the next call, and then NULL. */

@@ -1,13 +1,11 @@
 #include "postgres.h"
 
-#include <math.h>
-
+#include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "utils/array.h"
 #include "utils/float.h"
 #include "utils/memutils.h"
 
-#include "pg/base/backend_host.h"
 #include "pg/time/timeline.h"
 
 /* Without a grid, each element of a series has one of these in the file of marks. */
@@ -25,6 +23,63 @@ typedef struct StretchMark
 	int64 element;
 } StretchMark;
 
+Timeline *
+timeline_create(Oid type, const Arguments *arguments)
+{
+	Timeline *timeline = palloc0(sizeof(Timeline));
+
+	timeline->clock = clock_create(type, arguments->given[ARGUMENT_MAX_GAP]);
+	timeline->grid = grid_create(&timeline->clock, arguments);
+	timeline->marks = BufFileCreateTemp(false);
+	return timeline;
+}
+
+void
+timeline_close(const Timeline *timeline)
+{
+	BufFileClose(timeline->marks);
+	if (timeline->grid != NULL)
+		grid_close(timeline->grid);
+	clock_close(&timeline->clock);
+}
+
+bool
+timeline_place(Timeline *timeline, Datum value, Time *time, Problem *problem)
+{
+	if (timeline->grid != NULL)
+		return grid_place(timeline->grid, value, time, problem);
+	*time = clock_read(&timeline->clock, value);
+	return true;
+}
+
+char *
+timeline_print(const Timeline *timeline, Time time, int64 steps)
+{
+	return timeline->grid != NULL ? grid_print_exactly(timeline->grid, time, steps)
+	                              : clock_print(&timeline->clock, time.original);
+}
+
+bool
+timeline_parse(Timeline *timeline, Argument argument, const char *text, Time *time,
+               Problem *problem)
+{
+	if (timeline->grid != NULL && !has_whole_times(&timeline->clock))
+		return grid_place_decimal(timeline->grid, parse_argument(argument, NUMERICOID, text), time,
+		                          problem);
+	return timeline_place(timeline, parse_argument(argument, timeline->clock.base_type, text), time,
+	                      problem);
+}
+
+int
+timeline_compare(const Timeline *timeline, Time a, Time b)
+{
+	if (a.order != b.order)
+		return a.order < b.order ? -1 : 1;
+	if (timeline->grid == NULL)
+		return clock_break_tie(&timeline->clock, a, b);
+	return grid_is_far(timeline->grid, a) ? grid_break_tie(timeline->grid, a, b) : 0;
+}
+
 static inline int
 compare_samples(const Sample *a, const Sample *b, const Timeline *timeline)
 {
@@ -33,7 +88,7 @@ compare_samples(const Sample *a, const Sample *b, const Timeline *timeline)
 	if (a->time.order != b->time.order)
 		return a->time.order < b->time.order ? -1 : 1;
 	order = timeline->grid != NULL ? grid_break_tie(timeline->grid, a->time, b->time)
-	                               : clock_break_tie(timeline->clock, a->time, b->time);
+	                               : clock_break_tie(&timeline->clock, a->time, b->time);
 	return order != 0 ? order : float8_cmp_internal(a->value, b->value);
 }
 
@@ -54,31 +109,19 @@ write_marks(Timeline *timeline, void *marks, size_t size)
 }
 
 static void
-lay_out_rows(Timeline *timeline, const SampleGroup *group, LaidSeries *series)
+fill_rows(Timeline *timeline, const SampleGroup *group, const LaidSeries *series)
 {
-	const Sample *samples = group->samples;
-	bool *follows_gap = palloc0(group->count);
-	double *place;
-
-	series->length = (uint32) group->count;
-	for (size_t at = 1; at < group->count; at++)
-	{
-		CHECK_FOR_INTERRUPTS();
-		follows_gap[at] =
-			survey_step(&timeline->survey, timeline->clock, samples[at - 1].time, samples[at].time);
-		series->length += follows_gap[at];
-	}
-	place = series->values = allocate_array(series->length, sizeof(double));
 	for (size_t at = 0; at < group->count; at++)
 	{
-		RowMark marks[2] = {{samples[at].time.original, (int64) at + 1}};
+		uint32 element = series->elements[at];
+		bool follows_gap = at > 0 && element > series->elements[at - 1] + 1;
+		RowMark mark = {group->samples[at].time.original, (int64) at + 1};
 
 		CHECK_FOR_INTERRUPTS();
-		marks[1] = marks[0];
-		write_marks(timeline, marks, (1 + follows_gap[at]) * sizeof(RowMark));
-		if (follows_gap[at])
-			*place++ = NAN;
-		*place++ = samples[at].value;
+		write_marks(timeline, (RowMark[]){mark, mark}, (1 + follows_gap) * sizeof(RowMark));
+		if (follows_gap)
+			series->values[element - 1] = NAN;
+		series->values[element] = group->samples[at].value;
 	}
 }
 
@@ -107,53 +150,109 @@ average_points(const Grid *grid, SampleGroup *group)
 	group->count = points;
 }
 
-/* The way to a point from the one before it that has readings. */
+/* The way to a sample from the one before it. */
 typedef struct Stride
 {
-	uint64 steps;
+	uint64 steps; /* of the grid */
 	bool is_gap;
-	uint64 elements; /* the point's own included */
+	uint64 elements; /* the sample's own included */
 } Stride;
 
 static Stride
-stride_to(const Timeline *timeline, const Sample *point)
+stride_to(const Timeline *timeline, const Sample *sample)
 {
-	uint64 steps = grid_steps_between(timeline->grid, point[-1].time, point->time);
-	bool is_gap = grid_has_gap(timeline->grid, point[-1].time, point->time, steps);
+	uint64 steps;
 
-	return (Stride){steps, is_gap,
-	                is_gap ? Min(steps, timeline->longest_gap + UINT64CONST(1)) : steps};
+	if (timeline->grid == NULL)
+		return clock_has_gap(&timeline->clock, sample[-1].time, sample->time)
+		           ? (Stride){0, true, 2}
+		           : (Stride){0, false, 1};
+	steps = grid_steps_between(timeline->grid, sample[-1].time, sample->time);
+	if (!grid_has_gap(timeline->grid, sample[-1].time, sample->time, steps))
+		return (Stride){steps, false, steps};
+	return (Stride){steps, true, Min(steps, timeline->longest_gap + UINT64CONST(1))};
 }
 
-/* Counts the series' elements and stretches, so that one that is too long costs nothing. */
-static bool
-measure_grid(Timeline *timeline, const SampleGroup *group, uint32 *length, int64 *stretches)
+static void
+survey_stride(Timeline *timeline, const Sample *sample, Stride stride)
 {
-	*length = 1;
-	*stretches = 1;
+	if (!stride.is_gap)
+		timeline->has_short_step = timeline_compare(timeline, sample[-1].time, sample->time) != 0;
+	else if (timeline->gap_count < SURVEYED_GAPS)
+	{
+		double gap = timeline->grid != NULL
+		                 ? grid_duration(timeline->grid, stride.steps)
+		                 : clock_step(&timeline->clock, sample[-1].time, sample->time);
+
+		if (isfinite(gap))
+			timeline->gaps[timeline->gap_count++] = gap;
+	}
+}
+
+static int
+compare_gaps(const void *a, const void *b)
+{
+	return float8_cmp_internal(*(const double *) a, *(const double *) b);
+}
+
+void
+advise_on_max_gap(Timeline *timeline)
+{
+	if (timeline->has_short_step || timeline->gap_count == 0)
+		return;
+	qsort(timeline->gaps, timeline->gap_count, sizeof(double), compare_gaps);
+	ereport(
+		NOTICE,
+		errmsg("max_gap is shorter than every step in time, so no match can span two times"),
+		errdetail(
+			"The usual step is %s.",
+			clock_print_step(&timeline->clock, timeline->gaps[(timeline->gap_count - 1) / 2])),
+		timeline->grid != NULL
+			? errhint(
+				  "Pass the usual step as step, or pass a longer max_gap. By default, it is 10 times step.")
+			: errhint("Pass a max_gap that is longer than the usual step, or leave it out."));
+}
+
+static _Noreturn void
+refuse_long_grid(const Timeline *timeline, const SampleGroup *group)
+{
+	ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+	        errmsg("%s would have more than %d points on the grid",
+	               key_describe("series", group->key_type, group->key), (int) MaxArraySize),
+	        errhint("Pass a longer step, a shorter max_gap%s, or since and until.",
+	                timeline->longest_gap > 1 ? " or width" : ""));
+}
+
+/* Finds each sample's element, so that a series that is too long costs nothing. Counts the
+ * stretches. */
+static int64
+measure(Timeline *timeline, const SampleGroup *group, uint32 *elements)
+{
+	int64 stretches = 1;
+
+	elements[0] = 0;
 	for (size_t at = 1; at < group->count; at++)
 	{
 		Stride stride = stride_to(timeline, &group->samples[at]);
 
 		CHECK_FOR_INTERRUPTS();
-		if (stride.elements > MaxArraySize - *length)
-			return false;
-		*length += stride.elements;
-		*stretches += stride.is_gap;
-		if (stride.is_gap)
-			survey_gap(&timeline->survey, grid_duration(timeline->grid, stride.steps));
-		else
-			timeline->survey.has_short_step = true;
+		if (timeline->grid != NULL && stride.elements >= MaxArraySize - elements[at - 1])
+			refuse_long_grid(timeline, group);
+		elements[at] = elements[at - 1] + stride.elements;
+		stretches += stride.is_gap;
+		if (!timeline->has_short_step)
+			survey_stride(timeline, &group->samples[at], stride);
 	}
-	return true;
+	return stretches;
 }
 
 static void
-fill_grid(Timeline *timeline, const SampleGroup *group, double *values)
+fill_grid(Timeline *timeline, const SampleGroup *group, int64 stretches, double *values)
 {
 	const Sample *points = group->samples;
 	StretchMark mark = {points[0].time, 1, 0};
 
+	write_marks(timeline, &stretches, sizeof(stretches));
 	write_marks(timeline, &mark, sizeof(mark));
 	values[0] = points[0].value;
 	for (size_t at = 1; at < group->count; at++)
@@ -177,55 +276,27 @@ fill_grid(Timeline *timeline, const SampleGroup *group, double *values)
 	}
 }
 
-static bool
-lay_out_grid(Timeline *timeline, SampleGroup *group, LaidSeries *series, Problem *problem)
+LaidSeries
+timeline_lay_out(Timeline *timeline, SampleGroup *group)
 {
+	LaidSeries series = {.tag = timeline->marks_size};
 	int64 stretches;
 
-	average_points(timeline->grid, group);
-	if (!measure_grid(timeline, group, &series->length, &stretches))
-		return complain(problem, ERRCODE_PROGRAM_LIMIT_EXCEEDED,
-		                psprintf("would have more than %d points on the grid", (int) MaxArraySize),
-		                timeline->longest_gap > 1
-		                    ? "Pass a longer step, a shorter max_gap or width, or since and until."
-		                    : "Pass a longer step, a shorter max_gap, or since and until.");
-	series->values = allocate_array(series->length, sizeof(double));
-	write_marks(timeline, &stretches, sizeof(stretches));
-	fill_grid(timeline, group, series->values);
-	return true;
-}
-
-bool
-timeline_lay_out(Timeline *timeline, SampleGroup *group, LaidSeries *series, Problem *problem)
-{
 	sort_samples(group->samples, group->count, timeline);
+	if (timeline->grid != NULL)
+		average_points(timeline->grid, group);
+	series.elements = allocate_array(group->count, sizeof(uint32));
+	stretches = measure(timeline, group, series.elements);
+	series.length = series.elements[group->count - 1] + 1;
+	series.values = allocate_array(series.length, sizeof(double));
 
 	/* Matches may have been located since the last series. */
-	series->tag = timeline->marks_size;
-	seek_to(timeline->marks, 0, series->tag);
+	seek_to(timeline->marks, 0, series.tag);
 	if (timeline->grid != NULL)
-		return lay_out_grid(timeline, group, series, problem);
-	lay_out_rows(timeline, group, series);
-	return true;
-}
-
-uint32 *
-timeline_elements(const Timeline *timeline, const SampleGroup *group)
-{
-	uint32 *elements = allocate_array(group->count, sizeof(uint32));
-
-	elements[0] = 0;
-	for (size_t at = 1; at < group->count; at++)
-	{
-		const Sample *sample = &group->samples[at];
-
-		CHECK_FOR_INTERRUPTS();
-		elements[at] = elements[at - 1] +
-		               (timeline->grid != NULL
-		                    ? stride_to(timeline, sample).elements
-		                    : 1U + clock_has_gap(timeline->clock, sample[-1].time, sample->time));
-	}
-	return elements;
+		fill_grid(timeline, group, stretches, series.values);
+	else
+		fill_rows(timeline, group, &series);
+	return series;
 }
 
 static StretchMark
@@ -238,7 +309,7 @@ read_stretch(const Timeline *timeline, int64 tag, int64 number)
 	return mark;
 }
 
-static Place
+static Location
 locate_on_grid(const Timeline *timeline, int64 tag, uint32 element)
 {
 	int64 low = 0;
@@ -258,10 +329,10 @@ locate_on_grid(const Timeline *timeline, int64 tag, uint32 element)
 	}
 	mark = read_stretch(timeline, tag, low);
 	steps = element - (uint32) mark.element;
-	return (Place){mark.position + steps, grid_print(timeline->grid, mark.point, steps)};
+	return (Location){mark.position + steps, grid_print(timeline->grid, mark.point, steps)};
 }
 
-Place
+Location
 timeline_locate(const Timeline *timeline, int64 tag, uint32 element)
 {
 	RowMark mark;
@@ -269,5 +340,5 @@ timeline_locate(const Timeline *timeline, int64 tag, uint32 element)
 	if (timeline->grid != NULL)
 		return locate_on_grid(timeline, tag, element);
 	read_at(timeline->marks, tag + element * (int64) sizeof(mark), &mark, sizeof(mark));
-	return (Place){mark.position, clock_print(timeline->clock, mark.time)};
+	return (Location){mark.position, clock_print(&timeline->clock, mark.time)};
 }

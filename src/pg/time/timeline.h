@@ -1,39 +1,79 @@
 /*
- * Lays out each key's samples as a series, by row or on a grid, and remembers where in time each
- * element of the series came from.
+ * The times of one call's source, as max_gap, step and origin say to read them. It lays out each
+ * key's samples as a series, by row or on a grid, and remembers where in time each element of the
+ * series came from.
  */
 #ifndef GPUSDTW_TIMELINE_H
 #define GPUSDTW_TIMELINE_H
 
+#include <math.h>
+
 #include "pg/time/grid.h"
 #include "pg/time/grouping.h"
-#include "pg/time/step_survey.h"
+
+#define SURVEYED_GAPS 1001
 
 typedef struct Timeline
 {
-	const Clock *clock;
-	const Grid *grid;   /* or NULL; with one, the samples' times are its points */
+	Clock clock;
+	Grid *grid;         /* or NULL; with one, the samples' times are its points */
 	uint32 longest_gap; /* in elements: a longer gap on the grid is shortened to this */
-	StepSurvey survey;
 	BufFile *marks;
-	int64 marks_size;
+	int64 marks_size; /* setting it to 0 forgets the series so far */
+
+	/* These show whether max_gap is so small that it cuts every series into single samples. */
+	bool has_short_step; /* time has moved on without a gap */
+	int gap_count;
+	double gaps[SURVEYED_GAPS]; /* the first ones, as clock_step gives them */
 } Timeline;
 
 typedef struct LaidSeries
 {
 	double *values; /* NaN in a gap */
 	uint32 length;
-	int64 tag; /* for timeline_locate */
+	uint32 *elements; /* the one that each sample of the group became */
+	int64 tag;        /* for timeline_locate */
 } LaidSeries;
 
-/* Reorders and overwrites the group's samples. It fails if the series is too long for an array. */
-extern bool timeline_lay_out(Timeline *timeline, SampleGroup *group, LaidSeries *series,
-                             Problem *problem);
+/* For times of this type. It lives in the current memory context. */
+extern Timeline *timeline_create(Oid type, const Arguments *arguments);
+extern void timeline_close(const Timeline *timeline);
 
-/* For a group that has been laid out: the element that each of its samples became. */
-extern uint32 *timeline_elements(const Timeline *timeline, const SampleGroup *group);
+/* Reads a value of the time column. Only a grid can refuse one. */
+extern bool timeline_place(Timeline *timeline, Datum value, Time *time, Problem *problem);
+
+/* A pair that always gives the same time back. The steps, which come after it, are a grid's. */
+extern char *timeline_print(const Timeline *timeline, Time time, int64 steps);
+extern bool timeline_parse(Timeline *timeline, Argument argument, const char *text, Time *time,
+                           Problem *problem);
+
+/* On a grid, the times of one point are equal. */
+extern int timeline_compare(const Timeline *timeline, Time a, Time b);
+
+/* Every time is after NULL. */
+static inline bool
+is_after(const Timeline *timeline, Time time, const Time *other)
+{
+	return other == NULL || timeline_compare(timeline, time, *other) > 0;
+}
+
+/* On a grid, a row whose value is a gap is no reading. It shows only that time has moved on. */
+static inline bool
+is_reading(const Timeline *timeline, Sample sample)
+{
+	return timeline->grid == NULL || isfinite(sample.value);
+}
+
+/*
+ * For a group of readings. It leaves the group in order, with one sample for each row or for each
+ * point that has readings.
+ */
+extern LaidSeries timeline_lay_out(Timeline *timeline, SampleGroup *group);
 
 /* The element is 0-based, and no gap. */
-extern Place timeline_locate(const Timeline *timeline, int64 tag, uint32 element);
+extern Location timeline_locate(const Timeline *timeline, int64 tag, uint32 element);
+
+/* Gives a NOTICE if every step so far was a gap. */
+extern void advise_on_max_gap(Timeline *timeline);
 
 #endif

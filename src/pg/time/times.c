@@ -4,10 +4,12 @@
 #include <math.h>
 
 #include "catalog/pg_type.h"
+#include "common/shortest_dec.h"
 #include "utils/builtins.h"
 #include "utils/date.h"
 #include "utils/float.h"
 #include "utils/lsyscache.h"
+#include "utils/numeric.h"
 #include "utils/timestamp.h"
 
 #include "pg/base/series.h"
@@ -62,6 +64,18 @@ parse_with(PGFunction input, const char *text)
 	                           Int32GetDatum(-1));
 }
 
+Datum
+decimal_of_float(double number)
+{
+	return parse_with(numeric_in, double_to_shortest_decimal(number));
+}
+
+bool
+is_finite_decimal(Datum number)
+{
+	return !numeric_is_nan(DatumGetNumeric(number)) && !numeric_is_inf(DatumGetNumeric(number));
+}
+
 bool
 has_whole_times(const Clock *clock)
 {
@@ -114,12 +128,10 @@ set_max_gap(Clock *clock, const char *text)
 Clock
 clock_create(Oid type, NullableDatum max_gap)
 {
-	Clock clock = {key_type_of(type), getBaseType(type)};
+	Clock clock = {key_type_of(type), getBaseType(type), CurrentMemoryContext};
 
 	if (!max_gap.isnull)
 		set_max_gap(&clock, TextDatumGetCString(max_gap.value));
-	if (clock.base_type == NUMERICOID)
-		clock.numerics = BufFileCreateTemp(false);
 	return clock;
 }
 
@@ -162,6 +174,14 @@ clock_keep(Clock *clock, Datum given)
 {
 	struct varlena *number = PG_DETOAST_DATUM(given);
 	int64 original = clock->numerics_size;
+
+	if (clock->numerics == NULL)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(clock->context);
+
+		clock->numerics = BufFileCreateTemp(false);
+		MemoryContextSwitchTo(caller);
+	}
 
 	/* Others may have been recalled since the last one. */
 	seek_to(clock->numerics, clock->end_file, clock->end_offset);

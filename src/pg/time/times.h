@@ -13,17 +13,18 @@ typedef struct Time
 } Time;
 
 /* Where an element of a series is for the user. */
-typedef struct Place
+typedef struct Location
 {
 	int64 position; /* 1-based; exact only as far as an integer goes */
 	char *time;
-} Place;
+} Location;
 
 typedef struct Clock
 {
 	KeyType type;
 	Oid base_type;
-	BufFile *numerics;
+	MemoryContext context;
+	BufFile *numerics; /* NULL until one is kept */
 	int64 numerics_size;
 	int end_file; /* where the next one goes, as BufFileTell gives it */
 	off_t end_offset;
@@ -72,6 +73,10 @@ extern int64 order_of_float(double time);
 
 /* Calls a type's input function. */
 extern Datum parse_with(PGFunction input, const char *text);
+
+/* The numeric with the float's shortest digits. The cast would keep only 15. */
+extern Datum decimal_of_float(double number);
+extern bool is_finite_decimal(Datum number);
 
 /* A month counts as 30 days. */
 extern double interval_microseconds(Datum interval);

@@ -3,14 +3,12 @@
 #include "access/relation.h"
 #include "catalog/pg_type.h"
 #include "executor/spi.h"
-#include "miscadmin.h"
 #include "parser/parse_relation.h"
 #include "utils/array.h"
-#include "utils/builtins.h"
-#include "utils/memutils.h"
 
-#include "pg/base/backend_host.h"
+#include "pg/base/returning.h"
 #include "pg/source/columns.h"
+#include "pg/source/row_filter.h"
 #include "pg/watch/progress.h"
 
 /* It stands for a NULL key, and also for a key that prints so. */
@@ -27,9 +25,7 @@ struct Progress
 {
 	MemoryContext context;
 	char *relation;
-	SampleColumns *columns;
-	KeyOrder *order;
-	const Arguments *arguments;
+	const TimedTable *table;
 
 	StoredRow *rows; /* in the keys' order */
 	size_t count;
@@ -120,8 +116,7 @@ lock_and_read(Progress *progress)
 		                 SPI_getvalue(tuple, SPI_tuptable->tupdesc, 2)};
 
 		CHECK_FOR_INTERRUPTS();
-		if (row.key != NULL &&
-		    (OidIsValid(progress->order->input_type) || strcmp(row.key, EMPTY_KEY) == 0))
+		if (row.key != NULL && (progress->table->key != NIL || strcmp(row.key, EMPTY_KEY) == 0))
 			progress->rows[progress->count++] = row;
 	}
 	MemoryContextSwitchTo(connected);
@@ -148,13 +143,13 @@ sort_rows(Progress *progress)
 		error_context_stack = &naming;
 		CHECK_FOR_INTERRUPTS();
 		if (strcmp(row->key, EMPTY_KEY) != 0)
-			row->value = key_order_parse(progress->order, ARGUMENT_PROGRESS, row->key);
+			row->value = timed_table_parse_key(progress->table, ARGUMENT_PROGRESS, row->key);
 		error_context_stack = naming.previous;
 	}
 	qsort_arg(rows, progress->count, sizeof(StoredRow), key_order_compare_elements,
-	          progress->order);
+	          progress->table->order);
 	for (size_t at = 1; at < progress->count; at++)
-		if (key_order_compare(progress->order, rows[at - 1].value, rows[at].value) == 0)
+		if (key_order_compare(progress->table->order, rows[at - 1].value, rows[at].value) == 0)
 			ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
 			        errmsg("the keys \"%s\" and \"%s\" in %s are of the same series",
 			               rows[at - 1].key, rows[at].key, progress->relation),
@@ -162,36 +157,28 @@ sort_rows(Progress *progress)
 }
 
 Progress *
-progress_open(Oid id, SampleColumns *columns, KeyOrder *order, const Arguments *arguments)
+progress_open(Oid id, const TimedTable *table)
 {
 	Progress *progress = palloc(sizeof(Progress));
 
-	*progress = (Progress){CurrentMemoryContext,
-	                       check_shape(id),
-	                       columns,
-	                       order,
-	                       arguments,
-	                       .keys = initArrayResult(TEXTOID, CurrentMemoryContext, false),
-	                       .times = initArrayResult(TEXTOID, CurrentMemoryContext, false)};
+	*progress = (Progress){CurrentMemoryContext, check_shape(id), table,
+	                       .keys = initArrayResult(TEXTOID, CurrentMemoryContext, true),
+	                       .times = initArrayResult(TEXTOID, CurrentMemoryContext, true)};
 	lock_and_read(progress);
 	sort_rows(progress);
 	return progress;
 }
 
-static Time
+static Time *
 parse_done(Progress *progress, const StoredRow *row)
 {
 	ErrorContextCallback naming = {error_context_stack, name_row, progress};
-	Clock *clock = &progress->columns->clock;
+	Time *done = palloc(sizeof(Time));
 	Problem problem;
-	Time done;
 
 	progress->being_read = row;
 	error_context_stack = &naming;
-	if (progress->columns->grid == NULL)
-		done = clock_read(clock, parse_argument(ARGUMENT_PROGRESS, clock->base_type, row->done_at));
-	else if (!grid_place_text(progress->columns->grid, ARGUMENT_PROGRESS, row->done_at, &done,
-	                          &problem))
+	if (!timeline_parse(progress->table->timeline, ARGUMENT_PROGRESS, row->done_at, done, &problem))
 		ereport(ERROR, errcode(problem.sqlstate),
 		        errmsg("done_at \"%s\" has no point on the grid", row->done_at),
 		        errhint("Set it to a finite time, or to NULL to search the whole series."));
@@ -199,45 +186,17 @@ parse_done(Progress *progress, const StoredRow *row)
 	return done;
 }
 
-static void
-note_row(void *is_found, const NullableDatum *row)
-{
-	*(bool *) is_found = true;
-}
-
-/* Whether `keys` may be hiding a series with no key from this call. */
-static bool
-hides_null_key(const Progress *progress)
-{
-	const SampleColumns *columns = progress->columns;
-	Arguments unchosen = *progress->arguments;
-	bool is_found = false;
-	Relation relation;
-	RowFilter filter;
-	char *sql;
-
-	if (!has_argument(&unchosen, ARGUMENT_KEYS))
-		return false;
-	unchosen.given[ARGUMENT_KEYS] = ABSENT;
-	relation = open_relation(columns->id);
-	filter = row_filter(relation, columns->key, columns->time, &unchosen);
-	sql = psprintf("%s%s AND source.%s IS NOT DISTINCT FROM NULL LIMIT 1", columns->select,
-	               filter.sql, column_names(relation, columns->key));
-	relation_close(relation, NoLock);
-	visit_rows(sql, filter.values, columns->relation, note_row, &is_found);
-	return is_found;
-}
-
 Bookmark
 progress_find(Progress *progress, NullableDatum key)
 {
-	const char *printed = key.isnull ? EMPTY_KEY : key_to_text(progress->order->type, key);
+	const char *printed = key.isnull ? EMPTY_KEY : key_to_text(progress->table->order->type, key);
 	bool is_empty = strcmp(printed, EMPTY_KEY) == 0;
 	const StoredRow *row =
 		bsearch_arg(is_empty ? &ABSENT : &key, progress->rows, progress->count, sizeof(StoredRow),
-	                key_order_compare_elements, progress->order);
+	                key_order_compare_elements, progress->table->order);
 
-	if (is_empty && (progress->has_met_empty_key || (!key.isnull && hides_null_key(progress))))
+	if (is_empty &&
+	    (progress->has_met_empty_key || (!key.isnull && hides_null_key(progress->table))))
 		ereport(
 			ERROR, errcode(ERRCODE_DATA_EXCEPTION),
 			errmsg("the series with no key and the series with key \"\" would share a row of %s",
@@ -246,16 +205,7 @@ progress_find(Progress *progress, NullableDatum key)
 	progress->has_met_empty_key |= is_empty;
 	if (row == NULL)
 		return (Bookmark){printed};
-	if (row->done_at == NULL)
-		return (Bookmark){row->key, true};
-	return (Bookmark){row->key, true, true, parse_done(progress, row)};
-}
-
-static void
-append_text(ArrayBuildState *array, const char *text)
-{
-	accumArrayResult(array, text != NULL ? CStringGetTextDatum(text) : 0, text == NULL, TEXTOID,
-	                 array->mcontext);
+	return (Bookmark){row->key, true, row->done_at != NULL ? parse_done(progress, row) : NULL};
 }
 
 void
@@ -263,22 +213,17 @@ progress_advance(Progress *progress, const Bookmark *bookmark, const char *done_
 {
 	if (bookmark->is_stored && done_at == NULL)
 		return;
-	append_text(progress->keys, bookmark->key);
-	append_text(progress->times, done_at);
-}
-
-static Datum
-finish_array(ArrayBuildState *array)
-{
-	return makeMdArrayResult(array, array->nelems > 0, &array->nelems, &(int){1},
-	                         CurrentMemoryContext, false);
+	accumArrayResult(progress->keys, CStringGetTextDatum(bookmark->key), false, TEXTOID, NULL);
+	accumArrayResult(progress->times, text_or_nothing(done_at), done_at == NULL, TEXTOID, NULL);
 }
 
 void
 progress_save(Progress *progress)
 {
 	Oid types[] = {TEXTARRAYOID, TEXTARRAYOID};
-	Datum values[] = {finish_array(progress->keys), finish_array(progress->times)};
+	uint64 count = progress->keys->nelems;
+	Datum values[] = {makeArrayResult(progress->keys, CurrentMemoryContext),
+	                  makeArrayResult(progress->times, CurrentMemoryContext)};
 
 	SPI_connect();
 	execute(psprintf("INSERT INTO %s (key, done_at) "
@@ -286,7 +231,7 @@ progress_save(Progress *progress)
 	                 "ON CONFLICT (key) DO UPDATE SET done_at = excluded.done_at",
 	                 progress->relation),
 	        lengthof(values), types, values);
-	if (SPI_processed != (uint64) progress->keys->nelems)
+	if (SPI_processed != count)
 		ereport(ERROR, errcode(ERRCODE_TRIGGERED_ACTION_EXCEPTION),
 		        errmsg("%s did not take the progress of every series", progress->relation),
 		        errdetail("Their alerts would be repeated."),

@@ -2,7 +2,7 @@
 #ifndef GPUSDTW_PROGRESS_H
 #define GPUSDTW_PROGRESS_H
 
-#include "pg/source/key_order.h"
+#include "pg/source/timed_table.h"
 
 typedef struct Progress Progress;
 
@@ -11,18 +11,16 @@ typedef struct Bookmark
 {
 	const char *key; /* as the table spells it */
 	bool is_stored;
-	bool has_done;
-	Time done; /* no match starts at or before it; on a grid, it is a point */
+	Time *done; /* or NULL; no match starts at or before it; on a grid, it is a point */
 } Bookmark;
 
 /*
  * Checks the table's shape, waits for its turn, and reads it. The turn lasts until the transaction
  * ends. The result lives in the current memory context.
  */
-extern Progress *progress_open(Oid id, SampleColumns *columns, KeyOrder *order,
-                               const Arguments *arguments);
+extern Progress *progress_open(Oid id, const TimedTable *table);
 
-/* For each series at most once. */
+/* For each series at most once. It allocates in the current memory context. */
 extern Bookmark progress_find(Progress *progress, NullableDatum key);
 
 /* Notes the series' new done_at, or NULL if it has not moved. A new series gets a row either way.

@@ -185,13 +185,8 @@ score_tail(const Request *request, const Tail *tail, Rounding *rounding)
 
 	scan.costs = costs = allocate_array(scan.count, sizeof(float));
 	if (!cost_ends(request, scan.samples, scan.count, costs))
-	{
-		Problem problem = problem_of_magnitude();
-
-		problem.hint = "Scale the values down, or replace that one with NULL.";
-		report_problem(ERROR, key_describe("series", tail->columns->key_type, tail->group.key),
-		               &problem);
-	}
+		report_problem(ERROR, key_describe("series", tail->group.key_type, tail->group.key),
+		               problem_of_magnitude(problem_of_overflow.hint));
 	if (stretch.is_rounded && normalization == NORMALIZATION_WINDOW)
 		cost_levelled_windows(request, &stretch, costs, rounding);
 	else if (stretch.is_rounded)

@@ -4,7 +4,6 @@
 #define GPUSDTW_TAIL_H
 
 #include "pg/time/timeline.h"
-#include "pg/watch/recent_rows.h"
 
 typedef struct Tail
 {
@@ -13,22 +12,18 @@ typedef struct Tail
 	uint32 final;     /* no later row can change the values of this many elements */
 	bool is_complete; /* all are final, and no match can go on past them */
 
-	const SampleColumns *columns;
 	Timeline *timeline;
 	SampleGroup group; /* in order, with one sample for each row or each point that has readings */
-	uint32 *elements;  /* of those samples */
 	char *end_at;      /* if it is complete: the new done_at, or NULL if that stays */
 } Tail;
 
 /*
- * Uses up the series' rows, and forgets the timeline's last series. Under 'sliding', the samples at
- * the end of a series depend on whether any follow, even after a gap.
+ * Uses up the rows of a series whose bookmark is at `done`, and forgets the timeline's last series.
+ * Under 'sliding', the samples at the end of a series depend on whether any follow, even after a
+ * gap.
  */
-extern Tail tail_lay_out(const SampleColumns *columns, Timeline *timeline, RecentSeries *series,
-                         bool is_sliding, bool flush);
-
-/* For an element that is no gap. */
-extern char *tail_time(const Tail *tail, uint32 element);
+extern Tail tail_lay_out(Timeline *timeline, SampleGroup *group, const Time *done, bool is_sliding,
+                         bool flush);
 
 /* The first element whose time is later than this one's. */
 extern uint32 tail_after(const Tail *tail, uint32 element);

@@ -1,46 +1,25 @@
 /* sdtw_watch: reports each new occurrence of a shape in a table of samples, once. */
 #include "postgres.h"
 
-#include "catalog/pg_collation.h"
-#include "catalog/pg_operator.h"
-#include "catalog/pg_type.h"
-#include "funcapi.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
-#include "utils/memutils.h"
-#include "utils/tuplesort.h"
 
 #include "cpu/base/kernels.h"
 #include "engine/base/clock.h"
-#include "pg/base/backend_host.h"
-#include "pg/base/statistics.h"
+#include "pg/search/result_rows.h"
+#include "pg/watch/progress.h"
 #include "pg/watch/scoring.h"
-
-/* The function returns all but the last. */
-enum
-{
-	ALERT_KEY,
-	ALERT_DISTANCE,
-	ALERT_START_AT,
-	ALERT_END_AT,
-	ALERT_ELEMENT,
-	ALERT_COLUMNS
-};
 
 typedef struct Watch
 {
 	const Request *request;
 	bool is_sliding;
 	bool flush;
-	SampleColumns *columns;
+	Timeline *timeline;
 	Progress *progress;
-	Timeline timeline;
-
-	TupleDesc alert_columns;
-	TupleTableSlot *slot;
-	Tuplesortstate *alerts;
-	MemoryContext alert_context;
-	Statistics statistics;
+	Bookmark bookmark; /* of the current series */
+	ResultRows *alerts;
+	Statistics *statistics;
 } Watch;
 
 static void
@@ -76,66 +55,6 @@ watch_options(const Arguments *arguments)
 	return options;
 }
 
-/* Alerts are returned by key, as bytes, and then by time. */
-static void
-begin_alerts(Watch *watch)
-{
-	static const Oid types[ALERT_COLUMNS] = {TEXTOID, FLOAT8OID, TEXTOID, TEXTOID, INT4OID};
-	AttrNumber numbers[] = {ALERT_KEY + 1, ALERT_ELEMENT + 1};
-	Oid operators[] = {TextLessOperator, Int4LessOperator};
-	Oid collations[] = {C_COLLATION_OID, InvalidOid};
-	bool nulls_first[] = {false, false};
-
-	watch->alert_columns = CreateTemplateTupleDesc(ALERT_COLUMNS);
-	for (int at = 0; at < ALERT_COLUMNS; at++)
-		TupleDescInitEntry(watch->alert_columns, (AttrNumber) (at + 1), NULL, types[at], -1, 0);
-	watch->slot = MakeSingleTupleTableSlot(watch->alert_columns, &TTSOpsVirtual);
-	watch->alerts =
-		tuplesort_begin_heap(watch->alert_columns, lengthof(numbers), numbers, operators,
-	                         collations, nulls_first, work_mem, NULL, TUPLESORT_NONE);
-	watch->alert_context =
-		AllocSetContextCreate(CurrentMemoryContext, "gpusdtw alert", ALLOCSET_SMALL_SIZES);
-}
-
-static void
-add_alert(Watch *watch, const Tail *tail, const char *key, Match alert)
-{
-	MemoryContext caller = MemoryContextSwitchTo(watch->alert_context);
-	TupleTableSlot *slot = ExecClearTuple(watch->slot);
-	Datum values[ALERT_COLUMNS] = {
-		key != NULL ? CStringGetTextDatum(key) : 0,
-		Float8GetDatum(distance_of_cost(watch->request->options.metric, alert.cost)),
-		CStringGetTextDatum(tail_time(tail, tail->first + alert.start)),
-		CStringGetTextDatum(tail_time(tail, tail->first + alert.end)),
-		Int32GetDatum(alert.end),
-	};
-
-	for (int at = 0; at < ALERT_COLUMNS; at++)
-	{
-		slot->tts_values[at] = values[at];
-		slot->tts_isnull[at] = at == ALERT_KEY && key == NULL;
-	}
-	tuplesort_puttupleslot(watch->alerts, ExecStoreVirtualTuple(slot));
-	MemoryContextSwitchTo(caller);
-	MemoryContextReset(watch->alert_context);
-}
-
-static void
-return_alerts(Watch *watch, const ReturnSetInfo *caller)
-{
-	TupleTableSlot *slot = MakeSingleTupleTableSlot(watch->alert_columns, &TTSOpsMinimalTuple);
-
-	tuplesort_performsort(watch->alerts);
-	while (tuplesort_gettupleslot(watch->alerts, true, false, slot, NULL))
-	{
-		CHECK_FOR_INTERRUPTS();
-		slot_getallattrs(slot);
-		tuplestore_putvalues(caller->setResult, caller->setDesc, slot->tts_values,
-		                     slot->tts_isnull);
-	}
-	tuplesort_end(watch->alerts);
-}
-
 static void
 count_scan(Statistics *statistics, const AlertScan *scan, Rounding rounding, double seconds)
 {
@@ -143,16 +62,26 @@ count_scan(Statistics *statistics, const AlertScan *scan, Rounding rounding, dou
 	statistics->samples += scan->count;
 	statistics->cells += (double) scan->count * scan->point_count;
 	statistics->kernel_seconds += seconds;
-	losses_count_rounding(&statistics->losses, rounding);
+	statistics->losses.lossy += rounding.is_lossy;
+}
+
+static const Time *
+find_done(void *argument, NullableDatum key)
+{
+	Watch *watch = argument;
+
+	watch->bookmark = progress_find(watch->progress, key);
+	return watch->bookmark.done;
 }
 
 static void
-watch_series(Watch *watch, RecentSeries *series)
+watch_series(void *argument, SampleGroup *group)
 {
+	Watch *watch = argument;
 	BackendHost host = backend_host(CurrentMemoryContext);
-	const char *key = series->group.key.isnull ? NULL : series->bookmark.key;
+	char *key = group->key.isnull ? NULL : unconstify(char *, watch->bookmark.key);
 	Tail tail =
-		tail_lay_out(watch->columns, &watch->timeline, series, watch->is_sliding, watch->flush);
+		tail_lay_out(watch->timeline, group, watch->bookmark.done, watch->is_sliding, watch->flush);
 	double began = clock_seconds();
 	Rounding rounding;
 	AlertScan scan = score_tail(watch->request, &tail, &rounding);
@@ -161,45 +90,35 @@ watch_series(Watch *watch, RecentSeries *series)
 
 	while (next_alert(&scan, &host.host, &from, &alert))
 	{
-		CHECK_FOR_INTERRUPTS();
-		add_alert(watch, &tail, key, alert);
+		result_rows_add(watch->alerts, &(KeyedMatch){0, alert.cost, tail.first + alert.start,
+		                                             tail.first + alert.end, tail.laid.tag, key});
 		from = tail_after(&tail, tail.first + alert.end) - tail.first;
 	}
-	count_scan(&watch->statistics, &scan, rounding, clock_seconds() - began);
-	progress_advance(watch->progress, &series->bookmark, tail_done_at(&tail, tail.first + from));
+	count_scan(watch->statistics, &scan, rounding, clock_seconds() - began);
+	progress_advance(watch->progress, &watch->bookmark, tail_done_at(&tail, tail.first + from));
 }
 
 static void
-watch_source(Watch *watch, KeyOrder *order, const Arguments *arguments)
+watch_source(Watch *watch, const Source *source)
 {
-	SampleColumns *columns = watch->columns;
-	uint32 width = query_width(&watch->request->options, watch->request->point_count);
+	BestMatches *best = best_matches_create(watch->request);
+	uint32 width = request_purpose(watch->request).width;
 
 	/* At the end of a series, a sample's stretch is shifted back to stay inside. */
 	uint32 lookback = !watch->is_sliding ? 0 : watch->flush ? width : width / 2;
 	double began = clock_seconds();
-	RecentRows *rows = recent_rows_begin(columns, order, watch->progress, arguments, lookback);
-	MemoryContext context =
-		AllocSetContextCreate(CurrentMemoryContext, "gpusdtw series", ALLOCSET_DEFAULT_SIZES);
-	MemoryContext caller;
-	RecentSeries series;
 
-	watch->timeline = (Timeline){&columns->clock, columns->grid, watch->is_sliding ? width : 1,
-	                             .marks = BufFileCreateTemp(false)};
-	caller = MemoryContextSwitchTo(context);
-	while (recent_rows_next(rows, &series))
-	{
-		watch_series(watch, &series);
-		MemoryContextReset(context);
-	}
-	MemoryContextSwitchTo(caller);
-	MemoryContextDelete(context);
-	BufFileClose(watch->timeline.marks);
-	advise_on_max_gap(&watch->timeline.survey, &columns->clock, columns->grid != NULL);
+	watch->statistics = &best->statistics;
+	watch->timeline = source->table->timeline;
+	watch->timeline->longest_gap = width;
+	result_rows_add_query(watch->alerts, NULL);
+	result_rows_locate_in(watch->alerts, source);
+	source->layout->follow(source, &(Follower){find_done, watch_series, watch, lookback});
 
-	watch->statistics.readers = 1;
-	watch->statistics.read_seconds = clock_seconds() - began - watch->statistics.kernel_seconds;
-	statistics_note_device(&watch->statistics, false, best_kernels()->name);
+	best->statistics.readers = 1;
+	best->statistics.read_seconds = clock_seconds() - began - best->statistics.kernel_seconds;
+	statistics_note_device(&best->statistics, false, best_kernels()->name);
+	result_rows_end_request(watch->alerts, best);
 }
 
 PG_FUNCTION_INFO_V1(sdtw_watch);
@@ -214,10 +133,10 @@ sdtw_watch(PG_FUNCTION_ARGS)
 		has_argument(&arguments, ARGUMENT_FLUSH) &&
 			DatumGetBool(argument_value(&arguments, ARGUMENT_FLUSH)),
 	};
-	KeyOrder *order;
+	Source source;
 
 	PreventCommandIfReadOnly("sdtw_watch()");
-	InitMaterializedSRF(fcinfo, MAT_SRF_USE_EXPECTED_DESC);
+	watch.alerts = result_rows_begin(fcinfo, &options, ORDER_BY_TIME);
 	if (!has_argument(&arguments, ARGUMENT_SOURCE))
 		return (Datum) 0;
 	if (watch.request != NULL && watch.request->options.channels > 1)
@@ -226,19 +145,15 @@ sdtw_watch(PG_FUNCTION_ARGS)
 		               watch.request->options.channels),
 		        errhint("Pass a one-dimensional array."));
 
-	watch.columns = sample_columns_open(
-		DatumGetObjectId(argument_value(&arguments, ARGUMENT_SOURCE)), &arguments);
-	order = key_order_create(watch.columns);
+	source = timed_source_argument(&arguments);
 	watch.progress = progress_open(DatumGetObjectId(argument_value(&arguments, ARGUMENT_PROGRESS)),
-	                               watch.columns, order, &arguments);
+	                               source.table);
 	if (watch.request != NULL)
 	{
-		begin_alerts(&watch);
-		watch_source(&watch, order, &arguments);
+		watch_source(&watch, &source);
 		progress_save(watch.progress);
-		return_alerts(&watch, (ReturnSetInfo *) fcinfo->resultinfo);
-		statistics_publish(&watch.statistics);
+		result_rows_end(watch.alerts);
 	}
-	sample_columns_close(watch.columns);
+	source_close(&source);
 	return (Datum) 0;
 }

@@ -29,6 +29,7 @@ dtw_average_transition(PG_FUNCTION_ARGS)
 		PG_ARGISNULL(STATE_ARGUMENT) ? NULL : (AverageState *) PG_GETARG_POINTER(STATE_ARGUMENT);
 	Arguments arguments = arguments_of_json(fcinfo, OPTIONS_ARGUMENT, OF_DTW_AVERAGE);
 	Options options = whole_options(&arguments, UNBOUNDED);
+	Piece piece = piece_of_array((RowKey){ABSENT}, fcinfo->args[SERIES_ARGUMENT]);
 
 	if (state == NULL)
 	{
@@ -45,8 +46,8 @@ dtw_average_transition(PG_FUNCTION_ARGS)
 	    options.penalty != state->first_options.penalty)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 		        errmsg("the options of dtw_average must be the same for all rows of a group"));
-	if (!PG_ARGISNULL(SERIES_ARGUMENT))
-		collection_add(&state->collection, NULL, fcinfo->args[SERIES_ARGUMENT], "a series");
+	if (!piece_is_null(&piece))
+		collection_add(&state->collection, NULL, &piece, "a series");
 	PG_RETURN_POINTER(state);
 }
 
@@ -78,7 +79,7 @@ dtw_average_final(PG_FUNCTION_ARGS)
 	average = first_average(&collection);
 	for (size_t at = 0; at < collection.count; at++)
 		members[at] = prepared_side(&collection.series[at]);
-	refine_average(&averager, members, collection.count, prepared_values(&average), average.length);
+	refine_average(&averager, members, collection.count, average.values, average.length);
 	statistics_publish(&collection.statistics);
 	PG_RETURN_ARRAYTYPE_P(average.array);
 }

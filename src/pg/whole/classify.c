@@ -1,12 +1,10 @@
 /* dtw_classify: a batch search that has labels for keys, and a vote among each query's matches. */
 #include "postgres.h"
 
-#include "funcapi.h"
-#include "miscadmin.h"
-#include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
+#include "pg/base/returning.h"
 #include "pg/parallel/queries.h"
 
 typedef struct Vote
@@ -18,7 +16,7 @@ typedef struct Vote
 /* The votes for one query. */
 typedef struct Ballot
 {
-	const ReturnSetInfo *caller;
+	FunctionCallInfo call;
 	MemoryContext context;
 	int64 query;
 	NullableDatum query_key;
@@ -80,7 +78,7 @@ close_ballot(Ballot *ballot)
 		                  Int32GetDatum(count), Float8GetDatum(winner->distance)};
 		bool nulls[lengthof(values)] = {ballot->query_key.isnull};
 
-		tuplestore_putvalues(ballot->caller->setResult, ballot->caller->setDesc, values, nulls);
+		return_row(ballot->call, values, nulls);
 		MemoryContextSwitchTo(caller);
 	}
 	MemoryContextReset(ballot->context);
@@ -123,9 +121,9 @@ find_neighbours(FunctionCallInfo fcinfo, const Arguments *arguments, Options opt
 	ErrorContextCallback explanation = {error_context_stack, explain_key};
 	Source queries = queries_argument(arguments);
 	Source source =
-		source_resolve(DatumGetObjectId(argument_value(arguments, ARGUMENT_SOURCE)),
-	                   (ColumnChoice){arguments->given[ARGUMENT_SERIES_COLUMN],
-	                                  arguments->given[ARGUMENT_LABEL_COLUMN], "series_column"});
+		arrays_open(DatumGetObjectId(argument_value(arguments, ARGUMENT_SOURCE)),
+	                (ColumnChoice){arguments->given[ARGUMENT_SERIES_COLUMN],
+	                               arguments->given[ARGUMENT_LABEL_COLUMN], "series_column"});
 
 	source.filter = psprintf(" WHERE %s IS DISTINCT FROM NULL", source.key);
 	error_context_stack = &explanation;
@@ -140,7 +138,7 @@ dtw_classify(PG_FUNCTION_ARGS)
 	Arguments arguments = arguments_of_call(fcinfo);
 	Options options = whole_options(&arguments, DEFAULT_SINGLE_K);
 	ResultRows *rows = result_rows_begin(fcinfo, &options, ORDER_BY_QUERY);
-	Ballot ballot = {(ReturnSetInfo *) fcinfo->resultinfo};
+	Ballot ballot = {fcinfo};
 
 	if (!has_argument(&arguments, ARGUMENT_LABEL_COLUMN))
 		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),

@@ -2,8 +2,14 @@
 
 #include "utils/memutils.h"
 
-#include "pg/base/keys.h"
 #include "pg/whole/collection.h"
+
+typedef struct Gathering
+{
+	Collection collection;
+	KeyType key_type;
+	const char *noun;
+} Gathering;
 
 typedef struct Trials
 {
@@ -23,32 +29,32 @@ collection_create(Options options)
 }
 
 static bool
-add_usable(Collection *collection, const char *key, Datum array, const char *subject)
+add_usable(Collection *collection, const char *key, Piece *piece, const char *subject)
 {
 	Options *options = &collection->options;
 	MemoryContext caller;
 	Member member = {{0}};
-	Series given;
+	Series *given = &piece->series;
 	Extent extent;
 	Problem problem;
 	bool is_usable;
 
-	if (!series_open(array, &given, &problem) ||
+	if (!piece_open(piece, &problem) ||
 	    (options->channels > 0 &&
-	     !check_channels(&given, options->channels, "an earlier one", &problem)))
+	     !check_channels(given, options->channels, "an earlier one", &problem)))
 		report_problem(ERROR, subject, &problem);
-	if (given.length > 0)
-		options->channels = given.channels;
+	if (given->length > 0)
+		options->channels = given->channels;
 
 	caller = MemoryContextSwitchTo(collection->memory.context);
-	is_usable = prepare_series(&given, options, subject, &extent, &member.series);
+	is_usable = prepare_series(given, options, subject, &extent, &member.series);
 	member.key = is_usable && key != NULL ? pstrdup(key) : NULL;
 	MemoryContextSwitchTo(caller);
 	if (!is_usable)
 		return false;
 	if (extent.magnitude > MAX_MAGNITUDE)
 		check_extent(extent, subject);
-	losses_count_rounding(&collection->statistics.losses, given.rounding);
+	collection->statistics.losses.lossy += given->rounding.is_lossy;
 	collection->extent = wider_extent(collection->extent, extent);
 	collection->members =
 		host_reserve(&collection->memory.host, collection->members, &collection->capacity,
@@ -58,12 +64,12 @@ add_usable(Collection *collection, const char *key, Datum array, const char *sub
 }
 
 void
-collection_add(Collection *collection, const char *key, NullableDatum array, const char *subject)
+collection_add(Collection *collection, const char *key, Piece *piece, const char *subject)
 {
-	if (array.isnull || !add_usable(collection, key, array.value, subject))
+	if (piece_is_null(piece) || !add_usable(collection, key, piece, subject))
 		ereport(WARNING, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 		        errmsg("%s is left out: it is NULL or empty, or has a gap", subject),
-		        array.isnull ? 0 : errhint(GAP_HINT));
+		        piece_is_null(piece) ? 0 : errhint(GAP_HINT));
 }
 
 static int
@@ -77,8 +83,7 @@ compare_members(const void *first, const void *second, void *unused)
 		return key_order;
 	if (a->series.length != b->series.length)
 		return a->series.length < b->series.length ? -1 : 1;
-	return memcmp(prepared_values(&a->series), prepared_values(&b->series),
-	              a->series.size * sizeof(float));
+	return memcmp(a->series.values, b->series.values, a->series.size * sizeof(float));
 }
 
 void
@@ -90,6 +95,26 @@ collection_finish(Collection *collection, const char *subject)
 	collection->series = allocate_array(collection->count, sizeof(Series));
 	for (size_t at = 0; at < collection->count; at++)
 		collection->series[at] = collection->members[at].series;
+}
+
+static void
+add_visited(void *argument, Piece *piece)
+{
+	Gathering *gathering = argument;
+
+	collection_add(&gathering->collection, key_to_text(gathering->key_type, piece->key.value),
+	               piece, key_describe(gathering->noun, gathering->key_type, piece->key.value));
+}
+
+Collection
+collection_read(Source source, Options options, const char *noun)
+{
+	Gathering gathering = {collection_create(options), source.key_type, noun};
+
+	source_read(&source, (Purpose){options.normalization, 1}, add_visited, &gathering);
+	source_close(&source);
+	collection_finish(&gathering.collection, psprintf("each %s", noun));
+	return gathering.collection;
 }
 
 float *

@@ -2,7 +2,7 @@
 #ifndef GPUSDTW_COLLECTION_H
 #define GPUSDTW_COLLECTION_H
 
-#include "pg/base/backend_host.h"
+#include "pg/source/source.h"
 #include "pg/whole/prepared.h"
 
 typedef struct Member
@@ -26,9 +26,13 @@ typedef struct Collection
 /* It allocates in the current memory context, then and later. */
 extern Collection collection_create(Options options);
 
-/* Copies the key and the array. One that has no distance is left out, with a warning. */
-extern void collection_add(Collection *collection, const char *key, NullableDatum array,
+/* Copies the piece and its key's text. One that has no distance is left out, with a warning. */
+extern void collection_add(Collection *collection, const char *key, Piece *piece,
                            const char *subject);
+
+/* Creates one of the source's series, which `noun` names in messages, finishes it, and closes the
+ * source. */
+extern Collection collection_read(Source source, Options options, const char *noun);
 
 /*
  * Checks the members' range, and lists their series. It sorts them by key and then by content,

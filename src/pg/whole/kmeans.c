@@ -3,14 +3,11 @@
 
 #include "catalog/pg_type.h"
 #include "common/pg_prng.h"
-#include "funcapi.h"
-#include "miscadmin.h"
-#include "utils/builtins.h"
 #include "utils/memutils.h"
 
 #include "cpu/search/barycenter.h"
 #include "pg/base/options.h"
-#include "pg/source/source.h"
+#include "pg/base/returning.h"
 #include "pg/whole/collection.h"
 
 #define DEFAULT_ITERATIONS 50
@@ -30,32 +27,6 @@ typedef struct Clustering
 	size_t *order;
 	size_t *starts;
 } Clustering;
-
-typedef struct Reading
-{
-	Collection *collection;
-	KeyType key_type;
-	const char *noun;
-} Reading;
-
-static void
-read_member(void *argument, const NullableDatum *columns)
-{
-	const Reading *reading = argument;
-
-	collection_add(reading->collection, key_to_text(reading->key_type, columns[0]), columns[1],
-	               key_describe(reading->noun, reading->key_type, columns[0]));
-}
-
-static Collection
-read_collection(Source source, Options options, const char *noun)
-{
-	Collection collection = collection_create(options);
-
-	source_visit_rows(&source, read_member, &(Reading){&collection, source.key_type, noun});
-	collection_finish(&collection, psprintf("each %s", noun));
-	return collection;
-}
 
 /* Each member's chance is in proportion to its cost. */
 static size_t
@@ -105,7 +76,7 @@ read_centroids(Clustering *clustering, uint32 k, Oid relation)
 	Problem problem;
 
 	as_given.normalization = NORMALIZATION_NONE;
-	initial = read_collection(source_resolve(relation, (ColumnChoice){column, ABSENT}), as_given,
+	initial = collection_read(arrays_open(relation, (ColumnChoice){column, ABSENT}), as_given,
 	                          "centroid");
 	if (initial.count != k)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
@@ -181,7 +152,7 @@ move_centroids(Clustering *clustering, Averager *averager, Side *sides)
 			restart_at_farthest(clustering, centroid);
 		else
 			refine_average(averager, sides + starts[cluster], starts[cluster + 1] - starts[cluster],
-			               prepared_values(centroid), centroid->length);
+			               centroid->values, centroid->length);
 	}
 }
 
@@ -207,8 +178,7 @@ iterate(Clustering *clustering, int iterations)
 }
 
 static void
-return_cluster(const ReturnSetInfo *caller, const Clustering *clustering, uint32 cluster,
-               int number)
+return_cluster(FunctionCallInfo fcinfo, const Clustering *clustering, uint32 cluster, int number)
 {
 	MemoryContext scratch =
 		AllocSetContextCreate(CurrentMemoryContext, "gpusdtw cluster", ALLOCSET_DEFAULT_SIZES);
@@ -225,18 +195,16 @@ return_cluster(const ReturnSetInfo *caller, const Clustering *clustering, uint32
 
 		CHECK_FOR_INTERRUPTS();
 		inertia += cost;
-		accumArrayResult(keys, key != NULL ? CStringGetTextDatum(key) : 0, key == NULL, TEXTOID,
-		                 NULL);
+		accumArrayResult(keys, text_or_nothing(key), key == NULL, TEXTOID, NULL);
 		accumArrayResult(distances, Float8GetDatum(distance_of_cost(METRIC_EUCLIDEAN, cost)), false,
 		                 FLOAT8OID, NULL);
 	}
-	tuplestore_putvalues(caller->setResult, caller->setDesc,
-	                     (Datum[]){Int32GetDatum(number), Int64GetDatum(size),
-	                               Float8GetDatum(inertia),
-	                               PointerGetDatum(clustering->centroids[cluster].array),
-	                               makeArrayResult(keys, CurrentMemoryContext),
-	                               makeArrayResult(distances, CurrentMemoryContext)},
-	                     (bool[]){false, false, false, false, false, false});
+	return_row(fcinfo,
+	           (Datum[]){Int32GetDatum(number), Int64GetDatum(size), Float8GetDatum(inertia),
+	                     PointerGetDatum(clustering->centroids[cluster].array),
+	                     makeArrayResult(keys, CurrentMemoryContext),
+	                     makeArrayResult(distances, CurrentMemoryContext)},
+	           NULL);
 	MemoryContextSwitchTo(outer);
 	MemoryContextDelete(scratch);
 }
@@ -275,7 +243,7 @@ dtw_kmeans(PG_FUNCTION_ARGS)
 	InitMaterializedSRF(fcinfo, MAT_SRF_USE_EXPECTED_DESC);
 	if (!has_argument(&arguments, ARGUMENT_SOURCE))
 		return (Datum) 0;
-	clustering.all = read_collection(source_argument(&arguments), options, "series");
+	clustering.all = collection_read(source_argument(&arguments), options, "series");
 	if (clustering.all.count == 0)
 		return (Datum) 0;
 	clustering.costs = unreached_costs(&clustering.all);
@@ -291,7 +259,7 @@ dtw_kmeans(PG_FUNCTION_ARGS)
 
 	for (uint32 cluster = 0; cluster < clustering.centroid_count; cluster++)
 		if (clustering.starts[cluster] < clustering.starts[cluster + 1])
-			return_cluster((ReturnSetInfo *) fcinfo->resultinfo, &clustering, cluster, ++found);
+			return_cluster(fcinfo, &clustering, cluster, ++found);
 	if (found < k)
 		ereport(
 			NOTICE,

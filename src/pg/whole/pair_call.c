@@ -3,10 +3,8 @@
 
 #include <float.h>
 
-#include "funcapi.h"
-#include "miscadmin.h"
-
 #include "pg/base/options.h"
+#include "pg/base/returning.h"
 #include "pg/client/dispatcher.h"
 #include "pg/whole/prepared.h"
 
@@ -50,8 +48,8 @@ read_pair(FunctionCallInfo fcinfo, PairCall *call)
 		check_extent(wider_extent(extents[0], extents[1]), "the pair of series");
 	else if (call->options.normalization == NORMALIZATION_NONE &&
 	         Max(extents[0].magnitude, extents[1].magnitude) < MIN_DISTANCE &&
-	         (is_too_small(call->options.metric, &given[0], prepared_values(&call->sides[0])) ||
-	          is_too_small(call->options.metric, &given[1], prepared_values(&call->sides[1]))))
+	         (is_too_small(call->options.metric, &given[0], call->sides[0].values) ||
+	          is_too_small(call->options.metric, &given[1], call->sides[1].values)))
 		warn_of_small_distances();
 	for (int at = 0; at < 2; at++)
 		warn_if_lossy(given[at].rounding, subjects[at]);
@@ -104,8 +102,7 @@ has_underflowed(PairCall call, double distance)
 	if (!call.is_in_range || call.options.metric != METRIC_EUCLIDEAN || distance >= MIN_DISTANCE)
 		return false;
 	if (call.sides[0].size == call.sides[1].size &&
-	    memcmp(prepared_values(&call.sides[0]), prepared_values(&call.sides[1]),
-	           call.sides[0].size * sizeof(float)) == 0)
+	    memcmp(call.sides[0].values, call.sides[1].values, call.sides[0].size * sizeof(float)) == 0)
 		return false;
 	call.options.metric = METRIC_MANHATTAN;
 	return cost_of(&call) > 0;
@@ -130,7 +127,6 @@ PG_FUNCTION_INFO_V1(dtw_path);
 Datum
 dtw_path(PG_FUNCTION_ARGS)
 {
-	const ReturnSetInfo *caller = (ReturnSetInfo *) fcinfo->resultinfo;
 	WarpingPath path = {0};
 	PairCall call;
 
@@ -142,13 +138,9 @@ dtw_path(PG_FUNCTION_ARGS)
 		pair_trace(&pair, &path);
 	}
 	for (uint32 at = 0; at < path.length; at++)
-	{
-		Datum values[] = {Int32GetDatum(path.places[at].point + 1),
-		                  Int32GetDatum(path.places[at].sample + 1)};
-		bool nulls[lengthof(values)] = {false};
-
-		CHECK_FOR_INTERRUPTS();
-		tuplestore_putvalues(caller->setResult, caller->setDesc, values, nulls);
-	}
+		return_row(fcinfo,
+		           (Datum[]){Int32GetDatum(path.places[at].point + 1),
+		                     Int32GetDatum(path.places[at].sample + 1)},
+		           NULL);
 	return (Datum) 0;
 }

@@ -18,22 +18,10 @@ typedef struct CostVisit
 	uint32 first_query;
 } CostVisit;
 
-static Series
-allocate_like(const Series *like)
-{
-	return (Series){series_allocate(like, like->length), like->channels, like->length, like->size};
-}
-
-float *
-prepared_values(const Series *prepared)
-{
-	return (float *) ARR_DATA_PTR(prepared->array);
-}
-
 Side
 prepared_side(const Series *prepared)
 {
-	return (Side){prepared_values(prepared), prepared->length, prepared->length};
+	return (Side){prepared->values, prepared->length, prepared->length};
 }
 
 bool
@@ -47,10 +35,10 @@ prepare_series(Series *series, const Options *options, const char *subject, Exte
 
 	if (series->length == 0)
 		return false;
-	*prepared = allocate_like(series);
-	if (!series_read(series, options, prepared_values(prepared), &problem))
+	*prepared = series_allocate(series, series->length);
+	if (!series_read(series, options, prepared->values, &problem))
 		report_problem(ERROR, subject, &problem);
-	magnitude = greatest_magnitude(prepared_values(prepared), series->size);
+	magnitude = greatest_magnitude(prepared->values, series->size);
 	if (!is_sample(magnitude))
 	{
 		pfree(prepared->array);
@@ -60,16 +48,16 @@ prepare_series(Series *series, const Options *options, const char *subject, Exte
 	              ? (Extent){magnitude, series->has_underflow}
 	              : (Extent){0};
 	own.channels = series->channels;
-	normalize_query(best_kernels(), &host.host, &own, prepared_values(prepared), series->length);
+	normalize_query(best_kernels(), &host.host, &own, prepared->values, series->length);
 	return true;
 }
 
 Series
 copy_prepared(const Series *prepared)
 {
-	Series copy = allocate_like(prepared);
+	Series copy = series_allocate(prepared, prepared->length);
 
-	memcpy(prepared_values(&copy), prepared_values(prepared), prepared->size * sizeof(float));
+	memcpy(copy.values, prepared->values, prepared->size * sizeof(float));
 	return copy;
 }
 
@@ -124,7 +112,7 @@ visit_request(const Request *request, const Series *rows, size_t row_count, Cost
 	for (int64 row = 0; row < (int64) row_count; row++)
 	{
 		CHECK_FOR_INTERRUPTS();
-		search_add_row(search, (RowKey){ABSENT, row}, PointerGetDatum(rows[row].array));
+		search_add(search, &(Piece){{ABSENT, row}, .series = rows[row]});
 	}
 	search_end(search);
 	visit_matches(visit, best);

@@ -26,7 +26,6 @@ extern Extent wider_extent(Extent a, Extent b);
 /* Raises an error if float32 cannot hold the squares of such values. */
 extern void check_extent(Extent extent, const char *subject);
 
-extern float *prepared_values(const Series *prepared);
 extern Side prepared_side(const Series *prepared);
 
 /* For pair_cost and pair_trace, in this process. It allocates in the current memory context. */

@@ -1,0 +1,118 @@
+/* The layout with one array, a whole series, in each row. */
+#include "postgres.h"
+
+#include "access/relation.h"
+#include "utils/builtins.h"
+
+#include "pg/source/columns.h"
+#include "pg/source/source.h"
+
+typedef struct ArrayReader
+{
+	PieceVisitor visit;
+	void *argument;
+} ArrayReader;
+
+static void
+yield_row(void *argument, const NullableDatum *columns)
+{
+	const ArrayReader *reader = argument;
+	Piece piece = piece_of_array((RowKey){columns[0]}, columns[1]);
+
+	reader->visit(reader->argument, &piece);
+}
+
+/* An array is rounded only when it is read, so the purpose is not needed yet. */
+static void
+read_arrays(const Source *source, Purpose purpose, PieceVisitor visit, void *argument)
+{
+	visit_rows(psprintf("SELECT %s, %s FROM %s%s", source->key, source->series, source->relation,
+	                    source->filter),
+	           NULL, source->relation, yield_row, &(ArrayReader){visit, argument});
+}
+
+static const Layout arrays_layout = {.has_series_in_rows = true, .read = read_arrays};
+
+static int
+series_column(Relation relation, const ColumnChoice *choice)
+{
+	List *columns = all_columns(relation);
+	List *candidates = NIL;
+	ListCell *cell;
+
+	if (!choice->series.isnull)
+	{
+		Form_pg_attribute column =
+			column_at(relation, named_column(relation, choice->series.value));
+
+		if (!is_numeric_array_type(column->atttypid))
+			ereport(
+				ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+				errmsg("column \"%s\" is of type %s, not a numeric array", NameStr(column->attname),
+			           format_type_be(column->atttypid)),
+				errhint(
+					"Name a column of real[], float8[], smallint[], integer[], bigint[] or numeric[]."));
+		return column->attnum;
+	}
+
+	foreach (cell, columns)
+		if (is_numeric_array_type(column_at(relation, lfirst_int(cell))->atttypid))
+			candidates = lappend_int(candidates, lfirst_int(cell));
+	if (candidates == NIL)
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
+		        errmsg("relation \"%s\" has no numeric array column",
+		               RelationGetRelationName(relation)),
+		        errdetail("Its columns are: %s.", column_names(relation, columns)),
+		        errhint("If each row has one sample, pass value_column and time_column to "
+		                "sdtw_search_samples, dtw_motifs or dtw_discords. Otherwise search a view "
+		                "that builds each series with array_agg."));
+	if (list_length(candidates) > 1)
+		ereport(ERROR, errcode(ERRCODE_AMBIGUOUS_COLUMN),
+		        errmsg("relation \"%s\" has several numeric array columns",
+		               RelationGetRelationName(relation)),
+		        errhint("Pass one of them as %s: %s.", choice->series_argument,
+		                column_names(relation, candidates)));
+	return linitial_int(candidates);
+}
+
+static List *
+key_columns(Relation relation, const ColumnChoice *choice, int series)
+{
+	List *columns;
+
+	if (!choice->key.isnull)
+		return list_make1_int(named_column(relation, choice->key.value));
+	columns = primary_key_columns(relation);
+	if (columns != NIL || choice->key_argument == NULL)
+		return columns;
+
+	columns = list_delete_int(all_columns(relation), series);
+	if (list_length(columns) > 1)
+		ereport(NOTICE,
+		        errmsg("using column \"%s\" as the key of \"%s\"",
+		               NameStr(column_at(relation, linitial_int(columns))->attname),
+		               RelationGetRelationName(relation)),
+		        errhint("It has no primary key. Pass %s to choose.", choice->key_argument));
+	return list_truncate(columns, 1);
+}
+
+Source
+arrays_open(Oid id, ColumnChoice choice)
+{
+	Relation relation = open_relation(id);
+	char kind = relation->rd_rel->relkind;
+	int series = series_column(relation, &choice);
+	Source source = {
+		.layout = &arrays_layout,
+		.id = id,
+		.relation = relation_sql(relation),
+		.series = column_names(relation, list_make1_int(series)),
+		.filter = "",
+		.is_table = kind == RELKIND_RELATION || kind == RELKIND_PARTITIONED_TABLE ||
+	                kind == RELKIND_MATVIEW,
+	};
+
+	source.key = key_sql(relation, key_columns(relation, &choice, series), &source.key_type);
+	relation_close(relation, NoLock);
+	return source;
+}

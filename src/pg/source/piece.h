@@ -1,0 +1,62 @@
+/* What a layout yields, and all that the code above it sees of a source: some samples of one
+ * series. */
+#ifndef GPUSDTW_PIECE_H
+#define GPUSDTW_PIECE_H
+
+#include "pg/base/keys.h"
+#include "pg/base/series.h"
+#include "pg/base/value_id.h"
+
+/*
+ * Its samples are an array, which is not fetched until the piece is opened, or else floats in
+ * memory. Either way, series_read then writes them straight to where they are needed.
+ */
+typedef struct Piece
+{
+	RowKey key;    /* with its offset in the series, and a tag that leads back to the times */
+	Datum array;   /* or 0 */
+	Series series; /* for an array, from piece_open on */
+} Piece;
+
+static inline Piece
+piece_of_array(RowKey key, NullableDatum array)
+{
+	return (Piece){key, array.isnull ? 0 : array.value};
+}
+
+/* The samples that are cached under this id. */
+static inline Piece
+piece_of_id(RowKey key, const ValueId *id)
+{
+	return (Piece){key, value_id_to_pointer(id)};
+}
+
+/* A row whose series is NULL has a key, but cannot be opened. */
+static inline bool
+piece_is_null(const Piece *piece)
+{
+	return piece->array == 0 && piece->series.channels == 0;
+}
+
+/* Returns false unless its samples can be cached. It fetches nothing: see value_id_from_pointer. */
+static inline bool
+piece_find_id(const Piece *piece, ValueId *id)
+{
+	return piece->array != 0 && value_id_from_pointer(piece->array, id);
+}
+
+static inline bool
+piece_open(Piece *piece, Problem *problem)
+{
+	return piece->array == 0 || series_open(piece->array, &piece->series, problem);
+}
+
+/* Frees the copy that opening may have made. */
+static inline void
+piece_close(const Piece *piece)
+{
+	if (piece->array != 0 && PointerGetDatum(piece->series.array) != piece->array)
+		pfree(piece->series.array);
+}
+
+#endif

@@ -1,0 +1,199 @@
+#include "postgres.h"
+
+#include "access/relation.h"
+#include "catalog/pg_collation.h"
+#include "catalog/pg_type.h"
+#include "funcapi.h"
+#include "lib/qunique.h"
+#include "miscadmin.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+
+#include "pg/base/series.h"
+#include "pg/source/columns.h"
+#include "pg/source/timed_table.h"
+
+static Form_pg_attribute
+required_column(Relation relation, const Arguments *arguments, Argument argument)
+{
+	if (!has_argument(arguments, argument))
+		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
+		        errmsg("%s must name a column", argument_name(argument)),
+		        errhint("The columns are: %s.", column_names(relation, all_columns(relation))));
+	return column_at(relation, named_column(relation, argument_value(arguments, argument)));
+}
+
+static void
+require_type(bool is_right, Form_pg_attribute column, const char *wanted)
+{
+	if (!is_right)
+		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+		        errmsg("column \"%s\" is of type %s, not %s", NameStr(column->attname),
+		               format_type_be(column->atttypid), wanted),
+		        errhint("value_column comes before time_column. A view can cast either."));
+}
+
+static List *
+key_columns(Relation relation, NullableDatum name, int value, int time)
+{
+	List *columns = primary_key_columns(relation);
+
+	if (!name.isnull)
+		return list_make1_int(named_column(relation, name.value));
+	if (list_member_int(columns, time))
+		return list_delete_int(columns, time);
+
+	columns = list_delete_int(list_delete_int(all_columns(relation), value), time);
+	if (list_length(columns) > 1)
+		ereport(ERROR, errcode(ERRCODE_AMBIGUOUS_COLUMN),
+		        errmsg("relation \"%s\" has several columns that could tell its series apart",
+		               RelationGetRelationName(relation)),
+		        errhint("Pass one of them as key_column: %s.", column_names(relation, columns)));
+	if (columns != NIL && equal(columns, primary_key_columns(relation)))
+		ereport(NOTICE,
+		        errmsg("column %s is unique, so each row is a series of its own",
+		               column_names(relation, columns)),
+		        errhint("To search the rows as one series, use a view without that column."));
+	return columns;
+}
+
+Form_pg_attribute
+key_column(const TimedTable *table, int at)
+{
+	return column_at(table->relation, list_nth_int(table->key, at));
+}
+
+NullableDatum
+key_part(const TimedTable *table, NullableDatum key, int at)
+{
+	if (list_length(table->key) > 1)
+		key.value = GetAttributeByNum(DatumGetHeapTupleHeader(key.value), (AttrNumber) (at + 1),
+		                              &key.isnull);
+	return key;
+}
+
+/*
+ * A key of several columns is a row. Those that are parsed can be compared with those that are
+ * selected only if their columns have the same types and collations.
+ */
+static void
+describe_row_key(TimedTable *table)
+{
+	TupleDesc row_type = CreateTemplateTupleDesc(list_length(table->key));
+
+	for (int at = 0; at < row_type->natts; at++)
+	{
+		Form_pg_attribute column = key_column(table, at);
+
+		TupleDescInitEntry(row_type, (AttrNumber) (at + 1), NULL, getBaseType(column->atttypid), -1,
+		                   0);
+		TupleDescInitEntryCollation(row_type, (AttrNumber) (at + 1), column->attcollation);
+	}
+	table->key_modifier = BlessTupleDesc(row_type)->tdtypmod;
+	table->key_sql = psprintf("ROW(%s)", columns_sql(table->relation, table->key));
+}
+
+NullableDatum
+timed_table_parse_key(const TimedTable *table, Argument argument, const char *text)
+{
+	Oid type = getBaseType(table->order->type.type);
+
+	return (NullableDatum){parse_modified_argument(argument, type, table->key_modifier, text),
+	                       false};
+}
+
+static void
+check_choosable(const TimedTable *table)
+{
+	if (table->key == NIL)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+		        errmsg("keys does not apply to \"%s\", which has no key",
+		               RelationGetRelationName(table->relation)),
+		        errhint("Leave it out, or pass key_column."));
+	for (int at = 0; at < list_length(table->key); at++)
+	{
+		Form_pg_attribute column = key_column(table, at);
+
+		if (!OidIsValid(get_array_type(getBaseType(column->atttypid))))
+			ereport(
+				ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("keys cannot choose by column \"%s\", which is of type %s",
+			           NameStr(column->attname), format_type_be(column->atttypid)),
+				errhint("Search a view that chooses the rows, or that casts the column to text."));
+	}
+}
+
+static void
+choose_keys(TimedTable *table, ArrayType *keys)
+{
+	ArrayIterator iterator = array_create_iterator(keys, 0, NULL);
+	NullableDatum *chosen =
+		allocate_array(ArrayGetNItems(ARR_NDIM(keys), ARR_DIMS(keys)), sizeof(NullableDatum));
+	NullableDatum given;
+	int count = 0;
+
+	check_choosable(table);
+	while (array_iterate(iterator, &given.value, &given.isnull))
+	{
+		CHECK_FOR_INTERRUPTS();
+		if (!given.isnull)
+			chosen[count++] =
+				timed_table_parse_key(table, ARGUMENT_KEYS, TextDatumGetCString(given.value));
+		else if (may_have_null_key(table))
+			chosen[count++] = ABSENT;
+	}
+	qsort_arg(chosen, count, sizeof(NullableDatum), key_order_compare_elements, table->order);
+	table->chosen = chosen;
+	table->chosen_count = (int) qunique_arg(chosen, count, sizeof(NullableDatum),
+	                                        key_order_compare_elements, table->order);
+}
+
+static NullableDatum
+parse_bound(const TimedTable *table, const Arguments *arguments, Argument argument)
+{
+	NullableDatum bound = arguments->given[argument];
+
+	if (!bound.isnull)
+		bound.value = parse_argument(argument, getBaseType(table->time.atttypid),
+		                             TextDatumGetCString(bound.value));
+	return bound;
+}
+
+TimedTable *
+timed_table_open(const Arguments *arguments)
+{
+	TimedTable *table = palloc(sizeof(TimedTable));
+	Relation relation = open_relation(DatumGetObjectId(argument_value(arguments, ARGUMENT_SOURCE)));
+	Form_pg_attribute value = required_column(relation, arguments, ARGUMENT_VALUE_COLUMN);
+	Form_pg_attribute time = required_column(relation, arguments, ARGUMENT_TIME_COLUMN);
+	KeyType key_type;
+
+	require_type(is_number_type(getBaseType(value->atttypid)), value, "a number");
+	require_type(is_time_type(time->atttypid), time, "a timestamp, a date or a number");
+	*table = (TimedTable){
+		relation,
+		*value,
+		*time,
+		key_columns(relation, arguments->given[ARGUMENT_KEY_COLUMN], value->attnum, time->attnum),
+		relation_sql(relation),
+		.key_modifier = -1};
+	table->key_sql = key_sql(relation, table->key, &key_type);
+	if (list_length(table->key) > 1)
+		describe_row_key(table);
+	table->order =
+		key_order_create(key_type, list_length(table->key) == 1 ? key_column(table, 0)->attcollation
+	                                                            : C_COLLATION_OID);
+	if (has_argument(arguments, ARGUMENT_KEYS))
+		choose_keys(table, DatumGetArrayTypeP(argument_value(arguments, ARGUMENT_KEYS)));
+	table->since = parse_bound(table, arguments, ARGUMENT_SINCE);
+	table->until = parse_bound(table, arguments, ARGUMENT_UNTIL);
+	table->timeline = timeline_create(table->time.atttypid, arguments);
+	return table;
+}
+
+void
+timed_table_close(const TimedTable *table)
+{
+	timeline_close(table->timeline);
+	relation_close(table->relation, NoLock);
+}

@@ -1,0 +1,60 @@
+/*
+ * What the layouts with times share: the columns that a call's arguments choose (value_column,
+ * time_column and key_column), the rows (keys, since and until), and the timeline.
+ */
+#ifndef GPUSDTW_TIMED_TABLE_H
+#define GPUSDTW_TIMED_TABLE_H
+
+#include "utils/rel.h"
+
+#include "pg/time/timeline.h"
+
+/* The columns that `select` returns. */
+enum
+{
+	SAMPLE_KEY,
+	SAMPLE_TIME,
+	SAMPLE_VALUE
+};
+
+typedef struct TimedTable
+{
+	Relation relation;
+	FormData_pg_attribute value; /* copies, since an open relation may be rebuilt */
+	FormData_pg_attribute time;
+	List *key; /* the numbers of its columns */
+
+	char *name;    /* as SQL, like the next two */
+	char *key_sql; /* of the relation as `source` */
+	char *select;  /* the layout's, up to the end of the FROM clause */
+
+	KeyOrder *order;
+	int32 key_modifier; /* of its row type, if it has several columns */
+	Timeline *timeline;
+
+	NullableDatum since;
+	NullableDatum until;
+	NullableDatum *chosen; /* the keys, in order and each once; NULL if the call chooses none */
+	int chosen_count;
+} TimedTable;
+
+/* Opens the relation that `source` names. The table lives in the current memory context. */
+extern TimedTable *timed_table_open(const Arguments *arguments);
+extern void timed_table_close(const TimedTable *table);
+
+/* The text is as key_print gives it, and came from that argument. */
+extern NullableDatum timed_table_parse_key(const TimedTable *table, Argument argument,
+                                           const char *text);
+
+/* The key's columns are counted from 0. */
+extern Form_pg_attribute key_column(const TimedTable *table, int at);
+extern NullableDatum key_part(const TimedTable *table, NullableDatum key, int at);
+
+/* A key of several columns is part of a primary key, so it has no NULL. */
+static inline bool
+may_have_null_key(const TimedTable *table)
+{
+	return list_length(table->key) == 1;
+}
+
+#endif
