@@ -142,7 +142,7 @@ SELECT pg_temp.failure($$sdtw_agg(id, samples, '{1}', '[]') FROM one$$);
 SELECT pg_temp.failure($$sdtw_agg(id, samples, '{1}', '{"top": 1}') FROM one$$);
 SELECT pg_temp.failure($$sdtw_agg(id, samples, '{1}', '{"k": "1"}') FROM one$$);
 SELECT pg_temp.failure($$sdtw_agg(id, samples, '{1}', '{"k": 1.5}') FROM one$$);
-SELECT pg_temp.failure($$gpusdtw_scan(id, samples, '\x00', 0, 1) FROM one$$);
+SELECT pg_temp.failure($$gpusdtw_shard(id, samples, '\x00') FROM one$$);
 
 DROP VIEW small, longer, nested, bare, widest, tiny, outsized;
 DROP TABLE one, two, scalars, readings;

@@ -1,4 +1,4 @@
--- Subsequence search as an aggregate, and the aggregates that the search functions run.
+-- Subsequence search as an aggregate, and the aggregate that a search runs on each shard.
 
 CREATE FUNCTION @extschema@.gpusdtw_combine(internal, internal) RETURNS internal
     AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE PARALLEL SAFE;
@@ -54,20 +54,6 @@ CREATE FUNCTION @extschema@.sdtw_matches(matches jsonb)
             AS m (key text, distance float8, start_pos integer, end_pos integer)
     $$;
 COMMENT ON FUNCTION @extschema@.sdtw_matches IS 'returns the result of sdtw_agg as rows';
-
-CREATE FUNCTION @extschema@.gpusdtw_scan_transition(internal, "any", "any", bytea, integer, integer)
-    RETURNS internal AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE PARALLEL SAFE COST 100000;
-COMMENT ON FUNCTION @extschema@.gpusdtw_scan_transition IS 'internal: adds a row to gpusdtw_scan';
-
-CREATE AGGREGATE @extschema@.gpusdtw_scan(
-    key "any", series "any", request bytea, share integer, shares integer) (
-    SFUNC = @extschema@.gpusdtw_scan_transition,
-    FINALFUNC = @extschema@.gpusdtw_serialize, STYPE = internal,
-    COMBINEFUNC = @extschema@.gpusdtw_combine,
-    SERIALFUNC = @extschema@.gpusdtw_serialize,
-    DESERIALFUNC = @extschema@.gpusdtw_deserialize, PARALLEL = SAFE);
-COMMENT ON AGGREGATE @extschema@.gpusdtw_scan("any", "any", bytea, integer, integer)
-    IS 'internal: what the search functions run over their source';
 
 -- Its cost is left low, so that a shard does not compile it and the planner does not call it a tie.
 CREATE FUNCTION @extschema@.gpusdtw_shard_transition(internal, "any", "any", bytea)

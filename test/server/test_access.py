@@ -51,19 +51,22 @@ def test_row_level_security_and_barrier_views(db, reader, name):
 def test_an_overload_cannot_capture_the_scan(db, reader):
     db.execute("GRANT CREATE ON SCHEMA public TO reader")
     reader.execute("""
-        CREATE FUNCTION gpusdtw_scan(text, real[], bytea, integer, integer) RETURNS bytea
+        CREATE FUNCTION gpusdtw_shard(text, real[], bytea) RETURNS bytea
         RETURN '\\x'::bytea
     """)
+    db.execute("CREATE TEMP VIEW maybe_remote AS TABLE private")
     with pytest.raises(psycopg.errors.AmbiguousFunction):
-        call(db, "sdtw_search", "private", "shapes")
+        call(db, "sdtw_search", "maybe_remote", "shapes")
 
 
-def test_row_level_security_holds_in_parallel_workers(db, reader):
+@pytest.mark.parametrize("policy", ["id::integer % 2 = 1", "id::integer IN (TABLE odd)"])
+def test_row_level_security_holds_in_parallel_workers(db, reader, policy):
     create_table(db, "wide", ((n, with_peak(300_000, 5, 50 + n)) for n in range(30)))
-    db.execute("""
+    db.execute(f"""
+        CREATE TABLE IF NOT EXISTS odd AS SELECT generate_series(1, 30, 2);
         ALTER TABLE wide ENABLE ROW LEVEL SECURITY;
-        CREATE POLICY odd_rows ON wide USING (id::integer % 2 = 1);
-        GRANT SELECT ON wide TO reader
+        CREATE POLICY odd_rows ON wide USING ({policy});
+        GRANT SELECT ON wide, odd TO reader
     """)
     assert len(search_peaks(db, "wide")) == 30
     reader.execute("SET parallel_leader_participation = off")
@@ -78,7 +81,7 @@ def test_a_search_path_cannot_capture_anything(db, reader, name):
         CREATE SCHEMA trap;
         CREATE DOMAIN trap.float8 AS integer CHECK (false);
         CREATE DOMAIN trap.text AS integer CHECK (false);
-        CREATE FUNCTION trap.gpusdtw_scan(text, real[], bytea, integer, integer) RETURNS bytea RETURN NULL::bytea;
+        CREATE FUNCTION trap.gpusdtw_shard(text, real[], bytea) RETURNS bytea RETURN NULL::bytea;
         CREATE FUNCTION trap.jsonb_to_recordset(jsonb) RETURNS SETOF record AS 'SELECT 1' LANGUAGE sql;
         CREATE TABLE trap.private (LIKE private);
         CREATE VIEW trap.private_samples AS TABLE private_samples LIMIT 0;

@@ -1,6 +1,7 @@
 """Parallel readers, and the service's threads."""
 
 import concurrent.futures
+import re
 
 import psycopg
 import pytest
@@ -24,6 +25,7 @@ def tables(cluster):
             CREATE TABLE part0 PARTITION OF parted FOR VALUES WITH (MODULUS 2, REMAINDER 0);
             CREATE TABLE part1 PARTITION OF parted FOR VALUES WITH (MODULUS 2, REMAINDER 1);
             INSERT INTO parted TABLE toasted;
+            CREATE VIEW filtered AS SELECT * FROM toasted WHERE id <> 'none';
             CREATE TABLE inline AS
                 SELECT id, array_fill(1000::real, '{200}') || ARRAY[0, 50 + id / 1024.0, 0]::real[] AS samples
                 FROM generate_series(0, 44999) id
@@ -31,7 +33,7 @@ def tables(cluster):
         assert one_row(db, "SELECT pg_relation_size('toasted')") == (8192,)
 
 
-@pytest.mark.parametrize("source", ["toasted", "parted"])
+@pytest.mark.parametrize("source", ["toasted", "parted", "filtered"])
 def test_workers_share_a_heap_of_one_page(db, source):
     db.execute("SET parallel_leader_participation = off")
     assert search_peaks(db, source, k=100) == EXPECTED
@@ -39,7 +41,7 @@ def test_workers_share_a_heap_of_one_page(db, source):
 
     # One worker may finish before the next has started.
     for _ in range(20):
-        db.execute(f"VACUUM FULL {source}")  # so that the cache has none of its rows
+        db.execute("VACUUM FULL toasted, parted")  # so that the cache has none of their rows
         assert search_peaks(db, source) == EXPECTED
         if last_search(db)["readers"] > 1:
             return
@@ -49,10 +51,11 @@ def test_workers_share_a_heap_of_one_page(db, source):
 def test_a_cached_table_is_read_without_workers(gpu):
     """A few new rows are fetched by the backend; many are left to workers."""
     gpu.execute("CREATE TABLE growing (LIKE toasted INCLUDING STORAGE)")
-    gpu.execute("SET debug_print_plan = on")
-    gpu.execute("SET client_min_messages = log")
+    gpu.execute("LOAD 'auto_explain'")
+    gpu.execute("SET auto_explain.log_min_duration = 0; SET auto_explain.log_analyze = on")
+    gpu.execute("SET auto_explain.log_nested_statements = on; SET auto_explain.log_level = notice")
     plans = []
-    gpu.add_notice_handler(lambda notice: plans.append(notice.message_detail or ""))
+    gpu.add_notice_handler(lambda notice: plans.append(notice.message_primary))
 
     for first, end, has_workers in [
         (0, 16, True),
@@ -65,7 +68,8 @@ def test_a_cached_table_is_read_without_workers(gpu):
         )
         plans.clear()
         assert search_peaks(gpu, "growing") == EXPECTED[:end]
-        assert any("GATHER" in plan for plan in plans) == has_workers
+        (launched,) = re.findall(r"Workers Launched: (\d+)", str(plans))
+        assert (launched != "0") == has_workers
         assert (last_search(gpu)["rows"], last_search(gpu)["cache_hits"]) == (end, first)
 
 
@@ -84,6 +88,22 @@ def test_an_error_in_a_large_table_names_the_relation(cpu):
     assert "parallel worker" in error.value.diag.context
     assert "reading public.toasted" in error.value.diag.context
     assert "SELECT" not in error.value.diag.context
+
+
+@pytest.mark.parametrize(
+    "select",
+    [
+        "SELECT * FROM toasted ORDER BY id LIMIT 100",
+        "SELECT id, samples || '{}'::real[] AS samples FROM toasted",
+        "SELECT * FROM toasted WHERE random() < 2",
+        "SELECT * FROM toasted WHERE id NOT IN (SELECT 'no' || id FROM part0)",
+        "SELECT * FROM part0 UNION ALL SELECT * FROM part1",
+    ],
+)
+def test_each_row_of_a_large_view_is_searched_once(cpu, select):
+    cpu.execute(f"CREATE TEMP VIEW large AS {select}")
+    assert search_peaks(cpu, "large", k=100) == EXPECTED
+    assert last_search(cpu)["rows"] == ROWS
 
 
 def test_workers_share_inline_rows(db):

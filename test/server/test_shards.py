@@ -128,6 +128,16 @@ def test_a_foreign_table_alone_is_a_shard_even_with_no_key(db, shards):
     assert aggregates_run(shards[1]) == before + 2
 
 
+def test_a_view_of_one_foreign_table_is_searched_there(db, shards):
+    db.execute("""
+        CREATE VIEW remote AS SELECT id, samples FROM p1 WHERE id <> '1';
+        CREATE TEMP VIEW same AS SELECT * FROM single WHERE id::integer % 3 = 1 AND id <> '1'
+    """)
+    before = aggregates_run(shards[1])
+    assert call(db, "sdtw_search", "remote", "shapes") == call(db, "sdtw_search", "same", "shapes")
+    assert aggregates_run(shards[1]) > before
+
+
 def test_keys_come_from_a_shard_of_another_encoding(db, shards):
     with shards[2].connect() as remote:
         remote.execute("CREATE DATABASE latin ENCODING LATIN1 TEMPLATE template0")

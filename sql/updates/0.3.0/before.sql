@@ -1,5 +1,8 @@
 \echo Use "ALTER EXTENSION gpusdtw UPDATE" to load this file. \quit
 
+DROP AGGREGATE @extschema@.gpusdtw_scan("any", "any", bytea, integer, integer);
+DROP FUNCTION @extschema@.gpusdtw_scan_transition(internal, "any", "any", bytea, integer, integer);
+
 -- A function cannot change its arguments or its result in place, and users' objects may depend on
 -- it. So this script renames the released functions, declares today's, and then settles what
 -- becomes of each released one.

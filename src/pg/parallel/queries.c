@@ -1,12 +1,30 @@
 #include "postgres.h"
 
+#include "catalog/pg_inherits.h"
+#include "miscadmin.h"
 #include "utils/memutils.h"
 
 #include "pg/parallel/queries.h"
 #include "pg/parallel/scan.h"
+#include "pg/parallel/workers.h"
+
+/* In a larger table, searching for a query takes over ten times as long as reading the query. */
+#define BRIEF_SCAN_BYTES (2.0 * 1024 * 1024)
+
+/* With a short key, and as many again that have been beaten. */
+#define BYTES_PER_MATCH 96
 
 /* In a brief scan, the first request is only this large, so that a GPU can start on it early. */
 #define EARLY_REQUEST_POINTS (FULL_REQUEST_POINTS / 4)
+
+/* A brief scan has two steps, between which a GPU works on the request. */
+typedef struct OpenScan
+{
+	const Request *request;
+	BestMatches *best;
+	Search *search;  /* NULL if it is all left to the second step */
+	bool is_running; /* on a GPU */
+} OpenScan;
 
 /* Each request has a memory context of its own, which is NULL where there is no request. */
 typedef struct BatchSearch
@@ -29,6 +47,32 @@ typedef struct BatchSearch
 	OpenScan scan;
 } BatchSearch;
 
+/* Whether it is a table that is quickly read again, and has no use for parallel workers. */
+static bool
+scan_is_brief(const Source *source)
+{
+	Bulk bulk = {0};
+
+	if (!source->is_table || has_subclass(source->id))
+		return false;
+	measure_relation(source->id, 1, &bulk);
+	return bulk.bytes <= BRIEF_SCAN_BYTES;
+}
+
+static OpenScan
+open_scan(const Source *source, const Request *request)
+{
+	OpenScan scan = {request};
+
+	if ((double) request->options.k * request->query_count * BYTES_PER_MATCH > work_mem * 1024.0)
+		return scan;
+	scan.best = best_matches_create(request);
+	scan.best->byte_limit = (size_t) work_mem * 1024;
+	scan.search = scan_alone(source, request, scan.best);
+	scan.is_running = search_set_aside(scan.search);
+	return scan;
+}
+
 static void
 begin_request(BatchSearch *batch, uint32 most_points)
 {
@@ -50,8 +94,10 @@ close_scan(BatchSearch *batch)
 	if (batch->scan_context == NULL)
 		return;
 	caller = MemoryContextSwitchTo(batch->scan_context);
-	if (batch->scan.request != NULL)
-		scan_close(batch->scan, &batch->source, batch->schema, batch->rows);
+	if (batch->scan.search != NULL && search_end(batch->scan.search))
+		result_rows_end_request(batch->rows, batch->scan.best);
+	else if (batch->scan.request != NULL)
+		scan_source(&batch->source, batch->scan.request, batch->schema, batch->rows);
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(batch->scan_context);
 	batch->scan_context = NULL;
@@ -68,7 +114,7 @@ run_request(BatchSearch *batch)
 	if (!batch->scan.is_running)
 		close_scan(batch);
 	if (scan.request != NULL && batch->is_brief)
-		scan = scan_open(&batch->source, scan.request);
+		scan = open_scan(&batch->source, scan.request);
 	MemoryContextSwitchTo(caller);
 	close_scan(batch);
 	batch->scan = scan;

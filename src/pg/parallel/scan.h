@@ -8,20 +8,7 @@
 /* Searches every row of the source for the request. `schema` is the extension's. */
 extern void scan_source(Source *source, const Request *request, Oid schema, ResultRows *rows);
 
-/* Whether it is a table that is quickly read again, and has no use for parallel workers. */
-extern bool scan_is_brief(const Source *source);
-
-/* The same as scan_source, in two steps, between which a GPU works on the request. */
-typedef struct OpenScan
-{
-	const Request *request;
-	BestMatches *best;
-	Search *search;  /* NULL if it is all left to the second step */
-	bool is_running; /* on a GPU */
-} OpenScan;
-
-/* For a brief scan. Several may be open, and they must be closed in the same order. */
-extern OpenScan scan_open(const Source *source, const Request *request);
-extern void scan_close(OpenScan scan, Source *source, Oid schema, ResultRows *rows);
+/* Reads every row in this process, and returns the search for the caller to end. */
+extern Search *scan_alone(const Source *source, const Request *request, BestMatches *best);
 
 #endif

@@ -12,6 +12,8 @@
 #include "foreign/fdwapi.h"
 #include "foreign/foreign.h"
 #include "miscadmin.h"
+#include "optimizer/plancat.h"
+#include "parser/parse_func.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
@@ -19,9 +21,13 @@
 #include "utils/varlena.h"
 
 #include "pg/parallel/shards.h"
-#include "pg/parallel/workers.h"
 
 #define AGGREGATE_NAME "gpusdtw_shard"
+
+/* With so many rows, an aggregate is cheaper on a foreign server, however stale its statistics. */
+#define LEAST_FOREIGN_ROWS 1000
+
+static get_relation_info_hook_type next_hook;
 
 typedef struct Gathering
 {
@@ -59,28 +65,25 @@ is_remote(const Source *shard)
 	return OidIsValid(handler) && strcmp(get_func_name(handler), "postgres_fdw_handler") == 0;
 }
 
-List *
-list_shards(const Source *source)
+/* The hook knows a branch by its aggregate. */
+static void
+adjust_foreign_table(PlannerInfo *root, Oid relation, bool is_parent, RelOptInfo *rel)
 {
-	List *shards = NIL;
-	bool has_remote = false;
-	ListCell *cell;
+	const List *targets = root->parse->targetList;
+	const Expr *first = targets != NIL ? linitial_node(TargetEntry, targets)->expr : NULL;
 
-	if (get_rel_relkind(source->id) != RELKIND_PARTITIONED_TABLE &&
-	    (!is_foreign(source) || has_subclass(source->id)))
-		return NIL;
-	foreach (cell, find_all_inheritors(source->id, AccessShareLock, NULL))
-		if (get_rel_relkind(lfirst_oid(cell)) != RELKIND_PARTITIONED_TABLE)
-		{
-			Source *shard = palloc(sizeof(Source));
+	if (next_hook != NULL)
+		next_hook(root, relation, is_parent, rel);
+	if (OidIsValid(rel->serverid) && first != NULL && IsA(first, Aggref) &&
+	    strcmp(get_func_name(((const Aggref *) first)->aggfnoid), AGGREGATE_NAME) == 0)
+		rel->tuples = Max(rel->tuples, LEAST_FOREIGN_ROWS);
+}
 
-			*shard = *source;
-			shard->id = lfirst_oid(cell);
-			shard->relation = qualified_name(shard->id);
-			shards = lappend(shards, shard);
-			has_remote |= is_remote(shard);
-		}
-	return has_remote ? shards : NIL;
+void
+install_shard_hook(void)
+{
+	next_hook = get_relation_info_hook;
+	get_relation_info_hook = adjust_foreign_table;
 }
 
 /* Naming a partition would check its own privileges and policies, in place of the parent's. */
@@ -123,23 +126,61 @@ prepare_branches(const Source *source, const List *shards, char *schema)
 	return statement_parse(select.data, source->relation);
 }
 
+/* Someone who can create objects in the schema could offer a closer match than "any". */
+static Statement *
+prepare_checked_branch(Source *shard, char *schema)
+{
+	const Oid types[] = {ANYOID, ANYOID, BYTEAOID};
+	Statement *statement = prepare_branches(shard, list_make1(shard), schema);
+	const Aggref *call = (Aggref *) linitial_node(TargetEntry, statement->query->targetList)->expr;
+	List *name = list_make2(makeString(schema), makeString(AGGREGATE_NAME));
+
+	if (!IsA(call, Aggref) || call->aggfnoid != LookupFuncName(name, lengthof(types), types, false))
+		ereport(ERROR, errcode(ERRCODE_AMBIGUOUS_FUNCTION),
+		        errmsg("another function named %s hides the extension's own", AGGREGATE_NAME),
+		        errhint("Drop it from schema \"%s\".", schema));
+	return statement;
+}
+
+static bool
+is_shipped(Source *shard, char *schema)
+{
+	Statement *statement = prepare_checked_branch(shard, schema);
+
+	statement_plan(statement, false);
+	return IsA(statement->plan->planTree, ForeignScan);
+}
+
+List *
+list_shards(Source *source, char *schema)
+{
+	List *shards = NIL;
+	bool has_remote = false;
+	ListCell *cell;
+
+	if (get_rel_relkind(source->id) == RELKIND_VIEW)
+		return is_shipped(source, schema) ? list_make1(source) : NIL;
+	if (get_rel_relkind(source->id) != RELKIND_PARTITIONED_TABLE &&
+	    (!is_foreign(source) || has_subclass(source->id)))
+		return NIL;
+	foreach (cell, find_all_inheritors(source->id, AccessShareLock, NULL))
+		if (get_rel_relkind(lfirst_oid(cell)) != RELKIND_PARTITIONED_TABLE)
+		{
+			Source *shard = palloc(sizeof(Source));
+
+			*shard = *source;
+			shard->id = lfirst_oid(cell);
+			shard->relation = qualified_name(shard->id);
+			shards = lappend(shards, shard);
+			has_remote |= is_remote(shard);
+		}
+	return has_remote ? shards : NIL;
+}
+
 static void
 name_server(void *server)
 {
 	errcontext("planning the search on foreign server \"%s\"", (const char *) server);
-}
-
-/* With use_remote_estimate, planning asks the server. */
-static bool
-is_shipped(Source *shard, char *schema)
-{
-	ErrorContextCallback naming = {error_context_stack, name_server, server_of(shard)->servername};
-	const Plan *plan;
-
-	error_context_stack = &naming;
-	plan = plan_with_workers(prepare_branches(shard, list_make1(shard), schema), 0);
-	error_context_stack = naming.previous;
-	return IsA(plan, ForeignScan);
 }
 
 static const char *
@@ -178,12 +219,19 @@ advise_on_shipping(const List *shards, char *schema)
 	{
 		Source *shard = lfirst(cell);
 		const ForeignServer *server = is_remote(shard) ? server_of(shard) : NULL;
+		ErrorContextCallback naming;
+		bool is_searched_there;
 
 		if (server == NULL)
 			continue;
-		if (is_shipped(shard, schema))
-			shipped++;
-		else
+
+		/* With use_remote_estimate, planning asks the server. */
+		naming = (ErrorContextCallback){error_context_stack, name_server, server->servername};
+		error_context_stack = &naming;
+		is_searched_there = is_shipped(shard, schema);
+		error_context_stack = naming.previous;
+		shipped += is_searched_there;
+		if (!is_searched_there)
 			ereport(NOTICE,
 			        errmsg("pulling the rows of %s from foreign server \"%s\"", shard->relation,
 			               server->servername),
@@ -245,7 +293,6 @@ overflowed_shards(const Gathering *gathering)
 List *
 search_shards(Source *source, List *shards, const Request *request, char *schema, BestMatches *best)
 {
-	const Oid types[] = {ANYOID, ANYOID, BYTEAOID};
 	Gathering gathering = {shards, best, palloc0(list_length(shards) * sizeof(bool))};
 	Statement *statement;
 	int shipped;
@@ -258,11 +305,11 @@ search_shards(Source *source, List *shards, const Request *request, char *schema
 			return list_make1(source);
 
 	/* All branches have the same types, so they call the same aggregate. */
-	check_aggregate(prepare_branches(source, list_make1(linitial(shards)), schema), schema,
-	                AGGREGATE_NAME, types, lengthof(types));
+	prepare_checked_branch(linitial(shards), schema);
 	shipped = source->was_scanned ? 0 : advise_on_shipping(shards, schema);
 	statement = prepare_branches(source, shards, schema);
-	advise_on_concurrency(source, plan_with_workers(statement, 0), shipped);
+	statement_plan(statement, false);
+	advise_on_concurrency(source, statement->plan->planTree, shipped);
 	statement_visit(statement, request, gather, &gathering);
 	return overflowed_shards(&gathering);
 }

@@ -1,14 +1,13 @@
 #include "postgres.h"
 
 #include "access/relation.h"
-#include "catalog/pg_inherits.h"
 #include "miscadmin.h"
+#include "optimizer/clauses.h"
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
-#include "optimizer/plancat.h"
-#include "parser/parse_func.h"
+#include "optimizer/pathnode.h"
+#include "optimizer/paths.h"
 #include "storage/bufmgr.h"
-#include "utils/guc.h"
 #include "utils/rel.h"
 
 #include "pg/base/settings.h"
@@ -17,36 +16,11 @@
 /* Reading this takes about as long as starting a worker. */
 #define BYTES_PER_WORKER (16.0 * 1024 * 1024)
 
-#define PARTS_PER_READER 4
-
 /* These hold about 17,000 TOAST pointers, which one process looks up while the GPU works. */
 #define FEW_PAGES 128
 
-/* With so many rows, an aggregate is cheaper on a foreign server, however stale its statistics. */
-#define LEAST_FOREIGN_ROWS 1000
-
-#define NOT_PLANNING (-1)
-
-static get_relation_info_hook_type next_hook;
-static int forced_workers = NOT_PLANNING; /* but while plan_with_workers runs */
-
-static void
-adjust_relation(PlannerInfo *root, Oid relation, bool is_parent, RelOptInfo *rel)
-{
-	if (next_hook != NULL)
-		next_hook(root, relation, is_parent, rel);
-	if (forced_workers > 0 && rel->rel_parallel_workers < 0)
-		rel->rel_parallel_workers = forced_workers;
-	if (forced_workers != NOT_PLANNING && OidIsValid(rel->serverid))
-		rel->tuples = Max(rel->tuples, LEAST_FOREIGN_ROWS);
-}
-
-void
-install_planner_hook(void)
-{
-	next_hook = get_relation_info_hook;
-	get_relation_info_hook = adjust_relation;
-}
+/* With fewer, the reader of the last page would keep the others waiting. */
+#define PAGES_PER_READER 4
 
 void
 measure_relation(Oid id, double share_read, Bulk *bulk)
@@ -68,86 +42,131 @@ measure_relation(Oid id, double share_read, Bulk *bulk)
 	bulk->pages += Max(pages, 1);
 }
 
-static int
-most_workers(void)
+/* As far as the planner expects its rows to pass its own conditions. */
+static void
+measure_table(const PlannerInfo *root, const RelOptInfo *table, Bulk *bulk)
 {
-	return max_parallel_workers_per_gather > 0 ? Min(gpusdtw_max_cores - 1, max_parallel_workers)
-	                                           : 0;
+	measure_relation(root->simple_rte_array[table->relid]->relid,
+	                 Min(table->rows / Max(table->tuples, 1), 1), bulk);
 }
 
-Readers
-readers_of_bulk(Bulk bulk)
+/* A table or a partition that the planner expects to read. */
+static bool
+is_read_table(const PlannerInfo *root, RelOptInfo *rel)
 {
-	Readers readers = {(int) Min(most_workers(), bulk.bytes / BYTES_PER_WORKER), 1};
+	const RangeTblEntry *item = root->simple_rte_array[rel->relid];
 
-	if (readers.workers > 0 && bulk.pages < PARTS_PER_READER * (readers.workers + 1))
-		readers.shares = PARTS_PER_READER * (readers.workers + 1);
-	readers.are_for_toast = readers.workers > 0 && bulk.pages <= FEW_PAGES;
-	readers.is_mostly_toast = bulk.pages * BLCKSZ * (readers.workers + 1) < bulk.bytes;
-	return readers;
+	return item->rtekind == RTE_RELATION && !item->inh && !IS_DUMMY_REL(rel);
 }
 
-Readers
-choose_readers(const Statement *statement)
+Bulk
+measure_holders(PlannerInfo *root, const RelOptInfo *rows, Expr *series)
 {
-	List *named;
-	List *other_dependencies;
-	bool has_policies;
-	List *relations = NIL;
-	ListCell *cell;
+	Relids holders = pull_varnos(root, (Node *) series);
 	Bulk bulk = {0};
+	double held_rows = 0;
 
-	if (most_workers() == 0)
-		return readers_of_bulk(bulk);
-	extract_query_dependencies((Node *) statement->query, &named, &other_dependencies,
-	                           &has_policies);
-	foreach (cell, named)
-		relations =
-			list_concat(relations, find_all_inheritors(lfirst_oid(cell), AccessShareLock, NULL));
-	foreach (cell, relations)
-		measure_relation(lfirst_oid(cell), 1, &bulk);
-	return readers_of_bulk(bulk);
+	for (int at = 1; at < root->simple_rel_array_size; at++)
+	{
+		RelOptInfo *rel = root->simple_rel_array[at];
+
+		if (rel != NULL && is_read_table(root, rel) &&
+		    (bms_is_member(at, holders) || bms_overlap(rel->top_parent_relids, holders)))
+		{
+			measure_table(root, rel, &bulk);
+			held_rows += rel->rows;
+		}
+	}
+	bulk.bytes *= Min(rows->rows / Max(held_rows, 1), 1);
+	return bulk;
 }
 
-/* Someone who can create objects in the schema could offer a closer match than "any". */
+int
+count_workers(Bulk bulk)
+{
+	if (max_parallel_workers_per_gather == 0)
+		return 0;
+	return (int) Min(Min(gpusdtw_max_cores - 1, max_parallel_workers),
+	                 bulk.bytes / BYTES_PER_WORKER);
+}
+
+static bool
+has_few_pages(Bulk bulk)
+{
+	return bulk.pages <= Max(FEW_PAGES, PAGES_PER_READER * (count_workers(bulk) + 1));
+}
+
+static bool
+may_differ_between_runs(Node *expression)
+{
+	return contain_volatile_functions(expression) || contain_subplans(expression);
+}
+
+/* Whether every process is sure to read the same rows, with the same TOAST pointers. */
+static bool
+is_repeatable(const PlannerInfo *root, const RelOptInfo *rows, const Expr *series)
+{
+	if (!IsA(series, Var) || root->placeholder_list != NIL ||
+	    may_differ_between_runs((Node *) root->parse->jointree))
+		return false;
+	for (int at = 1; at < root->simple_rel_array_size; at++)
+	{
+		const RelOptInfo *rel = root->simple_rel_array[at];
+		const RangeTblEntry *item = root->simple_rte_array[at];
+
+		if (rel != NULL && (bms_is_member(at, rows->relids) || rel->top_parent_relids != NULL) &&
+		    (item->rtekind != RTE_RELATION || item->tablesample != NULL ||
+		     OidIsValid(rel->serverid) || may_differ_between_runs((Node *) item->securityQuals)))
+			return false;
+	}
+	return true;
+}
+
+Path *
+divide_rows(PlannerInfo *root, const RelOptInfo *rows, Expr *series, Bulk bulk, Division *division)
+{
+	int workers = count_workers(bulk);
+	Path *part = rows->partial_pathlist != NIL ? linitial(rows->partial_pathlist) : NULL;
+	Path *whole = get_cheapest_parallel_safe_total_inner(rows->pathlist);
+
+	/* Each reader could read all the pointers, and still spend most of its time on its values. */
+	bool is_mostly_toast = bulk.pages * BLCKSZ * (workers + 1) < bulk.bytes;
+
+	*division = DIVIDED_BY_CHILD;
+	if (workers == 0)
+		return NULL;
+	if ((part != NULL && !has_few_pages(bulk)) || whole == NULL || !is_mostly_toast ||
+	    !is_repeatable(root, rows, series))
+		return part;
+	*division = has_few_pages(bulk) ? CLAIMED_UNLESS_CACHED : CLAIMED;
+	return whole;
+}
+
+Path *
+gather_readers(PlannerInfo *root, Path *reader, Bulk bulk)
+{
+	reader->parallel_aware = true;
+	reader->parallel_workers = count_workers(bulk);
+	return (Path *) create_gather_path(root, reader->parent, reader, reader->pathtarget, NULL,
+	                                   &reader->rows);
+}
+
 void
-check_aggregate(const Statement *statement, char *schema, char *name, const Oid *types,
-                int type_count)
+offer_divided_scan(PlannerInfo *root, RelOptInfo *table)
 {
-	const List *targets = statement->query->targetList;
-	const Aggref *call = (const Aggref *) linitial_node(TargetEntry, targets)->expr;
-	List *qualified = list_make2(makeString(schema), makeString(name));
+	const RangeTblEntry *item = root->simple_rte_array[table->relid];
+	Bulk bulk = {0};
+	int workers;
 
-	if (!IsA(call, Aggref) || call->aggfnoid != LookupFuncName(qualified, type_count, types, false))
-		ereport(ERROR, errcode(ERRCODE_AMBIGUOUS_FUNCTION),
-		        errmsg("another function named %s hides the extension's own", name),
-		        errhint("Drop it from schema \"%s\".", schema));
-}
+	if (!enable_seqscan || !table->consider_parallel || table->partial_pathlist != NIL ||
+	    table->rel_parallel_workers == 0 || table->reloptkind != RELOPT_BASEREL ||
+	    !is_read_table(root, table) || item->tablesample != NULL ||
+	    !RELKIND_HAS_TABLE_AM(item->relkind) || !bms_is_empty(table->lateral_relids))
+		return;
+	measure_table(root, table, &bulk);
 
-/* The settings last only for planning, so that functions in a user's view do not run under them. */
-const Plan *
-plan_with_workers(Statement *statement, int workers)
-{
-	int nest_level = NewGUCNestLevel();
-	int outer_workers = forced_workers;
-
-	set_for_nest_level("jit", "off");
-	set_for_nest_level("max_parallel_workers_per_gather", psprintf("%d", workers));
-	if (workers > 0)
-	{
-		set_for_nest_level("parallel_setup_cost", "0");
-		set_for_nest_level("parallel_tuple_cost", "0");
-	}
-	forced_workers = workers;
-	PG_TRY();
-	{
-		statement_plan(statement, workers > 0);
-	}
-	PG_FINALLY();
-	{
-		forced_workers = outer_workers;
-	}
-	PG_END_TRY();
-	AtEOXact_GUC(true, nest_level);
-	return statement->plan->planTree;
+	/* A search chooses its own workers, but any other plan would take these. */
+	workers = Min(count_workers(bulk), max_parallel_workers_per_gather);
+	if (workers > 0 && !has_few_pages(bulk))
+		add_partial_path(table, create_seqscan_path(root, table, NULL, workers));
 }

@@ -1,24 +1,11 @@
-/* Plans for the statements that read a source, whose bulk the planner does not see. */
+/*
+ * Chooses a search's workers, and how they divide its rows. The planner cannot, because it does not
+ * count TOAST data.
+ */
 #ifndef GPUSDTW_WORKERS_H
 #define GPUSDTW_WORKERS_H
 
-#include "pg/source/statement.h"
-
-typedef struct Readers
-{
-	int workers;
-
-	/* Workers divide a table by heap page. If it has too few, each row goes to one of these. */
-	int shares;
-
-	/* The workers are for TOAST data alone: one process could soon read the pointers to it. */
-	bool are_for_toast;
-
-	/* Each worker could read all the pointers, and still spend most of its time on its values. */
-	bool is_mostly_toast;
-} Readers;
-
-extern void install_planner_hook(void);
+#include "nodes/pathnodes.h"
 
 /* The size of what a search reads. */
 typedef struct Bulk
@@ -29,16 +16,35 @@ typedef struct Bulk
 
 /* Adds a relation, of whose rows only a share may be read. */
 extern void measure_relation(Oid id, double share_read, Bulk *bulk);
-extern Readers readers_of_bulk(Bulk bulk);
 
-/* Sizes up the relations that a parsed statement reads. */
-extern Readers choose_readers(const Statement *statement);
+/* Of the tables that hold the series of these rows, as far as they pass joins and conditions. */
+extern Bulk measure_holders(PlannerInfo *root, const RelOptInfo *rows, Expr *series);
 
-/* Raises an error unless the statement's first column is a call of this aggregate. */
-extern void check_aggregate(const Statement *statement, char *schema, char *name, const Oid *types,
-                            int type_count);
+extern int count_workers(Bulk bulk);
 
-/* Plans the statement with that many workers and without JIT, and returns the top node. */
-extern const Plan *plan_with_workers(Statement *statement, int workers);
+/*
+ * A parallel scan divides a table by heap page, but one page can point to a gigabyte of TOAST data.
+ * So for such a table every reader reads all the pointers, and each value belongs to the first that
+ * claims it. One that is busy with a long row leaves the next ones to the others.
+ */
+typedef enum Division
+{
+	DIVIDED_BY_CHILD,
+	CLAIMED,
+	CLAIMED_UNLESS_CACHED /* one process could soon read the pointers, and needs no more then */
+} Division;
+
+/* Returns the path that each reader should run for these rows, or NULL if one should read all. */
+extern Path *divide_rows(PlannerInfo *root, const RelOptInfo *rows, Expr *series, Bulk bulk,
+                         Division *division);
+
+/* Puts a Gather over a reader's path. */
+extern Path *gather_readers(PlannerInfo *root, Path *reader, Bulk bulk);
+
+/*
+ * The planner offers no parallel scan of a table whose heap is small, so each reader would have to
+ * read and join all its rows. This adds one, before the joins of a searched table are planned.
+ */
+extern void offer_divided_scan(PlannerInfo *root, RelOptInfo *table);
 
 #endif

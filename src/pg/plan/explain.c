@@ -1,12 +1,16 @@
 #include "postgres.h"
 
+#include "commands/explain.h"
+#if PG_VERSION_NUM >= 180000
+#include "commands/explain_format.h"
+#include "commands/explain_state.h"
+#endif
 #include "nodes/makefuncs.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/ruleutils.h"
 
 #include "pg/base/series.h"
-#include "pg/plan/explain.h"
 #include "pg/plan/node.h"
 
 /* A constant is shown as a user would write it, without a cast. */

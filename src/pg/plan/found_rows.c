@@ -6,6 +6,7 @@
 #include "executor/executor.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
+#include "utils/datum.h"
 #include "utils/tuplestore.h"
 
 #include "pg/plan/found_rows.h"
@@ -41,18 +42,17 @@ void
 found_rows_add(FoundRows *found, const HeldRow *row, const FoundMatch *matches, size_t count)
 {
 	TupleTableSlot *slot = ExecClearTuple(found->written);
-	text *bytes =
-		cstring_to_text_with_len((const char *) matches, (int) (count * sizeof(FoundMatch)));
+	char *next = unconstify(char *, &row->columns[0]);
 
 	for (int at = 0; at < found->held_count; at++)
-	{
-		slot->tts_values[at] = row->columns[at].value;
-		slot->tts_isnull[at] = row->columns[at].isnull;
-	}
-	slot->tts_values[found->held_count] = PointerGetDatum(bytes);
+		slot->tts_values[at] = datumRestore(&next, &slot->tts_isnull[at]);
+	slot->tts_values[found->held_count] = PointerGetDatum(
+		cstring_to_text_with_len((const char *) matches, (int) (count * sizeof(FoundMatch))));
 	slot->tts_isnull[found->held_count] = false;
 	tuplestore_puttupleslot(found->store, ExecStoreVirtualTuple(slot));
-	pfree(bytes);
+	for (int at = 0; at <= found->held_count; at++)
+		if (!slot->tts_isnull[at] && !TupleDescAttr(slot->tts_tupleDescriptor, at)->attbyval)
+			pfree(DatumGetPointer(slot->tts_values[at]));
 }
 
 static bool

@@ -11,8 +11,6 @@
 #include "optimizer/clauses.h"
 #include "utils/memutils.h"
 
-#include "pg/plan/explain.h"
-#include "pg/plan/function_node.h"
 #include "pg/plan/node.h"
 
 typedef struct FunctionState
@@ -80,7 +78,7 @@ make_call(FunctionState *state)
 	Call *call = state->node.call;
 	const Statistics *statistics;
 	ReturnSetInfo result = {.type = T_ReturnSetInfo,
-	                        .econtext = state->node.scan.ss.ps.ps_ExprContext,
+	                        .econtext = state->node.reader.scan.ss.ps.ps_ExprContext,
 	                        .expectedDesc = state->columns,
 	                        .allowedModes = SFRM_Materialize | SFRM_Materialize_Preferred};
 
@@ -182,7 +180,7 @@ run(FunctionState *state)
 {
 	NodeState *node = &state->node;
 	MemoryContext caller = MemoryContextSwitchTo(state->call_context);
-	Arguments arguments = call_evaluate(node->call, node->scan.ss.ps.ps_ExprContext);
+	Arguments arguments = call_evaluate(node->call, node->reader.scan.ss.ps.ps_ExprContext);
 	bool is_bounded = node->recipe.bounds.limit_is_bound;
 
 	if (is_bounded)
@@ -217,7 +215,7 @@ copy_columns(TupleTableSlot *row, TupleTableSlot *slot)
 static bool
 take_next_row(FunctionState *state, TupleTableSlot *slot)
 {
-	bool is_forward = ScanDirectionIsForward(state->node.scan.ss.ps.state->es_direction);
+	bool is_forward = ScanDirectionIsForward(state->node.reader.scan.ss.ps.state->es_direction);
 	int count;
 
 	if (state->rows == NULL)
@@ -254,7 +252,7 @@ take_marked_row(FunctionState *state, EPQState *recheck, Index item, TupleTableS
 static bool
 take_row(FunctionState *state, TupleTableSlot *slot)
 {
-	const PlanState *node = &state->node.scan.ss.ps;
+	const PlanState *node = &state->node.reader.scan.ss.ps;
 	EPQState *recheck = node->state->es_epq_active;
 
 	if (recheck != NULL)
@@ -271,7 +269,7 @@ static bool
 next_match(NodeState *node)
 {
 	FunctionState *state = (FunctionState *) node;
-	TupleTableSlot *slot = node->scan.ss.ss_ScanTupleSlot;
+	TupleTableSlot *slot = node->reader.scan.ss.ss_ScanTupleSlot;
 
 	if (!take_row(state, slot))
 		return false;
@@ -279,7 +277,7 @@ next_match(NodeState *node)
 	{
 		int count = state->whole_row->natts;
 		MemoryContext caller =
-			MemoryContextSwitchTo(node->scan.ss.ps.ps_ExprContext->ecxt_per_tuple_memory);
+			MemoryContextSwitchTo(node->reader.scan.ss.ps.ps_ExprContext->ecxt_per_tuple_memory);
 
 		slot->tts_values[count] = HeapTupleGetDatum(
 			heap_form_tuple(state->whole_row, slot->tts_values, slot->tts_isnull));
@@ -327,7 +325,7 @@ static const CustomExecMethods exec_methods = {
 static Node *
 create_state(CustomScan *plan)
 {
-	return node_create(sizeof(FunctionState), &exec_methods);
+	return reader_create(sizeof(FunctionState), &exec_methods);
 }
 
 const CustomScanMethods function_node_methods = {FUNCTION_NODE_NAME, create_state};

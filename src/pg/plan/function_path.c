@@ -5,9 +5,8 @@
 #include "optimizer/plancat.h"
 #include "optimizer/restrictinfo.h"
 
-#include "pg/plan/calls.h"
-#include "pg/plan/function_node.h"
 #include "pg/plan/function_path.h"
+#include "pg/plan/node.h"
 #include "pg/plan/statement_shape.h"
 
 /* The planner passes the relation's conditions, with any that it has moved down from a join. */

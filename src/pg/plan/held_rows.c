@@ -1,7 +1,6 @@
 #include "postgres.h"
 
 #include "utils/datum.h"
-#include "utils/expandeddatum.h"
 #include "utils/memutils.h"
 
 #include "pg/plan/held_rows.h"
@@ -19,13 +18,6 @@ typedef struct Chunk
 	char bytes[FLEXIBLE_ARRAY_MEMBER];
 } Chunk;
 
-typedef struct HeldColumn
-{
-	int place; /* in the row, from 0 */
-	int16 length;
-	bool by_value;
-} HeldColumn;
-
 struct HeldRows
 {
 	MemoryContext context;
@@ -34,45 +26,16 @@ struct HeldRows
 	int64 first_chunk; /* its number */
 	Size bytes;
 	Size total_bytes;
-	int last_column;
-	int column_count;
-	HeldColumn columns[FLEXIBLE_ARRAY_MEMBER];
+	const List *columns;
 };
 
 HeldRows *
-held_rows_create(TupleDesc rows, const List *columns)
+held_rows_create(const List *columns)
 {
-	HeldRows *held = palloc0(sizeof(HeldRows) + list_length(columns) * sizeof(HeldColumn));
-	const ListCell *cell;
+	HeldRows *held = palloc(sizeof(HeldRows));
 
-	held->context = CurrentMemoryContext;
-	foreach (cell, columns)
-	{
-		int place = lfirst_int(cell) - 1;
-		Form_pg_attribute column = TupleDescAttr(rows, place);
-
-		held->columns[held->column_count++] = (HeldColumn){place, column->attlen, column->attbyval};
-		held->last_column = Max(held->last_column, place + 1);
-	}
+	*held = (HeldRows){CurrentMemoryContext, .columns = columns};
 	return held;
-}
-
-static bool
-is_expanded(const HeldColumn *column, Datum value)
-{
-	return column->length == -1 && VARATT_IS_EXTERNAL_EXPANDED(DatumGetPointer(value));
-}
-
-/* Of what the column points to. */
-static Size
-value_size(const HeldColumn *column, const TupleTableSlot *row)
-{
-	Datum value = row->tts_values[column->place];
-
-	if (column->by_value || row->tts_isnull[column->place])
-		return 0;
-	return is_expanded(column, value) ? EOH_get_flat_size(DatumGetEOHP(value))
-	                                  : datumGetSize(value, false, column->length);
 }
 
 static Chunk *
@@ -99,46 +62,39 @@ chunk_with_room(HeldRows *held, Size size)
 	return chunk;
 }
 
-static void
-copy_columns(const HeldRows *held, const TupleTableSlot *row, HeldRow *copy)
-{
-	char *values = (char *) &copy->columns[held->column_count];
-
-	for (int at = 0; at < held->column_count; at++)
-	{
-		const HeldColumn *column = &held->columns[at];
-		Datum value = row->tts_values[column->place];
-		Size size = value_size(column, row);
-
-		copy->columns[at] = (NullableDatum){size > 0 ? PointerGetDatum(values) : value,
-		                                    row->tts_isnull[column->place]};
-		if (size == 0)
-			continue;
-		if (is_expanded(column, value))
-			EOH_flatten_into(DatumGetEOHP(value), values, size);
-		else
-			memcpy(values, DatumGetPointer(value), size);
-		values += MAXALIGN(size);
-	}
-}
-
 int64
 held_rows_add(HeldRows *held, TupleTableSlot *row)
 {
-	Size size = sizeof(HeldRow) + held->column_count * sizeof(NullableDatum);
+	Size size = offsetof(HeldRow, columns);
+	const ListCell *cell;
 	Chunk *chunk;
 	HeldRow *copy;
+	char *next;
 	int64 tag;
 
-	slot_getsomeattrs(row, held->last_column);
-	for (int at = 0; at < held->column_count; at++)
-		size += MAXALIGN(value_size(&held->columns[at], row));
+	foreach (cell, held->columns)
+	{
+		Form_pg_attribute column = TupleDescAttr(row->tts_tupleDescriptor, lfirst_int(cell) - 1);
+		bool is_null;
+		Datum value = slot_getattr(row, lfirst_int(cell), &is_null);
+
+		size += datumEstimateSpace(value, is_null, column->attbyval, column->attlen);
+	}
+	size = MAXALIGN(size);
 	chunk = chunk_with_room(held, size);
 	tag = ((held->first_chunk + list_length(held->chunks) - 1) << PLACE_BITS) + (int64) chunk->used;
 	copy = (HeldRow *) (chunk->bytes + chunk->used);
 	chunk->used += size;
 	*copy = (HeldRow){size, false};
-	copy_columns(held, row, copy);
+	next = copy->columns;
+	foreach (cell, held->columns)
+	{
+		int place = lfirst_int(cell) - 1;
+		Form_pg_attribute column = TupleDescAttr(row->tts_tupleDescriptor, place);
+
+		datumSerialize(row->tts_values[place], row->tts_isnull[place], column->attbyval,
+		               column->attlen, &next);
+	}
 	return tag;
 }
 

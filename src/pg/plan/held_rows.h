@@ -13,11 +13,11 @@ typedef struct HeldRow
 {
 	Size size;
 	bool has_match;
-	NullableDatum columns[FLEXIBLE_ARRAY_MEMBER]; /* and then the values that those point to */
+	char columns[FLEXIBLE_ARRAY_MEMBER]; /* one after another, for datumRestore */
 } HeldRow;
 
-/* For these columns of such rows. It lives in the current memory context. */
-extern HeldRows *held_rows_create(TupleDesc rows, const List *columns);
+/* For these columns of each row. It lives in the current memory context. */
+extern HeldRows *held_rows_create(const List *columns);
 
 /* Returns the row's tag, which is greater than any before. A TOAST pointer is copied as it is. */
 extern int64 held_rows_add(HeldRows *held, TupleTableSlot *row);

@@ -2,16 +2,15 @@
 #include "postgres.h"
 
 #include "optimizer/geqo.h"
+#include "optimizer/optimizer.h"
 #include "optimizer/pathnode.h"
 #include "optimizer/paths.h"
 #include "optimizer/planner.h"
 
 #include "pg/base/settings.h"
-#include "pg/plan/divided_scan.h"
-#include "pg/plan/function_node.h"
 #include "pg/plan/function_path.h"
 #include "pg/plan/hooks.h"
-#include "pg/plan/search_node.h"
+#include "pg/plan/node.h"
 #include "pg/plan/search_path.h"
 #include "pg/plan/statement_shape.h"
 
@@ -32,6 +31,19 @@ may_be_batched(const PlannerInfo *root, const RelOptInfo *rel)
 	return bms_is_subset(root->all_baserels, rel->relids) && only_reads_rows(root);
 }
 
+/* Whether its columns go to one of our functions, in the FROM clause or in the first sort key. */
+static bool
+may_be_searched(PlannerInfo *root, const RelOptInfo *rel)
+{
+	FuncExpr *distance = nearest_call(root);
+
+	for (int at = -1; (at = bms_next_member(rel->lateral_referencers, at)) >= 0;)
+		if (search_call_of(root->simple_rte_array[at]) != NULL)
+			return true;
+	return distance != NULL &&
+	       bms_is_member((int) rel->relid, pull_varnos(root, (Node *) distance));
+}
+
 static void
 plan_relation(PlannerInfo *root, RelOptInfo *rel, Index index, RangeTblEntry *item)
 {
@@ -40,7 +52,8 @@ plan_relation(PlannerInfo *root, RelOptInfo *rel, Index index, RangeTblEntry *it
 	if (!may_use_nodes(rel))
 		return;
 	plan_function(root, rel, item);
-	offer_divided_scan(root, rel, item);
+	if (may_be_searched(root, rel))
+		offer_divided_scan(root, rel);
 	if (may_be_batched(root, rel))
 		plan_nearest(root, rel);
 }

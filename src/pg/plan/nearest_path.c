@@ -15,13 +15,16 @@
 #include "pg/plan/search_path.h"
 #include "pg/plan/statement_shape.h"
 
-static bool
-is_distance(const Expr *expression)
+FuncExpr *
+nearest_call(const PlannerInfo *root)
 {
-	const SearchFunction *function =
-		IsA(expression, FuncExpr) ? search_function(((const FuncExpr *) expression)->funcid) : NULL;
+	const TargetEntry *key = root->parse->limitCount != NULL ? first_sort_key(root) : NULL;
+	const SearchFunction *function;
 
-	return function != NULL && function->kind == CALL_OF_PAIR;
+	if (key == NULL || !IsA(key->expr, FuncExpr) || !is_sorted_by(root, key->expr))
+		return NULL;
+	function = search_function(((const FuncExpr *) key->expr)->funcid);
+	return function != NULL && function->kind == CALL_OF_PAIR ? (FuncExpr *) key->expr : NULL;
 }
 
 /* The path that a sorted path takes its order from. */
@@ -54,8 +57,9 @@ has_order_at_source(const PlannerInfo *root, const RelOptInfo *top)
 
 /* The series is held only if something other than the distance needs it. */
 static bool
-hold_other_targets(const PlannerInfo *root, const TargetEntry *key, SearchDraft *draft)
+hold_other_targets(const PlannerInfo *root, SearchDraft *draft)
 {
+	const TargetEntry *key = first_sort_key(root);
 	ListCell *cell;
 
 	foreach (cell, root->processed_tlist)
@@ -68,22 +72,20 @@ hold_other_targets(const PlannerInfo *root, const TargetEntry *key, SearchDraft 
 bool
 plan_nearest(PlannerInfo *root, RelOptInfo *top)
 {
-	const TargetEntry *key = root->parse->limitCount != NULL ? first_sort_key(root) : NULL;
+	FuncExpr *call = nearest_call(root);
 	SearchDraft draft = {.input = top, .rows = top->rows};
-	FuncExpr *call;
 
-	if (key == NULL || !is_distance(key->expr))
+	if (call == NULL)
 		return false;
-	call = (FuncExpr *) key->expr;
 	draft.results = list_make1(call);
 	draft.recipe.bounds = bounds_of_limit(root);
 	draft.recipe.bounds.limit_is_bound = true;
 
 	if (draft.recipe.bounds.limit == NIL || !limit_counts_rows(root) ||
-	    !is_sorted_by(root, key->expr) || root->sort_pathkeys == NIL ||
-	    has_order_at_source(root, top) || contain_subplans((Node *) call) ||
+	    root->sort_pathkeys == NIL || has_order_at_source(root, top) ||
+	    contain_subplans((Node *) call) ||
 	    !draft_take_call(&draft, call, contain_var_clause(linitial(call->args)) ? 0 : 1) ||
-	    !contain_var_clause((Node *) draft.series) || !hold_other_targets(root, key, &draft))
+	    !contain_var_clause((Node *) draft.series) || !hold_other_targets(root, &draft))
 		return false;
 
 	draft.output = create_empty_pathtarget();

@@ -7,19 +7,10 @@
 
 #include "pg/plan/node.h"
 
-Node *
-node_create(size_t size, const CustomExecMethods *methods)
-{
-	CustomScanState *scan = (CustomScanState *) newNode(size, T_CustomScanState);
-
-	scan->methods = methods;
-	return (Node *) scan;
-}
-
 void
 node_begin(NodeState *node)
 {
-	PlanState *state = &node->scan.ss.ps;
+	PlanState *state = &node->reader.scan.ss.ps;
 	const Bounds *bounds = &node->recipe.bounds;
 
 	node->recipe = recipe_of_plan((const CustomScan *) state->plan);
@@ -70,7 +61,7 @@ evaluate_least(List *distances, ExprContext *context, bool is_strict)
 Wanted
 node_evaluate_bounds(const NodeState *node)
 {
-	ExprContext *context = node->scan.ss.ps.ps_ExprContext;
+	ExprContext *context = node->reader.scan.ss.ps.ps_ExprContext;
 	double at_most = evaluate_least(node->at_most, context, false);
 	double below = evaluate_least(node->below, context, true);
 
@@ -124,7 +115,7 @@ node_notice_cut(NodeState *node, Wanted wanted, int64 found)
 TupleTableSlot *
 node_next_row(NodeState *node, bool (*next)(NodeState *node))
 {
-	ScanState *scan = &node->scan.ss;
+	ScanState *scan = &node->reader.scan.ss;
 	ExprContext *context = scan->ps.ps_ExprContext;
 
 	for (;;)

@@ -1,15 +1,23 @@
-/* What both nodes do alike: their call, its bounds, their NOTICE, and returning a row. */
+/* The two nodes, and what they do alike: their call, its bounds, their NOTICE and their rows. */
 #ifndef GPUSDTW_NODE_H
 #define GPUSDTW_NODE_H
 
-#include "pg/base/statistics.h"
+#include "pg/parallel/reader.h"
 #include "pg/plan/calls.h"
 #include "pg/plan/recipe.h"
+
+/* It searches the series of its child's rows in batches. */
+#define SEARCH_NODE_NAME "gpusdtw Batched Search"
+extern const CustomScanMethods search_node_methods;
+
+/* It stands in for the Function Scan of a search function. */
+#define FUNCTION_NODE_NAME "gpusdtw Search Function"
+extern const CustomScanMethods function_node_methods;
 
 /* The first member of each node's state. */
 typedef struct NodeState
 {
-	CustomScanState scan;
+	Reader reader; /* a Search Function has no child, and uses only its scan */
 	Recipe recipe;
 	Call *call;
 	List *limit; /* these three are the ExprStates of the recipe's bounds */
@@ -26,8 +34,6 @@ typedef struct Wanted
 	double max_distance; /* inclusive; negative if no match can pass, and infinite if all can */
 } Wanted;
 
-/* For CreateCustomScanState. The size is that of the node's own struct. */
-extern Node *node_create(size_t size, const CustomExecMethods *methods);
 extern void node_begin(NodeState *node);
 
 extern Wanted node_evaluate_bounds(const NodeState *node);
@@ -48,5 +54,7 @@ extern void node_notice_cut(NodeState *node, Wanted wanted, int64 found);
  * slot, or returns false at the end.
  */
 extern TupleTableSlot *node_next_row(NodeState *node, bool (*next)(NodeState *node));
+
+extern void explain_node(CustomScanState *scan, List *ancestors, struct ExplainState *es);
 
 #endif

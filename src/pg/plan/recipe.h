@@ -3,7 +3,8 @@
 #define GPUSDTW_RECIPE_H
 
 #include "nodes/extensible.h"
-#include "nodes/pathnodes.h"
+
+#include "pg/parallel/workers.h"
 
 /* What the rest of the statement wants of the matches. No expression reads a row of it. */
 typedef struct Bounds
@@ -27,9 +28,8 @@ typedef struct Recipe
 	int series_argument;
 	AttrNumber series_column; /* of the child */
 	List *held_columns;       /* of the child: those that come before the match's in a scan tuple */
-	bool shares_by_claims;    /* each parallel process reads all the rows, and searches some */
-	bool tries_cache;         /* the leader first tries to do without workers */
-	bool skips_jit;           /* the statement is little but this search */
+	Division division;
+	bool skips_jit; /* the statement is little but this search */
 } Recipe;
 
 /* Starts a path with the recipe, and the conditions and columns of its scan tuples. */

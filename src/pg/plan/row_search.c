@@ -141,7 +141,7 @@ static void
 make_request(RowSearch *rows)
 {
 	NodeState *node = rows->node;
-	Arguments arguments = call_evaluate(node->call, node->scan.ss.ps.ps_ExprContext);
+	Arguments arguments = call_evaluate(node->call, node->reader.scan.ss.ps.ps_ExprContext);
 	Options options = call_options(node->call, &arguments);
 
 	options = bounded_options(node, options, node_evaluate_bounds(node));
@@ -167,8 +167,7 @@ row_search_begin(NodeState *node, FoundRows *found)
 	make_request(rows);
 	if (rows->request == NULL && !rows->is_pair)
 		return NULL;
-	rows->held =
-		held_rows_create(ExecGetResultType(outerPlanState(node)), node->recipe.held_columns);
+	rows->held = held_rows_create(node->recipe.held_columns);
 	rows->row_context =
 		AllocSetContextCreate(CurrentMemoryContext, "gpusdtw row", ALLOCSET_DEFAULT_SIZES);
 	if (rows->request == NULL)

@@ -1,9 +1,7 @@
-/* One process's run of a Batched Search: it takes the child's rows, and finds those with matches.
- */
+/* One process's run of a Batched Search: it finds which of the child's rows have matches. */
 #ifndef GPUSDTW_ROW_SEARCH_H
 #define GPUSDTW_ROW_SEARCH_H
 
-#include "pg/parallel/sharing.h"
 #include "pg/plan/found_rows.h"
 #include "pg/plan/node.h"
 

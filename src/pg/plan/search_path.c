@@ -6,11 +6,9 @@
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/pathnode.h"
-#include "optimizer/paths.h"
 #include "optimizer/tlist.h"
 
-#include "pg/parallel/workers.h"
-#include "pg/plan/search_node.h"
+#include "pg/plan/node.h"
 #include "pg/plan/search_path.h"
 #include "pg/plan/statement_shape.h"
 
@@ -121,96 +119,16 @@ create_search_path(PlannerInfo *root, RelOptInfo *top, const SearchDraft *draft,
 	return path;
 }
 
-/* A table or a partition that the planner expects to read. */
-static bool
-is_read_table(const PlannerInfo *root, RelOptInfo *rel)
-{
-	const RangeTblEntry *item = root->simple_rte_array[rel->relid];
-
-	return item->rtekind == RTE_RELATION && !item->inh && !IS_DUMMY_REL(rel);
-}
-
-/* Of the tables that hold the series, as far as their rows pass the joins and conditions. */
-static Bulk
-measure_series(PlannerInfo *root, const SearchDraft *draft)
-{
-	Relids holders = pull_varnos(root, (Node *) draft->series);
-	Bulk bulk = {0};
-	double rows = 0;
-
-	for (int at = 1; at < root->simple_rel_array_size; at++)
-	{
-		RelOptInfo *rel = root->simple_rel_array[at];
-
-		if (rel != NULL && is_read_table(root, rel) &&
-		    (bms_is_member(at, holders) || bms_overlap(rel->top_parent_relids, holders)))
-		{
-			measure_relation(root->simple_rte_array[at]->relid, share_of_rows_read(rel), &bulk);
-			rows += rel->rows;
-		}
-	}
-	bulk.bytes *= Min(draft->input->rows / Max(rows, 1), 1);
-	return bulk;
-}
-
-static bool
-may_differ_between_runs(Node *expression)
-{
-	return contain_volatile_functions(expression) || contain_subplans(expression);
-}
-
-/* Whether every process is sure to read the same rows, with the same TOAST pointers. */
-static bool
-is_repeatable(PlannerInfo *root, const SearchDraft *draft)
-{
-	if (!IsA(draft->series, Var) || root->placeholder_list != NIL ||
-	    may_differ_between_runs((Node *) root->parse->jointree))
-		return false;
-	for (int at = 1; at < root->simple_rel_array_size; at++)
-	{
-		const RelOptInfo *rel = root->simple_rel_array[at];
-		const RangeTblEntry *item = root->simple_rte_array[at];
-
-		if (rel != NULL &&
-		    (bms_is_member(at, draft->input->relids) || rel->top_parent_relids != NULL) &&
-		    (item->rtekind != RTE_RELATION || item->tablesample != NULL ||
-		     OidIsValid(rel->serverid) || may_differ_between_runs((Node *) item->securityQuals)))
-			return false;
-	}
-	return true;
-}
-
-/*
- * The planner does not count TOAST data, so this chooses the workers as the search functions do.
- * Returns NULL if there should be none.
- */
+/* Returns NULL if there should be no workers. */
 static Path *
 create_parallel_path(PlannerInfo *root, RelOptInfo *top, const SearchDraft *draft)
 {
-	Readers readers = readers_of_bulk(measure_series(root, draft));
+	Bulk bulk = measure_holders(root, draft->input, draft->series);
 	Recipe recipe = draft->recipe;
-	List *partial_paths = draft->input->partial_pathlist;
-	Path *child = partial_paths != NIL ? linitial(partial_paths) : NULL;
-	Path *whole = get_cheapest_parallel_safe_total_inner(draft->input->pathlist);
-	Path *path;
+	Path *child = divide_rows(root, draft->input, draft->series, bulk, &recipe.division);
+	Path *path = child != NULL ? create_search_path(root, top, draft, recipe, child) : NULL;
 
-	if (readers.workers == 0)
-		return NULL;
-	if ((child == NULL || readers.are_for_toast) && whole != NULL && readers.is_mostly_toast &&
-	    is_repeatable(root, draft))
-	{
-		child = whole;
-		recipe.shares_by_claims = true;
-		recipe.tries_cache = readers.are_for_toast;
-	}
-	if (child == NULL)
-		return NULL;
-	path = create_search_path(root, top, draft, recipe, child);
-	if (!path->parallel_safe)
-		return NULL;
-	path->parallel_aware = true;
-	path->parallel_workers = readers.workers;
-	return (Path *) create_gather_path(root, top, path, draft->output, NULL, &path->rows);
+	return path != NULL && path->parallel_safe ? gather_readers(root, path, bulk) : NULL;
 }
 
 /*

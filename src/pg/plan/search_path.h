@@ -28,6 +28,9 @@ extern void use_batched_search(PlannerInfo *root, RelOptInfo *top, const SearchD
 /* Undoes what that did to a partitioned table, once the planner has left its paths alone. */
 extern void restore_partitions(RelOptInfo *top);
 
+/* The call of dtw_distance that a statement with a LIMIT is sorted by, or NULL. */
+extern FuncExpr *nearest_call(const PlannerInfo *root);
+
 /* These do all that for the statements that they know, and return whether this is one. */
 extern bool plan_matches(PlannerInfo *root, RelOptInfo *top);
 extern bool plan_nearest(PlannerInfo *root, RelOptInfo *top);

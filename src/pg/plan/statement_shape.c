@@ -39,12 +39,6 @@ is_same_for_all_rows(Node *expression)
 	return !contain_var_clause(expression) && !contain_volatile_functions(expression);
 }
 
-double
-share_of_rows_read(const RelOptInfo *table)
-{
-	return Min(table->rows / Max(table->tuples, 1), 1);
-}
-
 TargetEntry *
 first_sort_key(const PlannerInfo *root)
 {

@@ -10,9 +10,6 @@ extern bool only_reads_rows(const PlannerInfo *root);
 /* Whether the expression has one value for a whole run of this query level. */
 extern bool is_same_for_all_rows(Node *expression);
 
-/* The share of a table's rows that the planner expects to pass its own conditions. */
-extern double share_of_rows_read(const RelOptInfo *table);
-
 /* The first item of ORDER BY, or NULL. */
 extern TargetEntry *first_sort_key(const PlannerInfo *root);
 

@@ -4,6 +4,7 @@
 #include "executor/executor.h"
 #include "executor/instrument.h"
 #include "foreign/foreign.h"
+#include "jit/jit.h"
 #include "nodes/nodeFuncs.h"
 #include "tcop/tcopprot.h"
 #include "tcop/utility.h"
@@ -84,6 +85,9 @@ statement_plan(Statement *statement, bool may_be_parallel)
 		pg_plan_query(statement->query, statement->select,
 	                  may_be_parallel ? CURSOR_OPT_PARALLEL_OK : 0, statement->constants);
 	statement->query = NULL;
+
+	/* Compiling takes longer than it saves in a statement that only hands on columns. */
+	statement->plan->jitFlags = PGJIT_NONE;
 	if (!CommandIsReadOnly(statement->plan))
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 		        errmsg("%s is not allowed in a non-volatile function",

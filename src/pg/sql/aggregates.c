@@ -1,17 +1,14 @@
 /*
- * The aggregates: sdtw_agg for users, and gpusdtw_scan and gpusdtw_shard, which searches run
- * over their source. They differ only in how they are told what to search for, and in what they
- * return.
+ * The aggregates: sdtw_agg for users, and gpusdtw_shard, which a search runs over each shard. They
+ * differ only in how they are told what to search for, and in what they return.
  */
 #include "postgres.h"
 
 #include "common/hashfn.h"
-#include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "utils/datum.h"
 
 #include "pg/base/series.h"
-#include "pg/base/value_id.h"
 #include "pg/search/json_matches.h"
 #include "pg/search/search.h"
 
@@ -25,11 +22,7 @@ enum
 	SERIES_ARGUMENT,
 	QUERY_ARGUMENT,
 	OPTIONS_ARGUMENT,
-
-	/* Those of gpusdtw_scan. The first is also that of gpusdtw_shard. */
-	REQUEST_ARGUMENT = QUERY_ARGUMENT,
-	SHARE_ARGUMENT,
-	SHARES_ARGUMENT
+	REQUEST_ARGUMENT = QUERY_ARGUMENT /* of gpusdtw_shard */
 };
 
 typedef struct AggregateState
@@ -175,7 +168,7 @@ sdtw_agg_transition(PG_FUNCTION_ARGS)
 }
 
 static AggregateState *
-begin_scan(FunctionCallInfo fcinfo, size_t byte_limit)
+begin_shard(FunctionCallInfo fcinfo)
 {
 	MemoryContext caller = MemoryContextSwitchTo(aggregate_context(fcinfo));
 	const Request *request = NULL;
@@ -190,36 +183,9 @@ begin_scan(FunctionCallInfo fcinfo, size_t byte_limit)
 	}
 	state = create_state(fcinfo, request);
 	if (request != NULL)
-		state->best->byte_limit = byte_limit;
+		state->best->byte_limit = MAX_SHARD_BYTES;
 	MemoryContextSwitchTo(caller);
 	return state;
-}
-
-/* Rows that are not TOASTed are cheap to read, and all go to the first share. */
-static bool
-is_in_share(FunctionCallInfo fcinfo)
-{
-	uint32 shares = PG_GETARG_UINT32(SHARES_ARGUMENT);
-	uint32 share = 0;
-	ValueId id;
-
-	if (shares > 1 && !PG_ARGISNULL(SERIES_ARGUMENT) &&
-	    value_id_from_pointer(PG_GETARG_DATUM(SERIES_ARGUMENT), &id))
-		share = murmurhash32(id.value) % shares;
-	return share == PG_GETARG_UINT32(SHARE_ARGUMENT);
-}
-
-PG_FUNCTION_INFO_V1(gpusdtw_scan_transition);
-Datum
-gpusdtw_scan_transition(PG_FUNCTION_ARGS)
-{
-	AggregateState *state = state_argument(fcinfo, STATE_ARGUMENT);
-
-	if (state == NULL)
-		state = begin_scan(fcinfo, (size_t) work_mem * 1024);
-	if (is_in_share(fcinfo))
-		add_row(state, fcinfo);
-	PG_RETURN_POINTER(state);
 }
 
 PG_FUNCTION_INFO_V1(gpusdtw_shard_transition);
@@ -229,9 +195,17 @@ gpusdtw_shard_transition(PG_FUNCTION_ARGS)
 	AggregateState *state = state_argument(fcinfo, STATE_ARGUMENT);
 
 	if (state == NULL)
-		state = begin_scan(fcinfo, MAX_SHARD_BYTES);
+		state = begin_shard(fcinfo);
 	add_row(state, fcinfo);
 	PG_RETURN_POINTER(state);
+}
+
+/* The released scripts declare it. The worker of an older session is told here to reconnect. */
+PG_FUNCTION_INFO_V1(gpusdtw_scan_transition);
+Datum
+gpusdtw_scan_transition(PG_FUNCTION_ARGS)
+{
+	return gpusdtw_shard_transition(fcinfo);
 }
 
 PG_FUNCTION_INFO_V1(gpusdtw_serialize);

@@ -3,7 +3,8 @@
 #include "fmgr.h"
 
 #include "pg/base/settings.h"
-#include "pg/parallel/workers.h"
+#include "pg/parallel/scan_node.h"
+#include "pg/parallel/shards.h"
 #include "pg/plan/hooks.h"
 
 PG_MODULE_MAGIC;
@@ -14,6 +15,7 @@ void
 _PG_init(void)
 {
 	define_settings();
-	install_planner_hook();
+	install_scan_node();
+	install_shard_hook();
 	install_nodes();
 }

@@ -1,0 +1,254 @@
+/* The statement's parameter is the request. Each reader returns its best matches, as one bytea. */
+#include "postgres.h"
+
+#include "catalog/pg_inherits.h"
+#include "catalog/pg_type.h"
+#include "executor/executor.h"
+#include "miscadmin.h"
+#include "optimizer/optimizer.h"
+#include "optimizer/planner.h"
+#include "optimizer/tlist.h"
+#include "utils/guc.h"
+#include "utils/memutils.h"
+
+#include "pg/base/settings.h"
+#include "pg/client/launcher.h"
+#include "pg/parallel/reader.h"
+#include "pg/parallel/scan_node.h"
+#include "pg/search/search.h"
+
+#define NODE_NAME "gpusdtw Scan"
+
+/* The child's columns. */
+#define KEY_OF_CHILD 1
+#define SERIES_OF_CHILD 2
+
+typedef struct ScanReader
+{
+	Reader reader;
+	BestMatches *best; /* NULL until the rows have been searched */
+	bool has_returned;
+} ScanReader;
+
+static create_upper_paths_hook_type next_hook;
+
+/* The statement that is being planned is known by its parameters. Planning it may plan others. */
+static struct Planning
+{
+	ParamListInfo parameters;
+	Bulk bulk;
+} planning;
+
+/* A worker's library may be of another version than the leader's. */
+static const Request *
+request_of(const EState *estate)
+{
+	const Request *request = (Request *) DatumGetPointer(estate->es_param_list_info->params->value);
+
+	request_check(request);
+	return request;
+}
+
+static bool
+search_child(Reader *reader, bool relies_on_cache)
+{
+	const Request *request = request_of(reader->scan.ss.ps.state);
+	ExprContext *context = reader->scan.ss.ps.ps_ExprContext;
+	TupleDesc columns = ExecGetResultType(outerPlanState(reader));
+	BestMatches *best = best_matches_create(request);
+	Search *search = search_begin(
+		request, key_type_of(TupleDescAttr(columns, KEY_OF_CHILD - 1)->atttypid), best);
+	bool may_go_on = !relies_on_cache || search_rely_on_cache(search);
+	TupleTableSlot *row;
+	NullableDatum series;
+
+	best->byte_limit = (size_t) work_mem * 1024;
+	while (may_go_on && !best->overflowed && (row = reader_next_row(reader, &series)) != NULL)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(context->ecxt_per_tuple_memory);
+		Piece piece = piece_of_array((RowKey){0}, series);
+
+		piece.key.value.value = slot_getattr(row, KEY_OF_CHILD, &piece.key.value.isnull);
+		search_add(search, &piece);
+		MemoryContextSwitchTo(caller);
+		ResetExprContext(context);
+	}
+	if (!search_end(search) && !best->overflowed)
+		return false;
+	best->statistics.readers = best->statistics.rows > 0;
+	((ScanReader *) reader)->best = best;
+	return true;
+}
+
+static void
+begin(CustomScanState *scan, EState *estate, int flags)
+{
+	Reader *reader = (Reader *) scan;
+
+	outerPlanState(scan) = ExecInitNode(outerPlan(scan->ss.ps.plan), estate, flags);
+	reader->division = linitial_int(((const CustomScan *) scan->ss.ps.plan)->custom_private);
+	reader->series_column = SERIES_OF_CHILD;
+	reader->search = search_child;
+}
+
+static TupleTableSlot *
+execute(CustomScanState *scan)
+{
+	ScanReader *state = (ScanReader *) scan;
+	TupleTableSlot *slot = ExecClearTuple(scan->ss.ps.ps_ResultTupleSlot);
+
+	if (state->has_returned)
+		return NULL;
+	if (state->best == NULL)
+		search_child(&state->reader, false);
+	state->has_returned = true;
+	slot->tts_values[0] = PointerGetDatum(best_matches_serialize(state->best));
+	slot->tts_isnull[0] = false;
+	return ExecStoreVirtualTuple(slot);
+}
+
+static void
+end(CustomScanState *scan)
+{
+	ExecEndNode(outerPlanState(scan));
+}
+
+/* Nothing scans the top of a statement again. */
+static const CustomExecMethods exec_methods = {NODE_NAME, begin, execute, end, READER_METHODS};
+
+static Node *
+create_state(CustomScan *plan)
+{
+	return reader_create(sizeof(ScanReader), &exec_methods);
+}
+
+static const CustomScanMethods scan_methods = {NODE_NAME, create_state};
+
+static Plan *
+create_scan_plan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *targets,
+                 List *restrictions, List *children)
+{
+	CustomScan *plan = makeNode(CustomScan);
+
+	plan->scan.plan.targetlist = plan->custom_scan_tlist = targets;
+	outerPlan(plan) = linitial(children);
+	plan->custom_private = path->custom_private;
+	plan->methods = &scan_methods;
+	return &plan->scan.plan;
+}
+
+static const CustomPathMethods path_methods = {NODE_NAME, create_scan_plan};
+
+/* Where the rows cannot be divided, one reader takes them all. Its child may still have workers. */
+static void
+put_readers_on_top(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *rows, RelOptInfo *top,
+                   void *extra)
+{
+	CustomPath *custom;
+	Param matches = {.xpr.type = T_Param, PARAM_EXTERN, 1, BYTEAOID, -1};
+	Division division;
+	Path *child;
+
+	if (next_hook != NULL)
+		next_hook(root, stage, rows, top, extra);
+	if (stage != UPPERREL_FINAL || root->query_level > 1 || planning.parameters == NULL ||
+	    root->glob->boundParams != planning.parameters)
+		return;
+	child = divide_rows(root, rows, lsecond_node(TargetEntry, root->processed_tlist)->expr,
+	                    planning.bulk, &division);
+
+	/* The parameter only stands for the matches in the target list, because it is a bytea too. */
+	custom = makeNode(CustomPath);
+	custom->path = (Path){
+		T_CustomPath, T_CustomScan, top, create_empty_pathtarget(), .parallel_safe = child != NULL,
+		.rows = 1};
+	add_column_to_pathtarget(custom->path.pathtarget, (Expr *) copyObject(&matches), 0);
+	root->processed_tlist = make_tlist_from_pathtarget(custom->path.pathtarget);
+	custom->custom_paths = list_make1(child != NULL ? child : rows->cheapest_total_path);
+	custom->custom_private = list_make1_int(division);
+	custom->methods = &path_methods;
+	top->pathlist = list_make1(child != NULL ? gather_readers(root, &custom->path, planning.bulk)
+	                                         : &custom->path);
+}
+
+void
+install_scan_node(void)
+{
+	RegisterCustomScanMethods(&scan_methods);
+	next_hook = create_upper_paths_hook;
+	create_upper_paths_hook = put_readers_on_top;
+}
+
+/* The settings last only for planning, so that functions in a user's view do not run under them. */
+static void
+plan_with_readers(Statement *statement, Bulk bulk)
+{
+	struct Planning outer = planning;
+	int nest_level = NewGUCNestLevel();
+
+	set_for_nest_level("max_parallel_workers_per_gather", psprintf("%d", count_workers(bulk)));
+	set_for_nest_level("min_parallel_table_scan_size", "0");
+	set_for_nest_level("min_parallel_index_scan_size", "0");
+	set_for_nest_level("parallel_setup_cost", "0");
+	set_for_nest_level("parallel_tuple_cost", "0");
+	planning = (struct Planning){statement->constants, bulk};
+	PG_TRY();
+	{
+		statement_plan(statement, true);
+	}
+	PG_FINALLY();
+	{
+		planning = outer;
+	}
+	PG_END_TRY();
+	AtEOXact_GUC(true, nest_level);
+}
+
+static Bulk
+measure_statement(const Statement *statement)
+{
+	List *named;
+	List *other_dependencies;
+	bool has_policies;
+	List *relations = NIL;
+	ListCell *cell;
+	Bulk bulk = {0};
+
+	extract_query_dependencies((Node *) statement->query, &named, &other_dependencies,
+	                           &has_policies);
+	foreach (cell, named)
+		relations =
+			list_concat(relations, find_all_inheritors(lfirst_oid(cell), AccessShareLock, NULL));
+	foreach (cell, relations)
+		measure_relation(lfirst_oid(cell), 1, &bulk);
+	return bulk;
+}
+
+static void
+merge_matches(void *best, const NullableDatum *columns)
+{
+	best_matches_merge(best, best_matches_deserialize(DatumGetByteaPP(columns[0].value)));
+}
+
+BestMatches *
+scan_with_workers(const Source *source, const Request *request)
+{
+	ParamListInfo parameters = makeParamList(1);
+	Statement *statement;
+	BestMatches *best;
+	Bulk bulk;
+
+	parameters->params[0] = (ParamExternData){PointerGetDatum(request), .ptype = BYTEAOID};
+	statement = statement_parse_with(psprintf("SELECT %s, %s FROM %s%s", source->key,
+	                                          source->series, source->relation, source->filter),
+	                                 source->relation, parameters);
+	bulk = measure_statement(statement);
+	if (count_workers(bulk) == 0)
+		return NULL;
+	plan_with_readers(statement, bulk);
+	if (!IsA(statement->plan->planTree, Gather))
+		service_start();
+	best = best_matches_create(request);
+	statement_visit(statement, NULL, merge_matches, best);
+	return best->overflowed ? NULL : best;
+}
