@@ -39,8 +39,13 @@ def test_released_scripts_are_unchanged():
         assert hashlib.sha256(script).hexdigest() == checksum, f"{name} is released, and frozen"
 
 
-def test_the_library_exports_only_its_entry_points(cpu):
-    in_catalog = cpu.execute("SELECT prosrc FROM pg_proc WHERE probin = '$libdir/gpusdtw'")
+def test_the_library_exports_only_its_entry_points(cluster, cpu):
+    """Those of the released catalogs count too, since it must serve them."""
+    declared = "SELECT prosrc FROM pg_proc WHERE probin = '$libdir/gpusdtw'"
+    in_catalog = cpu.execute(declared).fetchall()
+    with cluster.connect(dbname="template1") as db, db.transaction(force_rollback=True):
+        db.execute("CREATE EXTENSION gpusdtw VERSION '0.2.0'")
+        in_catalog += db.execute(declared).fetchall()
     functions = {prefix + name for (name,) in in_catalog for prefix in ("", "pg_finfo_")}
     symbols = subprocess.check_output(["nm", "-Dj", "--defined-only", PROJECT / "gpusdtw.so"])
     assert set(symbols.decode().split()) == functions | {"Pg_magic_func", "_PG_init", "gpusdtw_worker_main"}  # fmt: skip

@@ -280,7 +280,7 @@ def test_the_update_leaves_a_users_overloads_alone(upgraded):
 @pytest.mark.parametrize("upgraded", ["0.2.0"], indirect=True)
 def test_the_update_replaces_no_function_of_a_users(upgraded):
     taken = "ALTER EXTENSION gpusdtw DROP FUNCTION series_trim"
-    with pytest.raises(psycopg.Error, match="series_trim.* is not a member of extension"):
+    with pytest.raises(psycopg.Error, match=r"series_trim.* is not a member of extension"):
         create_database(upgraded, "taken", upgraded.create_released, taken, UPDATE)
 
 
