@@ -96,6 +96,7 @@ def test_an_error_in_a_large_table_names_the_relation(cpu):
         "SELECT * FROM toasted ORDER BY id LIMIT 100",
         "SELECT id, samples || '{}'::real[] AS samples FROM toasted",
         "SELECT * FROM toasted WHERE random() < 2",
+        "SELECT * FROM toasted WHERE id >= (SELECT min(id) FROM parted)",
         "SELECT * FROM toasted WHERE id NOT IN (SELECT 'no' || id FROM part0)",
         "SELECT * FROM part0 UNION ALL SELECT * FROM part1",
     ],

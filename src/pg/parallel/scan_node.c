@@ -9,7 +9,6 @@
 #include "optimizer/planner.h"
 #include "optimizer/tlist.h"
 #include "utils/guc.h"
-#include "utils/memutils.h"
 
 #include "pg/base/settings.h"
 #include "pg/client/launcher.h"
@@ -31,13 +30,6 @@ typedef struct ScanReader
 } ScanReader;
 
 static create_upper_paths_hook_type next_hook;
-
-/* The statement that is being planned is known by its parameters. Planning it may plan others. */
-static struct Planning
-{
-	ParamListInfo parameters;
-	Bulk bulk;
-} planning;
 
 /* A worker's library may be of another version than the leader's. */
 static const Request *
@@ -144,6 +136,8 @@ static void
 put_readers_on_top(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *rows, RelOptInfo *top,
                    void *extra)
 {
+	ParamListInfo parameters = root->glob->boundParams;
+	const Bulk *bulk = parameters != NULL ? parameters->paramFetchArg : NULL;
 	CustomPath *custom;
 	Param matches = {.xpr.type = T_Param, PARAM_EXTERN, 1, BYTEAOID, -1};
 	Division division;
@@ -151,11 +145,11 @@ put_readers_on_top(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *rows,
 
 	if (next_hook != NULL)
 		next_hook(root, stage, rows, top, extra);
-	if (stage != UPPERREL_FINAL || root->query_level > 1 || planning.parameters == NULL ||
-	    root->glob->boundParams != planning.parameters)
+	if (stage != UPPERREL_FINAL || root->query_level > 1 || bulk == NULL ||
+	    parameters->paramCompileArg != &path_methods)
 		return;
-	child = divide_rows(root, rows, lsecond_node(TargetEntry, root->processed_tlist)->expr,
-	                    planning.bulk, &division);
+	child = divide_rows(root, rows, lsecond_node(TargetEntry, root->processed_tlist)->expr, *bulk,
+	                    &division);
 
 	/* The parameter only stands for the matches in the target list, because it is a bytea too. */
 	custom = makeNode(CustomPath);
@@ -167,8 +161,8 @@ put_readers_on_top(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *rows,
 	custom->custom_paths = list_make1(child != NULL ? child : rows->cheapest_total_path);
 	custom->custom_private = list_make1_int(division);
 	custom->methods = &path_methods;
-	top->pathlist = list_make1(child != NULL ? gather_readers(root, &custom->path, planning.bulk)
-	                                         : &custom->path);
+	top->pathlist =
+		list_make1(child != NULL ? gather_readers(root, &custom->path, *bulk) : &custom->path);
 }
 
 void
@@ -181,26 +175,20 @@ install_scan_node(void)
 
 /* The settings last only for planning, so that functions in a user's view do not run under them. */
 static void
-plan_with_readers(Statement *statement, Bulk bulk)
+plan_with_readers(Statement *statement, Bulk *bulk)
 {
-	struct Planning outer = planning;
 	int nest_level = NewGUCNestLevel();
 
-	set_for_nest_level("max_parallel_workers_per_gather", psprintf("%d", count_workers(bulk)));
+	set_for_nest_level("max_parallel_workers_per_gather", psprintf("%d", count_workers(*bulk)));
 	set_for_nest_level("min_parallel_table_scan_size", "0");
 	set_for_nest_level("min_parallel_index_scan_size", "0");
 	set_for_nest_level("parallel_setup_cost", "0");
 	set_for_nest_level("parallel_tuple_cost", "0");
-	planning = (struct Planning){statement->constants, bulk};
-	PG_TRY();
-	{
-		statement_plan(statement, true);
-	}
-	PG_FINALLY();
-	{
-		planning = outer;
-	}
-	PG_END_TRY();
+
+	/* A list's maker may use these two. Our hook knows the statement by them, among nested ones. */
+	statement->constants->paramCompileArg = unconstify(CustomPathMethods *, &path_methods);
+	statement->constants->paramFetchArg = bulk;
+	statement_plan(statement, true);
 	AtEOXact_GUC(true, nest_level);
 }
 
@@ -245,7 +233,9 @@ scan_with_workers(const Source *source, const Request *request)
 	bulk = measure_statement(statement);
 	if (count_workers(bulk) == 0)
 		return NULL;
-	plan_with_readers(statement, bulk);
+	plan_with_readers(statement, &bulk);
+
+	/* Otherwise the reader starts it, before its own workers. */
 	if (!IsA(statement->plan->planTree, Gather))
 		service_start();
 	best = best_matches_create(request);

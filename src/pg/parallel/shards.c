@@ -33,7 +33,7 @@ typedef struct Gathering
 {
 	const List *shards;
 	BestMatches *best;
-	bool *overflows; /* for each shard */
+	List *overflowed; /* of those shards */
 } Gathering;
 
 static char *
@@ -253,47 +253,36 @@ advise_on_concurrency(const Source *source, const Plan *plan, int shipped)
 static void
 gather(void *argument, const NullableDatum *columns)
 {
-	const Gathering *gathering = argument;
+	Gathering *gathering = argument;
+	Source *shard = list_nth(gathering->shards, DatumGetInt32(columns[1].value));
 	const BestMatches *found;
-	int number = DatumGetInt32(columns[1].value);
+	MemoryContext caller;
 
 	if (columns[0].isnull)
 		return;
 	found = best_matches_deserialize(DatumGetByteaPP(columns[0].value));
 	if (found->query_count != gathering->best->query_count)
 		ereport(ERROR, errcode(ERRCODE_PROTOCOL_VIOLATION),
-		        errmsg("shard %s answered another search",
-		               ((const Source *) list_nth(gathering->shards, number))->relation));
-	gathering->overflows[number] = found->overflowed;
+		        errmsg("shard %s answered another search", shard->relation));
 	if (!found->overflowed)
+	{
 		best_matches_merge(gathering->best, found);
-}
-
-static List *
-overflowed_shards(const Gathering *gathering)
-{
-	List *overflowed = NIL;
-	ListCell *cell;
-
-	foreach (cell, gathering->shards)
-		if (gathering->overflows[foreach_current_index(cell)])
-		{
-			Source *shard = lfirst(cell);
-
-			overflowed = lappend(overflowed, shard);
-			if (is_remote(shard))
-				ereport(NOTICE,
-				        errmsg("pulling the rows of %s, which has too many matches to send",
-				               shard->relation),
-				        errhint("Give a lower k or max_distance."));
-		}
-	return overflowed;
+		return;
+	}
+	if (is_remote(shard))
+		ereport(
+			NOTICE,
+			errmsg("pulling the rows of %s, which has too many matches to send", shard->relation),
+			errhint("Give a lower k or max_distance."));
+	caller = MemoryContextSwitchTo(gathering->best->memory.context);
+	gathering->overflowed = lappend(gathering->overflowed, shard);
+	MemoryContextSwitchTo(caller);
 }
 
 List *
 search_shards(Source *source, List *shards, const Request *request, char *schema, BestMatches *best)
 {
-	Gathering gathering = {shards, best, palloc0(list_length(shards) * sizeof(bool))};
+	Gathering gathering = {shards, best};
 	Statement *statement;
 	int shipped;
 	ListCell *cell;
@@ -311,5 +300,5 @@ search_shards(Source *source, List *shards, const Request *request, char *schema
 	statement_plan(statement, false);
 	advise_on_concurrency(source, statement->plan->planTree, shipped);
 	statement_visit(statement, request, gather, &gathering);
-	return overflowed_shards(&gathering);
+	return gathering.overflowed;
 }
