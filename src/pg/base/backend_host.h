@@ -2,6 +2,8 @@
 #ifndef GPUSDTW_BACKEND_HOST_H
 #define GPUSDTW_BACKEND_HOST_H
 
+#include "utils/memutils.h"
+
 #include "engine/base/host.h"
 
 typedef struct BackendHost
@@ -18,6 +20,13 @@ allocate_array(size_t count, size_t size)
 {
 	return palloc_extended(count * size, MCXT_ALLOC_HUGE);
 }
+
+/* A child of the current memory context. PostgreSQL wants the name to be a literal. */
+#define new_context(name) AllocSetContextCreate(CurrentMemoryContext, name, ALLOCSET_DEFAULT_SIZES)
+
+/* Work between these two leaves nothing allocated. The first returns what the second takes. */
+#define enter_scratch(name) MemoryContextSwitchTo(new_context(name))
+#define leave_scratch(caller) MemoryContextDelete(MemoryContextSwitchTo(caller))
 
 extern void report_failure(Failure failure, const char *message);
 

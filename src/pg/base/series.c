@@ -72,34 +72,18 @@ series_open(Datum array, Series *series, Problem *problem)
  * does the same, but raises an error of its own.
  */
 static bool
-read_numeric(const char **element, double *value, bool *is_zero)
+read_numeric(const char **element, double *value, bool *has_underflow)
 {
 	char *digits = DatumGetCString(DirectFunctionCall1(numeric_out, PointerGetDatum(*element)));
 	bool fits;
 
 	*value = strtod(digits, NULL);
-	*is_zero = strpbrk(digits, "123456789") == NULL;
+	*has_underflow |= *value == 0 && strpbrk(digits, "123456789") != NULL;
 	fits = !isinf(*value) || strstr(digits, "Infinity") != NULL;
 	pfree(digits);
 	*element += INTALIGN(VARSIZE_ANY(*element));
 	CHECK_FOR_INTERRUPTS();
 	return fits;
-}
-
-static bool
-read_numerics(Series *series, uint32 count, double *values)
-{
-	const char *element = ARR_DATA_PTR(series->array);
-
-	for (uint32 at = 0; at < count; at++)
-	{
-		bool is_zero;
-
-		if (!read_numeric(&element, &values[at], &is_zero))
-			return false;
-		series->has_underflow |= values[at] == 0 && !is_zero;
-	}
-	return true;
 }
 
 /* Returns false if one is too large for a float. */
@@ -205,11 +189,10 @@ element_type(const ArrayType *array)
 }
 
 bool
-read_as_doubles(const ArrayType *array, uint32 count, double *values)
+read_as_doubles(const ArrayType *array, uint32 count, double *values, bool *has_underflow)
 {
 	const char *elements = ARR_DATA_PTR(array);
 	Oid type = element_type(array);
-	bool is_zero;
 
 	for (uint32 at = 0; at < count; at++)
 		if (type == FLOAT8OID)
@@ -222,7 +205,7 @@ read_as_doubles(const ArrayType *array, uint32 count, double *values)
 			values[at] = ((const int32 *) elements)[at];
 		else if (type == INT8OID)
 			values[at] = (double) ((const int64 *) elements)[at];
-		else if (!read_numeric(&elements, &values[at], &is_zero) || (values[at] == 0 && !is_zero))
+		else if (!read_numeric(&elements, &values[at], has_underflow))
 			return false;
 	return true;
 }
@@ -271,8 +254,7 @@ read_rounded(Series *series, Oid type, const Options *options, uint32 count, flo
 	if (type != FLOAT8OID)
 	{
 		exact = copy = allocate_array(count, sizeof(double));
-		if (!(type == NUMERICOID ? read_numerics(series, count, copy)
-		                         : read_as_doubles(series->array, count, copy)))
+		if (!read_as_doubles(series->array, count, copy, &series->has_underflow))
 			return false;
 	}
 	if (!round_doubles(series, exact, count, values))
@@ -335,9 +317,12 @@ series_values_under(Normalization normalization, Datum array, const char *subjec
 	return values;
 }
 
-static Series
-allocate_reals(int dimensions, int64 channels, int64 length)
+Series
+series_allocate(const Series *like, int64 length)
 {
+	int64 channels = like != NULL ? like->channels : 1;
+	int dimensions =
+		channels > 1 || (like != NULL && like->array != NULL && ARR_NDIM(like->array) == 2) ? 2 : 1;
 	Size size = ARR_OVERHEAD_NONULLS(dimensions) + channels * length * sizeof(float);
 	ArrayType *array;
 
@@ -359,20 +344,6 @@ allocate_reals(int dimensions, int64 channels, int64 length)
 	ARR_DIMS(array)[dimensions - 1] = (int) length;
 	ARR_LBOUND(array)[0] = ARR_LBOUND(array)[dimensions - 1] = 1;
 	return (Series){array, (float *) ARR_DATA_PTR(array), channels, length, channels * length};
-}
-
-Series
-series_allocate(const Series *like, int64 length)
-{
-	if (like != NULL && like->array != NULL && ARR_NDIM(like->array) == 2)
-		return allocate_reals(2, like->channels, length);
-	return series_allocate_channels(like != NULL ? like->channels : 1, length);
-}
-
-Series
-series_allocate_channels(uint32 channels, int64 length)
-{
-	return allocate_reals(channels > 1 ? 2 : 1, channels, length);
 }
 
 /* Magnitudes order as integers, with NaN last. */

@@ -38,8 +38,10 @@ extern bool series_open(Datum array, Series *series, Problem *problem);
  */
 extern bool series_read(Series *series, const Options *options, float *values, Problem *problem);
 
-/* For a numeric array with no NULL. Fails if a value is out of range for a double. */
-extern bool read_as_doubles(const ArrayType *array, uint32 count, double *values);
+/* For an array with no NULL. Fails if a value is too large for a double, and notes one too small.
+ */
+extern bool read_as_doubles(const ArrayType *array, uint32 count, double *values,
+                            bool *has_underflow);
 
 /* Rounds one channel, as series_read would. A value that is too large is an error about `subject`.
  */
@@ -55,12 +57,9 @@ extern float *series_values_under(Normalization normalization, Datum array, cons
 
 /*
  * Returns a real[] for the caller to fill, with room after it for a kernel to read a vector. It has
- * two dimensions if `like` does, which may be NULL.
+ * the channels and dimensions of `like`, or one of each for NULL.
  */
 extern Series series_allocate(const Series *like, int64 length);
-
-/* The same, with two dimensions if there are several channels. */
-extern Series series_allocate_channels(uint32 channels, int64 length);
 
 /* Not finite if there is a gap. */
 extern float greatest_magnitude(const float *points, uint32 count);

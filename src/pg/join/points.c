@@ -125,6 +125,7 @@ static bool
 read_coordinates(Points *points, ArrayType *array, bool *is_usable, Problem *problem)
 {
 	size_t first = points->usable.count * points->dimensions;
+	bool has_underflow = false;
 	bool has_tiny = false;
 	double *point;
 
@@ -134,7 +135,7 @@ read_coordinates(Points *points, ArrayType *array, bool *is_usable, Problem *pro
 	points->coordinates = host_reserve(&points->memory.host, points->coordinates, &points->capacity,
 	                                   first + points->dimensions, sizeof(double));
 	point = points->coordinates + first;
-	if (!read_as_doubles(array, points->dimensions, point))
+	if (!read_as_doubles(array, points->dimensions, point, &has_underflow) || has_underflow)
 		return complain(problem, ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE,
 		                "has a coordinate that is out of range for type double precision", NULL);
 	for (uint32 at = 0; at < points->dimensions; at++)
@@ -182,10 +183,8 @@ read_point(void *argument, Piece *piece)
 void
 points_read(Points *points, const Source *source)
 {
-	Reading reading = {
-		points, source,
-		AllocSetContextCreate(CurrentMemoryContext, "gpusdtw keys", ALLOCSET_DEFAULT_SIZES),
-		palloc(MAX_UNPRINTED_KEYS * sizeof(UnprintedKey))};
+	Reading reading = {points, source, new_context("gpusdtw keys"),
+	                   palloc(MAX_UNPRINTED_KEYS * sizeof(UnprintedKey))};
 
 	source_read(source, (Purpose){NORMALIZATION_NONE, 1}, read_point, &reading);
 	print_keys(&reading);

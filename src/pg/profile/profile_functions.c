@@ -158,12 +158,9 @@ describe_window(const Stretches *stretches, uint32 window, Datum *values, bool *
 static void
 return_pairs(FunctionCallInfo fcinfo, const Stretches *stretches, WindowPairs found)
 {
-	MemoryContext row_context =
-		AllocSetContextCreate(CurrentMemoryContext, "gpusdtw result row", ALLOCSET_SMALL_SIZES);
-	MemoryContext outer = MemoryContextSwitchTo(row_context);
-
 	for (uint32 at = 0; at < found.count; at++)
 	{
+		MemoryContext caller = enter_scratch("gpusdtw result row");
 		Datum values[7];
 		bool nulls[lengthof(values)] = {false};
 
@@ -171,9 +168,8 @@ return_pairs(FunctionCallInfo fcinfo, const Stretches *stretches, WindowPairs fo
 		describe_window(stretches, found.pairs[at].neighbour, values + 3, nulls + 3);
 		values[6] = Float8GetDatum(distance_of_cost(METRIC_EUCLIDEAN, found.pairs[at].cost));
 		return_row(fcinfo, values, nulls);
-		MemoryContextReset(row_context);
+		leave_scratch(caller);
 	}
-	MemoryContextSwitchTo(outer);
 }
 
 static Datum

@@ -55,8 +55,7 @@ take_pairs(Work *work, void *reply, size_t size)
 static WindowPairs
 run_here(const ProfileJob *job)
 {
-	BackendHost memory = backend_host(
-		AllocSetContextCreate(CurrentMemoryContext, "gpusdtw profile", ALLOCSET_DEFAULT_SIZES));
+	BackendHost memory = backend_host(new_context("gpusdtw profile"));
 	WindowPairs found =
 		profile_run(job, cpu_profiler_create(best_kernels(), &memory.host), &memory.host, NULL);
 

@@ -1,5 +1,4 @@
-/* Runs a profile job in the service or in this backend. If a device fails, the next starts afresh.
- */
+/* Runs a profile job in the service or here. If a device fails, the next starts afresh. */
 #ifndef GPUSDTW_PROFILE_WORK_H
 #define GPUSDTW_PROFILE_WORK_H
 

@@ -94,14 +94,10 @@ append_element(StringInfo array, size_t index, size_t count, const Jsonb *elemen
 	                                                        : array->len - start);
 }
 
-/* JsonbValueToJsonb needs the whole array as a tree, which is eight times the size of the result.
- */
+/* JsonbValueToJsonb would need the whole array as a tree, at eight times the result's size. */
 Jsonb *
 json_of_matches(BestMatches *best)
 {
-	MemoryContext scratch =
-		AllocSetContextCreate(CurrentMemoryContext, "gpusdtw match", ALLOCSET_DEFAULT_SIZES);
-	MemoryContext caller;
 	StringInfoData array;
 	size_t count = 0;
 
@@ -115,15 +111,14 @@ json_of_matches(BestMatches *best)
 	appendStringInfoSpaces(&array, (int) (offsetof(Jsonb, root.children) + count * sizeof(JEntry)));
 	((Jsonb *) array.data)->root.header = JB_FARRAY | count;
 
-	caller = MemoryContextSwitchTo(scratch);
 	for (size_t at = 0; at < count; at++)
 	{
+		MemoryContext caller = enter_scratch("gpusdtw match");
+
 		CHECK_FOR_INTERRUPTS();
 		append_element(&array, at, count, json_of_match(&best->list[at], best->options.metric));
-		MemoryContextReset(scratch);
+		leave_scratch(caller);
 	}
-	MemoryContextSwitchTo(caller);
-	MemoryContextDelete(scratch);
 	SET_VARSIZE(array.data, array.len);
 	return (Jsonb *) array.data;
 }

@@ -24,7 +24,6 @@ struct ResultRows
 	TupleTableSlot *slot;
 	Tuplesortstate *sort;
 	const Source *source;
-	MemoryContext row_context;
 	Statistics statistics;
 };
 
@@ -69,10 +68,7 @@ result_rows_begin(FunctionCallInfo fcinfo, const Options *options, ResultOrder o
 	rows->call = fcinfo;
 	rows->options = *options;
 	rows->order = order;
-	rows->request_context =
-		AllocSetContextCreate(CurrentMemoryContext, "gpusdtw query keys", ALLOCSET_DEFAULT_SIZES);
-	rows->row_context =
-		AllocSetContextCreate(CurrentMemoryContext, "gpusdtw result row", ALLOCSET_SMALL_SIZES);
+	rows->request_context = new_context("gpusdtw query keys");
 	rows->columns = CreateTemplateTupleDesc(COLUMN_COUNT);
 	for (int at = 0; at < COLUMN_COUNT; at++)
 		TupleDescInitEntry(rows->columns, (AttrNumber) (at + 1), NULL, column_types[at], -1, 0);
@@ -99,7 +95,7 @@ result_rows_locate_in(ResultRows *rows, const Source *source)
 void
 result_rows_add(ResultRows *rows, const KeyedMatch *match)
 {
-	MemoryContext caller = MemoryContextSwitchTo(rows->row_context);
+	MemoryContext caller = enter_scratch("gpusdtw result row");
 	Location start = source_locate(rows->source, match->tag, match->start);
 	Location end = source_locate(rows->source, match->tag, match->end);
 	TupleTableSlot *slot = ExecClearTuple(rows->slot);
@@ -123,8 +119,7 @@ result_rows_add(ResultRows *rows, const KeyedMatch *match)
 	slot->tts_isnull[START_COLUMN] = start.position > PG_INT32_MAX;
 	slot->tts_isnull[END_COLUMN] = end.position > PG_INT32_MAX;
 	tuplesort_puttupleslot(rows->sort, ExecStoreVirtualTuple(slot));
-	MemoryContextSwitchTo(caller);
-	MemoryContextReset(rows->row_context);
+	leave_scratch(caller);
 	CHECK_FOR_INTERRUPTS();
 }
 

@@ -118,8 +118,7 @@ has_query_of_zeros(const Request *request)
 Search *
 search_begin(const Request *request, KeyType key_type, BestMatches *best)
 {
-	MemoryContext context =
-		AllocSetContextCreate(CurrentMemoryContext, "gpusdtw search", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext context = new_context("gpusdtw search");
 	MemoryContext caller = MemoryContextSwitchTo(context);
 	Search *search = palloc(sizeof(Search));
 

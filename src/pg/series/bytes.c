@@ -98,7 +98,7 @@ series_from_bytes(PG_FUNCTION_ARGS)
 		        errmsg("%zu %s values cannot be divided equally among %u channels",
 		               byte_count / size, format_words[format], channels),
 		        errhint("Check the format and the number of channels, and leave out any header."));
-	result = series_allocate_channels(channels, (int64) length);
+	result = series_allocate(&(Series){.channels = channels}, (int64) length);
 	for (size_t channel = 0; length > 0 && channel < channels; channel++)
 		rounding.is_lossy |=
 			read_channel(VARDATA_ANY(bytes) + channel * size, format, channels * size, length,

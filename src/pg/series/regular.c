@@ -208,8 +208,7 @@ begin_placing(Placer *placer, const Readings *readings)
 	                   clock_create(takes_elapsed ? FLOAT8OID : readings->type, ABSENT)};
 	placer->grid = grid_create_at(&placer->clock,
 	                              takes_elapsed ? Float8GetDatum(0) : readings->list[0].time, step);
-	placer->scratch =
-		AllocSetContextCreate(CurrentMemoryContext, "gpusdtw grid", ALLOCSET_DEFAULT_SIZES);
+	placer->scratch = new_context("gpusdtw grid");
 	nearest_point(placer, 0);
 }
 

@@ -181,8 +181,7 @@ static void
 follow_readings(const Source *source, const Follower *follower)
 {
 	MemoryContext caller = CurrentMemoryContext;
-	Reader reader = {source->table, follower,
-	                 AllocSetContextCreate(caller, "gpusdtw series", ALLOCSET_DEFAULT_SIZES)};
+	Reader reader = {source->table, follower, new_context("gpusdtw series")};
 	SeriesWalk *walk =
 		follower->find_done != NULL ? series_walk_plan(source->table, take_row, &reader) : NULL;
 

@@ -11,6 +11,7 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
+#include "pg/base/backend_host.h"
 #include "pg/source/statement.h"
 
 #define MAX_VISITED_COLUMNS 3
@@ -185,8 +186,7 @@ statement_visit(const Statement *statement, const void *bytes, RowVisitor visito
 	parameters->params[0] =
 		(ParamExternData){PointerGetDatum(bytes), bytes == NULL, PARAM_FLAG_CONST, BYTEAOID};
 	visit.receiver.receiveSlot = receive_row;
-	visit.row_context =
-		AllocSetContextCreate(CurrentMemoryContext, "gpusdtw row", ALLOCSET_DEFAULT_SIZES);
+	visit.row_context = new_context("gpusdtw row");
 	running = CreateQueryDesc(
 		statement->plan, statement->select, GetActiveSnapshot(), InvalidSnapshot, &visit.receiver,
 		statement->constants != NULL ? statement->constants : parameters, NULL, 0);
@@ -205,13 +205,10 @@ void
 visit_rows(const char *select, ParamListInfo constants, const char *relation, RowVisitor visitor,
            void *argument)
 {
-	MemoryContext context =
-		AllocSetContextCreate(CurrentMemoryContext, "gpusdtw statement", ALLOCSET_DEFAULT_SIZES);
-	MemoryContext caller = MemoryContextSwitchTo(context);
+	MemoryContext caller = enter_scratch("gpusdtw statement");
 	Statement *statement = statement_parse_with(select, relation, constants);
 
 	statement_plan(statement, false);
 	statement_visit(statement, NULL, visitor, argument);
-	MemoryContextSwitchTo(caller);
-	MemoryContextDelete(context);
+	leave_scratch(caller);
 }

@@ -405,37 +405,25 @@ grid_duration(const Grid *grid, uint64 steps)
 	return steps == MANY_STEPS ? INFINITY : (double) steps * grid->rough_step;
 }
 
-static Datum
-decimal_time(const Grid *grid, Time point, int64 steps)
-{
-	Datum number =
-		DirectFunctionCall2(numeric_add, number_of_point(grid, point), decimal_of_whole(steps));
-
-	return DirectFunctionCall2(numeric_add,
-	                           DirectFunctionCall2(numeric_mul, number, grid->decimal_step),
-	                           grid->decimal_origin);
-}
-
 char *
-grid_print(const Grid *grid, Time point, int64 steps)
+grid_print(const Grid *grid, Time point, int64 steps, bool is_exact)
 {
 	const Clock *clock = grid->clock;
+	Datum number;
 	Datum time;
 
 	if (grid->is_whole)
 		return clock_print(clock, time_of_whole_point(grid, point.order + steps).original);
-	time = decimal_time(grid, point, steps);
+	number =
+		DirectFunctionCall2(numeric_add, number_of_point(grid, point), decimal_of_whole(steps));
+	time = DirectFunctionCall2(numeric_add,
+	                           DirectFunctionCall2(numeric_mul, number, grid->decimal_step),
+	                           grid->decimal_origin);
+	if (is_exact && clock->base_type != NUMERICOID)
+		return numeric_normalize(DatumGetNumeric(time));
 	if (clock->base_type == FLOAT4OID)
 		time = DirectFunctionCall1(numeric_float4, time);
 	else if (clock->base_type == FLOAT8OID)
 		time = DirectFunctionCall1(numeric_float8, time);
 	return key_to_text(clock->type, (NullableDatum){time, false});
-}
-
-char *
-grid_print_exactly(const Grid *grid, Time point, int64 steps)
-{
-	if (grid->is_whole || grid->clock->base_type == NUMERICOID)
-		return grid_print(grid, point, steps);
-	return numeric_normalize(DatumGetNumeric(decimal_time(grid, point, steps)));
 }

@@ -44,11 +44,10 @@ extern bool grid_has_gap(const Grid *grid, Time earlier, Time later, uint64 step
 /* The time that so many steps take, as clock_step would give it. */
 extern double grid_duration(const Grid *grid, uint64 steps);
 
-/* Prints the time that comes so many steps after the point. */
-extern char *grid_print(const Grid *grid, Time point, int64 steps);
-
-/* Read as a numeric, this gives the same point back, even where the times' floats are too coarse.
+/*
+ * Prints the time that comes so many steps after the point. An exact one, read as a numeric, gives
+ * the same point back, even where the times' floats are too coarse.
  */
-extern char *grid_print_exactly(const Grid *grid, Time point, int64 steps);
+extern char *grid_print(const Grid *grid, Time point, int64 steps, bool is_exact);
 
 #endif

@@ -86,8 +86,7 @@ grouping_begin(KeyOrder *order)
 	grouping->group = (SampleGroup){order->type, backend_host(CurrentMemoryContext)};
 	grouping->key_context =
 		AllocSetContextCreate(CurrentMemoryContext, "gpusdtw group key", ALLOCSET_SMALL_SIZES);
-	grouping->table_context =
-		AllocSetContextCreate(CurrentMemoryContext, "gpusdtw groups", ALLOCSET_DEFAULT_SIZES);
+	grouping->table_context = new_context("gpusdtw groups");
 	grouping->table = entries_create(grouping->table_context, 16, &grouping->order->type);
 	return grouping;
 }

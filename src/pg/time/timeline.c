@@ -55,7 +55,7 @@ timeline_place(Timeline *timeline, Datum value, Time *time, Problem *problem)
 char *
 timeline_print(const Timeline *timeline, Time time, int64 steps)
 {
-	return timeline->grid != NULL ? grid_print_exactly(timeline->grid, time, steps)
+	return timeline->grid != NULL ? grid_print(timeline->grid, time, steps, true)
 	                              : clock_print(&timeline->clock, time.original);
 }
 
@@ -329,7 +329,7 @@ locate_on_grid(const Timeline *timeline, int64 tag, uint32 element)
 	}
 	mark = read_stretch(timeline, tag, low);
 	steps = element - (uint32) mark.element;
-	return (Location){mark.position + steps, grid_print(timeline->grid, mark.point, steps)};
+	return (Location){mark.position + steps, grid_print(timeline->grid, mark.point, steps, false)};
 }
 
 Location

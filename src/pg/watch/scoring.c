@@ -64,9 +64,7 @@ level_part(const Stretch *stretch, uint32 from, uint32 length, float *levelled, 
 static bool
 cost_ends(const Request *request, const float *samples, uint32 count, float *costs)
 {
-	MemoryContext context =
-		AllocSetContextCreate(CurrentMemoryContext, "gpusdtw costs", ALLOCSET_DEFAULT_SIZES);
-	BackendHost host = backend_host(context);
+	BackendHost host = backend_host(new_context("gpusdtw costs"));
 	Job job = {.options = request->options,
 	           .query_count = 1,
 	           .row_count = 1,
@@ -81,7 +79,7 @@ cost_ends(const Request *request, const float *samples, uint32 count, float *cos
 	if (job.options.normalization == NORMALIZATION_SLIDING)
 		job.options.normalization = NORMALIZATION_NONE;
 	is_in_range = compute_end_costs(best_kernels(), &host.host, &job, costs);
-	MemoryContextDelete(context);
+	MemoryContextDelete(host.context);
 	return is_in_range;
 }
 

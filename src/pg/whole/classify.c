@@ -145,8 +145,7 @@ dtw_classify(PG_FUNCTION_ARGS)
 		        errmsg("label_column must not be NULL"));
 	if (has_argument(&arguments, ARGUMENT_QUERIES) && has_argument(&arguments, ARGUMENT_SOURCE))
 		find_neighbours(fcinfo, &arguments, options, rows);
-	ballot.context =
-		AllocSetContextCreate(CurrentMemoryContext, "gpusdtw votes", ALLOCSET_DEFAULT_SIZES);
+	ballot.context = new_context("gpusdtw votes");
 	result_rows_visit(rows, cast_vote, &ballot);
 	close_ballot(&ballot);
 	return (Datum) 0;

@@ -180,9 +180,7 @@ iterate(Clustering *clustering, int iterations)
 static void
 return_cluster(FunctionCallInfo fcinfo, const Clustering *clustering, uint32 cluster, int number)
 {
-	MemoryContext scratch =
-		AllocSetContextCreate(CurrentMemoryContext, "gpusdtw cluster", ALLOCSET_DEFAULT_SIZES);
-	MemoryContext outer = MemoryContextSwitchTo(scratch);
+	MemoryContext caller = enter_scratch("gpusdtw cluster");
 	ArrayBuildState *keys = initArrayResult(TEXTOID, CurrentMemoryContext, true);
 	ArrayBuildState *distances = initArrayResult(FLOAT8OID, CurrentMemoryContext, true);
 	int64 size = (int64) (clustering->starts[cluster + 1] - clustering->starts[cluster]);
@@ -205,8 +203,7 @@ return_cluster(FunctionCallInfo fcinfo, const Clustering *clustering, uint32 clu
 	                     makeArrayResult(keys, CurrentMemoryContext),
 	                     makeArrayResult(distances, CurrentMemoryContext)},
 	           NULL);
-	MemoryContextSwitchTo(outer);
-	MemoryContextDelete(scratch);
+	leave_scratch(caller);
 }
 
 static int

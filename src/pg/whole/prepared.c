@@ -127,15 +127,12 @@ void
 visit_costs(Options options, const Series *queries, uint32 query_count, const Series *rows,
             size_t row_count, CostVisitor visitor, void *argument, Statistics *statistics)
 {
-	MemoryContext context =
-		AllocSetContextCreate(CurrentMemoryContext, "gpusdtw costs", ALLOCSET_DEFAULT_SIZES);
-	MemoryContext caller = MemoryContextSwitchTo(context);
-
 	options.normalization = NORMALIZATION_NONE;
 	options.k = UNBOUNDED;
 	options.max_cost = FLT_MAX;
-	for (uint32 query = 0; query < query_count; MemoryContextReset(context))
+	for (uint32 query = 0; query < query_count;)
 	{
+		MemoryContext caller = enter_scratch("gpusdtw costs");
 		RequestBuilder builder = request_begin(options, 0);
 		CostVisit visit = {visitor, argument, query};
 
@@ -143,7 +140,6 @@ visit_costs(Options options, const Series *queries, uint32 query_count, const Se
 		       request_can_take(&builder, &queries[query], FULL_REQUEST_POINTS))
 			request_add_prepared(&builder, &queries[query++]);
 		visit_request(request_end(&builder), rows, row_count, &visit, statistics);
+		leave_scratch(caller);
 	}
-	MemoryContextSwitchTo(caller);
-	MemoryContextDelete(context);
 }
