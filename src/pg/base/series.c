@@ -297,12 +297,6 @@ round_channel(const double *exact, uint32 count, Normalization normalization, co
 }
 
 float *
-series_values(Datum array, const char *subject, Series *series)
-{
-	return series_values_under(NORMALIZATION_NONE, array, subject, series);
-}
-
-float *
 series_values_under(Normalization normalization, Datum array, const char *subject, Series *series)
 {
 	Problem problem;

@@ -38,22 +38,24 @@ extern bool series_open(Datum array, Series *series, Problem *problem);
  */
 extern bool series_read(Series *series, const Options *options, float *values, Problem *problem);
 
-/* For an array with no NULL. Fails if a value is too large for a double, and notes one too small.
- */
+/* For an array with no NULL. Fails if a double cannot hold a value, unless that only becomes 0. */
 extern bool read_as_doubles(const ArrayType *array, uint32 count, double *values,
                             bool *has_underflow);
 
-/* Rounds one channel, as series_read would. A value that is too large is an error about `subject`.
- */
+/* Rounds one channel as series_read would, or raises an error about `subject`. */
 extern Rounding round_channel(const double *exact, uint32 count, Normalization normalization,
                               const char *subject, float *values);
 
-/* Opens and reads it, or raises an error about `subject`. It warns if rounding loses the shape. */
-extern float *series_values(Datum array, const char *subject, Series *series);
-
-/* The same, for a caller that will normalize the values. */
+/*
+ * Opens and reads it, for a caller that will normalize the values so, or raises an error about
+ * `subject`. It warns if rounding loses the shape.
+ */
 extern float *series_values_under(Normalization normalization, Datum array, const char *subject,
                                   Series *series);
+
+/* The same, for the values as they are, of a function's only series. */
+#define series_values(array, series)                                                               \
+	series_values_under(NORMALIZATION_NONE, array, "the series", series)
 
 /*
  * Returns a real[] for the caller to fill, with room after it for a kernel to read a vector. It has

@@ -2,16 +2,13 @@
 
 #include <math.h>
 
-#include "utils/memutils.h"
-
 #include "engine/join/join.h"
 #include "pg/base/series.h"
 #include "pg/join/points.h"
 
 #define KEY_BLOCK_BYTES 65536
 
-/* Coordinates this small can differ by so little that the square is lost, beside such an epsilon.
- */
+/* Coordinates this small can differ by so little that the square is lost beside that epsilon. */
 #define TINY_EPSILON 1e-140
 #define TINY_COORDINATE 1e-120
 

@@ -8,7 +8,6 @@
 #include "postgres.h"
 
 #include "utils/lsyscache.h"
-#include "utils/memutils.h"
 
 #include "pg/parallel/scan.h"
 #include "pg/parallel/scan_node.h"
@@ -26,9 +25,7 @@ scan_alone(const Source *source, const Request *request, BestMatches *best)
 void
 scan_source(Source *source, const Request *request, Oid schema_id, ResultRows *rows)
 {
-	MemoryContext context =
-		AllocSetContextCreate(CurrentMemoryContext, "gpusdtw scan", ALLOCSET_DEFAULT_SIZES);
-	MemoryContext caller = MemoryContextSwitchTo(context);
+	MemoryContext caller = enter_scratch("gpusdtw scan");
 	char *schema = get_namespace_name(schema_id);
 	bool is_divisible = source->layout->has_series_in_rows;
 	List *shards = is_divisible ? list_shards(source, schema) : NIL;
@@ -46,7 +43,6 @@ scan_source(Source *source, const Request *request, Oid schema_id, ResultRows *r
 			search_end(scan_alone(lfirst(cell), request, best));
 	}
 	result_rows_end_request(rows, best);
-	MemoryContextSwitchTo(caller);
-	MemoryContextDelete(context);
+	leave_scratch(caller);
 	source->was_scanned = true;
 }

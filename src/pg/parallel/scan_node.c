@@ -186,8 +186,8 @@ plan_with_readers(Statement *statement, Bulk *bulk)
 	set_for_nest_level("parallel_tuple_cost", "0");
 
 	/* A list's maker may use these two. Our hook knows the statement by them, among nested ones. */
-	statement->constants->paramCompileArg = unconstify(CustomPathMethods *, &path_methods);
-	statement->constants->paramFetchArg = bulk;
+	statement->parameters->paramCompileArg = unconstify(CustomPathMethods *, &path_methods);
+	statement->parameters->paramFetchArg = bulk;
 	statement_plan(statement, true);
 	AtEOXact_GUC(true, nest_level);
 }
@@ -221,15 +221,13 @@ merge_matches(void *best, const NullableDatum *columns)
 BestMatches *
 scan_with_workers(const Source *source, const Request *request)
 {
-	ParamListInfo parameters = makeParamList(1);
 	Statement *statement;
 	BestMatches *best;
 	Bulk bulk;
 
-	parameters->params[0] = (ParamExternData){PointerGetDatum(request), .ptype = BYTEAOID};
-	statement = statement_parse_with(psprintf("SELECT %s, %s FROM %s%s", source->key,
-	                                          source->series, source->relation, source->filter),
-	                                 source->relation, parameters);
+	statement = statement_parse(psprintf("SELECT %s, %s FROM %s%s", source->key, source->series,
+	                                     source->relation, source->filter),
+	                            source->relation, bytea_parameter(request));
 	bulk = measure_statement(statement);
 	if (count_workers(bulk) == 0)
 		return NULL;
@@ -239,6 +237,6 @@ scan_with_workers(const Source *source, const Request *request)
 	if (!IsA(statement->plan->planTree, Gather))
 		service_start();
 	best = best_matches_create(request);
-	statement_visit(statement, NULL, merge_matches, best);
+	statement_visit(statement, merge_matches, best);
 	return best->overflowed ? NULL : best;
 }

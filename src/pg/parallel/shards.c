@@ -123,7 +123,7 @@ prepare_branches(const Source *source, const List *shards, char *schema)
 			quote_qualified_identifier(schema, AGGREGATE_NAME), shard->key, shard->series,
 			foreach_current_index(cell), shard->relation, shard->filter);
 	}
-	return statement_parse(select.data, source->relation);
+	return statement_parse(select.data, source->relation, bytea_parameter(NULL));
 }
 
 /* Someone who can create objects in the schema could offer a closer match than "any". */
@@ -299,6 +299,7 @@ search_shards(Source *source, List *shards, const Request *request, char *schema
 	statement = prepare_branches(source, shards, schema);
 	statement_plan(statement, false);
 	advise_on_concurrency(source, statement->plan->planTree, shipped);
-	statement_visit(statement, request, gather, &gathering);
+	statement->parameters = bytea_parameter(request);
+	statement_visit(statement, gather, &gathering);
 	return gathering.overflowed;
 }

@@ -7,6 +7,9 @@
 
 #include "pg/base/options.h"
 
+/* A guess, for a search by distance alone. People choose a distance that few matches are within. */
+#define USUAL_MATCHES_IN_RELATION 1000
+
 typedef enum CallKind
 {
 	CALL_OF_SOURCE, /* sdtw_search and its kin */

@@ -9,8 +9,8 @@
 #include "funcapi.h"
 #include "miscadmin.h"
 #include "optimizer/clauses.h"
-#include "utils/memutils.h"
 
+#include "pg/base/backend_host.h"
 #include "pg/plan/node.h"
 
 typedef struct FunctionState
@@ -59,8 +59,7 @@ begin(CustomScanState *scan, EState *estate, int flags)
 	state->may_go_backward = (flags & EXEC_FLAG_BACKWARD) != 0;
 	state->parameters = parameters_of_call(recipe, scan->ss.ps.plan);
 	state->row = ExecInitExtraTupleSlot(estate, state->columns, &TTSOpsMinimalTuple);
-	state->call_context =
-		AllocSetContextCreate(CurrentMemoryContext, "gpusdtw call", ALLOCSET_DEFAULT_SIZES);
+	state->call_context = new_context("gpusdtw call");
 }
 
 static void

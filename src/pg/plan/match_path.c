@@ -8,7 +8,6 @@
 #include "optimizer/restrictinfo.h"
 
 #include "pg/plan/calls.h"
-#include "pg/plan/estimates.h"
 #include "pg/plan/search_path.h"
 #include "pg/plan/statement_shape.h"
 

@@ -4,7 +4,6 @@
 
 #include "executor/executor.h"
 #include "miscadmin.h"
-#include "utils/memutils.h"
 
 #include "pg/plan/row_search.h"
 #include "pg/search/search.h"
@@ -168,8 +167,7 @@ row_search_begin(NodeState *node, FoundRows *found)
 	if (rows->request == NULL && !rows->is_pair)
 		return NULL;
 	rows->held = held_rows_create(node->recipe.held_columns);
-	rows->row_context =
-		AllocSetContextCreate(CurrentMemoryContext, "gpusdtw row", ALLOCSET_DEFAULT_SIZES);
+	rows->row_context = new_context("gpusdtw row");
 	if (rows->request == NULL)
 		return rows;
 

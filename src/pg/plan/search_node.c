@@ -8,8 +8,8 @@
 
 #include "executor/executor.h"
 #include "jit/jit.h"
-#include "utils/memutils.h"
 
+#include "pg/base/backend_host.h"
 #include "pg/plan/row_search.h"
 
 typedef struct SearchState
@@ -76,8 +76,7 @@ run(Reader *reader, bool relies_on_cache)
 	SearchState *state = (SearchState *) reader;
 	ScanState *scan = &reader->scan.ss;
 	MemoryContext caller = MemoryContextSwitchTo(state->found_context);
-	MemoryContext context =
-		AllocSetContextCreate(CurrentMemoryContext, "gpusdtw row search", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext context = new_context("gpusdtw row search");
 	Report report = {0};
 	bool is_complete;
 
@@ -112,8 +111,7 @@ begin(CustomScanState *scan, EState *estate, int flags)
 	reader->search = run;
 	reader->publish = publish;
 	state->gate = ExecInitQual(state->node.recipe.gate, &scan->ss.ps);
-	state->found_context =
-		AllocSetContextCreate(CurrentMemoryContext, "gpusdtw found rows", ALLOCSET_DEFAULT_SIZES);
+	state->found_context = new_context("gpusdtw found rows");
 }
 
 static bool

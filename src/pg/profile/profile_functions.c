@@ -1,8 +1,6 @@
 /* series_profile, dtw_motifs and dtw_discords. */
 #include "postgres.h"
 
-#include "utils/memutils.h"
-
 #include "engine/base/clock.h"
 #include "pg/base/options.h"
 #include "pg/base/returning.h"

@@ -1,7 +1,5 @@
 #include "postgres.h"
 
-#include "utils/memutils.h"
-
 #include "cpu/profile/cpu_profiler.h"
 #include "engine/base/clock.h"
 #include "engine/profile/profile.h"

@@ -5,7 +5,6 @@
 #include "postgres.h"
 
 #include "common/hashfn.h"
-#include "nodes/nodeFuncs.h"
 #include "utils/datum.h"
 
 #include "pg/base/series.h"
@@ -37,7 +36,7 @@ typedef struct AggregateState
 
 	/* The first row's query and options, if later rows might have others. */
 	bool may_vary;
-	NullableDatum first[2];
+	struct varlena *first[2]; /* each may be NULL */
 } AggregateState;
 
 static AggregateState *
@@ -124,11 +123,9 @@ begin_sdtw_agg(FunctionCallInfo fcinfo)
 	for (int argument = QUERY_ARGUMENT; argument < PG_NARGS(); argument++)
 		state->may_vary |= !is_constant(fcinfo, argument);
 	for (int argument = QUERY_ARGUMENT; state->may_vary && argument < PG_NARGS(); argument++)
-		state->first[argument - QUERY_ARGUMENT] =
-			(NullableDatum){PG_ARGISNULL(argument)
-		                        ? 0
-		                        : PointerGetDatum(PG_DETOAST_DATUM_COPY(PG_GETARG_DATUM(argument))),
-		                    PG_ARGISNULL(argument)};
+		if (!PG_ARGISNULL(argument))
+			state->first[argument - QUERY_ARGUMENT] =
+				PG_DETOAST_DATUM_COPY(PG_GETARG_DATUM(argument));
 	if (state->may_vary && request != NULL)
 		state->best->request_hash =
 			hash_bytes((const unsigned char *) request, (int) VARSIZE(request));
@@ -155,10 +152,10 @@ sdtw_agg_transition(PG_FUNCTION_ARGS)
 		state = begin_sdtw_agg(fcinfo);
 	for (int argument = QUERY_ARGUMENT; state->may_vary && argument < PG_NARGS(); argument++)
 	{
-		NullableDatum first = state->first[argument - QUERY_ARGUMENT];
+		Datum first = PointerGetDatum(state->first[argument - QUERY_ARGUMENT]);
 
-		if (first.isnull != PG_ARGISNULL(argument) ||
-		    (!first.isnull && !datum_image_eq(first.value, PG_GETARG_DATUM(argument), false, -1)))
+		if ((first == 0) != PG_ARGISNULL(argument) ||
+		    (first != 0 && !datum_image_eq(first, PG_GETARG_DATUM(argument), false, -1)))
 			report_varying_query();
 	}
 	add_row(state, fcinfo);
@@ -235,21 +232,19 @@ gpusdtw_combine(PG_FUNCTION_ARGS)
 {
 	AggregateState *state = state_argument(fcinfo, STATE_ARGUMENT);
 	const BestMatches *other = completed_matches(state_argument(fcinfo, 1));
+	MemoryContext caller = MemoryContextSwitchTo(aggregate_context(fcinfo));
 
 	if (state == NULL)
-		state = MemoryContextAllocZero(aggregate_context(fcinfo), sizeof(AggregateState));
+		state = palloc0(sizeof(AggregateState));
 	if (other != NULL && state->best == NULL)
-	{
-		MemoryContext caller = MemoryContextSwitchTo(aggregate_context(fcinfo));
-
 		state->best = best_matches_create_like(other);
-		MemoryContextSwitchTo(caller);
-	}
-	if (other != NULL && (other->request_hash != state->best->request_hash ||
-	                      other->query_count != state->best->query_count))
+	MemoryContextSwitchTo(caller);
+	if (other == NULL)
+		PG_RETURN_POINTER(state);
+	if (other->request_hash != state->best->request_hash ||
+	    other->query_count != state->best->query_count)
 		report_varying_query();
-	if (other != NULL)
-		best_matches_merge(state->best, other);
+	best_matches_merge(state->best, other);
 	PG_RETURN_POINTER(state);
 }
 

@@ -1,7 +1,5 @@
 #include "postgres.h"
 
-#include <math.h>
-
 #include "fmgr.h"
 
 #include "cpu/norm/normalize.h"

@@ -29,8 +29,7 @@ extern int64 search_least_open_tag(const Search *search);
 /* Starts the jobs for the rows that it has. */
 extern void search_flush(Search *search);
 
-/* The same after the last row, for a caller with other work. Returns whether a GPU is still busy.
- */
+/* The same after the last row, for a caller with other work. Returns whether a GPU is busy. */
 extern bool search_set_aside(Search *search);
 
 /* Waits for the last matches, and frees the search. Returns false if it gave up or overflowed. */

@@ -124,7 +124,7 @@ series_to_bytes(PG_FUNCTION_ARGS)
 	Format format = format_argument(fcinfo);
 	size_t size = format_sizes[format];
 	Series series;
-	const float *values = series_values(PG_GETARG_DATUM(0), "the series", &series);
+	const float *values = series_values(PG_GETARG_DATUM(0), &series);
 	bytea *bytes = palloc(VARHDRSZ + series.size * size);
 
 	SET_VARSIZE(bytes, VARHDRSZ + series.size * size);

@@ -102,7 +102,7 @@ static ArrayType *
 filter_series(Datum array, const double *weights, int64 count)
 {
 	Series series;
-	const float *values = series_values(array, "the series", &series);
+	const float *values = series_values(array, &series);
 	Series result = series_allocate(&series, series.length);
 	double *tails = palloc(count * sizeof(double));
 
@@ -119,7 +119,8 @@ Datum
 series_filter(PG_FUNCTION_ARGS)
 {
 	Series weights;
-	const float *rounded = series_values(PG_GETARG_DATUM(1), "the list of weights", &weights);
+	const float *rounded = series_values_under(NORMALIZATION_NONE, PG_GETARG_DATUM(1),
+	                                           "the list of weights", &weights);
 	double *exact = palloc(Min(weights.size, MAX_WEIGHTS) * sizeof(double));
 
 	if (weights.size == 0 || weights.channels > 1 || weights.size > MAX_WEIGHTS)
@@ -171,7 +172,7 @@ series_resample(PG_FUNCTION_ARGS)
 {
 	int64 length = PG_GETARG_INT32(1);
 	Series series;
-	const float *values = series_values(PG_GETARG_DATUM(0), "the series", &series);
+	const float *values = series_values(PG_GETARG_DATUM(0), &series);
 	Series result = series_allocate(&series, series.length > 0 ? length : Min(length, 0));
 	float *place = result.values;
 

@@ -51,7 +51,7 @@ series_fill(PG_FUNCTION_ARGS)
 		        errmsg("max_gap must be zero or more"),
 		        errhint("Leave it out, or pass NULL, to fill runs of any length."));
 
-	values = series_values(PG_GETARG_DATUM(0), "the series", &series);
+	values = series_values(PG_GETARG_DATUM(0), &series);
 	result = series_allocate(&series, series.length);
 	for (size_t first = 0; first < series.size; first += series.length)
 		fill_channel(values + first, series.length, max_gap, result.values + first);
@@ -74,7 +74,7 @@ Datum
 series_trim(PG_FUNCTION_ARGS)
 {
 	Series series;
-	const float *values = series_values(PG_GETARG_DATUM(0), "the series", &series);
+	const float *values = series_values(PG_GETARG_DATUM(0), &series);
 	uint32 start = 0;
 	uint32 end = series.length;
 	Series result;

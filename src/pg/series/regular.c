@@ -8,7 +8,6 @@
 #include "utils/builtins.h"
 #include "utils/date.h"
 #include "utils/float.h"
-#include "utils/memutils.h"
 #include "utils/timestamp.h"
 
 #include "pg/base/backend_host.h"
@@ -32,8 +31,8 @@ typedef struct Reading
 typedef struct Readings
 {
 	BackendHost memory;
-	Oid type; /* of the times: bigint, float8 or numeric, which keep all their digits */
-	bool may_be_coarse;
+	Oid declared_type;
+	Oid type; /* of the kept times: bigint, float8 or numeric, so that they keep all their digits */
 	double step;
 	Reading *list;
 	size_t count;
@@ -52,110 +51,112 @@ typedef struct Placer
 	MemoryContext scratch;
 } Placer;
 
-/* Time and step are in one unit. The step is NaN if it was NULL. */
-static Readings *
-add_reading(FunctionCallInfo fcinfo, Oid type, Datum time, double step)
+/* Returns false for a time that is not finite. A numeric is copied into the current memory context.
+ */
+static bool
+keep_time(Oid type, Datum *time)
 {
-	Readings *readings =
-		PG_ARGISNULL(STATE_ARGUMENT) ? NULL : (Readings *) PG_GETARG_POINTER(STATE_ARGUMENT);
-	MemoryContext context = aggregate_context(fcinfo);
-
-	if (!(step > 0 && step < INFINITY) || (readings != NULL && step != readings->step))
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-		        errmsg("step must be more than zero, and the same for all rows of a group"));
-	if (readings == NULL)
+	switch (type)
 	{
-		readings = MemoryContextAlloc(context, sizeof(Readings));
-		*readings = (Readings){backend_host(context), type, .step = step};
+		case TIMESTAMPOID:
+			return !TIMESTAMP_NOT_FINITE(DatumGetTimestamp(*time));
+		case DATEOID:
+			if (DATE_NOT_FINITE(DatumGetDateADT(*time)))
+				return false;
+
+			/* Its microseconds can overflow an int64, but have few enough digits for a double. */
+			*time = Float8GetDatum((double) DatumGetDateADT(*time) * USECS_PER_DAY);
+			return true;
+		case FLOAT8OID:
+			return isfinite(DatumGetFloat8(*time));
+		case NUMERICOID:
+			*time = PointerGetDatum(PG_DETOAST_DATUM_COPY(*time));
+			return is_finite_decimal(*time);
+		default:
+			return true;
 	}
-	readings->list = host_reserve(&readings->memory.host, readings->list, &readings->capacity,
-	                              readings->count + 1, sizeof(Reading));
-	readings->list[readings->count++] =
-		(Reading){time, PG_ARGISNULL(VALUE_ARGUMENT) ? NAN : PG_GETARG_FLOAT8(VALUE_ARGUMENT)};
-	return readings;
 }
 
-static void
-require_time(bool is_finite)
-{
-	if (!is_finite)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-		        errmsg("a time is NULL, NaN or infinite"),
-		        errhint("Leave out such rows with FILTER."));
-}
-
+/* In the unit of the kept times. It is NaN if it was NULL. */
 static double
-number_step(FunctionCallInfo fcinfo)
+step_argument(FunctionCallInfo fcinfo, Oid type)
 {
-	return PG_ARGISNULL(STEP_ARGUMENT) ? NAN : PG_GETARG_FLOAT8(STEP_ARGUMENT);
-}
-
-static double
-interval_step(FunctionCallInfo fcinfo)
-{
-	if (!PG_ARGISNULL(STEP_ARGUMENT) && PG_GETARG_INTERVAL_P(STEP_ARGUMENT)->month != 0)
+	if (PG_ARGISNULL(STEP_ARGUMENT))
+		return NAN;
+	if (type != TIMESTAMPOID && type != DATEOID)
+		return PG_GETARG_FLOAT8(STEP_ARGUMENT);
+	if (PG_GETARG_INTERVAL_P(STEP_ARGUMENT)->month != 0)
 		ereport(
 			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 			errmsg("step cannot have months or years, which differ in length"),
 			errhint(
 				"Number the months, as 12 * extract(year FROM at) + extract(month FROM at), and pass a step of 1."));
-	return PG_ARGISNULL(STEP_ARGUMENT) ? NAN
-	                                   : interval_microseconds(PG_GETARG_DATUM(STEP_ARGUMENT));
+	return interval_microseconds(PG_GETARG_DATUM(STEP_ARGUMENT));
+}
+
+static Datum
+add_reading(FunctionCallInfo fcinfo, Oid declared_type, Oid type)
+{
+	Readings *readings =
+		PG_ARGISNULL(STATE_ARGUMENT) ? NULL : (Readings *) PG_GETARG_POINTER(STATE_ARGUMENT);
+	MemoryContext caller = MemoryContextSwitchTo(aggregate_context(fcinfo));
+	Reading reading = {PG_GETARG_DATUM(TIME_ARGUMENT),
+	                   PG_ARGISNULL(VALUE_ARGUMENT) ? NAN : PG_GETARG_FLOAT8(VALUE_ARGUMENT)};
+	double step;
+
+	if (PG_ARGISNULL(TIME_ARGUMENT) || !keep_time(declared_type, &reading.time))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+		        errmsg("a time is NULL, NaN or infinite"),
+		        errhint("Leave out such rows with FILTER."));
+	step = step_argument(fcinfo, declared_type);
+	if (!(step > 0 && step < INFINITY) || (readings != NULL && step != readings->step))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+		        errmsg("step must be more than zero, and the same for all rows of a group"));
+	if (readings == NULL)
+	{
+		readings = palloc(sizeof(Readings));
+		*readings = (Readings){backend_host(CurrentMemoryContext), declared_type, type, step};
+	}
+	readings->list = host_reserve(&readings->memory.host, readings->list, &readings->capacity,
+	                              readings->count + 1, sizeof(Reading));
+	readings->list[readings->count++] = reading;
+	MemoryContextSwitchTo(caller);
+	PG_RETURN_POINTER(readings);
 }
 
 PG_FUNCTION_INFO_V1(series_agg_timestamp);
 Datum
 series_agg_timestamp(PG_FUNCTION_ARGS)
 {
-	Timestamp time = PG_ARGISNULL(TIME_ARGUMENT) ? DT_NOEND : PG_GETARG_TIMESTAMP(TIME_ARGUMENT);
-
-	require_time(!TIMESTAMP_NOT_FINITE(time));
-	PG_RETURN_POINTER(add_reading(fcinfo, INT8OID, Int64GetDatum(time), interval_step(fcinfo)));
+	return add_reading(fcinfo, TIMESTAMPOID, INT8OID);
 }
 
-/* The microseconds of a date can overflow an int64, but have few enough digits for a double. */
 PG_FUNCTION_INFO_V1(series_agg_date);
 Datum
 series_agg_date(PG_FUNCTION_ARGS)
 {
-	DateADT day = PG_ARGISNULL(TIME_ARGUMENT) ? DATEVAL_NOEND : PG_GETARG_DATEADT(TIME_ARGUMENT);
-
-	require_time(!DATE_NOT_FINITE(day));
-	PG_RETURN_POINTER(add_reading(fcinfo, FLOAT8OID, Float8GetDatum((double) day * USECS_PER_DAY),
-	                              interval_step(fcinfo)));
+	return add_reading(fcinfo, DATEOID, FLOAT8OID);
 }
 
 PG_FUNCTION_INFO_V1(series_agg_bigint);
 Datum
 series_agg_bigint(PG_FUNCTION_ARGS)
 {
-	require_time(!PG_ARGISNULL(TIME_ARGUMENT));
-	PG_RETURN_POINTER(
-		add_reading(fcinfo, INT8OID, PG_GETARG_DATUM(TIME_ARGUMENT), number_step(fcinfo)));
+	return add_reading(fcinfo, INT8OID, INT8OID);
 }
 
 PG_FUNCTION_INFO_V1(series_agg_number);
 Datum
 series_agg_number(PG_FUNCTION_ARGS)
 {
-	Readings *readings;
-
-	require_time(!PG_ARGISNULL(TIME_ARGUMENT) && isfinite(PG_GETARG_FLOAT8(TIME_ARGUMENT)));
-	readings = add_reading(fcinfo, FLOAT8OID, PG_GETARG_DATUM(TIME_ARGUMENT), number_step(fcinfo));
-	readings->may_be_coarse = true;
-	PG_RETURN_POINTER(readings);
+	return add_reading(fcinfo, FLOAT8OID, FLOAT8OID);
 }
 
 PG_FUNCTION_INFO_V1(series_agg_numeric);
 Datum
 series_agg_numeric(PG_FUNCTION_ARGS)
 {
-	MemoryContext caller = MemoryContextSwitchTo(aggregate_context(fcinfo));
-	Numeric time = PG_ARGISNULL(TIME_ARGUMENT) ? NULL : PG_GETARG_NUMERIC_COPY(TIME_ARGUMENT);
-
-	MemoryContextSwitchTo(caller);
-	require_time(time != NULL && is_finite_decimal(NumericGetDatum(time)));
-	PG_RETURN_POINTER(add_reading(fcinfo, NUMERICOID, NumericGetDatum(time), number_step(fcinfo)));
+	return add_reading(fcinfo, NUMERICOID, NUMERICOID);
 }
 
 static int
@@ -273,7 +274,7 @@ series_agg_final(PG_FUNCTION_ARGS)
 	average_readings(&placer, means);
 	result.rounding =
 		round_channel(means, result.length, NORMALIZATION_NONE, "the series", result.values);
-	if (readings->may_be_coarse)
+	if (readings->declared_type == FLOAT8OID)
 		warn_if_times_are_coarse(readings);
 	warn_if_lossy(result.rounding, "the series");
 	pfree(means);

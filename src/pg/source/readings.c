@@ -5,7 +5,6 @@
 #include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
-#include "utils/memutils.h"
 
 #include "pg/source/columns.h"
 #include "pg/source/row_filter.h"

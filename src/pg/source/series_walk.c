@@ -148,8 +148,7 @@ check_node(const Plan *plan, int parameter, List **inputs)
 				*inputs = lappend(*inputs, outerPlan(plan));
 			return true;
 		case T_Sort:
-			/* The planner sorts even what it has proved empty, such as a NOT NULL column's NULLs.
-			 */
+			/* The planner sorts even what it has proved empty, like a NOT NULL column's NULLs. */
 			return IsA(outerPlan(plan), Result) && outerPlan(outerPlan(plan)) == NULL;
 		case T_Append:
 			*inputs = list_concat(*inputs, ((const Append *) plan)->appendplans);
@@ -216,7 +215,7 @@ plan_seeks(SeriesWalk *walk, bool is_descending)
 		sql = seek_sql(walk, seek, is_descending);
 		if (sql == NULL)
 			return false;
-		statement = statement_parse_with(sql, walk->table->name, walk->filter.values);
+		statement = statement_parse(sql, walk->table->name, walk->filter.values);
 		plan_without_sorting(walk, statement);
 		if (!follows_indexes(statement->plan->planTree,
 		                     compares_keys(seek) ? walk->filter_values + 1 : 0))
@@ -276,7 +275,7 @@ run_seek(SeriesWalk *walk, Seek seek)
 	}
 	walk->is_key_known = seek == SEEK_FROM_KEY;
 	walk->is_found = walk->has_enough = false;
-	statement_visit(walk->statements[seek], NULL, visit_row, walk);
+	statement_visit(walk->statements[seek], visit_row, walk);
 	return walk->is_found;
 }
 

@@ -75,8 +75,7 @@ typedef struct ColumnChoice
 extern Source arrays_open(Oid id, ColumnChoice choice);
 extern Source readings_open(TimedTable *table);
 
-/* The relation that `source` or `queries` names, which must not be NULL, in the arguments' layout.
- */
+/* The relation that `source` or `queries` names, which must not be NULL, in its layout. */
 extern Source source_argument(const Arguments *arguments);
 extern Source queries_argument(const Arguments *arguments);
 

@@ -8,7 +8,6 @@
 #include "nodes/nodeFuncs.h"
 #include "tcop/tcopprot.h"
 #include "tcop/utility.h"
-#include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
 #include "pg/base/backend_host.h"
@@ -41,38 +40,31 @@ push_context(ErrorContextCallback *naming, const char *relation)
 	error_context_stack = naming;
 }
 
-static Statement *
-parse_with_types(const char *select, const char *relation, const Oid *types, int type_count)
+ParamListInfo
+bytea_parameter(const void *bytes)
+{
+	ParamListInfo parameters = makeParamList(1);
+
+	parameters->params[0] = (ParamExternData){PointerGetDatum(bytes), bytes == NULL, 0, BYTEAOID};
+	return parameters;
+}
+
+Statement *
+statement_parse(const char *select, const char *relation, ParamListInfo parameters)
 {
 	Statement *statement = palloc(sizeof(Statement));
+	int count = parameters != NULL ? parameters->numParams : 0;
+	Oid *types = palloc(count * sizeof(Oid));
 	ErrorContextCallback naming;
 	List *queries;
 
+	for (int at = 0; at < count; at++)
+		types[at] = parameters->params[at].ptype;
 	push_context(&naming, relation);
 	queries = pg_analyze_and_rewrite_fixedparams(linitial_node(RawStmt, pg_parse_query(select)),
-	                                             select, types, type_count, NULL);
+	                                             select, types, count, NULL);
 	error_context_stack = naming.previous;
-	*statement = (Statement){select, relation, linitial_node(Query, queries)};
-	return statement;
-}
-
-Statement *
-statement_parse(const char *select, const char *relation)
-{
-	return parse_with_types(select, relation, &(Oid){BYTEAOID}, 1);
-}
-
-Statement *
-statement_parse_with(const char *select, const char *relation, ParamListInfo constants)
-{
-	int count = constants != NULL ? constants->numParams : 0;
-	Oid *types = palloc(count * sizeof(Oid));
-	Statement *statement;
-
-	for (int at = 0; at < count; at++)
-		types[at] = constants->params[at].ptype;
-	statement = parse_with_types(select, relation, types, count);
-	statement->constants = constants;
+	*statement = (Statement){select, relation, linitial_node(Query, queries), NULL, parameters};
 	return statement;
 }
 
@@ -84,7 +76,7 @@ statement_plan(Statement *statement, bool may_be_parallel)
 	push_context(&naming, statement->relation);
 	statement->plan =
 		pg_plan_query(statement->query, statement->select,
-	                  may_be_parallel ? CURSOR_OPT_PARALLEL_OK : 0, statement->constants);
+	                  may_be_parallel ? CURSOR_OPT_PARALLEL_OK : 0, statement->parameters);
 	statement->query = NULL;
 
 	/* Compiling takes longer than it saves in a statement that only hands on columns. */
@@ -176,20 +168,16 @@ run_to_end(QueryDesc *running)
 }
 
 void
-statement_visit(const Statement *statement, const void *bytes, RowVisitor visitor, void *argument)
+statement_visit(const Statement *statement, RowVisitor visitor, void *argument)
 {
-	Visit visit = {*None_Receiver, NULL, visitor, argument, statement->has_enough};
-	ParamListInfo parameters = makeParamList(1);
+	Visit visit = {*None_Receiver, new_context("gpusdtw row"), visitor, argument,
+	               statement->has_enough};
 	ErrorContextCallback naming;
 	QueryDesc *running;
 
-	parameters->params[0] =
-		(ParamExternData){PointerGetDatum(bytes), bytes == NULL, PARAM_FLAG_CONST, BYTEAOID};
 	visit.receiver.receiveSlot = receive_row;
-	visit.row_context = new_context("gpusdtw row");
-	running = CreateQueryDesc(
-		statement->plan, statement->select, GetActiveSnapshot(), InvalidSnapshot, &visit.receiver,
-		statement->constants != NULL ? statement->constants : parameters, NULL, 0);
+	running = CreateQueryDesc(statement->plan, statement->select, GetActiveSnapshot(),
+	                          InvalidSnapshot, &visit.receiver, statement->parameters, NULL, 0);
 
 	push_context(&naming, statement->relation);
 	ExecutorStart(running, 0);
@@ -206,9 +194,9 @@ visit_rows(const char *select, ParamListInfo constants, const char *relation, Ro
            void *argument)
 {
 	MemoryContext caller = enter_scratch("gpusdtw statement");
-	Statement *statement = statement_parse_with(select, relation, constants);
+	Statement *statement = statement_parse(select, relation, constants);
 
 	statement_plan(statement, false);
-	statement_visit(statement, NULL, visitor, argument);
+	statement_visit(statement, visitor, argument);
 	leave_scratch(caller);
 }

@@ -31,8 +31,7 @@ sees_all_statistics(void)
 	return has_privs_of_role(GetUserId(), ROLE_PG_READ_ALL_STATS);
 }
 
-/* Sizes are shown only for a GPU that is in use, and those that others' searches change not to all.
- */
+/* Only a GPU in use has sizes. Those that others' searches change are not shown to all. */
 static void
 put_device(FunctionCallInfo fcinfo, const char *device, const GpuStatus *status)
 {

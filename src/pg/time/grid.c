@@ -13,6 +13,7 @@
 #include "pg/time/grid.h"
 
 #define DEFAULT_GAP_STEPS 10
+#define BAD_STEP "step must be finite and more than zero"
 
 /* Up to this, a double holds the number of a point and the half that rounds it. */
 #define MAX_FLOAT_POINT 0x1p51
@@ -65,13 +66,6 @@ require(bool is_right, const char *message, const char *hint)
 	if (!is_right)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("%s", message),
 		        hint != NULL ? errhint("%s", hint) : 0);
-}
-
-static _Noreturn void
-refuse_step(void)
-{
-	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-	        errmsg("step must be finite and more than zero"));
 }
 
 /* interval_in rounds in silence. So this asks it whether the last decimal counts for anything. */
@@ -181,8 +175,8 @@ set_decimals(Grid *grid, Datum step, Datum origin)
 {
 	const Clock *clock = grid->clock;
 
-	if (!is_finite_decimal(step) || compare_decimals(step, decimal_of_whole(0)) <= 0)
-		refuse_step();
+	require(is_finite_decimal(step) && compare_decimals(step, decimal_of_whole(0)) > 0, BAD_STEP,
+	        NULL);
 	require(is_finite_decimal(origin), "origin must be finite", NULL);
 	grid->decimal_step = step;
 	grid->decimal_origin = origin;
@@ -233,8 +227,7 @@ grid_create(const Clock *clock, const Arguments *arguments)
 	}
 	grid->step = parse_whole_step(clock, step);
 	grid->rough_step = (double) grid->step;
-	if (grid->step <= 0)
-		refuse_step();
+	require(grid->step > 0, BAD_STEP, NULL);
 	if (origin != NULL)
 		set_whole_origin(grid, origin);
 	return grid;

@@ -23,8 +23,7 @@ extern Progress *progress_open(Oid id, const TimedTable *table);
 /* For each series at most once. It allocates in the current memory context. */
 extern Bookmark progress_find(Progress *progress, NullableDatum key);
 
-/* Notes the series' new done_at, or NULL if it has not moved. A new series gets a row either way.
- */
+/* Notes the series' new done_at, or NULL if it has not moved. A new series always gets a row. */
 extern void progress_advance(Progress *progress, const Bookmark *bookmark, const char *done_at);
 
 /* Writes what was noted. */

@@ -3,7 +3,6 @@
 #include <math.h>
 
 #include "miscadmin.h"
-#include "utils/memutils.h"
 
 #include "cpu/end_costs.h"
 #include "cpu/norm/normalize.h"

@@ -1,5 +1,4 @@
-/* The recent rows of one series, laid out as samples: which may start a match, and which are final.
- */
+/* A series' recent rows, laid out as samples: which may start a match, and which are final. */
 #ifndef GPUSDTW_TAIL_H
 #define GPUSDTW_TAIL_H
 

@@ -3,7 +3,6 @@
 
 #include "catalog/pg_type.h"
 #include "common/pg_prng.h"
-#include "utils/memutils.h"
 
 #include "cpu/search/barycenter.h"
 #include "pg/base/options.h"
@@ -22,8 +21,7 @@ typedef struct Clustering
 	uint32 *clusters;
 	float *costs;
 
-	/* The members, cluster after cluster; and where each cluster starts there, and the last ends.
-	 */
+	/* The members, cluster after cluster; where each cluster starts there, and the last ends. */
 	size_t *order;
 	size_t *starts;
 } Clustering;

@@ -15,8 +15,7 @@ typedef struct PairCall
 	bool is_in_range; /* neither is normalized, nor all zeros */
 } PairCall;
 
-/* Returns false if the two have no alignment. They go by position, since the operator names none.
- */
+/* Returns false if the two have no alignment. They go by position, as the operator names none. */
 static bool
 read_pair(FunctionCallInfo fcinfo, PairCall *call)
 {
@@ -94,8 +93,7 @@ cost_of(const PairCall *call)
 	return cost;
 }
 
-/* Series of an ordinary size can differ only where they are tiny. Absolute differences show that.
- */
+/* Series of an ordinary size may differ only where they are tiny. Absolute differences show it. */
 static bool
 has_underflowed(PairCall call, double distance)
 {

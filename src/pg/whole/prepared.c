@@ -3,7 +3,6 @@
 #include <float.h>
 
 #include "miscadmin.h"
-#include "utils/memutils.h"
 
 #include "cpu/norm/normalize.h"
 #include "pg/search/search.h"

@@ -1,13 +1,19 @@
-/* How many rows a call returns, as far as its arguments are known when it is planned. */
+/*
+ * The functions' planner support. It simplifies a call, and estimates how many rows that returns as
+ * far as its arguments are known.
+ */
 #include "postgres.h"
 
 #include "access/htup_details.h"
 #include "catalog/pg_class.h"
+#include "catalog/pg_type.h"
+#include "nodes/nodeFuncs.h"
+#include "nodes/supportnodes.h"
 #include "optimizer/optimizer.h"
 #include "utils/syscache.h"
 
+#include "pg/base/series.h"
 #include "pg/plan/calls.h"
-#include "pg/plan/estimates.h"
 
 /* Guesses, for a relation that has not been analyzed and for sdtw_match with a max_distance. */
 #define USUAL_RELATION_ROWS 100
@@ -74,7 +80,8 @@ matches_of(const SupportRequestRows *request, const SearchFunction *function)
 	return per_row != NULL ? most : function->default_k;
 }
 
-bool
+/* For any function with an argument k. Returns false to leave the estimate at its ROWS. */
+static bool
 estimate_rows(SupportRequestRows *request)
 {
 	const SearchFunction *function = search_function(request->funcid);
@@ -90,4 +97,36 @@ estimate_rows(SupportRequestRows *request)
 		rows *= rows_of(given(request, ARGUMENT_QUERIES));
 	request->rows = clamp_row_est(rows);
 	return true;
+}
+
+/*
+ * Arguments are declared float8[], but the C functions read any numeric array. Removing the cast
+ * saves a copy, and lets the cache see the column's TOAST pointer.
+ *
+ * Only a cast to float8[] may go, since any other can change the values. The planner may simplify a
+ * call twice, and the second time it is the user's own cast that comes first. An explicit cast to
+ * float8[] goes too, because a dump writes the implicit one out.
+ */
+PG_FUNCTION_INFO_V1(gpusdtw_uncast_support);
+Datum
+gpusdtw_uncast_support(PG_FUNCTION_ARGS)
+{
+	Node *request = (Node *) PG_GETARG_POINTER(0);
+	FuncExpr *call;
+	ListCell *cell;
+
+	if (IsA(request, SupportRequestRows) && estimate_rows((SupportRequestRows *) request))
+		PG_RETURN_POINTER(request);
+	if (!IsA(request, SupportRequestSimplify))
+		PG_RETURN_POINTER(NULL);
+	call = copyObject(((const SupportRequestSimplify *) request)->fcall);
+	foreach (cell, call->args)
+	{
+		ArrayCoerceExpr *cast = lfirst(cell);
+
+		if (IsA(cast, ArrayCoerceExpr) && cast->resulttype == FLOAT8ARRAYOID &&
+		    is_numeric_array_type(exprType((Node *) cast->arg)))
+			lfirst(cell) = cast->arg;
+	}
+	PG_RETURN_POINTER(call);
 }
