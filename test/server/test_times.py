@@ -51,6 +51,25 @@ def test_bigint_times_beside_a_midpoint_in_any_order(db):
         np.testing.assert_equal(aggregate(db, "bigint", list(order), step), exact_grid(times, step))
 
 
+@pytest.mark.parametrize(
+    ("times", "step"),
+    [
+        ([-7, -6, -2, 0, 1, 8], "2.5"),
+        ([2**62 + n for n in (0, 1, 4, 9)], "0.5"),
+        ([2**63 - 1 - n for n in (0, 3, 6)], "10"),
+        ([-(2**63), 0, 2**63 - 1], "1e19"),
+    ],
+)
+def test_whole_times_take_any_step(db, times, step):
+    times = list(map(str, times))
+    np.testing.assert_equal(aggregate(db, "bigint", times, step), exact_grid(times, step))
+
+
+def test_dates_take_a_part_of_a_day(db):
+    found = aggregate(db, "date", ["20240101", "20240102", "20240104"], "'16 hours'")
+    np.testing.assert_equal(found, exact_grid(["0", "24", "72"], 16))
+
+
 def test_float_times_that_are_too_coarse_for_the_step(db, notices):
     aggregate(db, "float8", ["1.7e18", "1.700000000000001e18"], 1000)
     assert notices == []

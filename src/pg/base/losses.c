@@ -6,21 +6,6 @@
 #include "pg/base/losses.h"
 
 void
-losses_add(Losses *total, const Losses *part)
-{
-	total->with_gaps += part->with_gaps;
-	total->lossy += part->lossy;
-	total->too_small += part->too_small;
-}
-
-Losses
-losses_of_either(Losses a, Losses b)
-{
-	return (Losses){Max(a.with_gaps, b.with_gaps), Max(a.lossy, b.lossy),
-	                Max(a.too_small, b.too_small)};
-}
-
-void
 warn_of_losses(const Losses *losses)
 {
 	if (losses->with_gaps > 0)

@@ -1,5 +1,4 @@
-/* What a call left out or could not compute exactly. Its reader counts, and its caller is told
- * once. */
+/* What a call left out or could not compute exactly. Readers count, and the caller is told once. */
 #ifndef GPUSDTW_LOSSES_H
 #define GPUSDTW_LOSSES_H
 
@@ -18,11 +17,6 @@ typedef struct Losses
 
 #define GAP_HINT                                                                                   \
 	"series_trim removes the gaps at the ends of a series, and series_fill fills those inside."
-
-extern void losses_add(Losses *total, const Losses *part);
-
-/* For two readings of the same rows. */
-extern Losses losses_of_either(Losses a, Losses b);
 
 extern void warn_of_losses(const Losses *losses);
 

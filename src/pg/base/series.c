@@ -3,6 +3,7 @@
 #include <float.h>
 #include <math.h>
 
+#include "access/tupmacs.h"
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
@@ -210,12 +211,6 @@ read_as_doubles(const ArrayType *array, uint32 count, double *values, bool *has_
 	return true;
 }
 
-static bool
-is_present(const bits8 *bitmap, uint32 at)
-{
-	return (bitmap[at / 8] >> (at % 8)) & 1;
-}
-
 /* How many of the elements from `first` on are not NULL. */
 static uint32
 count_present(const Series *series, uint32 first, uint32 count)
@@ -224,7 +219,7 @@ count_present(const Series *series, uint32 first, uint32 count)
 	uint32 present = count;
 
 	for (uint32 at = first; bitmap != NULL && at < first + count; at++)
-		present -= !is_present(bitmap, at);
+		present -= att_isnull(at, bitmap);
 	return present;
 }
 
@@ -283,7 +278,7 @@ series_read(Series *series, const Options *options, float *values, Problem *prob
 	/* NULLs take no room in an array, so the others move up to their places. */
 	for (uint32 at = count; at > present; at--)
 		values[at - 1] =
-			is_present(ARR_NULLBITMAP(series->array), at - 1) ? values[--present] : NAN;
+			att_isnull(at - 1, ARR_NULLBITMAP(series->array)) ? NAN : values[--present];
 	return true;
 }
 

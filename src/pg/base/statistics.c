@@ -32,7 +32,21 @@ statistics_add(Statistics *total, const Statistics *part)
 	total->read_seconds += part->read_seconds;
 	total->copy_seconds += part->copy_seconds;
 	total->kernel_seconds += part->kernel_seconds;
-	losses_add(&total->losses, &part->losses);
+	total->losses.with_gaps += part->losses.with_gaps;
+	total->losses.lossy += part->losses.lossy;
+	total->losses.too_small += part->losses.too_small;
+}
+
+void
+statistics_add_run(Statistics *total, const Statistics *run)
+{
+	Statistics before = *total;
+
+	statistics_add(total, run);
+	total->readers = Max(before.readers, run->readers);
+	total->losses = (Losses){Max(before.losses.with_gaps, run->losses.with_gaps),
+	                         Max(before.losses.lossy, run->losses.lossy),
+	                         Max(before.losses.too_small, run->losses.too_small)};
 }
 
 double

@@ -26,6 +26,9 @@ typedef struct Statistics
 extern void statistics_note_device(Statistics *statistics, bool on_gpu, const char *name);
 extern void statistics_add(Statistics *total, const Statistics *part);
 
+/* For a run over the same rows, whose readers and losses are not new ones. */
+extern void statistics_add_run(Statistics *total, const Statistics *run);
+
 /* Of the prunable cells, of which there must be some. */
 extern double statistics_computed_share(const Statistics *statistics);
 

@@ -99,7 +99,7 @@ make_call(FunctionState *state)
 	FreeTupleDesc(result.setDesc);
 	statistics = statistics_of_last_search();
 	if (statistics != NULL)
-		node_count(&state->node, statistics);
+		statistics_add_run(&state->node.statistics, statistics);
 }
 
 static bool

@@ -68,15 +68,6 @@ node_evaluate_bounds(const NodeState *node)
 	return (Wanted){evaluate_limit(node->limit, context), Min(at_most, below)};
 }
 
-void
-node_count(NodeState *node, const Statistics *statistics)
-{
-	int32 readers = Max(node->statistics.readers, statistics->readers);
-
-	statistics_add(&node->statistics, statistics);
-	node->statistics.readers = readers;
-}
-
 bool
 takes_default_k(const Arguments *arguments)
 {

@@ -38,9 +38,6 @@ extern void node_begin(NodeState *node);
 
 extern Wanted node_evaluate_bounds(const NodeState *node);
 
-/* Adds those of one run. */
-extern void node_count(NodeState *node, const Statistics *statistics);
-
 extern bool takes_default_k(const Arguments *arguments);
 
 /*

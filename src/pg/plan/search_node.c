@@ -41,7 +41,7 @@ publish(Reader *reader, const Report *report)
 
 	if (report->statistics.readers == 0)
 		return;
-	node_count(node, &report->statistics);
+	statistics_add_run(&node->statistics, &report->statistics);
 	statistics_publish(&report->statistics);
 	if (report->took_default_k && report->matches > 0)
 		node_notice_cut(node, node_evaluate_bounds(node), report->matches);

@@ -144,17 +144,11 @@ result_rows_create_matches(ResultRows *rows, const Request *request)
 void
 result_rows_end_request(ResultRows *rows, BestMatches *best)
 {
-	const Statistics *statistics = &best->statistics;
-	int32 readers = Max(rows->statistics.readers, statistics->readers);
-	Losses losses = losses_of_either(rows->statistics.losses, statistics->losses);
-
 	/* Dropping the beaten matches costs less than locating them. */
 	if (best->count > (uint64) best->options.k * best->query_count)
 		best_matches_sort(best);
 	take_matches(rows, best);
-	statistics_add(&rows->statistics, statistics);
-	rows->statistics.readers = readers;
-	rows->statistics.losses = losses;
+	statistics_add_run(&rows->statistics, &best->statistics);
 	rows->earlier_queries += best->query_count;
 	for (int at = 0; at < (int) best->query_count; at++)
 		if (list_nth(rows->query_keys, at) != NULL)

@@ -20,15 +20,15 @@ typedef struct Entry
 	SeekableArray seekable; /* has no array until it is asked for again */
 } Entry;
 
-struct KeptArrays
+typedef struct KeptArrays
 {
 	MemoryContext context;
 	HTAB *entries;
 	dlist_head latest_first;
 	Size bytes;
-};
+} KeptArrays;
 
-KeptArrays *
+static KeptArrays *
 kept_arrays_create(MemoryContext context)
 {
 	HASHCTL table = {.keysize = sizeof(ValueId), .entrysize = sizeof(Entry), .hcxt = context};
@@ -84,8 +84,9 @@ load(KeptArrays *kept, Entry *entry, Datum value)
 }
 
 const SeekableArray *
-kept_array(KeptArrays *kept, Datum value)
+kept_array(FmgrInfo *site, Datum value)
 {
+	KeptArrays *kept = site->fn_extra;
 	ValueId id;
 	Entry *entry;
 	bool is_known;
@@ -96,6 +97,8 @@ kept_array(KeptArrays *kept, Datum value)
 	if (id.database == InvalidOid)
 		return NULL;
 
+	if (kept == NULL)
+		kept = site->fn_extra = kept_arrays_create(site->fn_mcxt);
 	entry = hash_search(kept->entries, &id, HASH_ENTER, &is_known);
 	if (!is_known)
 	{

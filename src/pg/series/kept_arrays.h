@@ -7,15 +7,11 @@
 
 #include "pg/series/seekable_array.h"
 
-typedef struct KeptArrays KeptArrays;
-
-/* They last as long as the context. */
-extern KeptArrays *kept_arrays_create(MemoryContext context);
-
 /*
  * Returns the array, which stays valid until the next call. Returns NULL if it is not in a TOAST
  * table, and also the first time that it is asked for: most arrays are asked for only once.
+ * It uses fn_extra.
  */
-extern const SeekableArray *kept_array(KeptArrays *kept, Datum value);
+extern const SeekableArray *kept_array(FmgrInfo *site, Datum value);
 
 #endif

@@ -143,14 +143,6 @@ slice_in_table(Datum value, const SeekableArray *header, int32 start_pos, int32 
 	return assemble(header->array, &slice, spans);
 }
 
-static const SeekableArray *
-kept_for_call(FunctionCallInfo fcinfo, Datum value)
-{
-	if (fcinfo->flinfo->fn_extra == NULL)
-		fcinfo->flinfo->fn_extra = kept_arrays_create(fcinfo->flinfo->fn_mcxt);
-	return kept_array(fcinfo->flinfo->fn_extra, value);
-}
-
 /* A PL/pgSQL variable is an expanded array, which keeps its flat form until it is changed. */
 static ArrayType *
 flat_array(Datum value)
@@ -176,7 +168,7 @@ series_slice(PG_FUNCTION_ARGS)
 
 	if (VARATT_IS_EXTERNAL_ONDISK(DatumGetPointer(value)))
 	{
-		const SeekableArray *kept = is_compressed(value) ? kept_for_call(fcinfo, value) : NULL;
+		const SeekableArray *kept = is_compressed(value) ? kept_array(fcinfo->flinfo, value) : NULL;
 
 		if (kept == NULL)
 		{
@@ -185,7 +177,7 @@ series_slice(PG_FUNCTION_ARGS)
 			if (is_evenly_spaced(&seekable))
 				PG_RETURN_ARRAYTYPE_P(slice_in_table(value, &seekable, start_pos, end_pos));
 			if (!is_compressed(value))
-				kept = kept_for_call(fcinfo, value);
+				kept = kept_array(fcinfo->flinfo, value);
 		}
 		if (kept != NULL)
 			PG_RETURN_ARRAYTYPE_P(slice_in_memory(kept, start_pos, end_pos));

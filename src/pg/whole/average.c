@@ -15,18 +15,12 @@ enum
 	OPTIONS_ARGUMENT
 };
 
-typedef struct AverageState
-{
-	Collection collection;
-	Options first_options;
-} AverageState;
-
 PG_FUNCTION_INFO_V1(dtw_average_transition);
 Datum
 dtw_average_transition(PG_FUNCTION_ARGS)
 {
-	AverageState *state =
-		PG_ARGISNULL(STATE_ARGUMENT) ? NULL : (AverageState *) PG_GETARG_POINTER(STATE_ARGUMENT);
+	Collection *state =
+		PG_ARGISNULL(STATE_ARGUMENT) ? NULL : (Collection *) PG_GETARG_POINTER(STATE_ARGUMENT);
 	Arguments arguments = arguments_of_json(fcinfo, OPTIONS_ARGUMENT, OF_DTW_AVERAGE);
 	Options options = whole_options(&arguments, UNBOUNDED);
 	Piece piece = piece_of_array((RowKey){ABSENT}, fcinfo->args[SERIES_ARGUMENT]);
@@ -37,17 +31,17 @@ dtw_average_transition(PG_FUNCTION_ARGS)
 
 		check_series_type(get_fn_expr_argtype(fcinfo->flinfo, SERIES_ARGUMENT),
 		                  "Cast it to real[].");
-		state = palloc(sizeof(AverageState));
-		*state = (AverageState){collection_create(options), options};
+		state = palloc(sizeof(Collection));
+		*state = collection_create(options);
 		MemoryContextSwitchTo(caller);
 	}
-	if (options.radius != state->first_options.radius ||
-	    options.normalization != state->first_options.normalization ||
-	    options.penalty != state->first_options.penalty)
+	if (options.radius != state->options.radius ||
+	    options.normalization != state->options.normalization ||
+	    options.penalty != state->options.penalty)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 		        errmsg("the options of dtw_average must be the same for all rows of a group"));
 	if (!piece_is_null(&piece))
-		collection_add(&state->collection, NULL, &piece, "a series");
+		collection_add(state, NULL, &piece, "a series");
 	PG_RETURN_POINTER(state);
 }
 
@@ -67,7 +61,7 @@ PG_FUNCTION_INFO_V1(dtw_average_final);
 Datum
 dtw_average_final(PG_FUNCTION_ARGS)
 {
-	Collection collection = ((AverageState *) PG_GETARG_POINTER(STATE_ARGUMENT))->collection;
+	Collection collection = *(Collection *) PG_GETARG_POINTER(STATE_ARGUMENT);
 	BackendHost memory = backend_host(CurrentMemoryContext);
 	Averager averager = {best_kernels(), &memory.host, collection.options};
 	Side *members = allocate_array(collection.count, sizeof(Side));

@@ -81,7 +81,7 @@ read_centroids(Clustering *clustering, uint32 k, Oid relation)
 		        errmsg("k is %u, but the number of initial centroids is %zu", k, initial.count));
 	if (!check_channels(initial.series, clustering->all.options.channels, "each series", &problem))
 		report_problem(ERROR, "each initial centroid", &problem);
-	losses_add(&clustering->all.statistics.losses, &initial.statistics.losses);
+	statistics_add(&clustering->all.statistics, &initial.statistics);
 	clustering->centroids = initial.series;
 	clustering->centroid_count = k;
 }

@@ -118,8 +118,7 @@ visit_request(const Request *request, const Series *rows, size_t row_count, Cost
 
 	/* The caller has counted these while it prepared the series. */
 	best->statistics.losses = (Losses){0};
-	statistics_add(statistics, &best->statistics);
-	statistics->readers = 1;
+	statistics_add_run(statistics, &best->statistics);
 }
 
 void
