@@ -2,6 +2,7 @@
 #ifndef GPUSDTW_RETURNING_H
 #define GPUSDTW_RETURNING_H
 
+#include "access/htup_details.h"
 #include "funcapi.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
