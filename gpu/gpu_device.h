@@ -28,30 +28,16 @@ class GpuDevice : public SearchDevice
 		double began = clock_seconds();
 
 		stream_length = layout->length;
-		stream.reserve(size_t{plane_size(stream_length)} * job->options.channels);
+		if (!has_windows(&job->options))
+			stream.reserve(size_t{plane_size(stream_length)} * job->options.channels);
 		subsequences.load(job, stream.data(), stream_length);
-		windows.forget_stream();
 		if (job->options.is_whole)
 			whole.load(urgent, *job, *layout, stream.data());
 		normalizer.upload(urgent, *job, *layout);
 		base.copy_seconds = clock_seconds() - began;
+		if (has_windows(&job->options))
+			windows.load(*job, *layout, normalizer);
 		*row_out_of_range = normalizer.normalize(urgent, *job, stream.data());
-	}
-
-	void plan_window_scan(const WindowScan *scan)
-	{
-		windows.plan(urgent, *scan, stream.data(), stream_length);
-	}
-
-	void run_window_sweep(float limit, uint32_t from, uint32_t to, float *result)
-	{
-		windows.sweep(to - from > parallel_traces ? bulk : urgent, limit, from, to, result);
-	}
-
-	void run_window_traces(const Trace *given, size_t count, const Cell **result)
-	{
-		*result = cells.reserve(trace_cell_count(given, count));
-		windows.trace(urgent, given, count, cells.data());
 	}
 
 	void align_rows(Host *host, const JobQuery *given, uint32_t *count, const float **costs)
@@ -74,14 +60,13 @@ class GpuDevice : public SearchDevice
 	Queue urgent{true};
 	Queue bulk{false};
 	Normalizer normalizer;
-	WindowSearcher windows{chip.processors};
 	WholeAligner whole{chip};
 	Buffer<float, Place::GPU> stream;
-	Buffer<Cell, Place::HOST> cells; // small and used once, so the kernel reaches into the host
 	uint32_t stream_length = 0;
 
   public:
 	SubsequenceSearcher subsequences{chip, base, urgent, bulk};
+	WindowSearcher windows{chip, urgent, bulk, stream};
 };
 
 #endif

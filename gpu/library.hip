@@ -58,6 +58,8 @@ part_of(Owner *owner, void (Part::*)(Arguments...))
 {
 	if constexpr (std::is_same_v<Part, SubsequenceSearcher>)
 		return &owner->subsequences;
+	else if constexpr (std::is_same_v<Part, WindowSearcher>)
+		return &owner->windows;
 	else
 		return owner;
 }
@@ -141,9 +143,11 @@ create_device()
 	device->subsequence.sweep = call<&SubsequenceSearcher::run_sweeps>;
 	device->subsequence.minima = call<&SubsequenceSearcher::fetch_minima>;
 	device->subsequence.trace = call<&SubsequenceSearcher::run_traces>;
-	device->windows.plan = call<&GpuDevice::plan_window_scan>;
-	device->windows.sweep = call<&GpuDevice::run_window_sweep>;
-	device->windows.trace = call<&GpuDevice::run_window_traces>;
+	device->windows.plan = call<&WindowSearcher::plan_scan>;
+	device->windows.set_limits = call<&WindowSearcher::set_limits>;
+	device->windows.scout = call<&WindowSearcher::scout_tiles>;
+	device->windows.sweep = call<&WindowSearcher::sweep_tiles>;
+	device->windows.trace = call<&WindowSearcher::trace_windows>;
 	device->whole.align = call<&GpuDevice::align_rows>;
 	return device;
 }

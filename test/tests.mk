@@ -1,7 +1,7 @@
 # The programs that tests and benchmarks run.
 HARNESS_SOURCES = src/service/library_loader.c test/c/signals.c
 ENGINE_TEST_SOURCES = test/c/engine_test.c test/c/cases.c test/c/join_cases.c test/c/pruning_cases.c test/c/reference.c \
-	test/c/profile_cases.c $(HARNESS_SOURCES)
+	test/c/profile_cases.c test/c/window_cases.c $(HARNESS_SOURCES)
 
 build/engine_test: $(ENGINE_OBJS) $(call objects,$(ENGINE_TEST_SOURCES))
 	$(CC) $(PLAIN_CFLAGS) -o $@ $^ -ldl -lm

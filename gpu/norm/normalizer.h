@@ -1,4 +1,5 @@
-// Brings a job to the GPU, and normalizes its rows into the stream.
+// Brings a job to the GPU, and normalizes its rows into the stream. Window search reads them
+// where they are, so for that it only fills their residences.
 #ifndef GPUSDTW_NORMALIZER_H
 #define GPUSDTW_NORMALIZER_H
 
@@ -43,12 +44,22 @@ class Normalizer
 			zscore(queue, job, stream);
 		else if (job.options.normalization == NORMALIZATION_SLIDING)
 			slide(queue, job, stream);
-		else
+		else if (job.options.normalization == NORMALIZATION_NONE)
 			launch(queue, copy_kernel, stream, out_of_range.gpu.data());
+		else if (span_count > 0)
+			launch(queue, settle_kernel);
 		if (job.options.normalization == NORMALIZATION_NONE)
 			queue.download(out_of_range.host.data(), out_of_range.gpu.data(), 1);
 		queue.wait();
 		return *out_of_range.host.data();
+	}
+
+	// On the GPU, once the job is uploaded.
+	const float *samples_of(const Job &job, uint32_t row) const
+	{
+		Residence residence = residence_of(job, row);
+
+		return residence.filled ? residence.samples : samples.data() + job.rows[row].offset;
 	}
 
 	size_t gpu_bytes() const
@@ -68,6 +79,17 @@ class Normalizer
 	uint32_t long_row_count = 0;
 	uint32_t longest_row = 0;
 	uint32_t plane = 0;
+
+	static Residence residence_of(const Job &job, uint32_t row)
+	{
+		return job.residences != nullptr ? job.residences[row] : Residence{};
+	}
+
+	// Where the row must be copied to, or NULL.
+	static float *new_residence(const Job &job, uint32_t row)
+	{
+		return residence_of(job, row).filled ? nullptr : residence_of(job, row).samples;
+	}
 
 	// With a team for each span.
 	template <class Kernel, class... Arguments>
@@ -103,9 +125,8 @@ class Normalizer
 	void cut_channel(const Job &job, const Stream &stream, uint32_t index, uint32_t channel)
 	{
 		const Row &row = job.rows[index];
-		Residence residence = job.residences != nullptr ? job.residences[index] : Residence{};
-		const float *source = residence.filled ? residence.samples : samples.data() + row.offset;
-		bool fills = residence.samples != nullptr && !residence.filled;
+		const float *source = samples_of(job, index);
+		float *residence = new_residence(job, index);
 		uint32_t long_row = row.length > SPAN_SAMPLES ? long_row_count++ : NO_ROW;
 		uint32_t skipped = channel * row.length;
 		Span *span_table = spans.host.data();
@@ -115,7 +136,7 @@ class Normalizer
 		for (uint32_t first = 0; first < row.length; first += SPAN_SAMPLES)
 			span_table[span_count++] = {
 				source + skipped + first,
-				fills ? residence.samples + skipped + first : nullptr,
+				residence != nullptr ? residence + skipped + first : nullptr,
 				channel * plane + stream.row_starts[index] + first,
 				static_cast<uint16_t>(min_u32(SPAN_SAMPLES, row.length - first)),
 				0,
@@ -139,8 +160,9 @@ class Normalizer
 		span_count = long_row_count = longest_row = 0;
 		plane = plane_size(stream.length);
 		for (uint32_t index = 0; index < job.row_count; index++)
-			for (uint32_t channel = 0; channel < channels; channel++)
-				cut_channel(job, stream, index, channel);
+			if (!has_windows(&job.options) || new_residence(job, index) != nullptr)
+				for (uint32_t channel = 0; channel < channels; channel++)
+					cut_channel(job, stream, index, channel);
 	}
 };
 

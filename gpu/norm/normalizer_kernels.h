@@ -249,6 +249,21 @@ __launch_bounds__(NORMALIZER_THREADS)
 		atomicMin(row_out_of_range, span.row);
 }
 
+INLINE void
+fill_residence(const Span &span)
+{
+	for (uint32_t at = team_slot(); span.residence != nullptr && at < span.length;
+	     at += ZSCORE_SLOTS)
+		span.residence[at] = span.samples[at];
+}
+
+__global__ void
+__launch_bounds__(NORMALIZER_THREADS) settle_kernel(const Span *spans, uint32_t span_count)
+{
+	if (team_index() < span_count)
+		fill_residence(Span(spans[team_index()]));
+}
+
 // All the rows share one array of tallies, laid out as the stream is.
 INLINE Pyramid
 pyramid_of(const Span &span, Tally *tallies, uint32_t total)
@@ -330,9 +345,7 @@ __launch_bounds__(NORMALIZER_THREADS, ZSCORE_BLOCKS)
 			*reinterpret_cast<Quad *>(stream + span.column + run + at) = {
 				{scores[at], scores[at + 1], scores[at + 2], scores[at + 3]}};
 	}
-	for (uint32_t at = team_slot(); span.residence != nullptr && at < span.length;
-	     at += ZSCORE_SLOTS)
-		span.residence[at] = span.samples[at];
+	fill_residence(span);
 	write_gaps(span, stream);
 }
 

@@ -1,87 +1,121 @@
-// The launches for 'window' search. The methods are the WindowMethods, except that they throw.
+// The launches for window search. The methods are the WindowMethods, except that they throw.
 #ifndef GPUSDTW_WINDOW_SEARCHER_H
 #define GPUSDTW_WINDOW_SEARCHER_H
 
+#include "norm/normalizer.h"
+#include "search/group_band_kernels.h"
+#include "search/group_sieve_kernels.h"
 #include "search/window_kernels.h"
-#include "vendors/runtime.h"
 
 class WindowSearcher
 {
   public:
-	explicit WindowSearcher(uint32_t processors) : most_blocks(BLOCKS_PER_PROCESSOR * processors)
+	// The combs take the place of the stream, which a window search does not have.
+	WindowSearcher(const Chip &chip, Queue &urgent, Queue &bulk, Buffer<float, Place::GPU> &combs)
+		: most_blocks(BLOCKS_PER_PROCESSOR * chip.processors), urgent(urgent), bulk(bulk),
+		  combs(combs)
 	{
 	}
 
-	void forget_stream()
+	// Each table has one more row, which is the combs.
+	void load(const Job &job, const Stream &stream, const Normalizer &normalizer)
 	{
-		tallied_length = 0;
+		row_count = job.row_count;
+		block_count = stream.length / BLOCK_COLUMNS;
+		comb_factor = 0;
+		rows.host.reserve(row_count + 1);
+		for (uint32_t row = 0; row < row_count; row++)
+			rows.host.data()[row] = {normalizer.samples_of(job, row), job.rows[row].length};
+		std::copy_n(stream.row_starts, row_count, row_starts.host.reserve(row_count + 1));
+		row_starts.host.data()[row_count] = 0;
+		rows.upload(urgent, row_count + 1);
+		row_starts.upload(urgent, row_count + 1);
 	}
 
-	void plan(Queue &queue, const WindowScan &given, const float *stream, uint32_t stream_length)
+	void plan_scan(const WindowScan *given)
 	{
-		size_t count = size_t{given.length} * given.options.channels;
-
-		scan = given;
-		scan_set_stream(&scan, stream, stream_length);
-		scan.stream.tallies = tallies.reserve(pyramid_size(scan.stream.total));
-		scan.points = points.reserve(count);
-		scan.fences = fences.reserve(2 * count);
-		scan.telling_fences = fences.data() + count;
-		queue.upload(points.data(), given.points, count);
-		queue.upload(fences.data(), given.fences, count);
-		queue.upload(fences.data() + count, given.telling_fences, count);
-
-		for (uint32_t shift = RUN_SHIFT; pyramid_needs_level(scan.length, shift);
-		     shift += LEVEL_SHIFT)
-			if (!pyramid_needs_level(tallied_length, shift))
-				queue.launch(tally_stream_kernel,
-				             divide_up(scan.stream.length >> shift, WINDOW_THREADS), WINDOW_THREADS,
-				             scan.stream, shift);
-		tallied_length = max_u32(tallied_length, scan.length);
-		queue.wait();
+		scan = *given;
+		scan.rows = scan.combs = {rows.gpu.data(), row_starts.gpu.data(), row_count};
+		upload_query(*given);
+		*counts.host.reserve(2) = {};
+		minima = {least_costs.reserve(block_count), scored_blocks.reserve(block_count),
+		          counts.gpu.reserve(1)};
+		urgent.launch(clear_minima_kernel, divide_up(block_count, BAND_THREADS), BAND_THREADS,
+		              minima.costs, block_count);
+		urgent.wait();
+		if (scan.factor == 1 || scan.groups.core_blocks == 0)
+			return;
+		if (comb_factor != scan.factor)
+			lay_out_combs();
+		scan.combs = {rows.gpu.data() + row_count, row_starts.gpu.data() + row_count, 1};
 	}
 
-	void sweep(Queue &queue, float limit, uint32_t from, uint32_t to, float *result)
+	void set_limits(float limit, const float *given)
 	{
-		uint32_t blocks = to - from;
-		uint32_t windows = blocks * BLOCK_COLUMNS;
-		uint32_t *list = listed.gpu.reserve(1 + windows);
-		Survivors survivors = {list + 1, list};
-
 		scan.limit = limit;
-		queue.launch(begin_slice_kernel, divide_up(blocks, WINDOW_THREADS), WINDOW_THREADS,
-		             minima.gpu.reserve(blocks), blocks, survivors);
-		with_recurrence(scan.options,
-		                [&](auto rule)
-		                {
-							queue.launch(filter_kernel<decltype(rule)>,
-			                             divide_up(windows, FILTER_WINDOWS), WINDOW_THREADS, rule,
-			                             scan, from * BLOCK_COLUMNS, to * BLOCK_COLUMNS,
-			                             minima.gpu.data(), survivors);
-						});
-		align(queue, windows, from * BLOCK_COLUMNS, nullptr);
-		queue.download(minima.host.reserve(blocks), minima.gpu.data(), blocks);
-		queue.wait();
-		std::copy_n(minima.host.data(), blocks, result);
+		if (given == nullptr)
+			return;
+		scan.row_limits = row_limits.reserve(row_count);
+		urgent.upload(row_limits.data(), given, row_count);
+		urgent.wait();
 	}
 
-	void trace(Queue &queue, const Trace *traces, size_t count, Cell *cells)
+	void scout_tiles(const WindowPass *pass, const Sighting **result)
 	{
-		uint32_t windows = trace_cell_count(traces, count);
-		uint32_t *list = listed.host.reserve(1 + windows);
+		const uint32_t tiles = pass_tiles(&scan, pass);
 
-		*list++ = windows;
+		*result = seeds.reserve(size_t{tiles} * (TILE_BLOCKS / SEED_GROUPS));
+		urgent.launch(scout_groups_kernel, tiles, SIEVE_THREADS, scan, *pass, seeds.data());
+		urgent.wait();
+	}
+
+	void sweep_tiles(Host *host, const WindowPass *pass, WindowFinds *finds)
+	{
+		const uint32_t sieved_count = sieve(*pass);
+		const uint32_t batch =
+			pass->aligns_groups ? launch_items(group_band_width(&scan)) : sieved_count;
+
+		*finds = {nullptr, 0, sieved_count, 0};
+		for (uint32_t first = 0; first < sieved_count && host->keep_going(host); first += batch)
+		{
+			const uint32_t *places = sieved.data() + first;
+			uint32_t count = min_u32(batch, sieved_count - first);
+
+			if (pass->aligns_groups)
+			{
+				count = align_groups(places, count);
+				places = kept.data();
+			}
+			finds->aligned_groups += count;
+			align_windows_of_groups(host, places, count);
+		}
+		finds->count = counts.host.data()[1].scored;
+		if (finds->count == 0)
+			return;
+		finds->blocks = found.reserve(finds->count);
+		urgent.launch(collect_minima_kernel, divide_up(finds->count, BAND_THREADS), BAND_THREADS,
+		              minima, finds->count, found.data());
+		urgent.wait();
+	}
+
+	void trace_windows(const Trace *traces, size_t count, const Cell **result)
+	{
+		const uint32_t windows = trace_cell_count(traces, count);
+		uint32_t *start = traced.host.reserve(windows);
+
 		for (const Trace *trace = traces; trace < traces + count; trace++)
 			for (uint32_t column = trace->keep; column < trace->to; column++)
-				*list++ = column;
-		listed.upload(queue, 1 + windows);
-		align(queue, windows, 0, cells);
-		queue.wait();
+				*start++ = column + 1 - scan.length;
+		*result = cells.reserve(windows);
+		align_windows(urgent, traced.upload(urgent, windows), windows, cells.data());
+		urgent.wait();
 	}
 
 	size_t gpu_bytes() const
 	{
-		return tallies.bytes() + listed.gpu.bytes() + scratch.bytes() + fences.bytes();
+		return rows.gpu.bytes() + tables.gpu.bytes() + least_costs.bytes() + scored_blocks.bytes() +
+		       sieved.bytes() + focused.bytes() + kept.bytes() + scratch.bytes() +
+		       traced.gpu.bytes();
 	}
 
   private:
@@ -90,29 +124,167 @@ class WindowSearcher
 	// A long query gets fewer blocks, to stay within this.
 	static constexpr size_t SCRATCH_FLOATS = size_t{1} << 25;
 
-	const uint32_t most_blocks;
-	WindowScan scan = {};
-	uint32_t tallied_length = 0;
-	Buffer<Tally, Place::GPU> tallies;
-	Buffer<float, Place::GPU> points, scratch;
-	Buffer<Fence, Place::GPU> fences;
-	Table<uint32_t> listed; // the number of survivors, and then their columns
-	Table<float> minima;
+	// Were none of its alignments given up, a launch would take a few milliseconds.
+	static constexpr double LAUNCH_CELLS = 2e10;
+	static constexpr uint32_t LEAST_LAUNCH_ITEMS = 2048;
+	static constexpr uint32_t MOST_LAUNCH_ITEMS = 1 << 21;
 
-	void align(Queue &queue, uint32_t most_windows, uint32_t from, Cell *cells)
+	const uint32_t most_blocks;
+	Queue &urgent;
+	Queue &bulk;
+	Buffer<float, Place::GPU> &combs;
+	uint32_t row_count = 0;
+	uint32_t block_count = 0;
+	uint32_t comb_factor = 0;
+	WindowScan scan = {};
+	PaddedPoints points = {};
+	BlockMinima minima = {};
+
+	Table<Excerpt> rows;
+	Table<uint32_t> row_starts, traced;
+	Table<float> tables;
+	Table<TermPack> packs;
+	Table<SweepCounts> counts; // the host has zeros, and then the last that were read
+	Buffer<float, Place::GPU> row_limits, least_costs, scratch;
+	Buffer<uint32_t, Place::GPU> scored_blocks, sieved, kept;
+	Buffer<FocusedGroup, Place::GPU> focused;
+
+	// Small and used once, so the kernels reach into the host.
+	Buffer<Sighting, Place::HOST> seeds;
+	Buffer<ScoredBlock, Place::HOST> found;
+	Buffer<Cell, Place::HOST> cells;
+
+	void upload_query(const WindowScan &given)
 	{
-		size_t block_floats = alignment_size(&scan) * WINDOW_THREADS;
-		uint32_t blocks = min_u32(min_u32(most_blocks, divide_up(most_windows, WINDOW_THREADS)),
-		                          max_u32(1, SCRATCH_FLOATS / block_floats));
+		const size_t padded = table_offset(&given, TABLE_PADDED, 0);
+		const size_t size = padded + padded_length(&given);
+		const uint32_t strips = padded_length(&given) / STRIP_COLUMNS;
+		const size_t pack_count = size_t{given.groups.pack_count} * given.options.channels;
+		float *transposed =
+			std::copy_n(given.tables, size, tables.host.reserve(size + padded_length(&given)));
+
+		for (uint32_t at = 0; at < padded_length(&given); at++)
+			transposed[at % STRIP_COLUMNS * strips + at / STRIP_COLUMNS] =
+				given.tables[padded + at];
+		scan.tables = tables.upload(urgent, size + padded_length(&given));
+		points = {scan.tables + size, strips};
+		std::copy_n(given.groups.packs, pack_count, packs.host.reserve(pack_count));
+		scan.groups.packs = packs.upload(urgent, pack_count);
+	}
+
+	void lay_out_combs()
+	{
+		const uint32_t size = scan.factor * scan.comb_length;
+
+		rows.host.data()[row_count] = {combs.reserve(size_t{size} * scan.options.channels), size};
+		bulk.upload(rows.gpu.data() + row_count, rows.host.data() + row_count, 1);
+		bulk.launch(comb_kernel, divide_up(size, COMBED_COLUMNS), SIEVE_THREADS, scan,
+		            combs.data());
+		bulk.wait();
+		comb_factor = scan.factor;
+	}
+
+	// Work that fills the GPU gives way to other jobs' short launches.
+	Queue &queue_for(size_t threads)
+	{
+		return threads > size_t{most_blocks} * BAND_THREADS ? bulk : urgent;
+	}
+
+	const SweepCounts &read_counts(Queue &queue)
+	{
+		queue.download(counts.host.data() + 1, minima.counts, 1);
+		queue.wait();
+		return counts.host.data()[1];
+	}
+
+	// How many alignments in a band of this width one launch may have.
+	uint32_t launch_items(uint32_t width) const
+	{
+		const double items = LAUNCH_CELLS / scan.points / width / scan.options.channels;
+
+		return max_u32(LEAST_LAUNCH_ITEMS, static_cast<uint32_t>(fmin(items, MOST_LAUNCH_ITEMS)));
+	}
+
+	// Gives a kernel as many blocks as it can use, and scratch for each of their threads.
+	uint32_t reserve_blocks(uint32_t items, size_t thread_floats)
+	{
+		const size_t block_floats = thread_floats * BAND_THREADS;
+		const uint32_t blocks = min_u32(min_u32(most_blocks, divide_up(items, BAND_THREADS)),
+		                                max_u32(1, SCRATCH_FLOATS / block_floats));
 
 		scratch.reserve(blocks * block_floats);
+		return blocks;
+	}
+
+	uint32_t sieve(const WindowPass &pass)
+	{
+		const uint32_t tiles = pass_tiles(&scan, &pass);
+		Queue &queue = queue_for(size_t{tiles} * SIEVE_THREADS / 4);
+
+		queue.upload(minima.counts, counts.host.data(), 1);
+		queue.launch(scan.groups.core_blocks == 0 ? list_groups_kernel
+		             : scan.options.metric == METRIC_EUCLIDEAN
+		                 ? sieve_groups_kernel<METRIC_EUCLIDEAN>
+		                 : sieve_groups_kernel<METRIC_MANHATTAN>,
+		             tiles, SIEVE_THREADS, scan, pass, minima,
+		             sieved.reserve(size_t{tiles} * scan.groups.in_tile));
+		return read_counts(queue).sieved;
+	}
+
+	template <Metric METRIC>
+	void launch_group_kernels(Queue &queue, const uint32_t *places, uint32_t count)
+	{
+		const GroupLists lists = {focused.reserve(count), kept.reserve(count), minima.counts};
+		const uint32_t blocks = reserve_blocks(count, group_band_width(&scan) + 1);
+
+		// No two z-scores differ by more than twice the root of their number.
+		const float shrink = exp2f(-ceilf(log2f(2 * sqrtf(static_cast<float>(scan.points)))));
+
+		queue.launch(focus_groups_kernel<METRIC>, divide_up(count, BAND_THREADS), BAND_THREADS,
+		             scan, places, count, lists);
+		queue.launch(scan.groups.penalty > 0 ? align_groups_kernel<METRIC, true>
+		                                     : align_groups_kernel<METRIC, false>,
+		             blocks, BAND_THREADS, scan, points, shrink, lists, scratch.data());
+	}
+
+	// Returns how many of them it has kept.
+	uint32_t align_groups(const uint32_t *places, uint32_t count)
+	{
+		Queue &queue = queue_for(count / 4);
+
+		queue.upload(&minima.counts->focused, &counts.host.data()->focused, 3);
+		if (scan.options.metric == METRIC_EUCLIDEAN)
+			launch_group_kernels<METRIC_EUCLIDEAN>(queue, places, count);
+		else
+			launch_group_kernels<METRIC_MANHATTAN>(queue, places, count);
+		return read_counts(queue).kept;
+	}
+
+	void align_windows(Queue &queue, const uint32_t *list, uint32_t count, Cell *costs)
+	{
+		const uint32_t blocks = reserve_blocks(count, alignment_size(&scan));
+
 		with_recurrence(scan.options,
 		                [&](auto rule)
 		                {
-							queue.launch(align_kernel<decltype(rule)>, blocks, WINDOW_THREADS, rule,
-			                             scan, Survivors{listed.gpu.data() + 1, listed.gpu.data()},
-			                             scratch.data(), from, minima.gpu.data(), cells);
+							queue.launch(align_kernel<decltype(rule)>, blocks, BAND_THREADS, rule,
+			                             scan, points, list, count, scratch.data(), minima, costs);
 						});
+	}
+
+	void align_windows_of_groups(Host *host, const uint32_t *places, uint32_t count)
+	{
+		const uint32_t batch = launch_items(2 * scan.radius + 1) / scan.groups.size;
+
+		for (uint32_t first = 0; first < count && (first == 0 || host->keep_going(host));
+		     first += batch)
+		{
+			const uint32_t windows = min_u32(batch, count - first) * scan.groups.size;
+			Queue &queue = queue_for(windows);
+
+			align_windows(queue, places + first, windows, nullptr);
+			read_counts(queue);
+		}
 	}
 };
 

@@ -1,8 +1,6 @@
 /* The CPU as a device: it loads a job's rows, and hands each algorithm to the file that runs it. */
 #include "cpu/cpu_device.h"
 
-#include <string.h>
-
 #include "cpu/norm/normalize.h"
 #include "cpu/search/cpu_subsequences.h"
 #include "cpu/search/cpu_whole.h"
@@ -19,34 +17,33 @@ typedef struct CpuDevice
 	SearchDevice device;
 	const Kernels *kernels;
 	Host *host;
-	float *stream;
-	uint32_t stream_length;
 	CpuSubsequences subsequences;
 	CpuWindows windows;
 	CpuWhole whole;
-	AlignedBuffer stream_buffer, cell_buffer;
+	AlignedBuffer stream_buffer;
 } CpuDevice;
 
 static bool
 load(Device *device, const Job *job, const Stream *stream, uint32_t *row_out_of_range)
 {
 	CpuDevice *cpu = (CpuDevice *) device;
+	float *values;
 
-	cpu->stream_length = stream->length;
-	cpu->windows.tallied_length = 0;
-
-	/* The first run of windows reads a little before the stream. */
-	cpu->stream = buffer_reserve(
-		cpu->host, &cpu->stream_buffer,
-		RUN_LENGTH + (size_t) plane_size(stream->length) * job->options.channels, sizeof(float));
-	memset(cpu->stream, 0, RUN_LENGTH * sizeof(float));
-	cpu->stream += RUN_LENGTH;
-	*row_out_of_range = normalize_rows(cpu->kernels, cpu->host, job, stream, cpu->stream);
+	*row_out_of_range = NO_ROW;
+	if (has_windows(&job->options))
+	{
+		cpu_windows_load(&cpu->windows, job, stream);
+		return true;
+	}
+	values =
+		buffer_reserve(cpu->host, &cpu->stream_buffer,
+	                   (size_t) plane_size(stream->length) * job->options.channels, sizeof(float));
+	*row_out_of_range = normalize_rows(cpu->kernels, cpu->host, job, stream, values);
 	cpu->subsequences.job = job;
-	cpu->subsequences.stream = cpu->stream;
+	cpu->subsequences.stream = values;
 	cpu->subsequences.blocks = stream->length / BLOCK_COLUMNS;
 	if (job->options.is_whole)
-		cpu_whole_load(&cpu->whole, job, stream, cpu->stream);
+		cpu_whole_load(&cpu->whole, job, stream, values);
 	return true;
 }
 
@@ -93,32 +90,40 @@ minima(Device *device, size_t count, const float **result)
 }
 
 static bool
-plan_windows(Device *device, const WindowScan *given)
+plan_windows(Device *device, const WindowScan *scan)
 {
-	CpuDevice *cpu = (CpuDevice *) device;
-	WindowScan scan = *given;
-
-	scan_set_stream(&scan, cpu->stream, cpu->stream_length);
-	cpu_windows_plan(&cpu->windows, &scan);
+	cpu_windows_plan(&((CpuDevice *) device)->windows, scan);
 	return true;
 }
 
 static bool
-sweep_windows(Device *device, float limit, uint32_t from, uint32_t to, float *result)
+set_limits(Device *device, float limit, const float *row_limits)
 {
-	cpu_windows_sweep(&((CpuDevice *) device)->windows, limit, from, to, result);
+	WindowScan *scan = &((CpuDevice *) device)->windows.scan;
+
+	scan->limit = limit;
+	scan->row_limits = row_limits;
+	return true;
+}
+
+static bool
+scout(Device *device, const WindowPass *pass, const Sighting **seeds)
+{
+	*seeds = cpu_windows_scout(&((CpuDevice *) device)->windows, pass);
+	return true;
+}
+
+static bool
+sweep_windows(Device *device, Host *host, const WindowPass *pass, WindowFinds *finds)
+{
+	*finds = cpu_windows_sweep(&((CpuDevice *) device)->windows, pass);
 	return true;
 }
 
 static bool
 trace_windows(Device *device, const Trace *traces, size_t count, const Cell **cells)
 {
-	CpuDevice *cpu = (CpuDevice *) device;
-	Cell *traced =
-		buffer_reserve(cpu->host, &cpu->cell_buffer, trace_cell_count(traces, count), sizeof(Cell));
-
-	cpu_windows_trace(&cpu->windows, traces, count, traced);
-	*cells = traced;
+	*cells = cpu_windows_trace(&((CpuDevice *) device)->windows, traces, count);
 	return true;
 }
 
@@ -134,16 +139,17 @@ cpu_device_create(const Kernels *kernels, Host *host)
 {
 	CpuDevice *cpu = host_allocate(host, 1, sizeof(CpuDevice));
 
-	*cpu = (CpuDevice){.device = {.base = {load},
-	                              .subsequence = {plan, plan_sparse, walk, sweep, minima, trace},
-	                              .windows = {plan_windows, sweep_windows, trace_windows},
-	                              .whole = {align},
-	                              .parallel_traces = host->threads,
-	                              .pruning = pruning_costs},
-	                   .kernels = kernels,
-	                   .host = host,
-	                   .subsequences = {kernels, host},
-	                   .windows = {kernels, host},
-	                   .whole = {kernels, host}};
+	*cpu = (CpuDevice){
+		.device = {.base = {load},
+	               .subsequence = {plan, plan_sparse, walk, sweep, minima, trace},
+	               .windows = {plan_windows, set_limits, scout, sweep_windows, trace_windows},
+	               .whole = {align},
+	               .parallel_traces = host->threads,
+	               .pruning = pruning_costs},
+		.kernels = kernels,
+		.host = host,
+		.subsequences = {kernels, host},
+		.windows = {kernels, host},
+		.whole = {kernels, host}};
 	return &cpu->device;
 }

@@ -1,6 +1,7 @@
 #include "cpu/end_costs.h"
 
 #include "cpu/cpu_device.h"
+#include "engine/search/window_plan.h"
 
 /* Computes the columns [from, to), as if a gap came before them unless they are windows' ends. */
 static void
@@ -13,17 +14,29 @@ trace_costs(const Run *run, TraceMethod trace, uint32_t from, uint32_t to, float
 		costs[at] = cells[at - from].cost;
 }
 
-/* The CPU traces under the plan's limit, so it needs no sweep first. */
+/* Only the blocks in which a window is within the bound need a trace. */
 static void
 cost_windows(const Run *run, const WindowMethods *methods, float *costs)
 {
 	uint32_t count = run->job->rows->length;
-	uint32_t stint = POLL_CELLS / run->job->queries->length;
 	WindowScan scan = window_scan_create(run);
+	WindowPass pass = {0, scan.comb_length, {1, 0, 1}, scan.groups.core_blocks > 0};
+	WindowFinds finds;
+	Scores scores;
 
 	run_check(run, methods->plan(run->device, &scan));
-	for (uint32_t from = 0; from < count; from += stint)
-		trace_costs(run, methods->trace, from, min_u32(from + stint, count), costs);
+	run_check(run, methods->sweep(run->device, run->host, &pass, &finds));
+	scores = scores_gather(run->host, (ScoredBlock *) finds.blocks, finds.count,
+	                       run->stream.length / BLOCK_COLUMNS);
+	for (uint32_t at = 0; at < count; at++)
+		costs[at] = INFINITY;
+	for (uint32_t at = 0; at < scores.count; at++)
+	{
+		uint32_t from = scored_block(&scores, at) * BLOCK_COLUMNS;
+
+		if (scores.minima[at] < INFINITY)
+			trace_costs(run, methods->trace, from, min_u32(from + BLOCK_COLUMNS, count), costs);
+	}
 }
 
 bool

@@ -26,6 +26,8 @@ static int left_out;
 Outcome accuracy;
 bool prunes_always;
 double skipped_cells;
+double windows;
+double aligned_windows;
 HeapHost heap;
 
 static Random random_state;
@@ -90,6 +92,26 @@ add_row(Signal kind, uint32_t length)
 	return values;
 }
 
+void
+add_gaps(float *values, uint32_t length)
+{
+	static const float gaps[] = {NAN, INFINITY, -INFINITY};
+
+	for (uint32_t runs = pick(5); runs > 0; runs--)
+		for (uint32_t at = pick(length), end = min_u32(length, at + 1 + pick(2) * pick(200));
+		     at < end; at++)
+			values[at] = gaps[pick(3)];
+}
+
+void
+repeat_values(float *values, uint32_t count, uint32_t period, uint32_t breaks)
+{
+	for (uint32_t at = 0; at < count; at++)
+		values[at] = (float) (at % period);
+	while (breaks-- > 0)
+		values[pick(count)] = pick(3) == 0 ? NAN : 7;
+}
+
 static void
 spread_backwards(Host *host, Task task, void *argument, size_t count)
 {
@@ -126,6 +148,8 @@ run_subject(void *argument)
 		found = engine_run(&job, device, &heap.host);
 	device->pruning = usual;
 	skipped_cells += found.skipped_cells;
+	windows += job.options.is_exhaustive ? 0 : found.windows;
+	aligned_windows += job.options.is_exhaustive ? 0 : found.aligned_windows;
 	if (found.match_count > 0)
 		qsort(found.matches, found.match_count, sizeof(Match), compare_matches);
 }
@@ -167,12 +191,16 @@ normalize(float *values, uint32_t length, uint32_t width)
 		return;
 	for (uint32_t channel = 0; channel < job.options.channels; channel++, values += length)
 	{
+		uint32_t factor = reference_factor(&options, length);
+
 		if (options.normalization == NORMALIZATION_SLIDING)
 			reference_slide(values, length, width, plain);
+		else if (factor > 1)
+			reference_zscore_window(values, length / factor, factor, plain);
 		else
 			reference_zscore(values, length, values, length, plain);
 		normalize_query(&kernels_portable, &heap.host, &options, values, length);
-		for (uint32_t at = 0; at < length; at++)
+		for (uint32_t at = 0; at < length / factor; at++)
 			record_check(&accuracy, isfinite(plain[at]) ? fabsf(plain[at] - values[at]) <=
 			                                                  FLT_EPSILON * fabsf(plain[at]) + 1e-8F
 			                                            : !isfinite(values[at]));
@@ -187,8 +215,7 @@ normalize_for(const JobQuery *query)
 
 	normalize(points + query->offset, query->length, width);
 	memcpy(normalized, samples, job.sample_count * sizeof(float));
-	for (uint32_t row = 0; row < job.row_count && job.options.normalization != NORMALIZATION_WINDOW;
-	     row++)
+	for (uint32_t row = 0; row < job.row_count && !has_windows(&job.options); row++)
 		normalize(normalized + rows[row].offset, rows[row].length, width);
 }
 
@@ -225,34 +252,18 @@ case_cells(void)
 		uint32_t radius = job.options.radius == BY_QUERY ? query->length / 20 : job.options.radius;
 
 		per_sample += query->length;
-		if (job.options.normalization == NORMALIZATION_WINDOW)
-			per_sample += 2.0 * radius * query->length;
+		if (has_windows(&job.options))
+			per_sample += 2.0 * radius * query->length /
+			              pow(reference_factor(&job.options, query->length), 2);
 		if (job.options.normalization == NORMALIZATION_SLIDING)
 			per_sample += job.options.width == BY_QUERY ? query->length : job.options.width;
 	}
 	return per_sample * job.sample_count;
 }
 
-bool
-check_case(uint32_t number, uint32_t row_out_of_range)
+static void
+check_subjects(uint32_t number, uint32_t row_out_of_range)
 {
-	static float scratch[MAX_VALUES];
-	Match *next = expected;
-	bool has_float64 = job.options.channels == 1 &&
-	                   job.options.normalization != NORMALIZATION_WINDOW && !job.options.is_whole;
-
-	if (!admit_case(case_cells()))
-		return false;
-	for (uint32_t query = 0; query < job.query_count && row_out_of_range == NO_ROW; query++)
-	{
-		normalize_for(&queries[query]);
-		memcpy(scratch, normalized, job.sample_count * sizeof(float));
-		expected_counts[query] = reference_search(&job, query, scratch, next);
-		if (has_float64 && expected_counts[query] > 0)
-			record_check(&accuracy, is_accurate(next));
-		next += expected_counts[query];
-	}
-
 	for (Subject *subject = subjects; subject < subjects + subject_count; subject++)
 	{
 		bool agrees;
@@ -266,7 +277,47 @@ check_case(uint32_t number, uint32_t row_out_of_range)
 			       heap.failure != FAILURE_NONE ? heap.message : "");
 		heap_host_reset(&heap);
 	}
+}
+
+bool
+check_case(uint32_t number, uint32_t row_out_of_range)
+{
+	static float scratch[MAX_VALUES];
+	Match *next = expected;
+	bool has_float64 =
+		job.options.channels == 1 && !has_windows(&job.options) && !job.options.is_whole;
+
+	if (!admit_case(case_cells()))
+		return false;
+	for (uint32_t query = 0; query < job.query_count && row_out_of_range == NO_ROW; query++)
+	{
+		normalize_for(&queries[query]);
+		memcpy(scratch, normalized, job.sample_count * sizeof(float));
+		expected_counts[query] = reference_search(&job, query, scratch, next);
+		if (has_float64 && expected_counts[query] > 0)
+			record_check(&accuracy, is_accurate(next));
+		next += expected_counts[query];
+	}
+	check_subjects(number, row_out_of_range);
 	return true;
+}
+
+void
+check_without_bounds(uint32_t number, bool is_bounded)
+{
+	normalize_query(&kernels_portable, &heap.host, &job.options, points, queries->length);
+	heap.host.threads = 1;
+	job.options.is_exhaustive = true;
+	record_check(&accuracy, heap_host_try(&heap, run_subject, subjects) == FAILURE_NONE &&
+	                            found.aligned_windows == found.windows);
+	job.options.is_exhaustive = false;
+	expected_counts[0] = min_u32(found.match_count, job.options.k);
+	for (uint32_t at = 0; at < expected_counts[0]; at++)
+		expected[at] = found.matches[at];
+	if (is_bounded && expected_counts[0] > 0)
+		queries->bound = expected[expected_counts[0] - 1].cost;
+	heap_host_reset(&heap);
+	check_subjects(number, NO_ROW);
 }
 
 void

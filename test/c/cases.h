@@ -40,6 +40,8 @@ extern Outcome accuracy; /* of the reference itself */
 /* If set, each device prunes a subsequence search even where that does not pay. */
 extern bool prunes_always;
 extern double skipped_cells; /* by all the devices so far */
+extern double windows;
+extern double aligned_windows;
 
 /* Ends the program if a library cannot open its GPU. */
 extern void choose_devices(char **libraries, int library_count);
@@ -50,6 +52,11 @@ extern void begin_case(uint64_t seed, uint32_t k);
 extern float *add_query(Signal kind, uint32_t length);
 extern float *add_row(Signal kind, uint32_t length);
 
+extern void add_gaps(float *values, uint32_t length);
+
+/* A sawtooth, which is flat if its period is 1, with a few gaps and spikes. */
+extern void repeat_values(float *values, uint32_t count, uint32_t period, uint32_t breaks);
+
 /* Returns `holds`. */
 extern bool record_check(Outcome *outcome, bool holds);
 
@@ -58,6 +65,12 @@ extern bool admit_case(double cells);
 
 /* Returns whether the case was admitted. */
 extern bool check_case(uint32_t number, uint32_t row_out_of_range);
+
+/*
+ * For one query. Compares every device with an exhaustive search on the first. If it is bounded,
+ * the bound is the cost of the last match, which then ties with the limit.
+ */
+extern void check_without_bounds(uint32_t number, bool is_bounded);
 
 /* For the first query and row, as they stand. Only the CPU traces paths. */
 extern void check_path(uint32_t number);

@@ -20,6 +20,7 @@
 #include "join_cases.h"
 #include "profile_cases.h"
 #include "pruning_cases.h"
+#include "window_cases.h"
 
 #define lengthof(array) (sizeof(array) / sizeof((array)[0]))
 
@@ -135,17 +136,6 @@ test_range(void)
 }
 
 static void
-add_gaps(float *values, uint32_t length)
-{
-	static const float gaps[] = {NAN, INFINITY, -INFINITY};
-
-	for (uint32_t runs = pick(5); runs > 0; runs--)
-		for (uint32_t at = pick(length), end = min_u32(length, at + 1 + pick(2) * pick(200));
-		     at < end; at++)
-			values[at] = gaps[pick(3)];
-}
-
-static void
 add_random_rows(Signal kind, uint32_t total)
 {
 	uint32_t row_count = 1 + pick(2) * pick(pick(4) == 0 ? 300 : 6);
@@ -233,79 +223,6 @@ test_widths(void)
 			check_case(width, NO_ROW);
 		}
 	end_group("sliding widths");
-}
-
-/* Streams long enough for the bounds to drop most windows, at scales that strain rough z-scores. */
-static void
-test_pruning(void)
-{
-	static const float scales[] = {1, 1, 1e-9F, 1e-25F, 1e30F, 1e-42F};
-
-	for (uint32_t number = 0; number < 18; number++)
-	{
-		Signal kind = number % 3 == 0   ? SIGNAL_BEATS
-		              : number % 3 == 1 ? SIGNAL_WALK
-		                                : SIGNAL_OFFSET;
-		uint32_t length = 16 + 7 * number;
-
-		begin_case(number, 1 + number % 4 * 2);
-		job.options.normalization = NORMALIZATION_WINDOW;
-		job.options.per_row = number % 5 < 2 ? 1 + number % 5 : UNBOUNDED;
-		job.options.radius = number % 4;
-		add_query(kind, length);
-		for (uint32_t row = 0; row < 12; row++)
-		{
-			uint32_t count = 1 + pick(5000);
-			float *values = add_row(kind, count);
-
-			for (uint32_t at = 0; at < count; at++)
-				values[at] *= scales[number / 3];
-		}
-		check_case(number, NO_ROW);
-	}
-	end_group("pruned windows");
-}
-
-/* A sawtooth, which is flat if its period is 1, with a few gaps and spikes. */
-static void
-repeat_values(float *values, uint32_t count, uint32_t period, uint32_t breaks)
-{
-	for (uint32_t at = 0; at < count; at++)
-		values[at] = (float) (at % period);
-	while (breaks-- > 0)
-		values[pick(count)] = pick(3) == 0 ? NAN : 7;
-}
-
-/* Flat and periodic rows, whose windows tie at no cost or at some, within rows and across them. */
-static void
-test_tied_windows(void)
-{
-	for (uint32_t number = 0; number < 120; number++)
-	{
-		uint32_t period = 1 + number % 2 * (1 + number % 3);
-		uint32_t length;
-		float *query;
-
-		begin_case(number, 1 + number % 5);
-		job.options.normalization = NORMALIZATION_WINDOW;
-		job.options.per_row = pick(3) == 0 ? 1 + pick(3) : UNBOUNDED;
-		job.options.channels = 1 + (pick(4) == 0);
-		job.options.radius = pick(2);
-		length = 14 + pick(number % 4 == 0 ? 130 : 50);
-		query = add_query(SIGNAL_NOISE, length);
-		if (pick(4) > 0)
-			repeat_values(query, length * job.options.channels, period, 0);
-		for (uint32_t row = 1 + pick(4); row > 0; row--)
-		{
-			uint32_t count = 1 + pick(6000);
-			float *values = add_row(SIGNAL_NOISE, count);
-			uint32_t noisy = pick(2) * pick(count);
-
-			repeat_values(values + noisy, count * job.options.channels - noisy, period, pick(6));
-		}
-		check_case(number, NO_ROW);
-	}
-	end_group("tied windows");
 }
 
 /* Each match ends a fixed step after the last, until a gap, a spike or the row's end intervenes. */
@@ -468,12 +385,11 @@ main(int argc, char **argv)
 	test_range();
 	test_channels();
 	test_widths();
-	test_pruning();
-	test_tied_windows();
+	test_windows(cases);
 	test_evenly_spaced_matches();
 	test_random(cases, NORMALIZATION_NONE, 2, WARPING_FREE, "random cases");
 	test_random(cases / 2, NORMALIZATION_SLIDING, 1, WARPING_FREE, "random sliding cases");
-	test_random(cases / 2, NORMALIZATION_WINDOW, 1, WARPING_FREE, "random window cases");
+	test_random(cases / 2, NORMALIZATION_WINDOW, 2, WARPING_FREE, "random window cases");
 	test_random(cases, NORMALIZATION_NONE, 3, WARPING_LIMITED, "random limited cases");
 	test_pruned_searches(cases);
 	test_whole_rows(cases);

@@ -119,25 +119,43 @@ best_in_row(const Job *job, uint32_t query, uint32_t row, const float *samples)
 	return best;
 }
 
-/* Sums about the first sample, in order, as the product fixes them for a window. */
-static void
-reference_zscore_window(const float *values, uint32_t count, float *result)
+static double
+sum_block(const float *values, size_t block, uint32_t factor)
 {
-	double first = values[0];
+	double sum = 0;
+
+	for (uint32_t at = 0; at < factor; at++)
+		sum += values[block * factor + at];
+	return sum;
+}
+
+uint32_t
+reference_factor(const Options *options, uint32_t length)
+{
+	return options->normalization == NORMALIZATION_SHAPE ? (uint32_t) ceil(length / 256.0) : 1;
+}
+
+void
+reference_zscore_window(const float *values, uint32_t count, uint32_t factor, float *result)
+{
+	double first = sum_block(values, 0, factor);
 	double sum = 0;
 	double squares = 0;
 	double spread;
 
 	for (uint32_t at = 0; at < count; at++)
 	{
-		sum += values[at] - first;
-		squares += (values[at] - first) * (values[at] - first);
+		double deviation = sum_block(values, at, factor) - first;
+
+		sum += deviation;
+		squares += deviation * deviation;
 	}
 	spread = count * squares - sum * sum;
 	for (uint32_t at = 0; at < count; at++)
 		result[at] = spread == 0
 		                 ? 0
-		                 : (float) ((values[at] - (first + sum / count)) * (count / sqrt(spread)));
+		                 : (float) ((sum_block(values, at, factor) - (first + sum / count)) *
+		                            (count / sqrt(spread)));
 }
 
 static bool
@@ -216,20 +234,34 @@ cost_windows(const Job *job, uint32_t query, const float *samples, float *costs)
 {
 	uint32_t length = job->queries[query].length;
 	uint32_t radius = job->options.radius == BY_QUERY ? length * 5 / 100 : job->options.radius;
+	uint32_t factor = reference_factor(&job->options, length);
+	uint32_t count = length / factor;
 	float *scores = calloc((size_t) length * job->options.channels, sizeof(float));
+	float *points = calloc((size_t) length * job->options.channels, sizeof(float));
 
+	for (size_t at = 0; at < (size_t) count * job->options.channels; at++)
+		points[at] = job->points[job->queries[query].offset + at / count * length + at % count];
 	for (const Row *row = job->rows; row < job->rows + job->row_count; row++)
 		for (uint32_t end = length - 1; end < row->length; end++)
 		{
+			bool has_gap = false;
+
 			for (size_t channel = 0; channel < job->options.channels; channel++)
-				reference_zscore_window(samples + row->offset + channel * row->length + end + 1 -
-				                            length,
-				                        length, scores + channel * length);
+			{
+				const float *window =
+					samples + row->offset + channel * row->length + end + 1 - length;
+
+				reference_zscore_window(window, count, factor, scores + channel * count);
+				for (uint32_t at = 0; at < length; at++)
+					has_gap |= !isfinite(window[at]);
+			}
 			costs[row->offset + end] =
-				whole_cost(&job->options, (Point){job->points + job->queries[query].offset, length},
-			               (Point){scores, length}, radius);
+				has_gap ? INFINITY
+						: (float) factor * whole_cost(&job->options, (Point){points, count},
+			                                          (Point){scores, count}, radius / factor);
 		}
 	free(scores);
+	free(points);
 }
 
 static Match
@@ -283,7 +315,7 @@ reference_search(const Job *job, uint32_t query, float *samples, Match *matches)
 	float *costs = NULL;
 	uint32_t count = 0;
 
-	if (job->options.normalization == NORMALIZATION_WINDOW)
+	if (has_windows(&job->options))
 		cost_windows(job, query, samples, costs = calloc(job->sample_count, sizeof(float)));
 	for (uint32_t row = 0; row < job->row_count; row++)
 		best[row] = best_match(job, query, row, samples, costs);

@@ -25,4 +25,11 @@ extern double reference_best_cost(const Options *options, const float *points, u
 /* By cost, rank, end and start. */
 extern int reference_compare(const Job *job, const Match *a, const Match *b);
 
+/* The samples in each of a window's blocks. */
+extern uint32_t reference_factor(const Options *options, uint32_t length);
+
+/* Of `count` blocks, with sums about the first and in order, as the product fixes them. */
+extern void reference_zscore_window(const float *values, uint32_t count, uint32_t factor,
+                                    float *result);
+
 #endif

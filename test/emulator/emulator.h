@@ -7,9 +7,11 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <cstdint>
 #include <cstring>
 #include <functional>
+#include <utility>
 
 #define __global__ inline
 #define __device__
@@ -117,10 +119,22 @@ emulator_multiply(double a, double b, double *sums)
 using std::max;
 using std::min;
 
-inline void
+inline float
+rsqrtf(float value)
+{
+	return 1 / sqrtf(value);
+}
+
+inline float
+__saturatef(float value)
+{
+	return fminf(fmaxf(value, 0), 1);
+}
+
+inline uint32_t
 atomicMin(uint32_t *target, uint32_t value)
 {
-	*target = min(*target, value);
+	return std::exchange(*target, min(*target, value));
 }
 
 inline void

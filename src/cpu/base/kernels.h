@@ -8,13 +8,12 @@
 #ifndef GPUSDTW_KERNELS_H
 #define GPUSDTW_KERNELS_H
 
+#include "cpu/search/window_work.h"
 #include "engine/join/grid_index.h"
 #include "engine/search/band.h"
 #include "engine/search/trace.h"
 #include "engine/search/walk.h"
-#include "engine/search/window_scan.h"
 
-#define MAX_LANES 16
 #define STEP_COLUMNS 8
 #define BLOCK_STEPS (BLOCK_COLUMNS / STEP_COLUMNS)
 
@@ -123,13 +122,6 @@ typedef struct Kernels
 	void (*slide)(const Pyramid *pyramid, uint32_t width, uint32_t from, uint32_t to,
 	              float *result);
 
-	/* Lists those of a run of windows that might be within the limit, and returns how many. */
-	uint32_t (*filter_windows)(const WindowScan *scan, uint32_t column, uint32_t *survivors);
-
-	/* Takes a window for each lane. A cost above the limit may be given as infinite. */
-	void (*align_windows)(const WindowScan *scan, Host *host, const uint32_t *columns,
-	                      float *scratch, float *costs);
-
 	/* A lower bound on the cost of a whole series. Each channel has an envelope's count. */
 	float (*bound_row)(const Bundle *bundle, Envelope envelope, Side row);
 
@@ -153,6 +145,7 @@ typedef struct Kernels
 	bool (*compare_packs)(const JoinShape *shape, const double *tile, const double *pack,
 	                      uint64_t *hits);
 
+	const WindowKernels *windows;
 	const struct ProfileKernels *profile;
 } Kernels;
 

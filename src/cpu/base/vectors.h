@@ -11,7 +11,8 @@
  * store_quads(rows, at, v)    the reverse
  * interleave(a, b, low, high) within each four lanes: a0 b0 a1 b1, and a2 b2 a3 b3
  * any_set(mask)               whether a comparison held in any lane
- * clamp(value, low, high)     the nearest value within the range
+ * lesser(a, b), greater(a, b) on any values; b if a is NaN
+ * rough_inverse_root(a)       1 / sqrt(a), within 1.5 * 2^-12
  * multiply_add(a, b, c)       a * b + c for Doubles, rounded once or twice
  * widen(values)               a vector of Doubles from floats
  * set_doubles(mask)           a bit for each lane in which a comparison of Doubles held
@@ -52,4 +53,22 @@ SPECIALIZED Floats
 magnitude(Floats values)
 {
 	return (Floats) ((Ints) values & INT32_MAX);
+}
+
+SPECIALIZED Floats
+load_lanes(const float *place)
+{
+	return *(const LooseFloats *) place;
+}
+
+SPECIALIZED void
+store_lanes(float *place, Floats values)
+{
+	*(LooseFloats *) place = values;
+}
+
+SPECIALIZED Ints
+is_even(Floats values)
+{
+	return ((Ints) values & 1) == 0;
 }

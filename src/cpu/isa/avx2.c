@@ -74,9 +74,21 @@ any_set(Ints mask)
 }
 
 TARGET static inline Floats
-clamp(Floats value, Floats low, Floats high)
+lesser(Floats a, Floats b)
 {
-	return _mm256_min_ps(_mm256_max_ps(value, low), high);
+	return _mm256_min_ps(a, b);
+}
+
+TARGET static inline Floats
+greater(Floats a, Floats b)
+{
+	return _mm256_max_ps(a, b);
+}
+
+TARGET static inline Floats
+rough_inverse_root(Floats a)
+{
+	return _mm256_rsqrt_ps(a);
 }
 
 TARGET static inline Doubles

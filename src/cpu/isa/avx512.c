@@ -76,9 +76,21 @@ any_set(Ints mask)
 }
 
 TARGET static inline Floats
-clamp(Floats value, Floats low, Floats high)
+lesser(Floats a, Floats b)
 {
-	return _mm512_min_ps(_mm512_max_ps(value, low), high);
+	return _mm512_min_ps(a, b);
+}
+
+TARGET static inline Floats
+greater(Floats a, Floats b)
+{
+	return _mm512_max_ps(a, b);
+}
+
+TARGET static inline Floats
+rough_inverse_root(Floats a)
+{
+	return _mm512_rsqrt14_ps(a);
 }
 
 TARGET static inline Doubles

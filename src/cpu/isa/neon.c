@@ -71,9 +71,23 @@ any_set(Ints mask)
 }
 
 TARGET static inline Floats
-clamp(Floats value, Floats low, Floats high)
+lesser(Floats a, Floats b)
 {
-	return vminq_f32(vmaxq_f32(value, low), high);
+	return vminnmq_f32(a, b);
+}
+
+TARGET static inline Floats
+greater(Floats a, Floats b)
+{
+	return vmaxnmq_f32(a, b);
+}
+
+TARGET static inline Floats
+rough_inverse_root(Floats a)
+{
+	Floats guess = vrsqrteq_f32(a);
+
+	return guess * vrsqrtsq_f32(a * guess, guess);
 }
 
 TARGET static inline Doubles

@@ -72,9 +72,21 @@ any_set(Ints mask)
 }
 
 TARGET static inline Floats
-clamp(Floats value, Floats low, Floats high)
+lesser(Floats a, Floats b)
 {
-	return choose(value < low, low, choose(value > high, high, value));
+	return choose(a < b, a, b);
+}
+
+TARGET static inline Floats
+greater(Floats a, Floats b)
+{
+	return choose(a > b, a, b);
+}
+
+TARGET static inline Floats
+rough_inverse_root(Floats a)
+{
+	return 1 / (Floats){sqrtf(a[0]), sqrtf(a[1]), sqrtf(a[2]), sqrtf(a[3])};
 }
 
 TARGET static inline Doubles

@@ -131,7 +131,8 @@ zscore_series(const Kernels *kernels, Host *host, const float *values, uint32_t 
 		            divide_up(count, SPAN_SAMPLES));
 }
 
-void
+/* Fills in the tallies that windows of this width need. */
+static void
 build_pyramid(const Kernels *kernels, Host *host, const Pyramid *pyramid, uint32_t width)
 {
 	if (pyramid->length <= SPAN_SAMPLES)
@@ -178,8 +179,7 @@ normalize_channel(const Kernels *kernels, Host *host, const Options *options, co
 	else if (options->normalization == NORMALIZATION_SLIDING)
 		slide_series(kernels, host, values, count, options->width, result);
 	else
-		return kernels->copy(values, count, result) ||
-		       options->normalization == NORMALIZATION_WINDOW;
+		return kernels->copy(values, count, result);
 	return true;
 }
 
@@ -199,13 +199,13 @@ normalize_query(const Kernels *kernels, Host *host, const Options *options, floa
 			slide_series(kernels, host, given, length, query_width(options, length), points);
 			host_release(host, given);
 		}
-		else if (options->normalization == NORMALIZATION_WINDOW)
+		else if (has_windows(options))
 		{
-			Tally tally = {0};
+			uint32_t factor = query_factor(options, length);
 
 			/* As a window is, so that an excerpt finds itself at exactly 0. */
-			tally_add(&tally, points, 0, length);
-			kernels->scale(points, length, tally_scale(tally), points);
+			zscore_window(points, length / factor, factor, points, 1);
+			memset(points + length / factor, 0, (length - length / factor) * sizeof(float));
 		}
 	}
 }

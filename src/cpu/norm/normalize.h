@@ -12,11 +12,7 @@ extern void zscore_series(const Kernels *kernels, Host *host, const float *value
 extern Scale measure_series(const Kernels *kernels, Host *host, const float *values,
                             uint32_t count);
 
-/* Fills in the tallies that windows of this width need. */
-extern void build_pyramid(const Kernels *kernels, Host *host, const Pyramid *pyramid,
-                          uint32_t width);
-
-/* Normalizes each channel of a query, in place. */
+/* Normalizes each channel of a query, in place. Under 'shape' its points are followed by zeros. */
 extern void normalize_query(const Kernels *kernels, Host *host, const Options *options,
                             float *points, uint32_t length);
 

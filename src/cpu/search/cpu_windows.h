@@ -1,24 +1,31 @@
-/* 'window' search on the CPU: cpu_device.c forwards the WindowMethods to these. */
+/* Window search on the CPU: cpu_device.c forwards the WindowMethods to these. */
 #ifndef GPUSDTW_CPU_WINDOWS_H
 #define GPUSDTW_CPU_WINDOWS_H
 
 #include "cpu/base/buffer.h"
 #include "cpu/base/kernels.h"
+#include "engine/search/windows.h"
 
 typedef struct CpuWindows
 {
 	const Kernels *kernels;
 	Host *host;
 	WindowScan scan;
-	uint32_t tallied_length; /* the stream's pyramid serves windows up to this; 0 after a load */
-	AlignedBuffer tallies;
-	AlignedBuffer scratch;
+	RowTable rows;
+	uint32_t blocks;
+
+	/* The combs as a table of one row. Their factor is 0 after a load. */
+	uint32_t comb_factor;
+	Excerpt combs;
+	uint32_t comb_starts[2];
+
+	AlignedBuffer row_buffer, comb_buffer, task_buffer, minimum_buffer, result_buffer;
 } CpuWindows;
 
-/* The scan's stream and plane must be set, and RUN_LENGTH floats before the stream readable. */
+extern void cpu_windows_load(CpuWindows *windows, const Job *job, const Stream *stream);
 extern void cpu_windows_plan(CpuWindows *windows, const WindowScan *scan);
-extern void cpu_windows_sweep(CpuWindows *windows, float limit, uint32_t from, uint32_t to,
-                              float *minima);
-extern void cpu_windows_trace(CpuWindows *windows, const Trace *traces, size_t count, Cell *cells);
+extern const Sighting *cpu_windows_scout(CpuWindows *windows, const WindowPass *pass);
+extern WindowFinds cpu_windows_sweep(CpuWindows *windows, const WindowPass *pass);
+extern const Cell *cpu_windows_trace(CpuWindows *windows, const Trace *traces, size_t count);
 
 #endif

@@ -14,12 +14,15 @@
 #if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__)
 #define UNROLL_RUN _Pragma("unroll")
 #define UNROLL_ON_GPU _Pragma("unroll")
+#define UNROLL_SOME_ON_GPU _Pragma("unroll 8")
 #elif defined(__cplusplus)
 #define UNROLL_RUN
 #define UNROLL_ON_GPU
+#define UNROLL_SOME_ON_GPU
 #else
 #define UNROLL_RUN _Pragma("GCC unroll 16")
 #define UNROLL_ON_GPU
+#define UNROLL_SOME_ON_GPU
 #endif
 
 ON_ANY_DEVICE uint32_t

@@ -13,8 +13,9 @@ typedef struct Device Device;
 struct Device
 {
 	/*
-	 * Normalizes the job's rows into the stream; for window search it only copies them. The job and
-	 * the stream must outlive all calls until the next load. The job's width must not be BY_QUERY.
+	 * Normalizes the job's rows into the stream; window search reads them where they are. The job
+	 * and the stream must outlive all calls until the next load. The job's width must not be
+	 * BY_QUERY.
 	 */
 	bool (*load)(Device *device, const Job *job, const Stream *stream, uint32_t *row_out_of_range);
 

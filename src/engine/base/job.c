@@ -2,8 +2,17 @@
 
 #include <float.h>
 
+#include "engine/base/any_device.h"
+
 /* The default band, as a fraction of the query's length. */
 #define RADIUS_DIVISOR 20
+
+uint32_t
+query_factor(const Options *options, uint32_t query_length)
+{
+	return options->normalization == NORMALIZATION_SHAPE ? divide_up(query_length, SHAPE_POINTS)
+	                                                     : 1;
+}
 
 uint32_t
 query_width(const Options *options, uint32_t query_length)
@@ -30,14 +39,13 @@ most_matches_in_rows(const Job *job)
 bool
 options_are_valid(const Options *options)
 {
-	return options->metric <= METRIC_MANHATTAN && options->normalization <= NORMALIZATION_WINDOW &&
+	return options->metric <= METRIC_MANHATTAN && options->normalization <= NORMALIZATION_SHAPE &&
 	       options->penalty >= 0 && options->penalty <= FLT_MAX && options->k >= 1 &&
 	       options->per_row >= 1 && options->channels >= 1 && options->channels <= MAX_CHANNELS &&
 	       options->width >= 1 &&
 	       (!options->is_whole || options->normalization <= NORMALIZATION_ZSCORE) &&
 	       (options->warping == WARPING_FREE ||
-	        (options->warping == WARPING_LIMITED && !options->is_whole &&
-	         options->normalization != NORMALIZATION_WINDOW));
+	        (options->warping == WARPING_LIMITED && !options->is_whole && !has_windows(options)));
 }
 
 bool

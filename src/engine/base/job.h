@@ -14,6 +14,9 @@
 #define MAX_WHOLE_LENGTH (UINT32_C(1) << 27) /* more than an array holds */
 #define MAX_CHANNELS 256
 
+/* 'shape' compares windows at a resolution of at most this many points. */
+#define SHAPE_POINTS 256
+
 /* Past this, a sum of squares could overflow float32. It also bounds the penalty. */
 #define MAX_MAGNITUDE 1e14F
 
@@ -39,7 +42,8 @@ typedef enum Normalization
 	NORMALIZATION_NONE,
 	NORMALIZATION_ZSCORE,
 	NORMALIZATION_SLIDING,
-	NORMALIZATION_WINDOW
+	NORMALIZATION_WINDOW,
+	NORMALIZATION_SHAPE
 } Normalization;
 
 /* Under limited warping, a step in one series alone must come straight after a step in both. */
@@ -58,7 +62,7 @@ typedef struct Options
 	uint32_t per_row;       /* at least 1, or UNBOUNDED */
 	uint32_t channels;      /* of every row and query; each has all of one, and then the next */
 	uint32_t width;         /* for sliding; at least 1, or BY_QUERY */
-	uint32_t radius;        /* for window, or BY_QUERY; for whole series, or UNBOUNDED */
+	uint32_t radius;        /* for windows, or BY_QUERY; for whole series, or UNBOUNDED */
 	uint32_t is_whole;      /* each row is aligned end to end; only under none and zscore */
 	float max_cost;         /* the greatest within max_distance: each query's bound starts there */
 	uint32_t warping;       /* a Warping; free for windows and whole series, which have a radius */
@@ -118,11 +122,24 @@ typedef struct JobMatches
 	Match *matches;
 	uint32_t match_count;
 	double skipped_cells; /* by pruning a subsequence search; of one channel */
+	double windows;
+	double aligned_windows; /* those that no bound ruled out */
 
 	/* If either of these is set, the matches are void. */
 	uint32_t row_out_of_range; /* the first with a sample above MAX_MAGNITUDE, or NO_ROW */
 	bool needs_ranks;          /* rows tie for a last place: run the job again, ranked */
 } JobMatches;
+
+/* Whether a match is as long as the query, and is z-scored by its own samples. */
+static inline bool
+has_windows(const Options *options)
+{
+	return options->normalization == NORMALIZATION_WINDOW ||
+	       options->normalization == NORMALIZATION_SHAPE;
+}
+
+/* The samples that each point stands for when windows are compared. */
+extern uint32_t query_factor(const Options *options, uint32_t query_length);
 
 extern uint32_t query_width(const Options *options, uint32_t query_length);
 extern uint32_t query_radius(const Options *options, uint32_t query_length);

@@ -30,6 +30,24 @@ plane_size(uint32_t stream_length)
 	return stream_length + STREAM_MARGIN;
 }
 
+/* The last of so many rows that starts at or before the column. */
+ON_ANY_DEVICE uint32_t
+find_row(const uint32_t *row_starts, uint32_t count, uint32_t column)
+{
+	uint32_t low = 0;
+
+	for (uint32_t high = count; high - low > 1;)
+	{
+		uint32_t middle = low + (high - low) / 2;
+
+		if (row_starts[middle] <= column)
+			low = middle;
+		else
+			high = middle;
+	}
+	return low;
+}
+
 /* Gives each row its place, with at least one gap after it. The result is in the host's memory. */
 extern Stream stream_lay_out(const Job *job, Host *host);
 

@@ -17,16 +17,10 @@ typedef struct Column
 	uint32_t live; /* every cell from this row on is above the bound */
 } Column;
 
-static bool
-has_windows(const AlertScan *scan)
-{
-	return scan->options.normalization == NORMALIZATION_WINDOW;
-}
-
 static uint32_t
 longest_match(const AlertScan *scan)
 {
-	return has_windows(scan) ? scan->point_count : 2 * scan->point_count - 1;
+	return has_windows(&scan->options) ? scan->point_count : 2 * scan->point_count - 1;
 }
 
 /* Of any match that ends at or after the position. */
@@ -150,8 +144,9 @@ best_containing(const AlertScan *scan, Host *host, Column *column, Match first, 
 
 	for (uint32_t end = first.end + 1; end < stop; end++)
 	{
-		Cell path = has_windows(scan) ? (Cell){scan->costs[end], earliest_start(scan, end)}
-		                              : advance_column(scan, host, column, end, false);
+		Cell path = has_windows(&scan->options)
+		                ? (Cell){scan->costs[end], earliest_start(scan, end)}
+		                : advance_column(scan, host, column, end, false);
 
 		if (path.cost < best.cost)
 			best = (Match){.cost = path.cost, .start = path.start, .end = end};
@@ -175,13 +170,14 @@ next_alert(const AlertScan *scan, Host *host, uint32_t *from, Match *alert)
 {
 	Cell *cells = host_allocate(host, scan->point_count, 2 * sizeof(Cell));
 	Column column = {cells, cells + scan->point_count};
-	Match first =
-		has_windows(scan) ? first_window(scan, *from) : first_warped(scan, host, &column, *from);
+	Match first = has_windows(&scan->options) ? first_window(scan, *from)
+	                                          : first_warped(scan, host, &column, *from);
 	uint32_t stop = 0;
 	bool is_settled = first.end < scan->count && find_reach(scan, first.end, &stop);
 
-	HOST_ASSERT(host, scan->options.channels == 1 &&
-	                      has_windows(scan) != (scan->options.warping == WARPING_LIMITED));
+	HOST_ASSERT(host,
+	            scan->options.channels == 1 &&
+	                has_windows(&scan->options) != (scan->options.warping == WARPING_LIMITED));
 	if (is_settled)
 		*alert = best_containing(scan, host, &column, first, stop);
 	else

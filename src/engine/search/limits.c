@@ -84,10 +84,8 @@ limits_of_stretches(Limits *limits)
 }
 
 void
-limits_note_blocks(Limits *limits, uint32_t first_block, uint32_t count, const float *minima)
+limits_note(Limits *limits, Sighting sighting)
 {
-	Sighting sighting = {least_cost(minima, count), (first_block + count / 2) * BLOCK_COLUMNS};
-
 	if (!(sighting.cost <= limits->highest))
 		return;
 	limits->sightings = host_reserve(limits->run->host, limits->sightings, &limits->capacity,
@@ -95,15 +93,24 @@ limits_note_blocks(Limits *limits, uint32_t first_block, uint32_t count, const f
 	limits->sightings[limits->count++] = sighting;
 }
 
+void
+limits_note_blocks(Limits *limits, uint32_t first_block, uint32_t count, const float *minima)
+{
+	limits_note(limits,
+	            (Sighting){least_cost(minima, count), (first_block + count / 2) * BLOCK_COLUMNS});
+}
+
 /*
  * The place of the sighting that is very likely no better than the last of the wanted matches. The
  * number of those that lie in a share of the stream is about Poisson.
  */
 static double
-safe_place(uint32_t wanted, double share)
+safe_place(const Limits *limits, uint32_t wanted, double share)
 {
 	double expected = wanted * fmin(share, 1);
 
+	if (limits->are_certain)
+		return wanted;
 	return fmin(floor(expected + 3 * sqrt(expected) + 2), ceil(wanted + (wanted - 1) / 8.0));
 }
 
@@ -111,7 +118,7 @@ static void
 tighten_each_row(Limits *limits, double share)
 {
 	const Run *run = limits->run;
-	double place = safe_place(run->job->options.per_row, share);
+	double place = safe_place(limits, run->job->options.per_row, share);
 	uint32_t *tallies = create_row_counts(run);
 
 	for (const Sighting *next = limits->sightings; next < limits->sightings + limits->count; next++)
@@ -134,7 +141,8 @@ tighten_all_rows(Limits *limits, double share)
 	double row_stretches = (double) run->stream.length / run->job->row_count / STRETCH_COLUMNS;
 
 	/* With per_row, what counts is the share of the rows that were looked into. */
-	double place = safe_place(options->k, share * (tallies != NULL ? fmax(row_stretches, 1) : 1));
+	double place =
+		safe_place(limits, options->k, share * (tallies != NULL ? fmax(row_stretches, 1) : 1));
 
 	for (size_t at = 0, counted = 0; at < limits->count; at++)
 	{

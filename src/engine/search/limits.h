@@ -24,6 +24,7 @@ typedef struct Limits
 	float highest;
 	float *of_rows; /* NULL unless they are divided by row */
 	float *of_stretches;
+	bool are_certain; /* each sighting is sure to give a match of its own, so they are no guesses */
 
 	Sighting *sightings;
 	size_t count;
@@ -43,6 +44,8 @@ extern float limit_between(const Limits *limits, uint32_t from, uint32_t to);
 
 /* The same for each stretch of a walk, until the next call. NULL if every row has the highest. */
 extern const float *limits_of_stretches(Limits *limits);
+
+extern void limits_note(Limits *limits, Sighting sighting);
 
 /* Takes the least of these blocks' minima as a sighting. */
 extern void limits_note_blocks(Limits *limits, uint32_t first_block, uint32_t count,

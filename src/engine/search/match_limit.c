@@ -7,14 +7,14 @@
 #define TRACE_COLUMNS (UINT32_C(1) << 16)
 
 static uint32_t
-most_matches(const Run *run, uint32_t query, const float *minima)
+most_matches(const Run *run, uint32_t query, Scores scores)
 {
 	const JobQuery *listed = &run->job->queries[run->first_query + query];
-	uint32_t blocks = run->stream.length / BLOCK_COLUMNS;
+	const float *minima = scores.minima + (size_t) query * scores.count;
 	uint32_t columns = 0;
 
-	for (uint32_t block = 0; listed->length == 1 && block < blocks; block++)
-		columns += minima[(size_t) query * blocks + block] <= listed->bound ? BLOCK_COLUMNS : 0;
+	for (uint32_t block = 0; listed->length == 1 && block < scores.count; block++)
+		columns += minima[block] <= listed->bound ? BLOCK_COLUMNS : 0;
 	return min_u32(min_u32(columns, run->job->options.k), most_matches_in_rows(run->job));
 }
 
@@ -38,17 +38,17 @@ count_in_row(const Run *run, uint32_t query, uint32_t row, TraceMethod trace_cel
 }
 
 void
-check_match_limit(const Run *run, const float *minima, TraceMethod trace_cells)
+check_match_limit(const Run *run, Scores scores, TraceMethod trace_cells)
 {
 	const Job *job = run->job;
 	uint64_t possible = run->found.match_count;
 	uint64_t certain = 0;
 
 	for (uint32_t query = 0; query < run->query_count; query++)
-		possible += most_matches(run, query, minima);
+		possible += most_matches(run, query, scores);
 	for (uint32_t query = 0; query < run->query_count && possible > MAX_JOB_MATCHES; query++)
 	{
-		uint32_t most = most_matches(run, query, minima);
+		uint32_t most = most_matches(run, query, scores);
 		uint32_t count = 0;
 
 		for (uint32_t row = 0; row < job->row_count && count < most; row++)

@@ -87,4 +87,29 @@ _Static_assert(MOST_LEAD_GROWTH < SPAN_LEADS, "a span needs room for a block aft
 /* Looking at this many candidates takes about as long as a round does on a GPU. */
 #define LEAST_LOOKAHEAD 128
 
+/* Window search (windows.c), which has the same phases as a walk */
+
+/* A phase is followed by another before the last only if it left less than this of the limit. */
+#define LEAST_PHASE_FALL 0.97
+
+/* Aligning groups does not pay if it keeps more than this share of them, and a few more. */
+#define MOST_ALIGNED_SHARE 0.7
+#define TELLING_GROUPS 64
+
+/* If the query's bound lets more than this share of the windows be aligned, seeds may do better. */
+#define LOOSE_BOUND_SHARE 0.005
+
+/* The first slice of a search for matches that cost nothing. */
+#define LEAST_SLICE_BLOCKS 16
+
+/* Seeds for its first limit (seeds.c) */
+
+#define SCOUTED_TILES 128
+#define MOST_SCOUTING_PERIOD 128
+#define SEEDS_PER_MATCH 4
+#define LEAST_SEEDS 24
+
+/* Where per_row limits the matches, a long row gets one more seed for so many samples. */
+#define ROW_SAMPLES_PER_SEED 32768
+
 #endif

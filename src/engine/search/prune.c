@@ -87,10 +87,7 @@ static bool
 walk_on(Pruning *pruning, Trails *trails)
 {
 	Walk *walk = &pruning->walk;
-	Course course = walk->course;
-	uint32_t rest = max_u32(pruning->stretch_count % course.period, course.first_place);
-	uint32_t length = pruning->stretch_count / course.period * course.places +
-	                  min_u32(rest - course.first_place, course.places);
+	uint32_t length = course_length(walk->course, pruning->stretch_count);
 
 	walk->first += walk->count;
 	walk->count = min_u32(length - walk->first, MAX_WALK_STRETCHES);

@@ -27,20 +27,3 @@ create_row_counts(const Run *run)
 	return memset(host_allocate(run->host, run->job->row_count, sizeof(uint32_t)), 0,
 	              run->job->row_count * sizeof(uint32_t));
 }
-
-uint32_t
-row_at(const Run *run, uint32_t column)
-{
-	uint32_t low = 0;
-
-	for (uint32_t high = run->job->row_count; high - low > 1;)
-	{
-		uint32_t middle = low + (high - low) / 2;
-
-		if (run->stream.row_starts[middle] <= column)
-			low = middle;
-		else
-			high = middle;
-	}
-	return low;
-}

@@ -29,7 +29,7 @@ typedef struct Run
 static inline bool
 run_has_windows(const Run *run)
 {
-	return run->job->options.normalization == NORMALIZATION_WINDOW;
+	return has_windows(&run->job->options);
 }
 
 /* Follows each call of the device. */
@@ -51,6 +51,10 @@ extern Match *run_add_match(Run *run);
 extern uint32_t *create_row_counts(const Run *run);
 
 /* The last row that starts at or before the column. */
-extern uint32_t row_at(const Run *run, uint32_t column);
+static inline uint32_t
+row_at(const Run *run, uint32_t column)
+{
+	return find_row(run->stream.row_starts, run->job->row_count, column);
+}
 
 #endif

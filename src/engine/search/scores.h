@@ -3,8 +3,15 @@
 #define GPUSDTW_SCORES_H
 
 #include <math.h>
-#include <stddef.h>
 #include <stdint.h>
+
+#include "engine/base/host.h"
+
+typedef struct ScoredBlock
+{
+	uint32_t block;
+	float cost;
+} ScoredBlock;
 
 typedef struct Scores
 {
@@ -14,6 +21,10 @@ typedef struct Scores
 	/* The block of each minimum, in order; no wanted match ends in another. NULL for all blocks. */
 	const uint32_t *blocks;
 } Scores;
+
+/* Takes the least cost that the list has for each block, and reorders it. */
+extern Scores scores_gather(Host *host, ScoredBlock *listed, size_t count, uint32_t stream_blocks);
+extern void scores_release(const Scores *scores, Host *host);
 
 static inline uint32_t
 scored_block(const Scores *scores, uint32_t at)

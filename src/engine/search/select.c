@@ -34,8 +34,9 @@ typedef struct Selection
 	Candidates candidates;
 	Ledger ledger;
 	uint32_t *row_traces; /* NULL unless per_row is set and the minima are exact */
+	bool is_loose;        /* the scores may be far below the costs */
 	uint32_t match_count;
-	uint32_t doubt; /* the traces so far, where the scores may be far below the costs; else 0 */
+	uint32_t doubt;        /* the traces so far, if it is loose; else 0 */
 	uint32_t most_matches; /* that per_row allows */
 	Candidate last_match;
 	uint32_t first_tied_row; /* of the first match that cost as much as the last */
@@ -177,7 +178,7 @@ request_trace(Selection *selection, const Piece *piece, uint32_t row)
 	                              : trace_for_path(selection, piece));
 	if (selection->row_traces != NULL)
 		selection->row_traces[row]++;
-	if (selection->ledger.scores.blocks != NULL)
+	if (selection->is_loose)
 		selection->doubt++;
 }
 
@@ -416,18 +417,19 @@ advance(Selection *selection)
 }
 
 static Selection
-begin_selection(Run *run, uint32_t query, Scores scores, float bound)
+begin_selection(Run *run, uint32_t query, Scores scores, float bound, bool is_loose)
 {
 	const Job *job = run->job;
 	Selection selection = {
 		.run = run,
 		.query = query,
+		.is_loose = is_loose,
 		.most_matches = most_matches_in_rows(job),
 		.candidates = candidates_create(run, scores, bound),
 		.ledger = {.host = run->host, .scores = scores},
 	};
 
-	if (job->options.per_row != UNBOUNDED && scores.blocks == NULL)
+	if (job->options.per_row != UNBOUNDED && !is_loose)
 		selection.row_traces = create_row_counts(run);
 	return selection;
 }
@@ -463,17 +465,13 @@ run_selections(Run *run, Selection *selections, TraceMethod trace_cells, double 
 }
 
 void
-select_matches(Run *run, const float *minima, const Limits *limits, TraceMethod trace_cells)
+select_matches(Run *run, Scores scores, const Limits *limits, TraceMethod trace_cells)
 {
 	Selection *selections = host_allocate(run->host, run->query_count, sizeof(Selection));
-	uint32_t blocks = run->stream.length / BLOCK_COLUMNS;
 
-	check_match_limit(run, minima, trace_cells);
-	for (uint32_t query = 0; query < run->query_count; query++)
-		selections[query] =
-			begin_selection(run, query, (Scores){minima + (size_t) query * blocks, blocks},
-		                    limits != NULL ? limits[query].highest
-		                                   : run->job->queries[run->first_query + query].bound);
+	check_match_limit(run, scores, trace_cells);
+	for (uint32_t query = 0; query < run->query_count; query++, scores.minima += scores.count)
+		selections[query] = begin_selection(run, query, scores, limits[query].highest, false);
 	run_selections(run, selections, trace_cells, INFINITY);
 	host_release(run->host, selections);
 }
@@ -481,7 +479,7 @@ select_matches(Run *run, const float *minima, const Limits *limits, TraceMethod 
 bool
 select_sparse_matches(Run *run, const Scores *scores, float limit, TraceMethod trace_cells)
 {
-	Selection selection = begin_selection(run, 0, *scores, limit);
+	Selection selection = begin_selection(run, 0, *scores, limit, true);
 	uint32_t earlier_matches = run->found.match_count;
 
 	if (run_selections(run, &selection, trace_cells, run->stream.length + SPARE_TRACE_COLUMNS))

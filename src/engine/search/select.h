@@ -5,10 +5,8 @@
 #include "engine/search/limits.h"
 #include "engine/search/scores.h"
 
-/* Adds the matches of the planned queries to run->found. Unless they are NULL, the limits take the
- * place of the queries' bounds. */
-extern void select_matches(Run *run, const float *minima, const Limits *limits,
-                           TraceMethod trace_cells);
+/* Adds the matches of the planned queries to run->found. Their minima follow one another. */
+extern void select_matches(Run *run, Scores scores, const Limits *limits, TraceMethod trace_cells);
 
 /*
  * The same for the one query of a sparse plan, up to a limit. With no checkpoints, a long flat

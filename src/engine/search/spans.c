@@ -50,8 +50,7 @@ spans_release(Spans *spans)
 	host_release(host, spans->chosen);
 	host_release(host, spans->sweeps);
 	host_release(host, spans->scored);
-	host_release(host, spans->minima);
-	host_release(host, spans->blocks);
+	scores_release(&spans->scores, host);
 }
 
 void
@@ -301,16 +300,9 @@ raise_low_scores(Spans *spans)
 Scores
 spans_scores(Spans *spans)
 {
-	Host *host = spans->run->host;
-
 	sift_scored(spans);
 	raise_low_scores(spans);
-	spans->minima = host_allocate(host, spans->scored_count + 1, sizeof(float));
-	spans->blocks = host_allocate(host, spans->scored_count + 1, sizeof(uint32_t));
-	for (size_t at = 0; at < spans->scored_count; at++)
-	{
-		spans->blocks[at] = spans->scored[at].block;
-		spans->minima[at] = spans->scored[at].cost;
-	}
-	return (Scores){spans->minima, spans->scored_count, spans->blocks};
+	spans->scores =
+		scores_gather(spans->run->host, spans->scored, spans->scored_count, block_count(spans));
+	return spans->scores;
 }

@@ -6,12 +6,6 @@
 #include "engine/search/scores.h"
 #include "engine/search/subsequence.h"
 
-typedef struct ScoredBlock
-{
-	uint32_t block;
-	float cost;
-} ScoredBlock;
-
 typedef struct Spans
 {
 	Run *run;
@@ -30,8 +24,7 @@ typedef struct Spans
 	ScoredBlock *scored;
 	size_t scored_count;
 	size_t scored_capacity;
-	float *minima;
-	uint32_t *blocks;
+	Scores scores;
 } Spans;
 
 extern Spans spans_create(Run *run, const SubsequenceMethods *methods, Limits *limits,

@@ -169,7 +169,8 @@ search_once(Run *run, const SubsequenceMethods *methods, bool may_guess)
 	for (uint32_t query = 0; query < run->query_count; query++)
 		limits[query] = limits_create(run, query);
 	score_queries(run, methods, limits, may_guess);
-	select_matches(run, fetch_minima(run, methods), limits, methods->trace);
+	select_matches(run, (Scores){fetch_minima(run, methods), run->stream.length / BLOCK_COLUMNS},
+	               limits, methods->trace);
 	held = limits_confirm(run, limits, earlier_matches);
 	for (uint32_t query = 0; query < run->query_count; query++)
 		limits_release(&limits[query]);

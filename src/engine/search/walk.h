@@ -16,6 +16,7 @@
 #define GPUSDTW_WALK_H
 
 #include "engine/base/stream.h"
+#include "engine/search/course.h"
 
 #define STRIP_POINTS 16
 #define PATCH_COLUMNS 32
@@ -27,15 +28,6 @@
 
 /* So many that their patches can be counted in 32 bits. */
 #define MAX_WALK_STRETCHES (UINT32_C(1) << 20)
-
-/* An even share of the stream's stretches: in each period, `places` of them from the first place.
- */
-typedef struct Course
-{
-	uint32_t period;
-	uint32_t first_place;
-	uint32_t places;
-} Course;
 
 typedef struct Walk
 {
@@ -93,10 +85,7 @@ typedef struct PatchEdges
 ON_ANY_DEVICE Walker
 walker_begin(const Walk *walk, uint32_t number)
 {
-	const Course course = walk->course;
-	uint32_t along = walk->first + number;
-	uint32_t stretch =
-		along / course.places * course.period + course.first_place + along % course.places;
+	uint32_t stretch = course_part(walk->course, walk->first + number);
 	uint32_t from = stretch * STRETCH_COLUMNS;
 	Walker walker = {{0, from, false},
 	                 walk->limits != NULL ? walk->limits[stretch] : walk->limit,

@@ -1,137 +1,178 @@
 /*
- * What a device needs to compare a query with every window of the stream.
+ * What a device needs to compare a query with every window of the rows, under 'window' or 'shape'.
  *
- * A window is named by its last column. Its cost is exact: its samples are z-scored by their own
- * tally, taken in order, and aligned within the band. Before that, a filter may drop it by a lower
- * bound computed from rough z-scores; `limit` has room for the error of both.
+ * A window has `length` samples, and is compared as `points` blocks of `factor` samples each. Its
+ * cost is that of aligning their z-scores (window_norm.h) with the query's, times the factor.
+ *
+ * Windows are ruled out in groups (group_bound.h). A group's windows start one point apart, so
+ * under 'shape' the device lays out the rough mean of the block at every column as `factor` combs,
+ * each of the columns that are a block apart. A "place" is an index into those combs, end to end.
+ * Where the factor is 1 the rows themselves are the only comb, and a place is a column.
  */
 #ifndef GPUSDTW_WINDOW_SCAN_H
 #define GPUSDTW_WINDOW_SCAN_H
 
-#include "engine/base/stream.h"
-#include "engine/norm/tally.h"
+#include "engine/base/row_table.h"
+#include "engine/norm/window_norm.h"
+#include "engine/search/course.h"
+#include "engine/search/group_bound.h"
 
-/* How often a lower bound, or an alignment, is checked against the limit. */
-#define CHECK_INTERVAL 8
-
-/* In place of a block's least cost: it is that of the block before. */
-#define AS_BLOCK_BEFORE (-1.0F)
-
-/* The range of the query's points that one sample of a window can be aligned with. */
-typedef struct Fence
+/* Each of these has `points` floats for each channel. */
+typedef enum QueryTable
 {
-	uint32_t position;
-	float middle;
-	float reach;
-} Fence;
+	TABLE_POINTS,
+	TABLE_LOWS, /* of the points that each point of a window can be aligned with */
+	TABLE_HIGHS,
+	TABLE_GROUP_LOWS, /* the same for any window of a group, from its core on */
+	TABLE_GROUP_HIGHS,
+	TABLE_SKETCH, /* the z-scores of the means that a group's core would have if it matched */
+
+	/* Only the first channel's points, after `radius` infinities and before some more. */
+	TABLE_PADDED
+} QueryTable;
 
 typedef struct WindowScan
 {
 	Options options;
 	uint32_t length;
-	uint32_t radius; /* less than the length */
+	uint32_t factor;
+	uint32_t points;
+	uint32_t radius; /* in points, and less than their number */
+	uint32_t comb_length;
+	GroupPlan groups;
+	const float *tables;
 
-	/* Each has `length` for each channel. */
-	const float *points;
-	const Fence *fences;
-	const Fence *telling_fences; /* the same, with those likely to cost most first */
-
-	/* Finite. A window whose lower bound is above it is not wanted. */
+	/* Finite, and before the factor. A window is not wanted if any bound on its cost is above it.
+	 */
 	float limit;
+	const float *row_limits; /* unless NULL, one for each row instead */
 
-	/* The device sets these. The pyramid is of the whole stream, channel after channel. */
-	Pyramid stream;
-	uint32_t plane;
+	/* The device sets these. */
+	RowTable rows;
+	RowTable combs;
 } WindowScan;
 
-/* A rough z-score is (sample - center) * factor + offset, and the lower bound starts at `floor`. */
-typedef struct Lenses
+/* Some of the windows: those in a course of the tiles that cover places [from, to) of each comb. */
+typedef struct WindowPass
 {
-	float center[RUN_LENGTH];
-	float factor[RUN_LENGTH];
-	float offset[RUN_LENGTH];
-	float floor[RUN_LENGTH];
-} Lenses;
+	uint32_t from; /* a multiple of ROW_ALIGNMENT and of the group's size */
+	uint32_t to;
+	Course course;
+	bool aligns_groups; /* if not, every group that the sieve keeps has its windows aligned */
+} WindowPass;
 
-/* Leaves the pyramid's tallies to the caller. */
-ON_ANY_DEVICE void
-scan_set_stream(WindowScan *scan, const float *stream, uint32_t stream_length)
+typedef struct GroupRange
 {
-	scan->plane = plane_size(stream_length);
-	scan->stream.values = stream;
-	scan->stream.first = 0;
-	scan->stream.length = scan->stream.total = scan->plane * scan->options.channels;
+	uint32_t place; /* of the first window */
+	uint32_t count;
+} GroupRange;
+
+ON_ANY_DEVICE size_t
+table_offset(const WindowScan *scan, QueryTable table, uint32_t channel)
+{
+	return (size_t) table * round_up(scan->points * scan->options.channels, STRIP_COLUMNS) +
+	       (size_t) channel * scan->points;
 }
 
-/* Whether `count` windows from `column`, and the one before them, hold only equal samples. */
-ON_ANY_DEVICE bool
-windows_are_flat(const WindowScan *scan, uint32_t column, uint32_t count)
+ON_ANY_DEVICE const float *
+query_table(const WindowScan *scan, QueryTable table, uint32_t channel)
 {
-	if (column < scan->length || scan->length < RUN_LENGTH)
-		return false;
-	for (uint32_t channel = 0; channel < scan->options.channels; channel++)
-	{
-		uint32_t end = channel * scan->plane + column;
-		float first = scan->stream.values[end - scan->length];
-		Tally before;
-
-		for (uint32_t at = 0; at < count; at++)
-			if (scan->stream.values[end + at] != first)
-				return false;
-		before = pyramid_tally(&scan->stream, end - scan->length, end);
-		if (before.count < scan->length || before.squares > 0)
-			return false;
-	}
-	return true;
+	return scan->tables + table_offset(scan, table, channel);
 }
 
-/*
- * For a sweep, which wants only each block's least cost: how many of the run's windows it needs.
- * Flat windows all cost the same, so one of them can stand for those that follow it. If that
- * leaves a block with none, this writes AS_BLOCK_BEFORE for its least cost.
- */
 ON_ANY_DEVICE uint32_t
-count_new_windows(const WindowScan *scan, uint32_t column, float *minimum)
+padded_length(const WindowScan *scan)
 {
-	if (!windows_are_flat(scan, column, RUN_LENGTH))
-		return RUN_LENGTH;
-	if (column % BLOCK_COLUMNS > 0)
-		return 0;
-	if (!windows_are_flat(scan, column - BLOCK_COLUMNS, 2 * BLOCK_COLUMNS))
-		return 1;
-	*minimum = AS_BLOCK_BEFORE;
-	return 0;
+	return round_up(scan->points + 2 * scan->radius + scan->groups.size + STRIP_COLUMNS,
+	                STRIP_COLUMNS);
 }
 
-/*
- * For the run of windows from `column`, which must be at least RUN_LENGTH long: shorter ones have
- * no core in common, and are cheap to align anyway. A window with a gap gets an infinite floor, and
- * one whose scale a float cannot hold gets a floor that lets it through.
- */
-ON_ANY_DEVICE void
-focus_lenses(const WindowScan *scan, uint32_t channel, uint32_t column, Lenses *lenses)
+ON_ANY_DEVICE uint32_t
+column_of_place(const WindowScan *scan, uint32_t place)
 {
-	Framing framing = {scan->length, scan->length - 1};
-	uint32_t position = channel * scan->plane + column;
-	RunTallies run;
+	return scan->factor == 1 ? place
+	                         : place % scan->comb_length * scan->factor + place / scan->comb_length;
+}
 
-	tally_run(&scan->stream, framing, position, tally_core(&scan->stream, framing, position), &run);
-	UNROLL_ON_GPU
-	for (uint32_t at = 0; at < RUN_LENGTH; at++)
-	{
-		double spread = tally_spread(run_tally(&run, at));
-		double mean = run.pivot + run.sums[at] * (1.0 / scan->length);
-		bool is_complete = (run.counts[at] == scan->length) & (column + at + 1 >= scan->length);
-		float factor = is_moderate(spread) ? (float) scan->length / sqrtf((float) spread) : 0;
-		float center = is_moderate(spread) ? (float) mean : 0;
+/* The block of the stream in which the window from this column ends. */
+ON_ANY_DEVICE uint32_t
+end_block(const WindowScan *scan, uint32_t start)
+{
+	return (start + scan->length - 1) / BLOCK_COLUMNS;
+}
 
-		lenses->center[at] = center;
-		lenses->factor[at] = factor;
-		lenses->offset[at] = (float) (center - mean) * factor;
-		lenses->floor[at] = !is_complete                            ? INFINITY
-		                    : (is_moderate(spread) | (spread == 0)) ? 0
-		                                                            : -INFINITY;
-	}
+/* A group's windows that have no gap all lie in the row of its last window's start. */
+ON_ANY_DEVICE uint32_t
+row_of_group(const WindowScan *scan, uint32_t place)
+{
+	return row_of_column(&scan->rows, column_of_place(scan, place + scan->groups.size - 1));
+}
+
+ON_ANY_DEVICE float
+limit_of_group(const WindowScan *scan, uint32_t place)
+{
+	return scan->row_limits != NULL ? scan->row_limits[row_of_group(scan, place)] : scan->limit;
+}
+
+ON_ANY_DEVICE bool
+is_flat_cost_wanted(const WindowScan *scan, uint32_t place)
+{
+	return scan->groups.flat_cost <= limit_of_group(scan, place) * (float) scan->factor;
+}
+
+/* Steps from a flat group's first window to its last, and misses no block in which one ends. */
+ON_ANY_DEVICE uint32_t
+next_flat_window(const WindowScan *scan, uint32_t at)
+{
+	uint32_t last = scan->groups.size - 1;
+
+	return at == last ? at + 1 : min_u32(at + scan->groups.flat_step, last);
+}
+
+/* The points of all a group's windows, or NULL if they are not in one row. */
+ON_ANY_DEVICE Excerpt
+group_excerpt(const WindowScan *scan, uint32_t place)
+{
+	return excerpt_of_row(&scan->combs, row_of_column(&scan->combs, place), place,
+	                      scan->points + scan->groups.size - 1);
+}
+
+/* The samples of the window from any column, or NULL if it leaves its row or ends in a gap. */
+ON_ANY_DEVICE Excerpt
+window_excerpt(const WindowScan *scan, uint32_t start, float *limit)
+{
+	uint32_t row = row_of_column(&scan->rows, start);
+	Excerpt window = excerpt_of_row(&scan->rows, row, start, scan->length);
+
+	*limit = scan->row_limits != NULL ? scan->row_limits[row] : scan->limit;
+
+	/* No point has these samples, so z-scoring would not come upon them. */
+	for (uint32_t at = scan->points * scan->factor; at < scan->length; at++)
+		for (size_t channel = 0; channel < scan->options.channels; channel++)
+			if (window.samples != NULL && !is_sample(window.samples[channel * window.stride + at]))
+				window.samples = NULL;
+	return window;
+}
+
+ON_ANY_DEVICE uint32_t
+pass_tiles(const WindowScan *scan, const WindowPass *pass)
+{
+	uint32_t groups = divide_up(pass->to - pass->from, scan->groups.size);
+
+	return course_length(pass->course, divide_up(groups, scan->groups.in_tile) * scan->factor);
+}
+
+/* The combs take turns, so that a course with a long period still covers the whole stream. */
+ON_ANY_DEVICE GroupRange
+pass_tile(const WindowScan *scan, const WindowPass *pass, uint32_t along)
+{
+	uint32_t tile = course_part(pass->course, along);
+	uint32_t first = pass->from + tile / scan->factor * scan->groups.in_tile * scan->groups.size;
+	GroupRange range = {
+		tile % scan->factor * scan->comb_length + first,
+		min_u32(scan->groups.in_tile, divide_up(pass->to - first, scan->groups.size))};
+
+	return range;
 }
 
 #endif

@@ -1,271 +1,185 @@
 /*
- * Scores the stream for 'window' search, a slice at a time.
+ * Finds the blocks in which a wanted window ends, and then selects the matches from those.
  *
- * The device drops every window that a lower bound shows to cost more than the k-th match can.
- * What that is becomes clearer with each slice, so the slices start small and grow.
+ * The device drops every group of windows that is sure to cost more than the limit. The limit
+ * falls as witnesses turn up, so the search takes a thin and even share of the stream first.
  */
 #include "engine/search/windows.h"
 
 #include <float.h>
-#include <stdlib.h>
-#include <string.h>
 
-#include "engine/search/band.h"
-#include "engine/search/cutoff.h"
+#include "engine/search/policy.h"
+#include "engine/search/seeds.h"
 #include "engine/search/select.h"
+#include "engine/search/window_plan.h"
 
-#define MIN_SLICE_BLOCKS 16
-#define MAX_SLICE_BLOCKS (UINT32_C(1) << 17)
-
-/* Were no window dropped, a slice would take a GPU some tens of milliseconds. */
-#define MAX_SLICE_CELLS 2e10
-
-/* Far more than a rough z-score can be off by, in the mean. */
-#define ZSCORE_ERROR 4e-6
-
-/*
- * Windows that are two lengths apart cannot both overlap one match. So if there are k of them, the
- * k-th match costs no more than the dearest. The blocks are taken in groups of that size, and the
- * cheapest window of every other group is such a witness.
- */
-typedef struct Witnesses
+typedef struct WindowSearch
 {
-	Cutoff cutoff;
+	Run *run;
+	const WindowMethods *methods;
+	WindowScan scan;
+	Witnesses witnesses;
+	float *row_limits;
+	double aligned_windows;
 
-	/* Where per_row might leave out all but one of a row's, they count as one. */
-	float pending_cost;
-	uint32_t pending_row;
-} Witnesses;
-
-/*
- * Nothing costs less than 0, and a later tie cannot win. So once a row is known to hold all the
- * matches that it can give, at no cost, its later windows need no score.
- */
-typedef struct PerfectMatches
-{
-	uint32_t row;
-	uint32_t count;       /* of windows in that row that cost 0 and do not overlap */
-	uint32_t next_block;  /* the first whose windows cannot overlap those */
-	uint32_t losing_rank; /* k such matches come before any in a row of this rank or more */
-} PerfectMatches;
+	ScoredBlock *blocks;
+	size_t block_count;
+	size_t block_capacity;
+} WindowSearch;
 
 static void
-build_fences(const Run *run, const WindowScan *scan, const float *points, Fence *fences)
+send_limits(WindowSearch *search)
 {
-	uint32_t length = scan->length;
-	float *extremes = host_allocate(run->host, length, 2 * sizeof(float));
-	uint32_t *queue = host_allocate(run->host, length, sizeof(uint32_t));
-	Envelope envelope = {extremes, extremes + length, length};
+	const Run *run = search->run;
+	const Limits *limits = &search->witnesses.limits;
+	float limit = limit_for_cost(&search->scan, limits->highest);
 
-	envelope_fill(envelope, points, length, band_between(length, length, scan->radius), queue);
-	envelope.lows[length - 1] = envelope.highs[length - 1] = points[length - 1];
-	for (uint32_t at = 0; at < length; at++)
-	{
-		float middle = (envelope.lows[at] + envelope.highs[at]) / 2;
-		float reach = fmaxf(envelope.highs[at] - middle, middle - envelope.lows[at]);
-
-		fences[at] = (Fence){at, middle, nextafterf(reach, INFINITY)};
-	}
-	host_release(run->host, extremes);
-	host_release(run->host, queue);
-	host_check(run->host);
-}
-
-/* Most z-scores are near zero, so a fence that is far from it tells most. */
-static int
-compare_fences(const void *first, const void *second)
-{
-	const Fence *a = first;
-	const Fence *b = second;
-	float a_distance = fabsf(a->middle) - a->reach;
-	float b_distance = fabsf(b->middle) - b->reach;
-
-	return (a_distance < b_distance) - (a_distance > b_distance);
+	/* A lower limit would drop a window that is wanted, and an infinite one would keep gaps. */
+	HOST_ASSERT(run->host,
+	            (double) limit * search->scan.factor >= limits->highest && limit <= FLT_MAX);
+	if (limits->of_rows != NULL && search->row_limits == NULL)
+		search->row_limits = host_allocate(run->host, run->job->row_count, sizeof(float));
+	for (uint32_t row = 0; limits->of_rows != NULL && row < run->job->row_count; row++)
+		search->row_limits[row] = limit_for_cost(&search->scan, limits->of_rows[row]);
+	run_check(run, search->methods->set_limits(run->device, limit, search->row_limits));
 }
 
 static void
-order_fences(const Fence *fences, uint32_t count, Fence *ordered)
+sow(WindowSearch *search)
 {
-	memcpy(ordered, fences, count * sizeof(Fence));
-	if (count <= 2)
+	if (search->scan.groups.core_blocks == 0 || !witnesses_can_tell(&search->witnesses))
 		return;
-	ordered[1] = fences[count - 1];
-	ordered[count - 1] = fences[1];
-	qsort(ordered + 2, count - 2, sizeof(Fence), compare_fences);
+	sow_witnesses(&search->witnesses, search->methods, &search->scan);
+	send_limits(search);
 }
 
-static float
-limit_for(const WindowScan *scan, float bound)
+static WindowFinds
+sweep(WindowSearch *search, WindowPass pass)
 {
-	double terms = (double) scan->length * scan->options.channels;
-	double growth = rounding_growth(terms);
-	double limit = scan->options.metric == METRIC_EUCLIDEAN
-	                   ? pow(sqrt(bound * growth) + ZSCORE_ERROR * sqrt(terms), 2)
-	                   : bound * growth + ZSCORE_ERROR * terms;
+	const Run *run = search->run;
+	bool can_tell = witnesses_can_tell(&search->witnesses);
+	WindowFinds finds = {0};
 
-	return (float) fmin(limit * growth, FLT_MAX);
-}
-
-static void
-count_witness(const Run *run, Witnesses *witnesses, float cost)
-{
-	if (cost < witnesses->cutoff.value)
-		cutoff_add(&witnesses->cutoff, run->host, cost);
-}
-
-static void
-hear_group(const Run *run, Witnesses *witnesses, const float *minima, uint32_t from, uint32_t to)
-{
-	float cost = least_cost(minima + from, to - from);
-	uint32_t first_row;
-	uint32_t last_row;
-
-	if (!(cost < witnesses->cutoff.value))
-		return;
-	if (run->job->options.per_row >= run->job->options.k)
+	if (pass_tiles(&search->scan, &pass) == 0)
+		return finds;
+	run_check(run, search->methods->sweep(run->device, run->host, &pass, &finds));
+	search->aligned_windows += (double) finds.aligned_groups * search->scan.groups.size;
+	if (finds.count == 0)
+		return finds;
+	search->blocks = host_reserve(run->host, search->blocks, &search->block_capacity,
+	                              search->block_count + finds.count, sizeof(ScoredBlock));
+	for (const ScoredBlock *block = finds.blocks; block < finds.blocks + finds.count; block++)
 	{
-		count_witness(run, witnesses, cost);
-		return;
+		search->blocks[search->block_count++] = *block;
+		if (can_tell)
+			witnesses_add_block(&search->witnesses, *block);
 	}
-	first_row = row_at(run, from * BLOCK_COLUMNS);
-	last_row = row_at(run, to * BLOCK_COLUMNS - 1);
-	if (first_row != witnesses->pending_row)
-	{
-		count_witness(run, witnesses, witnesses->pending_cost);
-		witnesses->pending_cost = cost;
-		witnesses->pending_row = last_row;
-	}
-	else if (last_row == first_row)
-		witnesses->pending_cost = fminf(witnesses->pending_cost, cost);
-}
-
-/* A block that two rows share is not counted, because its least cost may be of either. */
-static void
-count_perfect_matches(const Run *run, PerfectMatches *perfect, const float *minima, uint32_t from,
-                      uint32_t to)
-{
-	const Job *job = run->job;
-	uint32_t spacing = divide_up(job->queries[run->first_query].length, BLOCK_COLUMNS) + 1;
-
-	for (uint32_t block = from; block < to; block++)
-	{
-		uint32_t row;
-
-		if (minima[block] > 0 || block < perfect->next_block)
-			continue;
-		row = row_at(run, block * BLOCK_COLUMNS);
-		if (row != row_at(run, (block + 1) * BLOCK_COLUMNS - 1))
-			continue;
-		perfect->count = row == perfect->row ? perfect->count + 1 : 1;
-		perfect->row = row;
-		perfect->next_block = block + spacing;
-		if (perfect->count >= job->options.k && job->options.per_row >= job->options.k)
-			perfect->losing_rank = min_u32(perfect->losing_rank, job->rows[row].rank + 1);
-	}
+	witnesses_hear(&search->witnesses);
+	send_limits(search);
+	return finds;
 }
 
 static bool
-row_is_settled(const Run *run, const PerfectMatches *perfect, uint32_t row)
+aligning_groups_pays(WindowFinds finds)
 {
-	const Job *job = run->job;
-
-	return (job->ranked && job->rows[row].rank >= perfect->losing_rank) ||
-	       (row == perfect->row && perfect->count >= min_u32(job->options.k, job->options.per_row));
+	return finds.aligned_groups < MOST_ALIGNED_SHARE * finds.sieved_groups + TELLING_GROUPS;
 }
 
-/* Returns the first block from this one on that needs a score, and rules out those before it. */
-static uint32_t
-skip_settled_rows(const Run *run, const PerfectMatches *perfect, float *minima, uint32_t block)
+/* Returns false, and stops, once the limit is 0. */
+static bool
+sweep_in_phases(WindowSearch *search)
 {
-	uint32_t row = row_at(run, block * BLOCK_COLUMNS);
-	uint32_t end;
+	static const uint32_t phase_ends[] = {PHASE_ENDS};
+	const Limits *limits = &search->witnesses.limits;
+	WindowPass pass = {
+		0, search->scan.comb_length, {PHASE_PERIOD}, search->scan.groups.core_blocks > 0};
+	bool is_sown = limits->bound >= FLT_MAX;
+	bool is_falling = true;
 
-	while (row < run->job->row_count && row_is_settled(run, perfect, row))
-		row++;
-	end = (row < run->job->row_count ? run->stream.row_starts[row] : run->stream.length) /
-	      BLOCK_COLUMNS;
-	for (; block < end; block++)
-		minima[block] = INFINITY;
-	return block;
+	if (is_sown)
+		sow(search);
+	for (const uint32_t *end = phase_ends; pass.course.first_place < PHASE_PERIOD; end++)
+	{
+		float earlier_limit = limits->highest;
+		WindowFinds finds;
+
+		if (earlier_limit == 0 && !search->scan.options.is_exhaustive)
+			return false;
+		pass.course.places = (is_falling ? *end : PHASE_PERIOD) - pass.course.first_place;
+		finds = sweep(search, pass);
+		if (!is_sown && end == phase_ends &&
+		    search->aligned_windows * PHASE_PERIOD > LOOSE_BOUND_SHARE * search->run->stream.length)
+			sow(search);
+		pass.course.first_place += pass.course.places;
+		is_falling = limits->highest < earlier_limit * LEAST_PHASE_FALL;
+		pass.aligns_groups &= is_falling || aligning_groups_pays(finds);
+	}
+	return true;
 }
 
+/* Of matches that cost nothing the first win, so most of the stream may then need no sweep. */
 static void
-sweep_slices(const Run *run, const WindowMethods *methods, WindowScan *scan, const JobQuery *query,
-             float *minima)
+sweep_in_order(WindowSearch *search)
 {
-	float bound = query->bound;
-	uint32_t blocks = run->stream.length / BLOCK_COLUMNS;
-	uint32_t group = max_u32(divide_up(2 * scan->length, BLOCK_COLUMNS), 1);
-	uint32_t least = max_u32(MIN_SLICE_BLOCKS, run->parallel_traces);
-	double block_cells =
-		(double) BLOCK_COLUMNS * scan->options.channels * scan->length * (2 * scan->radius + 1);
-	uint32_t most =
-		max_u32(MIN_SLICE_BLOCKS, (uint32_t) fmin(MAX_SLICE_CELLS / block_cells, MAX_SLICE_BLOCKS));
-	Witnesses sides[2] = {{{bound, scan->options.k}, INFINITY, NO_ROW}};
-	PerfectMatches perfect = {.row = NO_ROW,
-	                          .losing_rank = bound == 0 ? query->losing_rank : UNBOUNDED};
-	uint32_t heard = 0;
+	const Run *run = search->run;
+	const WindowScan *scan = &search->scan;
+	uint32_t step = max_u32(scan->groups.size, ROW_ALIGNMENT);
+	uint32_t slice = max_u32(LEAST_SLICE_BLOCKS, run->parallel_traces) * BLOCK_COLUMNS;
+	uint32_t swept = 0;
+	WindowPass pass = {0, 0, {1, 0, 1}, scan->groups.core_blocks > 0};
 
-	sides[1] = sides[0];
-	for (uint32_t from = skip_settled_rows(run, &perfect, minima, 0), to; from < blocks;
-	     from = skip_settled_rows(run, &perfect, minima, to))
+	for (uint32_t column = 0;
+	     (column = skip_settled_columns(&search->witnesses, column)) < run->stream.length;
+	     column = pass.to * scan->factor)
 	{
-		float cutoff = fminf(sides[0].cutoff.value, sides[1].cutoff.value);
+		WindowFinds finds;
 
-		to = min_u32(blocks, from + min_u32(max_u32(from, least), most));
-		scan->limit = limit_for(scan, cutoff);
-
-		/* A lower limit would drop a window that is wanted, and an infinite one would keep gaps. */
-		HOST_ASSERT(run->host, scan->limit >= cutoff && scan->limit <= FLT_MAX);
-		run_check(run, methods->sweep(run->device, scan->limit, from, to, minima + from));
-		for (uint32_t block = from; block < to; block++)
-			if (minima[block] == AS_BLOCK_BEFORE)
-				minima[block] = minima[block - 1];
-		for (; scan->options.k != UNBOUNDED && heard + group <= to; heard += group)
-			hear_group(run, &sides[heard / group % 2], minima, heard, heard + group);
-		count_perfect_matches(run, &perfect, minima, from, to);
+		pass.from = column / scan->factor / step * step;
+		pass.to =
+			min_u32(pass.from + round_up(divide_up(max_u32(slice, swept), scan->factor), step),
+		            scan->comb_length);
+		finds = sweep(search, pass);
+		swept += (pass.to - pass.from) * scan->factor;
+		pass.aligns_groups &= aligning_groups_pays(finds);
 	}
-	host_release(run->host, sides[0].cutoff.costs);
-	host_release(run->host, sides[1].cutoff.costs);
 }
 
-WindowScan
-window_scan_create(const Run *run)
+static double
+count_windows(const Job *job, uint32_t length)
 {
-	const Job *job = run->job;
-	const JobQuery *query = &job->queries[run->first_query];
-	size_t point_count = (size_t) query->length * job->options.channels;
-	Fence *fences = host_allocate(run->host, 2 * point_count, sizeof(Fence));
-	WindowScan scan = {job->options,
-	                   query->length,
-	                   query_radius(&job->options, query->length),
-	                   job->points + query->offset,
-	                   fences,
-	                   fences + point_count};
+	double count = 0;
 
-	for (size_t first = 0; first < point_count; first += query->length)
-	{
-		build_fences(run, &scan, scan.points + first, fences + first);
-		order_fences(fences + first, query->length, fences + point_count + first);
-	}
-	scan.limit = limit_for(&scan, query->bound);
-	return scan;
+	for (const Row *row = job->rows; row < job->rows + job->row_count; row++)
+		count += row->length + 1 - min_u32(row->length + 1, length);
+	return count;
 }
 
 void
 search_windows(Run *run, const WindowMethods *methods)
 {
-	const JobQuery *query = &run->job->queries[run->first_query];
-	WindowScan scan;
-	float *minima;
+	double windows = count_windows(run->job, run->job->queries[run->first_query].length);
+	WindowSearch search = {run, methods};
+	Scores scores;
 
-	if (query->length > run->stream.length)
+	if (windows == 0)
 		return;
-	scan = window_scan_create(run);
-	minima = host_allocate(run->host, run->stream.length / BLOCK_COLUMNS, sizeof(float));
-	run_check(run, methods->plan(run->device, &scan));
-	sweep_slices(run, methods, &scan, query, minima);
-	select_matches(run, minima, NULL, methods->trace);
-	host_release(run->host, minima);
-	host_release(run->host, (void *) scan.fences);
+	search.scan = window_scan_create(run);
+	search.witnesses = witnesses_create(run);
+	run_check(run, methods->plan(run->device, &search.scan));
+	if (!sweep_in_phases(&search))
+		sweep_in_order(&search);
+	run->found.windows += windows;
+	run->found.aligned_windows += fmin(search.aligned_windows, windows);
+
+	if (search.block_count > 0)
+	{
+		scores = scores_gather(run->host, search.blocks, search.block_count,
+		                       run->stream.length / BLOCK_COLUMNS);
+		select_matches(run, scores, &search.witnesses.limits, methods->trace);
+		scores_release(&scores, run->host);
+	}
+	host_release(run->host, search.blocks);
+	host_release(run->host, search.row_limits);
+	witnesses_release(&search.witnesses);
+	window_scan_release(&search.scan, run->host);
 }

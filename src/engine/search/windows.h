@@ -1,27 +1,43 @@
-/* 'window' search: a match is as long as the query, and is z-scored by its own samples. */
+/* 'window' and 'shape' search: a match is as long as the query, and is z-scored by its own samples.
+ */
 #ifndef GPUSDTW_WINDOWS_H
 #define GPUSDTW_WINDOWS_H
 
-#include "engine/search/run.h"
+#include "engine/search/limits.h"
+#include "engine/search/scores.h"
 #include "engine/search/window_scan.h"
 
+typedef struct WindowFinds
+{
+	/* Each block in which a window of the pass ends within its limit, once, with their least cost.
+	 */
+	const ScoredBlock *blocks;
+	uint32_t count;
+
+	uint32_t sieved_groups;  /* those that the sieve kept */
+	uint32_t aligned_groups; /* those whose windows were aligned */
+} WindowFinds;
+
+/* What these give stays valid until the next call. */
 typedef struct WindowMethods
 {
 	/* Prepares for one query. The scan's arrays must outlive the calls below. */
 	bool (*plan)(Device *device, const WindowScan *scan);
 
-	/*
-	 * Writes the least cost in each of blocks [from, to). A cost above the limit may be replaced by
-	 * any other value above the limit. A block of flat windows may get AS_BLOCK_BEFORE.
-	 */
-	bool (*sweep)(Device *device, float limit, uint32_t from, uint32_t to, float *minima);
+	/* Replaces the scan's. The array must last until the next call of this. */
+	bool (*set_limits)(Device *device, float limit, const float *row_limits);
 
-	/* Uses the last sweep's limit. A window's start is known, so every cell's start is 0. */
+	/*
+	 * For each SEED_GROUPS groups of each whole tile, gives the least sketch cost and the place of
+	 * its group. The cost is infinite if there is none.
+	 */
+	bool (*scout)(Device *device, const WindowPass *pass, const Sighting **seeds);
+
+	bool (*sweep)(Device *device, Host *host, const WindowPass *pass, WindowFinds *finds);
+
+	/* A window above its limit costs infinity. Its start is known, so every cell's start is 0. */
 	TraceMethod trace;
 } WindowMethods;
-
-/* For the run's next query, with the limit for its bound. Its fences are in the host's memory. */
-extern WindowScan window_scan_create(const Run *run);
 
 /* Finds the matches of the run's next query. */
 extern void search_windows(Run *run, const WindowMethods *methods);

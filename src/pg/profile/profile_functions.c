@@ -57,10 +57,10 @@ static WindowPairs
 compare_windows(Stretches *stretches, bool has_reference, double began)
 {
 	WindowPairs found = {0};
-	bool has_windows = stretches_finish(stretches, has_reference);
+	bool has_any_window = stretches_finish(stretches, has_reference);
 
 	stretches->statistics.read_seconds = clock_seconds() - began;
-	if (has_windows)
+	if (has_any_window)
 		found = run_profile_job(&stretches->job, &stretches->statistics);
 	statistics_publish(&stretches->statistics);
 	return found;

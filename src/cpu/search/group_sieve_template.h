@@ -1,0 +1,203 @@
+/*
+ * The sieve of the group bound (engine/search/group_bound.h), with a block or a group in each lane.
+ * It takes each pack of terms through all the vectors that are still live, so that no branch
+ * depends on when a vector drops out.
+ */
+
+TARGET static void
+average_blocks(const float *samples, uint32_t count, uint32_t factor, float *means)
+{
+	enum
+	{
+		RUN = 4 * LANES
+	};
+
+	for (uint32_t first = 0; first < count; first += RUN, samples += RUN)
+	{
+		size_t length = min_u32(RUN, count - first);
+		double sums[RUN] = {0};
+		int32_t changes[RUN] = {0};
+
+		for (size_t later = 0; later < factor; later++)
+			for (size_t at = 0; at < length; at++)
+			{
+				sums[at] += samples[at + later];
+				changes[at] |= samples[at + later] != samples[at + later + 1];
+			}
+		for (size_t at = 0; at < length; at++)
+			means[first + at] = rough_mean(sums[at], factor, !changes[at]);
+	}
+}
+
+/* Without `has_gaps` it returns false, and stores nothing, if a block has a gap or overflows. */
+SPECIALIZED bool
+summarize_blocks(const float *values, uint32_t size, float pivot, bool has_gaps, float *summary)
+{
+	const float *blocks[LANES];
+	PowerSums sums = {splat(0), splat(0)};
+	Floats low = splat(INFINITY);
+	Floats high = splat(-INFINITY);
+	Ints is_whole = ~(Ints){0};
+
+	UNROLL_RUN
+	for (size_t lane = 0; lane < LANES; lane++)
+		blocks[lane] = values + lane * size;
+	for (uint32_t first = 0; first < size; first += 4)
+	{
+		Floats columns[4];
+
+		load_columns(blocks, first, columns);
+		UNROLL
+		for (uint32_t at = 0; at < min_u32(size, 4); at++)
+		{
+			Floats value = columns[at];
+
+			if (has_gaps)
+			{
+				is_whole &= magnitude(value) < INFINITY;
+				value = choose(magnitude(value) < INFINITY, value, splat(NAN));
+			}
+			sums = add_value(sums, value - pivot);
+			low = lesser(value, low);
+			high = greater(value, high);
+		}
+	}
+	if (has_gaps)
+		sums.values =
+			choose(is_whole, choose(sums.squares < INFINITY, sums.values, splat(0)), splat(NAN));
+	else if (any_set(~(sums.squares < INFINITY)))
+		return false;
+	store_lanes(summary + SUMMARY_MEANS, sums.values * (1 / (float) size));
+	store_lanes(summary + SUMMARY_POWERS, sums.squares * (1 / (float) size));
+	store_lanes(summary + SUMMARY_LOWS, low);
+	store_lanes(summary + SUMMARY_HIGHS, high);
+	return true;
+}
+
+TARGET static void
+summarize_awkward_blocks(const float *values, uint32_t size, float pivot, float *summary)
+{
+	summarize_blocks(values, size, pivot, true, summary);
+}
+
+SPECIALIZED void
+summarize_tile(const float *values, uint32_t size, uint32_t count, GroupTile *tile)
+{
+	const float pivot = tile->pivot;
+
+	for (size_t block = 0; block < count; block += LANES, values += (size_t) LANES * size)
+	{
+		for (size_t at = 0; at < (size_t) LANES * size; at += 16)
+			__builtin_prefetch((const void *) ((uintptr_t) (values + at) + 2048));
+		if (!summarize_blocks(values, size, pivot, false, tile->summary + block))
+			summarize_awkward_blocks(values, size, pivot, tile->summary + block);
+	}
+}
+
+TARGET static void
+summarize(const WindowScan *scan, const float *values, GroupTile *tile)
+{
+	const GroupPlan plan = scan->groups;
+	uint32_t count = tile_blocks(scan, tile->group_count);
+
+	tile->pivot = is_sample(*values) ? *values : 0;
+	if (plan.size == 2)
+		summarize_tile(values, 2, count, tile);
+	else if (plan.size == 4)
+		summarize_tile(values, 4, count, tile);
+	else if (plan.size == 8)
+		summarize_tile(values, 8, count, tile);
+	else
+		summarize_tile(values, plan.size / 16 * 16, count, tile);
+	for (size_t block = 0; block < count; block += LANES)
+		combine_blocks(&plan, tile->summary + block, tile->pivot);
+}
+
+/* Returns the excess with which these groups start on the channel's terms. */
+SPECIALIZED Floats
+open_groups(const WindowScan *scan, uint32_t channel, uint32_t first, GroupTile *tile)
+{
+	const float *summary = tile->summary + first;
+	PowerSums core = measure_core(&scan->groups, summary);
+	EdgeRange edges = measure_edges(&scan->groups, summary);
+	Floats excess =
+		choose(core.values < INFINITY, load_lanes(tile->excess + first), splat(INFINITY));
+	Ints is_flat = (edges.low == edges.high) & (excess <= 0);
+	Ints *was_flat = (Ints *) (tile->is_flat + first);
+
+	((GroupLens *) tile->lenses)[first / LANES] = lens_of_blocks(scan, core, edges, tile->pivot);
+	if (channel > 0)
+		is_flat &= *was_flat;
+	if (any_set(is_flat))
+	{
+		is_flat &= is_flat_group(scan, summary, edges);
+		if (channel + 1 == scan->options.channels)
+		{
+			tile->flat[tile->flat_count++] = first;
+			excess = choose(is_flat, splat(INFINITY), excess);
+		}
+	}
+	*was_flat = is_flat;
+	return excess;
+}
+
+/* Stores the excess, and lists the vector again if it is still live. */
+SPECIALIZED uint32_t
+keep_groups(GroupTile *tile, uint32_t kept, uint32_t first, Floats excess)
+{
+	store_lanes(tile->excess + first, excess);
+	tile->live[kept] = first;
+	return kept + any_set(excess <= 0);
+}
+
+SPECIALIZED uint32_t
+apply_pack(Metric metric, const TermPack *given, bool is_mirrored, uint32_t count, GroupTile *tile)
+{
+	TermPack pack = *given;
+	uint32_t kept = 0;
+
+	pack.is_mirrored = is_mirrored;
+	for (uint32_t at = 0; at < count; at++)
+	{
+		uint32_t first = tile->live[at];
+		const GroupLens *lens = (const GroupLens *) (tile->lenses + 4 * (size_t) first);
+
+		kept = keep_groups(tile, kept, first,
+		                   add_terms(metric, &pack, tile->summary + first,
+		                             is_mirrored ? lens->high_mean : lens->low_mean, lens->low_gain,
+		                             lens->high_gain, load_lanes(tile->excess + first)));
+	}
+	return kept;
+}
+
+TARGET static void
+sieve_groups(const WindowScan *shared_scan, uint32_t channel, GroupTile *tile)
+{
+	const WindowScan scan = *shared_scan; /* so that no store can be taken to change it */
+	uint32_t count = 0;
+
+	for (uint32_t at = 0; at < tile->live_count; at++)
+		count = keep_groups(tile, count, tile->live[at],
+		                    open_groups(&scan, channel, tile->live[at], tile));
+	for (size_t at = 0; at < scan.groups.pack_count && count > 0; at++)
+	{
+		const TermPack *pack = &scan.groups.packs[at * scan.options.channels + channel];
+
+		if (scan.options.metric == METRIC_MANHATTAN)
+			count = apply_pack(METRIC_MANHATTAN, pack, pack->is_mirrored, count, tile);
+		else if (pack->is_mirrored)
+			count = apply_pack(METRIC_EUCLIDEAN, pack, true, count, tile);
+		else
+			count = apply_pack(METRIC_EUCLIDEAN, pack, false, count, tile);
+	}
+	tile->live_count = count;
+}
+
+TARGET static void
+scout_groups(const WindowScan *scan, uint32_t channel, GroupTile *tile)
+{
+	for (size_t first = 0; first < tile->group_count; first += LANES)
+		store_lanes(tile->excess + first,
+		            add_sketch_cost(scan, channel, tile->summary + first,
+		                            channel > 0 ? load_lanes(tile->excess + first) : splat(0)));
+}

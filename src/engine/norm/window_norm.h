@@ -1,0 +1,77 @@
+/*
+ * The z-scores of a window, which every device must follow to the bit.
+ *
+ * A window's points are the sums of its blocks of `factor` samples; under 'window' a block is one
+ * sample. Their z-scores are those of the blocks' means. All sums are in float64 and in order, and
+ * those of the points are taken about the first, so that equal points give exactly zero.
+ */
+#ifndef GPUSDTW_WINDOW_NORM_H
+#define GPUSDTW_WINDOW_NORM_H
+
+#include <string.h>
+
+#include "engine/norm/tally.h"
+
+ON_ANY_DEVICE double
+block_sum(const float *samples, uint32_t factor)
+{
+	double sum = samples[0];
+
+	for (uint32_t at = 1; at < factor; at++)
+		sum += samples[at];
+	return sum;
+}
+
+/* From the sums about the first point. The mean is not finite if there was a gap. */
+ON_ANY_DEVICE Scale
+scale_of_points(double first, uint32_t count, double sum, double squares)
+{
+	Tally about_first = {0, count, sum, squares};
+	Scale scale = tally_scale(about_first);
+
+	scale.mean += first;
+	return scale;
+}
+
+/* Writes `count` z-scores, `stride` apart, which may replace the samples. False if it has a gap. */
+ON_ANY_DEVICE bool
+zscore_window(const float *samples, uint32_t count, uint32_t factor, float *scores, size_t stride)
+{
+	double first = block_sum(samples, factor);
+	double sum = 0;
+	double squares = 0;
+	Scale scale;
+
+	UNROLL_SOME_ON_GPU
+	for (size_t at = 1; at < count; at++)
+	{
+		double deviation = block_sum(samples + at * factor, factor) - first;
+
+		sum += deviation;
+		squares += deviation * deviation;
+	}
+	scale = scale_of_points(first, count, sum, squares);
+	UNROLL_SOME_ON_GPU
+	for (size_t at = 0; at < count; at++)
+		scores[at * stride] =
+			(float) ((block_sum(samples + at * factor, factor) - scale.mean) * scale.factor);
+	return fabs(scale.mean) < INFINITY;
+}
+
+/*
+ * A block's mean, for the group bound. Rounding may make unequal means equal, so the last bit is
+ * clear only if the block's samples and the one after them are all the same.
+ */
+ON_ANY_DEVICE float
+rough_mean(double sum, uint32_t factor, bool is_flat)
+{
+	float mean = (float) (sum * (1.0 / factor));
+	uint32_t bits;
+
+	memcpy(&bits, &mean, sizeof(bits));
+	bits = (bits & ~UINT32_C(1)) | !is_flat;
+	memcpy(&mean, &bits, sizeof(bits));
+	return fabs(sum) < INFINITY ? mean : INFINITY;
+}
+
+#endif

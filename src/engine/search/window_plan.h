@@ -1,0 +1,15 @@
+/* Prepares a query for window search. */
+#ifndef GPUSDTW_WINDOW_PLAN_H
+#define GPUSDTW_WINDOW_PLAN_H
+
+#include "engine/search/run.h"
+#include "engine/search/window_scan.h"
+
+/* For the run's next query, with the limit for its bound. Its arrays are in the host's memory. */
+extern WindowScan window_scan_create(const Run *run);
+extern void window_scan_release(const WindowScan *scan, Host *host);
+
+/* The scan's limit, if no window that costs more than this is wanted. */
+extern float limit_for_cost(const WindowScan *scan, float cost);
+
+#endif

@@ -1,0 +1,178 @@
+#include "window_cases.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "cases.h"
+
+#define lengthof(array) (sizeof(array) / sizeof((array)[0]))
+
+/* Streams long enough for the bounds to drop most windows, at scales that strain rough z-scores. */
+static void
+test_scales(void)
+{
+	static const float scales[] = {1, 1, 1e-9F, 1e-25F, 1e30F, 1e-42F};
+
+	for (uint32_t number = 0; number < 18; number++)
+	{
+		Signal kind = number % 3 == 0   ? SIGNAL_BEATS
+		              : number % 3 == 1 ? SIGNAL_WALK
+		                                : SIGNAL_OFFSET;
+		uint32_t length = 16 + 7 * number;
+
+		begin_case(number, 1 + number % 4 * 2);
+		job.options.normalization = NORMALIZATION_WINDOW;
+		job.options.per_row = number % 5 < 2 ? 1 + number % 5 : UNBOUNDED;
+		job.options.radius = number % 4;
+		add_query(kind, length);
+		for (uint32_t row = 0; row < 12; row++)
+		{
+			uint32_t count = 1 + pick(5000);
+			float *values = add_row(kind, count);
+
+			for (uint32_t at = 0; at < count; at++)
+				values[at] *= scales[number / 3];
+		}
+		check_case(number, NO_ROW);
+	}
+	end_group("windows at extreme scales");
+}
+
+/* Flat and periodic rows, whose windows tie at no cost or at some, within rows and across them. */
+static void
+test_tied_windows(void)
+{
+	for (uint32_t number = 0; number < 120; number++)
+	{
+		uint32_t period = 1 + number % 2 * (1 + number % 3);
+		uint32_t length;
+		float *query;
+
+		begin_case(number, 1 + number % 5);
+		job.options.normalization = NORMALIZATION_WINDOW;
+		job.options.per_row = pick(3) == 0 ? 1 + pick(3) : UNBOUNDED;
+		job.options.channels = 1 + (pick(4) == 0);
+		job.options.radius = pick(2);
+		length = 14 + pick(number % 4 == 0 ? 130 : 50);
+		query = add_query(SIGNAL_NOISE, length);
+		if (pick(4) > 0)
+			repeat_values(query, length * job.options.channels, period, 0);
+		for (uint32_t row = 1 + pick(4); row > 0; row--)
+		{
+			uint32_t count = 1 + pick(6000);
+			float *values = add_row(SIGNAL_NOISE, count);
+			uint32_t noisy = pick(2) * pick(count);
+
+			repeat_values(values + noisy, count * job.options.channels - noisy, period, pick(6));
+		}
+		check_case(number, NO_ROW);
+	}
+	end_group("tied windows");
+}
+
+/* Both sides of where a block gets another sample. Each query is in a row, after a gap or before
+ * one. */
+static void
+test_shape_lengths(void)
+{
+	static const uint32_t edges[] = {256, 512, 768, 1024, 1280, 4096, 32768, MAX_QUERY_LENGTH};
+
+	for (size_t edge = 0; edge < lengthof(edges); edge++)
+		for (uint32_t length = edges[edge] - 1;
+		     length <= min_u32(edges[edge] + 1, MAX_QUERY_LENGTH); length++)
+		{
+			uint32_t spare = length < 5000 ? 500 : 40;
+			float *query;
+			float *values;
+
+			begin_case(length, 2);
+			job.options.normalization = NORMALIZATION_SHAPE;
+			job.options.channels = 1 + (length % 3 == 0 && length < 5000);
+			query = add_query(SIGNAL_WALK, length);
+			add_row(SIGNAL_WALK, length + 2);
+			values = add_row(SIGNAL_WALK, length + spare);
+			memcpy(values + spare / 2, query, length * sizeof(float));
+			values[spare / 2 + length - length % 2] = NAN;
+			check_case(length, NO_ROW);
+		}
+	end_group("lengths of shapes");
+}
+
+/* Flat stretches, spikes, steps, gaps and copies of the query, some of them a few bits off. */
+static void
+disturb(float *values, uint32_t count, const float *query, uint32_t length)
+{
+	static const float heights[] = {3, 300, 3e4F, 1e7F, 1e19F, 1e35F};
+
+	for (uint32_t left = pick(10); left > 0; left--)
+	{
+		uint32_t from = pick(count);
+		uint32_t span = min_u32(1 + pick(3 * length), count - from);
+		float height = heights[pick(1 + pick(lengthof(heights)))] * (pick(2) == 0 ? 1.0F : -1.0F);
+		uint32_t kind = pick(8);
+
+		for (uint32_t at = 0; at < span; at++)
+			if (kind == 0)
+				values[from + at] = values[from];
+			else if (kind == 1)
+				values[from + at] += height;
+			else if (kind == 2 && at < 1 + span % 3)
+				values[from + at] = span % 2 == 0 ? height : NAN;
+			else if (kind >= 3 && at < length)
+				values[from + at] = query[at] * (float) (kind % 3 + 1) + (kind > 5 ? height : 0);
+	}
+}
+
+/* Long cases of every kind, where the reference would be too slow. */
+static void
+test_bound_changes_nothing(uint32_t cases)
+{
+	static const float levels[] = {0, 0, 0, 1e3F, 1e6F};
+	double earlier_windows = windows;
+	double earlier_aligned = aligned_windows;
+
+	for (uint32_t number = 0; number < cases; number++)
+	{
+		Signal kind = number % 3 == 0   ? pick(SIGNAL_KINDS)
+		              : number % 3 == 1 ? SIGNAL_WALK
+		                                : SIGNAL_BEATS;
+		uint32_t length;
+		uint32_t rows;
+		float level;
+		const float *query;
+
+		begin_case(number + 9000000, 1);
+		job.options.normalization = NORMALIZATION_WINDOW + number % 2;
+		job.options.k = pick(6) == 0 ? UNBOUNDED : 1 + pick(8);
+		job.options.per_row = job.options.k == UNBOUNDED || pick(4) == 0 ? 1 + pick(3) : UNBOUNDED;
+		job.options.channels = pick(5) == 0 ? 2 + pick(2) : 1;
+		length = 16 + pick(pick(3) > 0 ? 120 : number % 2 == 0 ? 400 : 1100);
+		job.options.radius = pick(2) == 0 ? BY_QUERY : pick(pick(4) == 0 ? 40 : 6);
+		rows = 1 + pick(2) * pick(pick(3) == 0 ? 40 : 4);
+		level = levels[pick(lengthof(levels))];
+		query = add_query(kind, length);
+		for (uint32_t row = 0; row < rows; row++)
+		{
+			uint32_t count = length + pick(24000 / rows / job.options.channels);
+			float *values = add_row(kind, count);
+
+			for (uint32_t at = 0; at < count * job.options.channels; at++)
+				values[at] += level;
+			disturb(values, count * job.options.channels, query, length);
+		}
+		check_without_bounds(number, pick(2) == 0);
+	}
+	if (cases >= 20)
+		record_check(&accuracy,
+		             aligned_windows - earlier_aligned < (windows - earlier_windows) / 2);
+	end_group("windows with and without the group bound");
+}
+
+void
+test_windows(uint32_t cases)
+{
+	test_scales();
+	test_tied_windows();
+	test_shape_lengths();
+	test_bound_changes_nothing(cases);
+}
