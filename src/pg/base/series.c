@@ -156,7 +156,7 @@ static bool
 read_exactly(Series *series, Oid type, bool finds_gap, uint32 count, float *values)
 {
 	const void *elements =
-		series->array != NULL ? ARR_DATA_PTR(series->array) : (char *) series->values;
+		series->values != NULL ? (char *) series->values : ARR_DATA_PTR(series->array);
 
 	switch (type)
 	{
@@ -213,9 +213,8 @@ read_as_doubles(const ArrayType *array, uint32 count, double *values, bool *has_
 
 /* How many of the elements from `first` on are not NULL. */
 static uint32
-count_present(const Series *series, uint32 first, uint32 count)
+count_present(const bits8 *bitmap, uint32 first, uint32 count)
 {
-	const bits8 *bitmap = ARR_NULLBITMAP(series->array);
 	uint32 present = count;
 
 	for (uint32 at = first; bitmap != NULL && at < first + count; at++)
@@ -228,7 +227,7 @@ keep_shapes(Series *series, const double *exact, Normalization normalization, fl
 {
 	for (uint32 first = 0; first < series->size; first += series->length)
 	{
-		uint32 count = count_present(series, first, series->length);
+		uint32 count = count_present(ARR_NULLBITMAP(series->array), first, series->length);
 		Rounding rounding = keep_shape(exact, values, count, normalization);
 
 		series->rounding.is_levelled |= rounding.is_levelled;
@@ -265,7 +264,8 @@ series_read(Series *series, const Options *options, float *values, Problem *prob
 {
 	Oid type = series->values != NULL ? FLOAT4OID : element_type(series->array);
 	uint32 count = series->size;
-	uint32 present = series->values != NULL ? count : count_present(series, 0, count);
+	const bits8 *bitmap = series->values != NULL ? NULL : ARR_NULLBITMAP(series->array);
+	uint32 present = count_present(bitmap, 0, count);
 
 	if (!read_exactly(series, type, options->is_whole, present, values) &&
 	    !read_rounded(series, type, options, present, values))
@@ -276,9 +276,8 @@ series_read(Series *series, const Options *options, float *values, Problem *prob
 	series->has_gap = options->is_whole && (series->has_gap || present < count);
 
 	/* NULLs take no room in an array, so the others move up to their places. */
-	for (uint32 at = count; at > present; at--)
-		values[at - 1] =
-			att_isnull(at - 1, ARR_NULLBITMAP(series->array)) ? NAN : values[--present];
+	for (uint32 at = count; bitmap != NULL && at > present; at--)
+		values[at - 1] = att_isnull(at - 1, bitmap) ? NAN : values[--present];
 	return true;
 }
 
