@@ -2,7 +2,7 @@
 #ifndef GPUSDTW_GROUP_LANES_H
 #define GPUSDTW_GROUP_LANES_H
 
-#include "engine/search/windows.h"
+#include "engine/search/window_methods.h"
 #include "search/recurrence.h"
 
 constexpr uint32_t SIEVE_THREADS = 256;

@@ -8,7 +8,7 @@
 #ifndef GPUSDTW_KERNELS_H
 #define GPUSDTW_KERNELS_H
 
-#include "cpu/search/window_work.h"
+#include "cpu/base/window_kernels.h"
 #include "engine/join/grid_index.h"
 #include "engine/search/band.h"
 #include "engine/search/trace.h"

@@ -4,7 +4,7 @@
 
 #include "cpu/base/buffer.h"
 #include "cpu/base/kernels.h"
-#include "engine/search/windows.h"
+#include "engine/search/window_methods.h"
 
 typedef struct CpuWindows
 {

@@ -30,8 +30,9 @@
 #ifndef GPUSDTW_GROUP_BOUND_H
 #define GPUSDTW_GROUP_BOUND_H
 
+#include <stdbool.h>
+
 #include "engine/base/any_device.h"
-#include "engine/base/host.h"
 
 /* The sieve summarizes this many blocks at a time. */
 #define TILE_BLOCKS 1024
@@ -109,11 +110,20 @@ typedef struct GroupPlan
 	const TermPack *packs;
 } GroupPlan;
 
-/* The sizes alone, which depend on nothing else. */
-extern GroupPlan group_plan_create(uint32_t points, uint32_t radius, bool has_bounds);
+/* R, the points of the query that share a term. */
+static inline uint32_t
+run_length(const GroupPlan *plan)
+{
+	return plan->size / 2;
+}
 
-/* Adds what depends on the query, whose points and envelope must be in the scan's tables. */
-struct WindowScan;
-extern void group_plan_terms(struct WindowScan *scan, Host *host);
+static inline uint32_t
+first_reached_block(const GroupPlan *plan, uint32_t radius, uint32_t run)
+{
+	return (run - min_u32(run, radius)) / plan->size;
+}
+
+/* The sizes alone. group_terms.h adds what depends on the query. */
+extern GroupPlan group_plan_create(uint32_t points, uint32_t radius, bool has_bounds);
 
 #endif

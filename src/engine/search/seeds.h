@@ -2,7 +2,7 @@
 #ifndef GPUSDTW_SEEDS_H
 #define GPUSDTW_SEEDS_H
 
-#include "engine/search/windows.h"
+#include "engine/search/window_methods.h"
 #include "engine/search/witnesses.h"
 
 /* The device must have planned the scan, whose groups must have a core. */

@@ -3,6 +3,7 @@
 #include <float.h>
 
 #include "engine/search/band.h"
+#include "engine/search/group_terms.h"
 
 /*
  * Each difference that a bound pays for may be too large by `error` (group_template.h). The weights

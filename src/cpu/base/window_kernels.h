@@ -1,6 +1,6 @@
-/* What the kernels of window search work on. */
-#ifndef GPUSDTW_WINDOW_WORK_H
-#define GPUSDTW_WINDOW_WORK_H
+/* The kernels of window search, and what they work on. */
+#ifndef GPUSDTW_CPU_WINDOW_KERNELS_H
+#define GPUSDTW_CPU_WINDOW_KERNELS_H
 
 #include "engine/search/window_scan.h"
 
