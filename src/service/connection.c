@@ -167,8 +167,11 @@ run_job(Connection *connection)
 	                                 : cpu_device_create(best_kernels(), host);
 	began = clock_seconds();
 	found = engine_run(&run.job, device, host);
-	result = (RunReply){found.row_out_of_range, found.needs_ranks, device->base.copy_seconds,
-	                    clock_seconds() - began - device->base.copy_seconds, found.skipped_cells};
+	result =
+		(RunReply){found.row_out_of_range,    found.needs_ranks,
+	               device->base.copy_seconds, clock_seconds() - began - device->base.copy_seconds,
+	               found.skipped_cells,       found.windows,
+	               found.aligned_windows};
 
 	is_void = found.needs_ranks || found.row_out_of_range != NO_ROW;
 	if (connection->turn.device != NULL)

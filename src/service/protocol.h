@@ -130,6 +130,8 @@ typedef struct RunReply
 	double copy_seconds;
 	double kernel_seconds;
 	double skipped_cells;
+	double windows;
+	double aligned_windows;
 } RunReply;
 
 typedef struct GpuStatus

@@ -62,8 +62,10 @@ take_matches(Work *work, void *body, size_t size)
 
 	best->statistics.copy_seconds += reply->copy_seconds;
 	best->statistics.kernel_seconds += reply->kernel_seconds;
-	slot->found = (JobMatches){(Match *) (reply + 1), (size - sizeof(RunReply)) / sizeof(Match),
-	                           reply->skipped_cells, reply->row_out_of_range, reply->needs_ranks};
+	slot->found = (JobMatches){(Match *) (reply + 1),  (size - sizeof(RunReply)) / sizeof(Match),
+	                           reply->skipped_cells,   reply->windows,
+	                           reply->aligned_windows, reply->row_out_of_range,
+	                           reply->needs_ranks};
 	if (!reply->needs_ranks)
 		return false;
 	batch_break_ties(&slot->batch, best);
