@@ -49,7 +49,8 @@ SELECT pg_temp.failure($$sdtw_search('{1}', 'one', max_distance => 'NaN')$$);
 SELECT pg_temp.failure($$sdtw_search('{1}', 'one', penalty => -1)$$);
 SELECT pg_temp.failure($$sdtw_search('{1}', 'one', metric => 'cosine')$$);
 SELECT pg_temp.failure($$sdtw_search('{1}', 'one', normalization => 'z')$$);
-SELECT pg_temp.failure($$sdtw_search('{1}', 'one', radius => 3)$$);
+SELECT pg_temp.failure($$sdtw_search('{1}', 'one', normalization => 'zscore', radius => 3)$$);
+SELECT pg_temp.failure($$sdtw_search('{1}', 'one', warping => 'limited')$$);
 SELECT pg_temp.failure($$sdtw_search('{1}', 'one', width => 3)$$);
 SELECT pg_temp.failure($$sdtw_search('{1}', 'one', normalization => 'sliding', width => 0)$$);
 SELECT pg_temp.failure($$sdtw_search('{1}', 'one', normalization => 'window', radius => -1)$$);
@@ -74,7 +75,7 @@ SELECT pg_temp.failure($$series_sparkline('{1}', 0)$$);
 SELECT pg_temp.failure($$sdtw_svg('{1}', '{1,2}', 2, 3)$$);
 SELECT pg_temp.failure($$sdtw_svg('{1}', '{1,NULL}', 1, 2)$$);
 SELECT pg_temp.failure($$sdtw_svg('{1,2}', '{1e38,1e38,1e38,1e38}', 1, 4, normalization => 'none')$$);
-SELECT samples, pg_temp.failure(format($$sdtw_svg('{1,2,3,4,5}', series_cbf(20, 1), 1, %s, warping => 'limited')$$, samples))
+SELECT samples, pg_temp.failure(format($$sdtw_svg('{1,2,3,4,5}', series_cbf(20, 1), 1, %s, normalization => 'zscore', warping => 'limited')$$, samples))
 FROM unnest('{2,3,9,10}'::integer[]) AS samples;
 
 -- Tables of samples

@@ -42,7 +42,7 @@ SELECT sdtw_agg(id, samples, NULL) FROM signals;
 
 -- Distances keep all their bits on the way through jsonb.
 SELECT count(*) AS differences FROM (
-    SELECT * FROM sdtw_search('{0,5,1}', 'signals', normalization => 'zscore')
+    SELECT * FROM sdtw_search('{0,5,1}', 'signals')
     EXCEPT SELECT * FROM sdtw_matches((SELECT sdtw_agg(id, samples, '{0,5,1}') FROM signals))) AS d;
 
 -- Views and partitions.

@@ -2,7 +2,7 @@
 
 db = gpusdtw.connect("dbname=lab")
 db.load("ecg", {"119": samples})
-db.plot(db.search(beat, "ecg", k=5, normalization="window"))
+db.plot(db.search(beat, "ecg", k=5))
 """
 
 from gpusdtw.database import Database, connect

@@ -11,7 +11,6 @@ from psycopg import sql
 
 from gpusdtw import formats, loader
 from gpusdtw.arrays import as_samples
-from gpusdtw.errors import InputError
 from gpusdtw.formats import Data
 from gpusdtw.formats.base import Series
 from gpusdtw.matches import Origin, Place, pack
@@ -171,10 +170,9 @@ def open_if_named(session: Session, table: TableName | None) -> Relation | None:
     return None if table is None else Relation.open(session, table)
 
 
-def named(normalization: str) -> dict[str, Any]:
-    if not isinstance(normalization, str):
-        raise InputError("name a normalization: 'window', 'none', 'sliding' or 'zscore'.")
-    return {"normalization": normalization}
+def named(normalization: str | None) -> dict[str, Any]:
+    """The default is sent by name, because a server with an older catalog has another."""
+    return {"normalization": "shape" if normalization is None else normalization}
 
 
 def single(query: ArrayLike) -> Place:

@@ -52,7 +52,7 @@ SEARCH: Options = {
     "max_distance": (float, "the greatest distance to return"),
     "per_row": (int, "the most matches from one series"),
     "penalty": (float, "the cost of each step that stretches or shrinks time"),
-    "radius": (int, "how far a path may stray, under window"),
+    "radius": (int, "how far a path may stray, under shape and window"),
     "width": (int, "the length of the normalizing window, under sliding"),
     "warping": (str, "free or limited"),
 }
@@ -135,7 +135,9 @@ def make_parser() -> argparse.ArgumentParser:
 
     searching = command("search", search, "Find where the series in a file occur in a table.")
     searching.add_argument("query", metavar="FILE")
-    searching.add_argument("--normalization", required=True, help="window, none, sliding or zscore")
+    searching.add_argument(
+        "--normalization", help="shape (the default), window, none, sliding or zscore"
+    )
     searching.add_argument(
         "--start", type=int, default=1, help="where in the file the query starts, from 1"
     )

@@ -107,7 +107,7 @@ class Database:
         query: ArrayLike,
         source: TableName,
         *,
-        normalization: str,
+        normalization: str | None = None,
         **options: Unpack[opts.SearchOptions],
     ) -> pd.DataFrame:
         """sdtw_search: where the query occurs in a table's series."""
@@ -120,7 +120,7 @@ class Database:
         queries: TableName | Data,
         source: TableName,
         *,
-        normalization: str,
+        normalization: str | None = None,
         **options: Unpack[opts.BatchOptions],
     ) -> pd.DataFrame:
         """sdtw_search_batch: the same for each of many queries, from a table or as `load` takes them."""
@@ -133,7 +133,7 @@ class Database:
         query: ArrayLike,
         source: TableName,
         *,
-        normalization: str,
+        normalization: str | None = None,
         **options: Unpack[opts.SampleOptions],
     ) -> pd.DataFrame:
         """sdtw_search_samples: searches a table of one sample a row, by default its `value` and `at`."""
@@ -151,19 +151,18 @@ class Database:
         query: ArrayLike,
         series: ArrayLike,
         *,
-        normalization: str,
+        normalization: str | None = None,
         **options: Unpack[opts.MatchOptions],
     ) -> pd.DataFrame:
         """sdtw_match: where the query occurs in one array."""
         samples = as_samples(series, "the series")
-        found = self._session.call(
-            "sdtw_match", {"query": query, "series": samples, **named(normalization), **options}
-        )
+        given = {**named(normalization), **options}
+        found = self._session.call("sdtw_match", {"query": query, "series": samples, **given})
         spans = zip(found["start_pos"], found["end_pos"], strict=True)
         source = Place(
             arrays={str(start): pack(samples[..., start - 1 : end]) for start, end in spans}
         )
-        return Origin(source, single(query), normalization).attach(found)
+        return Origin(source, single(query), given["normalization"]).attach(found)
 
     def watch(
         self,
@@ -172,7 +171,7 @@ class Database:
         progress: TableName,
         *,
         max_distance: float,
-        normalization: str,
+        normalization: str | None = None,
         **options: Unpack[opts.WatchOptions],
     ) -> pd.DataFrame:
         """sdtw_watch: the alerts that have settled since the last call with this table of progress."""

@@ -2,7 +2,7 @@
 
 CREATE FUNCTION @extschema@.sdtw_watch(
     query float8[], source regclass, value_column name, time_column name, progress regclass,
-    max_distance float8, normalization text, key_column name DEFAULT NULL,
+    max_distance float8, normalization text DEFAULT NULL, key_column name DEFAULT NULL,
     metric text DEFAULT 'euclidean', penalty float8 DEFAULT 0,
     radius integer DEFAULT NULL, width integer DEFAULT NULL,
     max_gap text DEFAULT NULL, step text DEFAULT NULL, origin text DEFAULT NULL,

@@ -14,26 +14,34 @@ from bench.tables import create_table, one_row
 # Each reads the table {source} (id, samples), or a view of it, for the queries in {queries} (id, samples).
 QUERY = "(SELECT samples FROM {queries} ORDER BY id LIMIT 1)"
 LENGTH = f"least(cardinality({QUERY}), 6)"
+ZSCORE = "normalization => 'zscore'"
 FAMILIES = {
+    "default search": {
+        "shape": f"SELECT * FROM sdtw_search({QUERY}, '{{source}}')",
+        "shape batch": "SELECT * FROM sdtw_search_batch('{queries}', '{source}', 3)",
+        "shape samples": f"SELECT * FROM sdtw_search_samples({QUERY}, '{{source}}_samples', 'value', 'at')",
+        "shape aggregate": f"SELECT * FROM sdtw_matches((SELECT sdtw_agg(id, samples, {QUERY}) FROM {{source}}))",
+        "shape joined": f"SELECT id, m.* FROM {{source}}, sdtw_match({QUERY}, samples, 3) m ORDER BY 2, 1, 3 LIMIT 5",
+    },
     "subsequence search": {
-        "sdtw_search": f"SELECT * FROM sdtw_search({QUERY}, '{{source}}')",
-        "sdtw_search unbounded": f"SELECT * FROM sdtw_search({QUERY}, '{{source}}', per_row => 2)",
+        "sdtw_search": f"SELECT * FROM sdtw_search({QUERY}, '{{source}}', {ZSCORE})",
+        "sdtw_search unbounded": f"SELECT * FROM sdtw_search({QUERY}, '{{source}}', per_row => 2, {ZSCORE})",
         "sliding": f"SELECT * FROM sdtw_search({QUERY}, '{{source}}', normalization => 'sliding')",
         "limited": f"SELECT * FROM sdtw_search({QUERY}, '{{source}}', normalization => 'none', warping => 'limited')",
         "window": f"SELECT * FROM sdtw_search({QUERY}, '{{source}}', normalization => 'window')",
-        "sdtw_search_samples": f"SELECT * FROM sdtw_search_samples({QUERY}, '{{source}}_samples', 'value', 'at')",
+        "sdtw_search_samples": f"SELECT * FROM sdtw_search_samples({QUERY}, '{{source}}_samples', 'value', 'at', {ZSCORE})",
         "step": f"SELECT * FROM sdtw_search_samples({QUERY}, '{{source}}_samples', 'value', 'at', normalization => 'sliding', step => '2', since => '3')",
-        "sdtw_search_batch": "SELECT * FROM sdtw_search_batch('{queries}', '{source}', 3)",
+        "sdtw_search_batch": f"SELECT * FROM sdtw_search_batch('{{queries}}', '{{source}}', 3, {ZSCORE})",
     },
     "aggregate": {
-        "sdtw_agg": f"SELECT * FROM sdtw_matches((SELECT sdtw_agg(id, samples, {QUERY}) FROM {{source}}))",
+        "sdtw_agg": f"SELECT * FROM sdtw_matches((SELECT sdtw_agg(id, samples, {QUERY}, jsonb_build_object('normalization', 'zscore')) FROM {{source}}))",
     },
     "pair": {
-        "sdtw_match": f"SELECT id, m.* FROM {{source}}, sdtw_match({QUERY}, samples) WITH ORDINALITY m ORDER BY 2, 1",
+        "sdtw_match": f"SELECT id, m.* FROM {{source}}, sdtw_match({QUERY}, samples, {ZSCORE}) WITH ORDINALITY m ORDER BY 2, 1",
         "dtw_distance": f"SELECT id, samples <~~> {QUERY} FROM {{source}} ORDER BY 2, 1",
     },
     "plain SQL": {
-        "joined matches": f"SELECT id, m.* FROM {{source}}, sdtw_match({QUERY}, samples, 3) m ORDER BY 2, 1, 3 LIMIT 5",
+        "joined matches": f"SELECT id, m.* FROM {{source}}, sdtw_match({QUERY}, samples, 3, {ZSCORE}) m ORDER BY 2, 1, 3 LIMIT 5",
         "nearest rows": f"SELECT id FROM {{source}} ORDER BY samples <~~> {QUERY}, id LIMIT 3",
     },
     "whole series": {
@@ -60,6 +68,7 @@ CALLS = {name: statement for family in FAMILIES.values() for name, statement in 
 # These never use the service, so they join only the tests of access and cancel.
 BACKEND_CALLS = {
     "sdtw_watch": f"SELECT * FROM sdtw_watch({QUERY}, '{{source}}_samples', 'value', 'at', 'new_progress', 3, 'window')",
+    "shape watch": f"SELECT * FROM sdtw_watch({QUERY}, '{{source}}_samples', 'value', 'at', 'new_progress', 3)",
 }
 ALL_CALLS = CALLS | BACKEND_CALLS
 

@@ -77,8 +77,6 @@ def client(cluster, client_database):
 @pytest.fixture
 def notices(db):
     """The (severity, message, detail and hint) that `db` has received."""
-    # This uses up the connection's NOTICE about the default normalization.
-    db.execute("SELECT sdtw_match(NULL, NULL)")
     received = []
     db.add_notice_handler(
         lambda it: received.append(

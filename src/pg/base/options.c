@@ -3,13 +3,12 @@
 #include <float.h>
 #include <math.h>
 
-#include "access/parallel.h"
-
 #include "pg/base/options.h"
 
 /* In the order of their enums. */
 static const char *const metric_words[] = {"euclidean", "manhattan", NULL};
-static const char *const normalization_words[] = {"none", "zscore", "sliding", "window", NULL};
+static const char *const normalization_words[] = {"none",   "zscore", "sliding",
+                                                  "window", "shape",  NULL};
 static const char *const whole_normalization_words[] = {"none", "zscore", NULL};
 static const char *const warping_words[] = {"free", "limited", NULL};
 
@@ -55,63 +54,43 @@ common_options(const Arguments *arguments, uint32 default_k)
 }
 
 static void
-refuse_unless(bool is_used, const Arguments *arguments, Argument argument, const char *mode)
+check_unused_arguments(const Arguments *arguments, const Options *options)
 {
-	if (!is_used && has_argument(arguments, argument))
+	if (has_argument(arguments, ARGUMENT_RADIUS) && !has_windows(options))
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-		        errmsg("%s applies only to normalization \"%s\"", argument_name(argument), mode),
-		        errhint("Leave it out, or add normalization => '%s'.", mode));
-}
-
-Options
-options_of_match(const Arguments *arguments, uint32 default_k)
-{
-	Normalization normalization =
-		word_argument(arguments, ARGUMENT_NORMALIZATION, normalization_words, NORMALIZATION_ZSCORE);
-	Warping warping = word_argument(arguments, ARGUMENT_WARPING, warping_words, WARPING_FREE);
-	Options options;
-
-	refuse_unless(normalization == NORMALIZATION_WINDOW, arguments, ARGUMENT_RADIUS, "window");
-	refuse_unless(normalization == NORMALIZATION_SLIDING, arguments, ARGUMENT_WIDTH, "sliding");
-	if (has_argument(arguments, ARGUMENT_WIDTH) &&
-	    DatumGetInt32(argument_value(arguments, ARGUMENT_WIDTH)) < 1)
+		        errmsg("radius applies only to normalization \"shape\" or \"window\""),
+		        errhint("Leave it out, or use normalization => 'shape' or 'window'."));
+	if (has_argument(arguments, ARGUMENT_WIDTH) && options->normalization != NORMALIZATION_SLIDING)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-		        errmsg("width must be one or more"),
-		        errhint("Leave it out, for the query's length."));
-	if (warping == WARPING_LIMITED && normalization == NORMALIZATION_WINDOW)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-		        errmsg("limited warping does not apply to normalization \"window\""),
-		        errhint("Leave warping out, and limit it with radius."));
-	options = common_options(arguments, default_k);
-	options.normalization = normalization;
-	options.warping = warping;
-	return options;
-}
-
-/* A worker cannot know what its connection has been told, so it leaves this to the leader. */
-static void
-advise_on_normalization(void)
-{
-	static bool has_advised;
-
-	if (has_advised || IsParallelWorker() || !message_level_is_interesting(NOTICE))
-		return;
-	has_advised = true;
-	ereport(
-		NOTICE, errmsg("no normalization was named, so this search uses \"zscore\""),
-		errdetail(
-			"It scales the query and each whole series separately, so even an exact excerpt may not match."),
-		errhint(
-			"Pass normalization => 'window', or 'sliding' with warping => 'limited', if the level or the amplitude varies, as in an ECG; 'none', also with limited warping, if the values themselves matter, as for a sensor; or 'zscore' if the query is distributed like the whole series, as for a nanopore read."));
+		        errmsg("width applies only to normalization \"sliding\""),
+		        errhint("Leave it out, or add normalization => 'sliding'."));
+	if (options->warping == WARPING_LIMITED && has_windows(options))
+		ereport(
+			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg("limited warping does not apply to normalization \"%s\"",
+		           normalization_words[options->normalization]),
+			errhint(
+				"Leave warping out, and limit it with radius, or use normalization => 'none', 'sliding' or 'zscore'."));
 }
 
 Options
 subsequence_options(const Arguments *arguments, uint32 default_k)
 {
-	Options options = options_of_match(arguments, default_k);
+	Options mode = {0};
+	Options options;
 
-	if (!has_argument(arguments, ARGUMENT_NORMALIZATION))
-		advise_on_normalization();
+	mode.normalization =
+		word_argument(arguments, ARGUMENT_NORMALIZATION, normalization_words, NORMALIZATION_SHAPE);
+	mode.warping = word_argument(arguments, ARGUMENT_WARPING, warping_words, WARPING_FREE);
+	check_unused_arguments(arguments, &mode);
+	if (has_argument(arguments, ARGUMENT_WIDTH) &&
+	    DatumGetInt32(argument_value(arguments, ARGUMENT_WIDTH)) < 1)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+		        errmsg("width must be one or more"),
+		        errhint("Leave it out, for the query's length."));
+	options = common_options(arguments, default_k);
+	options.normalization = mode.normalization;
+	options.warping = mode.warping;
 	return options;
 }
 

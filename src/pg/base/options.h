@@ -9,15 +9,9 @@
 #define DEFAULT_K 10
 #define DEFAULT_SINGLE_K 1
 
-/*
- * In both, k and per_row may be 0. No Request is made of such options. A connection's first
- * subsequence search that names no normalization gets a NOTICE.
- */
+/* In both, k and per_row may be 0. No Request is made of such options. */
 extern Options subsequence_options(const Arguments *arguments, uint32 default_k);
 extern Options whole_options(const Arguments *arguments, uint32 default_k);
-
-/* As subsequence_options without the NOTICE, for a function that is given a match. */
-extern Options options_of_match(const Arguments *arguments, uint32 default_k);
 
 extern double distance_of_cost(Metric metric, float cost);
 

@@ -1,5 +1,7 @@
 #include "postgres.h"
 
+#include "access/parallel.h"
+#include "access/xact.h"
 #include "miscadmin.h"
 #include "utils/acl.h"
 
@@ -29,6 +31,10 @@ statistics_add(Statistics *total, const Statistics *part)
 	total->cells += part->cells;
 	total->prunable_cells += part->prunable_cells;
 	total->skipped_cells += part->skipped_cells;
+	total->windows += part->windows;
+	total->aligned_windows += part->aligned_windows;
+	total->longest_window = Max(total->longest_window, part->longest_window);
+	total->longest_series = Max(total->longest_series, part->longest_series);
 	total->read_seconds += part->read_seconds;
 	total->copy_seconds += part->copy_seconds;
 	total->kernel_seconds += part->kernel_seconds;
@@ -55,12 +61,36 @@ statistics_computed_share(const Statistics *statistics)
 	return 1 - statistics->skipped_cells / statistics->prunable_cells;
 }
 
+/*
+ * A statement may make a call for each of its rows or groups, so it is told once. A worker cannot
+ * know what it has been told, and leaves this to the leader.
+ */
+static void
+notice_short_series(const Statistics *statistics)
+{
+	static TimestampTz told_statement;
+
+	if (statistics->longest_series >= statistics->longest_window || IsParallelWorker() ||
+	    told_statement == GetCurrentStatementStartTimestamp())
+		return;
+	told_statement = GetCurrentStatementStartTimestamp();
+	ereport(
+		NOTICE,
+		errmsg("no series is long enough to hold a window of %u samples",
+	           statistics->longest_window),
+		errdetail("A match is as long as its query, and the longest series of this call has %u.",
+	              statistics->longest_series),
+		errhint(
+			"Shorten the query with series_resample, compare whole series with dtw_search, or use normalization => 'zscore', under which a match may be shorter."));
+}
+
 void
 statistics_publish(const Statistics *statistics)
 {
 	last_search = *statistics;
 	last_searcher = GetUserId();
 	warn_of_losses(&statistics->losses);
+	notice_short_series(statistics);
 }
 
 const Statistics *

@@ -17,6 +17,10 @@ typedef struct Statistics
 	double cells;
 	double prunable_cells; /* of one channel, in the searches that count what they skip */
 	double skipped_cells;  /* of those */
+	double windows;
+	double aligned_windows; /* those that no bound ruled out */
+	uint32 longest_window;  /* these two are 0 unless windows were searched for in some series */
+	uint32 longest_series;
 	double read_seconds;
 	double copy_seconds;
 	double kernel_seconds;
@@ -32,7 +36,10 @@ extern void statistics_add_run(Statistics *total, const Statistics *run);
 /* Of the prunable cells, of which there must be some. */
 extern double statistics_computed_share(const Statistics *statistics);
 
-/* Ends a call: makes these what gpusdtw_last_search() returns, and warns of their losses. */
+/*
+ * Ends a call: makes these what gpusdtw_last_search() returns, warns of their losses, and says if
+ * every series was too short for a window.
+ */
 extern void statistics_publish(const Statistics *statistics);
 
 /* Returns NULL if there was none, or if another role ran it. */

@@ -97,6 +97,9 @@ explain_statistics(const Statistics *statistics, ExplainState *es)
 	ExplainPropertyInteger("Samples Searched", NULL, statistics->samples, es);
 	if (statistics->prunable_cells > 0)
 		ExplainPropertyFloat("Computed Share", NULL, statistics_computed_share(statistics), 3, es);
+	if (statistics->windows > 0)
+		ExplainPropertyFloat("Aligned Share", NULL,
+		                     statistics->aligned_windows / statistics->windows, 6, es);
 	ExplainPropertyInteger("Cache Hits", NULL, statistics->cache_hits, es);
 	if (!es->timing)
 		return;

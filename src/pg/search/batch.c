@@ -288,7 +288,7 @@ batch_seal(Batch *batch, const Request *request, BestMatches *best)
 	else if (best->has_ties || gpusdtw_verify ||
 	         job_samples(batch) / batch->row_count >= LONG_ROW_SAMPLES)
 		rank_rows(batch);
-	if (batch->is_ranked && request->options.normalization == NORMALIZATION_WINDOW)
+	if (batch->is_ranked && has_windows(&request->options))
 		mark_losing_rows(batch, best);
 }
 
@@ -298,6 +298,16 @@ batch_break_ties(Batch *batch, BestMatches *best)
 	Assert(!batch->is_ranked);
 	best->has_ties = true;
 	rank_rows(batch);
+}
+
+static void
+note_lengths(const Batch *batch, const Request *request, Statistics *statistics)
+{
+	for (uint32 at = 0; at < request->query_count; at++)
+		statistics->longest_window =
+			Max(statistics->longest_window, request_queries(request)[at].length);
+	for (uint32 row = 0; row < batch->row_count; row++)
+		statistics->longest_series = Max(statistics->longest_series, batch->rows[row].length);
 }
 
 static void
@@ -311,9 +321,13 @@ count_rows(const Batch *batch, const Request *request, const JobMatches *found,
 	statistics->rows += batch->row_count;
 	statistics->samples += (int64) samples;
 	statistics->cells += cells;
-	if (!options->is_whole && options->normalization != NORMALIZATION_WINDOW)
+	if (!options->is_whole && !has_windows(options))
 		statistics->prunable_cells += cells / batch->channels;
 	statistics->skipped_cells += found->skipped_cells;
+	statistics->windows += found->windows;
+	statistics->aligned_windows += found->aligned_windows;
+	if (has_windows(options))
+		note_lengths(batch, request, statistics);
 	for (uint32 row = 0; batch->cached_samples > 0 && row < batch->row_count; row++)
 		statistics->cache_hits += batch->rows[row].offset == ROW_IN_CACHE;
 }

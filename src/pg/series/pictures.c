@@ -163,7 +163,7 @@ draw_label(StringInfo svg, double x, double y, const char *anchor, char *label)
 static bool
 is_length_of_match(const Options *options, int64 points, int64 samples)
 {
-	if (options->normalization == NORMALIZATION_WINDOW)
+	if (has_windows(options))
 		return samples == points;
 	return options->warping == WARPING_FREE || (2 * samples >= points && samples < 2 * points);
 }
@@ -192,7 +192,10 @@ check_match(const Request *request, const Series *series, const float *values, i
 			errhint("Pass the query, the series, the positions and the options of one search."));
 }
 
-/* Returns the first sample that each point is aligned with. */
+/*
+ * Returns the first sample that each point is aligned with. Where blocks are aligned, a point keeps
+ * its place in its block, and those after the last block are not warped.
+ */
 static uint32 *
 find_partners(const Request *request, const Series *series, const float *values, uint32 start,
               uint32 end)
@@ -200,7 +203,9 @@ find_partners(const Request *request, const Series *series, const float *values,
 	BackendHost host = backend_host(CurrentMemoryContext);
 	Options options = request->options;
 	uint32 length = request_queries(request)->length;
-	bool is_window = options.normalization == NORMALIZATION_WINDOW;
+	bool is_window = has_windows(&options);
+	uint32 factor = query_factor(&options, length);
+	uint32 points = length / factor;
 	uint32 first = is_window ? start : 0;
 	uint32 scaled_length = is_window ? length : series->length;
 	float *scaled_values = palloc0((series->size + MAX_LANES) * sizeof(float));
@@ -213,12 +218,17 @@ find_partners(const Request *request, const Series *series, const float *values,
 		       scaled_length * sizeof(float));
 	options.width = query_width(&options, length);
 	normalize_query(best_kernels(), &host.host, &options, scaled_values, scaled_length);
-	options.radius = is_window ? query_radius(&options, length) : UNBOUNDED;
-	pair = pair_in_backend(options, (Side){request->points, length, length},
-	                       (Side){scaled_values + start - first, end - start, scaled_length});
+	options.radius = is_window ? query_radius(&options, length) / factor : UNBOUNDED;
+	pair = pair_in_backend(
+		options, (Side){request->points, points, length},
+		(Side){scaled_values + start - first, (end - start) / factor, scaled_length});
 	pair_trace(&pair, &path);
 	for (uint32 at = path.length; at-- > 0;)
-		partners[path.places[at].point] = path.places[at].sample;
+		for (uint32 offset = 0; offset < factor; offset++)
+			partners[path.places[at].point * factor + offset] =
+				path.places[at].sample * factor + offset;
+	for (uint32 at = points * factor; at < length; at++)
+		partners[at] = at;
 	return partners;
 }
 
@@ -275,7 +285,7 @@ Datum
 sdtw_svg(PG_FUNCTION_ARGS)
 {
 	Arguments arguments = arguments_of_call(fcinfo);
-	const Request *request = request_for_query(options_of_match(&arguments, DEFAULT_SINGLE_K),
+	const Request *request = request_for_query(subsequence_options(&arguments, DEFAULT_SINGLE_K),
 	                                           arguments.given[ARGUMENT_QUERY]);
 
 	if (request == NULL || !has_argument(&arguments, ARGUMENT_SERIES) ||

@@ -184,7 +184,7 @@ score_tail(const Request *request, const Tail *tail, Rounding *rounding)
 	if (!cost_ends(request, scan.samples, scan.count, costs))
 		report_problem(ERROR, key_describe("series", tail->group.key_type, tail->group.key),
 		               problem_of_magnitude(problem_of_overflow.hint));
-	if (stretch.is_rounded && normalization == NORMALIZATION_WINDOW)
+	if (stretch.is_rounded && has_windows(&request->options))
 		cost_levelled_windows(request, &stretch, costs, rounding);
 	else if (stretch.is_rounded)
 		*rounding = keep_shape(stretch.exact, stretch.values, stretch.length, normalization);

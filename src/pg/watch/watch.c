@@ -30,27 +30,32 @@ require_argument(const Arguments *arguments, Argument argument, const char *hint
 		        errmsg("%s must not be NULL", argument_name(argument)), errhint("%s", hint));
 }
 
-static Options
-watch_options(const Arguments *arguments)
+static void
+check_normalization(const char *word)
 {
-	static const char *const words[] = {"none", "sliding", "window", NULL};
-	static const char choices[] = "Use one of: none, sliding, window.";
-	const char *word;
-	Options options;
+	static const char *const words[] = {"none", "sliding", "window", "shape", NULL};
+	static const char choices[] = "Use one of: none, sliding, window, shape.";
 
-	require_argument(arguments, ARGUMENT_PROGRESS, "Name the table that holds the progress.");
-	require_argument(arguments, ARGUMENT_MAX_DISTANCE,
-	                 "Pass the greatest distance that should give an alert.");
-	require_argument(arguments, ARGUMENT_NORMALIZATION, choices);
-	word = TextDatumGetCString(argument_value(arguments, ARGUMENT_NORMALIZATION));
 	if (pg_strcasecmp(word, "zscore") == 0)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 		        errmsg("normalization \"zscore\" does not apply to a standing query"),
 		        errdetail("It needs the whole series, so each new row would change every sample."),
 		        errhint("%s", choices));
 	choose_word(argument_name(ARGUMENT_NORMALIZATION), word, words);
-	options = options_of_match(arguments, UNBOUNDED);
-	if (options.normalization != NORMALIZATION_WINDOW)
+}
+
+static Options
+watch_options(const Arguments *arguments)
+{
+	Options options;
+
+	require_argument(arguments, ARGUMENT_PROGRESS, "Name the table that holds the progress.");
+	require_argument(arguments, ARGUMENT_MAX_DISTANCE,
+	                 "Pass the greatest distance that should give an alert.");
+	if (has_argument(arguments, ARGUMENT_NORMALIZATION))
+		check_normalization(TextDatumGetCString(argument_value(arguments, ARGUMENT_NORMALIZATION)));
+	options = subsequence_options(arguments, UNBOUNDED);
+	if (!has_windows(&options))
 		options.warping = WARPING_LIMITED;
 	return options;
 }
