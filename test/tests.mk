@@ -29,11 +29,16 @@ build/tsan_service: $(ALL_SOURCES)
 	$(CC) $(PLAIN_CFLAGS) -g1 -O1 -fsanitize=thread $(BUILD_ID_FLAG) -o $@ \
 		$(ENGINE_SOURCES) $(SERVICE_SOURCES) -pthread -ldl -lm
 
-FUZZ_SOURCES = test/c/fuzz_protocol.c src/service/decode.c $(ENGINE_SOURCES)
-build/fuzz_protocol: $(FUZZ_SOURCES) $(SOURCE_HEADERS)
+FUZZ_FLAGS = -std=gnu11 -D_GNU_SOURCE -g1 -O1 -ffp-contract=off -Isrc -fsanitize=fuzzer,address,undefined \
+	-fno-sanitize-recover=all
+
+# Each instruction set takes clang minutes, so the sources are compiled apart and can share the cores.
+build/fuzz/%.o: %.c $(SOURCE_HEADERS)
 	@mkdir -p $(@D)
-	clang -std=gnu11 -D_GNU_SOURCE -g1 -O1 -ffp-contract=off -Isrc -fsanitize=fuzzer,address,undefined \
-		-fno-sanitize-recover=all -o $@ $(FUZZ_SOURCES) -lm
+	clang $(FUZZ_FLAGS) -c -o $@ $<
+
+build/fuzz_protocol: $(patsubst %.c,build/fuzz/%.o,test/c/fuzz_protocol.c src/service/decode.c $(ENGINE_SOURCES))
+	clang $(FUZZ_FLAGS) -o $@ $^ -lm
 
 # These take longest, so they are built only for the suites that ONLY names, and come first.
 PROGRAM_OF_fuzz = build/fuzz_protocol
