@@ -18,7 +18,7 @@ OPTIONS = {
     f"'{normalization}', {warping}": f"normalization => '{normalization}', warping => '{warping}'"
     for normalization in ("sliding", "zscore", "none")
     for warping in ("limited", "free")
-} | {"'window'": "normalization => 'window'"}
+} | {"'shape'": "normalization => 'shape'"}
 
 
 def premature_beats(record: str) -> NDArray[np.int64]:

@@ -20,10 +20,10 @@ def draw_match() -> str:
         svg: str = one_row(
             db,
             """
-            SELECT sdtw_svg(beat, samples, start_pos, end_pos, normalization => 'none',
+            SELECT sdtw_svg(beat, samples, start_pos, end_pos,
                             title => 'A premature beat (blue), and its 300th match in the record (orange)')
             FROM ecg, LATERAL (SELECT samples[13530:13785]) AS q (beat),
-                 LATERAL (SELECT * FROM sdtw_search(beat, 'ecg', 300, normalization => 'none') OFFSET 299) AS m
+                 LATERAL (SELECT * FROM sdtw_search(beat, 'ecg', 300) OFFSET 299) AS m
         """,
         )[0]
     return svg

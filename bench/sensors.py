@@ -67,7 +67,7 @@ def incidents() -> None:
         for mode in [
             "normalization => 'sliding', warping => 'limited'",
             "normalization => 'sliding'",
-            "normalization => 'window', radius => 12",
+            "normalization => 'shape', radius => 12",
         ]:
             on_grid = count_found(db, planted, f"{mode}, step => '60', max_gap => '1200'")
             report(mode, f"{on_grid} found", f"without step: {count_found(db, planted, mode)}")

@@ -12,8 +12,8 @@ query = 3 * signals[7, 4000:4200] + 100
 db = gpusdtw.connect()
 db.load("walks", signals)
 
-# %% The query has another level and scale, so each window is z-scored alone.
-found = db.search(query, "walks", k=3, normalization="window")
+# %% The query has another level and scale, but the same shape.
+found = db.search(query, "walks", k=3)
 print(found)
 
 # %% In NumPy, a match is signals[key, start_pos - 1 : end_pos]. This fetches them from the table.

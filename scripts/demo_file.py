@@ -85,7 +85,7 @@ def main() -> None:
         print(
             f"{len(series) - len(alike)} series have other channels than the first, and are left out."
         )
-    normalization = os.environ.get("NORMALIZATION", "window")
+    normalization = os.environ.get("NORMALIZATION", "shape")
 
     with gpusdtw.connect() as db:
         db.sql("CREATE EXTENSION IF NOT EXISTS gpusdtw")
