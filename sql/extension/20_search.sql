@@ -8,7 +8,7 @@ CREATE FUNCTION @extschema@.sdtw_search(
     radius integer DEFAULT NULL, width integer DEFAULT NULL, warping text DEFAULT 'free')
     RETURNS TABLE (key text, distance float8, start_pos integer, end_pos integer)
     AS 'MODULE_PATHNAME' LANGUAGE C STABLE COST 10000 ROWS 10 SUPPORT @extschema@.gpusdtw_uncast_support;
-COMMENT ON FUNCTION @extschema@.sdtw_search IS 'finds where a shape occurs in the series of a relation';
+COMMENT ON FUNCTION @extschema@.sdtw_search IS 'finds where a shape occurs in the series of a relation, by default at any level and gain';
 
 CREATE FUNCTION @extschema@.sdtw_search_batch(
     queries regclass, source regclass, k integer DEFAULT NULL,
@@ -29,7 +29,7 @@ CREATE FUNCTION @extschema@.sdtw_match(
     RETURNS TABLE (distance float8, start_pos integer, end_pos integer)
     AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE PARALLEL SAFE COST 100 ROWS 1
     SUPPORT @extschema@.gpusdtw_uncast_support;
-COMMENT ON FUNCTION @extschema@.sdtw_match IS 'finds where a shape occurs in one series';
+COMMENT ON FUNCTION @extschema@.sdtw_match IS 'finds where a shape occurs in one series, by default at any level and gain';
 
 CREATE FUNCTION @extschema@.sdtw_search_samples(
     query float8[], source regclass, value_column name, time_column name,

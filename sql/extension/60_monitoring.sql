@@ -9,7 +9,7 @@ COMMENT ON FUNCTION @extschema@.gpusdtw_last_search IS 'where the last search of
 
 CREATE FUNCTION @extschema@.gpusdtw_last_computed_share() RETURNS float8
     AS 'MODULE_PATHNAME' LANGUAGE C VOLATILE PARALLEL RESTRICTED;
-COMMENT ON FUNCTION @extschema@.gpusdtw_last_computed_share IS 'the share of its cells that the last search of this session computed';
+COMMENT ON FUNCTION @extschema@.gpusdtw_last_computed_share IS 'the share of its cells that the last search of this session computed, unless that compared windows';
 
 CREATE FUNCTION @extschema@.gpusdtw_list_devices()
     RETURNS TABLE (

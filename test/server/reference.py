@@ -116,6 +116,41 @@ def best_window(query, series, power, penalty, radius):
     return min(found, default=None)
 
 
+def block_means(values, factor):
+    """Along the last axis."""
+    count = values.shape[-1] // factor
+    return values[..., : count * factor].reshape(*values.shape[:-1], count, factor).mean(axis=-1)
+
+
+def shape_costs(query, series, power, penalty, radius):
+    """Of the window at every start, or infinity if it has a gap. All windows are aligned at once."""
+    length = query.shape[1]
+    factor = math.ceil(length / 256)
+    windows = np.lib.stride_tricks.sliding_window_view(series, length, axis=1)
+    points = normalize(block_means(query, factor), "zscore")
+    scores = np.array([normalize(it, "zscore") for it in block_means(windows, factor)])
+    count, radius, step = points.shape[1], radius // factor, penalty**power
+
+    row = {-1: 0}
+    for i in range(count):
+        above, row = row, {}
+        band = range(max(i - radius, 0), min(i + radius + 1, count))
+        costs = (abs(scores[:, :, band] - points[:, i, None, None]) ** power).sum(axis=0)
+        for j, cost in zip(band, costs.T, strict=True):
+            warped = np.minimum(above.get(j, math.inf), row.get(j - 1, math.inf)) + step
+            row[j] = cost + np.minimum(above.get(j - 1, math.inf), warped)
+    return np.where(np.isfinite(windows).all(axis=(0, 2)), factor * row[count - 1], math.inf)
+
+
+def best_shape(query, series, *options):
+    length = query.shape[1]
+    if np.isfinite(series).all(axis=0).sum() < length:
+        return None
+    costs = shape_costs(query, series, *options)
+    start = int(costs.argmin())
+    return (float(costs[start]), start + length, start + 1) if costs[start] < math.inf else None
+
+
 def as_channels(values):
     return np.atleast_2d(np.asarray(values, dtype=np.float32)).astype(float)
 
@@ -131,7 +166,7 @@ def search(
     query,
     rows,
     k=None,
-    normalization="zscore",
+    normalization="shape",
     metric="euclidean",
     max_distance=None,
     per_row=None,
@@ -152,7 +187,9 @@ def search(
     for key, values in rows:
         series = normalize(as_channels(values), normalization, width)
         for _ in range(min(limit for limit in (k, per_row, series.size) if limit is not None)):
-            if normalization == "window":
+            if normalization == "shape":
+                match = best_shape(query, series, power, penalty, radius)
+            elif normalization == "window":
                 match = best_window(query, series, power, penalty, radius)
             elif warping == "limited":
                 match = best_limited_match(query, series, power, penalty)

@@ -59,7 +59,7 @@ def test_progress_shows_a_search_until_it_is_stopped(cluster, db, device, functi
 @pytest.mark.parametrize(
     "statement",
     [
-        "SELECT sdtw_svg(samples[:65536], samples, 1, 3000000) FROM long_rows",
+        "SELECT sdtw_svg(samples[:65536], samples, 1, 3000000, NULL, 'zscore') FROM long_rows",
         "SELECT dtw_path(samples, samples) FROM long_rows",
         "SELECT series_sparkline(samples, n) FROM long_rows, generate_series(1, 999) n",
         "SELECT sum(cardinality(series_from_bytes(series_to_bytes(samples)))) FROM long_rows, generate_series(1, 999)",

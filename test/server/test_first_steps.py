@@ -190,7 +190,7 @@ def test_the_papers_files(run, tmp_path):
     np.savetxt(tmp_path / "reference.raw", [90, *series], "%.9g")
     command = (PROJECT / "scripts/paper", "query's.raw", "reference.raw", "result.raw")
     assert run(*command) == (0, "")
-    costs = [reference.search(query, [(0, series)], k=1)[0][1] ** 2 for query in queries]
+    costs = [reference.search(query, [(0, series)], 1, "zscore")[0][1] ** 2 for query in queries]
     assert np.loadtxt(tmp_path / "result.raw") == pytest.approx([11, *costs], rel=1e-4)
 
     np.savetxt(tmp_path / "reference.raw", [91, *series], "%.9g")

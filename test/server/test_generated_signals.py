@@ -32,7 +32,7 @@ def best_beats(normalization):
     return reference.search(EXAMPLE, RECORDS, k=4, normalization=normalization)
 
 
-@pytest.mark.parametrize("normalization", ["none", "zscore", "sliding", "window"])
+@pytest.mark.parametrize("normalization", ["none", "zscore", "sliding", "window", "shape"])
 def test_beats_are_the_references(db, normalization):
     create_table(db, "beats", RECORDS)
     found = search(db, EXAMPLE, "beats", k=4, normalization=normalization)
@@ -60,10 +60,10 @@ def test_reads_in_other_units_map_to_their_strands(db):
     create_table(db, "strands", strands)
     create_table(db, "reads", reads)
     found = db.execute(
-        "SELECT * FROM sdtw_search_batch('reads', 'strands', metric => 'manhattan')"
+        "SELECT * FROM sdtw_search_batch('reads', 'strands', normalization => 'zscore', metric => 'manhattan')"
     ).fetchall()
     assert [row[1] for row in found] == list("+-+-")
     assert found == near(
-        (str(key), *reference.search(read, strands, k=1, metric="manhattan")[0])
+        (str(key), *reference.search(read, strands, 1, "zscore", "manhattan")[0])
         for key, read in reads
     )

@@ -62,7 +62,7 @@ def test_only_cards_with_fast_float64_use_their_matrix_cores(tmp_path):
         f'matrix_cores_are_fast({{"", 0, 0, 32, {major}, {minor}}}) == {int((major, minor) in fast)}'
         for major, minor in fast + slow
     )
-    source = f'#include "matrix_cores.h"\nint main() {{ return !({checks}); }}'
+    source = f'#include "vendors/matrix_cores.h"\nint main() {{ return !({checks}); }}'
     command = ["c++", "-std=c++17", "-DEMULATED_LANES=32", "-Igpu", "-Itest/emulator", "-xc++", "-"]
     subprocess.run(
         [*command, "-o", tmp_path / "check"], input=source, text=True, cwd=PROJECT, check=True

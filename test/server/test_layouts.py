@@ -14,7 +14,7 @@ def tables(db):
 
 
 @pytest.mark.usefixtures("tables")
-@pytest.mark.parametrize("normalization", ["none", "zscore", "sliding", "window"])
+@pytest.mark.parametrize("normalization", ["none", "zscore", "sliding", "window", "shape"])
 def test_a_batch_reads_readings_once_it_is_told_their_columns(db, normalization):
     """Arguments are read by name, so a declaration is all that a function needs."""
     db.execute("""

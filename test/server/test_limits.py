@@ -37,8 +37,10 @@ def test_past_a_limit(capped, call, message):
 @pytest.mark.parametrize(
     ("arguments", "count"),
     [
-        ("array_fill(1, '{65536}'), series_cbf(1000, 1)", 1),
-        ("array_fill(1, '{256,9}'), array_fill(1, '{256,9}'), 9", 9),
+        ("array_fill(1, '{65536}'), series_cbf(1000, 1), normalization => 'zscore'", 1),
+        ("series_cbf(65536, 1), series_cbf(66000, 1)", 1),
+        ("array_fill(1, '{256,9}'), array_fill(1, '{256,9}'), 9, 'zscore'", 9),
+        ("array_fill(1, '{256,300}'), array_fill(1, '{256,600}'), 9", 2),
         ("'{1}', '{1,2,3}', 2147483647, per_row => 2147483647", 3),
         ("'{1,2}', '{1,2,3}', normalization => 'sliding', width => 2147483647", 1),
         ("'{1,2}', '{1,2,3}', normalization => 'window', radius => 2147483647", 1),
@@ -77,15 +79,14 @@ def test_more_matches_than_memory_spill(capped):
 
 
 @pytest.mark.long
-def test_too_many_matches_are_refused_before_they_are_held(cluster):
+@pytest.mark.parametrize("normalization", ["zscore", "shape"])
+def test_too_many_matches_are_refused_before_they_are_held(cluster, normalization):
     """To hold them would take three times the memory that the backend has."""
-    match = (
-        "SELECT count(*) FROM sdtw_match('{{0}}', (SELECT series_resample('{{0}}', 67108865)), {})"
-    )
+    match = "SELECT count(*) FROM sdtw_match('{{0}}', (SELECT series_resample('{{0}}', 67108865)), normalization => '{}', {})"
     with (
         cluster.connect("cpu", **{"gpusdtw.max_cores": 1}) as db,
         cluster.limited(db.info.backend_pid, "as", 1500 << 20),
     ):
         with pytest.raises(psycopg.errors.ProgramLimitExceeded, match="67108864 matches"):
-            db.execute(match.format("max_distance => 1"))
-        assert one_row(db, match.format("per_row => 2")) == (2,)
+            db.execute(match.format(normalization, "max_distance => 1"))
+        assert one_row(db, match.format(normalization, "per_row => 2")) == (2,)

@@ -104,6 +104,7 @@ NORMALIZATIONS = [
     "normalization => 'zscore', penalty => 0.5",
     "normalization => 'sliding'",
     "normalization => 'window', radius => 1",
+    "normalization => 'shape'",
 ]
 COUNTS = ["", ", k => 1", ", k => 3", ", k => 50", ", per_row => 2", ", max_distance => 1.5"]
 PAIR_OPTIONS = ["", ", radius => 2", ", normalization => 'zscore'", ", 1, 'none', 'manhattan', 0.5"]

@@ -51,7 +51,7 @@ def test_whole_numbers_give_the_references_bits(db):
         )
 
 
-@pytest.mark.parametrize("normalization", ["none", "zscore", "sliding", "window"])
+@pytest.mark.parametrize("normalization", ["none", "zscore", "sliding", "window", "shape"])
 def test_each_mode_is_near_float64(db, normalization):
     for seed in range(8):
         random = np.random.default_rng(seed)
@@ -69,7 +69,7 @@ def test_each_mode_is_near_float64(db, normalization):
             "penalty": seed % 3 / 4,
             "metric": ["euclidean", "manhattan"][seed // 4],
         }
-        if seed % 2 and normalization in ("sliding", "window"):
+        if seed % 2 and normalization in ("sliding", "window", "shape"):
             options["width" if normalization == "sliding" else "radius"] = 3 + 4 * seed
         create_table(db, "cases", rows)
         expected = near(reference.search(query, rows, **options))
@@ -82,11 +82,12 @@ def test_each_mode_is_near_float64(db, normalization):
         )
 
 
-@pytest.mark.parametrize("normalization", ["sliding", "window"])
+@pytest.mark.parametrize("normalization", ["sliding", "window", "shape"])
 def test_a_batch_of_queries_of_several_lengths(db, normalization):
     create_walks(db, "walks", 3, 2000)
     queries = [
-        (n, np.random.default_rng(n).normal(size=size)) for n, size in enumerate([40, 40, 90, 17])
+        (n, np.random.default_rng(n).normal(size=size))
+        for n, size in enumerate([40, 40, 90, 17, 300])
     ]
     create_table(db, "shapes", queries)
     found = db.execute(

@@ -37,8 +37,8 @@ def test_from_arrays_to_a_picture(client, tmp_path):
     query = 3 * WALKS[7, 100:120] + 100
     walks = {key: WALKS[key, :150] for key in (7, 11)}
     client.load("walks", {str(key): walk for key, walk in walks.items()})
-    found = client.search(query, "walks", k=3, normalization="window")
-    expected = reference.search(query, list(walks.items()), k=3, normalization="window")
+    found = client.search(query, "walks", k=3)
+    expected = reference.search(query, list(walks.items()), k=3)
     assert rows(found) == [
         (int(key), pytest.approx(cost, abs=1e-3), start, end) for key, cost, start, end in expected
     ]
@@ -52,8 +52,6 @@ def test_from_arrays_to_a_picture(client, tmp_path):
     assert match.get_xdata().tolist() == list(range(101, 121))
     assert_allclose(over.get_xydata(), match.get_xydata(), atol=1e-4)
     assert (tmp_path / "found.png").read_bytes().startswith(b"\x89PNG")
-    with pytest.raises(TypeError, match="normalization"):
-        client.search(query, "walks")
 
 
 def test_the_table_widens_to_fit_later_series(client, monkeypatch):

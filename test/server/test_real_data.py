@@ -72,7 +72,7 @@ def test_nanopore(db, public_data, kind, count):
         for row in read_csv(f"nanopore/{kind}_sigfish_answers.csv")
     )
     found = db.execute(
-        "SELECT * FROM sdtw_search_batch('reads', 'reference', metric => 'manhattan')"
+        "SELECT * FROM sdtw_search_batch('reads', 'reference', normalization => 'zscore', metric => 'manhattan')"
     ).fetchall()
     assert len(found) == count
     assert found == near(expected)

@@ -77,7 +77,7 @@ def test_ordinary_values_keep_the_bits_of_float32(db, notices, values):
 
 
 @pytest.mark.parametrize("device", ["cpu", "gpu"])
-@pytest.mark.parametrize("normalization", ["zscore", "sliding", "window"])
+@pytest.mark.parametrize("normalization", ["zscore", "sliding", "window", "shape"])
 def test_searches_agree_with_those_of_the_values_without_their_level(db, notices, normalization):
     query = WALK[100:112] + RANDOM.integers(0, 2, 12)
     expected = near(reference.search(query, [(0, WALK)], 1, normalization))
@@ -106,6 +106,7 @@ def test_searches_agree_with_those_of_the_values_without_their_level(db, notices
         """dtw_average(samples, '{"normalization": "zscore"}') FROM t""",
         "series_sparkline(samples) FROM t ORDER BY id",
         "sdtw_svg(samples[3:9], samples, 3, 9) FROM t ORDER BY id",
+        "sdtw_svg(samples[3:9], samples, 3, 9, NULL, 'zscore') FROM t ORDER BY id",
     ],
 )
 def test_a_level_changes_nothing_that_normalizes(db, notices, call):

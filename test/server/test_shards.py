@@ -12,10 +12,11 @@ import psycopg
 import pytest
 from calls import CALLS, call, create_views, create_walks, search
 from cluster import EMULATOR, NO_GPU, REAL_GPU, Cluster, wait_until
+from plans import FUNCTION, find_node, literal
 
 from bench.tables import PROJECT, last_search, one_row
 
-SHIPPED = ["sdtw_search", "sdtw_search unbounded", "sliding", "limited", "window",
+SHIPPED = ["sdtw_search", "sdtw_search unbounded", "sliding", "limited", "window", "shape", "shape batch",
            "sdtw_search_batch", "dtw_search", "dtw_search_batch", "dtw_classify"]  # fmt: skip
 
 
@@ -98,10 +99,23 @@ def test_every_function_gives_the_answers_of_one_table(db, shards):
     assert [last_search(db)[column] for column in ("device", "rows")] == ["gpu", 12]
 
 
-def test_the_default_normalization_is_noticed_once_over_all_shards(db):
-    for _ in range(2):
-        search(db, [1, 2], "spread")
-    assert sum("normalization" in notice for notice in db.notices) == 1
+def test_series_that_are_too_short_are_noticed_once_over_all_shards(db):
+    assert search(db, range(1001), "spread") == []
+    assert sum("no series is long enough" in notice for notice in db.notices) == 1
+    db.execute("INSERT INTO spread VALUES ('long', series_cbf(1001, 1), 1)")
+    assert len(search(db, range(1001), "spread")) == 1
+    assert sum("no series is long enough" in notice for notice in db.notices) == 1
+
+
+def test_a_shard_reports_the_share_of_windows_that_it_aligned(db):
+    query = literal(np.random.default_rng(7).normal(size=300).cumsum())
+    db.execute("CREATE TEMP TABLE copied AS TABLE p1; SET gpusdtw.max_cores = 1")
+    shares = [
+        find_node(db, f"SELECT * FROM sdtw_search({query}, '{source}', 1)", FUNCTION, "ANALYZE,")
+        for source in ("p1", "copied")
+    ]
+    assert 0 < shares[0]["Aligned Share"] == shares[1]["Aligned Share"] < 1
+    assert pulls(db) == []
 
 
 def test_ties_across_shards_go_by_key(db):
@@ -124,7 +138,8 @@ def test_a_foreign_table_alone_is_a_shard_even_with_no_key(db, shards):
         "CREATE FOREIGN TABLE bare (samples timeseries) SERVER s1 OPTIONS (table_name 'part')"
     )
     before = aggregates_run(shards[1])
-    assert search(db, [1, 3], "bare") == [(None, *match[1:]) for match in search(db, [1, 3], "p1")]
+    bare, keyed = (search(db, [1, 3], source, normalization="zscore") for source in ("bare", "p1"))
+    assert bare == [(None, *match[1:]) for match in keyed]
     assert aggregates_run(shards[1]) == before + 2
 
 

@@ -68,13 +68,13 @@ def test_the_grid_of_a_search(db, readings):
     assert done_at(db) == {"a": "20"}
 
 
-@pytest.mark.parametrize("normalization", ["none", "sliding", "window"])
+@pytest.mark.parametrize("normalization", ["none", "sliding", "window", "shape"])
 def test_an_alert_has_the_bits_of_a_search(db, readings, normalization):
     db.execute(
         "INSERT INTO readings SELECT 'a', n, sin(n * n / 900.0) FROM generate_series(1, 300) n"
     )
     (query,) = one_row(db, "SELECT array_agg(value + at % 3 / 9.0 ORDER BY at) FROM readings WHERE at BETWEEN 30 AND 99")  # fmt: skip
-    warping = "free" if normalization == "window" else "limited"
+    warping = "free" if normalization in ("window", "shape") else "limited"
     (match,) = search_samples(
         db, query, "readings", k=1, normalization=normalization, warping=warping
     )
@@ -82,7 +82,7 @@ def test_an_alert_has_the_bits_of_a_search(db, readings, normalization):
     assert last_search(db)["rows"] == 1
 
 
-@pytest.mark.parametrize("normalization", ["sliding", "window"])
+@pytest.mark.parametrize("normalization", ["sliding", "window", "shape"])
 def test_a_counter_keeps_its_shape(db, readings, notices, normalization):
     add(db, [100_000_001, 100_000_003, 100_000_002])
     assert watch(db, [1, 3, 2], 1e-5, normalization, flush=True) == near([("a", 0.0, "1", "3")])
@@ -314,8 +314,8 @@ def test_a_progress_table_may_have_more_columns_in_any_order(db, readings):
          "CREATE TRIGGER skip BEFORE INSERT ON progress FOR EACH ROW EXECUTE FUNCTION pg_temp.skip()", {}, "did not take"),
         ("SET default_transaction_read_only = on", {}, "read-only transaction"),
         ("", {"normalization": "ZScore"}, "needs the whole series"),
-        ("", {"normalization": "windows"}, "one of: none, sliding, window"),
-        ("", {"normalization": None}, "normalization must not be NULL"),
+        ("", {"normalization": "windows"}, "one of: none, sliding, window, shape"),
+        ("", {"normalization": None, "width": 2}, "width applies only"),
         ("", {"max_distance": None}, "max_distance must not be NULL"),
         ("", {"max_distance": float("nan")}, "zero or more"),
         ("", {"progress": None}, "progress must not be NULL"),
