@@ -33,6 +33,7 @@ typedef struct Connection
 
 	/* Set by BEGIN. */
 	ActiveSearch *search;
+	Member member;
 	Staging *staging;
 	const LoadedLibrary *gpu;
 	Holds holds;
@@ -87,9 +88,11 @@ begin_batch(Connection *connection)
 	require(connection, decode_begin(connection->body, connection->header.size, &begin),
 	        FAILURE_PROTOCOL, "malformed request");
 	if (connection->search == NULL)
-		connection->search = searches_enter(begin.search, begin.max_cores);
+		connection->search = searches_enter(&begin, &connection->member);
 	require(connection, connection->search != NULL, FAILURE_MEMORY, "out of memory");
-	connection->heap.host.threads = min_u32(begin.max_cores, usable_cores());
+	searches_count_own_work(connection->search, begin.done);
+	began.readers = connection->search->readers;
+	began.cores = connection->heap.host.threads = min_u32(begin.max_cores, usable_cores());
 	connection->holds.search = connection->search->serial;
 	cache_release(&connection->holds);
 
@@ -378,7 +381,7 @@ serve(void *argument)
 	}
 	cache_release(&connection->holds);
 	if (connection->search != NULL)
-		searches_leave(connection->search);
+		searches_leave(connection->search, &connection->member);
 
 	/* After a failure the client still reads its rows back, so the buffer is its own until then. */
 	shutdown(connection->channel.socket, SHUT_WR);

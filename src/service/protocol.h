@@ -71,6 +71,13 @@ typedef enum GpuWish
 	GPU_AWAITED
 } GpuWish;
 
+/* What a client has searched by itself after a BEGIN, for the view of progress. */
+typedef struct OwnWork
+{
+	uint32_t rows;
+	double cells;
+} OwnWork;
+
 typedef struct Begin
 {
 	SearchId search;
@@ -78,6 +85,8 @@ typedef struct Begin
 	uint32_t max_cores;
 	uint32_t staging_floats; /* at least */
 	int32_t cache_megabytes; /* -1 for the default */
+	int32_t reader;          /* the pid of this process */
+	OwnWork done;            /* since its last BEGIN */
 } Begin;
 
 /* A new staging buffer's descriptor comes with this, if the last one was too small. */
@@ -85,6 +94,8 @@ typedef struct Began
 {
 	uint32_t staging_floats;
 	uint32_t on_gpu;
+	uint32_t cores;          /* that the search may use */
+	uint32_t readers;        /* the processes that have connections for it */
 	uint32_t cached_samples; /* the most that one job should take from the cache; 0 if it is off */
 	char device[NAME_SIZE];
 	char gpu_problem[PROBLEM_SIZE];

@@ -7,17 +7,28 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static LIST_HEAD(, ActiveSearch) searches;
 static uint64_t last_serial;
 
-/* Each connection keeps one core busy: its reader's, or its own thread's while the reader waits. */
+/*
+ * Each connection keeps one core busy: its reader's, or its own thread's while the reader waits.
+ * The member must not be listed.
+ */
 static void
-count_connection(ActiveSearch *search, int change)
+count_connection(ActiveSearch *search, const Member *member, int change)
 {
+	const Member *other;
+
+	LIST_FOREACH (other, &search->members, link)
+		if (other->reader == member->reader)
+			break;
+	if (other == NULL)
+		search->readers += change;
 	search->progress.connections += change;
 	search->helpers.limit = (int) search->max_cores - (int) search->progress.connections;
 }
 
 ActiveSearch *
-searches_enter(SearchId id, uint32_t max_cores)
+searches_enter(const Begin *begin, Member *member)
 {
+	SearchId id = begin->search;
 	ActiveSearch *search;
 
 	pthread_mutex_lock(&lock);
@@ -27,21 +38,26 @@ searches_enter(SearchId id, uint32_t max_cores)
 	if (search == NULL && (search = calloc(1, sizeof(ActiveSearch))) != NULL)
 	{
 		search->serial = ++last_serial;
-		search->max_cores = max_cores;
+		search->max_cores = begin->max_cores;
 		search->progress.search = id;
 		LIST_INSERT_HEAD(&searches, search, link);
 	}
 	if (search != NULL)
-		count_connection(search, 1);
+	{
+		member->reader = begin->reader;
+		count_connection(search, member, 1);
+		LIST_INSERT_HEAD(&search->members, member, link);
+	}
 	pthread_mutex_unlock(&lock);
 	return search;
 }
 
 void
-searches_leave(ActiveSearch *search)
+searches_leave(ActiveSearch *search, Member *member)
 {
 	pthread_mutex_lock(&lock);
-	count_connection(search, -1);
+	LIST_REMOVE(member, link);
+	count_connection(search, member, -1);
 	if (search->progress.connections == 0)
 	{
 		LIST_REMOVE(search, link);
@@ -75,6 +91,15 @@ searches_job_ended(ActiveSearch *search, double cells, uint32_t rows_done)
 	search->progress.cells_running -= cells;
 	search->progress.cells_done += rows_done > 0 ? cells : 0;
 	search->progress.rows_done += rows_done;
+	pthread_mutex_unlock(&lock);
+}
+
+void
+searches_count_own_work(ActiveSearch *search, OwnWork done)
+{
+	pthread_mutex_lock(&lock);
+	search->progress.cells_done += done.cells;
+	search->progress.rows_done += done.rows;
 	pthread_mutex_unlock(&lock);
 }
 

@@ -16,6 +16,9 @@
 
 #define PREPARE_STEP_BYTES ((size_t) 1 << 20)
 
+/* A batch of cached rows needs room only for its queries. No page is larger than this. */
+#define FIRST_STEP_BYTES ((size_t) 1 << 16)
+
 static dlist_head open_links = DLIST_STATIC_INIT(open_links);
 
 static bool
@@ -165,13 +168,15 @@ current_search(void)
 bool
 link_begin(Link *link, GpuWish wish, uint32 staging_floats)
 {
-	Begin begin = {current_search(), wish, gpusdtw_max_cores, staging_floats, gpusdtw_cache_size};
+	Begin begin = {current_search(),   wish,      gpusdtw_max_cores, staging_floats,
+	               gpusdtw_cache_size, MyProcPid, link->done};
 	Began *began;
 	size_t size;
 
 	if (staging_floats * sizeof(float) > link->staging_bytes)
 		drop_staging(link);
 	link_send(link, REQUEST_BEGIN, &(struct iovec){&begin, sizeof(begin)}, 1);
+	link->done = (OwnWork){0};
 	began = receive(link, &size, &link->staging_file);
 	if (began == NULL)
 		return false;
@@ -201,12 +206,15 @@ link_prepare(Link *link, size_t floats)
 	while (link->usable_bytes < floats * sizeof(float))
 	{
 		off_t from = (off_t) link->usable_bytes;
+		size_t step = floats * sizeof(float) <= FIRST_STEP_BYTES
+		                  ? FIRST_STEP_BYTES
+		                  : PREPARE_STEP_BYTES - from % PREPARE_STEP_BYTES;
 
 		CHECK_FOR_INTERRUPTS();
-		if (fallocate(link->staging_file, 0, from, PREPARE_STEP_BYTES) == 0 &&
-		    mmap((char *) link->staging + from, PREPARE_STEP_BYTES, PROT_READ | PROT_WRITE,
+		if (fallocate(link->staging_file, 0, from, (off_t) step) == 0 &&
+		    mmap((char *) link->staging + from, step, PROT_READ | PROT_WRITE,
 		         MAP_SHARED | MAP_FIXED | MAP_POPULATE, link->staging_file, from) != MAP_FAILED)
-			link->usable_bytes += PREPARE_STEP_BYTES;
+			link->usable_bytes += step;
 		else if (errno != EINTR)
 			return fail(link, FAILURE_MEMORY, psprintf("could not allocate shared memory: %m"));
 	}

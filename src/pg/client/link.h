@@ -15,7 +15,8 @@ typedef struct Link
 	dlist_node node; /* among the open links */
 	const void *holder;
 	RequestKind purpose;
-	Began began; /* for the current batch */
+	Began began;  /* for the current batch */
+	OwnWork done; /* the next BEGIN reports it */
 
 	int staging_file;
 	float *staging;

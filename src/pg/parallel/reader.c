@@ -18,6 +18,7 @@ typedef struct Sharing
 {
 	slock_t lock;
 	Report report;
+	SharedCutoffs cutoffs;
 	pg_atomic_uint32 owners[FLEXIBLE_ARRAY_MEMBER];
 } Sharing;
 
@@ -65,6 +66,12 @@ reader_next_row(Reader *reader, NullableDatum *series)
 		    claim(reader->sharing, *series))
 			return row;
 	}
+}
+
+SharedCutoffs *
+reader_cutoffs(const Reader *reader)
+{
+	return reader->sharing != NULL ? &reader->sharing->cutoffs : NULL;
 }
 
 void
@@ -123,6 +130,7 @@ reader_start(CustomScanState *scan, ParallelContext *parallel, void *memory)
 	reader->sharing = memory;
 	reader->sharing->report = (Report){0};
 	SpinLockInit(&reader->sharing->lock);
+	shared_cutoffs_init(&reader->sharing->cutoffs);
 	for (int at = 0; at < count_slots(reader); at++)
 		pg_atomic_init_u32(&reader->sharing->owners[at], UNCLAIMED);
 }

@@ -10,6 +10,7 @@
 
 #include "pg/base/statistics.h"
 #include "pg/parallel/workers.h"
+#include "pg/search/shared_cutoffs.h"
 
 /* What some readers have done in one run. */
 typedef struct Report
@@ -40,6 +41,9 @@ extern Node *reader_create(size_t size, const CustomExecMethods *methods);
 
 /* Returns the child's next row that is this reader's to search, or NULL after the last. */
 extern TupleTableSlot *reader_next_row(Reader *reader, NullableDatum *series);
+
+/* NULL unless there are workers. It lasts until the node is shut down. */
+extern SharedCutoffs *reader_cutoffs(const Reader *reader);
 
 extern void reader_report(Reader *reader, const Report *report);
 

@@ -55,6 +55,7 @@ search_child(Reader *reader, bool relies_on_cache)
 	NullableDatum series;
 
 	best->byte_limit = (size_t) work_mem * 1024;
+	best->shared = reader_cutoffs(reader);
 	while (may_go_on && !best->overflowed && (row = reader_next_row(reader, &series)) != NULL)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(context->ecxt_per_tuple_memory);

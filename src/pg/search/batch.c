@@ -5,6 +5,7 @@
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
+#include "engine/base/radix_sort.h"
 #include "pg/base/settings.h"
 #include "pg/search/batch.h"
 #include "pg/source/piece.h"
@@ -149,8 +150,39 @@ key_text(Batch *batch, uint32 row, KeyPrinter *printer)
 static int
 compare_rows(const void *a, const void *b, void *keys)
 {
-	return key_compare(((const RowKey *) keys)[*(const uint32 *) a].text,
-	                   ((const RowKey *) keys)[*(const uint32 *) b].text);
+	return key_compare(((const RowKey *) keys)[(uint32) * (const uint64 *) a].text,
+	                   ((const RowKey *) keys)[(uint32) * (const uint64 *) b].text);
+}
+
+/* The first four bytes. Keys whose prefixes differ are in the same order as those. */
+static uint32
+key_prefix(const char *text)
+{
+	uint32 prefix = 0;
+
+	if (text == NULL)
+		return UINT32_MAX;
+	for (int shift = 24; shift >= 0 && *text != '\0'; shift -= 8)
+		prefix |= (uint32) (unsigned char) *text++ << shift;
+	return prefix;
+}
+
+/* Each item has a key's prefix above the number of its row. */
+static uint64 *
+sort_by_key(Batch *batch, uint64 *items)
+{
+	BackendHost memory = backend_host(batch->results);
+
+	items = radix_sort(&memory.host, items, batch->row_count, 32, 64);
+	for (uint32 first = 0, end = 0; first < batch->row_count; first = end)
+	{
+		while (end < batch->row_count && items[end] >> 32 == items[first] >> 32)
+			end++;
+		if (end - first > 1)
+			qsort_interruptible(items + first, end - first, sizeof(uint64), compare_rows,
+			                    batch->keys);
+	}
+	return items;
 }
 
 /* Numbers the rows in the order of their keys. */
@@ -158,21 +190,18 @@ static void
 rank_rows(Batch *batch)
 {
 	MemoryContext caller = MemoryContextSwitchTo(batch->scratch);
-	uint32 *order = MemoryContextAlloc(batch->results, batch->row_count * sizeof(uint32));
+	uint64 *order = MemoryContextAlloc(batch->results, batch->row_count * sizeof(uint64));
 	KeyPrinter printer = {batch->key_type};
 	uint32 rank = 0;
 
 	for (uint32 row = 0; row < batch->row_count; row++)
-	{
-		order[row] = row;
-		key_text(batch, row, &printer);
-	}
+		order[row] = (uint64) key_prefix(key_text(batch, row, &printer)) << 32 | row;
 	key_printer_end(&printer);
-	qsort_interruptible(order, batch->row_count, sizeof(uint32), compare_rows, batch->keys);
+	order = sort_by_key(batch, order);
 	for (uint32 at = 0; at < batch->row_count; at++)
 	{
 		rank += at > 0 && compare_rows(&order[at - 1], &order[at], batch->keys) != 0;
-		batch->rows[order[at]].rank = rank;
+		batch->rows[(uint32) order[at]].rank = rank;
 	}
 	batch->is_ranked = true;
 	MemoryContextSwitchTo(caller);
@@ -278,7 +307,7 @@ batch_seal(Batch *batch, const Request *request, BestMatches *best)
 	{
 		batch->queries[at] = request_queries(request)[at];
 		Assert(best->cutoffs[at].value <= batch->queries[at].bound);
-		batch->queries[at].bound = best->cutoffs[at].value;
+		batch->queries[at].bound = best_matches_bound(best, at);
 		batch->queries[at].losing_rank = UNBOUNDED;
 	}
 	if (batch->seeks_ties)

@@ -1,6 +1,7 @@
 #include "postgres.h"
 
 #include <float.h>
+#include <math.h>
 
 #include "libpq/pqformat.h"
 #include "mb/pg_wchar.h"
@@ -69,6 +70,15 @@ drop(BestMatches *best, const KeyedMatch *match)
 	host_release(&best->memory.host, match->key);
 }
 
+float
+best_matches_bound(const BestMatches *best, uint32 query)
+{
+	float own = best->cutoffs[query].value;
+
+	return best->shared != NULL ? fminf(own, shared_cutoff(best->shared, best->options.k, query))
+	                            : own;
+}
+
 void
 best_matches_add(BestMatches *best, KeyedMatch match)
 {
@@ -80,6 +90,8 @@ best_matches_add(BestMatches *best, KeyedMatch match)
 		return;
 	if (best->options.k != UNBOUNDED)
 		cutoff_add(cutoff, host, match.cost);
+	if (best->shared != NULL)
+		shared_cutoffs_add(best->shared, best->options.k, match.query, match.cost);
 	if (match.key != NULL)
 		match.key = MemoryContextStrdup(best->memory.context, match.key);
 	best->list =

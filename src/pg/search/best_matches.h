@@ -6,6 +6,7 @@
 #include "pg/base/backend_host.h"
 #include "pg/base/statistics.h"
 #include "pg/search/request.h"
+#include "pg/search/shared_cutoffs.h"
 
 typedef struct KeyedMatch
 {
@@ -24,6 +25,9 @@ typedef struct BestMatches
 	uint32 query_count;
 	uint32 request_hash; /* where workers might have been given different ones; else 0 */
 	Cutoff *cutoffs;     /* for each query: no match that costs more can be among its best */
+
+	/* Set if the best of several readers will be merged, so that their matches compete. */
+	SharedCutoffs *shared;
 
 	/* In no order, and with some that have been beaten, until best_matches_sort. */
 	KeyedMatch *list;
@@ -57,6 +61,9 @@ typedef struct BestMatches
 extern BestMatches *best_matches_create(const Request *request);
 extern BestMatches *best_matches_create_like(const BestMatches *other);
 extern BestMatches *best_matches_deserialize(const bytea *serialized);
+
+/* The query's cutoff, or a lower one that other readers have helped to find. */
+extern float best_matches_bound(const BestMatches *best, uint32 query);
 
 /* Copies the key. */
 extern void best_matches_add(BestMatches *best, KeyedMatch match);

@@ -28,9 +28,12 @@ struct Jobs
 	SearchDevice *cpu;
 	double backend_seconds;
 
-	/* On a GPU, one fills while the other runs. The second is set up when it is first needed. */
+	/* One may fill while the other runs. The second is set up when it is first needed. */
 	Slot slots[2];
 	Slot *filling;
+
+	bool is_light;
+	bool keeps_batch; /* the service has no core to add to the one that is filling */
 };
 
 static void
@@ -210,12 +213,16 @@ set_up_slot(Jobs *jobs, Slot *slot, KeyType key_type)
 }
 
 Jobs *
-jobs_begin(const Request *request, KeyType key_type, BestMatches *best)
+jobs_begin(const Request *request, KeyType key_type, BestMatches *best, bool is_light)
 {
 	Jobs *jobs = palloc(sizeof(Jobs));
 
-	*jobs = (Jobs){request, best, dispatcher_create(&search_methods, 0),
-	               backend_host(CurrentMemoryContext), .filling = jobs->slots};
+	*jobs = (Jobs){request,
+	               best,
+	               dispatcher_create(&search_methods, 0),
+	               backend_host(CurrentMemoryContext),
+	               .filling = jobs->slots,
+	               .is_light = is_light};
 	set_up_slot(jobs, jobs->filling, key_type);
 	return jobs;
 }
@@ -232,7 +239,10 @@ jobs_expect(Jobs *jobs, double cells)
 	jobs->dispatcher.cells += cells;
 }
 
-/* The staging buffer holds the queries' points, and then the samples. */
+/*
+ * The staging buffer holds the queries' points, and then the samples. If every core has a reader,
+ * a light batch stays where it is, unless it is so long that others may finish first and help.
+ */
 static bool
 begin_staging(Jobs *jobs, uint32 size)
 {
@@ -249,11 +259,18 @@ begin_staging(Jobs *jobs, uint32 size)
 		Assert(batch->row_count == 0);
 		batch_reset(batch);
 	}
+	if (jobs->keeps_batch && floats <= STAGING_FLOATS)
+		return false;
+	jobs->keeps_batch = false;
 	if (!work_stage(work, floats))
 		return false;
 	link = work->link;
 	if (!has_points)
 		memcpy(link->staging, request->points, request->point_count * sizeof(float));
+	jobs->keeps_batch = jobs->is_light && !link->began.on_gpu &&
+	                    link->began.readers >= link->began.cores && floats <= STAGING_FLOATS;
+	if (jobs->keeps_batch)
+		return false;
 	batch_move(batch, link->staging + request->point_count,
 	           link->began.staging_floats - request->point_count, link->began.cached_samples);
 	return true;
@@ -330,7 +347,15 @@ other_slot(Jobs *jobs)
 	return &jobs->slots[jobs->filling == &jobs->slots[0]];
 }
 
-/* On the CPU the reader waits, and lends its core to the job. */
+/* On the CPU the reader waits and lends its core to the job, unless reading needs it as much. */
+static bool
+reads_meanwhile(const Slot *slot)
+{
+	const Began *began = &slot->work.link->began;
+
+	return began->on_gpu || (slot->jobs->is_light && began->cores >= 2 * began->readers);
+}
+
 static void
 run_in_service(Jobs *jobs)
 {
@@ -340,7 +365,7 @@ run_in_service(Jobs *jobs)
 	start(slot);
 	if (other->work.is_sent)
 		finish(other);
-	if (work_is_on_gpu(&slot->work))
+	if (reads_meanwhile(slot))
 	{
 		if (other->jobs == NULL)
 			set_up_slot(jobs, other, slot->batch.key_type);
@@ -360,17 +385,37 @@ jobs_are_running(Jobs *jobs)
 }
 
 static void
+hang_up(Slot *slot)
+{
+	if (slot->work.is_sent)
+		finish(slot);
+	Assert(slot->batch.row_count == 0);
+	if (slot->batch.is_staged)
+		batch_reset(&slot->batch);
+	work_hang_up(&slot->work);
+}
+
+/* The idle link goes first, which gives its core to the last job. */
+static void
 leave_service(Jobs *jobs)
 {
-	if (jobs_are_running(jobs))
-		finish(other_slot(jobs));
-	for (Slot *slot = jobs->slots; slot < jobs->slots + lengthof(jobs->slots); slot++)
-	{
-		Assert(slot->batch.row_count == 0);
-		if (slot->batch.is_staged)
-			batch_reset(&slot->batch);
-		work_hang_up(&slot->work);
-	}
+	hang_up(jobs->filling);
+	hang_up(other_slot(jobs));
+}
+
+static void
+run_kept(Jobs *jobs)
+{
+	Link *link = jobs->filling->work.link;
+	const Statistics *statistics = &jobs->best->statistics;
+	double earlier_cells;
+
+	hang_up(other_slot(jobs));
+	earlier_cells = statistics->cells;
+	link->done.rows = jobs_batch(jobs)->row_count;
+	finish(jobs->filling);
+	link->done.cells = (statistics->cells - earlier_cells) * jobs->request->options.channels;
+	jobs->keeps_batch = false;
 }
 
 void
@@ -381,6 +426,8 @@ jobs_run(Jobs *jobs)
 	Assert(jobs_batch(jobs)->row_count > 0);
 	if (jobs_batch(jobs)->is_staged || begin_staging(jobs, 0))
 		run_in_service(jobs);
+	else if (jobs->keeps_batch)
+		run_kept(jobs);
 	else
 		finish(jobs->filling);
 	if (is_guest)

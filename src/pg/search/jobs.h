@@ -6,8 +6,11 @@
 
 typedef struct Jobs Jobs;
 
-/* It lives in the current memory context. The request and `best` must outlive it. */
-extern Jobs *jobs_begin(const Request *request, KeyType key_type, BestMatches *best);
+/*
+ * It lives in the current memory context. The request and `best` must outlive it. In a light
+ * search, the kernels take about as long as the reading.
+ */
+extern Jobs *jobs_begin(const Request *request, KeyType key_type, BestMatches *best, bool is_light);
 
 /* The batch that takes the next row. jobs_run may put another in its place. */
 extern Batch *jobs_batch(Jobs *jobs);
@@ -30,7 +33,7 @@ extern const Shape *jobs_look_up(Jobs *jobs, ValueId *ids, int count);
 /* Starts the batch, which must have rows, and leaves an empty one in its place. */
 extern void jobs_run(Jobs *jobs);
 
-/* Whether a GPU still has a batch whose matches have not been reported. */
+/* Whether the service still has a batch whose matches have not been reported. */
 extern bool jobs_are_running(Jobs *jobs);
 
 /* Of the rows that have not been reported, or PG_INT64_MAX. */

@@ -32,6 +32,8 @@
 /* A GPU's work for about 15 ms. More from the cache at once would only make others wait. */
 #define CACHED_JOB_CELLS 1e11
 
+#define MOST_LIGHT_POINTS 1024
+
 /* Reading this takes about as long as starting and ending parallel workers. */
 #define MOST_UNCACHED_BYTES ((int64) 8 << 20)
 
@@ -61,6 +63,7 @@ struct Search
 	double began;
 	double set_aside_at; /* or 0 */
 
+	bool relies_on_cache;
 	int64 fetchable_bytes; /* once this is negative, the search has given up */
 };
 
@@ -70,11 +73,20 @@ mean_query_length(const Request *request)
 	return (double) request->point_count / request->options.channels / request->query_count;
 }
 
+/* What is left of that at the resolution of the comparison. */
+static double
+compared_points(const Request *request)
+{
+	double points = mean_query_length(request);
+
+	return points / query_factor(&request->options, (uint32) points);
+}
+
 /* About what each sample of a row of this length costs. */
 static double
 cells_per_sample(const Request *request, double length)
 {
-	double points = mean_query_length(request);
+	double points = compared_points(request);
 	double band = 2.0 * request->options.radius + 1 + fabs(length - points);
 
 	return request->query_count * (request->options.is_whole ? Min(points, band) : points);
@@ -85,7 +97,7 @@ static void
 limit_batches(Search *search)
 {
 	const Request *request = search->request;
-	double cells = cells_per_sample(request, mean_query_length(request));
+	double cells = cells_per_sample(request, compared_points(request));
 	double samples = Max(CACHED_JOB_CELLS / cells, STAGING_FLOATS);
 	uint32 query_matches = MAX_BATCH_MATCHES / request->query_count;
 
@@ -115,6 +127,13 @@ has_query_of_zeros(const Request *request)
 	return false;
 }
 
+/* Whether its kernels usually take about as long as reading the rows does. */
+static bool
+is_light(const Request *request)
+{
+	return has_windows(&request->options) && cells_per_sample(request, 0) <= MOST_LIGHT_POINTS;
+}
+
 Search *
 search_begin(const Request *request, KeyType key_type, BestMatches *best)
 {
@@ -122,7 +141,8 @@ search_begin(const Request *request, KeyType key_type, BestMatches *best)
 	MemoryContext caller = MemoryContextSwitchTo(context);
 	Search *search = palloc(sizeof(Search));
 
-	*search = (Search){context, request, key_type, best, jobs_begin(request, key_type, best)};
+	*search = (Search){context, request, key_type, best,
+	                   jobs_begin(request, key_type, best, is_light(request))};
 	limit_batches(search);
 	search->seeks_zeros =
 		request->options.normalization == NORMALIZATION_NONE && has_query_of_zeros(request);
@@ -175,7 +195,8 @@ count_matches(Search *search, double length)
 	double matches = Min(search->uncounted_matches, Min(length / points, request->options.per_row));
 
 	search->uncounted_matches -= matches;
-	return matches * request->point_count * (points + BLOCK_COLUMNS) * CELLS_PER_TRACED_CELL;
+	return matches * request->options.channels * cells_per_sample(request, length) *
+	       (compared_points(request) + BLOCK_COLUMNS) * CELLS_PER_TRACED_CELL;
 }
 
 static void
@@ -198,6 +219,7 @@ has_given_up(const Search *search)
 bool
 search_rely_on_cache(Search *search)
 {
+	search->relies_on_cache = true;
 	count_work(search, STAGING_FLOATS);
 	search->fetchable_bytes = jobs_have_cache(search->jobs) ? MOST_UNCACHED_BYTES : -1;
 	return !has_given_up(search);
@@ -328,16 +350,18 @@ resolve_deferred(Search *search)
 
 /*
  * A reader that deferred many rows and then had to fetch them would leave the others idle. So a
- * lookup covers more than a staging buffer only after as many hits, and never overfills the batch.
+ * lookup covers more than a staging buffer only after as many hits, or after any if there
+ * are no others. It never overfills the batch.
  */
 static bool
 is_time_to_look_up(const Search *search)
 {
 	const Deferred *deferred = search->deferred;
 	int64 samples = (int64) (deferred->bytes / sizeof(float));
+	bool expects_hits =
+		search->relies_on_cache ? deferred->hit_bytes > 0 : deferred->bytes < deferred->hit_bytes;
 
-	return deferred->count == MAX_LOOKUPS ||
-	       (samples >= STAGING_FLOATS && deferred->bytes >= deferred->hit_bytes) ||
+	return deferred->count == MAX_LOOKUPS || (samples >= STAGING_FLOATS && !expects_hits) ||
 	       samples >= samples_left(search, jobs_batch(search->jobs));
 }
 
