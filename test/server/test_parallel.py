@@ -3,6 +3,7 @@
 import concurrent.futures
 import re
 
+import numpy as np
 import psycopg
 import pytest
 from calls import PEAK, search, search_peaks, with_peak
@@ -114,6 +115,33 @@ def test_workers_share_inline_rows(db):
         for _ in range(5)
     )
     assert last_search(db)["rows"] == 45000
+
+
+@pytest.fixture(scope="module")
+def bent_sine(cluster):
+    """Rows of noise, each with a copy of it. Every three share a copy, and later ones are worse."""
+    query = np.sin(np.arange(64) / 5)
+
+    def row(n):
+        samples = np.random.default_rng(n).normal(size=2 * LENGTH).astype(np.float32)
+        samples[1000 * n : 1000 * n + 64] = query + 0.02 * (1 + n // 3) * (np.arange(64) == 30)
+        return samples
+
+    with cluster.connect() as db:
+        create_table(db, "bent", ((f"sensor {n:02}", row(n)) for n in reversed(range(ROWS))))
+    return query
+
+
+@pytest.mark.parametrize("cores", [1, 2, 3, 8])
+def test_readers_that_share_a_cutoff_keep_the_tie_for_last_place(cpu, bent_sine, cores):
+    cpu.execute(f"SET gpusdtw.max_cores = {cores}")
+    for workers in (1, 4):
+        cpu.execute(f"SET max_parallel_workers = {workers}")
+        found = search(cpu, bent_sine, "bent", k=10, normalization="window")
+        assert [(key, start) for key, _, start, _ in found] == [
+            (f"sensor {n:02}", 1000 * n + 1) for n in range(10)
+        ]
+        assert last_search(cpu)["rows"] == ROWS
 
 
 def test_matches_that_outgrow_the_workers_memory(cpu):
