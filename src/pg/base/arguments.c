@@ -15,6 +15,7 @@
 #include "utils/syscache.h"
 
 #include "pg/base/arguments.h"
+#include "pg/base/problem.h"
 #include "pg/base/version.h"
 
 static const struct
@@ -209,15 +210,22 @@ number_argument(const Arguments *arguments, Argument argument, double otherwise)
 	return number;
 }
 
+char *
+text_argument(const Arguments *arguments, Argument argument)
+{
+	NullableDatum given = arguments->given[argument];
+
+	Assert(table[argument].type == TEXTOID);
+	return given.isnull ? NULL : TextDatumGetCString(given.value);
+}
+
 int
 word_argument(const Arguments *arguments, Argument argument, const char *const *words,
               int otherwise)
 {
-	Assert(table[argument].type == TEXTOID);
-	if (!has_argument(arguments, argument))
-		return otherwise;
-	return choose_word(argument_name(argument),
-	                   TextDatumGetCString(argument_value(arguments, argument)), words);
+	const char *word = text_argument(arguments, argument);
+
+	return word != NULL ? choose_word(argument_name(argument), word, words) : otherwise;
 }
 
 int
@@ -236,32 +244,20 @@ choose_word(const char *argument, const char *word, const char *const *words)
 	        errmsg("unknown %s \"%s\"", argument, word), errhint("Use one of: %s.", choices.data));
 }
 
-static void
-add_context(void *line)
-{
-	errcontext("%s", (const char *) line);
-}
-
 Datum
 parse_modified_argument(Argument argument, Oid type, int32 modifier, const char *text)
 {
-	char *line = psprintf("%s, which is read as %s", argument_name(argument), format_type_be(type));
-	ErrorContextCallback context = {error_context_stack, add_context, line};
+	ErrorContextCallback context;
 	Oid input;
 	Oid input_parameter;
 	Datum value;
 
 	getTypeInputInfo(type, &input, &input_parameter);
-	error_context_stack = &context;
+	push_context(&context, psprintf("%s, which is read as %s", argument_name(argument),
+	                                format_type_be(type)));
 	value = OidInputFunctionCall(input, unconstify(char *, text), input_parameter, modifier);
 	error_context_stack = context.previous;
 	return value;
-}
-
-Datum
-parse_argument(Argument argument, Oid type, const char *text)
-{
-	return parse_modified_argument(argument, type, -1, text);
 }
 
 MemoryContext

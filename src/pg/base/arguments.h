@@ -55,6 +55,15 @@ argument_value(const Arguments *arguments, Argument argument)
 	return arguments->given[argument].value;
 }
 
+static inline Datum
+argument_or(const Arguments *arguments, Argument argument, Datum otherwise)
+{
+	return has_argument(arguments, argument) ? arguments->given[argument].value : otherwise;
+}
+
+/* Returns NULL for NULL. */
+extern char *text_argument(const Arguments *arguments, Argument argument);
+
 /* For an integer or a float8. It is an error if that is negative or NaN. */
 extern double number_argument(const Arguments *arguments, Argument argument, double otherwise);
 
@@ -66,8 +75,8 @@ extern int word_argument(const Arguments *arguments, Argument argument, const ch
 extern int choose_word(const char *argument, const char *word, const char *const *words);
 
 /* Reads text that was given for the argument as a value of the type. An error names both. */
-extern Datum parse_argument(Argument argument, Oid type, const char *text);
 extern Datum parse_modified_argument(Argument argument, Oid type, int32 modifier, const char *text);
+#define parse_argument(argument, type, text) parse_modified_argument(argument, type, -1, text)
 
 /* Where an aggregate keeps its state. It is an error if the call is not an aggregate's. */
 extern MemoryContext aggregate_context(FunctionCallInfo fcinfo);

@@ -24,4 +24,20 @@ report_problem(int level, const char *subject, const Problem *problem)
 	        problem->hint != NULL ? errhint("%s", problem->hint) : 0);
 }
 
+static inline void
+add_context(void *line)
+{
+	/* A position in text of our own would be shown as one in the user's statement. */
+	errposition(0);
+	errcontext("%s", (const char *) line);
+}
+
+/* Messages get this line of context until the caller puts `previous` back on the stack. */
+static inline void
+push_context(ErrorContextCallback *context, const char *line)
+{
+	*context = (ErrorContextCallback){error_context_stack, add_context, unconstify(char *, line)};
+	error_context_stack = context;
+}
+
 #endif

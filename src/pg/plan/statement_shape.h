@@ -34,8 +34,7 @@ extern List *take_distance_bounds(List *restrictions, const Var *distance, Bound
 /* Whether the expression reads that column, or its whole row. */
 extern bool reads_column(Node *expression, const Var *column);
 
-/* The RestrictInfos' conditions that differ from row to row, in the order that a scan tests them.
- */
+/* The RestrictInfos' conditions that differ from row to row, in the order of a scan's tests. */
 extern List *ordered_conditions(PlannerInfo *root, List *restrictions);
 
 #endif

@@ -12,9 +12,7 @@
 static uint32
 length_argument(const Arguments *arguments)
 {
-	int32 length = has_argument(arguments, ARGUMENT_LENGTH)
-	                   ? DatumGetInt32(argument_value(arguments, ARGUMENT_LENGTH))
-	                   : 0;
+	int32 length = DatumGetInt32(argument_or(arguments, ARGUMENT_LENGTH, 0));
 
 	if (length < 1 || length > MAX_WINDOW_LENGTH)
 		ereport(

@@ -48,8 +48,7 @@ channels_argument(FunctionCallInfo fcinfo)
 	return channels;
 }
 
-/* Reads a value from every `stride` bytes, which may not be aligned. Returns whether it lost the
- * shape. */
+/* Reads a value, aligned or not, from every `stride` bytes. Returns whether it lost the shape. */
 static bool
 read_channel(const char *bytes, Format format, size_t stride, size_t length, float *values)
 {

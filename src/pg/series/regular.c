@@ -43,16 +43,13 @@ typedef struct Readings
 typedef struct Placer
 {
 	const Readings *readings;
-	bool takes_elapsed; /* the times are whole but the step is not, so the grid is of floats from 0
-	                     */
+	bool takes_elapsed; /* whole times with a step that is not: the grid is of floats from 0 */
 	Clock clock;
 	Grid *grid;
 	Time origin;
-	MemoryContext scratch;
 } Placer;
 
-/* Returns false for a time that is not finite. A numeric is copied into the current memory context.
- */
+/* Returns false unless the time is finite. A numeric is copied into the current memory context. */
 static bool
 keep_time(Oid type, Datum *time)
 {
@@ -181,7 +178,8 @@ compare_readings(const void *first, const void *second, void *readings)
 static int64
 nearest_point(Placer *placer, size_t at)
 {
-	MemoryContext caller = MemoryContextSwitchTo(placer->scratch);
+	bool is_numeric = placer->readings->type == NUMERICOID;
+	MemoryContext caller = is_numeric ? enter_scratch("gpusdtw point") : NULL;
 	Datum time = placer->readings->list[at].time;
 	Problem problem;
 	Time point;
@@ -193,8 +191,8 @@ nearest_point(Placer *placer, size_t at)
 	if (at == 0)
 		placer->origin = point;
 	steps = grid_steps_between(placer->grid, placer->origin, point);
-	MemoryContextSwitchTo(caller);
-	MemoryContextReset(placer->scratch);
+	if (is_numeric)
+		leave_scratch(caller);
 	return (int64) Min(steps, PG_INT32_MAX);
 }
 
@@ -206,10 +204,9 @@ begin_placing(Placer *placer, const Readings *readings)
 		readings->type == INT8OID && (step != rint(step) || !FLOAT8_FITS_IN_INT64(step));
 
 	*placer = (Placer){readings, takes_elapsed,
-	                   clock_create(takes_elapsed ? FLOAT8OID : readings->type, ABSENT)};
+	                   clock_create(takes_elapsed ? FLOAT8OID : readings->type, NULL)};
 	placer->grid = grid_create_at(&placer->clock,
 	                              takes_elapsed ? Float8GetDatum(0) : readings->list[0].time, step);
-	placer->scratch = new_context("gpusdtw grid");
 	nearest_point(placer, 0);
 }
 

@@ -9,7 +9,7 @@
 #include "parser/parse_relation.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
-#include "utils/syscache.h"
+#include "utils/regproc.h"
 
 #include "pg/source/columns.h"
 
@@ -140,15 +140,9 @@ columns_sql(Relation relation, const List *numbers)
 char *
 operator_sql(Oid id)
 {
-	HeapTuple tuple = SearchSysCache1(OPEROID, ObjectIdGetDatum(id));
-	Form_pg_operator form;
-	char *sql;
+	List *name;
+	List *operands;
 
-	if (!HeapTupleIsValid(tuple))
-		elog(ERROR, "cache lookup failed for operator %u", id);
-	form = (Form_pg_operator) GETSTRUCT(tuple);
-	sql = psprintf("OPERATOR(%s.%s)", quote_identifier(get_namespace_name(form->oprnamespace)),
-	               NameStr(form->oprname));
-	ReleaseSysCache(tuple);
-	return sql;
+	format_operator_parts(id, &name, &operands, false);
+	return psprintf("OPERATOR(%s.%s)", quote_identifier(linitial(name)), (char *) lsecond(name));
 }

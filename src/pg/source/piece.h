@@ -1,5 +1,4 @@
-/* What a layout yields, and all that the code above it sees of a source: some samples of one
- * series. */
+/* Some samples of one series: what a layout yields, and all that the code above it sees. */
 #ifndef GPUSDTW_PIECE_H
 #define GPUSDTW_PIECE_H
 

@@ -33,8 +33,7 @@ typedef struct Purpose
 /* The piece lasts until it returns, and so does its memory context. */
 typedef void (*PieceVisitor)(void *argument, Piece *piece);
 
-/* A standing query, which wants only the rows that are new to it, with their times and exact
- * values. */
+/* A standing query, which wants only its new rows, with their times and exact values. */
 typedef struct Follower
 {
 	/* Called first for each series. Returns the time up to which it has been searched, or NULL. */

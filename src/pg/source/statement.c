@@ -11,6 +11,7 @@
 #include "utils/snapmgr.h"
 
 #include "pg/base/backend_host.h"
+#include "pg/base/problem.h"
 #include "pg/source/statement.h"
 
 #define MAX_VISITED_COLUMNS 3
@@ -23,22 +24,6 @@ typedef struct Visit
 	void *argument;
 	const bool *has_enough;
 } Visit;
-
-static void
-name_relation(void *relation)
-{
-	/* A position in our SQL would be shown as one in the user's. */
-	errposition(0);
-	errcontext("reading %s", (const char *) relation);
-}
-
-static void
-push_context(ErrorContextCallback *naming, const char *relation)
-{
-	*naming =
-		(ErrorContextCallback){error_context_stack, name_relation, unconstify(char *, relation)};
-	error_context_stack = naming;
-}
 
 ParamListInfo
 bytea_parameter(const void *bytes)
@@ -53,6 +38,7 @@ Statement *
 statement_parse(const char *select, const char *relation, ParamListInfo parameters)
 {
 	Statement *statement = palloc(sizeof(Statement));
+	const char *context = psprintf("reading %s", relation);
 	int count = parameters != NULL ? parameters->numParams : 0;
 	Oid *types = palloc(count * sizeof(Oid));
 	ErrorContextCallback naming;
@@ -60,11 +46,11 @@ statement_parse(const char *select, const char *relation, ParamListInfo paramete
 
 	for (int at = 0; at < count; at++)
 		types[at] = parameters->params[at].ptype;
-	push_context(&naming, relation);
+	push_context(&naming, context);
 	queries = pg_analyze_and_rewrite_fixedparams(linitial_node(RawStmt, pg_parse_query(select)),
 	                                             select, types, count, NULL);
 	error_context_stack = naming.previous;
-	*statement = (Statement){select, relation, linitial_node(Query, queries), NULL, parameters};
+	*statement = (Statement){select, context, linitial_node(Query, queries), NULL, parameters};
 	return statement;
 }
 
@@ -73,7 +59,7 @@ statement_plan(Statement *statement, bool may_be_parallel)
 {
 	ErrorContextCallback naming;
 
-	push_context(&naming, statement->relation);
+	push_context(&naming, statement->context);
 	statement->plan =
 		pg_plan_query(statement->query, statement->select,
 	                  may_be_parallel ? CURSOR_OPT_PARALLEL_OK : 0, statement->parameters);
@@ -179,7 +165,7 @@ statement_visit(const Statement *statement, RowVisitor visitor, void *argument)
 	running = CreateQueryDesc(statement->plan, statement->select, GetActiveSnapshot(),
 	                          InvalidSnapshot, &visit.receiver, statement->parameters, NULL, 0);
 
-	push_context(&naming, statement->relation);
+	push_context(&naming, statement->context);
 	ExecutorStart(running, 0);
 	run_to_end(running);
 	ExecutorFinish(running);

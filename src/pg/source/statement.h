@@ -14,8 +14,8 @@
 typedef struct Statement
 {
 	const char *select;
-	const char *relation; /* the user's, for the context of errors */
-	Query *query;         /* analyzed and rewritten; planning uses it up */
+	const char *context; /* of errors: it names the user's relation */
+	Query *query;        /* analyzed and rewritten; planning uses it up */
 	PlannedStmt *plan;
 	ParamListInfo parameters; /* or NULL; those without PARAM_FLAG_CONST may change between runs */
 	const bool *has_enough;   /* or NULL; the visitor may set it, to end a run early */

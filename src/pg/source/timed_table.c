@@ -151,12 +151,10 @@ choose_keys(TimedTable *table, ArrayType *keys)
 static NullableDatum
 parse_bound(const TimedTable *table, const Arguments *arguments, Argument argument)
 {
-	NullableDatum bound = arguments->given[argument];
+	const char *text = text_argument(arguments, argument);
+	Oid type = getBaseType(table->time.atttypid);
 
-	if (!bound.isnull)
-		bound.value = parse_argument(argument, getBaseType(table->time.atttypid),
-		                             TextDatumGetCString(bound.value));
-	return bound;
+	return text != NULL ? (NullableDatum){parse_argument(argument, type, text), false} : ABSENT;
 }
 
 TimedTable *

@@ -20,7 +20,7 @@
 
 struct Grid
 {
-	const Clock *clock;
+	Clock *clock;
 	double rough_step;
 	uint64 gap_steps; /* the most that are filled, unless the clock decides */
 
@@ -36,7 +36,6 @@ struct Grid
 	Datum first_edge; /* where the times of point 0 begin */
 	Datum least_number;
 	Datum greatest_number;
-	Clock far_points;
 };
 
 static Datum
@@ -120,24 +119,6 @@ parse_whole_step(const Clock *clock, const char *text)
 	return parse_interval_step(clock, text);
 }
 
-static bool
-holds_time(const Grid *grid, int64 time)
-{
-	switch (grid->clock->base_type)
-	{
-		case INT2OID:
-			return time == (int16) time;
-		case INT4OID:
-			return time == (int32) time;
-		case INT8OID:
-			return true;
-		case DATEOID:
-			return IS_VALID_DATE(time);
-		default:
-			return IS_VALID_TIMESTAMP(time);
-	}
-}
-
 /* Rounds down, so the remainder is never negative. */
 static int64
 divide_down(int64 number, int64 step, int64 *remainder)
@@ -152,7 +133,7 @@ set_whole_origin(Grid *grid, const char *text)
 	const Clock *clock = grid->clock;
 	int64 origin = whole_time(clock, parse_argument(ARGUMENT_ORIGIN, clock->base_type, text));
 
-	require(holds_time(grid, origin), "origin must be finite", NULL);
+	require(clock_holds(grid->clock, origin), "origin must be finite", NULL);
 
 	/* date_in drops a time of day. */
 	if (clock->base_type == DATEOID && origin < TIMESTAMP_END_JULIAN - POSTGRES_EPOCH_JDATE)
@@ -186,14 +167,13 @@ set_decimals(Grid *grid, Datum step, Datum origin)
 		numeric_sub, origin, DirectFunctionCall2(numeric_mul, step, decimal_of_float(0.5)));
 	grid->least_number = decimal_of_whole(PG_INT64_MIN);
 	grid->greatest_number = decimal_of_whole(PG_INT64_MAX);
-	grid->far_points = clock_create(NUMERICOID, ABSENT);
 	if (clock->has_max_gap)
 		grid->gap_steps =
 			count_of_decimal(grid, DirectFunctionCall2(numeric_div_trunc, clock->max_gap, step));
 }
 
 static Grid *
-allocate_grid(const Clock *clock)
+allocate_grid(Clock *clock)
 {
 	Grid *grid = palloc(sizeof(Grid));
 
@@ -202,20 +182,17 @@ allocate_grid(const Clock *clock)
 }
 
 Grid *
-grid_create(const Clock *clock, const Arguments *arguments)
+grid_create(Clock *clock, const Arguments *arguments)
 {
-	const char *origin = has_argument(arguments, ARGUMENT_ORIGIN)
-	                         ? TextDatumGetCString(argument_value(arguments, ARGUMENT_ORIGIN))
-	                         : NULL;
-	const char *step;
+	const char *origin = text_argument(arguments, ARGUMENT_ORIGIN);
+	const char *step = text_argument(arguments, ARGUMENT_STEP);
 	Grid *grid;
 
-	if (!has_argument(arguments, ARGUMENT_STEP))
+	if (step == NULL)
 	{
 		require(origin == NULL, "origin applies only with step", "Leave it out, or add a step.");
 		return NULL;
 	}
-	step = TextDatumGetCString(argument_value(arguments, ARGUMENT_STEP));
 	grid = allocate_grid(clock);
 	if (!grid->is_whole)
 	{
@@ -234,27 +211,21 @@ grid_create(const Clock *clock, const Arguments *arguments)
 }
 
 Grid *
-grid_create_at(const Clock *clock, Datum origin, double step)
+grid_create_at(Clock *clock, Datum origin, double step)
 {
 	Grid *grid = allocate_grid(clock);
 
+	grid->rough_step = step;
 	if (grid->is_whole)
 	{
-		grid->rough_step = step;
 		grid->step = (int64) step;
 		divide_down(DatumGetInt64(origin), grid->step, &grid->phase);
 	}
+	else if (clock->base_type == NUMERICOID)
+		set_decimals(grid, decimal_of_float(step), origin);
 	else
-		set_decimals(grid, decimal_of_float(step),
-		             clock->base_type == NUMERICOID ? origin
-		                                            : decimal_of_float(DatumGetFloat8(origin)));
+		grid->rough_origin = DatumGetFloat8(origin);
 	return grid;
-}
-
-void
-grid_close(const Grid *grid)
-{
-	clock_close(&grid->far_points);
 }
 
 static bool
@@ -273,7 +244,7 @@ place_whole(const Grid *grid, int64 time, Time *point, Problem *problem)
 	int64 nearest;
 	bool is_later;
 
-	if (!holds_time(grid, time))
+	if (!clock_holds(grid->clock, time))
 		return refuse_infinite_time(problem);
 	past -= grid->phase;
 	if (past < 0)
@@ -284,7 +255,7 @@ place_whole(const Grid *grid, int64 time, Time *point, Problem *problem)
 	is_later = past >= grid->step - past;
 	*point = (Time){number + is_later, time};
 	if (!pg_add_s64_overflow(time, is_later ? grid->step - past : -past, &nearest) &&
-	    holds_time(grid, nearest))
+	    clock_holds(grid->clock, nearest))
 		return true;
 	return complain(problem, ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE,
 	                "has a reading whose grid point is out of range for the type of its time",
@@ -306,9 +277,9 @@ grid_place_decimal(Grid *grid, Datum time, Time *point, Problem *problem)
 		number = DirectFunctionCall2(numeric_sub, number, decimal_of_whole(1));
 
 	if (compare_decimals(number, grid->greatest_number) >= 0)
-		*point = (Time){PG_INT64_MAX, clock_keep(&grid->far_points, number)};
+		*point = (Time){PG_INT64_MAX, clock_keep(grid->clock, number)};
 	else if (compare_decimals(number, grid->least_number) <= 0)
-		*point = (Time){PG_INT64_MIN, clock_keep(&grid->far_points, number)};
+		*point = (Time){PG_INT64_MIN, clock_keep(grid->clock, number)};
 	else
 		*point = (Time){DatumGetInt64(DirectFunctionCall1(numeric_int8, number))};
 	return true;
@@ -319,10 +290,17 @@ place_float(Grid *grid, double time, Time *point, Problem *problem)
 {
 	double number = floor((time - grid->rough_origin) / grid->rough_step + 0.5);
 
-	if (!(fabs(number) < MAX_FLOAT_POINT))
-		return grid_place_decimal(grid, decimal_of_float(time), point, problem);
-	*point = (Time){(int64) number, order_of_float(time)};
-	return true;
+	if (fabs(number) < MAX_FLOAT_POINT)
+	{
+		*point = (Time){(int64) number, order_of_float(time)};
+		return true;
+	}
+
+	/* Making the decimals takes longer than placing a few readings, so grid_create_at does not. */
+	if (grid->decimal_step == 0)
+		set_decimals(grid, decimal_of_float(grid->rough_step),
+		             decimal_of_float(grid->rough_origin));
+	return grid_place_decimal(grid, decimal_of_float(time), point, problem);
 }
 
 bool
@@ -351,7 +329,7 @@ grid_is_far(const Grid *grid, Time point)
 static Datum
 number_of_point(const Grid *grid, Time point)
 {
-	return grid_is_far(grid, point) ? clock_recall(&grid->far_points, point.original)
+	return grid_is_far(grid, point) ? clock_recall(grid->clock, point.original)
 	                                : decimal_of_whole(point.order);
 }
 
@@ -359,7 +337,7 @@ int
 grid_break_tie(const Grid *grid, Time a, Time b)
 {
 	if (grid_is_far(grid, a))
-		return clock_break_tie(&grid->far_points, a, b);
+		return clock_break_tie(grid->clock, a, b);
 	return (a.original > b.original) - (a.original < b.original);
 }
 

@@ -3,7 +3,7 @@
  * an origin. Only float times are placed with rounding.
  *
  * A point is a Time whose order is the point's number. Where that does not fit, the order is the
- * least or the greatest int64, and the number is in a temporary file.
+ * least or the greatest int64, and the number is in the clock's file.
  */
 #ifndef GPUSDTW_GRID_H
 #define GPUSDTW_GRID_H
@@ -18,11 +18,10 @@
 typedef struct Grid Grid;
 
 /* Returns NULL if the call has no step. The clock must outlive the grid. */
-extern Grid *grid_create(const Clock *clock, const Arguments *arguments);
+extern Grid *grid_create(Clock *clock, const Arguments *arguments);
 
-/* For a clock of bigint, float8 or numeric. For bigint, the step must be one too. */
-extern Grid *grid_create_at(const Clock *clock, Datum origin, double step);
-extern void grid_close(const Grid *grid);
+/* Only for placing times of bigint, float8 or numeric. For bigint, the step must be one too. */
+extern Grid *grid_create_at(Clock *clock, Datum origin, double step);
 
 /* Finds the nearest point, the later on a tie. A point that is out of range is still given. */
 extern bool grid_place(Grid *grid, Datum time, Time *point, Problem *problem);

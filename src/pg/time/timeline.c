@@ -28,7 +28,7 @@ timeline_create(Oid type, const Arguments *arguments)
 {
 	Timeline *timeline = palloc0(sizeof(Timeline));
 
-	timeline->clock = clock_create(type, arguments->given[ARGUMENT_MAX_GAP]);
+	timeline->clock = clock_create(type, text_argument(arguments, ARGUMENT_MAX_GAP));
 	timeline->grid = grid_create(&timeline->clock, arguments);
 	timeline->marks = BufFileCreateTemp(false);
 	return timeline;
@@ -38,9 +38,8 @@ void
 timeline_close(const Timeline *timeline)
 {
 	BufFileClose(timeline->marks);
-	if (timeline->grid != NULL)
-		grid_close(timeline->grid);
-	clock_close(&timeline->clock);
+	if (timeline->clock.numerics != NULL)
+		BufFileClose(timeline->clock.numerics);
 }
 
 bool
@@ -223,8 +222,7 @@ refuse_long_grid(const Timeline *timeline, const SampleGroup *group)
 	                timeline->longest_gap > 1 ? " or width" : ""));
 }
 
-/* Finds each sample's element, so that a series that is too long costs nothing. Counts the
- * stretches. */
+/* Finds each sample's element, before a series that is too long takes memory. Counts stretches. */
 static int64
 measure(Timeline *timeline, const SampleGroup *group, uint32 *elements)
 {

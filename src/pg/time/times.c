@@ -51,12 +51,6 @@ read_at(BufFile *file, int64 offset, void *buffer, size_t size)
 		ereport(ERROR, errcode_for_file_access(), errmsg("could not read a temporary file: %m"));
 }
 
-static void
-name_max_gap(void *expected)
-{
-	errcontext("max_gap, which must be %s", (const char *) expected);
-}
-
 Datum
 parse_with(PGFunction input, const char *text)
 {
@@ -94,10 +88,10 @@ set_max_gap(Clock *clock, const char *text)
 {
 	bool is_date = clock->base_type == DATEOID;
 	bool is_number = is_number_type(clock->base_type) || is_count_of_days(clock, text);
-	ErrorContextCallback context = {error_context_stack, name_max_gap,
-	                                is_number ? "a number" : "an interval"};
+	ErrorContextCallback context;
 
-	error_context_stack = &context;
+	push_context(&context,
+	             psprintf("max_gap, which must be %s", is_number ? "a number" : "an interval"));
 	if (is_number)
 	{
 		clock->max_gap = parse_with(numeric_in, text);
@@ -126,20 +120,13 @@ set_max_gap(Clock *clock, const char *text)
 }
 
 Clock
-clock_create(Oid type, NullableDatum max_gap)
+clock_create(Oid type, const char *max_gap)
 {
 	Clock clock = {key_type_of(type), getBaseType(type), CurrentMemoryContext};
 
-	if (!max_gap.isnull)
-		set_max_gap(&clock, TextDatumGetCString(max_gap.value));
+	if (max_gap != NULL)
+		set_max_gap(&clock, max_gap);
 	return clock;
-}
-
-void
-clock_close(const Clock *clock)
-{
-	if (clock->numerics != NULL)
-		BufFileClose(clock->numerics);
 }
 
 /* Turns the bits of a float8 into an integer in the same order, and back. */
@@ -191,15 +178,6 @@ clock_keep(Clock *clock, Datum given)
 	return original;
 }
 
-static Time
-read_numeric(Clock *clock, Datum given)
-{
-	Datum number = PointerGetDatum(PG_DETOAST_DATUM(given));
-
-	return (Time){order_of_float(DatumGetFloat8(DirectFunctionCall1(numeric_float8, number))),
-	              clock_keep(clock, number)};
-}
-
 int64
 whole_time(const Clock *clock, Datum time)
 {
@@ -215,13 +193,32 @@ whole_time(const Clock *clock, Datum time)
 	}
 }
 
+bool
+clock_holds(const Clock *clock, int64 time)
+{
+	switch (clock->base_type)
+	{
+		case INT2OID:
+			return time == (int16) time;
+		case INT4OID:
+			return time == (int32) time;
+		case INT8OID:
+			return true;
+		case DATEOID:
+			return IS_VALID_DATE(time);
+		default:
+			return IS_VALID_TIMESTAMP(time);
+	}
+}
+
 Time
 clock_read(Clock *clock, Datum time)
 {
 	switch (clock->base_type)
 	{
 		case NUMERICOID:
-			return read_numeric(clock, time);
+			return (Time){order_of_float(DatumGetFloat8(DirectFunctionCall1(numeric_float8, time))),
+			              clock_keep(clock, time)};
 		case FLOAT8OID:
 			return (Time){order_of_float(DatumGetFloat8(time)), (int64) time};
 		case FLOAT4OID:
@@ -309,28 +306,15 @@ clock_print(const Clock *clock, int64 original)
 double
 clock_step(const Clock *clock, Time earlier, Time later)
 {
-	switch (clock->base_type)
-	{
-		case NUMERICOID:
-			return DatumGetFloat8(DirectFunctionCall1(
-				numeric_float8_no_overflow,
-				DirectFunctionCall2(numeric_sub, clock_recall(clock, later.original),
-			                        clock_recall(clock, earlier.original))));
-		case FLOAT4OID:
-		case FLOAT8OID:
-			return float_of_order(later.order) - float_of_order(earlier.order);
-		case DATEOID:
-			if (DATE_NOT_FINITE(earlier.order) || DATE_NOT_FINITE(later.order))
-				return INFINITY;
-			break;
-		case TIMESTAMPOID:
-		case TIMESTAMPTZOID:
-			if (TIMESTAMP_NOT_FINITE(earlier.order) || TIMESTAMP_NOT_FINITE(later.order))
-				return INFINITY;
-			break;
-		default:
-			break;
-	}
+	if (clock->base_type == NUMERICOID)
+		return DatumGetFloat8(DirectFunctionCall1(
+			numeric_float8_no_overflow,
+			DirectFunctionCall2(numeric_sub, clock_recall(clock, later.original),
+		                        clock_recall(clock, earlier.original))));
+	if (!has_whole_times(clock))
+		return float_of_order(later.order) - float_of_order(earlier.order);
+	if (!clock_holds(clock, earlier.order) || !clock_holds(clock, later.order))
+		return INFINITY;
 	return (double) ((uint64) later.order - (uint64) earlier.order);
 }
 

@@ -24,7 +24,7 @@ typedef struct Clock
 	KeyType type;
 	Oid base_type;
 	MemoryContext context;
-	BufFile *numerics; /* NULL until one is kept */
+	BufFile *numerics; /* NULL until one is kept; then its maker must close it */
 	int64 numerics_size;
 	int end_file; /* where the next one goes, as BufFileTell gives it */
 	off_t end_offset;
@@ -39,13 +39,15 @@ typedef struct Clock
 
 extern bool is_time_type(Oid type);
 
-/* max_gap is text. */
-extern Clock clock_create(Oid type, NullableDatum max_gap);
-extern void clock_close(const Clock *clock);
+/* max_gap may be NULL. */
+extern Clock clock_create(Oid type, const char *max_gap);
 
 /* Integers, dates and timestamps are whole numbers of some unit. */
 extern bool has_whole_times(const Clock *clock);
 extern int64 whole_time(const Clock *clock, Datum time);
+
+/* Whether such a number is a finite time of the type. */
+extern bool clock_holds(const Clock *clock, int64 time);
 
 /* For dates, a bare number is of days, as it is when two dates are subtracted. */
 extern bool is_count_of_days(const Clock *clock, const char *text);

@@ -29,7 +29,6 @@ struct Progress
 
 	StoredRow *rows; /* in the keys' order */
 	size_t count;
-	const StoredRow *being_read;
 	bool has_met_empty_key;
 
 	/* The rows to write. */
@@ -123,24 +122,21 @@ lock_and_read(Progress *progress)
 	SPI_finish();
 }
 
-static void
-name_row(void *argument)
+static char *
+describe_row(const Progress *progress, const StoredRow *row)
 {
-	const Progress *progress = argument;
-
-	errcontext("the row of %s with key \"%s\"", progress->relation, progress->being_read->key);
+	return psprintf("the row of %s with key \"%s\"", progress->relation, row->key);
 }
 
 static void
 sort_rows(Progress *progress)
 {
-	ErrorContextCallback naming = {error_context_stack, name_row, progress};
+	ErrorContextCallback naming;
 	StoredRow *rows = progress->rows;
 
 	for (StoredRow *row = rows; row < rows + progress->count; row++)
 	{
-		progress->being_read = row;
-		error_context_stack = &naming;
+		push_context(&naming, describe_row(progress, row));
 		CHECK_FOR_INTERRUPTS();
 		if (strcmp(row->key, EMPTY_KEY) != 0)
 			row->value = timed_table_parse_key(progress->table, ARGUMENT_PROGRESS, row->key);
@@ -172,12 +168,11 @@ progress_open(Oid id, const TimedTable *table)
 static Time *
 parse_done(Progress *progress, const StoredRow *row)
 {
-	ErrorContextCallback naming = {error_context_stack, name_row, progress};
+	ErrorContextCallback naming;
 	Time *done = palloc(sizeof(Time));
 	Problem problem;
 
-	progress->being_read = row;
-	error_context_stack = &naming;
+	push_context(&naming, describe_row(progress, row));
 	if (!timeline_parse(progress->table->timeline, ARGUMENT_PROGRESS, row->done_at, done, &problem))
 		ereport(ERROR, errcode(problem.sqlstate),
 		        errmsg("done_at \"%s\" has no point on the grid", row->done_at),

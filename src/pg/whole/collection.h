@@ -30,8 +30,7 @@ extern Collection collection_create(Options options);
 extern void collection_add(Collection *collection, const char *key, Piece *piece,
                            const char *subject);
 
-/* Creates one of the source's series, which `noun` names in messages, finishes it, and closes the
- * source. */
+/* A finished one of the source's series, which `noun` names in messages. It closes the source. */
 extern Collection collection_read(Source source, Options options, const char *noun);
 
 /*

@@ -205,13 +205,14 @@ return_cluster(FunctionCallInfo fcinfo, const Clustering *clustering, uint32 clu
 }
 
 static int
-count_argument(const Arguments *arguments, Argument argument, int least)
+count_argument(const Arguments *arguments, Argument argument, int least, int otherwise)
 {
-	if (!has_argument(arguments, argument) ||
-	    DatumGetInt32(argument_value(arguments, argument)) < least)
+	int count = DatumGetInt32(argument_or(arguments, argument, Int32GetDatum(otherwise)));
+
+	if (count < least)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 		        errmsg("%s must be %d or more", argument_name(argument), least));
-	return DatumGetInt32(argument_value(arguments, argument));
+	return count;
 }
 
 /* Here k counts clusters, and does not limit the matches of a search. */
@@ -228,10 +229,8 @@ dtw_kmeans(PG_FUNCTION_ARGS)
 {
 	Arguments arguments = arguments_of_call(fcinfo);
 	Options options = options_without_k(arguments);
-	int k = count_argument(&arguments, ARGUMENT_K, 1);
-	int iterations = has_argument(&arguments, ARGUMENT_MAX_ITERATIONS)
-	                     ? count_argument(&arguments, ARGUMENT_MAX_ITERATIONS, 0)
-	                     : DEFAULT_ITERATIONS;
+	int k = count_argument(&arguments, ARGUMENT_K, 1, 0);
+	int iterations = count_argument(&arguments, ARGUMENT_MAX_ITERATIONS, 0, DEFAULT_ITERATIONS);
 	Clustering clustering = {.centroids = NULL};
 	int found = 0;
 
@@ -243,10 +242,7 @@ dtw_kmeans(PG_FUNCTION_ARGS)
 		return (Datum) 0;
 	clustering.costs = unreached_costs(&clustering.all);
 	if (!has_argument(&arguments, ARGUMENT_INITIAL))
-		seed_centroids(&clustering, k,
-		               has_argument(&arguments, ARGUMENT_SEED)
-		                   ? DatumGetInt64(argument_value(&arguments, ARGUMENT_SEED))
-		                   : 0);
+		seed_centroids(&clustering, k, DatumGetInt64(argument_or(&arguments, ARGUMENT_SEED, 0)));
 	else
 		read_centroids(&clustering, k,
 		               DatumGetObjectId(argument_value(&arguments, ARGUMENT_INITIAL)));
