@@ -5,6 +5,7 @@
 #include "catalog/pg_proc.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
+#include "nodes/makefuncs.h"
 #include "pgstat.h"
 #include "utils/acl.h"
 #include "utils/lsyscache.h"
@@ -69,34 +70,20 @@ position_of_argument(Oid id, Argument argument)
 	return -1;
 }
 
-static void
-check_privilege(Oid id)
-{
-#if PG_VERSION_NUM >= 160000
-	AclResult result = object_aclcheck(ProcedureRelationId, id, GetUserId(), ACL_EXECUTE);
-#else
-	AclResult result = pg_proc_aclcheck(id, GetUserId(), ACL_EXECUTE);
-#endif
-
-	if (result != ACLCHECK_OK)
-		aclcheck_error(result, OBJECT_FUNCTION, get_func_name(id));
-	InvokeFunctionExecuteHook(id);
-}
-
+/* The executor prepares it as it would for a Function Scan, and that needs no result type. */
 Call *
 call_begin(Oid id, List *arguments, PlanState *node)
 {
-	Call *call = palloc0(sizeof(Call));
-	int count = list_length(arguments);
+	Call *call = palloc(sizeof(Call));
+	FuncExpr *expression =
+		makeFuncExpr(id, InvalidOid, arguments, InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL);
+	SetExprState *state;
 
-	check_privilege(id);
-	call->function = search_function(id);
-	fmgr_info(id, &call->info);
-	if (call->function == NULL || count != call->info.fn_nargs)
+	expression->funcretset = get_func_retset(id);
+	state = ExecInitTableFunctionResult(&expression->xpr, node->ps_ExprContext, node);
+	*call = (Call){search_function(id), state->fcinfo, state->args};
+	if (call->function == NULL || list_length(arguments) != state->func.fn_nargs)
 		elog(ERROR, "function %u has changed since the statement was planned", id);
-	call->fcinfo = palloc0(SizeForFunctionCallInfo(count));
-	InitFunctionCallInfoData(*call->fcinfo, &call->info, count, InvalidOid, NULL, NULL);
-	call->arguments = ExecInitExprList(arguments, node);
 	return call;
 }
 
@@ -128,7 +115,7 @@ call_invoke(Call *call)
 	PgStat_FunctionCallUsage usage;
 	Datum result;
 
-	for (int at = 0; call->info.fn_strict && at < fcinfo->nargs; at++)
+	for (int at = 0; fcinfo->flinfo->fn_strict && at < fcinfo->nargs; at++)
 		if (fcinfo->args[at].isnull)
 			return ABSENT;
 	pgstat_init_function_usage(fcinfo, &usage);

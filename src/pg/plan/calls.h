@@ -39,7 +39,6 @@ extern int position_of_argument(Oid id, Argument argument);
 typedef struct Call
 {
 	const SearchFunction *function;
-	FmgrInfo info;
 	FunctionCallInfo fcinfo;
 	List *arguments; /* their ExprStates */
 } Call;

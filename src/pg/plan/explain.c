@@ -43,7 +43,7 @@ is_shown(Argument argument, const Node *value)
 static void
 explain_options(const NodeState *node, List *context, ExplainState *es)
 {
-	const Argument *positions = argument_positions(&node->call->info);
+	const Argument *positions = argument_positions(node->call->fcinfo->flinfo);
 	List *options = NIL;
 	ListCell *cell;
 

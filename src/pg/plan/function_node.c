@@ -40,29 +40,6 @@ parameters_of_call(const Recipe *recipe, const Plan *plan)
 }
 
 static void
-begin(CustomScanState *scan, EState *estate, int flags)
-{
-	FunctionState *state = (FunctionState *) scan;
-	const Recipe *recipe = &state->node.recipe;
-	List *targets = list_copy(((const CustomScan *) scan->ss.ps.plan)->custom_scan_tlist);
-
-	node_begin(&state->node);
-	if (get_func_result_type(recipe->function, NULL, &state->columns) != TYPEFUNC_COMPOSITE)
-		elog(ERROR, "function %u does not return rows", recipe->function);
-	if (((const Var *) llast_node(TargetEntry, targets)->expr)->varattno == InvalidAttrNumber)
-	{
-		targets = list_delete_last(targets);
-		state->whole_row = BlessTupleDesc(ExecTypeFromTL(targets));
-		state->marked_row = ExecInitExtraTupleSlot(estate, state->whole_row, &TTSOpsVirtual);
-	}
-	state->has_ordinality = list_length(targets) > state->columns->natts;
-	state->may_go_backward = (flags & EXEC_FLAG_BACKWARD) != 0;
-	state->parameters = parameters_of_call(recipe, scan->ss.ps.plan);
-	state->row = ExecInitExtraTupleSlot(estate, state->columns, &TTSOpsMinimalTuple);
-	state->call_context = new_context("gpusdtw call");
-}
-
-static void
 forget_rows(FunctionState *state)
 {
 	ExecClearTuple(state->row);
@@ -145,7 +122,7 @@ make_bounded_call(FunctionState *state, uint32 k, uint32 limit)
 {
 	Call *call = state->node.call;
 	bool keeps_ties = state->node.recipe.bounds.keeps_ties;
-	int position = position_of_argument(call->info.fn_oid, ARGUMENT_K);
+	int position = position_of_argument(state->node.recipe.function, ARGUMENT_K);
 
 	if (position >= 0 && limit != UNBOUNDED && limit + keeps_ties < k)
 	{
@@ -286,10 +263,27 @@ next_match(NodeState *node)
 	return true;
 }
 
-static TupleTableSlot *
-execute(CustomScanState *scan)
+static void
+begin(CustomScanState *scan, EState *estate, int flags)
 {
-	return node_next_row((NodeState *) scan, next_match);
+	FunctionState *state = (FunctionState *) scan;
+	const Recipe *recipe = &state->node.recipe;
+	List *targets = list_copy(((const CustomScan *) scan->ss.ps.plan)->custom_scan_tlist);
+
+	node_begin(&state->node, next_match);
+	if (get_func_result_type(recipe->function, NULL, &state->columns) != TYPEFUNC_COMPOSITE)
+		elog(ERROR, "function %u does not return rows", recipe->function);
+	if (((const Var *) llast_node(TargetEntry, targets)->expr)->varattno == InvalidAttrNumber)
+	{
+		targets = list_delete_last(targets);
+		state->whole_row = BlessTupleDesc(ExecTypeFromTL(targets));
+		state->marked_row = ExecInitExtraTupleSlot(estate, state->whole_row, &TTSOpsVirtual);
+	}
+	state->has_ordinality = list_length(targets) > state->columns->natts;
+	state->may_go_backward = (flags & EXEC_FLAG_BACKWARD) != 0;
+	state->parameters = parameters_of_call(recipe, scan->ss.ps.plan);
+	state->row = ExecInitExtraTupleSlot(estate, state->columns, &TTSOpsMinimalTuple);
+	state->call_context = new_context("gpusdtw call");
 }
 
 static void
@@ -315,7 +309,7 @@ rescan(CustomScanState *scan)
 static const CustomExecMethods exec_methods = {
 	.CustomName = FUNCTION_NODE_NAME,
 	.BeginCustomScan = begin,
-	.ExecCustomScan = execute,
+	.ExecCustomScan = node_next_row,
 	.EndCustomScan = end,
 	.ReScanCustomScan = rescan,
 	.ExplainCustomScan = explain_node,

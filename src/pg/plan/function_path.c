@@ -5,7 +5,6 @@
 #include "optimizer/plancat.h"
 #include "optimizer/restrictinfo.h"
 
-#include "pg/plan/function_path.h"
 #include "pg/plan/node.h"
 #include "pg/plan/statement_shape.h"
 

@@ -1,76 +1,24 @@
 #include "postgres.h"
 
+#include <math.h>
+
+#include "catalog/pg_type.h"
+#include "executor/executor.h"
+#include "miscadmin.h"
+#include "utils/builtins.h"
 #include "utils/datum.h"
-#include "utils/memutils.h"
+#include "utils/tuplestore.h"
 
 #include "pg/plan/held_rows.h"
-
-#define CHUNK_BYTES ((Size) 64 << 10)
-
-/* A tag is a chunk's number and then a place in it. A larger row has a chunk to itself. */
-#define PLACE_BITS 16
-StaticAssertDecl(CHUNK_BYTES <= (Size) 1 << PLACE_BITS, "a tag can name any place in a chunk");
-
-typedef struct Chunk
-{
-	Size capacity;
-	Size used;
-	char bytes[FLEXIBLE_ARRAY_MEMBER];
-} Chunk;
-
-struct HeldRows
-{
-	MemoryContext context;
-	List *chunks;
-	List *spare_chunks;
-	int64 first_chunk; /* its number */
-	Size bytes;
-	Size total_bytes;
-	const List *columns;
-};
-
-HeldRows *
-held_rows_create(const List *columns)
-{
-	HeldRows *held = palloc(sizeof(HeldRows));
-
-	*held = (HeldRows){CurrentMemoryContext, .columns = columns};
-	return held;
-}
-
-static Chunk *
-chunk_with_room(HeldRows *held, Size size)
-{
-	Chunk *chunk = held->chunks != NIL ? llast(held->chunks) : NULL;
-	MemoryContext caller;
-
-	if (chunk != NULL && chunk->used + size <= chunk->capacity)
-		return chunk;
-	caller = MemoryContextSwitchTo(held->context);
-	if (size <= CHUNK_BYTES && held->spare_chunks != NIL)
-	{
-		chunk = llast(held->spare_chunks);
-		held->spare_chunks = list_delete_last(held->spare_chunks);
-	}
-	else
-		chunk = palloc_extended(sizeof(Chunk) + Max(size, CHUNK_BYTES), MCXT_ALLOC_HUGE);
-	*chunk = (Chunk){Max(size, CHUNK_BYTES), 0};
-	held->chunks = lappend(held->chunks, chunk);
-	held->bytes += chunk->capacity;
-	held->total_bytes += chunk->capacity;
-	MemoryContextSwitchTo(caller);
-	return chunk;
-}
 
 int64
 held_rows_add(HeldRows *held, TupleTableSlot *row)
 {
 	Size size = offsetof(HeldRow, columns);
+	int64 tag = held->next_tag;
 	const ListCell *cell;
-	Chunk *chunk;
 	HeldRow *copy;
 	char *next;
-	int64 tag;
 
 	foreach (cell, held->columns)
 	{
@@ -80,12 +28,11 @@ held_rows_add(HeldRows *held, TupleTableSlot *row)
 
 		size += datumEstimateSpace(value, is_null, column->attbyval, column->attlen);
 	}
-	size = MAXALIGN(size);
-	chunk = chunk_with_room(held, size);
-	tag = ((held->first_chunk + list_length(held->chunks) - 1) << PLACE_BITS) + (int64) chunk->used;
-	copy = (HeldRow *) (chunk->bytes + chunk->used);
-	chunk->used += size;
-	*copy = (HeldRow){size, false};
+	held->next_tag += (int64) MAXALIGN(size);
+	held->bytes = host_reserve(&held->memory.host, held->bytes, &held->capacity,
+	                           held->next_tag - held->first_tag, 1);
+	copy = held_rows_get(held, tag);
+	*copy = (HeldRow){MAXALIGN(size), false};
 	next = copy->columns;
 	foreach (cell, held->columns)
 	{
@@ -101,54 +48,111 @@ held_rows_add(HeldRows *held, TupleTableSlot *row)
 HeldRow *
 held_rows_get(const HeldRows *held, int64 tag)
 {
-	int64 index = (tag >> PLACE_BITS) - held->first_chunk;
-	Chunk *chunk;
-
-	if (index < 0 || index >= list_length(held->chunks))
+	if (tag < held->first_tag || tag >= held->next_tag)
 		elog(ERROR, "a match came after its row was let go");
-	chunk = list_nth(held->chunks, (int) index);
-	return (HeldRow *) (chunk->bytes + (tag & ((1 << PLACE_BITS) - 1)));
+	return (HeldRow *) (held->bytes + (tag - held->first_tag));
 }
 
 void
-held_rows_release(HeldRows *held, int64 tag, HeldRowVisitor visit, void *argument)
+held_rows_release(HeldRows *held, int64 tag)
 {
-	int count = (int) Min((tag >> PLACE_BITS) - held->first_chunk, list_length(held->chunks));
+	if (tag > held->first_tag && tag < held->next_tag)
+		memmove(held->bytes, held_rows_get(held, tag), held->next_tag - tag);
+	held->first_tag = tag;
+}
 
-	for (int at = 0; at < count; at++)
+/* A stored tuple has the held columns, and then the row's matches as a bytea. */
+struct FoundRows
+{
+	int held_count;
+	Tuplestorestate *store;
+	TupleTableSlot *written;
+	TupleTableSlot *read;
+	const char *next_match; /* in the tuple that was read last, and so not aligned */
+	const char *matches_end;
+};
+
+FoundRows *
+found_rows_create(TupleDesc scan_tuple, int held_count)
+{
+	FoundRows *found = palloc0(sizeof(FoundRows));
+	TupleDesc columns = CreateTemplateTupleDesc(held_count + 1);
+
+	for (int at = 1; at <= held_count; at++)
+		TupleDescCopyEntry(columns, (AttrNumber) at, scan_tuple, (AttrNumber) at);
+	TupleDescInitEntry(columns, (AttrNumber) (held_count + 1), NULL, BYTEAOID, -1, 0);
+	found->held_count = held_count;
+	found->store = tuplestore_begin_heap(false, false, work_mem);
+	found->written = MakeSingleTupleTableSlot(columns, &TTSOpsVirtual);
+	found->read = MakeSingleTupleTableSlot(columns, &TTSOpsMinimalTuple);
+	return found;
+}
+
+void
+found_rows_add(FoundRows *found, const HeldRow *row, const FoundMatch *matches, size_t count)
+{
+	TupleTableSlot *slot = ExecClearTuple(found->written);
+	char *next = unconstify(char *, &row->columns[0]);
+
+	for (int at = 0; at < found->held_count; at++)
+		slot->tts_values[at] = datumRestore(&next, &slot->tts_isnull[at]);
+	slot->tts_values[found->held_count] = PointerGetDatum(
+		cstring_to_text_with_len((const char *) matches, (int) (count * sizeof(FoundMatch))));
+	slot->tts_isnull[found->held_count] = false;
+	tuplestore_puttupleslot(found->store, ExecStoreVirtualTuple(slot));
+	for (int at = 0; at <= found->held_count; at++)
+		if (!slot->tts_isnull[at] && !TupleDescAttr(slot->tts_tupleDescriptor, at)->attbyval)
+			pfree(DatumGetPointer(slot->tts_values[at]));
+}
+
+static bool
+read_match(FoundRows *found, FoundMatch *match)
+{
+	while (found->next_match == found->matches_end)
 	{
-		Chunk *chunk = list_nth(held->chunks, at);
+		Pointer bytes;
 
-		for (Size place = 0; visit != NULL && place < chunk->used;)
-		{
-			const HeldRow *row = (const HeldRow *) (chunk->bytes + place);
-
-			visit(argument, row);
-			place += row->size;
-		}
-		held->bytes -= chunk->capacity;
-		if (chunk->capacity > CHUNK_BYTES)
-			pfree(chunk);
-		else
-		{
-			MemoryContext caller = MemoryContextSwitchTo(held->context);
-
-			held->spare_chunks = lappend(held->spare_chunks, chunk);
-			MemoryContextSwitchTo(caller);
-		}
+		if (!tuplestore_gettupleslot(found->store, true, false, found->read))
+			return false;
+		slot_getallattrs(found->read);
+		bytes = DatumGetPointer(found->read->tts_values[found->held_count]);
+		found->next_match = VARDATA_ANY(bytes);
+		found->matches_end = found->next_match + VARSIZE_ANY_EXHDR(bytes);
 	}
-	held->chunks = list_delete_first_n(held->chunks, count);
-	held->first_chunk += count;
+	memcpy(match, found->next_match, sizeof(FoundMatch));
+	found->next_match += sizeof(FoundMatch);
+	return true;
 }
 
-Size
-held_rows_bytes(const HeldRows *held)
+bool
+found_rows_next(FoundRows *found, double max_distance, TupleTableSlot *slot)
 {
-	return held->bytes;
+	int count = found->held_count;
+	FoundMatch match;
+
+	do
+	{
+		CHECK_FOR_INTERRUPTS();
+		if (!read_match(found, &match))
+			return false;
+	} while (match.distance > max_distance);
+
+	memcpy(slot->tts_values, found->read->tts_values, count * sizeof(Datum));
+	memcpy(slot->tts_isnull, found->read->tts_isnull, count * sizeof(bool));
+	slot->tts_values[count] = Float8GetDatum(match.distance);
+	slot->tts_isnull[count] = isnan(match.distance);
+	if (slot->tts_tupleDescriptor->natts > count + 1)
+	{
+		slot->tts_values[count + 1] = Int32GetDatum(match.start_pos);
+		slot->tts_values[count + 2] = Int32GetDatum(match.end_pos);
+		slot->tts_isnull[count + 1] = slot->tts_isnull[count + 2] = false;
+	}
+	return true;
 }
 
-Size
-held_rows_total_bytes(const HeldRows *held)
+void
+found_rows_end(FoundRows *found)
 {
-	return held->total_bytes;
+	ExecClearTuple(found->read);
+	tuplestore_end(found->store);
 }

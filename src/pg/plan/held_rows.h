@@ -1,13 +1,16 @@
 /*
- * The other columns of the rows that are being searched. Rows are let go in the order in which they
- * came, and their memory is used again, so holding one costs little more than copying it.
+ * The other columns of the rows that a Batched Search has read.
+ *
+ * While rows are searched they lie end to end in one buffer, which is used again as the oldest are
+ * let go. So holding one costs little more than copying it. Those that have matches then wait to be
+ * returned. Each is stored once for all its matches, and they spill past work_mem.
  */
 #ifndef GPUSDTW_HELD_ROWS_H
 #define GPUSDTW_HELD_ROWS_H
 
 #include "executor/tuptable.h"
 
-typedef struct HeldRows HeldRows;
+#include "pg/base/backend_host.h"
 
 typedef struct HeldRow
 {
@@ -16,19 +19,48 @@ typedef struct HeldRow
 	char columns[FLEXIBLE_ARRAY_MEMBER]; /* one after another, for datumRestore */
 } HeldRow;
 
-/* For these columns of each row. It lives in the current memory context. */
-extern HeldRows *held_rows_create(const List *columns);
+/* A row's tag is the size of all the rows before it. */
+typedef struct HeldRows
+{
+	BackendHost memory;
+	const List *columns; /* their numbers in the child's rows */
+	int64 first_tag;     /* of the oldest row that it still has */
+	int64 next_tag;
+	char *bytes;
+	size_t capacity;
+} HeldRows;
 
-/* Returns the row's tag, which is greater than any before. A TOAST pointer is copied as it is. */
+/* Returns the row's tag. A TOAST pointer is copied as it is. */
 extern int64 held_rows_add(HeldRows *held, TupleTableSlot *row);
+
+/* The row stays where it is only until one is added or let go. */
 extern HeldRow *held_rows_get(const HeldRows *held, int64 tag);
 
-/* Lets go of most rows before this tag, or of all for PG_INT64_MAX. The visitor may be NULL. */
-typedef void (*HeldRowVisitor)(void *argument, const HeldRow *row);
-extern void held_rows_release(HeldRows *held, int64 tag, HeldRowVisitor visit, void *argument);
+/* Lets go of the rows before this tag, which may be next_tag. */
+extern void held_rows_release(HeldRows *held, int64 tag);
 
-/* What it holds now, and all that it has ever held. */
-extern Size held_rows_bytes(const HeldRows *held);
-extern Size held_rows_total_bytes(const HeldRows *held);
+typedef struct FoundRows FoundRows;
+
+typedef struct FoundMatch
+{
+	double distance; /* NaN stands for NULL */
+	int32 start_pos;
+	int32 end_pos;
+} FoundMatch;
+
+/*
+ * A scan tuple has that many held columns, the distance, and the positions if there is room for
+ * them. It lives in the current memory context.
+ */
+extern FoundRows *found_rows_create(TupleDesc scan_tuple, int held_count);
+
+extern void found_rows_add(FoundRows *found, const HeldRow *row, const FoundMatch *matches,
+                           size_t count);
+
+/* Fills the slot's arrays with the next match that is no further than this, or returns false. */
+extern bool found_rows_next(FoundRows *found, double max_distance, TupleTableSlot *slot);
+
+/* Removes any temporary file. */
+extern void found_rows_end(FoundRows *found);
 
 #endif

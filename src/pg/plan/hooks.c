@@ -8,8 +8,6 @@
 #include "optimizer/planner.h"
 
 #include "pg/base/settings.h"
-#include "pg/plan/function_path.h"
-#include "pg/plan/hooks.h"
 #include "pg/plan/node.h"
 #include "pg/plan/search_path.h"
 #include "pg/plan/statement_shape.h"

@@ -8,11 +8,12 @@
 #include "pg/plan/node.h"
 
 void
-node_begin(NodeState *node)
+node_begin(NodeState *node, bool (*next)(NodeState *node))
 {
 	PlanState *state = &node->reader.scan.ss.ps;
 	const Bounds *bounds = &node->recipe.bounds;
 
+	node->next = next;
 	node->recipe = recipe_of_plan((const CustomScan *) state->plan);
 	node->call = call_begin(node->recipe.function, node->recipe.arguments, state);
 	node->limit = ExecInitExprList(bounds->limit, state);
@@ -104,9 +105,10 @@ node_notice_cut(NodeState *node, Wanted wanted, int64 found)
 
 /* ExecScan would take a node that scans no table for a join that EvalPlanQual must check again. */
 TupleTableSlot *
-node_next_row(NodeState *node, bool (*next)(NodeState *node))
+node_next_row(CustomScanState *custom)
 {
-	ScanState *scan = &node->reader.scan.ss;
+	NodeState *node = (NodeState *) custom;
+	ScanState *scan = &custom->ss;
 	ExprContext *context = scan->ps.ps_ExprContext;
 
 	for (;;)
@@ -114,7 +116,7 @@ node_next_row(NodeState *node, bool (*next)(NodeState *node))
 		CHECK_FOR_INTERRUPTS();
 		ResetExprContext(context);
 		ExecClearTuple(scan->ss_ScanTupleSlot);
-		if (!next(node))
+		if (!node->next(node))
 			return NULL;
 		context->ecxt_scantuple = ExecStoreVirtualTuple(scan->ss_ScanTupleSlot);
 		if (ExecQual(scan->ps.qual, context))

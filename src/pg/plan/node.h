@@ -14,6 +14,12 @@ extern const CustomScanMethods search_node_methods;
 #define FUNCTION_NODE_NAME "gpusdtw Search Function"
 extern const CustomScanMethods function_node_methods;
 
+/* If the relation is a call of a search function, this makes a Search Function its only path. */
+extern void plan_function(PlannerInfo *root, RelOptInfo *rel, RangeTblEntry *item);
+
+/* Makes the nodes known to the planner, and to parallel workers that are sent a plan. */
+extern void install_nodes(void);
+
 /* The first member of each node's state. */
 typedef struct NodeState
 {
@@ -25,6 +31,7 @@ typedef struct NodeState
 	List *below;
 	Statistics statistics; /* of all its runs, for EXPLAIN ANALYZE */
 	bool has_noticed;
+	bool (*next)(struct NodeState *node); /* fills the scan slot, or returns false at the end */
 } NodeState;
 
 /* The values of the bounds in one run. */
@@ -34,7 +41,7 @@ typedef struct Wanted
 	double max_distance; /* inclusive; negative if no match can pass, and infinite if all can */
 } Wanted;
 
-extern void node_begin(NodeState *node);
+extern void node_begin(NodeState *node, bool (*next)(NodeState *node));
 
 extern Wanted node_evaluate_bounds(const NodeState *node);
 
@@ -46,11 +53,8 @@ extern bool takes_default_k(const Arguments *arguments);
  */
 extern void node_notice_cut(NodeState *node, Wanted wanted, int64 found);
 
-/*
- * Returns the next scan tuple that passes the node's conditions, projected. `next` fills the scan
- * slot, or returns false at the end.
- */
-extern TupleTableSlot *node_next_row(NodeState *node, bool (*next)(NodeState *node));
+/* Returns the next scan tuple that passes the node's conditions, projected. */
+extern TupleTableSlot *node_next_row(CustomScanState *custom);
 
 extern void explain_node(CustomScanState *scan, List *ancestors, struct ExplainState *es);
 

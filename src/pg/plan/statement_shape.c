@@ -8,6 +8,7 @@
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/paths.h"
+#include "optimizer/restrictinfo.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 
@@ -186,13 +187,9 @@ ordered_conditions(PlannerInfo *root, List *restrictions)
 		RestrictInfo *restriction = lfirst(cell);
 		int place = list_length(ordered);
 
-		if (restriction->pseudoconstant)
-			continue;
 		while (place > 0 && is_tested_before(root, restriction, list_nth(ordered, place - 1)))
 			place--;
 		ordered = list_insert_nth(ordered, place, restriction);
 	}
-	foreach (cell, ordered)
-		lfirst(cell) = lfirst_node(RestrictInfo, cell)->clause;
-	return ordered;
+	return extract_actual_clauses(ordered, false);
 }

@@ -5,7 +5,7 @@
 #include "pg/base/settings.h"
 #include "pg/parallel/scan_node.h"
 #include "pg/parallel/shards.h"
-#include "pg/plan/hooks.h"
+#include "pg/plan/node.h"
 
 PG_MODULE_MAGIC;
 
