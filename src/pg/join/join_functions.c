@@ -8,6 +8,7 @@
 
 #include "funcapi.h"
 #include "utils/float.h"
+#include "utils/fmgrprotos.h"
 
 #include "engine/base/clock.h"
 #include "pg/base/statistics.h"
@@ -75,7 +76,7 @@ read_sides(FunctionCallInfo fcinfo, JoinCall *call)
 	call->shape.dimensions = call->points.dimensions;
 }
 
-static void
+static FuncCallContext *
 begin_call(FunctionCallInfo fcinfo, bool wants_counts)
 {
 	FuncCallContext *context = SRF_FIRSTCALL_INIT();
@@ -87,7 +88,7 @@ begin_call(FunctionCallInfo fcinfo, bool wants_counts)
 	BlessTupleDesc(context->tuple_desc);
 	if (!PG_ARGISNULL(SOURCE_ARGUMENT) && !PG_ARGISNULL(EPSILON_ARGUMENT))
 	{
-		call->points = points_create(epsilon_argument(fcinfo));
+		call->points = (Points){backend_host(CurrentMemoryContext), epsilon_argument(fcinfo)};
 		call->shape.limit = join_limit(call->points.epsilon);
 		call->shape.wants_counts = wants_counts;
 		read_sides(fcinfo, call);
@@ -100,18 +101,16 @@ begin_call(FunctionCallInfo fcinfo, bool wants_counts)
 	if (call->stream != NULL && wants_counts)
 		call->counts = join_stream_counts(call->stream);
 	MemoryContextSwitchTo(caller);
+	return context;
 }
 
 /* As bytes, with NULL last. */
 static bool
 is_before(const text *a, const text *b)
 {
-	int order;
-
 	if (a == NULL || b == NULL)
 		return a != NULL;
-	order = memcmp(VARDATA(a), VARDATA(b), Min(VARSIZE(a), VARSIZE(b)) - VARHDRSZ);
-	return order < 0 || (order == 0 && VARSIZE(a) < VARSIZE(b));
+	return DatumGetBool(DirectFunctionCall2(bytealt, PointerGetDatum(a), PointerGetDatum(b)));
 }
 
 static Datum
@@ -136,15 +135,10 @@ PG_FUNCTION_INFO_V1(gpusdtw_pairs);
 Datum
 gpusdtw_pairs(PG_FUNCTION_ARGS)
 {
-	FuncCallContext *context;
-	const JoinCall *call;
-	const PointPair *pair;
+	FuncCallContext *context = SRF_IS_FIRSTCALL() ? begin_call(fcinfo, false) : SRF_PERCALL_SETUP();
+	const JoinCall *call = context->user_fctx;
+	const PointPair *pair = call->stream != NULL ? join_stream_next(call->stream) : NULL;
 
-	if (SRF_IS_FIRSTCALL())
-		begin_call(fcinfo, false);
-	context = SRF_PERCALL_SETUP();
-	call = context->user_fctx;
-	pair = call->stream != NULL ? join_stream_next(call->stream) : NULL;
 	if (pair == NULL)
 		SRF_RETURN_DONE(context);
 	SRF_RETURN_NEXT(context, pair_row(call, pair, context->tuple_desc));
@@ -167,15 +161,10 @@ PG_FUNCTION_INFO_V1(gpusdtw_counts);
 Datum
 gpusdtw_counts(PG_FUNCTION_ARGS)
 {
-	FuncCallContext *context;
-	const JoinCall *call;
-	size_t row;
+	FuncCallContext *context = SRF_IS_FIRSTCALL() ? begin_call(fcinfo, true) : SRF_PERCALL_SETUP();
+	const JoinCall *call = context->user_fctx;
+	size_t row = context->call_cntr;
 
-	if (SRF_IS_FIRSTCALL())
-		begin_call(fcinfo, true);
-	context = SRF_PERCALL_SETUP();
-	call = context->user_fctx;
-	row = context->call_cntr;
 	if (row == call->shape.left_count + call->unusable_count)
 		SRF_RETURN_DONE(context);
 	SRF_RETURN_NEXT(context, count_row(call, row, context->tuple_desc));

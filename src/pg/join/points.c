@@ -34,12 +34,6 @@ typedef struct Reading
 	int unprinted_count;
 } Reading;
 
-Points
-points_create(double epsilon)
-{
-	return (Points){backend_host(CurrentMemoryContext), epsilon};
-}
-
 static text *
 keep_key(Points *points, const char *key)
 {

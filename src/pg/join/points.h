@@ -12,6 +12,7 @@ typedef struct KeyList
 	size_t capacity;
 } KeyList;
 
+/* Its maker sets the first two members. */
 typedef struct Points
 {
 	BackendHost memory;
@@ -27,9 +28,6 @@ typedef struct Points
 	char *key_room;
 	size_t key_room_size;
 } Points;
-
-/* It allocates in the current memory context, then and later. */
-extern Points points_create(double epsilon);
 
 /* Adds the rows of the source, or raises an error that names one that does not fit. */
 extern void points_read(Points *points, const Source *source);

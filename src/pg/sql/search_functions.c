@@ -8,16 +8,20 @@
 #include "pg/parallel/scan.h"
 #include "pg/search/search.h"
 
+typedef Options (*OptionsReader)(const Arguments *arguments, uint32 default_k);
+
 static Datum
-search_for_one(FunctionCallInfo fcinfo, const Arguments *arguments, Options options,
+search_for_one(FunctionCallInfo fcinfo, OptionsReader read_options,
                Source (*open)(const Arguments *))
 {
+	Arguments arguments = arguments_of_call(fcinfo);
+	Options options = read_options(&arguments, DEFAULT_K);
 	ResultRows *rows = result_rows_begin(fcinfo, &options, ORDER_BY_DISTANCE);
-	const Request *request = request_for_query(options, arguments->given[ARGUMENT_QUERY]);
+	const Request *request = request_for_query(options, arguments.given[ARGUMENT_QUERY]);
 
-	if (has_argument(arguments, ARGUMENT_SOURCE))
+	if (has_argument(&arguments, ARGUMENT_SOURCE))
 	{
-		Source source = open(arguments);
+		Source source = open(&arguments);
 
 		result_rows_locate_in(rows, &source);
 		result_rows_add_query(rows, NULL);
@@ -30,14 +34,16 @@ search_for_one(FunctionCallInfo fcinfo, const Arguments *arguments, Options opti
 }
 
 static Datum
-search_for_each(FunctionCallInfo fcinfo, const Arguments *arguments, Options options)
+search_for_each(FunctionCallInfo fcinfo, OptionsReader read_options)
 {
+	Arguments arguments = arguments_of_call(fcinfo);
+	Options options = read_options(&arguments, DEFAULT_SINGLE_K);
 	ResultRows *rows = result_rows_begin(fcinfo, &options, ORDER_BY_QUERY_KEY);
 
-	if (has_argument(arguments, ARGUMENT_QUERIES) && has_argument(arguments, ARGUMENT_SOURCE))
+	if (has_argument(&arguments, ARGUMENT_QUERIES) && has_argument(&arguments, ARGUMENT_SOURCE))
 	{
-		Source queries = queries_argument(arguments);
-		Source source = source_argument(arguments);
+		Source queries = queries_argument(&arguments);
+		Source source = source_argument(&arguments);
 
 		result_rows_locate_in(rows, &source);
 		scan_for_queries(source, queries, options, get_func_namespace(fcinfo->flinfo->fn_oid),
@@ -52,48 +58,35 @@ PG_FUNCTION_INFO_V1(sdtw_search);
 Datum
 sdtw_search(PG_FUNCTION_ARGS)
 {
-	Arguments arguments = arguments_of_call(fcinfo);
-
-	return search_for_one(fcinfo, &arguments, subsequence_options(&arguments, DEFAULT_K),
-	                      source_argument);
+	return search_for_one(fcinfo, subsequence_options, source_argument);
 }
 
 PG_FUNCTION_INFO_V1(sdtw_search_samples);
 Datum
 sdtw_search_samples(PG_FUNCTION_ARGS)
 {
-	Arguments arguments = arguments_of_call(fcinfo);
-
-	return search_for_one(fcinfo, &arguments, subsequence_options(&arguments, DEFAULT_K),
-	                      timed_source_argument);
+	return search_for_one(fcinfo, subsequence_options, timed_source_argument);
 }
 
 PG_FUNCTION_INFO_V1(sdtw_search_batch);
 Datum
 sdtw_search_batch(PG_FUNCTION_ARGS)
 {
-	Arguments arguments = arguments_of_call(fcinfo);
-
-	return search_for_each(fcinfo, &arguments, subsequence_options(&arguments, DEFAULT_SINGLE_K));
+	return search_for_each(fcinfo, subsequence_options);
 }
 
 PG_FUNCTION_INFO_V1(dtw_search);
 Datum
 dtw_search(PG_FUNCTION_ARGS)
 {
-	Arguments arguments = arguments_of_call(fcinfo);
-
-	return search_for_one(fcinfo, &arguments, whole_options(&arguments, DEFAULT_K),
-	                      source_argument);
+	return search_for_one(fcinfo, whole_options, source_argument);
 }
 
 PG_FUNCTION_INFO_V1(dtw_search_batch);
 Datum
 dtw_search_batch(PG_FUNCTION_ARGS)
 {
-	Arguments arguments = arguments_of_call(fcinfo);
-
-	return search_for_each(fcinfo, &arguments, whole_options(&arguments, DEFAULT_SINGLE_K));
+	return search_for_each(fcinfo, whole_options);
 }
 
 static BestMatches *

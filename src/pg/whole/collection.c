@@ -35,7 +35,7 @@ add_usable(Collection *collection, const char *key, Piece *piece, const char *su
 	MemoryContext caller;
 	Member member = {{0}};
 	Series *given = &piece->series;
-	Extent extent;
+	float magnitude;
 	Problem problem;
 	bool is_usable;
 
@@ -47,15 +47,17 @@ add_usable(Collection *collection, const char *key, Piece *piece, const char *su
 		options->channels = given->channels;
 
 	caller = MemoryContextSwitchTo(collection->memory.context);
-	is_usable = prepare_series(given, options, subject, &extent, &member.series);
+	is_usable = prepare_series(given, options, subject, &magnitude, &member.series);
 	member.key = is_usable && key != NULL ? pstrdup(key) : NULL;
 	MemoryContextSwitchTo(caller);
 	if (!is_usable)
 		return false;
-	if (extent.magnitude > MAX_MAGNITUDE)
-		check_extent(extent, subject);
+	if (magnitude > MAX_MAGNITUDE)
+		report_problem(ERROR, subject, problem_of_magnitude(NULL));
 	collection->statistics.losses.lossy += given->rounding.is_lossy;
-	collection->extent = wider_extent(collection->extent, extent);
+	collection->magnitude = Max(collection->magnitude, magnitude);
+	collection->has_underflow |=
+		given->has_underflow && options->normalization == NORMALIZATION_NONE;
 	collection->members =
 		host_reserve(&collection->memory.host, collection->members, &collection->capacity,
 	                 collection->count + 1, sizeof(Member));
@@ -89,7 +91,10 @@ compare_members(const void *first, const void *second, void *unused)
 void
 collection_finish(Collection *collection, const char *subject)
 {
-	check_extent(collection->extent, subject);
+	Problem problem;
+
+	if (!check_magnitude(collection->magnitude, collection->has_underflow, &problem))
+		report_problem(ERROR, subject, &problem);
 	qsort_interruptible(collection->members, collection->count, sizeof(Member), compare_members,
 	                    NULL);
 	collection->series = allocate_array(collection->count, sizeof(Series));

@@ -15,7 +15,8 @@ typedef struct Collection
 {
 	BackendHost memory;
 	Options options; /* its channels are the first member's */
-	Extent extent;
+	float magnitude; /* these two are of the members that are not normalized */
+	bool has_underflow;
 	Member *members;
 	size_t count;
 	size_t capacity;

@@ -21,7 +21,7 @@ read_pair(FunctionCallInfo fcinfo, PairCall *call)
 {
 	static const char *const subjects[] = {"the first series", "the second series"};
 	Arguments arguments = arguments_of_call(fcinfo);
-	Extent extents[2];
+	float magnitudes[2];
 	Series given[2];
 	Problem problem;
 
@@ -34,21 +34,21 @@ read_pair(FunctionCallInfo fcinfo, PairCall *call)
 	if (given[0].length > 0 && !check_channels(&given[1], given[0].channels, "the first", &problem))
 		report_problem(ERROR, subjects[1], &problem);
 	for (int at = 0; at < 2; at++)
-		if (!prepare_series(&given[at], &call->options, subjects[at], &extents[at],
+		if (!prepare_series(&given[at], &call->options, subjects[at], &magnitudes[at],
 		                    &call->sides[at]))
 			return false;
 	for (int at = 0; at < 2; at++)
-		if (extents[at].magnitude > MAX_MAGNITUDE)
-			check_extent(extents[at], subjects[at]);
+		if (magnitudes[at] > MAX_MAGNITUDE)
+			report_problem(ERROR, subjects[at], problem_of_magnitude(NULL));
 
 	/* A search for zeros takes any row, however small. */
-	call->is_in_range = extents[0].magnitude > 0 && extents[1].magnitude > 0;
-	if (call->is_in_range)
-		check_extent(wider_extent(extents[0], extents[1]), "the pair of series");
-	else if (call->options.normalization == NORMALIZATION_NONE &&
-	         Max(extents[0].magnitude, extents[1].magnitude) < MIN_DISTANCE &&
-	         (is_too_small(call->options.metric, &given[0], call->sides[0].values) ||
-	          is_too_small(call->options.metric, &given[1], call->sides[1].values)))
+	call->is_in_range = magnitudes[0] > 0 && magnitudes[1] > 0;
+	if (call->is_in_range && !check_magnitude(Max(magnitudes[0], magnitudes[1]), false, &problem))
+		report_problem(ERROR, "the pair of series", &problem);
+	if (!call->is_in_range && call->options.normalization == NORMALIZATION_NONE &&
+	    Max(magnitudes[0], magnitudes[1]) < MIN_DISTANCE &&
+	    (is_too_small(call->options.metric, &given[0], call->sides[0].values) ||
+	     is_too_small(call->options.metric, &given[1], call->sides[1].values)))
 		warn_of_small_distances();
 	for (int at = 0; at < 2; at++)
 		warn_if_lossy(given[at].rounding, subjects[at]);

@@ -24,28 +24,26 @@ prepared_side(const Series *prepared)
 }
 
 bool
-prepare_series(Series *series, const Options *options, const char *subject, Extent *extent,
+prepare_series(Series *series, const Options *options, const char *subject, float *magnitude,
                Series *prepared)
 {
 	BackendHost host = backend_host(CurrentMemoryContext);
 	Options own = *options;
 	Problem problem = {0};
-	float magnitude;
 
 	if (series->length == 0)
 		return false;
 	*prepared = series_allocate(series, series->length);
 	if (!series_read(series, options, prepared->values, &problem))
 		report_problem(ERROR, subject, &problem);
-	magnitude = greatest_magnitude(prepared->values, series->size);
-	if (!is_sample(magnitude))
+	*magnitude = greatest_magnitude(prepared->values, series->size);
+	if (!is_sample(*magnitude))
 	{
 		pfree(prepared->array);
 		return false;
 	}
-	*extent = options->normalization == NORMALIZATION_NONE
-	              ? (Extent){magnitude, series->has_underflow}
-	              : (Extent){0};
+	if (options->normalization != NORMALIZATION_NONE)
+		*magnitude = 0;
 	own.channels = series->channels;
 	normalize_query(best_kernels(), &host.host, &own, prepared->values, series->length);
 	return true;
@@ -58,21 +56,6 @@ copy_prepared(const Series *prepared)
 
 	memcpy(copy.values, prepared->values, prepared->size * sizeof(float));
 	return copy;
-}
-
-Extent
-wider_extent(Extent a, Extent b)
-{
-	return (Extent){Max(a.magnitude, b.magnitude), a.has_underflow || b.has_underflow};
-}
-
-void
-check_extent(Extent extent, const char *subject)
-{
-	Problem problem;
-
-	if (!check_magnitude(extent.magnitude, extent.has_underflow, &problem))
-		report_problem(ERROR, subject, &problem);
 }
 
 Pair

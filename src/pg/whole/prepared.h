@@ -6,25 +6,14 @@
 #include "pg/base/series.h"
 #include "pg/base/statistics.h"
 
-/* How large the values of some series are. It is zero for those that are normalized. */
-typedef struct Extent
-{
-	float magnitude;
-	bool has_underflow;
-} Extent;
-
 /*
  * Makes such a copy of an open series, as a real[]. Returns false if it is empty or has a gap. A
- * value that a float cannot hold is an error about `subject`.
+ * value that a float cannot hold is an error about `subject`. The magnitude is that of the
+ * greatest value, or 0 if they are normalized.
  */
 extern bool prepare_series(Series *series, const Options *options, const char *subject,
-                           Extent *extent, Series *prepared);
+                           float *magnitude, Series *prepared);
 extern Series copy_prepared(const Series *prepared);
-
-extern Extent wider_extent(Extent a, Extent b);
-
-/* Raises an error if float32 cannot hold the squares of such values. */
-extern void check_extent(Extent extent, const char *subject);
 
 extern Side prepared_side(const Series *prepared);
 
