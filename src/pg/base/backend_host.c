@@ -22,9 +22,10 @@ report_failure(Failure failure, const char *message)
 static void *
 resize(Host *host, void *memory, size_t size)
 {
-	if (memory != NULL)
-		return repalloc_huge(memory, size);
-	return MemoryContextAllocHuge(((BackendHost *) host)->context, size);
+	MemoryContext context =
+		host == &current_host ? CurrentMemoryContext : ((BackendHost *) host)->context;
+
+	return memory != NULL ? repalloc_huge(memory, size) : MemoryContextAllocHuge(context, size);
 }
 
 static void
@@ -46,8 +47,4 @@ fail(Host *host, Failure failure, const char *message)
 	report_failure(failure, message);
 }
 
-BackendHost
-backend_host(MemoryContext context)
-{
-	return (BackendHost){{resize, release, keep_going, fail, NULL, 1}, context};
-}
+Host current_host = {resize, release, keep_going, fail, NULL, 1};

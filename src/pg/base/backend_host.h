@@ -12,7 +12,9 @@ typedef struct BackendHost
 	MemoryContext context;
 } BackendHost;
 
-extern BackendHost backend_host(MemoryContext context);
+/* The first allocates in whichever memory context is current, and the second in its own. */
+extern Host current_host;
+#define backend_host(context) ((BackendHost){current_host, context})
 
 /* In the current memory context, and of any size. */
 static inline void *

@@ -1,13 +1,9 @@
 #include "postgres.h"
 
 #include "access/transam.h"
-#include "catalog/objectaccess.h"
-#include "catalog/pg_proc.h"
 #include "executor/executor.h"
-#include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "pgstat.h"
-#include "utils/acl.h"
 #include "utils/lsyscache.h"
 
 #include "pg/plan/calls.h"

@@ -3,7 +3,6 @@
 
 #include "optimizer/geqo.h"
 #include "optimizer/optimizer.h"
-#include "optimizer/pathnode.h"
 #include "optimizer/paths.h"
 #include "optimizer/planner.h"
 

@@ -88,7 +88,6 @@ list_query(RequestBuilder *builder, const Series *query)
 bool
 request_add(RequestBuilder *builder, Series *query, Problem *problem)
 {
-	BackendHost host = backend_host(CurrentMemoryContext);
 	Options options = builder->options;
 	float *points;
 
@@ -99,7 +98,7 @@ request_add(RequestBuilder *builder, Series *query, Problem *problem)
 	    !check_points(query, points, options.normalization, problem))
 		return false;
 	options.channels = query->channels;
-	normalize_query(best_kernels(), &host.host, &options, points, query->length);
+	normalize_query(best_kernels(), &current_host, &options, points, query->length);
 	list_query(builder, query);
 	return true;
 }

@@ -30,7 +30,6 @@ PG_FUNCTION_INFO_V1(series_znorm);
 Datum
 series_znorm(PG_FUNCTION_ARGS)
 {
-	BackendHost host = backend_host(CurrentMemoryContext);
 	Series series;
 	const float *given =
 		series_values_under(NORMALIZATION_ZSCORE, PG_GETARG_DATUM(0), "the series", &series);
@@ -38,7 +37,7 @@ series_znorm(PG_FUNCTION_ARGS)
 	float *values = result.values;
 
 	for (size_t first = 0; first < series.size; first += series.length)
-		zscore_series(best_kernels(), &host.host, given + first, series.length, values + first);
+		zscore_series(best_kernels(), &current_host, given + first, series.length, values + first);
 
 	/* Adding zero turns -0 into 0. */
 	for (size_t at = 0; at < series.size; at++)

@@ -4,7 +4,6 @@
 #include "miscadmin.h"
 #include "utils/array.h"
 #include "utils/float.h"
-#include "utils/memutils.h"
 
 #include "pg/time/timeline.h"
 

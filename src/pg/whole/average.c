@@ -62,8 +62,7 @@ Datum
 dtw_average_final(PG_FUNCTION_ARGS)
 {
 	Collection collection = *(Collection *) PG_GETARG_POINTER(STATE_ARGUMENT);
-	BackendHost memory = backend_host(CurrentMemoryContext);
-	Averager averager = {best_kernels(), &memory.host, collection.options};
+	Averager averager = {best_kernels(), &current_host, collection.options};
 	Side *members = allocate_array(collection.count, sizeof(Side));
 	Series average;
 

@@ -27,7 +27,6 @@ bool
 prepare_series(Series *series, const Options *options, const char *subject, float *magnitude,
                Series *prepared)
 {
-	BackendHost host = backend_host(CurrentMemoryContext);
 	Options own = *options;
 	Problem problem = {0};
 
@@ -45,7 +44,7 @@ prepare_series(Series *series, const Options *options, const char *subject, floa
 	if (options->normalization != NORMALIZATION_NONE)
 		*magnitude = 0;
 	own.channels = series->channels;
-	normalize_query(best_kernels(), &host.host, &own, prepared->values, series->length);
+	normalize_query(best_kernels(), &current_host, &own, prepared->values, series->length);
 	return true;
 }
 
@@ -61,13 +60,10 @@ copy_prepared(const Series *prepared)
 Pair
 pair_in_backend(Options options, Side query, Side series)
 {
-	BackendHost *memory = palloc(sizeof(BackendHost));
-	float *room;
+	float *room =
+		allocate_array((size_t) query.length * options.channels + MAX_LANES, sizeof(float));
 
-	*memory = backend_host(CurrentMemoryContext);
-	room = host_allocate(&memory->host, (size_t) query.length * options.channels + MAX_LANES,
-	                     sizeof(float));
-	return (Pair){best_kernels(), &memory->host, options,
+	return (Pair){best_kernels(), &current_host, options,
 	              reverse_query(query.values, query.length, options.channels, room), series};
 }
 
