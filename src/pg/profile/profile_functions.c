@@ -4,7 +4,6 @@
 #include "engine/base/clock.h"
 #include "pg/base/options.h"
 #include "pg/base/returning.h"
-#include "pg/profile/profile_work.h"
 #include "pg/profile/stretches.h"
 
 #define DEFAULT_PAIRS 3
@@ -48,7 +47,10 @@ stretches_for(const Arguments *arguments, ProfileKind kind, Argument reference)
 		        errmsg("exclusion does not apply with %s", argument_name(reference)),
 		        errdetail("Windows of different series are always neighbours."),
 		        errhint("Leave it out."));
-	return stretches_create(shape, number_argument(arguments, ARGUMENT_MIN_DEVIATION, 0));
+	return (Stretches){backend_host(CurrentMemoryContext),
+	                   {shape},
+	                   number_argument(arguments, ARGUMENT_MIN_DEVIATION, 0),
+	                   {.readers = 1}};
 }
 
 static WindowPairs

@@ -5,7 +5,7 @@
 #include "engine/profile/profile.h"
 #include "pg/base/backend_host.h"
 #include "pg/client/dispatcher.h"
-#include "pg/profile/profile_work.h"
+#include "pg/profile/stretches.h"
 
 /* The bounds usually leave about one cell in this many to a scan of all pairs. */
 #define PRUNING_GAIN 32

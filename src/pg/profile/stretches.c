@@ -30,12 +30,6 @@ typedef struct Stretch
 	const KeptSeries *series; /* from stretches_finish on */
 } Stretch;
 
-Stretches
-stretches_create(ProfileShape shape, double min_deviation)
-{
-	return (Stretches){backend_host(CurrentMemoryContext), {shape}, min_deviation, {.readers = 1}};
-}
-
 static void
 refuse_above(uint64 count, uint32 limit, const char *things)
 {

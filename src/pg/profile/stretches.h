@@ -10,6 +10,7 @@
 #include "pg/base/statistics.h"
 #include "pg/source/source.h"
 
+/* Its maker sets the first four members. */
 typedef struct Stretches
 {
 	BackendHost memory;
@@ -30,9 +31,6 @@ typedef struct Stretches
 	bool has_underflow;
 } Stretches;
 
-/* It allocates in the current memory context, then and later. */
-extern Stretches stretches_create(ProfileShape shape, double min_deviation);
-
 /* Copies what it needs of a piece that is a whole series. `subject` names it in errors. */
 extern void stretches_add(Stretches *stretches, Piece *piece, const char *subject);
 
@@ -47,5 +45,11 @@ extern bool stretches_finish(Stretches *stretches, bool has_reference);
 
 /* For a window of the job. The time is NULL for an array. */
 extern Location stretches_locate(const Stretches *stretches, uint32 window, const char **key);
+
+/*
+ * Runs a finished job in the service or here. If a device fails, the next starts afresh. The pairs
+ * are in the current memory context. It adds its device and times to the statistics.
+ */
+extern WindowPairs run_profile_job(const ProfileJob *job, Statistics *statistics);
 
 #endif

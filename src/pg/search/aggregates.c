@@ -5,14 +5,21 @@
 #include "postgres.h"
 
 #include "common/hashfn.h"
+#include "miscadmin.h"
 #include "utils/datum.h"
+#include "utils/jsonb.h"
 
 #include "pg/base/series.h"
-#include "pg/search/json_matches.h"
 #include "pg/search/search.h"
 
 /* Past this a shard sends all its rows instead, so work_mem would be far too little. */
 #define MAX_SHARD_BYTES ((size_t) 128 << 20)
+
+/* The least that a match takes as jsonb, beside its key: 9 entries, 4 names and 3 numbers. */
+#define MIN_JSON_MATCH_BYTES 91
+
+/* No jsonb value holds this many matches. */
+#define TOO_MANY_FOR_JSON (JENTRY_OFFLENMASK / MIN_JSON_MATCH_BYTES + 1)
 
 enum
 {
@@ -104,6 +111,116 @@ completed_matches(AggregateState *state)
 	return state->best;
 }
 
+static void
+report_too_many(void)
+{
+	ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+	        errmsg("the matches of sdtw_agg exceed the 256 MB that a jsonb value can hold"),
+	        errhint("Call sdtw_search on a view, which can return any number of matches. "
+	                "Or give k, or a lower max_distance."));
+}
+
+static void
+refuse_spill(void *unused, BestMatches *best)
+{
+	report_too_many();
+}
+
+/* Under a lower k, a match with a long key may yet give way to one with a short key. */
+static bool
+keeps_every_match(const BestMatches *best)
+{
+	return best->options.k >= TOO_MANY_FOR_JSON;
+}
+
+/* Raises an error if it is already certain that the result cannot fit. */
+static void
+json_check_room(const BestMatches *best)
+{
+	/* best->bytes has a KeyedMatch for each, and a terminator after each key. */
+	size_t least = best->bytes + best->count * (MIN_JSON_MATCH_BYTES - sizeof(KeyedMatch) - 1);
+
+	if (keeps_every_match(best) && (least > JENTRY_OFFLENMASK || best->count >= TOO_MANY_FOR_JSON))
+		report_too_many();
+}
+
+static void
+push_member(JsonbParseState **json, const char *name, JsonbValue value)
+{
+	JsonbValue key = {jbvString, {.string = {(int) strlen(name), unconstify(char *, name)}}};
+
+	pushJsonbValue(json, WJB_KEY, &key);
+	pushJsonbValue(json, WJB_VALUE, &value);
+}
+
+static JsonbValue
+json_number(double number)
+{
+	return (JsonbValue){jbvNumeric, {.numeric = DatumGetNumeric(decimal_of_float(number))}};
+}
+
+static Jsonb *
+json_of_match(const KeyedMatch *match, Metric metric)
+{
+	JsonbParseState *json = NULL;
+	JsonbValue key = {jbvNull};
+
+	if (match->key != NULL)
+		key = (JsonbValue){jbvString, {.string = {(int) strlen(match->key), match->key}}};
+	pushJsonbValue(&json, WJB_BEGIN_OBJECT, NULL);
+	push_member(&json, "key", key);
+	push_member(&json, "distance", json_number(distance_of_cost(metric, match->cost)));
+	push_member(&json, "start_pos", json_number(match->start + 1));
+	push_member(&json, "end_pos", json_number(match->end + 1));
+	return JsonbValueToJsonb(pushJsonbValue(&json, WJB_END_OBJECT, NULL));
+}
+
+/* As in jsonb.h, an element is aligned, and its length includes the padding before it. */
+static void
+append_element(StringInfo array, size_t index, size_t count, const Jsonb *element)
+{
+	size_t first = offsetof(Jsonb, root.children) + count * sizeof(JEntry);
+	size_t start = array->len;
+
+	while (array->len != (int) INTALIGN(array->len))
+		appendStringInfoChar(array, '\0');
+	appendBinaryStringInfo(array, VARDATA(element), (int) (VARSIZE(element) - VARHDRSZ));
+	if (array->len - VARHDRSZ > JENTRY_OFFLENMASK)
+		report_too_many();
+	((Jsonb *) array->data)->root.children[index] =
+		JENTRY_ISCONTAINER | (index % JB_OFFSET_STRIDE == 0 ? JENTRY_HAS_OFF | (array->len - first)
+	                                                        : array->len - start);
+}
+
+/* `best` may be NULL. JsonbValueToJsonb would need a tree of eight times the result's size. */
+static Jsonb *
+json_of_matches(BestMatches *best)
+{
+	StringInfoData array;
+	size_t count = 0;
+
+	if (best != NULL)
+	{
+		json_check_room(best);
+		best_matches_sort(best);
+		count = best->count;
+	}
+	initStringInfo(&array);
+	appendStringInfoSpaces(&array, (int) (offsetof(Jsonb, root.children) + count * sizeof(JEntry)));
+	((Jsonb *) array.data)->root.header = JB_FARRAY | count;
+
+	for (size_t at = 0; at < count; at++)
+	{
+		MemoryContext caller = enter_scratch("gpusdtw match");
+
+		CHECK_FOR_INTERRUPTS();
+		append_element(&array, at, count, json_of_match(&best->list[at], best->options.metric));
+		leave_scratch(caller);
+	}
+	SET_VARSIZE(array.data, array.len);
+	return (Jsonb *) array.data;
+}
+
 static AggregateState *
 begin_sdtw_agg(FunctionCallInfo fcinfo)
 {
@@ -117,8 +234,13 @@ begin_sdtw_agg(FunctionCallInfo fcinfo)
 	options.k = Min(options.k, TOO_MANY_FOR_JSON);
 	request = request_for_query(options, fcinfo->args[QUERY_ARGUMENT]);
 	state = create_state(fcinfo, request);
-	if (request != NULL)
-		json_limit_matches(state->best);
+
+	/* Matches whose keys alone cannot fit are an error, however many one batch brings. */
+	if (request != NULL && keeps_every_match(state->best))
+	{
+		state->best->byte_limit = JENTRY_OFFLENMASK;
+		state->best->spill = refuse_spill;
+	}
 
 	for (int argument = QUERY_ARGUMENT; argument < PG_NARGS(); argument++)
 		state->may_vary |= !is_constant(fcinfo, argument);

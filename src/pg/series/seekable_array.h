@@ -24,10 +24,15 @@ extern SeekableArray seekable_array(ArrayType *array);
 /* Whether its header alone says where every element is. */
 extern bool is_evenly_spaced(const SeekableArray *seekable);
 
-/* Reads an uneven array once, so that every later seek is short. */
-extern void mark_elements(SeekableArray *seekable);
-
 /* Moves forward to an element, or to the end of the last one. */
 extern ArrayPlace seek_element(const SeekableArray *seekable, ArrayPlace from, uint32 element);
+
+/*
+ * A call site keeps the TOASTed arrays that it has read lately in fn_extra, so that it need not
+ * decompress them again: up to work_mem, or 64 MB if that is more, or else the latest one alone.
+ * This returns one, which stays valid until the next call. It returns NULL if the array is not in a
+ * TOAST table, and also the first time that it is asked for: most arrays are asked for only once.
+ */
+extern const SeekableArray *kept_array(FmgrInfo *site, Datum value);
 
 #endif

@@ -7,7 +7,7 @@
 #include "access/detoast.h"
 
 #include "pg/base/series.h"
-#include "pg/series/kept_arrays.h"
+#include "pg/series/seekable_array.h"
 
 /* One fetch from a TOAST table costs about as much as reading this many more bytes. */
 #define FETCH_BYTES 16384
