@@ -29,15 +29,20 @@ own_scratch(float *scratch, size_t size)
 	return {scratch + blockIdx.x * size * BAND_THREADS + threadIdx.x};
 }
 
-// A copy of TABLE_PADDED, transposed so that threads in different strips read neighbouring words.
+// Points laid out as TABLE_PADDED is, but with a word left out after each strip, so that threads in
+// different strips read different banks.
 struct PaddedPoints
 {
 	const float *first;
-	uint32_t strips;
 
-	INLINE float at(uint32_t strip, uint32_t offset) const
+	ON_ANY_DEVICE size_t place(size_t index)
 	{
-		return (first + strip)[offset % STRIP_COLUMNS * strips + offset / STRIP_COLUMNS];
+		return index + index / STRIP_COLUMNS;
+	}
+
+	INLINE float at(uint32_t strip, size_t offset) const
+	{
+		return (first + size_t{strip} * (STRIP_COLUMNS + 1))[place(offset)];
 	}
 };
 
@@ -51,8 +56,7 @@ advance_band(Interleaved band, uint32_t width, Point point, Next next)
 	float cells[COLUMNS];
 	float before = band[0];
 	float minimum = INFINITY;
-	const auto advance_row =
-		[&](uint32_t row, uint32_t first, uint32_t end, float corner, float left)
+	const auto advance_row = [&](size_t row, uint32_t first, uint32_t end, float corner, float left)
 	{
 		const float own_point = point(row);
 
@@ -68,11 +72,11 @@ advance_band(Interleaved band, uint32_t width, Point point, Next next)
 		if (end == COLUMNS)
 			minimum = fminf(minimum, band[row - (COLUMNS - 1)] = left);
 	};
-	const auto advance_from_band = [&](uint32_t row, uint32_t end)
+	const auto advance_from_band = [&](size_t row, uint32_t end)
 	{
 		const float corner = before;
 
-		before = band[size_t{row} + 1];
+		before = band[row + 1];
 		advance_row(row, 0, end, corner, before);
 	};
 
@@ -82,9 +86,21 @@ advance_band(Interleaved band, uint32_t width, Point point, Next next)
 	UNROLL
 	for (uint32_t end = 1; end < COLUMNS; end++)
 		advance_from_band(end - 1, end);
-	UNROLL_SOME_ON_GPU
-	for (uint32_t row = COLUMNS - 1; row < width; row++)
-		advance_from_band(row, COLUMNS);
+	for (size_t whole = 0, steps = width - (COLUMNS - 1); whole < steps; whole += STRIP_COLUMNS)
+	{
+		const size_t row = whole / STRIP_COLUMNS * STRIP_COLUMNS + COLUMNS - 1;
+
+		if (whole + STRIP_COLUMNS <= steps)
+		{
+			UNROLL
+			for (uint32_t at = 0; at < STRIP_COLUMNS; at++)
+				advance_from_band(row + at, COLUMNS);
+			continue;
+		}
+		NO_UNROLL
+		for (size_t at = row; at < width; at++)
+			advance_from_band(at, COLUMNS);
+	}
 	UNROLL
 	for (uint32_t first = 1; first < COLUMNS; first++)
 		advance_row(width + first - 1, first, COLUMNS, cells[first - 1], INFINITY);

@@ -9,11 +9,19 @@
 struct alignas(16) FocusedGroup
 {
 	OneGroup::GroupLens lens;
+	OneGroup::ScoreRange first_edge;
 	const float *core;
 	uint32_t place;
 	float pivot;
 	float room;  // what the other channels leave of its limit
 	float ahead; // the LB_Keogh of the columns that are not yet aligned
+
+	INLINE OneGroup::ScoreRange score_edge(const WindowScan &scan, uint32_t first,
+	                                       uint32_t end) const
+	{
+		return OneGroup::score_edge(lens, OneGroup::splat(pivot), core - scan.groups.size, 1, first,
+		                            end);
+	}
 };
 
 struct GroupLists
@@ -48,8 +56,7 @@ load_strip(const float *values)
 template <Metric METRIC>
 struct StripRanges
 {
-	float lows[STRIP_COLUMNS];
-	float highs[STRIP_COLUMNS];
+	OneGroup::ScoreRange at[STRIP_COLUMNS];
 	float cost;
 
 	INLINE StripRanges(const WindowScan &scan, uint32_t channel, const FocusedGroup &group,
@@ -57,23 +64,19 @@ struct StripRanges
 	{
 		const size_t first = size_t{strip} * STRIP_COLUMNS;
 		const StripValues values = load_strip(group.core + first);
-		const StripValues floors =
-			load_strip(query_table(&scan, TABLE_GROUP_LOWS, channel) + first);
-		const StripValues ceilings =
-			load_strip(query_table(&scan, TABLE_GROUP_HIGHS, channel) + first);
+		const StripValues middles =
+			load_strip(query_table(&scan, TABLE_GROUP_MIDDLES, channel) + first);
+		const StripValues reaches =
+			load_strip(query_table(&scan, TABLE_GROUP_REACHES, channel) + first);
 		OneGroup::Floats sum = OneGroup::splat(0);
 
 		UNROLL
-		for (uint32_t at = 0; at < STRIP_COLUMNS; at++)
+		for (uint32_t column = 0; column < STRIP_COLUMNS; column++)
 		{
-			const OneGroup::Floats value = OneGroup::splat(values.at[at] - group.pivot);
-			const OneGroup::Floats low = OneGroup::lowest_score(group.lens, value);
-			const OneGroup::Floats high = OneGroup::highest_score(group.lens, value);
-
-			sum =
-				OneGroup::add_envelope_cost(METRIC, low, high, floors.at[at], ceilings.at[at], sum);
-			lows[at] = low.at[0];
-			highs[at] = high.at[0];
+			at[column] =
+				OneGroup::score_range(group.lens, OneGroup::splat(values.at[column] - group.pivot));
+			sum = OneGroup::add_range_cost(METRIC, at[column], middles.at[column],
+			                               reaches.at[column], sum);
 		}
 		cost = sum.at[0];
 	}
@@ -135,8 +138,11 @@ __launch_bounds__(BAND_THREADS)
 			if ((group.ahead += StripRanges<METRIC>(scan, channel, group, strip).cost) > group.room)
 				return;
 	}
-	if (excerpt.samples != nullptr && is_sample(group.lens.low_mean.at[0]))
+	if (excerpt.samples != nullptr && is_sample(group.lens.mean_reach.at[0]))
+	{
+		group.first_edge = group.score_edge(scan, 0, scan.groups.size);
 		lists.focused[atomicAdd(&lists.counts->focused, 1)] = group;
+	}
 	else
 		lists.keep(group.place);
 }
@@ -148,71 +154,55 @@ group_band_width(const WindowScan *scan)
 	return max_u32(scan->groups.band_width, STRIP_COLUMNS - 1);
 }
 
-// Most groups are ruled out early, so a thread takes a new one after any strip. Differences are
-// multiplied by `shrink`, a power of two that brings them under 1: clamping one to [0, 1] is then
-// part of the instruction that makes it.
+// Most groups are ruled out early, so a thread takes a new one after any strip. The vote keeps
+// its wave together: without one, the compiler has each thread wait for all the others' groups.
 template <Metric METRIC, bool PENALIZED>
 __global__ void
-__launch_bounds__(BAND_THREADS) align_groups_kernel(WindowScan scan, PaddedPoints points,
-                                                    float shrink, GroupLists lists, float *scratch)
+__launch_bounds__(BAND_THREADS, 4)
+	align_groups_kernel(WindowScan scan, PaddedPoints points, GroupLists lists, float *scratch)
 {
 	__shared__ float shared_band[SHARED_BAND_CELLS * BAND_THREADS];
 	const uint32_t width = group_band_width(&scan);
 	const Interleaved band = width < SHARED_BAND_CELLS ? Interleaved{shared_band + threadIdx.x}
 	                                                   : own_scratch(scratch, width + 1);
-	const float unit = METRIC == METRIC_EUCLIDEAN ? shrink * shrink : shrink;
-	const Recurrence<METRIC, PENALIZED> rule = {scan.groups.penalty * unit, 1};
+	const Recurrence<METRIC, PENALIZED> rule = {scan.groups.penalty, 1};
 	const uint32_t count = lists.counts->focused;
+	uint32_t index = 0;
 	FocusedGroup group = {};
-	const auto score_edge = [&](uint32_t first, uint32_t end)
-	{
-		return OneGroup::score_edge(group.lens, OneGroup::splat(group.pivot),
-		                            group.core - scan.groups.size, 1, first, end);
-	};
 
 	for (uint32_t strip = 0;;)
 	{
-		if (strip == 0)
+		if (strip == 0 && index < count && (index = atomicAdd(&lists.counts->taken, 1)) < count)
 		{
-			const uint32_t index = atomicAdd(&lists.counts->taken, 1);
-
-			if (index >= count)
-				return;
 			group = lists.focused[index];
-			OneGroup::open_band(&scan, METRIC, score_edge(0, scan.groups.size), unit, band.first,
-			                    BAND_THREADS, width);
+			OneGroup::open_band(&scan, METRIC, group.first_edge, band.first, BAND_THREADS, width);
 		}
+		if (!__any(index < count))
+			return;
+		if (index >= count)
+			continue;
 
 		const StripRanges<METRIC> ranges(scan, 0, group, strip);
-		float middles[STRIP_COLUMNS];
-		float reaches[STRIP_COLUMNS]; // with room for the rounding of both
-
-		UNROLL
-		for (uint32_t at = 0; at < STRIP_COLUMNS; at++)
-		{
-			middles[at] = (ranges.highs[at] + ranges.lows[at]) * (0.5F * shrink);
-			reaches[at] = (ranges.highs[at] - ranges.lows[at]) * (0.500001F * shrink);
-		}
-
 		const float minimum = advance_band<STRIP_COLUMNS>(
-			band, width, [&](uint32_t row) { return points.at(strip, row + 1); },
-			[&](uint32_t column, uint32_t, float point, float diagonal, float above, float left)
+			band, width, [&](size_t row) { return points.at(strip, row + 1); },
+			[&](uint32_t column, size_t, float point, float diagonal, float above, float left)
 			{
-				const float beyond = fabsf(fmaf(point, -shrink, middles[column])) - reaches[column];
+				const OneGroup::ScoreRange range = ranges.at[column];
 
-				return rule.next(__saturatef(beyond), diagonal, above, left);
+				return rule.next(saturated(fabsf(range.middle.at[0] - point) - range.reach.at[0]),
+			                     diagonal, above, left);
 			});
 
 		group.ahead -= ranges.cost;
-		if (minimum > (group.room - group.ahead) * unit)
+		if (minimum + group.ahead > group.room)
 			strip = 0;
 		else if (++strip == scan.groups.strips)
 		{
-			const OneGroup::EdgeRange edge = score_edge(scan.groups.size + strip * STRIP_COLUMNS,
-			                                            scan.points + scan.groups.size - 1);
+			const OneGroup::ScoreRange edge = group.score_edge(
+				scan, scan.groups.size + strip * STRIP_COLUMNS, scan.points + scan.groups.size - 1);
 
-			if (OneGroup::close_band(&scan, METRIC, edge, unit, band.first, BAND_THREADS, width)
-			        .at[0] <= group.room)
+			if (OneGroup::close_band(&scan, METRIC, edge, band.first, BAND_THREADS, width).at[0] <=
+			    group.room)
 				lists.keep(group.place);
 			strip = 0;
 		}

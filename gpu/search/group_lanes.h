@@ -101,6 +101,11 @@ struct Groupwise
 		EACH(Floats, fmaxf(a.at[lane], b.at[lane]));
 	}
 
+	LANEWISE Floats positive_part(Floats a)
+	{
+		EACH(Floats, saturated(a.at[lane]));
+	}
+
 	LANEWISE Floats rough_inverse_root(Floats a)
 	{
 		EACH(Floats, rsqrtf(a.at[lane]));
@@ -132,12 +137,12 @@ using OneGroup = Groupwise<1>;
 struct SweepCounts
 {
 	uint32_t sieved;
+	uint32_t kept; // by the bounds of whole groups
 	uint32_t scored;
 
 	// Of one batch of the sieved groups.
 	uint32_t focused;
 	uint32_t taken; // of the focused ones, to be aligned
-	uint32_t kept;
 };
 
 // The least cost in each block of the stream, and a list of the blocks that have one.

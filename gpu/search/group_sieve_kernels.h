@@ -19,6 +19,7 @@ __launch_bounds__(SIEVE_THREADS) comb_kernel(WindowScan scan, float *combs)
 {
 	const uint32_t size = scan.factor * scan.comb_length;
 	const uint32_t first = blockIdx.x * COMBED_COLUMNS;
+	const double per_sample = 1.0 / scan.factor;
 	uint32_t row = row_of_column(&scan.rows, first);
 
 	for (uint32_t column = first + threadIdx.x; column < min_u32(first + COMBED_COLUMNS, size);
@@ -38,15 +39,52 @@ __launch_bounds__(SIEVE_THREADS) comb_kernel(WindowScan scan, float *combs)
 			if (block.samples != nullptr)
 			{
 				const float *samples = block.samples + channel * block.stride;
-				bool is_flat = !is_last && samples[scan.factor] == samples[0];
+				const float next = is_last ? NAN : samples[scan.factor];
+				bool is_flat = true;
+				double sum = 0;
 
-				for (uint32_t at = 1; at < scan.factor && is_flat; at++)
-					is_flat = samples[at] == samples[0];
-				value = rough_mean(block_sum(samples, scan.factor), scan.factor, is_flat);
+				UNROLL_SOME_ON_GPU
+				for (uint32_t at = 0; at < scan.factor; at++)
+				{
+					sum += samples[at];
+					is_flat &= samples[at] == next;
+				}
+				value = rough_mean(sum, per_sample, is_flat);
 			}
 			mean[channel * size] = value;
 		}
 	}
+}
+
+struct alignas(16) TileSite
+{
+	GroupRange range;
+	Excerpt first;  // its first value, unless that is in no row
+	bool is_in_row; // if so, all its blocks follow that
+	bool has_one_limit;
+	float limit;
+};
+
+// What every thread of a tile would otherwise work out for itself.
+__global__ void
+__launch_bounds__(SIEVE_THREADS)
+	locate_tiles_kernel(WindowScan scan, WindowPass pass, uint32_t count, TileSite *sites)
+{
+	const uint32_t tile = blockIdx.x * SIEVE_THREADS + threadIdx.x;
+
+	if (tile >= count)
+		return;
+
+	const GroupRange range = pass_tile(&scan, &pass, tile);
+	const uint32_t row = row_of_column(&scan.combs, range.place);
+	const uint32_t last = range.place + (range.count - 1) * scan.groups.size;
+
+	sites[tile] = {
+		range, excerpt_of_row(&scan.combs, row, range.place, 1),
+		excerpt_of_row(&scan.combs, row, range.place, TILE_BLOCKS * scan.groups.size).samples !=
+			nullptr,
+		scan.row_limits == nullptr || row_of_group(&scan, range.place) == row_of_group(&scan, last),
+		limit_of_group(&scan, range.place)};
 }
 
 struct BlockSums
@@ -115,13 +153,17 @@ sum_blocks(const float *const (&blocks)[THREAD_GROUPS], uint32_t size, float piv
 
 // All the block's threads call this, and then see the whole summary. Returns its pivot.
 INLINE float
-summarize_tile(const WindowScan &scan, uint32_t channel, uint32_t place, float *summary)
+summarize_tile(const WindowScan &scan, uint32_t channel, const TileSite &site, float *summary)
 {
 	const uint32_t size = scan.groups.size;
-	const uint32_t row = row_of_column(&scan.combs, place);
-	const Excerpt first = excerpt_of_row(&scan.combs, row, place, 1);
-	const float first_value =
-		first.samples != nullptr ? first.samples[size_t{channel} * first.stride] : 0;
+	const uint32_t place = site.range.place;
+	const auto in_channel = [&](Excerpt excerpt)
+	{
+		return excerpt.samples != nullptr ? excerpt.samples + size_t{channel} * excerpt.stride
+		                                  : nullptr;
+	};
+	const float *first = in_channel(site.first);
+	const float first_value = first != nullptr ? *first : 0;
 	const float pivot = is_sample(first_value) ? first_value : 0;
 	const float *blocks[THREAD_GROUPS];
 	BlockSums sums[THREAD_GROUPS];
@@ -129,16 +171,24 @@ summarize_tile(const WindowScan &scan, uint32_t channel, uint32_t place, float *
 
 	UNROLL
 	for (uint32_t own = 0; own < THREAD_GROUPS; own++)
-	{
-		const uint32_t from = place + (own * SIEVE_THREADS + threadIdx.x) * size;
-		Excerpt block = excerpt_of_row(&scan.combs, row, from, size);
-
-		if (block.samples == nullptr)
-			block = excerpt_of_row(&scan.combs, row_of_column(&scan.combs, from), from, size);
 		blocks[own] =
-			block.samples != nullptr ? block.samples + size_t{channel} * block.stride : nullptr;
-		addresses |= reinterpret_cast<uintptr_t>(blocks[own]);
+			site.is_in_row ? first + size_t{own * SIEVE_THREADS + threadIdx.x} * size : nullptr;
+	if (!site.is_in_row)
+	{
+		uint32_t row = row_of_column(&scan.combs, place + threadIdx.x * size);
+
+		UNROLL
+		for (uint32_t own = 0; own < THREAD_GROUPS; own++)
+		{
+			const uint32_t from = place + (own * SIEVE_THREADS + threadIdx.x) * size;
+
+			row = next_row_of_column(&scan.combs, row, from);
+			blocks[own] = in_channel(excerpt_of_row(&scan.combs, row, from, size));
+		}
 	}
+	UNROLL
+	for (const float *block : blocks)
+		addresses |= reinterpret_cast<uintptr_t>(block);
 	if (size >= 8 && Piece<8>::is_aligned(addresses))
 		sum_blocks<8>(blocks, size, pivot, sums);
 	else if (size >= 4 && Piece<4>::is_aligned(addresses))
@@ -199,9 +249,7 @@ add_pack(const WindowScan &scan, uint32_t channel, uint32_t number, const float 
 	const AlignedPack pack = reinterpret_cast<const AlignedPack *>(
 		scan.groups.packs)[number * scan.options.channels + channel];
 
-	return Groups::add_terms(METRIC, &pack, summary,
-	                         pack.is_mirrored ? lens.high_mean : lens.low_mean, lens.low_gain,
-	                         lens.high_gain, excess);
+	return Groups::add_terms(METRIC, &pack, summary, lens, excess);
 }
 
 // Takes the groups that are left through the other packs. Returns the round after the last.
@@ -251,11 +299,12 @@ score_flat_group(const WindowScan &scan, uint32_t place, BlockMinima minima)
 // Lists the places of the groups that may be within their limits. Flat groups are scored instead.
 template <Metric METRIC>
 __global__ void
-__launch_bounds__(SIEVE_THREADS, 4)
-	sieve_groups_kernel(WindowScan scan, WindowPass pass, BlockMinima minima, uint32_t *sieved)
+__launch_bounds__(SIEVE_THREADS, 4) sieve_groups_kernel(WindowScan scan, const TileSite *sites,
+                                                        BlockMinima minima, uint32_t *sieved)
 {
 	__shared__ SievedTile tile;
-	const GroupRange range = pass_tile(&scan, &pass, blockIdx.x);
+	const TileSite site = sites[blockIdx.x];
+	const GroupRange range = site.range;
 	const float *summary = tile.summary + threadIdx.x;
 	const auto place_of = [&](uint32_t group) { return range.place + group * scan.groups.size; };
 	OwnGroups::Ints is_flat;
@@ -267,12 +316,17 @@ __launch_bounds__(SIEVE_THREADS, 4)
 		const uint32_t group = own * SIEVE_THREADS + threadIdx.x;
 
 		is_flat.at[own] = group < range.count;
-		tile.excess[group] =
-			group < range.count ? -limit_of_group(&scan, place_of(group)) : INFINITY;
+		tile.excess[group] = group < range.count ? -site.limit : INFINITY;
+	}
+	if (!site.has_one_limit)
+	{
+		NO_UNROLL
+		for (uint32_t group = threadIdx.x; group < range.count; group += SIEVE_THREADS)
+			tile.excess[group] = -limit_of_group(&scan, place_of(group));
 	}
 	for (uint32_t channel = 0; channel < scan.options.channels; channel++)
 	{
-		const float pivot = summarize_tile(scan, channel, range.place, tile.summary);
+		const float pivot = summarize_tile(scan, channel, site, tile.summary);
 		const OwnGroups::PowerSums core = OwnGroups::measure_core(&scan.groups, summary);
 		const OwnGroups::EdgeRange edges = OwnGroups::measure_edges(&scan.groups, summary);
 		const OwnGroups::GroupLens lens = OwnGroups::lens_of_blocks(&scan, core, edges, pivot);
@@ -298,8 +352,8 @@ __launch_bounds__(SIEVE_THREADS, 4)
 			if (excess.at[own] <= 0)
 			{
 				tile.lens(own * SIEVE_THREADS +
-				          threadIdx.x) = {{lens.low_mean.at[own], lens.high_mean.at[own],
-				                           lens.low_gain.at[own], lens.high_gain.at[own]}};
+				          threadIdx.x) = {{lens.mean.at[own], lens.mean_reach.at[own],
+				                           lens.gain.at[own], lens.gain_reach.at[own]}};
 				tile.keep(0, own * SIEVE_THREADS + threadIdx.x);
 			}
 		__syncthreads();
@@ -322,9 +376,9 @@ __launch_bounds__(SIEVE_THREADS, 4)
 // For groups with no core.
 __global__ void
 __launch_bounds__(SIEVE_THREADS)
-	list_groups_kernel(WindowScan scan, WindowPass pass, BlockMinima minima, uint32_t *sieved)
+	list_groups_kernel(WindowScan scan, const TileSite *sites, BlockMinima minima, uint32_t *sieved)
 {
-	const GroupRange range = pass_tile(&scan, &pass, blockIdx.x);
+	const GroupRange range = sites[blockIdx.x].range;
 
 	for (uint32_t group = threadIdx.x; group < range.count; group += SIEVE_THREADS)
 		sieved[atomicAdd(&minima.counts->sieved, 1)] = range.place + group * scan.groups.size;
@@ -333,11 +387,12 @@ __launch_bounds__(SIEVE_THREADS)
 // A cost's last bits give way to its group's place among the seed's.
 __global__ void
 __launch_bounds__(SIEVE_THREADS)
-	scout_groups_kernel(WindowScan scan, WindowPass pass, Sighting *seeds)
+	scout_groups_kernel(WindowScan scan, const TileSite *sites, Sighting *seeds)
 {
 	__shared__ float summary[SUMMARY_SIZE];
 	__shared__ uint32_t best[TILE_BLOCKS / SEED_GROUPS];
-	const GroupRange range = pass_tile(&scan, &pass, blockIdx.x);
+	const TileSite site = sites[blockIdx.x];
+	const GroupRange range = site.range;
 	const uint32_t seed_count = scan.groups.in_tile / SEED_GROUPS;
 	OwnGroups::Floats costs = OwnGroups::splat(0);
 
@@ -345,7 +400,7 @@ __launch_bounds__(SIEVE_THREADS)
 		best[threadIdx.x] = __float_as_int(INFINITY);
 	for (uint32_t channel = 0; channel < scan.options.channels; channel++)
 	{
-		summarize_tile(scan, channel, range.place, summary);
+		summarize_tile(scan, channel, site, summary);
 		costs = OwnGroups::add_sketch_cost(&scan, channel, summary + threadIdx.x, costs);
 		__syncthreads();
 	}

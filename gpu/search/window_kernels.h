@@ -82,8 +82,8 @@ struct Alignment
 			own_scores[column] = scores[first + column];
 		ahead -= bound(first, COLUMNS);
 		return advance_band<COLUMNS>(
-			band, 2 * scan.radius + 1, [&](uint32_t row) { return points.at(strip, offset + row); },
-			[&](uint32_t column, uint32_t row, float point, float diagonal, float above, float left)
+			band, 2 * scan.radius + 1, [&](size_t row) { return points.at(strip, offset + row); },
+			[&](uint32_t column, size_t row, float point, float diagonal, float above, float left)
 			{
 				float cell = rule.next(own_scores[column] - point, diagonal, above, left);
 

@@ -65,30 +65,19 @@ class WindowSearcher
 		const uint32_t tiles = pass_tiles(&scan, pass);
 
 		*result = seeds.reserve(size_t{tiles} * (TILE_BLOCKS / SEED_GROUPS));
-		urgent.launch(scout_groups_kernel, tiles, SIEVE_THREADS, scan, *pass, seeds.data());
+		urgent.launch(scout_groups_kernel, tiles, SIEVE_THREADS, scan, locate_tiles(urgent, *pass),
+		              seeds.data());
 		urgent.wait();
 	}
 
 	void sweep_tiles(Host *host, const WindowPass *pass, WindowFinds *finds)
 	{
 		const uint32_t sieved_count = sieve(*pass);
-		const uint32_t batch =
-			pass->aligns_groups ? launch_items(group_band_width(&scan)) : sieved_count;
 
-		*finds = {nullptr, 0, sieved_count, 0};
-		for (uint32_t first = 0; first < sieved_count && host->keep_going(host); first += batch)
-		{
-			const uint32_t *places = sieved.data() + first;
-			uint32_t count = min_u32(batch, sieved_count - first);
-
-			if (pass->aligns_groups)
-			{
-				count = align_groups(places, count);
-				places = kept.data();
-			}
-			finds->aligned_groups += count;
-			align_windows_of_groups(host, places, count);
-		}
+		*finds = {nullptr, 0, sieved_count,
+		          pass->aligns_groups ? align_groups(host, sieved_count) : sieved_count};
+		align_windows_of_groups(host, pass->aligns_groups ? kept.data() : sieved.data(),
+		                        finds->aligned_groups);
 		finds->count = counts.host.data()[1].scored;
 		if (finds->count == 0)
 			return;
@@ -138,6 +127,7 @@ class WindowSearcher
 	uint32_t comb_factor = 0;
 	WindowScan scan = {};
 	PaddedPoints points = {};
+	PaddedPoints shrunk_points = {};
 	BlockMinima minima = {};
 
 	Table<Excerpt> rows;
@@ -147,6 +137,7 @@ class WindowSearcher
 	Table<SweepCounts> counts; // the host has zeros, and then the last that were read
 	Buffer<float, Place::GPU> row_limits, least_costs, scratch;
 	Buffer<uint32_t, Place::GPU> scored_blocks, sieved, kept;
+	Buffer<TileSite, Place::GPU> sites;
 	Buffer<FocusedGroup, Place::GPU> focused;
 
 	// Small and used once, so the kernels reach into the host.
@@ -156,18 +147,20 @@ class WindowSearcher
 
 	void upload_query(const WindowScan &given)
 	{
-		const size_t padded = table_offset(&given, TABLE_PADDED, 0);
-		const size_t size = padded + padded_length(&given);
-		const uint32_t strips = padded_length(&given) / STRIP_COLUMNS;
+		const size_t size = table_offset(&given, TABLE_PADDED, 0) + padded_length(&given);
+		const size_t padded = PaddedPoints::place(padded_length(&given));
 		const size_t pack_count = size_t{given.groups.pack_count} * given.options.channels;
-		float *transposed =
-			std::copy_n(given.tables, size, tables.host.reserve(size + padded_length(&given)));
+		float *own = std::copy_n(given.tables, size, tables.host.reserve(size + 2 * padded));
 
-		for (uint32_t at = 0; at < padded_length(&given); at++)
-			transposed[at % STRIP_COLUMNS * strips + at / STRIP_COLUMNS] =
-				given.tables[padded + at];
-		scan.tables = tables.upload(urgent, size + padded_length(&given));
-		points = {scan.tables + size, strips};
+		std::fill_n(own, 2 * padded, INFINITY);
+		for (size_t at = given.radius; at < given.radius + given.points; at++)
+		{
+			own[PaddedPoints::place(at)] = query_table(&given, TABLE_POINTS, 0)[at - given.radius];
+			own[padded + PaddedPoints::place(at)] = query_table(&given, TABLE_PADDED, 0)[at];
+		}
+		scan.tables = tables.upload(urgent, size + 2 * padded);
+		points = {scan.tables + size};
+		shrunk_points = {points.first + padded};
 		std::copy_n(given.groups.packs, pack_count, packs.host.reserve(pack_count));
 		scan.groups.packs = packs.upload(urgent, pack_count);
 	}
@@ -216,6 +209,15 @@ class WindowSearcher
 		return blocks;
 	}
 
+	const TileSite *locate_tiles(Queue &queue, const WindowPass &pass)
+	{
+		const uint32_t tiles = pass_tiles(&scan, &pass);
+
+		queue.launch(locate_tiles_kernel, divide_up(tiles, SIEVE_THREADS), SIEVE_THREADS, scan,
+		             pass, tiles, sites.reserve(tiles));
+		return sites.data();
+	}
+
 	uint32_t sieve(const WindowPass &pass)
 	{
 		const uint32_t tiles = pass_tiles(&scan, &pass);
@@ -226,7 +228,7 @@ class WindowSearcher
 		             : scan.options.metric == METRIC_EUCLIDEAN
 		                 ? sieve_groups_kernel<METRIC_EUCLIDEAN>
 		                 : sieve_groups_kernel<METRIC_MANHATTAN>,
-		             tiles, SIEVE_THREADS, scan, pass, minima,
+		             tiles, SIEVE_THREADS, scan, locate_tiles(queue, pass), minima,
 		             sieved.reserve(size_t{tiles} * scan.groups.in_tile));
 		return read_counts(queue).sieved;
 	}
@@ -234,30 +236,36 @@ class WindowSearcher
 	template <Metric METRIC>
 	void launch_group_kernels(Queue &queue, const uint32_t *places, uint32_t count)
 	{
-		const GroupLists lists = {focused.reserve(count), kept.reserve(count), minima.counts};
+		const GroupLists lists = {focused.reserve(count), kept.data(), minima.counts};
 		const uint32_t blocks = reserve_blocks(count, group_band_width(&scan) + 1);
-
-		// No two z-scores differ by more than twice the root of their number.
-		const float shrink = exp2f(-ceilf(log2f(2 * sqrtf(static_cast<float>(scan.points)))));
 
 		queue.launch(focus_groups_kernel<METRIC>, divide_up(count, BAND_THREADS), BAND_THREADS,
 		             scan, places, count, lists);
 		queue.launch(scan.groups.penalty > 0 ? align_groups_kernel<METRIC, true>
 		                                     : align_groups_kernel<METRIC, false>,
-		             blocks, BAND_THREADS, scan, points, shrink, lists, scratch.data());
+		             blocks, BAND_THREADS, scan, shrunk_points, lists, scratch.data());
 	}
 
-	// Returns how many of them it has kept.
-	uint32_t align_groups(const uint32_t *places, uint32_t count)
+	// Returns how many of the sieved groups it has kept.
+	uint32_t align_groups(Host *host, uint32_t count)
 	{
+		const uint32_t batch = launch_items(group_band_width(&scan));
 		Queue &queue = queue_for(count / 4);
 
-		queue.upload(&minima.counts->focused, &counts.host.data()->focused, 3);
-		if (scan.options.metric == METRIC_EUCLIDEAN)
-			launch_group_kernels<METRIC_EUCLIDEAN>(queue, places, count);
-		else
-			launch_group_kernels<METRIC_MANHATTAN>(queue, places, count);
-		return read_counts(queue).kept;
+		kept.reserve(count);
+		for (uint32_t first = 0; first < count && (first == 0 || host->keep_going(host));
+		     first += batch)
+		{
+			queue.upload(&minima.counts->focused, &counts.host.data()->focused, 2);
+			if (scan.options.metric == METRIC_EUCLIDEAN)
+				launch_group_kernels<METRIC_EUCLIDEAN>(queue, sieved.data() + first,
+				                                       min_u32(batch, count - first));
+			else
+				launch_group_kernels<METRIC_MANHATTAN>(queue, sieved.data() + first,
+				                                       min_u32(batch, count - first));
+			read_counts(queue);
+		}
+		return counts.host.data()[1].kept;
 	}
 
 	void align_windows(Queue &queue, const uint32_t *list, uint32_t count, Cell *costs)

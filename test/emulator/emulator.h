@@ -125,12 +125,6 @@ rsqrtf(float value)
 	return 1 / sqrtf(value);
 }
 
-inline float
-__saturatef(float value)
-{
-	return fminf(fmaxf(value, 0), 1);
-}
-
 inline uint32_t
 atomicMin(uint32_t *target, uint32_t value)
 {

@@ -6,6 +6,9 @@
 
 #define MAX_LANES 16
 
+/* Enough for vectors of four lanes. */
+#define TILE_WORDS (TILE_BLOCKS / 4 / 64)
+
 /* A tile of groups. It is aligned, and a "vector" is as many of its groups as there are lanes. */
 typedef struct GroupTile
 {
@@ -16,12 +19,10 @@ typedef struct GroupTile
 	uint32_t group_count;
 	float pivot;
 
-	/* The first group of each vector in which some group has no excess, and of each with a flat
+	/* A bit for each vector in which some group has no excess, and for each that may have a flat
 	 * one. */
-	uint32_t live_count;
-	uint32_t flat_count;
-	uint16_t live[TILE_BLOCKS];
-	uint16_t flat[TILE_BLOCKS];
+	uint64_t live[TILE_WORDS];
+	uint64_t flat[TILE_WORDS];
 } GroupTile;
 
 /* A group or a window for each lane. */
@@ -32,7 +33,8 @@ typedef struct WindowLanes
 	Excerpt excerpts[MAX_LANES];
 	float room[MAX_LANES]; /* what its bounds have left of its limit */
 
-	/* Of a focused group's first channel, whose LB_Keogh is not taken from the room. */
+	/* The GroupLens of a focused group's first channel, whose LB_Keogh is not taken from the room.
+	 */
 	float lens[4][MAX_LANES];
 } WindowLanes;
 
@@ -44,7 +46,7 @@ typedef struct WindowKernels
 	/* Takes one channel of the tile, of which it reads tile_values. The next two use that. */
 	void (*summarize)(const WindowScan *scan, const float *values, GroupTile *tile);
 
-	/* After the last channel, a flat group is listed, and has an infinite excess. */
+	/* After the last channel, a flat group is marked, and has an infinite excess. */
 	void (*sieve)(const WindowScan *scan, uint32_t channel, GroupTile *tile);
 	void (*scout)(const WindowScan *scan, uint32_t channel, GroupTile *tile);
 

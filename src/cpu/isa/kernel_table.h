@@ -8,6 +8,12 @@ clamp(Floats value, Floats low, Floats high)
 	return lesser(greater(value, low), high);
 }
 
+SPECIALIZED Floats
+positive_part(Floats value)
+{
+	return greater(value, splat(0));
+}
+
 #include "cpu/base/transpose_template.h"
 #include "cpu/norm/normalizer_template.h"
 #include "cpu/norm/sliding_template.h"

@@ -72,7 +72,7 @@ average_columns(const CpuWindows *windows, uint32_t channel, uint32_t from, uint
 		                                          factor, means + (first - from));
 		if (last < from + count)
 			means[last - from] =
-				rough_mean(block_sum(samples + (last - first), factor), factor, false);
+				rough_mean(block_sum(samples + (last - first), factor), 1.0 / factor, false);
 	}
 }
 

@@ -41,8 +41,8 @@ SPECIALIZED Floats
 bound_core(const WindowScan *scan, Metric metric, uint32_t channel, GroupLens lens,
            const Floats *core, Floats room)
 {
-	const float *lows = query_table(scan, TABLE_GROUP_LOWS, channel);
-	const float *highs = query_table(scan, TABLE_GROUP_HIGHS, channel);
+	const float *middles = query_table(scan, TABLE_GROUP_MIDDLES, channel);
+	const float *reaches = query_table(scan, TABLE_GROUP_REACHES, channel);
 	Floats cost = splat(0);
 
 	for (size_t first = 0;
@@ -53,8 +53,8 @@ bound_core(const WindowScan *scan, Metric metric, uint32_t channel, GroupLens le
 
 		UNROLL
 		for (size_t at = first; at < first + STRIP_COLUMNS; at++)
-			part = add_envelope_cost(metric, lowest_score(lens, core[at]),
-			                         highest_score(lens, core[at]), lows[at], highs[at], part);
+			part =
+				add_range_cost(metric, score_range(lens, core[at]), middles[at], reaches[at], part);
 		cost += part;
 	}
 	return cost;
@@ -78,10 +78,10 @@ focus_groups(const WindowScan *scan, WindowLanes *groups, float *scratch)
 		           ? bound_core(scan, METRIC_EUCLIDEAN, channel, lens, core, room)
 		           : bound_core(scan, METRIC_MANHATTAN, channel, lens, core, room);
 		room -= channel > 0 ? cost : choose(cost <= room, splat(0), splat(INFINITY));
-		store_lanes(groups->lens[0], lens.low_mean);
-		store_lanes(groups->lens[1], lens.high_mean);
-		store_lanes(groups->lens[2], lens.low_gain);
-		store_lanes(groups->lens[3], lens.high_gain);
+		store_lanes(groups->lens[0], lens.mean);
+		store_lanes(groups->lens[1], lens.mean_reach);
+		store_lanes(groups->lens[2], lens.gain);
+		store_lanes(groups->lens[3], lens.gain_reach);
 	}
 	store_lanes(groups->room, room);
 }
@@ -144,8 +144,8 @@ SPECIALIZED Floats
 align_cores(const WindowScan *scan, Variant variant, Host *host, GroupLens lens, Floats room,
             float *scratch)
 {
-	const float *lows = query_table(scan, TABLE_GROUP_LOWS, 0);
-	const float *highs = query_table(scan, TABLE_GROUP_HIGHS, 0);
+	const float *middles = query_table(scan, TABLE_GROUP_MIDDLES, 0);
+	const float *reaches = query_table(scan, TABLE_GROUP_REACHES, 0);
 	const float *points = query_table(scan, TABLE_PADDED, 0) + 1;
 	size_t count = (size_t) scan->groups.strips * STRIP_COLUMNS;
 	size_t width = max_u32(scan->groups.band_width, BAND_COLUMNS - 1);
@@ -159,14 +159,15 @@ align_cores(const WindowScan *scan, Variant variant, Host *host, GroupLens lens,
 
 	for (size_t at = count; at-- > 0;)
 	{
+		ScoreRange range = score_range(lens, values[at] - pivot);
+
 		if (at % BAND_COLUMNS == BAND_COLUMNS - 1)
 			ahead[at / BAND_COLUMNS] = cost;
-		ceilings[at] = highest_score(lens, values[at] - pivot);
-		values[at] = lowest_score(lens, values[at] - pivot);
-		cost =
-			add_envelope_cost(variant.metric, values[at], ceilings[at], lows[at], highs[at], cost);
+		ceilings[at] = range.middle + range.reach;
+		values[at] = range.middle - range.reach;
+		cost = add_range_cost(variant.metric, range, middles[at], reaches[at], cost);
 	}
-	open_band(scan, variant.metric, score_edge(lens, pivot, scratch, LANES, 0, size), 1,
+	open_band(scan, variant.metric, score_edge(lens, pivot, scratch, LANES, 0, size),
 	          (float *) band, LANES, width);
 	for (size_t first = 0, unpolled = 0; first < count && any_within(cost, room);
 	     first += BAND_COLUMNS)
@@ -193,7 +194,7 @@ align_cores(const WindowScan *scan, Variant variant, Host *host, GroupLens lens,
 	return room - close_band(scan, variant.metric,
 	                         score_edge(lens, pivot, scratch, LANES, size + count,
 	                                    scan->points + size - 1),
-	                         1, (float *) band, LANES, width);
+	                         (float *) band, LANES, width);
 }
 
 /* No lens may be NaN. */

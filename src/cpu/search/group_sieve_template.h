@@ -25,7 +25,7 @@ average_blocks(const float *samples, uint32_t count, uint32_t factor, float *mea
 				changes[at] |= samples[at + later] != samples[at + later + 1];
 			}
 		for (size_t at = 0; at < length; at++)
-			means[first + at] = rough_mean(sums[at], factor, !changes[at]);
+			means[first + at] = rough_mean(sums[at], 1.0 / factor, !changes[at]);
 	}
 }
 
@@ -133,7 +133,7 @@ open_groups(const WindowScan *scan, uint32_t channel, uint32_t first, GroupTile 
 		is_flat &= is_flat_group(scan, summary, edges);
 		if (channel + 1 == scan->options.channels)
 		{
-			tile->flat[tile->flat_count++] = first;
+			tile->flat[first / LANES / 64] |= UINT64_C(1) << first / LANES % 64;
 			excess = choose(is_flat, splat(INFINITY), excess);
 		}
 	}
@@ -141,31 +141,29 @@ open_groups(const WindowScan *scan, uint32_t channel, uint32_t first, GroupTile 
 	return excess;
 }
 
-/* Stores the excess, and lists the vector again if it is still live. */
-SPECIALIZED uint32_t
-keep_groups(GroupTile *tile, uint32_t kept, uint32_t first, Floats excess)
+/* Stores the excess, and returns the vector's bit if it is still live. */
+SPECIALIZED uint64_t
+keep_groups(GroupTile *tile, size_t first, Floats excess)
 {
 	store_lanes(tile->excess + first, excess);
-	tile->live[kept] = first;
-	return kept + any_set(excess <= 0);
+	return (uint64_t) any_set(excess <= 0) << first / LANES % 64;
 }
 
-SPECIALIZED uint32_t
-apply_pack(Metric metric, const TermPack *given, bool is_mirrored, uint32_t count, GroupTile *tile)
+SPECIALIZED uint64_t
+apply_pack(Metric metric, const TermPack *shared_pack, size_t word, uint64_t live, GroupTile *tile)
 {
-	TermPack pack = *given;
-	uint32_t kept = 0;
+	const TermPack pack = *shared_pack;
+	uint64_t kept = 0;
 
-	pack.is_mirrored = is_mirrored;
-	for (uint32_t at = 0; at < count; at++)
+	for (; live != 0; live &= live - 1)
 	{
-		uint32_t first = tile->live[at];
-		const GroupLens *lens = (const GroupLens *) (tile->lenses + 4 * (size_t) first);
+		size_t vector = word * 64 + lowest_bit(live);
+		size_t first = vector * LANES;
 
-		kept = keep_groups(tile, kept, first,
-		                   add_terms(metric, &pack, tile->summary + first,
-		                             is_mirrored ? lens->high_mean : lens->low_mean, lens->low_gain,
-		                             lens->high_gain, load_lanes(tile->excess + first)));
+		kept |= keep_groups(tile, first,
+		                    add_terms(metric, &pack, tile->summary + first,
+		                              ((const GroupLens *) tile->lenses)[vector],
+		                              load_lanes(tile->excess + first)));
 	}
 	return kept;
 }
@@ -174,23 +172,27 @@ TARGET static void
 sieve_groups(const WindowScan *shared_scan, uint32_t channel, GroupTile *tile)
 {
 	const WindowScan scan = *shared_scan; /* so that no store can be taken to change it */
-	uint32_t count = 0;
 
-	for (uint32_t at = 0; at < tile->live_count; at++)
-		count = keep_groups(tile, count, tile->live[at],
-		                    open_groups(&scan, channel, tile->live[at], tile));
-	for (size_t at = 0; at < scan.groups.pack_count && count > 0; at++)
+	for (size_t word = 0; word < TILE_BLOCKS / LANES / 64; word++)
 	{
-		const TermPack *pack = &scan.groups.packs[at * scan.options.channels + channel];
+		uint64_t live = 0;
 
-		if (scan.options.metric == METRIC_MANHATTAN)
-			count = apply_pack(METRIC_MANHATTAN, pack, pack->is_mirrored, count, tile);
-		else if (pack->is_mirrored)
-			count = apply_pack(METRIC_EUCLIDEAN, pack, true, count, tile);
-		else
-			count = apply_pack(METRIC_EUCLIDEAN, pack, false, count, tile);
+		for (uint64_t left = tile->live[word]; left != 0; left &= left - 1)
+		{
+			size_t first = (word * 64 + lowest_bit(left)) * LANES;
+
+			live |= keep_groups(tile, first, open_groups(&scan, channel, first, tile));
+		}
+		for (size_t at = 0; at < scan.groups.pack_count && live != 0; at++)
+		{
+			const TermPack *pack = &scan.groups.packs[at * scan.options.channels + channel];
+
+			live = scan.options.metric == METRIC_EUCLIDEAN
+			           ? apply_pack(METRIC_EUCLIDEAN, pack, word, live, tile)
+			           : apply_pack(METRIC_MANHATTAN, pack, word, live, tile);
+		}
+		tile->live[word] = live;
 	}
-	tile->live_count = count;
 }
 
 TARGET static void

@@ -167,7 +167,7 @@ focus_sieved_groups(WindowTask *task)
 	{
 		if (groups->room[lane] < 0)
 			continue;
-		if (isnan(groups->lens[0][lane]))
+		if (isnan(groups->lens[1][lane]))
 		{
 			add_windows_of_group(task, groups->starts[lane]);
 			continue;
@@ -252,7 +252,7 @@ open_tile(const WindowTask *task, GroupRange range, GroupTile *tile)
 	uint32_t size = scan->groups.size;
 	uint32_t last = range.place + (range.count - 1) * size;
 	float limit = limit_of_group(scan, range.place);
-	uint32_t count = 0;
+	uint32_t vectors = divide_up(range.count, task->kernels->lanes);
 
 	for (uint32_t group = 0; group < range.count; group++)
 		tile->excess[group] = -limit;
@@ -261,10 +261,45 @@ open_tile(const WindowTask *task, GroupRange range, GroupTile *tile)
 			tile->excess[group] = -limit_of_group(scan, range.place + group * size);
 	for (uint32_t group = range.count; group % MAX_LANES != 0; group++)
 		tile->excess[group] = INFINITY;
-	for (uint32_t first = 0; first < range.count; first += task->kernels->lanes)
-		tile->live[count++] = first;
-	tile->live_count = count;
-	tile->flat_count = 0;
+	for (int word = 0; word < TILE_WORDS; word++, vectors -= min_u32(vectors, 64))
+	{
+		tile->live[word] = vectors < 64 ? (UINT64_C(1) << vectors) - 1 : UINT64_MAX;
+		tile->flat[word] = 0;
+	}
+}
+
+static bool
+has_live_groups(const GroupTile *tile)
+{
+	uint64_t live = 0;
+
+	for (int word = 0; word < TILE_WORDS; word++)
+		live |= tile->live[word];
+	return live != 0;
+}
+
+/* Passes on the groups of one word of a sieved tile. */
+static void
+add_groups(WindowTask *task, uint32_t place, const GroupTile *tile, uint32_t word)
+{
+	uint32_t lanes = task->kernels->lanes;
+	uint32_t size = task->scan->groups.size;
+
+	for (uint64_t flat = tile->flat[word]; flat != 0; flat &= flat - 1)
+		for (uint32_t lane = 0, group = (word * 64 + lowest_bit(flat)) * lanes; lane < lanes;
+		     lane++, group++)
+			if (tile->is_flat[group] != 0)
+				add_flat_group(task, place + group * size);
+	for (uint64_t live = tile->live[word]; live != 0; live &= live - 1)
+	{
+		uint32_t first = (word * 64 + lowest_bit(live)) * lanes;
+		uint32_t kept = 0;
+
+		for (uint32_t lane = 0; lane < lanes; lane++)
+			kept |= (uint32_t) (tile->excess[first + lane] <= 0) << lane;
+		for (; kept != 0; kept &= kept - 1)
+			add_sieved_group(task, place + (first + lowest_bit(kept)) * size);
+	}
 }
 
 void
@@ -272,24 +307,17 @@ window_task_sweep(WindowTask *task, GroupRange range)
 {
 	const WindowScan *scan = task->scan;
 	GroupTile *tile = (GroupTile *) task->memory;
-	uint32_t lanes = task->kernels->lanes;
 
 	open_tile(task, range, tile);
 	for (uint32_t channel = 0;
-	     channel < scan->options.channels && tile->live_count > 0 && scan->groups.core_blocks > 0;
+	     channel < scan->options.channels && has_live_groups(tile) && scan->groups.core_blocks > 0;
 	     channel++)
 	{
 		summarize_channel(task, channel, range, tile);
 		task->kernels->windows->sieve(scan, channel, tile);
 	}
-	for (uint32_t at = 0; at < tile->flat_count; at++)
-		for (uint32_t group = tile->flat[at]; group < tile->flat[at] + lanes; group++)
-			if (tile->is_flat[group] != 0)
-				add_flat_group(task, range.place + group * scan->groups.size);
-	for (uint32_t at = 0; at < tile->live_count && !task->is_cancelled; at++)
-		for (uint32_t group = tile->live[at]; group < tile->live[at] + lanes; group++)
-			if (tile->excess[group] <= 0)
-				add_sieved_group(task, range.place + group * scan->groups.size);
+	for (uint32_t word = 0; word < TILE_WORDS && !task->is_cancelled; word++)
+		add_groups(task, range.place, tile, word);
 }
 
 void

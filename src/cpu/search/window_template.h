@@ -80,7 +80,8 @@ bound_windows(const WindowScan *scan, Metric metric, Lanes lanes, Floats bounds)
 			const float *highs = query_table(scan, TABLE_HIGHS, channel);
 
 			for (size_t at = step * STEP_COLUMNS; at < end; at++)
-				part = add_envelope_cost(metric, scores[at], scores[at], lows[at], highs[at], part);
+				part =
+					add_cost(metric, outside(scores[at], splat(lows[at]), splat(highs[at])), part);
 		}
 		bounds += part;
 	}

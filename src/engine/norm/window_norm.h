@@ -12,6 +12,9 @@
 
 #include "engine/norm/tally.h"
 
+/* A GPU's thread waits for so many loads at once. */
+#define LOADED_SAMPLES 16
+
 ON_ANY_DEVICE double
 block_sum(const float *samples, uint32_t factor)
 {
@@ -37,24 +40,46 @@ scale_of_points(double first, uint32_t count, double sum, double squares)
 ON_ANY_DEVICE bool
 zscore_window(const float *samples, uint32_t count, uint32_t factor, float *scores, size_t stride)
 {
-	double first = block_sum(samples, factor);
+	const size_t length = (size_t) count * factor;
+	const double first = block_sum(samples, factor);
 	double sum = 0;
 	double squares = 0;
-	Scale scale;
+	Scale scale = {0, 0};
 
-	UNROLL_SOME_ON_GPU
-	for (size_t at = 1; at < count; at++)
+	UNROLL_ON_GPU
+	for (int is_measured = 0; is_measured < 2; is_measured++)
 	{
-		double deviation = block_sum(samples + at * factor, factor) - first;
+		double point = 0;
+		uint32_t filled = 0;
 
-		sum += deviation;
-		squares += deviation * deviation;
+		for (size_t from = 0; from < length; from += LOADED_SAMPLES)
+		{
+			float loaded[LOADED_SAMPLES];
+
+			UNROLL_ON_GPU
+			for (size_t at = 0; at < LOADED_SAMPLES; at++)
+				loaded[at] = from + at < length ? samples[from + at] : 0;
+			UNROLL_ON_GPU
+			for (size_t at = 0; at < LOADED_SAMPLES; at++)
+			{
+				point += loaded[at];
+				if (++filled < factor || from + at >= length)
+					continue;
+				if (is_measured)
+					*scores = (float) ((point - scale.mean) * scale.factor);
+				else
+				{
+					sum += point - first;
+					squares += (point - first) * (point - first);
+				}
+				scores += is_measured ? stride : 0;
+				point = 0;
+				filled = 0;
+			}
+		}
+		if (!is_measured)
+			scale = scale_of_points(first, count, sum, squares);
 	}
-	scale = scale_of_points(first, count, sum, squares);
-	UNROLL_SOME_ON_GPU
-	for (size_t at = 0; at < count; at++)
-		scores[at * stride] =
-			(float) ((block_sum(samples + at * factor, factor) - scale.mean) * scale.factor);
 	return fabs(scale.mean) < INFINITY;
 }
 
@@ -63,9 +88,9 @@ zscore_window(const float *samples, uint32_t count, uint32_t factor, float *scor
  * clear only if the block's samples and the one after them are all the same.
  */
 ON_ANY_DEVICE float
-rough_mean(double sum, uint32_t factor, bool is_flat)
+rough_mean(double sum, double per_sample, bool is_flat)
 {
-	float mean = (float) (sum * (1.0 / factor));
+	float mean = (float) (sum * per_sample);
 	uint32_t bits;
 
 	memcpy(&bits, &mean, sizeof(bits));

@@ -22,10 +22,12 @@ group_size(uint32_t points, uint32_t radius)
 }
 
 GroupPlan
-group_plan_create(uint32_t points, uint32_t radius, bool has_bounds)
+group_plan_create(uint32_t points, uint32_t radius, Metric metric, bool has_bounds)
 {
 	GroupPlan plan = {group_size(points, radius), TILE_BLOCKS};
 
+	plan.shrink = exp2f(-ceilf(log2f(2 * sqrtf((float) points))));
+	plan.cost_unit = metric == METRIC_EUCLIDEAN ? plan.shrink * plan.shrink : plan.shrink;
 	if (!has_bounds || points < LEAST_GROUPED_POINTS)
 		return plan;
 	plan.core_blocks = points / plan.size - 1;

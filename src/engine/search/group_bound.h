@@ -30,9 +30,8 @@
 #ifndef GPUSDTW_GROUP_BOUND_H
 #define GPUSDTW_GROUP_BOUND_H
 
-#include <stdbool.h>
-
 #include "engine/base/any_device.h"
+#include "engine/base/job.h"
 
 /* The sieve summarizes this many blocks at a time. */
 #define TILE_BLOCKS 1024
@@ -76,8 +75,8 @@ typedef struct SieveTerm
 typedef struct TermPack
 {
 	SieveTerm terms[PACK_TERMS];
-	uint32_t is_mirrored; /* if so, the terms have -z-(x) in place of z+(x) */
-	uint32_t padding[3];  /* a GPU loads each term at once */
+	float sign;          /* -1 if the terms are mirrored, and have -z-(x) in place of z+(x) */
+	uint32_t padding[3]; /* a GPU loads each term at once */
 } TermPack;
 
 typedef struct GroupPlan
@@ -97,6 +96,13 @@ typedef struct GroupPlan
 	float per_core_block;
 	float per_point;
 	float edge_share; /* of a window's points */
+
+	/*
+	 * The bounds multiply every z-score by a power of two, so that no two differ by more than 1. A
+	 * GPU can clamp a result to [0, 1] for nothing. Their costs are then multiplied by `cost_unit`.
+	 */
+	float shrink;
+	float cost_unit;
 
 	uint32_t strips;
 	uint32_t band_width;
@@ -124,6 +130,7 @@ first_reached_block(const GroupPlan *plan, uint32_t radius, uint32_t run)
 }
 
 /* The sizes alone. group_terms.h adds what depends on the query. */
-extern GroupPlan group_plan_create(uint32_t points, uint32_t radius, bool has_bounds);
+extern GroupPlan group_plan_create(uint32_t points, uint32_t radius, Metric metric,
+                                   bool has_bounds);
 
 #endif

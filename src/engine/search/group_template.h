@@ -6,6 +6,7 @@
  * splat(x), load_lanes(place), store_lanes(place, values), fused(a, b, c), magnitude(a),
  * choose(mask, then, other), add_cost(metric, difference, cost), and
  * lesser(a, b), greater(a, b)   b if a is NaN
+ * positive_part(a)              0 if a is negative or NaN, and otherwise a; above 1 it may be 1
  * rough_inverse_root(a)         within ROOT_ERROR / 2
  * is_even(a)                    whether its last bit is clear
  *
@@ -23,19 +24,29 @@
  *   the rounding of the exact z-scores, that is under 4 (B + 8) u sqrt(n) in each difference that
  *   a bound pays for. The scan's limit has room for that, and for the rounding of sums of costs.
  * - If the variance is lost in its error, or its squares may have overflowed or underflowed, the
- *   lens is NaN. Every difference through it then counts as zero.
+ *   reach of the lens' mean is NaN. Every difference through it then counts as zero.
  */
 
 #define UNIT_ROUNDOFF 0x1p-24F
 #define ROOT_ERROR 8e-4F
 
+/* Rounding cannot move either end of a range inwards by the share of its reach that this adds. */
+#define SAFE_HALF 0.500001F
+
+/* The middle and the reach of the windows' means, and of the inverses of their deviations. */
 typedef struct GroupLens
 {
-	Floats low_mean;
-	Floats high_mean;
-	Floats low_gain;
-	Floats high_gain;
+	Floats mean;
+	Floats mean_reach;
+	Floats gain;
+	Floats gain_reach;
 } GroupLens;
+
+typedef struct ScoreRange
+{
+	Floats middle;
+	Floats reach;
+} ScoreRange;
 
 typedef struct MomentRanges
 {
@@ -73,34 +84,34 @@ focus_lens(const WindowScan *scan, MomentRanges ranges, Floats pivot, Floats pow
 	Ints is_known = (fused(doubt, splat(2), splat(1e-30F)) < ranges.low_variance) &
 	                (high_variance < splat(1e30F)) & (share < splat(0.25F));
 	Floats margin = choose(is_known, blur + blur, splat(NAN));
-	GroupLens lens = {ranges.low_mean - margin, ranges.high_mean + margin,
-	                  low_gain - low_gain * share, fused(high_gain, share + share, high_gain)};
+	GroupLens lens;
 
+	low_gain = low_gain - low_gain * share;
+	high_gain = fused(high_gain, share + share, high_gain);
+	lens.mean = (ranges.high_mean + ranges.low_mean) * 0.5F;
+	lens.mean_reach = fused(ranges.high_mean - ranges.low_mean, splat(SAFE_HALF), margin);
+	lens.gain = (high_gain + low_gain) * (0.5F * scan->groups.shrink);
+	lens.gain_reach = (high_gain - low_gain) * (SAFE_HALF * scan->groups.shrink);
 	return lens;
 }
 
-LANEWISE Floats
-lowest_score(GroupLens lens, Floats value)
+LANEWISE ScoreRange
+score_range(GroupLens lens, Floats value)
 {
-	Floats excess = value - lens.high_mean;
+	Floats excess = value - lens.mean;
+	ScoreRange range = {excess * lens.gain, fused(magnitude(excess), lens.gain_reach,
+	                                              lens.mean_reach * (lens.gain + lens.gain_reach))};
 
-	return lesser(excess * lens.low_gain, excess * lens.high_gain);
+	return range;
 }
 
+/* Adds the cost of the least difference between a range and another. */
 LANEWISE Floats
-highest_score(GroupLens lens, Floats value)
+add_range_cost(Metric metric, ScoreRange range, float middle, float reach, Floats cost)
 {
-	Floats excess = value - lens.low_mean;
-
-	return greater(excess * lens.low_gain, excess * lens.high_gain);
-}
-
-/* Adds the LB_Keogh of a value whose z-score is between these. */
-LANEWISE Floats
-add_envelope_cost(Metric metric, Floats lowest, Floats highest, float low, float high, Floats cost)
-{
-	return add_cost(metric, greater(greater(splat(low) - highest, lowest - splat(high)), splat(0)),
-	                cost);
+	return add_cost(
+		metric, positive_part(magnitude(range.middle - splat(middle)) - splat(reach) - range.reach),
+		cost);
 }
 
 LANEWISE PowerSums
@@ -161,49 +172,54 @@ lens_of_focus(const WindowScan *scan, GroupFocus focus, Floats pivot)
 }
 
 /* The z-scores of a group's values [first, end), which lie `stride` apart. */
-LANEWISE EdgeRange
+LANEWISE ScoreRange
 score_edge(GroupLens lens, Floats pivot, const float *values, size_t stride, uint32_t first,
            uint32_t end)
 {
 	EdgeRange range = {splat(INFINITY), splat(-INFINITY)};
+	ScoreRange scores;
 
 	for (size_t at = first; at < end; at++)
 	{
 		range.low = lesser(range.low, load_lanes(values + at * stride));
 		range.high = greater(range.high, load_lanes(values + at * stride));
 	}
-	range.low = lowest_score(lens, range.low - pivot);
-	range.high = highest_score(lens, range.high - pivot);
-	return range;
+	scores = score_range(lens, range.low - pivot);
+	range.low = scores.middle - scores.reach;
+	scores = score_range(lens, range.high - pivot);
+	range.high = scores.middle + scores.reach;
+	scores.middle = (range.high + range.low) * 0.5F;
+	scores.reach = (range.high - range.low) * SAFE_HALF;
+	return scores;
 }
 
 /*
  * A group's band has a cell for each of its diagonals, `stride` apart, and then one that stays
  * infinite. In the column of value j, its first cell is in the row of point j - radius - B + 1.
- * Its costs are multiplied by `unit`. This gives it the column before the core: a path that has
+ * This gives it the column before the core: a path that has
  * come to a row by then has aligned that row and all before it with values of the first edge.
  */
 LANEWISE void
-open_band(const WindowScan *scan, Metric metric, EdgeRange edge, float unit, float *band,
-          size_t stride, uint32_t width)
+open_band(const WindowScan *scan, Metric metric, ScoreRange edge, float *band, size_t stride,
+          uint32_t width)
 {
 	const float *points = query_table(scan, TABLE_PADDED, 0);
 	Floats cost = splat(0);
 
-	for (size_t at = 0; at < scan->radius; at++)
+	for (uint32_t at = 0; at < scan->radius; at++)
 		store_lanes(band + at * stride, splat(INFINITY));
-	for (size_t at = scan->radius; at < width; at++)
+	for (uint32_t at = scan->radius; at < width; at++)
 	{
-		cost = add_envelope_cost(metric, edge.low, edge.high, points[at], points[at], cost);
-		store_lanes(band + at * stride, cost * unit);
+		cost = add_range_cost(metric, edge, points[at], 0, cost);
+		store_lanes(band + at * stride, cost);
 	}
 	store_lanes(band + width * stride, splat(INFINITY));
 }
 
 /* Likewise, a path aligns the rows that it has left after the last strip with the later values. */
 LANEWISE Floats
-close_band(const WindowScan *scan, Metric metric, EdgeRange edge, float unit, const float *band,
-           size_t stride, uint32_t width)
+close_band(const WindowScan *scan, Metric metric, ScoreRange edge, const float *band, size_t stride,
+           uint32_t width)
 {
 	const float *points = query_table(scan, TABLE_PADDED, 0);
 	uint32_t first = scan->groups.strips * STRIP_COLUMNS;
@@ -213,9 +229,8 @@ close_band(const WindowScan *scan, Metric metric, EdgeRange edge, float unit, co
 	for (uint32_t at = scan->points + scan->radius; at-- > first;)
 	{
 		if (at - first < width)
-			minimum = lesser(fused(load_lanes(band + (at - first) * stride), splat(1 / unit), cost),
-			                 minimum);
-		cost = add_envelope_cost(metric, edge.low, edge.high, points[at], points[at], cost);
+			minimum = lesser(load_lanes(band + (at - first) * stride) + cost, minimum);
+		cost = add_range_cost(metric, edge, points[at], 0, cost);
 	}
 	return minimum;
 }
@@ -335,23 +350,20 @@ is_flat_group(const WindowScan *scan, const float *summary, EdgeRange edges)
 	return is_flat;
 }
 
-/* `mean` is the lens' low mean, or for a mirrored pack its high one. */
 LANEWISE Floats
-add_terms(Metric metric, const TermPack *pack, const float *summary, Floats mean, Floats low_gain,
-          Floats high_gain, Floats cost)
+add_terms(Metric metric, const TermPack *pack, const float *summary, GroupLens lens, Floats cost)
 {
-	float sign = pack->is_mirrored ? -1.0F : 1.0F;
+	Floats mean = fused(lens.mean_reach, splat(-pack->sign), lens.mean);
+	Floats gain = lens.gain * pack->sign;
 
-	low_gain = low_gain * sign;
-	high_gain = high_gain * sign;
 	UNROLL_RUN
 	for (int at = 0; at < PACK_TERMS; at++)
 	{
 		SieveTerm term = pack->terms[at];
 		Floats lack = mean - load_lanes(summary + term.offset);
-		Floats least = lesser(fused(lack, low_gain, splat(term.threshold)),
-		                      fused(lack, high_gain, splat(term.threshold)));
-		Floats paid = lesser(greater(least, splat(0)), splat(term.cap));
+		Floats least = fused(magnitude(lack), lens.gain_reach * -1.0F,
+		                     fused(lack, gain, splat(term.threshold)));
+		Floats paid = lesser(positive_part(least), splat(term.cap));
 
 		if (metric == METRIC_EUCLIDEAN)
 			paid = paid * paid;

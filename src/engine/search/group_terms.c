@@ -31,6 +31,8 @@ add_term(TermList *list, SieveTerm term, float usual_score)
 {
 	float shortfall = fminf(term.threshold - usual_score, term.cap);
 
+	term.threshold *= list->scan->groups.shrink;
+	term.cap *= list->scan->groups.shrink;
 	list->terms[list->count++] = (RankedTerm){shortfall * fabsf(shortfall) * term.weight, term};
 }
 
@@ -121,8 +123,8 @@ next_promise(const TermList *list)
 static TermPack
 next_pack(TermList *sides)
 {
-	TermPack pack = {.is_mirrored = next_promise(&sides[1]) > next_promise(&sides[0])};
-	TermList *list = &sides[pack.is_mirrored];
+	TermList *list = &sides[next_promise(&sides[1]) > next_promise(&sides[0])];
+	TermPack pack = {.sign = list->sign};
 
 	for (int at = 0; at < PACK_TERMS && list->packed < list->count; at++)
 		pack.terms[at] = list->terms[list->packed++].term;
@@ -182,5 +184,5 @@ group_plan_terms(WindowScan *scan, Host *host)
 	plan->flat_step = max_u32(BLOCK_COLUMNS / scan->factor, 1);
 
 	/* With no radius, each window's path is a diagonal of the group's band. */
-	plan->penalty = scan->radius == 0 ? NO_CAP : scan->options.penalty;
+	plan->penalty = scan->radius == 0 ? NO_CAP : scan->options.penalty * plan->cost_unit;
 }

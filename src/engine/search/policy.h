@@ -41,10 +41,6 @@
 #define MOST_SAMPLE_SHARE (1.0 / 16)
 #define LEAST_SAMPLE_SPANS 8
 
-/* With no bound yet, a short stream gives a larger share, to come closer to so many columns. */
-#define FIRST_SAMPLE_COLUMNS 40000.0
-#define FIRST_SAMPLE_SHARE (1.0 / 32)
-
 /* Where each row has its own limit, the spans that the sample takes from it for each match. */
 #define ROW_SAMPLE_SPANS 4
 

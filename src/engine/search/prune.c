@@ -141,8 +141,6 @@ guess_limit(Pruning *pruning)
 	Limits *limits = &pruning->limits;
 	double share = SAMPLE_SHARE;
 
-	if (limits->bound >= FLT_MAX)
-		share = fmax(share, fmin(FIRST_SAMPLE_COLUMNS / run->stream.length, FIRST_SAMPLE_SHARE));
 	if (limits->of_rows != NULL)
 		share =
 			fmax(share, 2.0 * pruning->spans.lead_blocks * BLOCK_COLUMNS * ROW_SAMPLE_SPANS *

@@ -39,8 +39,8 @@ fill_envelopes(const WindowScan *scan, uint32_t channel, uint32_t *queue)
 	uint32_t size = scan->groups.size;
 	Envelope own = {own_table(scan, TABLE_LOWS, channel), own_table(scan, TABLE_HIGHS, channel),
 	                count};
-	float *lows = own_table(scan, TABLE_GROUP_LOWS, channel);
-	float *highs = own_table(scan, TABLE_GROUP_HIGHS, channel);
+	float *lows = own_table(scan, TABLE_GROUP_MIDDLES, channel);
+	float *highs = own_table(scan, TABLE_GROUP_REACHES, channel);
 
 	envelope_fill(own, points, count, band_between(count, count, scan->radius), queue);
 	own.lows[count - 1] = own.highs[count - 1] = points[count - 1];
@@ -48,8 +48,11 @@ fill_envelopes(const WindowScan *scan, uint32_t channel, uint32_t *queue)
 		return;
 	envelope_fill((Envelope){lows, highs, count}, points, count,
 	              (Band){-(int32_t) scan->radius, (int32_t) (scan->radius + size - 1)}, queue);
-	memmove(lows, lows + size, (count - size) * sizeof(float));
-	memmove(highs, highs + size, (count - size) * sizeof(float));
+	for (uint32_t at = size; at < count; at++)
+	{
+		lows[at - size] = (highs[at] + lows[at]) / 2 * scan->groups.shrink;
+		highs[at - size] = (highs[at] - lows[at]) / 2 * scan->groups.shrink;
+	}
 }
 
 /* For the window in the middle of a group. */
@@ -75,7 +78,8 @@ fill_tables(WindowScan *scan, Host *host, const float *points)
 	for (size_t at = 0; at < size; at++)
 		tables[at] = INFINITY;
 	scan->tables = tables;
-	memcpy(own_table(scan, TABLE_PADDED, 0) + scan->radius, points, scan->points * sizeof(float));
+	for (uint32_t at = 0; at < scan->points; at++)
+		own_table(scan, TABLE_PADDED, 0)[scan->radius + at] = points[at] * scan->groups.shrink;
 	for (uint32_t channel = 0; channel < scan->options.channels; channel++, points += scan->length)
 	{
 		memcpy(own_table(scan, TABLE_POINTS, channel), points, scan->points * sizeof(float));
@@ -96,7 +100,8 @@ window_scan_create(const Run *run)
 
 	scan.points = scan.length / scan.factor;
 	scan.radius = min_u32(query_radius(options, scan.length) / scan.factor, scan.points - 1);
-	scan.groups = group_plan_create(scan.points, scan.radius, !options->is_exhaustive);
+	scan.groups =
+		group_plan_create(scan.points, scan.radius, options->metric, !options->is_exhaustive);
 
 	/* The stream ends in a gap, and so every comb does. */
 	scan.comb_length = scan.factor == 1

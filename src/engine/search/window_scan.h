@@ -23,11 +23,12 @@ typedef enum QueryTable
 	TABLE_POINTS,
 	TABLE_LOWS, /* of the points that each point of a window can be aligned with */
 	TABLE_HIGHS,
-	TABLE_GROUP_LOWS, /* the same for any window of a group, from its core on */
-	TABLE_GROUP_HIGHS,
+	TABLE_GROUP_MIDDLES, /* the same range for any window of a group, from its core on, and shrunk
+	                      */
+	TABLE_GROUP_REACHES,
 	TABLE_SKETCH, /* the z-scores of the means that a group's core would have if it matched */
 
-	/* Only the first channel's points, after `radius` infinities and before some more. */
+	/* Only the first channel's points, shrunk, after `radius` infinities and before some more. */
 	TABLE_PADDED
 } QueryTable;
 
@@ -108,16 +109,19 @@ row_of_group(const WindowScan *scan, uint32_t place)
 	return row_of_column(&scan->rows, column_of_place(scan, place + scan->groups.size - 1));
 }
 
+/* In the units of the bounds. */
 ON_ANY_DEVICE float
 limit_of_group(const WindowScan *scan, uint32_t place)
 {
-	return scan->row_limits != NULL ? scan->row_limits[row_of_group(scan, place)] : scan->limit;
+	return scan->groups.cost_unit *
+	       (scan->row_limits != NULL ? scan->row_limits[row_of_group(scan, place)] : scan->limit);
 }
 
 ON_ANY_DEVICE bool
 is_flat_cost_wanted(const WindowScan *scan, uint32_t place)
 {
-	return scan->groups.flat_cost <= limit_of_group(scan, place) * (float) scan->factor;
+	return scan->groups.flat_cost * scan->groups.cost_unit <=
+	       limit_of_group(scan, place) * (float) scan->factor;
 }
 
 /* Steps from a flat group's first window to its last, and misses no block in which one ends. */
