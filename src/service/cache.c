@@ -13,6 +13,8 @@
 /* TOAST numbers its values in sequence, so they spread evenly over the trees. */
 #define TREES 65521
 
+#define IDS_AHEAD 8
+
 typedef struct Entry
 {
 	ValueId id; /* first, so that an id serves as a key */
@@ -61,6 +63,17 @@ find(const ValueId *id)
 	Entry **found = tfind(id, tree_of(id), compare_ids);
 
 	return found != NULL ? *found : NULL;
+}
+
+/* Finding an entry mostly waits for memory, so this fetches a later one meanwhile. */
+static Entry *
+find_in_turn(const ValueId *ids, size_t at, size_t count)
+{
+	Entry *const *next_root = at + IDS_AHEAD < count ? *tree_of(&ids[at + IDS_AHEAD]) : NULL;
+
+	if (next_root != NULL)
+		__builtin_prefetch(*next_root);
+	return find(&ids[at]);
 }
 
 static bool
@@ -188,7 +201,7 @@ cache_look_up(Holds *holds, const ValueId *ids, size_t count, Shape *shapes)
 	pthread_mutex_lock(&lock);
 	for (size_t at = 0; at < count; at++)
 	{
-		const Entry *entry = find(&ids[at]);
+		const Entry *entry = find_in_turn(ids, at, count);
 
 		shapes[at] = entry != NULL && hold(holds, entry->slab) ? entry->shape : (Shape){0, 0};
 	}
@@ -220,7 +233,7 @@ cache_place(Holds *holds, Host *host, const Job *job, const ValueId *ids)
 	pthread_mutex_lock(&lock);
 	for (uint32_t row = 0; row < job->row_count; row++)
 	{
-		const Entry *entry = find(&ids[row]);
+		const Entry *entry = find_in_turn(ids, row, job->row_count);
 
 		placement.residences[row] = (Residence){NULL, false};
 		placement.slabs[row] = NULL;

@@ -20,18 +20,14 @@ key_type_of(Oid type)
 	return key_type;
 }
 
-RowKey
-key_copy(KeyType type, RowKey key, MemoryContext context)
+Datum
+key_copy_value(KeyType type, Datum value, MemoryContext context)
 {
-	if (!key.value.isnull && !type.by_value)
-	{
-		MemoryContext caller = MemoryContextSwitchTo(context);
+	MemoryContext caller = MemoryContextSwitchTo(context);
+	Datum copy = datumCopy(value, false, type.length);
 
-		key.value.value = datumCopy(key.value.value, false, type.length);
-		MemoryContextSwitchTo(caller);
-	}
-	key.text = NULL;
-	return key;
+	MemoryContextSwitchTo(caller);
+	return copy;
 }
 
 static void

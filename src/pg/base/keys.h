@@ -25,8 +25,17 @@ typedef struct RowKey
 	char *text;    /* once it has been printed */
 } RowKey;
 
+extern Datum key_copy_value(KeyType type, Datum value, MemoryContext context);
+
 /* Copies it into the context. */
-extern RowKey key_copy(KeyType type, RowKey key, MemoryContext context);
+static inline RowKey
+key_copy(KeyType type, RowKey key, MemoryContext context)
+{
+	if (!key.value.isnull && !type.by_value)
+		key.value.value = key_copy_value(type, key.value.value, context);
+	key.text = NULL;
+	return key;
+}
 
 /*
  * Prints keys the same whatever the session's settings, in the current memory context. Those

@@ -32,6 +32,7 @@
 /* A GPU's work for about 15 ms. More from the cache at once would only make others wait. */
 #define CACHED_JOB_CELLS 1e11
 
+/* Up to so many in all its queries, a window search's kernels are about as quick as its reading. */
 #define MOST_LIGHT_POINTS 1024
 
 /* Reading this takes about as long as starting and ending parallel workers. */
@@ -56,6 +57,7 @@ struct Search
 	BestMatches *best;
 	Jobs *jobs;
 	Deferred *deferred;
+	double points;       /* that are compared, of an average query */
 	uint32 sample_limit; /* of a batch, cached ones included */
 	uint32 row_limit;
 	bool seeks_zeros;         /* no other query is so small that its costs can all underflow */
@@ -73,20 +75,12 @@ mean_query_length(const Request *request)
 	return (double) request->point_count / request->options.channels / request->query_count;
 }
 
-/* What is left of that at the resolution of the comparison. */
-static double
-compared_points(const Request *request)
-{
-	double points = mean_query_length(request);
-
-	return points / query_factor(&request->options, (uint32) points);
-}
-
 /* About what each sample of a row of this length costs. */
 static double
-cells_per_sample(const Request *request, double length)
+cells_per_sample(const Search *search, double length)
 {
-	double points = compared_points(request);
+	const Request *request = search->request;
+	double points = search->points;
 	double band = 2.0 * request->options.radius + 1 + fabs(length - points);
 
 	return request->query_count * (request->options.is_whole ? Min(points, band) : points);
@@ -97,7 +91,7 @@ static void
 limit_batches(Search *search)
 {
 	const Request *request = search->request;
-	double cells = cells_per_sample(request, compared_points(request));
+	double cells = cells_per_sample(search, search->points);
 	double samples = Max(CACHED_JOB_CELLS / cells, STAGING_FLOATS);
 	uint32 query_matches = MAX_BATCH_MATCHES / request->query_count;
 
@@ -127,22 +121,19 @@ has_query_of_zeros(const Request *request)
 	return false;
 }
 
-/* Whether its kernels usually take about as long as reading the rows does. */
-static bool
-is_light(const Request *request)
-{
-	return has_windows(&request->options) && cells_per_sample(request, 0) <= MOST_LIGHT_POINTS;
-}
-
 Search *
 search_begin(const Request *request, KeyType key_type, BestMatches *best)
 {
 	MemoryContext context = new_context("gpusdtw search");
 	MemoryContext caller = MemoryContextSwitchTo(context);
 	Search *search = palloc(sizeof(Search));
+	double length = mean_query_length(request);
 
-	*search = (Search){context, request, key_type, best,
-	                   jobs_begin(request, key_type, best, is_light(request))};
+	*search = (Search){context, request, key_type, best};
+	search->points = length / query_factor(&request->options, (uint32) length);
+	search->jobs = jobs_begin(request, key_type, best,
+	                          has_windows(&request->options) &&
+	                              cells_per_sample(search, length) <= MOST_LIGHT_POINTS);
 	limit_batches(search);
 	search->seeks_zeros =
 		request->options.normalization == NORMALIZATION_NONE && has_query_of_zeros(request);
@@ -195,8 +186,8 @@ count_matches(Search *search, double length)
 	double matches = Min(search->uncounted_matches, Min(length / points, request->options.per_row));
 
 	search->uncounted_matches -= matches;
-	return matches * request->options.channels * cells_per_sample(request, length) *
-	       (compared_points(request) + BLOCK_COLUMNS) * CELLS_PER_TRACED_CELL;
+	return matches * request->options.channels * cells_per_sample(search, length) *
+	       (search->points + BLOCK_COLUMNS) * CELLS_PER_TRACED_CELL;
 }
 
 static void
@@ -205,7 +196,7 @@ count_work(Search *search, double samples)
 	const Request *request = search->request;
 	double length = samples / request->options.channels;
 
-	jobs_expect(search->jobs, samples * (cells_per_sample(request, length) + CELLS_PER_SAMPLE));
+	jobs_expect(search->jobs, samples * (cells_per_sample(search, length) + CELLS_PER_SAMPLE));
 	if (search->uncounted_matches > 0)
 		jobs_expect(search->jobs, count_matches(search, length));
 }
