@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 import reference
 from calls import create_walks, gpu_in_long_tests, near, search, search_samples, watch
-from cluster import LONG
+from cluster import LONG, REAL_GPU, wait_until
 from plans import BATCHED, FUNCTION, find_node, literal, without_nodes
 
 import gpusdtw
-from bench.tables import DATA, create_table, one_row, read_rows, read_ucr
+from bench.tables import DATA, create_table, last_search, one_row, read_rows, read_ucr
 
 QUICK_LENGTHS = [255, 256, 257, 512, 513, 1025]
 EDGES = [256 * multiple + side for multiple in [*range(1, 17), 33] for side in (-1, 0, 1)]
@@ -111,10 +111,12 @@ SIGNALS = {
 
 @gpu_in_long_tests
 @pytest.mark.parametrize("kind", SIGNALS)
-def test_an_excerpt_with_any_offset_and_gain_finds_itself(db, public_data, kind):
+def test_an_excerpt_with_any_offset_and_gain_finds_itself(db, device, public_data, kind):
+    most = 20_000 if device == "gpu" and not REAL_GPU else None
     random = np.random.default_rng(1)
     searched = set()
-    for number, signal in enumerate(map(reference.as_channels, SIGNALS[kind]())):
+    for number, values in enumerate(SIGNALS[kind]()):
+        signal = reference.as_channels(values)[:, :most]
         create_table(db, "signal", [(number, signal)])
         for length in [16, 64, 256, 257, 1000, 4096]:
             gaps = np.append(0, np.isnan(signal).any(axis=0).cumsum())
@@ -271,6 +273,7 @@ def test_a_call_for_each_row_or_group_does_not_repeat_it(db, brief, notices):
 
 def test_a_batch_says_it_of_its_longest_query(db, brief, notices):
     create_table(db, "shapes", [(length, range(length)) for length in (5, 2, 4)])
+    notices.clear()
     assert one_row(db, "SELECT query_key FROM sdtw_search_batch('shapes', 'brief')") == ("2",)
     assert lengths_noticed(notices) == [(5, 3)]
 
@@ -282,6 +285,26 @@ def test_an_empty_table_and_a_standing_query_get_no_notice(db, brief, notices):
     db.execute("DELETE FROM brief")
     assert search(db, [1, 2, 3, 4], "brief") == []
     assert notices == []
+
+
+@pytest.mark.parametrize("device", ["cpu"])
+def test_the_workers_of_a_search_report_their_windows_and_lengths(db, notices):
+    create_walks(db, "many_walks", 250, 40_000)
+    notices.clear()
+
+    def is_noticed_once_with_workers():
+        assert search(db, range(40_001), "many_walks") == []
+        assert lengths_noticed(notices) == [(40_001, 40_000)]
+        return last_search(db)["readers"] > 1
+
+    def has_a_share_with_workers():
+        statement = "SELECT * FROM sdtw_search(series_cbf(256, 1), 'many_walks', 1)"
+        assert 0 < aligned_share(db, statement) < 0.5
+        return last_search(db)["readers"] > 1
+
+    wait_until(is_noticed_once_with_workers)
+    wait_until(has_a_share_with_workers)
+    db.execute("DROP TABLE many_walks CASCADE")
 
 
 # Standing queries and pictures

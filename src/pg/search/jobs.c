@@ -65,10 +65,13 @@ take_matches(Work *work, void *body, size_t size)
 
 	best->statistics.copy_seconds += reply->copy_seconds;
 	best->statistics.kernel_seconds += reply->kernel_seconds;
-	slot->found = (JobMatches){(Match *) (reply + 1),  (size - sizeof(RunReply)) / sizeof(Match),
-	                           reply->skipped_cells,   reply->windows,
-	                           reply->aligned_windows, reply->row_out_of_range,
-	                           reply->needs_ranks};
+	slot->found = (JobMatches){.matches = (Match *) (reply + 1),
+	                           .match_count = (size - sizeof(RunReply)) / sizeof(Match),
+	                           .skipped_cells = reply->skipped_cells,
+	                           .windows = reply->windows,
+	                           .aligned_windows = reply->aligned_windows,
+	                           .row_out_of_range = reply->row_out_of_range,
+	                           .needs_ranks = reply->needs_ranks};
 	if (!reply->needs_ranks)
 		return false;
 	batch_break_ties(&slot->batch, best);
