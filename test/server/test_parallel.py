@@ -144,6 +144,24 @@ def test_readers_that_share_a_cutoff_keep_the_tie_for_last_place(cpu, bent_sine,
         assert last_search(cpu)["rows"] == ROWS
 
 
+def test_progress_counts_the_batches_that_a_reader_keeps(cluster_without_gpu):
+    """With one core, the service has none to add. The view is read between the rows."""
+    with cluster_without_gpu.connect("auto", **{"gpusdtw.max_cores": 1}) as db:
+        db.execute("""
+            CREATE TEMP TABLE seen (rows_done bigint, cells_done float8);
+            CREATE FUNCTION pg_temp.watched(id int) RETURNS real[] LANGUAGE sql AS $$
+                INSERT INTO seen SELECT rows_done, cells_done FROM gpusdtw_progress;
+                SELECT array_agg(random()::real) FROM generate_series(1, 300000)
+            $$
+        """)
+        db.execute("SELECT count(*) FROM gpusdtw_devices")  # starts the service
+        db.execute(
+            "SELECT sdtw_agg(id, pg_temp.watched(id), %s::real[]) FROM generate_series(1, 4) id",
+            [list(range(100))],
+        )
+        assert one_row(db, "SELECT max(rows_done), max(cells_done) FROM seen") == (2, 6e7)
+
+
 def test_matches_that_outgrow_the_workers_memory(cpu):
     cpu.execute("SET work_mem = '64kB'")
     found = search(cpu, PEAK, "inline", normalization="none", metric="manhattan", per_row=1)
