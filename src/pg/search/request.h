@@ -5,12 +5,27 @@
 #include "lib/stringinfo.h"
 
 #include "pg/base/options.h"
-#include "pg/search/stamp.h"
 #include "pg/source/source.h"
 #include "service/protocol.h"
 
 /* Each request reads the source again, which costs nothing beside searching for this many. */
 #define FULL_REQUEST_POINTS (STAGING_FLOATS / 2)
+
+/*
+ * Requests and best matches travel to and from shards as the structs stand, so both servers must
+ * run one version on one kind of processor. Each message opens with a stamp that says which. Its
+ * layout never changes, so that any two versions can name each other.
+ */
+typedef struct Stamp
+{
+	uint32 format; /* it differs between byte orders and word sizes */
+	char version[20];
+} Stamp;
+
+extern Stamp own_stamp(void);
+
+/* Raises an error unless a shard's reply opens with our own stamp. */
+extern void check_shard_stamp(const void *bytes, size_t size);
 
 typedef struct Request
 {

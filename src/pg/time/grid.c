@@ -5,7 +5,6 @@
 #include "catalog/pg_type.h"
 #include "common/int.h"
 #include "utils/builtins.h"
-#include "utils/date.h"
 #include "utils/numeric.h"
 #include "utils/timestamp.h"
 
@@ -331,14 +330,6 @@ number_of_point(const Grid *grid, Time point)
 {
 	return grid_is_far(grid, point) ? clock_recall(grid->clock, point.original)
 	                                : decimal_of_whole(point.order);
-}
-
-int
-grid_break_tie(const Grid *grid, Time a, Time b)
-{
-	if (grid_is_far(grid, a))
-		return clock_break_tie(grid->clock, a, b);
-	return (a.original > b.original) - (a.original < b.original);
 }
 
 uint64

@@ -2,8 +2,9 @@
  * The points to which readings are moved to make them evenly spaced: the multiples of a step, from
  * an origin. Only float times are placed with rounding.
  *
- * A point is a Time whose order is the point's number. Where that does not fit, the order is the
- * least or the greatest int64, and the number is in the clock's file.
+ * A point is a Time whose order is the point's number. Its `original` orders the readings at
+ * that point. Where the number does not fit, the order is the least or the greatest int64, and
+ * `original` finds the number in the clock's file.
  */
 #ifndef GPUSDTW_GRID_H
 #define GPUSDTW_GRID_H
@@ -31,9 +32,6 @@ extern bool grid_place_decimal(Grid *grid, Datum time, Time *point, Problem *pro
 
 /* Whether the point's order may be that of other points too. */
 extern bool grid_is_far(const Grid *grid, Time point);
-
-/* For two points of equal order. It may also order the readings at one point by their times. */
-extern int grid_break_tie(const Grid *grid, Time a, Time b);
 
 extern uint64 grid_steps_between(const Grid *grid, Time earlier, Time later);
 

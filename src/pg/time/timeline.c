@@ -73,9 +73,9 @@ timeline_compare(const Timeline *timeline, Time a, Time b)
 {
 	if (a.order != b.order)
 		return a.order < b.order ? -1 : 1;
-	if (timeline->grid == NULL)
+	if (timeline->grid == NULL || grid_is_far(timeline->grid, a))
 		return clock_break_tie(&timeline->clock, a, b);
-	return grid_is_far(timeline->grid, a) ? grid_break_tie(timeline->grid, a, b) : 0;
+	return 0;
 }
 
 static inline int
@@ -85,8 +85,10 @@ compare_samples(const Sample *a, const Sample *b, const Timeline *timeline)
 
 	if (a->time.order != b->time.order)
 		return a->time.order < b->time.order ? -1 : 1;
-	order = timeline->grid != NULL ? grid_break_tie(timeline->grid, a->time, b->time)
-	                               : clock_break_tie(&timeline->clock, a->time, b->time);
+	if (timeline->grid != NULL && !grid_is_far(timeline->grid, a->time))
+		order = (a->time.original > b->time.original) - (a->time.original < b->time.original);
+	else
+		order = clock_break_tie(&timeline->clock, a->time, b->time);
 	return order != 0 ? order : float8_cmp_internal(a->value, b->value);
 }
 

@@ -2,7 +2,6 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
-#include "utils/builtins.h"
 
 #include "cpu/base/kernels.h"
 #include "engine/base/clock.h"
@@ -53,7 +52,7 @@ watch_options(const Arguments *arguments)
 	require_argument(arguments, ARGUMENT_MAX_DISTANCE,
 	                 "Pass the greatest distance that should give an alert.");
 	if (has_argument(arguments, ARGUMENT_NORMALIZATION))
-		check_normalization(TextDatumGetCString(argument_value(arguments, ARGUMENT_NORMALIZATION)));
+		check_normalization(text_argument(arguments, ARGUMENT_NORMALIZATION));
 	options = subsequence_options(arguments, UNBOUNDED);
 	if (!has_windows(&options))
 		options.warping = WARPING_LIMITED;
@@ -83,7 +82,6 @@ static void
 watch_series(void *argument, SampleGroup *group)
 {
 	Watch *watch = argument;
-	BackendHost host = backend_host(CurrentMemoryContext);
 	char *key = group->key.isnull ? NULL : unconstify(char *, watch->bookmark.key);
 	Tail tail =
 		tail_lay_out(watch->timeline, group, watch->bookmark.done, watch->is_sliding, watch->flush);
@@ -93,7 +91,7 @@ watch_series(void *argument, SampleGroup *group)
 	uint32 from = 0;
 	Match alert;
 
-	while (next_alert(&scan, &host.host, &from, &alert))
+	while (next_alert(&scan, &current_host, &from, &alert))
 	{
 		result_rows_add(watch->alerts, &(KeyedMatch){0, alert.cost, tail.first + alert.start,
 		                                             tail.first + alert.end, tail.laid.tag, key});
@@ -135,8 +133,7 @@ sdtw_watch(PG_FUNCTION_ARGS)
 	Watch watch = {
 		request_for_query(options, arguments.given[ARGUMENT_QUERY]),
 		options.normalization == NORMALIZATION_SLIDING,
-		has_argument(&arguments, ARGUMENT_FLUSH) &&
-			DatumGetBool(argument_value(&arguments, ARGUMENT_FLUSH)),
+		DatumGetBool(argument_or(&arguments, ARGUMENT_FLUSH, BoolGetDatum(false))),
 	};
 	Source source;
 
