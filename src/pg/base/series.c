@@ -370,6 +370,23 @@ check_magnitude(float magnitude, bool has_underflow, Problem *problem)
 }
 
 bool
+is_too_small(Metric metric, const Series *series, const float *values)
+{
+	float least = metric == METRIC_EUCLIDEAN ? (float) MIN_DISTANCE : FLT_MIN;
+	bool is_nonzero = series->has_underflow;
+
+	for (size_t at = 0; at < series->size; at++)
+	{
+		if (!is_sample(values[at]))
+			continue;
+		if (fabsf(values[at]) >= least)
+			return false;
+		is_nonzero |= values[at] != 0;
+	}
+	return is_nonzero;
+}
+
+bool
 check_channels(const Series *series, uint32 channels, const char *other, Problem *problem)
 {
 	return series->length == 0 || series->channels == channels ||

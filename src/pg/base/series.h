@@ -69,6 +69,12 @@ extern float greatest_magnitude(const float *points, uint32 count);
 /* Fails unless float32 can hold the squares of values up to this magnitude. */
 extern bool check_magnitude(float magnitude, bool has_underflow, Problem *problem);
 
+/* Below this, a Euclidean distance has a square that is near the least float. */
+#define MIN_DISTANCE 1e-18
+
+/* Whether the series' cost against zeros may underflow. It stops at the first ordinary value. */
+extern bool is_too_small(Metric metric, const Series *series, const float *values);
+
 /* Fails unless it is empty, or has as many channels as the series that `other` describes. */
 extern bool check_channels(const Series *series, uint32 channels, const char *other,
                            Problem *problem);

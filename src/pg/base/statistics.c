@@ -61,6 +61,30 @@ statistics_computed_share(const Statistics *statistics)
 	return 1 - statistics->skipped_cells / statistics->prunable_cells;
 }
 
+void
+warn_of_small_distances(void)
+{
+	ereport(WARNING, errcode(ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE),
+	        errmsg("a distance below %g is out of range, and may be returned as 0", MIN_DISTANCE),
+	        errhint("Scale the values up."));
+}
+
+static void
+warn_of_losses(const Losses *losses)
+{
+	if (losses->with_gaps > 0)
+		ereport(WARNING, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+		        errmsg_plural("%lld series is left out, because it has a gap",
+		                      "%lld series are left out, because they have gaps", losses->with_gaps,
+		                      (long long) losses->with_gaps),
+		        errhint(GAP_HINT));
+	if (losses->lossy > 0)
+		warn_if_lossy((Rounding){.is_lossy = true},
+		              psprintf("%lld series", (long long) losses->lossy));
+	if (losses->too_small > 0)
+		warn_of_small_distances();
+}
+
 /*
  * A statement may make a call for each of its rows or groups, so it is told once. A worker cannot
  * know what it has been told, and leaves this to the leader.

@@ -1,9 +1,20 @@
-/* Where a search's time went. */
+/* Where a search's time went, and what it left out or could not compute exactly. */
 #ifndef GPUSDTW_STATISTICS_H
 #define GPUSDTW_STATISTICS_H
 
-#include "pg/base/losses.h"
+#include "pg/base/series.h"
 #include "service/protocol.h"
+
+#define GAP_HINT                                                                                   \
+	"series_trim removes the gaps at the ends of a series, and series_fill fills those inside."
+
+/* Each counts series. Readers count, and the caller is told once. */
+typedef struct Losses
+{
+	int64 with_gaps; /* left out of a whole-series search */
+	int64 lossy;     /* as in Rounding */
+	int64 too_small; /* for their distance to zeros to be computed */
+} Losses;
 
 /* The times are summed over all the processes that took part. */
 typedef struct Statistics
@@ -41,6 +52,8 @@ extern double statistics_computed_share(const Statistics *statistics);
  * every series was too short for a window.
  */
 extern void statistics_publish(const Statistics *statistics);
+
+extern void warn_of_small_distances(void);
 
 /* Returns NULL if there was none, or if another role ran it. */
 extern const Statistics *statistics_of_last_search(void);

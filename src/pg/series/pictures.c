@@ -59,12 +59,11 @@ Datum
 series_sparkline(PG_FUNCTION_ARGS)
 {
 	static const char *const bars[] = {"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
-	BackendHost host = backend_host(CurrentMemoryContext);
 	Series series;
 	const float *values =
 		series_values_under(NORMALIZATION_ZSCORE, PG_GETARG_DATUM(0), "the series", &series);
 	int64 width = Min(PG_GETARG_INT32(1), (int64) series.length);
-	double mean = measure_series(best_kernels(), &host.host, values, series.length).mean;
+	double mean = measure_series(best_kernels(), &current_host, values, series.length).mean;
 	StringInfoData line;
 	Lane all;
 
@@ -200,7 +199,6 @@ static uint32 *
 find_partners(const Request *request, const Series *series, const float *values, uint32 start,
               uint32 end)
 {
-	BackendHost host = backend_host(CurrentMemoryContext);
 	Options options = request->options;
 	uint32 length = request_queries(request)->length;
 	bool is_window = has_windows(&options);
@@ -217,7 +215,7 @@ find_partners(const Request *request, const Series *series, const float *values,
 		memcpy(scaled_values + channel * scaled_length, values + channel * series->length + first,
 		       scaled_length * sizeof(float));
 	options.width = query_width(&options, length);
-	normalize_query(best_kernels(), &host.host, &options, scaled_values, scaled_length);
+	normalize_query(best_kernels(), &current_host, &options, scaled_values, scaled_length);
 	options.radius = is_window ? query_radius(&options, length) / factor : UNBOUNDED;
 	pair = pair_in_backend(
 		options, (Side){request->points, points, length},
@@ -272,8 +270,7 @@ draw_match(const Request *request, const Arguments *arguments)
 	draw_curve(&svg, &above, 0, query.length, "#1f6fb2");
 	appendStringInfoString(&svg, "</g>\n");
 	if (has_argument(arguments, ARGUMENT_TITLE))
-		draw_label(&svg, MARGIN, MARGIN + 2, "start",
-		           text_to_cstring(DatumGetTextPP(argument_value(arguments, ARGUMENT_TITLE))));
+		draw_label(&svg, MARGIN, MARGIN + 2, "start", text_argument(arguments, ARGUMENT_TITLE));
 	draw_label(&svg, middle, PICTURE_HEIGHT - 8, "middle",
 	           psprintf("samples %d to %d", (int) start + 1, (int) end));
 	appendStringInfoString(&svg, "</svg>\n");

@@ -1,3 +1,9 @@
+/*
+ * Rounds, normalizes and scores the final samples of a tail, on one core of this backend.
+ *
+ * The alerts must not depend on which rows one call happens to read. So keep_shape is asked about
+ * each stretch that is normalized together, and never about the tail as a whole.
+ */
 #include "postgres.h"
 
 #include <math.h>
@@ -7,7 +13,7 @@
 #include "cpu/end_costs.h"
 #include "cpu/norm/normalize.h"
 #include "pg/base/backend_host.h"
-#include "pg/watch/scoring.h"
+#include "pg/watch/tail.h"
 
 /* Of the row in which levelled windows are scored together. It holds the longest query. */
 #define LEVELLED_ROW_SAMPLES (2 * MAX_QUERY_LENGTH)
@@ -118,7 +124,6 @@ cost_levelled_windows(const Request *request, const Stretch *stretch, float *cos
 static float *
 slide_tail(const Request *request, const Tail *tail, uint32 count, Rounding *rounding)
 {
-	BackendHost host = backend_host(CurrentMemoryContext);
 	Options options = request->options;
 	uint32 width = query_width(&options, request->point_count);
 	uint32 before = Min(tail->first, width);
@@ -130,7 +135,7 @@ slide_tail(const Request *request, const Tail *tail, uint32 count, Rounding *rou
 
 	options.width = width;
 	memcpy(scores, stretch.values, stretch.length * sizeof(float));
-	normalize_query(best_kernels(), &host.host, &options, scores, stretch.length);
+	normalize_query(best_kernels(), &current_host, &options, scores, stretch.length);
 	for (uint32 at = before; stretch.is_rounded && at < before + count; at++)
 	{
 		uint32 start = window_start(&extent, framing, at);

@@ -2,6 +2,8 @@
 #ifndef GPUSDTW_TAIL_H
 #define GPUSDTW_TAIL_H
 
+#include "engine/search/alerts.h"
+#include "pg/search/request.h"
 #include "pg/time/timeline.h"
 
 typedef struct Tail
@@ -29,5 +31,8 @@ extern uint32 tail_after(const Tail *tail, uint32 element);
 
 /* The latest done_at that lets a match start at this element, or NULL if the old one stays. */
 extern char *tail_done_at(const Tail *tail, uint32 next_start);
+
+/* The scan's samples begin at the tail's first. They are in the current memory context. */
+extern AlertScan score_tail(const Request *request, const Tail *tail, Rounding *rounding);
 
 #endif

@@ -7,7 +7,7 @@
 #include "engine/base/clock.h"
 #include "pg/search/result_rows.h"
 #include "pg/watch/progress.h"
-#include "pg/watch/scoring.h"
+#include "pg/watch/tail.h"
 
 typedef struct Watch
 {
