@@ -1,14 +1,31 @@
+/* Searching every row of a source: in this process, with parallel workers or on shards. */
 #ifndef GPUSDTW_SCAN_H
 #define GPUSDTW_SCAN_H
 
 #include "pg/search/result_rows.h"
 #include "pg/search/search.h"
-#include "pg/source/source.h"
 
-/* Searches every row of the source for the request. `schema` is the extension's. */
+/* It chooses among the ways below. `schema` is the extension's. */
 extern void scan_source(Source *source, const Request *request, Oid schema, ResultRows *rows);
 
-/* Reads every row in this process, and returns the search for the caller to end. */
-extern Search *scan_alone(const Source *source, const Request *request, BestMatches *best);
+/* The same for each of a relation of queries. A bad one gives a warning and no matches. */
+extern void scan_for_queries(Source source, Source queries, Options options, Oid schema,
+                             ResultRows *rows);
+
+/* Returns NULL if the source should have no workers, or if the matches outgrow work_mem. */
+extern BestMatches *scan_with_workers(const Source *source, const Request *request);
+
+/*
+ * For a foreign table, a view of one, or a table with some foreign partitions: a Source for each
+ * table that holds its rows, local ones too. For any other source it is NIL.
+ */
+extern List *list_shards(Source *source, char *schema);
+
+/* Adds each shard's matches to `best`. Returns the sources that the caller must still search. */
+extern List *search_shards(Source *source, List *shards, const Request *request, char *schema,
+                           BestMatches *best);
+
+extern void install_scan_node(void);
+extern void install_shard_hook(void);
 
 #endif

@@ -1,4 +1,7 @@
-/* The statement's parameter is the request. Each reader returns its best matches, as one bytea. */
+/*
+ * The search functions' reader: a node at the top of a SELECT of keys and series. The statement's
+ * parameter is the request. Each reader returns its best matches, as one bytea.
+ */
 #include "postgres.h"
 
 #include "catalog/pg_inherits.h"
@@ -13,8 +16,7 @@
 #include "pg/base/settings.h"
 #include "pg/client/launcher.h"
 #include "pg/parallel/reader.h"
-#include "pg/parallel/scan_node.h"
-#include "pg/search/search.h"
+#include "pg/parallel/scan.h"
 
 #define NODE_NAME "gpusdtw Scan"
 

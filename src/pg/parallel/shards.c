@@ -20,7 +20,8 @@
 #include "utils/rls.h"
 #include "utils/varlena.h"
 
-#include "pg/parallel/shards.h"
+#include "pg/parallel/scan.h"
+#include "pg/source/columns.h"
 
 #define AGGREGATE_NAME "gpusdtw_shard"
 
@@ -35,13 +36,6 @@ typedef struct Gathering
 	BestMatches *best;
 	List *overflowed; /* of those shards */
 } Gathering;
-
-static char *
-qualified_name(Oid relation)
-{
-	return quote_qualified_identifier(get_namespace_name(get_rel_namespace(relation)),
-	                                  get_rel_name(relation));
-}
 
 static bool
 is_foreign(const Source *shard)
@@ -170,17 +164,11 @@ list_shards(Source *source, char *schema)
 
 			*shard = *source;
 			shard->id = lfirst_oid(cell);
-			shard->relation = qualified_name(shard->id);
+			shard->relation = relation_sql(shard->id);
 			shards = lappend(shards, shard);
 			has_remote |= is_remote(shard);
 		}
 	return has_remote ? shards : NIL;
-}
-
-static void
-name_server(void *server)
-{
-	errcontext("planning the search on foreign server \"%s\"", (const char *) server);
 }
 
 static const char *
@@ -226,8 +214,8 @@ advise_on_shipping(const List *shards, char *schema)
 			continue;
 
 		/* With use_remote_estimate, planning asks the server. */
-		naming = (ErrorContextCallback){error_context_stack, name_server, server->servername};
-		error_context_stack = &naming;
+		push_context(&naming,
+		             psprintf("planning the search on foreign server \"%s\"", server->servername));
 		is_searched_there = is_shipped(shard, schema);
 		error_context_stack = naming.previous;
 		shipped += is_searched_there;

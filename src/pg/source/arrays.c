@@ -105,7 +105,7 @@ arrays_open(Oid id, ColumnChoice choice)
 	Source source = {
 		.layout = &arrays_layout,
 		.id = id,
-		.relation = relation_sql(relation),
+		.relation = relation_sql(id),
 		.series = column_names(relation, list_make1_int(series)),
 		.filter = "",
 		.is_table = kind == RELKIND_RELATION || kind == RELKIND_PARTITIONED_TABLE ||

@@ -87,10 +87,9 @@ open_relation(Oid id)
 }
 
 char *
-relation_sql(Relation relation)
+relation_sql(Oid id)
 {
-	return quote_qualified_identifier(get_namespace_name(RelationGetNamespace(relation)),
-	                                  RelationGetRelationName(relation));
+	return quote_qualified_identifier(get_namespace_name(get_rel_namespace(id)), get_rel_name(id));
 }
 
 char *

@@ -17,7 +17,7 @@ extern List *primary_key_columns(Relation relation);
 extern int named_column(Relation relation, Datum name);
 
 /* All of these are quoted. */
-extern char *relation_sql(Relation relation);
+extern char *relation_sql(Oid id);
 extern char *column_names(Relation relation, const List *numbers);
 
 /* NULL for no column, and a row for several. */

@@ -173,7 +173,7 @@ timed_table_open(const Arguments *arguments)
 		*value,
 		*time,
 		key_columns(relation, arguments->given[ARGUMENT_KEY_COLUMN], value->attnum, time->attnum),
-		relation_sql(relation),
+		relation_sql(RelationGetRelid(relation)),
 		.key_modifier = -1};
 	table->key_sql = key_sql(relation, table->key, &key_type);
 	if (list_length(table->key) > 1)

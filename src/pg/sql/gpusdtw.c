@@ -3,8 +3,7 @@
 #include "fmgr.h"
 
 #include "pg/base/settings.h"
-#include "pg/parallel/scan_node.h"
-#include "pg/parallel/shards.h"
+#include "pg/parallel/scan.h"
 #include "pg/plan/node.h"
 
 PG_MODULE_MAGIC;

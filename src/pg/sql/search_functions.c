@@ -4,9 +4,7 @@
 #include "utils/lsyscache.h"
 
 #include "pg/base/returning.h"
-#include "pg/parallel/queries.h"
 #include "pg/parallel/scan.h"
-#include "pg/search/search.h"
 
 typedef Options (*OptionsReader)(const Arguments *arguments, uint32 default_k);
 

@@ -63,13 +63,11 @@ describe_wrong_shape(Relation relation)
 	return NULL;
 }
 
-/* Returns the table's name, as SQL. */
-static char *
+static void
 check_shape(Oid id)
 {
 	Relation relation = open_relation(id);
 	const char *wrong = describe_wrong_shape(relation);
-	char *name = relation_sql(relation);
 
 	if (wrong != NULL)
 		ereport(
@@ -80,7 +78,6 @@ check_shape(Oid id)
 			errhint(
 				"Give each standing query a table of its own: CREATE TABLE progress (key text PRIMARY KEY, done_at text);"));
 	relation_close(relation, NoLock);
-	return name;
 }
 
 static void
@@ -157,7 +154,8 @@ progress_open(Oid id, const TimedTable *table)
 {
 	Progress *progress = palloc(sizeof(Progress));
 
-	*progress = (Progress){CurrentMemoryContext, check_shape(id), table,
+	check_shape(id);
+	*progress = (Progress){CurrentMemoryContext, relation_sql(id), table,
 	                       .keys = initArrayResult(TEXTOID, CurrentMemoryContext, true),
 	                       .times = initArrayResult(TEXTOID, CurrentMemoryContext, true)};
 	lock_and_read(progress);

@@ -5,7 +5,7 @@
 #include "utils/memutils.h"
 
 #include "pg/base/returning.h"
-#include "pg/parallel/queries.h"
+#include "pg/parallel/scan.h"
 
 typedef struct Vote
 {
