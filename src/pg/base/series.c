@@ -12,7 +12,6 @@
 #include "cpu/base/kernels.h"
 #include "pg/base/backend_host.h"
 #include "pg/base/series.h"
-#include "pg/base/toast_reader.h"
 
 /* A float holds every integer of a smaller magnitude. */
 #define EXACT_INTEGERS (1 << FLT_MANT_DIG)

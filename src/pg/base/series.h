@@ -29,6 +29,9 @@ extern bool is_numeric_array_type(Oid type);
 /* The same, as an error, for an argument of type "any". */
 extern void check_series_type(Oid type, const char *hint);
 
+/* Gives the same result as DatumGetArrayTypeP, and raises the same errors, but is faster. */
+extern ArrayType *detoast_array(Datum array);
+
 /* Detoasts the array, and checks its shape. */
 extern bool series_open(Datum array, Series *series, Problem *problem);
 

@@ -23,11 +23,12 @@ typedef struct Sharing
 } Sharing;
 
 Node *
-reader_create(size_t size, const CustomExecMethods *methods)
+reader_create(CustomScan *plan)
 {
-	CustomScanState *scan = (CustomScanState *) newNode(size, T_CustomScanState);
+	const NodeKind *kind = (const NodeKind *) plan->methods;
+	CustomScanState *scan = (CustomScanState *) newNode(kind->state_size, T_CustomScanState);
 
-	scan->methods = methods;
+	scan->methods = &kind->executor;
 	return (Node *) scan;
 }
 

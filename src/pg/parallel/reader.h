@@ -10,7 +10,7 @@
 
 #include "pg/base/statistics.h"
 #include "pg/parallel/workers.h"
-#include "pg/search/shared_cutoffs.h"
+#include "pg/search/best_matches.h"
 
 /* What some readers have done in one run. */
 typedef struct Report
@@ -36,8 +36,15 @@ typedef struct Reader
 	struct Sharing *sharing; /* NULL unless there are workers */
 } Reader;
 
-/* For CreateCustomScanState. The size is that of the node's own struct. */
-extern Node *reader_create(size_t size, const CustomExecMethods *methods);
+/* One kind of node. Its plan's methods have reader_create, which finds the rest behind them. */
+typedef struct NodeKind
+{
+	CustomScanMethods plan;
+	size_t state_size;
+	CustomExecMethods executor;
+} NodeKind;
+
+extern Node *reader_create(CustomScan *plan);
 
 /* Returns the child's next row that is this reader's to search, or NULL after the last. */
 extern TupleTableSlot *reader_next_row(Reader *reader, NullableDatum *series);

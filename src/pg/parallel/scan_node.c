@@ -109,15 +109,9 @@ end(CustomScanState *scan)
 }
 
 /* Nothing scans the top of a statement again. */
-static const CustomExecMethods exec_methods = {NODE_NAME, begin, execute, end, READER_METHODS};
-
-static Node *
-create_state(CustomScan *plan)
-{
-	return reader_create(sizeof(ScanReader), &exec_methods);
-}
-
-static const CustomScanMethods scan_methods = {NODE_NAME, create_state};
+static const NodeKind scan_node = {{NODE_NAME, reader_create},
+                                   sizeof(ScanReader),
+                                   {NODE_NAME, begin, execute, end, READER_METHODS}};
 
 static Plan *
 create_scan_plan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *targets,
@@ -128,7 +122,7 @@ create_scan_plan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *tar
 	plan->scan.plan.targetlist = plan->custom_scan_tlist = targets;
 	outerPlan(plan) = linitial(children);
 	plan->custom_private = path->custom_private;
-	plan->methods = &scan_methods;
+	plan->methods = &scan_node.plan;
 	return &plan->scan.plan;
 }
 
@@ -171,7 +165,7 @@ put_readers_on_top(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *rows,
 void
 install_scan_node(void)
 {
-	RegisterCustomScanMethods(&scan_methods);
+	RegisterCustomScanMethods(&scan_node.plan);
 	next_hook = create_upper_paths_hook;
 	create_upper_paths_hook = put_readers_on_top;
 }

@@ -306,19 +306,8 @@ rescan(CustomScanState *scan)
 		tuplestore_rescan(state->rows);
 }
 
-static const CustomExecMethods exec_methods = {
-	.CustomName = FUNCTION_NODE_NAME,
-	.BeginCustomScan = begin,
-	.ExecCustomScan = node_next_row,
-	.EndCustomScan = end,
-	.ReScanCustomScan = rescan,
-	.ExplainCustomScan = explain_node,
+const NodeKind function_node = {
+	{FUNCTION_NODE_NAME, reader_create},
+	sizeof(FunctionState),
+	{FUNCTION_NODE_NAME, begin, node_next_row, end, rescan, .ExplainCustomScan = explain_node},
 };
-
-static Node *
-create_state(CustomScan *plan)
-{
-	return reader_create(sizeof(FunctionState), &exec_methods);
-}
-
-const CustomScanMethods function_node_methods = {FUNCTION_NODE_NAME, create_state};

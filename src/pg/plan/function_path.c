@@ -12,7 +12,7 @@ static Plan *
 create_function_plan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *targets,
                      List *restrictions, List *children)
 {
-	CustomScan *plan = recipe_plan(root, path, targets, &function_node_methods);
+	CustomScan *plan = recipe_plan(root, path, targets, &function_node.plan);
 	Var *row = makeWholeRowVar(root->simple_rte_array[rel->relid], (int) rel->relid, 0, false);
 	List *columns = plan->custom_scan_tlist;
 

@@ -84,8 +84,8 @@ plan_upper_stage(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input, 
 void
 install_nodes(void)
 {
-	RegisterCustomScanMethods(&search_node_methods);
-	RegisterCustomScanMethods(&function_node_methods);
+	RegisterCustomScanMethods(&search_node.plan);
+	RegisterCustomScanMethods(&function_node.plan);
 	next_relation_hook = set_rel_pathlist_hook;
 	set_rel_pathlist_hook = plan_relation;
 	next_join_hook = join_search_hook;

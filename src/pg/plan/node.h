@@ -8,11 +8,11 @@
 
 /* It searches the series of its child's rows in batches. */
 #define SEARCH_NODE_NAME "gpusdtw Batched Search"
-extern const CustomScanMethods search_node_methods;
+extern const NodeKind search_node;
 
 /* It stands in for the Function Scan of a search function. */
 #define FUNCTION_NODE_NAME "gpusdtw Search Function"
-extern const CustomScanMethods function_node_methods;
+extern const NodeKind function_node;
 
 /* If the relation is a call of a search function, this makes a Search Function its only path. */
 extern void plan_function(PlannerInfo *root, RelOptInfo *rel, RangeTblEntry *item);

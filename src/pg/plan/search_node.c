@@ -401,20 +401,9 @@ rescan(CustomScanState *scan)
 		ExecReScan(outerPlanState(scan));
 }
 
-static const CustomExecMethods exec_methods = {
-	.CustomName = SEARCH_NODE_NAME,
-	.BeginCustomScan = begin,
-	.ExecCustomScan = node_next_row,
-	.EndCustomScan = end,
-	.ReScanCustomScan = rescan,
-	.ExplainCustomScan = explain_node,
-	READER_METHODS,
+const NodeKind search_node = {
+	{SEARCH_NODE_NAME, reader_create},
+	sizeof(SearchState),
+	{SEARCH_NODE_NAME, begin, node_next_row, end, rescan, READER_METHODS,
+     .ExplainCustomScan = explain_node},
 };
-
-static Node *
-create_state(CustomScan *plan)
-{
-	return reader_create(sizeof(SearchState), &exec_methods);
-}
-
-const CustomScanMethods search_node_methods = {SEARCH_NODE_NAME, create_state};

@@ -44,7 +44,7 @@ static Plan *
 create_search_plan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *targets,
                    List *restrictions, List *children)
 {
-	CustomScan *plan = recipe_plan(root, path, targets, &search_node_methods);
+	CustomScan *plan = recipe_plan(root, path, targets, &search_node.plan);
 
 	/* The executor passes changed parameters on to an outer plan, but not to custom_plans. */
 	outerPlan(plan) = linitial(children);

@@ -70,6 +70,51 @@ drop(BestMatches *best, const KeyedMatch *match)
 	host_release(&best->memory.host, match->key);
 }
 
+void
+shared_cutoffs_init(SharedCutoffs *shared)
+{
+	SpinLockInit(&shared->lock);
+	for (int at = 0; at < SHARED_COSTS; at++)
+		shared->costs[at] = FLT_MAX;
+}
+
+static float *
+heap_of(SharedCutoffs *shared, uint32 k, uint32 query)
+{
+	return query < SHARED_COSTS / k ? shared->costs + (size_t) query * k : NULL;
+}
+
+/*
+ * Each match must be added only once, and every reader must give the same k. The heap is always
+ * full, so adding to it allocates nothing.
+ */
+static void
+shared_cutoffs_add(SharedCutoffs *shared, uint32 k, uint32 query, float cost)
+{
+	float *heap = heap_of(shared, k, query);
+
+	if (heap == NULL)
+		return;
+	SpinLockAcquire(&shared->lock);
+	if (cost < heap[0])
+		cutoff_add(&(Cutoff){.value = heap[0], .k = k, .count = k, .costs = heap}, NULL, cost);
+	SpinLockRelease(&shared->lock);
+}
+
+static float
+shared_cutoff(SharedCutoffs *shared, uint32 k, uint32 query)
+{
+	const float *heap = heap_of(shared, k, query);
+	float cost;
+
+	if (heap == NULL)
+		return FLT_MAX;
+	SpinLockAcquire(&shared->lock);
+	cost = heap[0];
+	SpinLockRelease(&shared->lock);
+	return cost;
+}
+
 float
 best_matches_bound(const BestMatches *best, uint32 query)
 {

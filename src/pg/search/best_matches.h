@@ -2,11 +2,12 @@
 #ifndef GPUSDTW_BEST_MATCHES_H
 #define GPUSDTW_BEST_MATCHES_H
 
+#include "storage/spin.h"
+
 #include "engine/search/cutoff.h"
 #include "pg/base/backend_host.h"
 #include "pg/base/statistics.h"
 #include "pg/search/request.h"
-#include "pg/search/shared_cutoffs.h"
 
 typedef struct KeyedMatch
 {
@@ -17,6 +18,18 @@ typedef struct KeyedMatch
 	int64 tag; /* its row's */
 	char *key; /* or NULL */
 } KeyedMatch;
+
+/* A query whose k costs do not fit has only each reader's own cutoff. */
+#define SHARED_COSTS 4096
+
+/* The k least costs that any of a search's readers has found, in their shared memory. */
+typedef struct SharedCutoffs
+{
+	slock_t lock;
+	float costs[SHARED_COSTS]; /* a max-heap for each query, filled up with FLT_MAX */
+} SharedCutoffs;
+
+extern void shared_cutoffs_init(SharedCutoffs *shared);
 
 typedef struct BestMatches
 {
