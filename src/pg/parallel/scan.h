@@ -2,6 +2,7 @@
 #ifndef GPUSDTW_SCAN_H
 #define GPUSDTW_SCAN_H
 
+#include "pg/parallel/reader.h"
 #include "pg/search/result_rows.h"
 #include "pg/search/search.h"
 
@@ -15,6 +16,10 @@ extern void scan_for_queries(Source source, Source queries, Options options, Oid
 /* Returns NULL if the source should have no workers, or if the matches outgrow work_mem. */
 extern BestMatches *scan_with_workers(const Source *source, const Request *request);
 
+/* Its node, and the last stage of planning its statement. That leaves any other statement alone. */
+extern const NodeKind scan_node;
+extern void put_readers_on_top(PlannerInfo *root, RelOptInfo *rows, RelOptInfo *top);
+
 /*
  * For a foreign table, a view of one, or a table with some foreign partitions: a Source for each
  * table that holds its rows, local ones too. For any other source it is NIL.
@@ -25,7 +30,6 @@ extern List *list_shards(Source *source, char *schema);
 extern List *search_shards(Source *source, List *shards, const Request *request, char *schema,
                            BestMatches *best);
 
-extern void install_scan_node(void);
 extern void install_shard_hook(void);
 
 #endif

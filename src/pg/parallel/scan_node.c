@@ -9,13 +9,11 @@
 #include "executor/executor.h"
 #include "miscadmin.h"
 #include "optimizer/optimizer.h"
-#include "optimizer/planner.h"
 #include "optimizer/tlist.h"
 #include "utils/guc.h"
 
 #include "pg/base/settings.h"
 #include "pg/client/launcher.h"
-#include "pg/parallel/reader.h"
 #include "pg/parallel/scan.h"
 
 #define NODE_NAME "gpusdtw Scan"
@@ -30,8 +28,6 @@ typedef struct ScanReader
 	BestMatches *best; /* NULL until the rows have been searched */
 	bool has_returned;
 } ScanReader;
-
-static create_upper_paths_hook_type next_hook;
 
 /* A worker's library may be of another version than the leader's. */
 static const Request *
@@ -109,9 +105,9 @@ end(CustomScanState *scan)
 }
 
 /* Nothing scans the top of a statement again. */
-static const NodeKind scan_node = {{NODE_NAME, reader_create},
-                                   sizeof(ScanReader),
-                                   {NODE_NAME, begin, execute, end, READER_METHODS}};
+const NodeKind scan_node = {{NODE_NAME, reader_create},
+                            sizeof(ScanReader),
+                            {NODE_NAME, begin, execute, end, READER_METHODS}};
 
 static Plan *
 create_scan_plan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *targets,
@@ -129,9 +125,8 @@ create_scan_plan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *tar
 static const CustomPathMethods path_methods = {NODE_NAME, create_scan_plan};
 
 /* Where the rows cannot be divided, one reader takes them all. Its child may still have workers. */
-static void
-put_readers_on_top(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *rows, RelOptInfo *top,
-                   void *extra)
+void
+put_readers_on_top(PlannerInfo *root, RelOptInfo *rows, RelOptInfo *top)
 {
 	ParamListInfo parameters = root->glob->boundParams;
 	const Bulk *bulk = parameters != NULL ? parameters->paramFetchArg : NULL;
@@ -140,10 +135,7 @@ put_readers_on_top(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *rows,
 	Division division;
 	Path *child;
 
-	if (next_hook != NULL)
-		next_hook(root, stage, rows, top, extra);
-	if (stage != UPPERREL_FINAL || root->query_level > 1 || bulk == NULL ||
-	    parameters->paramCompileArg != &path_methods)
+	if (root->query_level > 1 || bulk == NULL || parameters->paramCompileArg != &path_methods)
 		return;
 	child = divide_rows(root, rows, lsecond_node(TargetEntry, root->processed_tlist)->expr, *bulk,
 	                    &division);
@@ -160,14 +152,6 @@ put_readers_on_top(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *rows,
 	custom->methods = &path_methods;
 	top->pathlist =
 		list_make1(child != NULL ? gather_readers(root, &custom->path, *bulk) : &custom->path);
-}
-
-void
-install_scan_node(void)
-{
-	RegisterCustomScanMethods(&scan_node.plan);
-	next_hook = create_upper_paths_hook;
-	create_upper_paths_hook = put_readers_on_top;
 }
 
 /* The settings last only for planning, so that functions in a user's view do not run under them. */

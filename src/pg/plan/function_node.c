@@ -79,12 +79,6 @@ make_call(FunctionState *state)
 		statistics_add_run(&state->node.statistics, statistics);
 }
 
-static bool
-read_row(FunctionState *state, bool is_forward)
-{
-	return tuplestore_gettupleslot(state->rows, is_forward, false, state->row);
-}
-
 /* A row from a temporary file is in the call's memory, so this does not leave it in the slot. */
 static double
 read_distance(FunctionState *state)
@@ -92,7 +86,7 @@ read_distance(FunctionState *state)
 	bool is_null;
 	double distance;
 
-	if (!read_row(state, true))
+	if (!tuplestore_gettupleslot(state->rows, true, false, state->row))
 		elog(ERROR, "a search function returned fewer rows than it counted");
 	distance = DatumGetFloat8(
 		slot_getattr(state->row, state->node.call->function->distance_column, &is_null));
@@ -197,7 +191,7 @@ take_next_row(FunctionState *state, TupleTableSlot *slot)
 	if (state->rows == NULL)
 		run(state);
 	state->ordinal += is_forward ? 1 : -1;
-	if (!read_row(state, is_forward))
+	if (!tuplestore_gettupleslot(state->rows, is_forward, false, state->row))
 		return false;
 	count = copy_columns(state->row, slot);
 	if (state->has_ordinality)

@@ -1,4 +1,7 @@
-/* Each hook lets the planner and other extensions finish first, and then replaces their paths. */
+/*
+ * Loading the library, which installs the planner's hooks. Each lets the planner and other
+ * extensions finish first, and then replaces their paths.
+ */
 #include "postgres.h"
 
 #include "optimizer/geqo.h"
@@ -7,6 +10,7 @@
 #include "optimizer/planner.h"
 
 #include "pg/base/settings.h"
+#include "pg/parallel/scan.h"
 #include "pg/plan/node.h"
 #include "pg/plan/search_path.h"
 #include "pg/plan/statement_shape.h"
@@ -79,11 +83,21 @@ plan_upper_stage(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input, 
 		restore_partitions(input);
 	if (next_upper_hook != NULL)
 		next_upper_hook(root, stage, input, output, extra);
+	if (stage == UPPERREL_FINAL)
+		put_readers_on_top(root, input, output);
 }
 
+PG_MODULE_MAGIC;
+
+PGDLLEXPORT void _PG_init(void);
+
+/* A parallel worker that is sent a plan must know its nodes too. */
 void
-install_nodes(void)
+_PG_init(void)
 {
+	define_settings();
+	install_shard_hook();
+	RegisterCustomScanMethods(&scan_node.plan);
 	RegisterCustomScanMethods(&search_node.plan);
 	RegisterCustomScanMethods(&function_node.plan);
 	next_relation_hook = set_rel_pathlist_hook;

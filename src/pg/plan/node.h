@@ -17,9 +17,6 @@ extern const NodeKind function_node;
 /* If the relation is a call of a search function, this makes a Search Function its only path. */
 extern void plan_function(PlannerInfo *root, RelOptInfo *rel, RangeTblEntry *item);
 
-/* Makes the nodes known to the planner, and to parallel workers that are sent a plan. */
-extern void install_nodes(void);
-
 /* The first member of each node's state. */
 typedef struct NodeState
 {

@@ -40,27 +40,20 @@ static const Vote *
 count_votes(List *votes, int *most)
 {
 	const Vote *winner = NULL;
-	const Vote *nearest = NULL;
-	int count = 0;
-	ListCell *cell;
 
-	*most = 0;
 	list_sort(votes, compare_votes);
-	foreach (cell, votes)
+	for (int first = 0, end = 0; first < list_length(votes); first = end)
 	{
-		const Vote *vote = lfirst(cell);
+		const Vote *nearest = list_nth(votes, first);
 
-		if (nearest == NULL || strcmp(vote->label, nearest->label) != 0)
-		{
-			nearest = vote;
-			count = 0;
-		}
-		count++;
-		if (winner == NULL || count > *most ||
-		    (count == *most && nearest->distance < winner->distance))
+		while (end < list_length(votes) &&
+		       strcmp(((const Vote *) list_nth(votes, end))->label, nearest->label) == 0)
+			end++;
+		if (winner == NULL || end - first > *most ||
+		    (end - first == *most && nearest->distance < winner->distance))
 		{
 			winner = nearest;
-			*most = count;
+			*most = end - first;
 		}
 	}
 	return winner;
@@ -72,7 +65,7 @@ close_ballot(Ballot *ballot)
 	if (ballot->votes != NIL)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(ballot->context);
-		int count;
+		int count = 0;
 		const Vote *winner = count_votes(ballot->votes, &count);
 		Datum values[] = {ballot->query_key.value, CStringGetTextDatum(winner->label),
 		                  Int32GetDatum(count), Float8GetDatum(winner->distance)};
