@@ -188,8 +188,6 @@ nearest_point(Placer *placer, size_t at)
 	if (placer->takes_elapsed)
 		time = Float8GetDatum((double) ((uint64) time - (uint64) placer->readings->list[0].time));
 	grid_place(placer->grid, time, &point, &problem);
-	if (at == 0)
-		placer->origin = point;
 	steps = grid_steps_between(placer->grid, placer->origin, point);
 	if (is_numeric)
 		leave_scratch(caller);
@@ -203,11 +201,14 @@ begin_placing(Placer *placer, const Readings *readings)
 	bool takes_elapsed =
 		readings->type == INT8OID && (step != rint(step) || !FLOAT8_FITS_IN_INT64(step));
 
-	*placer = (Placer){readings, takes_elapsed,
-	                   clock_create(takes_elapsed ? FLOAT8OID : readings->type, NULL)};
-	placer->grid = grid_create_at(&placer->clock,
-	                              takes_elapsed ? Float8GetDatum(0) : readings->list[0].time, step);
-	nearest_point(placer, 0);
+	/* It prints no time, so its clock needs nothing from the catalog. */
+	*placer = (Placer){
+		readings,
+		takes_elapsed,
+		{.base_type = takes_elapsed ? FLOAT8OID : readings->type, .context = CurrentMemoryContext}};
+	placer->grid =
+		grid_create_at(&placer->clock, takes_elapsed ? Float8GetDatum(0) : readings->list[0].time,
+	                   step, &placer->origin);
 }
 
 static void

@@ -154,16 +154,15 @@ static void
 set_decimals(Grid *grid, Datum step, Datum origin)
 {
 	const Clock *clock = grid->clock;
+	Datum half = NumericGetDatum(int64_div_fast_to_numeric(5, 1));
 
 	require(is_finite_decimal(step) && compare_decimals(step, decimal_of_whole(0)) > 0, BAD_STEP,
 	        NULL);
 	require(is_finite_decimal(origin), "origin must be finite", NULL);
 	grid->decimal_step = step;
 	grid->decimal_origin = origin;
-	grid->rough_step = DatumGetFloat8(DirectFunctionCall1(numeric_float8_no_overflow, step));
-	grid->rough_origin = DatumGetFloat8(DirectFunctionCall1(numeric_float8_no_overflow, origin));
-	grid->first_edge = DirectFunctionCall2(
-		numeric_sub, origin, DirectFunctionCall2(numeric_mul, step, decimal_of_float(0.5)));
+	grid->first_edge =
+		DirectFunctionCall2(numeric_sub, origin, DirectFunctionCall2(numeric_mul, step, half));
 	grid->least_number = decimal_of_whole(PG_INT64_MIN);
 	grid->greatest_number = decimal_of_whole(PG_INT64_MAX);
 	if (clock->has_max_gap)
@@ -199,6 +198,8 @@ grid_create(Clock *clock, const Arguments *arguments)
 
 		set_decimals(grid, decimal_step,
 		             parse_decimal(clock, ARGUMENT_ORIGIN, origin != NULL ? origin : "0"));
+		grid->rough_step = float_of_decimal(grid->decimal_step);
+		grid->rough_origin = float_of_decimal(grid->decimal_origin);
 		return grid;
 	}
 	grid->step = parse_whole_step(clock, step);
@@ -210,15 +211,16 @@ grid_create(Clock *clock, const Arguments *arguments)
 }
 
 Grid *
-grid_create_at(Clock *clock, Datum origin, double step)
+grid_create_at(Clock *clock, Datum origin, double step, Time *first)
 {
 	Grid *grid = allocate_grid(clock);
 
+	*first = (Time){0};
 	grid->rough_step = step;
 	if (grid->is_whole)
 	{
 		grid->step = (int64) step;
-		divide_down(DatumGetInt64(origin), grid->step, &grid->phase);
+		first->order = divide_down(DatumGetInt64(origin), grid->step, &grid->phase);
 	}
 	else if (clock->base_type == NUMERICOID)
 		set_decimals(grid, decimal_of_float(step), origin);

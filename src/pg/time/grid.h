@@ -21,8 +21,8 @@ typedef struct Grid Grid;
 /* Returns NULL if the call has no step. The clock must outlive the grid. */
 extern Grid *grid_create(Clock *clock, const Arguments *arguments);
 
-/* Only for placing times of bigint, float8 or numeric. For bigint, the step must be one too. */
-extern Grid *grid_create_at(Clock *clock, Datum origin, double step);
+/* For placing float8, numeric or, with a whole step, bigint. `first` gets the origin's point. */
+extern Grid *grid_create_at(Clock *clock, Datum origin, double step, Time *first);
 
 /* Finds the nearest point, the later on a tie. A point that is out of range is still given. */
 extern bool grid_place(Grid *grid, Datum time, Time *point, Problem *problem);

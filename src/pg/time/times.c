@@ -64,6 +64,12 @@ decimal_of_float(double number)
 	return parse_with(numeric_in, double_to_shortest_decimal(number));
 }
 
+double
+float_of_decimal(Datum number)
+{
+	return DatumGetFloat8(DirectFunctionCall1(numeric_float8_no_overflow, number));
+}
+
 bool
 is_finite_decimal(Datum number)
 {
@@ -307,10 +313,9 @@ double
 clock_step(const Clock *clock, Time earlier, Time later)
 {
 	if (clock->base_type == NUMERICOID)
-		return DatumGetFloat8(DirectFunctionCall1(
-			numeric_float8_no_overflow,
-			DirectFunctionCall2(numeric_sub, clock_recall(clock, later.original),
-		                        clock_recall(clock, earlier.original))));
+		return float_of_decimal(DirectFunctionCall2(numeric_sub,
+		                                            clock_recall(clock, later.original),
+		                                            clock_recall(clock, earlier.original)));
 	if (!has_whole_times(clock))
 		return float_of_order(later.order) - float_of_order(earlier.order);
 	if (!clock_holds(clock, earlier.order) || !clock_holds(clock, later.order))

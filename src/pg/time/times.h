@@ -78,6 +78,7 @@ extern Datum parse_with(PGFunction input, const char *text);
 
 /* The numeric with the float's shortest digits. The cast would keep only 15. */
 extern Datum decimal_of_float(double number);
+extern double float_of_decimal(Datum number); /* infinite or 0 if it is out of range */
 extern bool is_finite_decimal(Datum number);
 
 /* A month counts as 30 days. */
