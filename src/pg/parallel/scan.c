@@ -54,13 +54,19 @@ typedef struct BatchSearch
 	OpenScan scan;
 } BatchSearch;
 
+static void
+add_piece(void *search, Piece *piece)
+{
+	search_add(search, piece);
+}
+
 /* Reads every row in this process, and returns the search for the caller to end. */
 static Search *
 scan_alone(const Source *source, const Request *request, BestMatches *best)
 {
 	Search *search = search_begin(request, source->key_type, best);
 
-	search_read(search, source);
+	source_read(source, request_purpose(request), add_piece, search);
 	return search;
 }
 

@@ -46,10 +46,4 @@ extern bool stretches_finish(Stretches *stretches, bool has_reference);
 /* For a window of the job. The time is NULL for an array. */
 extern Location stretches_locate(const Stretches *stretches, uint32 window, const char **key);
 
-/*
- * Runs a finished job in the service or here. If a device fails, the next starts afresh. The pairs
- * are in the current memory context. It adds its device and times to the statistics.
- */
-extern WindowPairs run_profile_job(const ProfileJob *job, Statistics *statistics);
-
 #endif

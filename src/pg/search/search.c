@@ -394,18 +394,6 @@ search_add(Search *search, Piece *piece)
 		fetch_piece(search, piece, &id);
 }
 
-static void
-add_visited(void *search, Piece *piece)
-{
-	search_add(search, piece);
-}
-
-void
-search_read(Search *search, const Source *source)
-{
-	source_read(source, request_purpose(search->request), add_visited, search);
-}
-
 int64
 search_least_open_tag(const Search *search)
 {
