@@ -27,6 +27,7 @@ def capped(cluster):
         ("series_resample('{{1},{2}}', 100000000)", "more than 134217727 samples"),
         ("series_cbf(2147483647, 1)", "more than 134217727 samples"),
         ("series_agg(n, 1, 1) FROM (VALUES (0), (1e18)) AS v (n)", "more than 134217727 samples"),
+        ("series_agg(n, 1, 1) FROM unnest('{0,1e300}'::float8[]) n", "more than 134217727 samples"),
     ],
 )
 def test_past_a_limit(capped, call, message):
