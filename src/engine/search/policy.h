@@ -100,7 +100,9 @@ _Static_assert(MOST_LEAD_GROWTH < SPAN_LEADS, "a span needs room for a block aft
 
 /* Seeds for its first limit (seeds.c) */
 
-#define SCOUTED_TILES 128
+/* For each window of a group, since a smaller group's tile takes as long and covers less. */
+#define SCOUTED_TILES 8
+
 #define MOST_SCOUTING_PERIOD 128
 #define SEEDS_PER_MATCH 4
 #define LEAST_SEEDS 24

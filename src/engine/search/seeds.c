@@ -7,7 +7,8 @@ static WindowPass
 scouting_pass(const Limits *limits, const WindowScan *scan)
 {
 	WindowPass pass = {0, scan->comb_length, {1, 0, 1}};
-	uint64_t wanted = SCOUTED_TILES + (uint64_t) SEEDS_PER_MATCH * scan->options.k;
+	uint64_t wanted =
+		(uint64_t) SCOUTED_TILES * scan->groups.size + (uint64_t) SEEDS_PER_MATCH * scan->options.k;
 
 	if (limits->of_rows == NULL)
 		pass.course.period =
