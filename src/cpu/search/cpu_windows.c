@@ -1,5 +1,7 @@
 #include "cpu/search/cpu_windows.h"
 
+#include <string.h>
+
 #include "cpu/search/window_task.h"
 
 /* The bits of +Infinity. */

@@ -1,5 +1,7 @@
 #include "cpu/search/window_task.h"
 
+#include <string.h>
+
 #include "cpu/base/buffer.h"
 
 static size_t

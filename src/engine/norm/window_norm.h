@@ -8,8 +8,6 @@
 #ifndef GPUSDTW_WINDOW_NORM_H
 #define GPUSDTW_WINDOW_NORM_H
 
-#include <string.h>
-
 #include "engine/norm/tally.h"
 
 /* A GPU's thread waits for so many loads at once. */
@@ -93,9 +91,9 @@ rough_mean(double sum, double per_sample, bool is_flat)
 	float mean = (float) (sum * per_sample);
 	uint32_t bits;
 
-	memcpy(&bits, &mean, sizeof(bits));
+	__builtin_memcpy(&bits, &mean, sizeof(bits));
 	bits = (bits & ~UINT32_C(1)) | !is_flat;
-	memcpy(&mean, &bits, sizeof(bits));
+	__builtin_memcpy(&mean, &bits, sizeof(bits));
 	return fabs(sum) < INFINITY ? mean : INFINITY;
 }
 

@@ -1,6 +1,7 @@
 #include "engine/search/window_plan.h"
 
 #include <float.h>
+#include <string.h>
 
 #include "engine/search/band.h"
 #include "engine/search/group_terms.h"
