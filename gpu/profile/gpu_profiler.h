@@ -57,7 +57,7 @@ class GpuProfiler : public Profiler
 		const uint32_t block_rows = max_u32(SWATH_LENGTHS * table.length, BLOCK_ROWS);
 
 		queue.launch(table.is_normalized ? sweep_kernel<true> : sweep_kernel<false>,
-		             divide_up(swath.end_diagonal - swath.first_diagonal, BLOCK_DIAGONALS) *
+		             size_t{divide_up(swath.end_diagonal - swath.first_diagonal, BLOCK_DIAGONALS)} *
 		                 divide_up(swath.end_row - swath.first_row, block_rows),
 		             SWEEP_THREADS, gpu_table.data(), swath, block_rows,
 		             start_tally(swath.end_row));
@@ -133,8 +133,8 @@ class GpuProfiler : public Profiler
 	// A launch waits for its slowest block, which may have a find in every row.
 	static constexpr uint32_t BLOCK_ROWS = 2048;
 
-	static_assert(PAIR_THREADS == SCAN_GRAIN && PAIR_THREADS == SIEVE_ROWS &&
-	              BLOCK_DIAGONALS % SCAN_GRAIN == 0);
+	static_assert(PAIR_THREADS == SIEVE_ROWS);
+	static_assert(PAIR_THREADS == SCAN_GRAIN && BLOCK_DIAGONALS % SCAN_GRAIN == 0);
 
 	const Chip chip;
 	Queue queue{false};

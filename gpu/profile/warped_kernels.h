@@ -26,7 +26,7 @@ struct BandRow
 
 	INLINE float &operator[](uint32_t cell) const
 	{
-		return cells[cell * PAIR_THREADS];
+		return cells[static_cast<size_t>(cell * PAIR_THREADS)];
 	}
 };
 

@@ -30,7 +30,8 @@ __launch_bounds__(SIEVE_THREADS) comb_kernel(WindowScan scan, float *combs)
 		const Excerpt block = excerpt_of_row(&scan.rows, row, column, scan.factor);
 		const bool is_last =
 			excerpt_of_row(&scan.rows, row, column, scan.factor + 1).samples == nullptr;
-		float *mean = combs + column % scan.factor * scan.comb_length + column / scan.factor;
+		float *mean =
+			combs + size_t{column % scan.factor} * scan.comb_length + column / scan.factor;
 
 		for (size_t channel = 0; channel < scan.options.channels; channel++)
 		{

@@ -292,7 +292,7 @@ class SubsequenceSearcher
 			PlannedQuery &query = queries.host.data()[at];
 			uint32_t lanes = planned_lanes[at];
 
-			while (2 * lanes <= std::min<size_t>(spare_lanes, MAX_THREADS) &&
+			while (size_t{2} * lanes <= std::min<size_t>(spare_lanes, MAX_THREADS) &&
 			       2 * lanes * REPAIR_ROWS <= query.length)
 				lanes *= 2;
 			has_changed |= lanes != query.group_lanes;

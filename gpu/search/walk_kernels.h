@@ -62,10 +62,11 @@ __launch_bounds__(WALK_THREADS) walk_kernel(Rule rule, WalkWork work)
 	for (;;)
 	{
 		const auto *samples = reinterpret_cast<const Columns<float> *>(work.stream + walker.column);
-		const auto *points =
-			reinterpret_cast<const Pack<float> *>(work.walk.points + walker.strip * STRIP_POINTS);
-		Pack<Value> *column = static_cast<Pack<Value> *>(work.columns) +
-		                      size_t{walker.strip * (STRIP_POINTS / PACKED)} * threads + thread;
+		const auto *points = reinterpret_cast<const Pack<float> *>(
+			work.walk.points + static_cast<size_t>(walker.strip * STRIP_POINTS));
+		Pack<Value> *column =
+			static_cast<Pack<Value> *>(work.columns) +
+			static_cast<size_t>(walker.strip * (STRIP_POINTS / PACKED)) * threads + thread;
 		const Value top = Rule::value_of(walker_has_starts(&walker) ? 0.0F : INFINITY);
 		Lane<Value, STRIP_POINTS> lane;
 		PatchEdges edges = {INFINITY, INFINITY, INFINITY};

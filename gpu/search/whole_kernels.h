@@ -68,7 +68,7 @@ struct Ring
 
 	INLINE Columns<float> &operator[](uint32_t step) const
 	{
-		return slots[((first_step + step) & mask) * stride];
+		return slots[static_cast<size_t>(((first_step + step) & mask) * stride)];
 	}
 };
 

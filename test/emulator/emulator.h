@@ -182,11 +182,21 @@ hipError_t hipGetLastError();
 hipError_t hipMalloc(void **memory, size_t size);
 hipError_t hipFree(void *memory);
 
+inline hipError_t
+hipHostMalloc(void **memory, size_t size, unsigned flags)
+{
+	return hipMalloc(memory, size);
+}
+
+inline hipError_t
+hipHostFree(void *memory)
+{
+	return hipFree(memory);
+}
+
 #define hipLaunchKernelGGL(kernel, blocks, threads, shared, stream, ...)                           \
 	emulator_launch(blocks, threads, [&] { kernel(__VA_ARGS__); })
 #define hipMemcpyAsync(to, from, size, kind, stream) emulator_copy(to, from, size)
-#define hipHostMalloc(memory, size, flags) hipMalloc(memory, size)
-#define hipHostFree hipFree
 #define hipOccupancyMaxActiveBlocksPerMultiprocessor(blocks, ...) (*(blocks) = 2, emulator_call())
 
 // With nothing asynchronous and one kind of memory, these can only fail.

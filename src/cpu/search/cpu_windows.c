@@ -57,7 +57,7 @@ average_columns(const CpuWindows *windows, uint32_t channel, uint32_t from, uint
 	const RowTable *rows = &windows->rows;
 	uint32_t factor = windows->scan.factor;
 
-	for (uint32_t at = 0; at < count; at++)
+	for (uint32_t at = 0; at < COMBED_COLUMNS; at++)
 		means[at] = INFINITY;
 	for (uint32_t row = row_of_column(rows, from);
 	     row < rows->count && rows->starts[row] < from + count; row++)
@@ -230,7 +230,7 @@ cpu_windows_sweep(CpuWindows *windows, const WindowPass *pass)
 	const WindowScan *scan = &windows->scan;
 	uint32_t threads = windows->host->threads;
 	uint32_t tiles = pass_tiles(scan, pass);
-	uint32_t parts = threads > 1 ? min_u32(divide_up(PARTS_PER_THREAD * threads, tiles),
+	uint32_t parts = threads > 1 ? min_u32(1 + PARTS_PER_THREAD * threads / (tiles + 1),
 	                                       TILE_BLOCKS / SEED_GROUPS)
 	                             : 1;
 	uint32_t *minima =

@@ -80,10 +80,10 @@ add_run_terms(TermList *list)
 
 	for (uint32_t run = 0; run + length <= scan->points; run += length)
 	{
-		float mean = (float) (list->sign * sum_of(list->points + run, length) / length);
 		uint32_t block = min_u32(first_reached_block(plan, scan->radius, run),
 		                         plan->last_block + 1 - plan->reach);
 		uint32_t end = min_u32(run + length + scan->radius, scan->points);
+		float mean = (float) (list->sign * sum_of(list->points + run, length) / length);
 		float paid = -NO_CAP;
 
 		/* No block of the core has a window's first point. */
@@ -106,8 +106,8 @@ compare_terms(const void *first, const void *second)
 static void
 list_terms(TermList *list)
 {
-	add_block_terms(list);
 	add_run_terms(list);
+	add_block_terms(list);
 	qsort(list->terms, list->count, sizeof(RankedTerm), compare_terms);
 }
 
