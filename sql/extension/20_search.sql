@@ -32,13 +32,14 @@ CREATE FUNCTION @extschema@.sdtw_match(
 COMMENT ON FUNCTION @extschema@.sdtw_match IS 'finds where a shape occurs in one series, by default at any level and gain';
 
 CREATE FUNCTION @extschema@.sdtw_search_samples(
-    query float8[], source regclass, value_column name, time_column name,
+    query float8[], source regclass, value_column name DEFAULT NULL, time_column name DEFAULT NULL,
     key_column name DEFAULT NULL, k integer DEFAULT NULL,
     normalization text DEFAULT NULL, metric text DEFAULT 'euclidean',
     max_distance float8 DEFAULT NULL, per_row integer DEFAULT NULL, penalty float8 DEFAULT 0,
     radius integer DEFAULT NULL, width integer DEFAULT NULL, max_gap text DEFAULT NULL,
     warping text DEFAULT 'free', step text DEFAULT NULL, origin text DEFAULT NULL,
-    keys text[] DEFAULT NULL, since text DEFAULT NULL, until text DEFAULT NULL)
+    keys text[] DEFAULT NULL, since text DEFAULT NULL, until text DEFAULT NULL,
+    value_columns name[] DEFAULT NULL, rate text DEFAULT NULL)
     RETURNS TABLE (
         key text, distance float8, start_pos integer, end_pos integer, start_at text, end_at text)
     AS 'MODULE_PATHNAME' LANGUAGE C STABLE COST 10000 ROWS 10 SUPPORT @extschema@.gpusdtw_uncast_support;

@@ -1,12 +1,14 @@
 -- Standing queries.
 
 CREATE FUNCTION @extschema@.sdtw_watch(
-    query float8[], source regclass, value_column name, time_column name, progress regclass,
-    max_distance float8, normalization text DEFAULT NULL, key_column name DEFAULT NULL,
+    query float8[], source regclass, value_column name DEFAULT NULL, time_column name DEFAULT NULL,
+    progress regclass DEFAULT NULL, max_distance float8 DEFAULT NULL,
+    normalization text DEFAULT NULL, key_column name DEFAULT NULL,
     metric text DEFAULT 'euclidean', penalty float8 DEFAULT 0,
     radius integer DEFAULT NULL, width integer DEFAULT NULL,
     max_gap text DEFAULT NULL, step text DEFAULT NULL, origin text DEFAULT NULL,
-    keys text[] DEFAULT NULL, since text DEFAULT NULL, until text DEFAULT NULL, flush boolean DEFAULT false)
+    keys text[] DEFAULT NULL, since text DEFAULT NULL, until text DEFAULT NULL, flush boolean DEFAULT false,
+    value_columns name[] DEFAULT NULL, rate text DEFAULT NULL)
     RETURNS TABLE (key text, distance float8, start_at text, end_at text)
     AS 'MODULE_PATHNAME' LANGUAGE C VOLATILE PARALLEL UNSAFE COST 10000 ROWS 10
     SUPPORT @extschema@.gpusdtw_uncast_support;

@@ -16,7 +16,8 @@ CREATE FUNCTION @extschema@.dtw_motifs(
     series_column name DEFAULT NULL, key_column name DEFAULT NULL,
     value_column name DEFAULT NULL, time_column name DEFAULT NULL,
     max_gap text DEFAULT NULL, step text DEFAULT NULL, origin text DEFAULT NULL,
-    keys text[] DEFAULT NULL, since text DEFAULT NULL, until text DEFAULT NULL)
+    keys text[] DEFAULT NULL, since text DEFAULT NULL, until text DEFAULT NULL,
+    value_columns name[] DEFAULT NULL, rate text DEFAULT NULL)
     RETURNS TABLE (
         key text, start_pos integer, start_at text,
         other_key text, other_start_pos integer, other_start_at text, distance float8)
@@ -30,7 +31,8 @@ CREATE FUNCTION @extschema@.dtw_discords(
     series_column name DEFAULT NULL, key_column name DEFAULT NULL,
     value_column name DEFAULT NULL, time_column name DEFAULT NULL,
     max_gap text DEFAULT NULL, step text DEFAULT NULL, origin text DEFAULT NULL,
-    keys text[] DEFAULT NULL, since text DEFAULT NULL, until text DEFAULT NULL)
+    keys text[] DEFAULT NULL, since text DEFAULT NULL, until text DEFAULT NULL,
+    value_columns name[] DEFAULT NULL, rate text DEFAULT NULL)
     RETURNS TABLE (
         key text, start_pos integer, start_at text,
         other_key text, other_start_pos integer, other_start_at text, distance float8)

@@ -227,7 +227,7 @@ reference_argument(Arguments arguments)
 	arguments.given[ARGUMENT_SOURCE] = arguments.given[ARGUMENT_REFERENCE];
 	arguments.given[ARGUMENT_KEYS] = arguments.given[ARGUMENT_SINCE] =
 		arguments.given[ARGUMENT_UNTIL] = ABSENT;
-	return source_argument(&arguments);
+	return any_source_argument(&arguments);
 }
 
 static void
@@ -299,7 +299,7 @@ find_pairs(FunctionCallInfo fcinfo, ProfileKind kind)
 
 	InitMaterializedSRF(fcinfo, MAT_SRF_USE_EXPECTED_DESC);
 	if (has_argument(&arguments, ARGUMENT_SOURCE))
-		sources[count++] = source_argument(&arguments);
+		sources[count++] = any_source_argument(&arguments);
 	if (count > 0 && has_reference)
 		sources[count++] = reference_argument(arguments);
 	for (int at = 0; at < count && stretches.job.shape.k > 0; at++)

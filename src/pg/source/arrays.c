@@ -37,8 +37,7 @@ static int
 series_column(Relation relation, const ColumnChoice *choice)
 {
 	List *columns = all_columns(relation);
-	List *candidates = NIL;
-	ListCell *cell;
+	List *candidates = columns_of_kind(relation, columns, is_numeric_array_type);
 
 	if (!choice->series.isnull)
 	{
@@ -55,17 +54,15 @@ series_column(Relation relation, const ColumnChoice *choice)
 		return column->attnum;
 	}
 
-	foreach (cell, columns)
-		if (is_numeric_array_type(column_at(relation, lfirst_int(cell))->atttypid))
-			candidates = lappend_int(candidates, lfirst_int(cell));
 	if (candidates == NIL)
-		ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
-		        errmsg("relation \"%s\" has no numeric array column",
-		               RelationGetRelationName(relation)),
-		        errdetail("Its columns are: %s.", column_names(relation, columns)),
-		        errhint("If each row has one sample, pass value_column and time_column to "
-		                "sdtw_search_samples, dtw_motifs or dtw_discords. Otherwise search a view "
-		                "that builds each series with array_agg."));
+		ereport(
+			ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
+			errmsg("relation \"%s\" has no numeric array column",
+		           RelationGetRelationName(relation)),
+			errdetail("Its columns are: %s.", column_names(relation, columns)),
+			errhint(
+				"If each row has a time and a reading, use sdtw_search_samples. Otherwise search a view "
+				"that builds each series with array_agg."));
 	if (list_length(candidates) > 1)
 		ereport(ERROR, errcode(ERRCODE_AMBIGUOUS_COLUMN),
 		        errmsg("relation \"%s\" has several numeric array columns",

@@ -41,6 +41,18 @@ all_columns(Relation relation)
 	return numbers;
 }
 
+List *
+columns_of_kind(Relation relation, const List *numbers, bool (*is_kind)(Oid type))
+{
+	List *chosen = NIL;
+	ListCell *cell;
+
+	foreach (cell, numbers)
+		if (is_kind(getBaseType(column_at(relation, lfirst_int(cell))->atttypid)))
+			chosen = lappend_int(chosen, lfirst_int(cell));
+	return chosen;
+}
+
 int
 named_column(Relation relation, Datum name)
 {

@@ -13,6 +13,9 @@ extern Form_pg_attribute column_at(Relation relation, int number);
 extern List *all_columns(Relation relation);
 extern List *primary_key_columns(Relation relation);
 
+/* Those of the columns whose base type passes the test. */
+extern List *columns_of_kind(Relation relation, const List *numbers, bool (*is_kind)(Oid type));
+
 /* With an error if there is none. */
 extern int named_column(Relation relation, Datum name);
 

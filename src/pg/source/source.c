@@ -1,28 +1,10 @@
 /* Chooses a source's layout. */
 #include "postgres.h"
 
+#include "access/relation.h"
+
+#include "pg/source/columns.h"
 #include "pg/source/source.h"
-
-static void
-check_columns(const Arguments *arguments)
-{
-	static const Argument for_samples[] = {ARGUMENT_VALUE_COLUMN, ARGUMENT_MAX_GAP, ARGUMENT_STEP,
-	                                       ARGUMENT_ORIGIN,       ARGUMENT_KEYS,    ARGUMENT_SINCE,
-	                                       ARGUMENT_UNTIL};
-	bool has_times = has_argument(arguments, ARGUMENT_TIME_COLUMN);
-
-	if (has_times && has_argument(arguments, ARGUMENT_SERIES_COLUMN))
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-		        errmsg("series_column does not apply with time_column"),
-		        errhint("For a table of one sample a row, pass value_column."));
-	for (size_t at = 0; !has_times && at < lengthof(for_samples); at++)
-		if (has_argument(arguments, for_samples[at]))
-			ereport(
-				ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("%s applies only with time_column", argument_name(for_samples[at])),
-				errhint(
-					"For a table of one sample a row, pass time_column. To choose among arrays, use a view."));
-}
 
 static Source
 arrays_argument(const Arguments *arguments, Argument relation, Argument series, Argument key)
@@ -33,18 +15,65 @@ arrays_argument(const Arguments *arguments, Argument relation, Argument series, 
 }
 
 Source
-timed_source_argument(const Arguments *arguments)
+source_argument(const Arguments *arguments)
 {
-	return readings_open(timed_table_open(arguments));
+	return arrays_argument(arguments, ARGUMENT_SOURCE, ARGUMENT_SERIES_COLUMN, ARGUMENT_KEY_COLUMN);
 }
 
 Source
-source_argument(const Arguments *arguments)
+timed_source_argument(const Arguments *arguments)
 {
-	check_columns(arguments);
-	if (has_argument(arguments, ARGUMENT_TIME_COLUMN))
+	TimedTable *table = timed_table_open(arguments);
+
+	if (table->has_chunks)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+		        errmsg("a recording in chunks cannot be read yet"));
+	if (list_length(table->values) > 1)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+		        errmsg("several value columns cannot be read yet"));
+	return readings_open(table);
+}
+
+static bool
+has_array_column(Oid id)
+{
+	Relation relation = open_relation(id);
+	bool is_found = columns_of_kind(relation, all_columns(relation), is_numeric_array_type) != NIL;
+
+	relation_close(relation, NoLock);
+	return is_found;
+}
+
+Source
+any_source_argument(const Arguments *arguments)
+{
+	static const Argument naming[] = {ARGUMENT_VALUE_COLUMN, ARGUMENT_VALUE_COLUMNS,
+	                                  ARGUMENT_TIME_COLUMN, ARGUMENT_RATE};
+	static const Argument for_times[] = {ARGUMENT_MAX_GAP, ARGUMENT_STEP,  ARGUMENT_ORIGIN,
+	                                     ARGUMENT_KEYS,    ARGUMENT_SINCE, ARGUMENT_UNTIL};
+	bool names_series = has_argument(arguments, ARGUMENT_SERIES_COLUMN);
+
+	for (size_t at = 0; at < lengthof(naming); at++)
+	{
+		if (!has_argument(arguments, naming[at]))
+			continue;
+		if (names_series)
+			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			        errmsg("series_column does not apply with %s", argument_name(naming[at])),
+			        errhint("For a table with times, name the samples with value_column."));
 		return timed_source_argument(arguments);
-	return arrays_argument(arguments, ARGUMENT_SOURCE, ARGUMENT_SERIES_COLUMN, ARGUMENT_KEY_COLUMN);
+	}
+	if (!names_series &&
+	    !has_array_column(DatumGetObjectId(argument_value(arguments, ARGUMENT_SOURCE))))
+		return timed_source_argument(arguments);
+	for (size_t at = 0; at < lengthof(for_times); at++)
+		if (has_argument(arguments, for_times[at]))
+			ereport(
+				ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("%s applies only with time_column", argument_name(for_times[at])),
+				errhint(
+					"For a table with times, pass time_column. To choose among arrays, use a view."));
+	return source_argument(arguments);
 }
 
 Source

@@ -74,12 +74,14 @@ typedef struct ColumnChoice
 extern Source arrays_open(Oid id, ColumnChoice choice);
 extern Source readings_open(TimedTable *table);
 
-/* The relation that `source` or `queries` names, which must not be NULL, in its layout. */
+/* The relation that `source` or `queries` names, which must not be NULL, as arrays. */
 extern Source source_argument(const Arguments *arguments);
 extern Source queries_argument(const Arguments *arguments);
 
-/* As source_argument, for a function that needs times. */
+/* `source` in one of the layouts with times, and in whichever layout the call and the table
+ * suggest. */
 extern Source timed_source_argument(const Arguments *arguments);
+extern Source any_source_argument(const Arguments *arguments);
 
 extern void source_read(const Source *source, Purpose purpose, PieceVisitor visit, void *argument);
 

@@ -13,50 +13,6 @@
 #include "pg/source/columns.h"
 #include "pg/source/timed_table.h"
 
-static Form_pg_attribute
-required_column(Relation relation, const Arguments *arguments, Argument argument)
-{
-	if (!has_argument(arguments, argument))
-		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
-		        errmsg("%s must name a column", argument_name(argument)),
-		        errhint("The columns are: %s.", column_names(relation, all_columns(relation))));
-	return column_at(relation, named_column(relation, argument_value(arguments, argument)));
-}
-
-static void
-require_type(bool is_right, Form_pg_attribute column, const char *wanted)
-{
-	if (!is_right)
-		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
-		        errmsg("column \"%s\" is of type %s, not %s", NameStr(column->attname),
-		               format_type_be(column->atttypid), wanted),
-		        errhint("value_column comes before time_column. A view can cast either."));
-}
-
-static List *
-key_columns(Relation relation, NullableDatum name, int value, int time)
-{
-	List *columns = primary_key_columns(relation);
-
-	if (!name.isnull)
-		return list_make1_int(named_column(relation, name.value));
-	if (list_member_int(columns, time))
-		return list_delete_int(columns, time);
-
-	columns = list_delete_int(list_delete_int(all_columns(relation), value), time);
-	if (list_length(columns) > 1)
-		ereport(ERROR, errcode(ERRCODE_AMBIGUOUS_COLUMN),
-		        errmsg("relation \"%s\" has several columns that could tell its series apart",
-		               RelationGetRelationName(relation)),
-		        errhint("Pass one of them as key_column: %s.", column_names(relation, columns)));
-	if (columns != NIL && equal(columns, primary_key_columns(relation)))
-		ereport(NOTICE,
-		        errmsg("column %s is unique, so each row is a series of its own",
-		               column_names(relation, columns)),
-		        errhint("To search the rows as one series, use a view without that column."));
-	return columns;
-}
-
 Form_pg_attribute
 key_column(const TimedTable *table, int at)
 {
@@ -154,7 +110,15 @@ parse_bound(const TimedTable *table, const Arguments *arguments, Argument argume
 	const char *text = text_argument(arguments, argument);
 	Oid type = getBaseType(table->time.atttypid);
 
-	return text != NULL ? (NullableDatum){parse_argument(argument, type, text), false} : ABSENT;
+	if (text == NULL)
+		return ABSENT;
+
+	/* Both `>=` and `<` choose the same integers by the next whole number. */
+	if ((type == INT2OID || type == INT4OID || type == INT8OID) && strpbrk(text, ".eE") != NULL)
+		text = DatumGetCString(DirectFunctionCall1(
+			numeric_out,
+			DirectFunctionCall1(numeric_ceil, parse_argument(argument, NUMERICOID, text))));
+	return (NullableDatum){parse_argument(argument, type, text), false};
 }
 
 TimedTable *
@@ -162,19 +126,10 @@ timed_table_open(const Arguments *arguments)
 {
 	TimedTable *table = palloc(sizeof(TimedTable));
 	Relation relation = open_relation(DatumGetObjectId(argument_value(arguments, ARGUMENT_SOURCE)));
-	Form_pg_attribute value = required_column(relation, arguments, ARGUMENT_VALUE_COLUMN);
-	Form_pg_attribute time = required_column(relation, arguments, ARGUMENT_TIME_COLUMN);
 	KeyType key_type;
 
-	require_type(is_number_type(getBaseType(value->atttypid)), value, "a number");
-	require_type(is_time_type(time->atttypid), time, "a timestamp, a date or a number");
-	*table = (TimedTable){
-		relation,
-		*value,
-		*time,
-		key_columns(relation, arguments->given[ARGUMENT_KEY_COLUMN], value->attnum, time->attnum),
-		relation_sql(RelationGetRelid(relation)),
-		.key_modifier = -1};
+	*table = (TimedTable){relation, .name = relation_sql(RelationGetRelid(relation)), .key_modifier = -1};
+	choose_columns(table, arguments);
 	table->key_sql = key_sql(relation, table->key, &key_type);
 	if (list_length(table->key) > 1)
 		describe_row_key(table);

@@ -1,6 +1,6 @@
 /*
- * What the layouts with times share: the columns that a call's arguments choose (value_column,
- * time_column and key_column), the rows (keys, since and until), and the timeline.
+ * What the layouts with times share: the columns that a call's arguments choose, the rows (keys,
+ * since and until), and the timeline.
  */
 #ifndef GPUSDTW_TIMED_TABLE_H
 #define GPUSDTW_TIMED_TABLE_H
@@ -22,7 +22,12 @@ typedef struct TimedTable
 	Relation relation;
 	FormData_pg_attribute value; /* copies, since an open relation may be rebuilt */
 	FormData_pg_attribute time;
-	List *key; /* the numbers of its columns */
+	List *key;    /* the numbers of its columns */
+	List *values; /* the same for the channels, the first of which is `value` */
+
+	bool has_chunks; /* `value` is an array, and one of the next two gives its rate */
+	int rate_column; /* or 0 */
+	Datum rate;      /* a numeric that is finite and positive, or 0 */
 
 	char *name;    /* as SQL, like the next two */
 	char *key_sql; /* of the relation as `source` */
@@ -41,6 +46,9 @@ typedef struct TimedTable
 /* Opens the relation that `source` names. The table lives in the current memory context. */
 extern TimedTable *timed_table_open(const Arguments *arguments);
 extern void timed_table_close(const TimedTable *table);
+
+/* Its first step. Sets the table's columns and rate, from the arguments or by default. */
+extern void choose_columns(TimedTable *table, const Arguments *arguments);
 
 /* The text is as key_print gives it, and came from that argument. */
 extern NullableDatum timed_table_parse_key(const TimedTable *table, Argument argument,
