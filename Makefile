@@ -67,7 +67,7 @@ $(shlib): build/exports.map
 build/exports.map: $(PG_SOURCES)
 	@mkdir -p $(@D)
 	@{ echo '{ global: Pg_magic_func; pg_finfo_*;' && \
-		sed -nE 's/^PG_FUNCTION_INFO_V1\((\w+)\).*/\1;/p; s/^PGDLLEXPORT \w+ (\w+)\(.*/\1;/p' $^ && \
+		sed -nE 's/^(PG_FUNCTION_INFO_V1|COMPARING)\((\w+).*/\2;/p; s/^PGDLLEXPORT \w+ (\w+)\(.*/\1;/p' $^ && \
 		echo 'local: *; };'; } >$@
 
 build/gpusdtw_service: $(ENGINE_OBJS) $(SERVICE_OBJS)

@@ -84,7 +84,7 @@ INSERT INTO readings VALUES (NULL, 1, 'north', '');
 SELECT pg_temp.failure($$sdtw_search_samples('{1}', 'readings', 'value', 'at')$$);
 SELECT pg_temp.failure($$sdtw_search_samples('{1}', 'readings', 'at', 'value', 'site')$$);
 SELECT pg_temp.failure($$sdtw_search_samples('{1}', 'readings', 'value', 'note', 'site')$$);
-SELECT pg_temp.failure($$sdtw_search_samples('{1}', 'readings', 'value', NULL)$$);
+SELECT pg_temp.failure($$sdtw_search_samples('{1}', 'readings', NULL, 'value')$$);
 SELECT pg_temp.failure($$sdtw_search_samples('{1}', 'readings', 'value', 'at', 'site')$$);
 SELECT pg_temp.failure($$sdtw_search_samples('{1}', 'readings', 'value', 'at', 'site', max_gap => 'soon')$$);
 SELECT pg_temp.failure($$sdtw_search_samples('{1}', 'readings', 'value', 'at', 'site', max_gap => '-1 day')$$);

@@ -4,7 +4,7 @@ INSERT INTO readings VALUES
     ('b', '2024-01-01 10:05+00', 5), ('a', '2024-01-01 00:03+00', 0), ('a', '2024-01-01 00:00+00', NULL),
     ('b', '2024-01-01 09:00+00', 0), ('a', '2024-01-01 00:02+00', 4), ('b', '2024-01-01 10:06+00', 0),
     ('a', '2024-01-01 00:01+00', 0), ('b', '2024-01-01 10:07+00', 3), ('b', '2024-01-01 10:08+00', 0);
-SELECT * FROM sdtw_search_samples('{0,5,0}', 'readings', 'value', 'at', per_row => 1, normalization => 'none');
+SELECT * FROM sdtw_search_samples('{0,5,0}', 'readings', 'value', 'at', per_row => 1, normalization => 'none', max_gap => 'infinity');
 
 -- A long step is a gap, which takes no position. A step of exactly max_gap is none.
 SELECT * FROM sdtw_search_samples('{0,5,0}', 'readings', 'value', 'at', per_row => 1, normalization => 'none', max_gap => '1 minute');
@@ -26,7 +26,7 @@ DROP TABLE timed;
 -- Repeated times go by value; numerics that float8 cannot tell apart keep their order.
 CREATE TABLE plain (at numeric, value float8);
 INSERT INTO plain VALUES (1, 3), (1, 1), (1, 2), (1e20 + 2, 5), (1e20 + 1, 6), (1e20 + 3, 4);
-SELECT * FROM sdtw_search_samples('{1,2,3,6,5,4}', 'plain', 'value', 'at', k => 1, normalization => 'none');
+SELECT * FROM sdtw_search_samples('{1,2,3,6,5,4}', 'plain', 'value', 'at', k => 1, normalization => 'none', max_gap => 'infinity');
 DROP TABLE plain;
 
 -- Keys are equal as for GROUP BY, and may be composite or NULL.

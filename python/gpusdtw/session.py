@@ -180,7 +180,7 @@ def to_argument(value: Any, declared: str, name: str) -> object:
     """Numbers go as text, so that the server refuses 2.5 as an integer and does not round it."""
     if declared == "double precision[]":
         return as_samples(value, f"the argument {name}")
-    if declared == "text[]":
+    if declared.endswith("[]"):
         is_many = isinstance(
             value, Sequence | np.ndarray | pd.Series | pd.Index | set
         ) and not isinstance(value, str)
@@ -203,6 +203,8 @@ def to_frame(cursor: psycopg.Cursor[Row]) -> pd.DataFrame:
 
 
 def to_column(cells: Sequence[Any], type_name: str) -> "pd.Series[Any]":
+    if type_name.isdigit():  # psycopg does not know series_time, whose binary form is its text
+        cells = [cell.decode() if isinstance(cell, bytes) else cell for cell in cells]
     if type_name in ("int2", "int4", "int8"):
         return pd.Series(cells, dtype="Int64" if None in cells else "int64")
     if type_name in ("float4[]", "float8[]"):

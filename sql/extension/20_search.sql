@@ -36,11 +36,15 @@ CREATE FUNCTION @extschema@.sdtw_search_samples(
     key_column name DEFAULT NULL, k integer DEFAULT NULL,
     normalization text DEFAULT NULL, metric text DEFAULT 'euclidean',
     max_distance float8 DEFAULT NULL, per_row integer DEFAULT NULL, penalty float8 DEFAULT 0,
-    radius integer DEFAULT NULL, width integer DEFAULT NULL, max_gap text DEFAULT NULL,
-    warping text DEFAULT 'free', step text DEFAULT NULL, origin text DEFAULT NULL,
-    keys text[] DEFAULT NULL, since text DEFAULT NULL, until text DEFAULT NULL,
-    value_columns name[] DEFAULT NULL, rate text DEFAULT NULL)
+    radius integer DEFAULT NULL, width integer DEFAULT NULL,
+    max_gap @extschema@.series_argument DEFAULT NULL,
+    warping text DEFAULT 'free', step @extschema@.series_argument DEFAULT NULL,
+    origin @extschema@.series_argument DEFAULT NULL,
+    keys @extschema@.series_argument[] DEFAULT NULL, since @extschema@.series_argument DEFAULT NULL,
+    until @extschema@.series_argument DEFAULT NULL,
+    value_columns name[] DEFAULT NULL, rate @extschema@.series_argument DEFAULT NULL)
     RETURNS TABLE (
-        key text, distance float8, start_pos integer, end_pos integer, start_at text, end_at text)
+        key text, distance float8, start_pos integer, end_pos integer,
+        start_at @extschema@.series_time, end_at @extschema@.series_time)
     AS 'MODULE_PATHNAME' LANGUAGE C STABLE COST 10000 ROWS 10 SUPPORT @extschema@.gpusdtw_uncast_support;
 COMMENT ON FUNCTION @extschema@.sdtw_search_samples IS 'finds where a shape occurs in a table of one sample a row';

@@ -6,10 +6,13 @@ CREATE FUNCTION @extschema@.sdtw_watch(
     normalization text DEFAULT NULL, key_column name DEFAULT NULL,
     metric text DEFAULT 'euclidean', penalty float8 DEFAULT 0,
     radius integer DEFAULT NULL, width integer DEFAULT NULL,
-    max_gap text DEFAULT NULL, step text DEFAULT NULL, origin text DEFAULT NULL,
-    keys text[] DEFAULT NULL, since text DEFAULT NULL, until text DEFAULT NULL, flush boolean DEFAULT false,
-    value_columns name[] DEFAULT NULL, rate text DEFAULT NULL)
-    RETURNS TABLE (key text, distance float8, start_at text, end_at text)
+    max_gap @extschema@.series_argument DEFAULT NULL, step @extschema@.series_argument DEFAULT NULL,
+    origin @extschema@.series_argument DEFAULT NULL,
+    keys @extschema@.series_argument[] DEFAULT NULL, since @extschema@.series_argument DEFAULT NULL,
+    until @extschema@.series_argument DEFAULT NULL, flush boolean DEFAULT false,
+    value_columns name[] DEFAULT NULL, rate @extschema@.series_argument DEFAULT NULL)
+    RETURNS TABLE (key text, distance float8,
+        start_at @extschema@.series_time, end_at @extschema@.series_time)
     AS 'MODULE_PATHNAME' LANGUAGE C VOLATILE PARALLEL UNSAFE COST 10000 ROWS 10
     SUPPORT @extschema@.gpusdtw_uncast_support;
 COMMENT ON FUNCTION @extschema@.sdtw_watch IS 'reports each new occurrence of a shape in a table of samples, once';

@@ -15,12 +15,14 @@ CREATE FUNCTION @extschema@.dtw_motifs(
     min_deviation float8 DEFAULT 0,
     series_column name DEFAULT NULL, key_column name DEFAULT NULL,
     value_column name DEFAULT NULL, time_column name DEFAULT NULL,
-    max_gap text DEFAULT NULL, step text DEFAULT NULL, origin text DEFAULT NULL,
-    keys text[] DEFAULT NULL, since text DEFAULT NULL, until text DEFAULT NULL,
-    value_columns name[] DEFAULT NULL, rate text DEFAULT NULL)
+    max_gap @extschema@.series_argument DEFAULT NULL, step @extschema@.series_argument DEFAULT NULL,
+    origin @extschema@.series_argument DEFAULT NULL,
+    keys @extschema@.series_argument[] DEFAULT NULL, since @extschema@.series_argument DEFAULT NULL,
+    until @extschema@.series_argument DEFAULT NULL,
+    value_columns name[] DEFAULT NULL, rate @extschema@.series_argument DEFAULT NULL)
     RETURNS TABLE (
-        key text, start_pos integer, start_at text,
-        other_key text, other_start_pos integer, other_start_at text, distance float8)
+        key text, start_pos integer, start_at @extschema@.series_time,
+        other_key text, other_start_pos integer, other_start_at @extschema@.series_time, distance float8)
     AS 'MODULE_PATHNAME' LANGUAGE C STABLE COST 10000 ROWS 3;
 COMMENT ON FUNCTION @extschema@.dtw_motifs IS 'finds what repeats: the closest pairs of windows in a relation';
 
@@ -30,11 +32,13 @@ CREATE FUNCTION @extschema@.dtw_discords(
     min_deviation float8 DEFAULT 0,
     series_column name DEFAULT NULL, key_column name DEFAULT NULL,
     value_column name DEFAULT NULL, time_column name DEFAULT NULL,
-    max_gap text DEFAULT NULL, step text DEFAULT NULL, origin text DEFAULT NULL,
-    keys text[] DEFAULT NULL, since text DEFAULT NULL, until text DEFAULT NULL,
-    value_columns name[] DEFAULT NULL, rate text DEFAULT NULL)
+    max_gap @extschema@.series_argument DEFAULT NULL, step @extschema@.series_argument DEFAULT NULL,
+    origin @extschema@.series_argument DEFAULT NULL,
+    keys @extschema@.series_argument[] DEFAULT NULL, since @extschema@.series_argument DEFAULT NULL,
+    until @extschema@.series_argument DEFAULT NULL,
+    value_columns name[] DEFAULT NULL, rate @extschema@.series_argument DEFAULT NULL)
     RETURNS TABLE (
-        key text, start_pos integer, start_at text,
-        other_key text, other_start_pos integer, other_start_at text, distance float8)
+        key text, start_pos integer, start_at @extschema@.series_time,
+        other_key text, other_start_pos integer, other_start_at @extschema@.series_time, distance float8)
     AS 'MODULE_PATHNAME' LANGUAGE C STABLE COST 10000 ROWS 3;
 COMMENT ON FUNCTION @extschema@.dtw_discords IS 'finds what is unusual: the windows of a relation that are furthest from any other';

@@ -204,3 +204,14 @@ def search(
             matches.append((str(key), distance, start, end))
             series[:, start - 1 : end] = math.nan
     return sorted(matches, key=lambda m: (m[1], m[0].encode(), m[3], m[2]))[:k]
+
+
+def outages(times):
+    """The rows that follow a gap by default, from 0. The times are in order."""
+    steps = [(at, times[at] - times[at - 1]) for at in range(1, len(times))]
+    steps = [(at, step) for at, step in steps if step > 0]
+    return [
+        at
+        for n, (at, step) in enumerate(steps)
+        if len(steps) > 1 and step > 10 * sorted(it for _, it in steps[max(n - 15, 0) :][:15])[-2]
+    ]

@@ -44,6 +44,8 @@ TABLES = """
     CREATE TABLE readings AS
         SELECT id, n, timestamp '2024-01-01' + n * interval '1 day' AS at, value
         FROM signals, unnest(samples[:60]) WITH ORDINALITY AS s (value, n) WHERE n <> 30;
+    CREATE TABLE outage AS
+        SELECT n + 1000 * (n / 30) AS at, value FROM readings WHERE id = 1;
     CREATE TABLE points AS SELECT id || ' ' || n AS id, ARRAY[value, id] AS point FROM readings WHERE n < 9;
     CREATE TABLE centroids AS SELECT * FROM dtw_kmeans('signals', 2, radius => 5, max_iterations => 2);
     CREATE TABLE saved AS SELECT sdtw_agg(id, samples, '{0,3,6,0}') AS matches FROM signals;
@@ -66,6 +68,7 @@ TABLES = """
 SHAPE = "(SELECT samples FROM shapes WHERE id = 1)"
 SIGNAL = "(SELECT samples FROM signals WHERE id = 1)"
 ZSCORE = "/*, normalization => 'zscore'*/"
+NO_GAP = "/*, max_gap => 'infinity'*/"
 TIMES = "start_at/*::text*/, end_at/*::text*/"
 PAIR = "key, start_pos, start_at/*::text*/, other_key, other_start_pos, other_start_at/*::text*/, distance"
 
@@ -112,6 +115,9 @@ STATEMENTS = {
         FROM sdtw_search_samples({SHAPE}, 'readings', 'value', 'at', 'id'{ZSCORE}) UNION ALL
         SELECT key, distance, start_pos, end_pos, {TIMES}
         FROM sdtw_search_samples({SHAPE}, 'readings', 'value', 'at', 'id', 5, 'none', 'manhattan', 99, 2, 0.5, NULL, NULL, '1 day')""",
+    "outage": f"""
+        SELECT start_pos, end_pos, {TIMES}
+        FROM sdtw_search_samples({SHAPE}, 'outage', 'value', 'at', k => 9, normalization => 'window'{NO_GAP})""",
     "sdtw_agg": f"""
         SELECT sdtw_agg(id, samples, {SHAPE}, '{{"normalization": "zscore"}}') AS a,
                sdtw_agg(id, samples, {SHAPE}, '{{"k": 2, "normalization": "none"}}') AS b
@@ -152,6 +158,7 @@ WATCH = "sdtw_watch('{0,3,6,0}', 'readings', 'value', 'at', 'progress', 8, 'none
 
 TABLES_OF_0_2 = f"""
     CREATE TABLE progress (key text PRIMARY KEY, done_at text);
+    CREATE TABLE outage_progress (LIKE progress INCLUDING ALL);
     CREATE TABLE alerts AS SELECT * FROM {WATCH % "until => '2024-02-05'"}
 """
 
@@ -166,6 +173,14 @@ STATEMENTS_OF_0_2 = {
         SELECT key, distance, {TIMES} FROM sdtw_search_samples(
             '{{0,3,6,0}}', 'readings', 'value', 'at', 'id', step => '2 days', origin => '2024-01-02',
             keys => '{{1,2}}', since => '2024-01-05', until => '2024-02-20'{ZSCORE})""",
+    "outage_on_grid": f"""
+        SELECT start_pos, {TIMES} FROM sdtw_search_samples({SHAPE}, 'outage', 'value', 'at', step => '1'{ZSCORE})""",
+    "outage_in_profiles": f"""
+        SELECT {PAIR} FROM dtw_motifs('outage', 30, 1, 0, 'none', 1, value_column => 'value', time_column => 'at'{NO_GAP}) UNION ALL
+        SELECT {PAIR} FROM dtw_discords('outage', 30, 1, NULL, 0, 'none', 1, value_column => 'value', time_column => 'at'{NO_GAP})""",
+    "outage_in_watch": f"""
+        SELECT {TIMES} FROM sdtw_watch(
+            series_cbf(40, 1), 'outage', 'value', 'at', 'outage_progress', 99, 'window', flush => true{NO_GAP})""",
     "sdtw_watch": f"SELECT key, distance, {TIMES} FROM " + WATCH % "flush => true",
     "series_profile": f"""
         SELECT * FROM series_profile({SHAPE}, 4) UNION ALL

@@ -132,7 +132,7 @@ def test_other_partitions_are_not_read(db):
     [
         ("1 AS id,", {"keys": ["1) OR (true"]}, "keys, which is read as integer"),
         ("", {"since": "1 OR true"}, "since, which is read as integer"),
-        ("", {"until": "0.5"}, "until, which is read as integer"),
+        ("", {"until": "1e10"}, "until, which is read as integer"),
         ("", {"keys": ["1"]}, "has no key"),
         ("ARRAY[1] AS id,", {"keys": ["{1}"]}, "casts the column to text"),
     ],

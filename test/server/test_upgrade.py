@@ -23,7 +23,8 @@ CATALOG = """
     SELECT pg_describe_object(d.classid, d.objid, 0),
            obj_description(d.objid, d.classid::regclass::text),
            CASE WHEN p.prokind <> 'a' THEN pg_get_functiondef(p.oid) END,
-           pg_get_function_arguments(p.oid), p.proparallel, to_jsonb(a),
+           pg_get_function_arguments(p.oid), p.proparallel,
+           to_jsonb(a) - 'aggsortop' - 'aggtranstype', a.aggsortop::regoperator, a.aggtranstype::regtype,
            pg_get_viewdef(r.oid), r.reloptions,
            t.typbasetype::regtype, t.typnotnull, t.typdefault, t.typstorage,
            ARRAY(SELECT pg_get_constraintdef(oid) FROM pg_constraint WHERE contypid = t.oid ORDER BY 1),
@@ -220,13 +221,12 @@ def test_one_grant_or_revoke_covers_the_wrappers(upgraded, stage):
 
 
 def test_views_outlast_other_defaults_arguments_and_result_types(upgraded):
-    """The update, as it would be if sql/extension changed all three in every search."""
+    """The update, as it would be if sql/extension also changed a default and the arguments of every search."""
     (script,) = upgraded.root.glob(f"**/extension/gpusdtw--{released.LATEST}--*.sql")
     changed = script.read_text()
     for pattern, replacement in {
         r"normalization text DEFAULT NULL": "normalization text DEFAULT 'none'",
         r"(warping text DEFAULT 'free')": r"\1, seed bigint DEFAULT NULL",
-        r"(start_at|end_at) \w+": r"\1 varchar",
     }.items():
         changed, count = re.subn(pattern, replacement, changed)
         assert count > 0
@@ -239,6 +239,27 @@ def test_views_outlast_other_defaults_arguments_and_result_types(upgraded):
     assert all(new != old for new, old in zip(bare, expected["sdtw_search_samples"], strict=True))
     views = [name for name in expected if name.startswith("view_")]
     assert [found[name] for name in views] == [expected[name] for name in views]
+
+
+@pytest.mark.parametrize("upgraded", ["0.2.0"], indirect=True)
+def test_stored_times_survive_a_dump_under_other_settings(upgraded):
+    times = ["0001-02-03", "2024-01-02 03:04:05.6", "2024-01-02 03:04:05+00", "1e-07", "-infinity"]
+    create_database(
+        upgraded,
+        "with_times",
+        "CREATE EXTENSION gpusdtw",
+        f"CREATE TABLE kept AS SELECT unnest(ARRAY{times}::series_time[]) AS at",
+        "CREATE UNIQUE INDEX ON kept (at)",
+        "ALTER DATABASE with_times SET timezone = 'Asia/Kolkata'",
+    )
+    create_database(
+        upgraded,
+        "with_restored_times",
+        "ALTER DATABASE with_restored_times SET datestyle = 'SQL, DMY'",
+    )
+    restore(upgraded, "with_restored_times", dump(upgraded, "with_times"))
+    with upgraded.connect(dbname="with_restored_times", timezone="America/New_York") as db:
+        assert [time for (time,) in db.execute("TABLE kept")] == times
 
 
 def test_an_updated_catalog_equals_a_fresh_one(upgraded):

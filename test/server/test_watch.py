@@ -397,7 +397,8 @@ def test_a_call_reads_only_the_new_rows_and_the_overlap(db, storage, index, opti
 
     # Sensor 0 has long been silent, and 77 is new.
     add_level_rows(db, [*range(1, SENSORS), 77], HISTORY + 1, HISTORY + 20)
-    assert SENSORS * 20 <= count_reads(db, **options) <= (SENSORS + 1) * (20 + 12)
+    overlap = 12 + 15 * ("step" not in options)  # the default gap judges by 15 earlier steps
+    assert SENSORS * 20 <= count_reads(db, **options) <= (SENSORS + 1) * (20 + overlap)
     assert int(done_at(db)["77"]) > HISTORY
 
 

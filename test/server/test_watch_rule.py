@@ -28,14 +28,28 @@ def arrived(conditions):
 
 
 def lay_out_rows(rows, max_gap):
-    def known(time):
-        return arrived(later > time for later, _ in rows)
+    def doubtful_gaps(count):
+        times = [time for time, _ in rows[:count]]
+        return reference.outages(times) if max_gap is None and len(set(times)) <= 15 else []
 
+    def known(time):
+        """A default gap holds back what follows it, until 15 steps have confirmed it."""
+        return arrived(
+            later > time and not any(rows[at][0] <= time for at in doubts[count])
+            for count, (later, _) in enumerate(rows)
+        )
+
+    doubts = [doubtful_gaps(n + 1) for n in range(len(rows))]
+    after_gap = {rows[at][0] for at in reference.outages([time for time, _ in rows])}
     samples = []
     # PostgreSQL sorts NaN last, and NULL is read as NaN.
     for time, value in sorted(rows, key=lambda it: (it[0], not is_number(it[1]), it[1] or 0)):
-        if samples and max_gap is not None and time - samples[-1][0] > max_gap:
-            samples.append((samples[-1][0], math.nan, known(samples[-1][0])))
+        last = samples[-1][0] if samples else time
+        if time > last and (time in after_gap if max_gap is None else time - last > max_gap):
+            settled = arrived(
+                later >= time and not doubt for (later, _), doubt in zip(rows, doubts, strict=True)
+            )
+            samples.append((last, math.nan, settled))
         samples.append((time, value if is_reading(value) else math.nan, known(time)))
     return Layout(*zip(*samples, strict=True))
 

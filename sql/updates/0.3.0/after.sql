@@ -56,6 +56,8 @@ CREATE PROCEDURE pg_temp.wrap(released pg_temp.members, successor pg_temp.member
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     wrapper regprocedure := released.oid;
+    -- An old default may name an argument that this release did not have yet.
+    lacking text := array_to_string(ARRAY(SELECT unnest(successor.proargnames) EXCEPT SELECT unnest(released.proargnames)), '|');
     invocation text;
     body text;
 BEGIN
@@ -67,7 +69,7 @@ BEGIN
         LATERAL (SELECT successor.proargnames[place], format_type(successor.proargtypes[place - 1], -1)) AS a (name, type)
         LEFT JOIN pg_temp.old_defaults ON (function_name, argument) = (successor.proname, name),
         LATERAL (SELECT '$' || array_position(released.proargnames[:released.pronargs], name) || '::' || type,
-                        '(' || value || ')::' || type) AS v (given, kept);
+                        '(' || regexp_replace(value, '\m(' || lacking || ')\M', 'NULL', 'g') || ')::' || type) AS v (given, kept);
 
     SELECT coalesce(string_agg(format('found.%I::%s', name, format_type(type, -1)), ', ' ORDER BY place)
                         || ' FROM ' || invocation || ' AS found',

@@ -1,6 +1,7 @@
 /*
  * The table of arguments: each one's constant, its name and type in SQL, and the aggregates that
- * take it in their JSON options. Whoever includes this file defines ARGUMENT first.
+ * take it in their JSON options. Whoever includes this file defines ARGUMENT first. A
+ * series_argument is listed as text, which is how it is stored and how earlier releases declare it.
  */
 
 /* The data. */

@@ -112,12 +112,24 @@ argument_positions(FmgrInfo *function)
 	return declaration_of(function)->positions;
 }
 
+static NullableDatum
+text_if(bool applies, const char *text)
+{
+	return applies ? (NullableDatum){CStringGetTextDatum(text), false} : ABSENT;
+}
+
+static bool
+is_by_row(const Arguments *arguments)
+{
+	return has_argument(arguments, ARGUMENT_TIME_COLUMN) && !has_argument(arguments, ARGUMENT_STEP);
+}
+
 static void
 add_old_defaults(Arguments *arguments, const char *symbol)
 {
 #define OLD_DEFAULT(function, name, sql, datum)                                                    \
 	if (strcmp(symbol, function) == 0 && !has_argument(arguments, argument_named(name)))           \
-		arguments->given[argument_named(name)] = (NullableDatum){datum, false};
+		arguments->given[argument_named(name)] = datum;
 #include "pg/base/old_defaults.h"
 #undef OLD_DEFAULT
 }

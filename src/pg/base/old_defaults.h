@@ -2,13 +2,17 @@
  * The defaults of 0.1.0 and 0.2.0 that stored calls keep: the function, the argument, and its value
  * in SQL and in C. Each takes the place of a NULL. The library passes the C value while the catalog
  * is of those releases, and the update's wrappers pass the SQL value from then on. A value may use
- * the other arguments: by name in SQL, and through `arguments` in C. make needs each row on one
- * line.
+ * the other arguments: by name in SQL, and through `arguments` in C, where it is a NullableDatum.
+ * make needs each row on one line.
  */
 /* clang-format off */
-OLD_DEFAULT("sdtw_agg_transition", "normalization", "'zscore'", CStringGetTextDatum("zscore"))
-OLD_DEFAULT("sdtw_match", "normalization", "'zscore'", CStringGetTextDatum("zscore"))
-OLD_DEFAULT("sdtw_search", "normalization", "'zscore'", CStringGetTextDatum("zscore"))
-OLD_DEFAULT("sdtw_search_batch", "normalization", "'zscore'", CStringGetTextDatum("zscore"))
-OLD_DEFAULT("sdtw_search_samples", "normalization", "'zscore'", CStringGetTextDatum("zscore"))
-OLD_DEFAULT("sdtw_svg", "normalization", "'zscore'", CStringGetTextDatum("zscore"))
+OLD_DEFAULT("sdtw_agg_transition", "normalization", "'zscore'", text_if(true, "zscore"))
+OLD_DEFAULT("sdtw_match", "normalization", "'zscore'", text_if(true, "zscore"))
+OLD_DEFAULT("sdtw_search", "normalization", "'zscore'", text_if(true, "zscore"))
+OLD_DEFAULT("sdtw_search_batch", "normalization", "'zscore'", text_if(true, "zscore"))
+OLD_DEFAULT("sdtw_search_samples", "normalization", "'zscore'", text_if(true, "zscore"))
+OLD_DEFAULT("sdtw_svg", "normalization", "'zscore'", text_if(true, "zscore"))
+OLD_DEFAULT("dtw_discords", "max_gap", "CASE WHEN time_column IS NOT NULL AND step IS NULL THEN 'infinity' END", text_if(is_by_row(arguments), "infinity"))
+OLD_DEFAULT("dtw_motifs", "max_gap", "CASE WHEN time_column IS NOT NULL AND step IS NULL THEN 'infinity' END", text_if(is_by_row(arguments), "infinity"))
+OLD_DEFAULT("sdtw_search_samples", "max_gap", "CASE WHEN time_column IS NOT NULL AND step IS NULL THEN 'infinity' END", text_if(is_by_row(arguments), "infinity"))
+OLD_DEFAULT("sdtw_watch", "max_gap", "CASE WHEN time_column IS NOT NULL AND step IS NULL THEN 'infinity' END", text_if(is_by_row(arguments), "infinity"))

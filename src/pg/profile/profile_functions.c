@@ -8,6 +8,7 @@
 #include "pg/base/returning.h"
 #include "pg/client/dispatcher.h"
 #include "pg/profile/stretches.h"
+#include "pg/time/series_time.h"
 
 #define DEFAULT_PAIRS 3
 
@@ -257,7 +258,8 @@ advise_on_reference(const Stretches *stretches)
 
 /* Fills the three columns of a window. */
 static void
-describe_window(const Stretches *stretches, uint32 window, Datum *values, bool *nulls)
+describe_window(FunctionCallInfo fcinfo, const Stretches *stretches, uint32 window, Datum *values,
+                bool *nulls)
 {
 	const char *key;
 	Location place = stretches_locate(stretches, window, &key);
@@ -267,7 +269,7 @@ describe_window(const Stretches *stretches, uint32 window, Datum *values, bool *
 	nulls[2] = place.time == NULL;
 	values[0] = text_or_nothing(key);
 	values[1] = Int32GetDatum(place.position);
-	values[2] = text_or_nothing(place.time);
+	values[2] = returned_time(fcinfo, 2, place.time);
 }
 
 static void
@@ -279,8 +281,8 @@ return_pairs(FunctionCallInfo fcinfo, const Stretches *stretches, WindowPairs fo
 		Datum values[7];
 		bool nulls[lengthof(values)] = {false};
 
-		describe_window(stretches, found.pairs[at].window, values, nulls);
-		describe_window(stretches, found.pairs[at].neighbour, values + 3, nulls + 3);
+		describe_window(fcinfo, stretches, found.pairs[at].window, values, nulls);
+		describe_window(fcinfo, stretches, found.pairs[at].neighbour, values + 3, nulls + 3);
 		values[6] = Float8GetDatum(distance_of_cost(METRIC_EUCLIDEAN, found.pairs[at].cost));
 		return_row(fcinfo, values, nulls);
 		leave_scratch(caller);

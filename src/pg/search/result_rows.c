@@ -7,6 +7,7 @@
 
 #include "pg/base/returning.h"
 #include "pg/search/result_rows.h"
+#include "pg/time/series_time.h"
 
 static const Oid column_types[] = {TEXTOID, TEXTOID, FLOAT8OID, INT4OID, INT4OID,
                                    TEXTOID, TEXTOID, INT4OID,   INT8OID};
@@ -182,7 +183,13 @@ return_columns(void *argument, Datum *values, bool *nulls)
 {
 	const ResultRows *rows = argument;
 	int first = rows->order >= ORDER_BY_DISTANCE ? KEY_COLUMN : QUERY_KEY_COLUMN;
+	int count = ((const ReturnSetInfo *) rows->call->resultinfo)->setDesc->natts;
+	MemoryContext caller = enter_scratch("gpusdtw result row");
 
+	/* A function that returns the times has them last. */
+	for (int at = START_AT_COLUMN; at <= END_AT_COLUMN; at++)
+		if (!nulls[at])
+			values[at] = returned_time(rows->call, count - 1, TextDatumGetCString(values[at]));
 	if (rows->order == ORDER_BY_TIME)
 		return_row(rows->call,
 		           (Datum[]){values[KEY_COLUMN], values[DISTANCE_COLUMN], values[START_AT_COLUMN],
@@ -190,6 +197,7 @@ return_columns(void *argument, Datum *values, bool *nulls)
 		           (bool[]){nulls[KEY_COLUMN], false, false, false});
 	else
 		return_row(rows->call, values + first, nulls + first);
+	leave_scratch(caller);
 }
 
 void

@@ -10,6 +10,7 @@
 #include "pg/source/row_filter.h"
 #include "pg/source/series_walk.h"
 #include "pg/source/source.h"
+#include "pg/time/outages.h"
 
 /* Reading fewer rows again takes less than a tenth of a second. */
 #define MANY_OLD_ROWS 100000
@@ -22,6 +23,7 @@ typedef struct Backtrack
 	const Time *done;
 	bool has_news; /* a reading after `done` */
 	uint64 old_count;
+	int judging_times;  /* before those rows, for the default gap */
 	bool is_far_enough; /* so only the rows at `oldest` are still wanted */
 	Time oldest;
 } Backtrack;
@@ -62,16 +64,22 @@ read_sample(const Reader *reader, const NullableDatum *row, Sample *sample)
 /*
  * For a row that has been searched. The rows at one time are taken together, because they are
  * averaged or put in order. A grid also needs the point from which its first samples are
- * interpolated.
+ * interpolated, and the default gap needs the steps by which it judges.
  */
 static bool
 is_still_wanted(Backtrack *back, const Timeline *timeline, uint32 lookback, Sample sample)
 {
-	if (!back->has_news || (timeline->grid == NULL && lookback == 0))
+	if (!back->has_news || (timeline->grid == NULL && lookback == 0 && !has_default_gap(timeline)))
 		return false;
 	if (back->is_far_enough)
 		return timeline_compare(timeline, sample.time, back->oldest) == 0;
-	if (timeline->grid == NULL)
+	if (has_default_gap(timeline))
+	{
+		if (++back->old_count > Max(lookback, 1))
+			back->judging_times += timeline_compare(timeline, sample.time, back->oldest) != 0;
+		back->is_far_enough = back->judging_times == OUTAGE_STEPS;
+	}
+	else if (timeline->grid == NULL)
 		back->is_far_enough = ++back->old_count >= lookback;
 	else
 		back->is_far_enough =

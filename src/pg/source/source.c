@@ -17,6 +17,8 @@ arrays_argument(const Arguments *arguments, Argument relation, Argument series, 
 Source
 source_argument(const Arguments *arguments)
 {
+	if (has_argument(arguments, ARGUMENT_TIME_COLUMN))
+		return timed_source_argument(arguments);
 	return arrays_argument(arguments, ARGUMENT_SOURCE, ARGUMENT_SERIES_COLUMN, ARGUMENT_KEY_COLUMN);
 }
 

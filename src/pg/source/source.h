@@ -74,7 +74,8 @@ typedef struct ColumnChoice
 extern Source arrays_open(Oid id, ColumnChoice choice);
 extern Source readings_open(TimedTable *table);
 
-/* The relation that `source` or `queries` names, which must not be NULL, as arrays. */
+/* The relation that `source` or `queries` names, which must not be NULL. It holds arrays unless the
+ * call names a time column. */
 extern Source source_argument(const Arguments *arguments);
 extern Source queries_argument(const Arguments *arguments);
 

@@ -114,7 +114,8 @@ parse_bound(const TimedTable *table, const Arguments *arguments, Argument argume
 		return ABSENT;
 
 	/* Both `>=` and `<` choose the same integers by the next whole number. */
-	if ((type == INT2OID || type == INT4OID || type == INT8OID) && strpbrk(text, ".eE") != NULL)
+	if ((type == INT2OID || type == INT4OID || type == INT8OID) && strpbrk(text, ".e") != NULL &&
+	    text[strspn(text, "0123456789.e+-")] == '\0')
 		text = DatumGetCString(DirectFunctionCall1(
 			numeric_out,
 			DirectFunctionCall1(numeric_ceil, parse_argument(argument, NUMERICOID, text))));
@@ -128,7 +129,8 @@ timed_table_open(const Arguments *arguments)
 	Relation relation = open_relation(DatumGetObjectId(argument_value(arguments, ARGUMENT_SOURCE)));
 	KeyType key_type;
 
-	*table = (TimedTable){relation, .name = relation_sql(RelationGetRelid(relation)), .key_modifier = -1};
+	*table = (TimedTable){relation, .name = relation_sql(RelationGetRelid(relation)),
+	                      .key_modifier = -1};
 	choose_columns(table, arguments);
 	table->key_sql = key_sql(relation, table->key, &key_type);
 	if (list_length(table->key) > 1)

@@ -5,6 +5,7 @@
 #include "utils/array.h"
 #include "utils/float.h"
 
+#include "pg/time/outages.h"
 #include "pg/time/timeline.h"
 
 /* Without a grid, each element of a series has one of these in the file of marks. */
@@ -159,14 +160,18 @@ typedef struct Stride
 } Stride;
 
 static Stride
+row_stride(bool is_gap)
+{
+	return (Stride){0, is_gap, 1 + is_gap};
+}
+
+static Stride
 stride_to(const Timeline *timeline, const Sample *sample)
 {
 	uint64 steps;
 
 	if (timeline->grid == NULL)
-		return clock_has_gap(&timeline->clock, sample[-1].time, sample->time)
-		           ? (Stride){0, true, 2}
-		           : (Stride){0, false, 1};
+		return row_stride(clock_has_gap(&timeline->clock, sample[-1].time, sample->time));
 	steps = grid_steps_between(timeline->grid, sample[-1].time, sample->time);
 	if (!grid_has_gap(timeline->grid, sample[-1].time, sample->time, steps))
 		return (Stride){steps, false, steps};
@@ -232,7 +237,9 @@ measure(Timeline *timeline, const SampleGroup *group, uint32 *elements)
 	elements[0] = 0;
 	for (size_t at = 1; at < group->count; at++)
 	{
-		Stride stride = stride_to(timeline, &group->samples[at]);
+		Stride stride = has_default_gap(timeline)
+		                    ? row_stride(follows_outage(&timeline->clock, group, at))
+		                    : stride_to(timeline, &group->samples[at]);
 
 		CHECK_FOR_INTERRUPTS();
 		if (timeline->grid != NULL && stride.elements >= MaxArraySize - elements[at - 1])

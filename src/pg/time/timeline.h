@@ -57,6 +57,13 @@ is_after(const Timeline *timeline, Time time, const Time *other)
 	return other == NULL || timeline_compare(timeline, time, *other) > 0;
 }
 
+/* Then outages.h says where the gaps are. */
+static inline bool
+has_default_gap(const Timeline *timeline)
+{
+	return timeline->grid == NULL && !timeline->clock.has_max_gap;
+}
+
 /* On a grid, a row whose value is a gap is no reading. It shows only that time has moved on. */
 static inline bool
 is_reading(const Timeline *timeline, Sample sample)

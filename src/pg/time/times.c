@@ -93,7 +93,8 @@ static void
 set_max_gap(Clock *clock, const char *text)
 {
 	bool is_date = clock->base_type == DATEOID;
-	bool is_number = is_number_type(clock->base_type) || is_count_of_days(clock, text);
+	bool is_number = is_number_type(clock->base_type) || is_count_of_days(clock, text) ||
+	                 isinf(strtod(text, NULL));
 	ErrorContextCallback context;
 
 	push_context(&context,
@@ -152,7 +153,7 @@ order_of_float(double time)
 	return flip_negative(bits);
 }
 
-static double
+double
 float_of_order(int64 order)
 {
 	int64 bits = flip_negative(order);
@@ -291,7 +292,7 @@ clock_has_gap(const Clock *clock, Time earlier, Time later)
 	double to = float_of_order(later.order);
 	uint64 step = (uint64) later.order - (uint64) earlier.order;
 
-	if (!clock->has_max_gap)
+	if (!clock->has_max_gap || isinf(clock->rough_max_gap))
 		return false;
 	if (clock->is_calendar_gap && step > clock->whole_max_gap / 2)
 		return passes_calendar_gap(clock, (Datum) earlier.original, (Datum) later.original);

@@ -29,7 +29,7 @@ typedef struct Clock
 	int end_file; /* where the next one goes, as BufFileTell gives it */
 	off_t end_offset;
 
-	/* The longest step that is no gap. */
+	/* The longest step that is no gap. For 'infinity', it is a numeric whatever the times are. */
 	bool has_max_gap;
 	bool is_calendar_gap; /* it has days or months, which differ in length */
 	Datum max_gap;        /* a numeric or an interval */
@@ -70,8 +70,9 @@ extern double clock_step(const Clock *clock, Time earlier, Time later);
 /* Prints such a step as max_gap would take it. */
 extern char *clock_print_step(const Clock *clock, double step);
 
-/* An integer that sorts as the float does. */
+/* An integer that sorts as the float does, and back. */
 extern int64 order_of_float(double time);
+extern double float_of_order(int64 order);
 
 /* Calls a type's input function. */
 extern Datum parse_with(PGFunction input, const char *text);

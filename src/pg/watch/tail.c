@@ -4,6 +4,7 @@
 
 #include "miscadmin.h"
 
+#include "pg/time/outages.h"
 #include "pg/watch/tail.h"
 
 /* The times of a series' rows, whether they are readings or not. */
@@ -111,6 +112,18 @@ count_final(const Tail *tail, Time latest)
 	                                       : tail->laid.elements[sample];
 }
 
+/* The elements before a gap that later rows may yet close, unless a flush has passed it. */
+static uint32
+count_undoubted(const Tail *tail)
+{
+	size_t sample = has_default_gap(tail->timeline)
+	                    ? find_doubtful_outage(&tail->timeline->clock, &tail->group)
+	                    : 0;
+
+	return sample > 0 && tail->laid.elements[sample] > tail->first ? tail->laid.elements[sample] - 1
+	                                                               : tail->laid.length;
+}
+
 /* Whether the rows since the last reading are no readings for so long that a gap must follow it. */
 static bool
 has_gone_blank(const Tail *tail, const Time *done, Span span)
@@ -141,7 +154,7 @@ tail_lay_out(Timeline *timeline, SampleGroup *group, const Time *done, bool is_s
 		timeline->marks_size = 0;
 		tail.laid = timeline_lay_out(timeline, &tail.group);
 		tail.first = find_first(&tail, done);
-		tail.final = count_final(&tail, span.latest);
+		tail.final = min_u32(count_final(&tail, span.latest), count_undoubted(&tail));
 	}
 	if (flush || (!(is_sliding && span.has_news) && has_gone_blank(&tail, done, span)))
 	{
