@@ -14,6 +14,9 @@ Samples = NDArray[np.floating[Any]]
 
 MAX_CHANNELS = 256
 
+# A row must reach the server in less than 1 GB.
+MAX_ROW_BYTES = (1 << 30) - (1 << 20)
+
 # By the size of an element: its type's OID, and how it is sent.
 ELEMENTS = {
     4: (700, np.dtype([("size", ">i4"), ("value", ">f4")])),
@@ -48,8 +51,7 @@ def as_samples(values: ArrayLike, subject: str) -> Samples:
 
 
 def check_size(channels: int, length: int, subject: str, itemsize: int = 4) -> None:
-    """A row must reach the server in less than 1 GB."""
-    most = ((1 << 30) - (1 << 20)) // (4 + itemsize)
+    most = MAX_ROW_BYTES // (4 + itemsize)
     if channels > MAX_CHANNELS:
         raise InputError(
             f"{subject} has {channels} channels, and a series can have {MAX_CHANNELS}. Choose some with --column."
@@ -57,7 +59,7 @@ def check_size(channels: int, length: int, subject: str, itemsize: int = 4) -> N
     if channels * length > most:
         raise InputError(
             f"{subject} has {channels * length:,} samples, and a row can hold {most:,}. "
-            "Choose fewer channels with --column, or cut it into shorter series."
+            "Choose fewer channels with --column, or store it in chunks with --chunk-size."
         )
 
 

@@ -9,13 +9,19 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from psycopg import sql
 
-from gpusdtw import formats, loader
+from gpusdtw import chunks, formats, loader
 from gpusdtw.arrays import as_samples
+from gpusdtw.errors import ArgumentError
 from gpusdtw.formats import Data
 from gpusdtw.formats.base import Series
 from gpusdtw.matches import Origin, Place, pack
 from gpusdtw.relations import Relation, TableName
 from gpusdtw.session import Session, as_text
+
+NAMING_TIMES = ("value_column", "value_columns", "time_column", "rate")
+
+# The options that decide which samples a match's positions and times stand for.
+READ_AGAIN = ("step", "since", "until", "rate", "max_gap")
 
 
 def is_table_name(value: object) -> bool:
@@ -34,35 +40,52 @@ def as_relation(
             yield Relation.open(session, value), []  # type: ignore[arg-type]
             return
         series, name = list(formats.read(value)), ("pg_temp", f"gpusdtw_{uuid.uuid4().hex}")
-        loader.load(session, name, series)
+        loader.load(session, name, lambda _: series)
         relation = Relation.open(session, name)
         yield relation, series
         session.rows(sql.SQL("DROP TABLE {}").format(relation.identifier))
 
 
+def has_times(relation: Relation, options: Mapping[str, Any]) -> bool:
+    """Whether the call reads readings or chunks, and not one array in each row."""
+    if any(options.get(name) is not None for name in NAMING_TIMES):
+        return True
+    return options.get("series_column") is None and not relation.array_columns()
+
+
 def row_columns(relation: Relation, options: Mapping[str, Any]) -> dict[str, Any]:
     """The options, with the columns of a table that `load` made where they name none."""
-    defaults = {"value_column": "value", "time_column": "at"}
+    given = {name: value for name, value in options.items() if value is not None}
+    defaults = {}
+    if "value" in relation.types and "value_columns" not in given:
+        defaults["value_column"] = "value"
+    if "at" in relation.types:
+        defaults["time_column"] = "at"
+    elif relation.primary_key == chunks.PRIMARY_KEY:
+        defaults["time_column"] = "started_at"
     if list(relation.types)[:2] == ["id", "at"] and not relation.primary_key:
         defaults["key_column"] = "id"
-    return defaults | {name: value for name, value in options.items() if value is not None}
+    return defaults | given
 
 
 def place_of(
     relation: Relation, options: Mapping[str, Any], series: Sequence[Series] = ()
 ) -> Place:
-    """The server has accepted these options, so the columns exist."""
+    """For arrays. The server has accepted these options, so the columns exist."""
     if series:
         return Place(keys=["id"], arrays={str(one.key): pack(one.samples) for one in series})
-    key, time = options.get("key_column"), options.get("time_column")
-    if time is None:
-        column = relation.series_column(options.get("series_column"))
-        return Place(relation.name, relation.key_columns(key, column), column)
-    value = options["value_column"]
-    step, since = (as_text(options.get(name)) for name in ("step", "since"))
-    return Place(
-        relation.name, relation.sample_key_columns(key, value, time), value, time, step, since
-    )
+    column = relation.series_column(options.get("series_column"))
+    return Place(relation.name, relation.key_columns(options.get("key_column"), column), column)
+
+
+def timed_place(session: Session, relation: Relation, options: Mapping[str, Any]) -> Place:
+    """The server says which columns it took for those that the options do not name."""
+    naming = {name: options.get(name) for name in ("key_column", *NAMING_TIMES)}
+    ((keys, time, values),) = session.call("gpusdtw_columns", {"source": relation, **naming}).values
+    texts: Any = {name: as_text(options.get(name)) for name in READ_AGAIN}
+    if len(values) > 1:
+        return Place(relation.name, keys, time_column=time, columns=values, **texts)
+    return Place(relation.name, keys, values[0], time, **texts)
 
 
 def query_place(relation: Relation, options: Mapping[str, Any], series: Sequence[Series]) -> Place:
@@ -102,9 +125,23 @@ def search(
             {"query": query, "source": table, **options},
             None if has_rows else table.rows,
         )
-        place = place_of(table, options)
+        place = timed_place(session, table, options) if has_rows else place_of(table, options)
         restore_types(session, found, table, place)
     return Origin(place, single(query), options.get("normalization") or "none").attach(found)
+
+
+def search_any_layout(
+    session: Session, query: ArrayLike, source: TableName, options: dict[str, Any]
+) -> pd.DataFrame:
+    with session.transaction():
+        if has_times(Relation.open(session, source), options):
+            return search(session, "sdtw_search_samples", query, source, options, has_rows=True)
+        for name in ("keys", "origin", *READ_AGAIN):
+            if options.get(name) is not None:
+                raise ArgumentError(
+                    f"{name} applies only to a table with times. If its rows are chunks, pass time_column."
+                )
+        return search(session, "sdtw_search", query, source, options)
 
 
 def search_batch(
@@ -133,12 +170,15 @@ def pairs(
 ) -> pd.DataFrame:
     with session.transaction():
         table, second = Relation.open(session, source), open_if_named(session, reference)
-        if options.get("time_column") is not None or table.has_readings():
+        if is_timed := has_times(table, options):
             options = row_columns(table, options)
         found = session.call(
             function, {"source": table, "length": length, "reference": second, **options}
         )
-        place, other = place_of(table, options), place_of(second or table, options)
+        place, other = (
+            timed_place(session, each, options) if is_timed else place_of(each, options)
+            for each in (table, second or table)
+        )
         restore_types(session, found, table, place)
         restore_types(session, found, second or table, other, "other_")
     return Origin(place, other, options.get("normalization") or "window", int(length)).attach(found)

@@ -11,7 +11,7 @@ from typing import Any
 import pandas as pd
 import psycopg
 
-from gpusdtw import formats
+from gpusdtw import calls, formats
 from gpusdtw.database import Database, connect
 from gpusdtw.errors import Error, InputError, Notice
 from gpusdtw.extras import require
@@ -36,11 +36,17 @@ ROLES: Options = {
     "time_column": (str, "the column of times"),
     "label_column": (str, "the column of class labels"),
 }
+CHUNKS: Options = {
+    "chunk_size": (int, "store each series in rows of at most so many samples"),
+    "rate": (float, "the samples a second, if the file does not say"),
+}
 SOURCE: Options = {
     "series_column": (str, "the table's column of series"),
     "key_column": (str, "the table's column that tells the series apart"),
-    "value_column": (str, "in a table of one sample a row, the column of values"),
-    "time_column": (str, "in such a table, the column of times"),
+    "value_column": (str, "in a table of readings or chunks, the column of values"),
+    "value_columns": (lambda names: names.split(","), "several of them, such as pressure,flow"),
+    "time_column": (str, "the column of times; name it to search a recording in chunks"),
+    "rate": (str, "the samples a second in each chunk, or the column that has them"),
     "step": (str, "search by elapsed time, on a grid of this spacing, such as '5 minutes'"),
     "origin": (str, "a point of that grid"),
     "max_gap": (str, "the longest step in time that is not a gap"),
@@ -109,7 +115,7 @@ def make_parser() -> argparse.ArgumentParser:
                 "--keys",
                 nargs="+",
                 metavar="KEY",
-                help="in a table of one sample a row, only these series",
+                help="in a table of readings or chunks, only these series",
             )
             add(command, "the table", SOURCE)
         return command
@@ -119,6 +125,7 @@ def make_parser() -> argparse.ArgumentParser:
     loading.add_argument(
         "--one-per-row", action="store_true", help="store each timed reading as a row"
     )
+    loading.add_argument("--key", help="the key of one file's series, in place of the file's name")
     existing = loading.add_mutually_exclusive_group()
     for choice, description in (
         ("append", "add to the table"),
@@ -131,6 +138,7 @@ def make_parser() -> argparse.ArgumentParser:
             const=choice,
             help=f"{description}, if it exists",
         )
+    add(loading, "a recording in chunks", CHUNKS)
     add(loading, "reading the files", ROLES | TEXT)
 
     searching = command("search", search, "Find where the series in a file occur in a table.")
@@ -157,8 +165,11 @@ def make_parser() -> argparse.ArgumentParser:
 
 
 def load(db: Database, arguments: argparse.Namespace) -> None:
-    options = given(arguments, ["column", "if_exists", "one_per_row", *ROLES, *TEXT])
-    print(db.load(arguments.table, arguments.files, **options))
+    options = given(arguments, ["column", "if_exists", "one_per_row", *CHUNKS, *ROLES, *TEXT])
+    if arguments.key is not None and (len(arguments.files) > 1 or arguments.key_column):
+        raise InputError("--key names the series of one file. Load the others with --append.")
+    files = arguments.files if arguments.key is None else {arguments.key: arguments.files[0]}
+    print(db.load(arguments.table, files, **options))
 
 
 def search(db: Database, arguments: argparse.Namespace) -> None:
@@ -177,17 +188,12 @@ def search(db: Database, arguments: argparse.Namespace) -> None:
         query.samples = query.samples[..., arguments.start - 1 : end]
 
     options = given(arguments, ["k", "keys", "normalization", *SOURCE, *SEARCH])
-    if (
-        arguments.time_column
-        or Relation.open(Session(db.connection, False), arguments.table).has_readings()
-    ):
-        if len(queries) > 1:
-            raise InputError(
-                f"{arguments.query} has {len(queries)} series, and a table of one sample a row takes one query."
-            )
-        found = db.search_samples(queries[0].samples, arguments.table, **options)
-    elif len(queries) == 1:
+    if len(queries) == 1:
         found = db.search(queries[0].samples, arguments.table, **options)
+    elif calls.has_times(Relation.open(Session(db.connection, False), arguments.table), options):
+        raise InputError(
+            f"{arguments.query} has {len(queries)} series, and a table with times takes one query."
+        )
     else:
         found = db.search_batch(queries, arguments.table, **options)
     show(db, found, arguments)

@@ -1,5 +1,6 @@
 """The package's interface. Each method calls the SQL function that its description names."""
 
+import functools
 import json
 import os
 import sys
@@ -68,11 +69,14 @@ class Database:
         *,
         if_exists: Literal["fail", "append", "replace"] = "fail",
         one_per_row: bool = False,
+        chunk_size: int | None = None,
+        rate: float | None = None,
         quiet: bool = False,
         **options: Unpack[ReadOptions],
     ) -> Loaded:
         """Stores arrays by key, an array of series, a DataFrame, or the files at some paths.
 
+        With `chunk_size`, a row holds at most so many samples, and appending extends a recording.
         Unless it is `quiet`, it prints what it took as the header, key, time and values.
         """
         last_note = None
@@ -83,9 +87,9 @@ class Database:
                 print(f"{name}: {note}", file=sys.stderr)
             last_note = note
 
-        series = formats.read_all(data, options, say, in_pieces=one_per_row)
+        read = functools.partial(formats.read_all, data, options, say, one_per_row)
         try:
-            return loader.load(self._session, table, series, if_exists, one_per_row)
+            return loader.load(self._session, table, read, if_exists, one_per_row, chunk_size, rate)
         except InputError as error:
             if "--" in str(error):
                 error.add_note(
@@ -110,9 +114,13 @@ class Database:
         normalization: str | None = None,
         **options: Unpack[opts.SearchOptions],
     ) -> pd.DataFrame:
-        """sdtw_search: where the query occurs in a table's series."""
-        return calls.search(
-            self._session, "sdtw_search", query, source, {**named(normalization), **options}
+        """Where the query occurs in a table of arrays, of readings or of chunks.
+
+        It is sdtw_search if the table has a column of arrays, and no option names a value column, a
+        time column or a rate. Otherwise it is sdtw_search_samples.
+        """
+        return calls.search_any_layout(
+            self._session, query, source, {**named(normalization), **options}
         )
 
     def search_batch(
@@ -136,7 +144,7 @@ class Database:
         normalization: str | None = None,
         **options: Unpack[opts.SampleOptions],
     ) -> pd.DataFrame:
-        """sdtw_search_samples: searches a table of one sample a row, by default its `value` and `at`."""
+        """sdtw_search_samples: searches readings or chunks, whatever columns the options name."""
         return calls.search(
             self._session,
             "sdtw_search_samples",
@@ -203,7 +211,7 @@ class Database:
     def motifs(
         self, source: TableName, length: int, **options: Unpack[opts.PairOptions]
     ) -> pd.DataFrame:
-        """dtw_motifs: the closest pairs of windows in a table of either kind."""
+        """dtw_motifs: the closest pairs of windows in a table of any layout."""
         return calls.pairs(self._session, "dtw_motifs", source, length, None, options)
 
     def discords(

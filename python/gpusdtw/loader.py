@@ -4,12 +4,13 @@ The series are not known ahead. So the table is made to fit the first of them, a
 same transaction, when a later one needs a wider type or another column.
 """
 
+import functools
 import itertools
 import math
 import struct
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from datetime import UTC
+from datetime import UTC, datetime
 from operator import attrgetter
 from typing import Any
 
@@ -18,7 +19,7 @@ import psycopg
 from psycopg import sql
 from psycopg.pq import Format
 
-from gpusdtw import progress
+from gpusdtw import chunks, progress
 from gpusdtw.arrays import array_elements, array_header, check_size, is_flattened
 from gpusdtw.errors import InputError, warn
 from gpusdtw.formats.base import Series
@@ -109,6 +110,12 @@ def needs_float8(batch: Sequence[Series]) -> bool:
     return False
 
 
+def start_type(start: datetime | float) -> str:
+    if not isinstance(start, datetime):
+        return FLOAT8
+    return TIMESTAMPTZ if start.tzinfo else TIMESTAMP
+
+
 def series_schema(batch: Sequence[Series], known: Schema) -> Schema:
     is_wide = known.get("samples") == f"{FLOAT8}[]" or needs_float8(batch)
     schema = {"id": key_type(batch), "samples": f"{FLOAT8}[]" if is_wide else "real[]"}
@@ -118,7 +125,9 @@ def series_schema(batch: Sequence[Series], known: Schema) -> Schema:
                 *np.atleast_2d(one.samples).shape, f"the series {one.key!r}", 8 if is_wide else 4
             )  # type: ignore[call-arg]
     if starts := [one.started_at for one in batch if one.started_at is not None]:
-        schema["started_at"] = TIMESTAMPTZ if any(start.tzinfo for start in starts) else TIMESTAMP
+        schema["started_at"] = functools.reduce(
+            functools.partial(wider, "started_at"), set(map(start_type, starts))
+        )
     return schema | {
         name: type_name
         for name, type_name in DETAILS.items()
@@ -260,14 +269,34 @@ class Loader:
                 "which are if_exists='append' and if_exists='replace' in Python."
             )
 
-        self.kept: Schema | None = None  # the columns of a table that is appended to
+        self.appended: Relation | None = None
         if self.exists:
             relation = Relation.open(session, table)
             self.table = relation.identifier
-            self.kept = relation.types if if_exists == "append" else None
+            self.appended = relation if if_exists == "append" else None
+        self.kept = None if self.appended is None else self.appended.types
+        self.primary_key = ["id"] if self.appended is None else self.appended.primary_key
         self.schema: Schema = {}  # the columns that are being written
         self.rows = self.samples = 0
         self.channel_counts: set[int] = set()
+
+    @property
+    def has_chunks(self) -> bool:
+        return self.primary_key == chunks.PRIMARY_KEY and (self.kept is None or "rate" in self.kept)
+
+    def in_chunks(
+        self, series: Iterable[Series], size: int | None, rate: float | None
+    ) -> Iterator[Series]:
+        if self.one_per_row:
+            raise InputError("--one-per-row does not apply to chunks. Choose one of the two.")
+        if self.appended is not None and not self.has_chunks:
+            raise InputError(
+                f"the table {self.name} is not in chunks, which need a column rate and the primary key "
+                "(id, started_at). Leave out --chunk-size, or load into another table."
+            )
+        self.primary_key = chunks.PRIMARY_KEY
+        ends = {} if self.appended is None else chunks.stored_ends(self.session, self.appended)
+        return chunks.cut(series, chunks.DEFAULT_SIZE if size is None else size, rate, ends)
 
     def run(self, template: str, *parts: sql.Composable) -> None:
         self.session.rows(trusted(template).format(self.table, *parts))
@@ -329,7 +358,8 @@ class Loader:
         if self.one_per_row:
             self.run("CREATE TABLE {} ({})", columns)
         else:
-            self.run("CREATE TABLE {} ({}, PRIMARY KEY (id))", columns)
+            key = sql.SQL(", ").join(map(sql.Identifier, self.primary_key))
+            self.run("CREATE TABLE {} ({}, PRIMARY KEY ({}))", columns, key)
             self.run("ALTER TABLE {} ALTER samples SET STORAGE EXTERNAL")
 
     def widen(self, schema: Schema) -> None:
@@ -371,6 +401,11 @@ class Loader:
                     count(self.tally(batch))
                 copy.write(pending + b"\xff\xff")
         except psycopg.errors.UniqueViolation as error:
+            if self.has_chunks:
+                raise InputError(
+                    f"two chunks of a recording start at one time. {error.diag.message_detail} "
+                    "Leave out what has been loaded, or load it under another key."
+                ) from None
             raise InputError(
                 f"two series have one key. {error.diag.message_detail} Give the files different names, "
                 "or choose another column with --key-column. A column that repeats can be the --label-column."
@@ -380,9 +415,17 @@ class Loader:
 def load(
     session: Session,
     table: TableName,
-    series: Iterable[Series],
+    read: Callable[[bool], Iterable[Series]],
     if_exists: str = "fail",
     one_per_row: bool = False,
+    chunk_size: int | None = None,
+    rate: float | None = None,
 ) -> Loaded:
+    """`read` is told whether the series will be cut into chunks."""
     with session.transaction(), progress.counting("load", session.shows_progress) as count:
-        return Loader(session, table, if_exists, one_per_row).load(series, count)
+        loader = Loader(session, table, if_exists, one_per_row)
+        if chunk_size is not None or loader.has_chunks:
+            return loader.load(loader.in_chunks(read(True), chunk_size, rate), count)
+        if rate is not None:
+            raise InputError("--rate applies only to chunks. Pass --chunk-size too.")
+        return loader.load(read(False), count)

@@ -6,6 +6,7 @@ import io
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from datetime import date, datetime, timedelta
 from typing import Any
 
 import numpy as np
@@ -31,6 +32,10 @@ class Place:
     step: str | None = None
     since: str | None = None
     arrays: dict[str, str] = field(default_factory=dict)  # packed, by key or by start_pos
+    columns: Sequence[str] | None = None  # in place of `column`, if there are several
+    until: str | None = None
+    rate: str | None = None
+    max_gap: str | None = None
 
 
 @dataclass
@@ -83,18 +88,21 @@ def fetch(session: Session, found: pd.DataFrame, other: bool) -> list[Stretch]:
         present = [prefix + name for prefix in ("other_", "query_") if prefix + name in found]
         return found[present[0]].tolist() if present else [None] * len(found)
 
-    keys, starts, ends = column("key"), column("start_pos"), column("end_pos")
+    keys = column("key")
+    starts, ends = (
+        [None if at is pd.NA else at for at in column(name)] for name in ("start_pos", "end_pos")
+    )
     if not place.table:
         names = (key if start is None else start for key, start in zip(keys, starts, strict=True))
         return [Stretch(unpack(place.arrays[str(name)])) for name in names]
     if origin.length is not None:
-        ends = [start + origin.length - 1 for start in starts]
+        ends = [None if start is None else start + origin.length - 1 for start in starts]
     with session.transaction():
         relation = Relation.open(session, (place.table[0], place.table[1]))
         if place.time_column is None:
             return fetch_slices(session, relation, place, keys, starts, ends)
         spans = zip(keys, starts, ends, column("start_at"), column("end_at"), strict=True)
-        return [fetch_readings(session, relation, place, *span) for span in spans]
+        return [fetch_timed(session, relation, place, *span) for span in spans]
 
 
 def key_texts(key: object, count: int) -> list[str | None]:
@@ -162,53 +170,78 @@ def fetch_slices(
     return [Stretch(from_float8_array(data)) for (data,) in slices]
 
 
-def fetch_readings(
+def soon_after(time: Any) -> Any:
+    """A later time of the same type, or None at the end of an integer type."""
+    if isinstance(time, date):
+        return time + (timedelta(microseconds=1) if isinstance(time, datetime) else timedelta(1))
+    if isinstance(time, float):
+        return time + max(abs(time), 1) / 1e6
+    return None if time + 1 in (1 << 15, 1 << 31, 1 << 63) else time + 1
+
+
+def steps_after(session: Session, time_type: str, time: object, step: str, count: int) -> Any:
+    is_interval = time_type.startswith("timestamp") or (
+        time_type == "date" and not step.strip().isdecimal()
+    )
+    step_type = "interval" if is_interval else "integer" if time_type == "date" else time_type
+    statement = sql.SQL("SELECT ({} + $2::integer * {})::{}").format(
+        placeholder(1, time_type), placeholder(3, step_type), trusted(time_type)
+    )
+    return session.rows(statement, as_text(time), count, step, binary=True)[0][0]
+
+
+def fetch_timed(
     session: Session,
     relation: Relation,
     place: Place,
     key: object,
-    start: Any,
-    end: Any,
-    start_at: object,
-    end_at: object,
+    start: int | None,
+    end: int | None,
+    start_at: Any,
+    end_at: Any,
 ) -> Stretch:
     """These are the samples that matched, unless there is a step or no position. Then the times decide."""
-    assert place.time_column is not None
-    time_type = relation.types[place.time_column]
-    values: list[object] = list(key_texts(key, len(place.keys)))
-    same = same_key(relation, place, [f"${n + 1}" for n in range(len(values))], None in values)
+    time_column = place.time_column
+    assert time_column is not None
 
-    def bound(value: object, type_name: str = time_type) -> sql.Composable:
-        values.append(as_text(value))
-        return placeholder(len(values), type_name)
-
-    parts: dict[str, sql.Composable] = {
-        "time": sql.Identifier("t", place.time_column),
-        "first": bound(start_at),
-    }
-    parts["rows"] = sql.SQL("{} AS t WHERE {}").format(relation.identifier, same)
-    if place.step is None and start is not None:
-        # Where several readings have the first time, the position tells which of them starts the match.
-        parts |= {
-            "count": bound(end - start + 1, "bigint"),
-            "before": bound(start - 1, "bigint"),
-            "since": bound(place.since),
+    def read(**bounds: object) -> pd.DataFrame:
+        is_single = len(place.keys) == 1
+        keys = key_texts(key, 1) if is_single else [key] if place.keys else None
+        source = {
+            "source": relation,
+            "value_column": place.column or None,
+            "value_columns": place.columns,
+            "time_column": time_column,
+            "key_column": place.keys[0] if is_single else None,
+            "rate": place.rate,
+            "max_gap": place.max_gap,
+            "keys": keys,
         }
-        rest = """ORDER BY 1, 2 LIMIT {count} OFFSET CASE
-            WHEN (SELECT count(*) FROM {rows} AND {time} = {first}) < 2 THEN 0
-            ELSE {before} - (SELECT count(*) FROM {rows} AND {time} < {first} AND ({time} < {since}) IS NOT TRUE) END"""
-    elif end_at is not None:
-        parts["last"] = bound(end_at)
-        rest = "AND {time} <= {last} ORDER BY 1, 2"
-    else:
-        is_interval = time_type.startswith("timestamp") or (
-            time_type == "date" and not str(place.step).strip().isdecimal()
-        )
-        step_type = "interval" if is_interval else "integer" if time_type == "date" else time_type
-        parts |= {"step": bound(place.step, step_type), "steps": bound(end - start, "integer")}
-        rest = "AND {time} <= {first} + {steps} * {step} ORDER BY 1, 2"
-    statement = trusted("SELECT {time}, {value}::float8 FROM {rows} AND {time} >= {first} " + rest)
-    rows = session.rows(
-        statement.format(value=sql.Identifier("t", place.column), **parts), *values, binary=True
-    )
-    return Stretch(np.array([value for _, value in rows], float), [at for at, _ in rows])
+        rows = session.call("gpusdtw_samples", source | bounds)
+        return rows.assign(at=relation.typed(session, rows["at"], [time_column]))
+
+    def stretch(rows: pd.DataFrame) -> Stretch:
+        channels = np.stack(rows["samples"].tolist(), axis=1) if len(rows) else np.empty((1, 0))
+        return Stretch(channels[0] if len(channels) == 1 else channels, rows["at"].tolist())
+
+    if place.step is not None and end_at is None and start is not None and end is not None:
+        time_type = relation.types[time_column]
+        end_at = steps_after(session, time_type, start_at, place.step, end - start)
+    if end_at is not None and (place.step is not None or start is None or end is None):
+        rows = read(since=start_at, until=soon_after(end_at))
+        return stretch(rows[rows["at"] <= end_at] if len(rows) else rows)
+    if end_at is not None and start is not None and end is not None:
+        # A chunk that starts early has samples whose times lie outside those of a match's two ends.
+        since, until = start_at, soon_after(end_at)
+        if place.column in relation.array_columns() and not isinstance(end_at, int):
+            since, until = since - abs(end_at - start_at), until + abs(end_at - start_at)
+        rows = read(since=since, until=until)
+        times, count = rows["at"].tolist(), end - start + 1
+        ends = enumerate(zip(times, times[count - 1 :], strict=False))
+        if len(firsts := [first for first, pair in ends if pair == (start_at, end_at)]) == 1:
+            return stretch(rows[firsts[0] : firsts[0] + count])
+    if start is None:
+        raise InputError("this window has no position. Search again with a later since.")
+
+    # Only positions tell apart the samples that share a time, and they count from the search's start.
+    return stretch(read(since=place.since, until=place.until, start_pos=start, end_pos=end))

@@ -1,6 +1,6 @@
 """The keyword arguments that several methods share. docs/reference.md gives their meanings."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import date, timedelta
 from typing import Any, TypedDict
 
@@ -35,11 +35,13 @@ class QueryColumnOptions(TypedDict, total=False):
 
 
 class RowOptions(TypedDict, total=False):
-    """For a table of one sample a row."""
+    """For a table of readings or of chunks."""
 
     value_column: str | None
+    value_columns: Sequence[str] | None
     time_column: str | None
     key_column: str | None
+    rate: float | str | None
     max_gap: Duration | None
     step: Duration | None
     origin: Time | None
@@ -48,11 +50,11 @@ class RowOptions(TypedDict, total=False):
     until: Time | None
 
 
-class SearchOptions(MatchOptions, ColumnOptions, total=False):
-    pass
+class SearchOptions(MatchOptions, RowOptions, total=False):
+    series_column: str | None
 
 
-class BatchOptions(SearchOptions, QueryColumnOptions, total=False):
+class BatchOptions(MatchOptions, ColumnOptions, QueryColumnOptions, total=False):
     pass
 
 

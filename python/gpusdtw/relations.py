@@ -85,19 +85,6 @@ class Relation:
             return [named] if named else self.primary_key
         return [name for name in self.types if name != self.series_column(series_column)][:1]
 
-    def sample_key_columns(
-        self, named: str | None, value_column: str, time_column: str
-    ) -> list[str]:
-        if named:
-            return [named]
-        if time_column in self.primary_key:
-            return [name for name in self.primary_key if name != time_column]
-        return [name for name in self.types if name not in (value_column, time_column)]
-
-    def has_readings(self) -> bool:
-        """Whether it looks like a table that was loaded with one reading in each row."""
-        return not self.array_columns() and "at" in self.types
-
     def typed(
         self, session: Session, texts: "pd.Series[Any]", columns: Sequence[str]
     ) -> "pd.Series[Any]":

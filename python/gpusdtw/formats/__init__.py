@@ -57,14 +57,20 @@ def read(data: Data, **options: Unpack[ReadOptions]) -> Iterator[Series]:
 
 
 def read_all(
-    data: Data, options: ReadOptions, say: Callable[[str, str], None], in_pieces: bool = False
+    data: Data,
+    options: ReadOptions,
+    say: Callable[[str, str], None],
+    in_pieces: bool = False,
+    in_chunks: bool = False,
 ) -> Iterator[Series]:
     """`say` is given the name of each source, and how it was understood."""
     if unknown := options.keys() - ReadOptions.__annotations__.keys():
         raise TypeError(f"unexpected argument {unknown.pop()!r}")
 
     def source(name: str, key: Key, is_alone: bool) -> Source:
-        return Source(name, key, options, lambda note: say(name, note), Path(), is_alone, in_pieces)
+        return Source(
+            name, key, options, lambda note: say(name, note), Path(), is_alone, in_pieces, in_chunks
+        )
 
     if isinstance(data, list | tuple) and data and isinstance(data[0], int | float | np.number):
         data = np.asarray(data)

@@ -10,7 +10,7 @@ from typing import Any, TypedDict
 
 from numpy.typing import NDArray
 
-from gpusdtw.arrays import Samples
+from gpusdtw.arrays import Samples, check_size
 from gpusdtw.errors import InputError, warn
 
 Key = int | str
@@ -40,7 +40,7 @@ class Series:
     key: Key
     samples: Samples  # one signal, or [channel][time], with NaN for gaps
     rate: float | None = None  # in Hz
-    started_at: datetime | None = None
+    started_at: datetime | float | None = None  # a number only for chunks
     units: Sequence[str | None] | None = None  # one for each channel
     channels: Sequence[str | None] | None = None
     label: str | None = None
@@ -60,6 +60,10 @@ class Source:
     path: Path = Path()
     is_alone: bool = True  # whether nothing else is being loaded with it
     in_pieces: bool = False  # whether timed readings may come as several Series with one key
+    in_chunks: bool = False  # whether its series will be cut, and so need not fit in a row
+
+    def check_size(self, channels: int, length: int) -> None:
+        check_size(channels, 0 if self.in_chunks else length, self.name)
 
     def error(self, problem: str, line: int | None = None) -> InputError:
         return InputError(f"{self.name}{'' if line is None else f', line {line}'}: {problem}")

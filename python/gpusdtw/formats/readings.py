@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gpusdtw.arrays import Samples, check_size
+from gpusdtw.arrays import Samples
 from gpusdtw.formats.base import Key, Series, Source, as_key, without_extra_axis
 from gpusdtw.formats.cells import tidy
 from gpusdtw.formats.layout import Head, Plan
@@ -49,7 +49,7 @@ def to_series(
     for piece in pieces:
         by_key.setdefault(piece.key, []).append(piece)
         lengths[piece.key] += piece.samples.shape[-1]
-        check_size(len(names), lengths[piece.key], source.name)
+        source.check_size(len(names), lengths[piece.key])
     doubts: Counter[str] = Counter()
     for key in list(by_key):
         yield in_time_order(joined(source, by_key.pop(key)), doubts)

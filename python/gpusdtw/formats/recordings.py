@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from gpusdtw.arrays import check_size
 from gpusdtw.extras import require
 from gpusdtw.formats.base import Key, Series, Source, listed, without_extra_axis
 
@@ -40,7 +39,7 @@ def read_wfdb(source: Source) -> Iterator[Series]:
     names = signals.sig_name or [None] * header.n_sig
     rates = [header.fs * count for count in signals.samps_per_frame or ()]
     for key, rate, channels in by_rate(source, names, rates):
-        check_size(len(channels), round((header.sig_len or 0) * rate / header.fs), source.name)
+        source.check_size(len(channels), round((header.sig_len or 0) * rate / header.fs))
         record = wfdb.rdrecord(name, channels=channels, smooth_frames=False)
         samples = without_extra_axis(np.array(record.e_p_signal))
         yield Series(key, samples, rate, header.base_datetime, record.units, record.sig_name)
@@ -66,14 +65,15 @@ def read_edf(source: Source) -> Iterator[Series]:
         source, names, [signal.sampling_frequency for signal in signals]
     ):
         stretches = continuous_stretches(edf, rate)
+        is_one_series = len(stretches) == 1 or (source.in_chunks and start is not None)
         for onset, begin, end in stretches:
             length = round(end * rate) - round(begin * rate)
-            check_size(len(channels), length, source.name)
+            source.check_size(len(channels), length)
             samples = np.empty((len(channels), length))
             for row, at in zip(samples, channels, strict=True):
                 row[:] = signals[at].get_data_slice(begin, end)
             yield Series(
-                key if len(stretches) == 1 else f"{key}:+{onset:.10g}s",
+                key if is_one_series else f"{key}:+{onset:.10g}s",
                 without_extra_axis(samples),
                 rate,
                 start and start + timedelta(seconds=onset),
@@ -104,7 +104,7 @@ def read_audio(source: Source) -> Iterator[Series]:
         ((key, rate, channels),) = by_rate(
             source, [None] * file.channels, [file.samplerate] * file.channels
         )
-        check_size(len(channels), file.frames, source.name)
+        source.check_size(len(channels), file.frames)
         if re.search(r"^data : \d+ \(should be \d+\)", file.extra_info, re.M):
             source.warn("the file is shorter than its header says, so it may have been cut off.")
         dtype = "float64" if file.subtype in ("PCM_32", "DOUBLE") else "float32"
