@@ -65,3 +65,17 @@ CREATE AGGREGATE @extschema@.gpusdtw_shard(key "any", series "any", request byte
     FINALFUNC = @extschema@.gpusdtw_serialize, STYPE = internal);
 COMMENT ON AGGREGATE @extschema@.gpusdtw_shard("any", "any", bytea)
     IS 'internal: what the search functions run on each shard';
+
+CREATE FUNCTION @extschema@.gpusdtw_timed_shard_transition(internal, "any", "any", bytea, bytea, VARIADIC "any")
+    RETURNS internal AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE;
+COMMENT ON FUNCTION @extschema@.gpusdtw_timed_shard_transition IS 'internal: adds a row with a time to gpusdtw_shard';
+
+CREATE FUNCTION @extschema@.gpusdtw_timed_shard_final(internal) RETURNS bytea
+    AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE STRICT;
+COMMENT ON FUNCTION @extschema@.gpusdtw_timed_shard_final IS 'internal: searches the rows with times of gpusdtw_shard';
+
+CREATE AGGREGATE @extschema@.gpusdtw_shard(key "any", at "any", request bytea, reading bytea, VARIADIC samples "any") (
+    SFUNC = @extschema@.gpusdtw_timed_shard_transition, STYPE = internal,
+    FINALFUNC = @extschema@.gpusdtw_timed_shard_final, FINALFUNC_MODIFY = READ_WRITE);
+COMMENT ON AGGREGATE @extschema@.gpusdtw_shard("any", "any", bytea, bytea, VARIADIC "any")
+    IS 'internal: what a search of readings or chunks runs on each shard';

@@ -60,8 +60,7 @@ add_piece(void *search, Piece *piece)
 	search_add(search, piece);
 }
 
-/* Reads every row in this process, and returns the search for the caller to end. */
-static Search *
+Search *
 scan_alone(const Source *source, const Request *request, BestMatches *best)
 {
 	Search *search = search_begin(request, source->key_type, best);
@@ -76,7 +75,7 @@ scan_source(Source *source, const Request *request, Oid schema_id, ResultRows *r
 	MemoryContext caller = enter_scratch("gpusdtw scan");
 	char *schema = get_namespace_name(schema_id);
 	bool is_divisible = source->layout->has_series_in_rows;
-	List *shards = is_divisible ? list_shards(source, schema) : NIL;
+	List *shards = list_shards(source, schema);
 	BestMatches *best = is_divisible && shards == NIL ? scan_with_workers(source, request) : NULL;
 
 	if (best == NULL)
@@ -86,7 +85,7 @@ scan_source(Source *source, const Request *request, Oid schema_id, ResultRows *r
 
 		best = result_rows_create_matches(rows, request);
 		if (shards != NIL)
-			unsearched = search_shards(source, shards, request, schema, best);
+			unsearched = search_shards(source, shards, request, schema, best, rows);
 		foreach (cell, unsearched)
 			search_end(scan_alone(lfirst(cell), request, best));
 	}

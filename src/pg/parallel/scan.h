@@ -13,6 +13,9 @@ extern void scan_source(Source *source, const Request *request, Oid schema, Resu
 extern void scan_for_queries(Source source, Source queries, Options options, Oid schema,
                              ResultRows *rows);
 
+/* Reads every row in this process, and returns the search for the caller to end. */
+extern Search *scan_alone(const Source *source, const Request *request, BestMatches *best);
+
 /* Returns NULL if the source should have no workers, or if the matches outgrow work_mem. */
 extern BestMatches *scan_with_workers(const Source *source, const Request *request);
 
@@ -22,13 +25,16 @@ extern void put_readers_on_top(PlannerInfo *root, RelOptInfo *rows, RelOptInfo *
 
 /*
  * For a foreign table, a view of one, or a table with some foreign partitions: a Source for each
- * table that holds its rows, local ones too. For any other source it is NIL.
+ * table that holds whole series of it, local ones too. For any other source it is NIL.
  */
 extern List *list_shards(Source *source, char *schema);
 
-/* Adds each shard's matches to `best`. Returns the sources that the caller must still search. */
+/*
+ * Adds each shard's matches to `best`, or to `rows` if they have times. Returns the sources that
+ * the caller must still search.
+ */
 extern List *search_shards(Source *source, List *shards, const Request *request, char *schema,
-                           BestMatches *best);
+                           BestMatches *best, ResultRows *rows);
 
 extern void install_shard_hook(void);
 

@@ -12,9 +12,6 @@
 #include "pg/base/series.h"
 #include "pg/search/search.h"
 
-/* Past this a shard sends all its rows instead, so work_mem would be far too little. */
-#define MAX_SHARD_BYTES ((size_t) 128 << 20)
-
 /* The least that a match takes as jsonb, beside its key: 9 entries, 4 names and 3 numbers. */
 #define MIN_JSON_MATCH_BYTES 91
 

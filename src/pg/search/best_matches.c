@@ -250,8 +250,7 @@ best_matches_serialize(BestMatches *best)
 	return pq_endtypsend(&bytes);
 }
 
-/* The bytes may come from another server. */
-static void
+void
 require_sound(bool is_sound)
 {
 	if (!is_sound)

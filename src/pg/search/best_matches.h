@@ -9,6 +9,9 @@
 #include "pg/base/statistics.h"
 #include "pg/search/request.h"
 
+/* Past this a shard sends all its rows instead, so work_mem would be far too little. */
+#define MAX_SHARD_BYTES ((size_t) 128 << 20)
+
 typedef struct KeyedMatch
 {
 	uint32 query;
@@ -93,5 +96,8 @@ extern void best_matches_refuse_row(const BestMatches *best, const ArrayType *se
                                     const char *subject, const Problem *problem);
 
 extern bytea *best_matches_serialize(BestMatches *best);
+
+/* For bytes that may have come from another server. */
+extern void require_sound(bool is_sound);
 
 #endif

@@ -93,11 +93,9 @@ result_rows_locate_in(ResultRows *rows, const Source *source)
 }
 
 void
-result_rows_add(ResultRows *rows, const KeyedMatch *match)
+result_rows_add_located(ResultRows *rows, const KeyedMatch *match, Location start, Location end)
 {
 	MemoryContext caller = enter_scratch("gpusdtw result row");
-	Location start = source_locate(rows->source, match->tag, match->start);
-	Location end = source_locate(rows->source, match->tag, match->end);
 	TupleTableSlot *slot = ExecClearTuple(rows->slot);
 	Datum values[] = {
 		PointerGetDatum(list_nth(rows->query_keys, (int) match->query)),
@@ -121,6 +119,17 @@ result_rows_add(ResultRows *rows, const KeyedMatch *match)
 	tuplesort_puttupleslot(rows->sort, ExecStoreVirtualTuple(slot));
 	leave_scratch(caller);
 	CHECK_FOR_INTERRUPTS();
+}
+
+void
+result_rows_add(ResultRows *rows, const KeyedMatch *match)
+{
+	MemoryContext caller = enter_scratch("gpusdtw times");
+	Location start = source_locate(rows->source, match->tag, match->start);
+
+	result_rows_add_located(rows, match, start,
+	                        source_locate(rows->source, match->tag, match->end));
+	leave_scratch(caller);
 }
 
 static void

@@ -46,6 +46,10 @@ extern BestMatches *result_rows_create_matches(ResultRows *rows, const Request *
 /* Takes one match of the current request, and locates it at once. */
 extern void result_rows_add(ResultRows *rows, const KeyedMatch *match);
 
+/* The same for one that a shard has located. */
+extern void result_rows_add_located(ResultRows *rows, const KeyedMatch *match, Location start,
+                                    Location end);
+
 /* Takes the best matches of the current request. */
 extern void result_rows_end_request(ResultRows *rows, BestMatches *best);
 

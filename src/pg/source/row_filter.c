@@ -35,6 +35,8 @@ filter_by_time(const TimedTable *table)
 	RowFilter filter = {.values = makeParamList(list_length(table->key) + 2)};
 
 	filter.values->numParams = 0;
+	if (table->held_rows != NULL)
+		offer_rows(filter.values, table->held_rows);
 	initStringInfo(&filter.sql);
 	appendStringInfo(&filter.sql, "%s AS source WHERE true", table->select);
 	add_bound(&filter, table, ">=", table->since);

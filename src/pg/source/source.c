@@ -23,10 +23,8 @@ source_argument(const Arguments *arguments)
 }
 
 Source
-timed_source_argument(const Arguments *arguments)
+timed_source(TimedTable *table)
 {
-	TimedTable *table = timed_table_open(arguments);
-
 	if (table->has_chunks)
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 		        errmsg("a recording in chunks cannot be read yet"));
@@ -34,6 +32,12 @@ timed_source_argument(const Arguments *arguments)
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 		        errmsg("several value columns cannot be read yet"));
 	return readings_open(table);
+}
+
+Source
+timed_source_argument(const Arguments *arguments)
+{
+	return timed_source(timed_table_open(arguments));
 }
 
 static bool

@@ -84,6 +84,9 @@ extern Source queries_argument(const Arguments *arguments);
 extern Source timed_source_argument(const Arguments *arguments);
 extern Source any_source_argument(const Arguments *arguments);
 
+/* The table, in its layout. */
+extern Source timed_source(TimedTable *table);
+
 extern void source_read(const Source *source, Purpose purpose, PieceVisitor visit, void *argument);
 
 /* The source is NULL for an array that was passed as an argument. */

@@ -34,6 +34,21 @@ bytea_parameter(const void *bytes)
 	return parameters;
 }
 
+/* The parser is told the parameters' types, so it has no use for these two members. */
+void
+offer_rows(ParamListInfo parameters, QueryEnvironment *rows)
+{
+	parameters->parserSetup = NULL;
+	parameters->parserSetupArg = rows;
+}
+
+static QueryEnvironment *
+offered_rows(ParamListInfo parameters)
+{
+	return parameters != NULL && parameters->parserSetup == NULL ? parameters->parserSetupArg
+	                                                             : NULL;
+}
+
 Statement *
 statement_parse(const char *select, const char *relation, ParamListInfo parameters)
 {
@@ -48,7 +63,7 @@ statement_parse(const char *select, const char *relation, ParamListInfo paramete
 		types[at] = parameters->params[at].ptype;
 	push_context(&naming, context);
 	queries = pg_analyze_and_rewrite_fixedparams(linitial_node(RawStmt, pg_parse_query(select)),
-	                                             select, types, count, NULL);
+	                                             select, types, count, offered_rows(parameters));
 	error_context_stack = naming.previous;
 	*statement = (Statement){select, context, linitial_node(Query, queries), NULL, parameters};
 	return statement;
@@ -163,7 +178,8 @@ statement_visit(const Statement *statement, RowVisitor visitor, void *argument)
 
 	visit.receiver.receiveSlot = receive_row;
 	running = CreateQueryDesc(statement->plan, statement->select, GetActiveSnapshot(),
-	                          InvalidSnapshot, &visit.receiver, statement->parameters, NULL, 0);
+	                          InvalidSnapshot, &visit.receiver, statement->parameters,
+	                          offered_rows(statement->parameters), 0);
 
 	push_context(&naming, statement->context);
 	ExecutorStart(running, 0);

@@ -10,6 +10,7 @@
 #include "nodes/params.h"
 #include "nodes/parsenodes.h"
 #include "nodes/plannodes.h"
+#include "utils/queryenvironment.h"
 
 typedef struct Statement
 {
@@ -26,6 +27,9 @@ typedef void (*RowVisitor)(void *argument, const NullableDatum *columns);
 
 /* A list of one parameter, on which no plan depends, because it may be megabytes of queries. */
 extern ParamListInfo bytea_parameter(const void *bytes);
+
+/* Lets the statements that have these parameters select from rows that are in no table. */
+extern void offer_rows(ParamListInfo parameters, QueryEnvironment *rows);
 
 /* The statement lives in the current memory context. */
 extern Statement *statement_parse(const char *select, const char *relation,

@@ -122,15 +122,13 @@ parse_bound(const TimedTable *table, const Arguments *arguments, Argument argume
 	return (NullableDatum){parse_argument(argument, type, text), false};
 }
 
-TimedTable *
-timed_table_open(const Arguments *arguments)
+static TimedTable *
+begin_table(Relation relation, char *name, const Arguments *arguments)
 {
 	TimedTable *table = palloc(sizeof(TimedTable));
-	Relation relation = open_relation(DatumGetObjectId(argument_value(arguments, ARGUMENT_SOURCE)));
 	KeyType key_type;
 
-	*table = (TimedTable){relation, .name = relation_sql(RelationGetRelid(relation)),
-	                      .key_modifier = -1};
+	*table = (TimedTable){relation, .arguments = *arguments, .name = name, .key_modifier = -1};
 	choose_columns(table, arguments);
 	table->key_sql = key_sql(relation, table->key, &key_type);
 	if (list_length(table->key) > 1)
@@ -146,9 +144,40 @@ timed_table_open(const Arguments *arguments)
 	return table;
 }
 
+TimedTable *
+timed_table_open(const Arguments *arguments)
+{
+	Oid id = DatumGetObjectId(argument_value(arguments, ARGUMENT_SOURCE));
+	Relation relation = open_relation(id);
+
+	return begin_table(relation, relation_sql(id), arguments);
+}
+
+/* Its SQL finds the rows by name, as a trigger finds its transition table. */
+TimedTable *
+timed_table_of_rows(TupleDesc columns, Tuplestorestate *rows, const Arguments *arguments)
+{
+	EphemeralNamedRelation named = palloc0(sizeof(EphemeralNamedRelationData));
+	Relation relation = palloc0(sizeof(RelationData));
+	TimedTable *table;
+
+	named->md = (EphemeralNamedRelationMetadataData){"shard", .tupdesc = columns,
+	                                                 .enrtype = ENR_NAMED_TUPLESTORE};
+	named->reldata = rows;
+	relation->rd_att = columns;
+	relation->rd_rel = palloc0(sizeof(FormData_pg_class));
+	relation->rd_rel->relnatts = (int16) columns->natts;
+	namestrcpy(&relation->rd_rel->relname, named->md.name);
+	table = begin_table(relation, named->md.name, arguments);
+	table->held_rows = create_queryEnv();
+	register_ENR(table->held_rows, named);
+	return table;
+}
+
 void
 timed_table_close(const TimedTable *table)
 {
 	timeline_close(table->timeline);
-	relation_close(table->relation, NoLock);
+	if (table->held_rows == NULL)
+		relation_close(table->relation, NoLock);
 }

@@ -5,7 +5,9 @@
 #ifndef GPUSDTW_TIMED_TABLE_H
 #define GPUSDTW_TIMED_TABLE_H
 
+#include "utils/queryenvironment.h"
 #include "utils/rel.h"
+#include "utils/tuplestore.h"
 
 #include "pg/time/timeline.h"
 
@@ -20,6 +22,8 @@ enum
 typedef struct TimedTable
 {
 	Relation relation;
+	Arguments arguments;
+	QueryEnvironment *held_rows; /* on a shard, where `relation` has only a name and columns */
 	FormData_pg_attribute value; /* copies, since an open relation may be rebuilt */
 	FormData_pg_attribute time;
 	List *key;    /* the numbers of its columns */
@@ -46,6 +50,10 @@ typedef struct TimedTable
 /* Opens the relation that `source` names. The table lives in the current memory context. */
 extern TimedTable *timed_table_open(const Arguments *arguments);
 extern void timed_table_close(const TimedTable *table);
+
+/* The same for rows that are in no relation. The arguments must name all its columns. */
+extern TimedTable *timed_table_of_rows(TupleDesc columns, Tuplestorestate *rows,
+                                       const Arguments *arguments);
 
 /* Its first step. Sets the table's columns and rate, from the arguments or by default. */
 extern void choose_columns(TimedTable *table, const Arguments *arguments);

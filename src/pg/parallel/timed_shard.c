@@ -1,0 +1,275 @@
+/*
+ * The aggregate gpusdtw_shard for readings and chunks. It keeps its rows, and then reads them as a
+ * relation in their layout, so a shard follows the same rules as the coordinator. It reads nothing
+ * else: an aggregate that opened a table would let a caller past the foreign table's limits.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "libpq/pqformat.h"
+#include "mb/pg_wchar.h"
+#include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
+#include "utils/array.h"
+#include "utils/builtins.h"
+#include "utils/guc.h"
+#include "utils/lsyscache.h"
+
+#include "pg/parallel/scan.h"
+#include "pg/parallel/timed_shard.h"
+
+enum
+{
+	STATE_ARGUMENT,
+	KEY_ARGUMENT,
+	TIME_ARGUMENT,
+	REQUEST_ARGUMENT,
+	READING_ARGUMENT,
+	VALUES_ARGUMENT
+};
+
+/* A reading has these, then since and until, the column of the rate, and the settings. */
+static const Argument sent_arguments[] = {ARGUMENT_MAX_GAP, ARGUMENT_STEP, ARGUMENT_ORIGIN};
+static const char *const sent_settings[] = {"TimeZone", "DateStyle", "IntervalStyle"};
+
+/* Only a column of rates has this name on a shard. */
+#define RATE_COLUMN "rate"
+
+typedef struct ShardRows
+{
+	const Request *request;
+	const bytea *reading;
+	TupleDesc columns; /* the key, the time, and the rest */
+	Tuplestorestate *rows;
+} ShardRows;
+
+static void
+send_text(StringInfo bytes, const char *text)
+{
+	pq_sendbyte(bytes, text != NULL);
+	if (text != NULL)
+		appendBinaryStringInfo(bytes, text, (int) strlen(text) + 1);
+}
+
+static char *
+receive_text(StringInfo bytes)
+{
+	const char *text = pq_getmsgbyte(bytes) ? pq_getmsgrawstring(bytes) : NULL;
+
+	if (text == NULL)
+		return NULL;
+	pg_verifymbstr(text, (int) strlen(text), false);
+	return pstrdup(text);
+}
+
+static StringInfoData
+bytes_of(const bytea *value)
+{
+	return (StringInfoData){(char *) VARDATA_ANY(value), (int) VARSIZE_ANY_EXHDR(value)};
+}
+
+/* The bounds go as they were parsed, since 'now' would be another time on each shard. */
+bytea *
+timed_shard_reading(const TimedTable *table)
+{
+	KeyType time_type = key_type_of(getBaseType(table->time.atttypid));
+	StringInfoData bytes;
+
+	pq_begintypsend(&bytes);
+	send_text(&bytes, table->rate_column != 0 ? RATE_COLUMN
+	                                          : text_argument(&table->arguments, ARGUMENT_RATE));
+	for (size_t at = 0; at < lengthof(sent_arguments); at++)
+		send_text(&bytes, text_argument(&table->arguments, sent_arguments[at]));
+	send_text(&bytes, key_to_text(time_type, table->since));
+	send_text(&bytes, key_to_text(time_type, table->until));
+	for (size_t at = 0; at < lengthof(sent_settings); at++)
+		send_text(&bytes, GetConfigOption(sent_settings[at], false, false));
+	return pq_endtypsend(&bytes);
+}
+
+static void
+receive_argument(Arguments *arguments, Argument argument, StringInfo bytes)
+{
+	const char *text = receive_text(bytes);
+
+	if (text != NULL)
+		arguments->given[argument] = (NullableDatum){CStringGetTextDatum(text), false};
+}
+
+static NullableDatum
+name_of_column(TupleDesc columns, int at)
+{
+	return (NullableDatum){NameGetDatum(&TupleDescAttr(columns, at)->attname), false};
+}
+
+/* It also takes on the coordinator's settings, until the caller ends its level of them. */
+static Arguments
+receive_reading(const ShardRows *state)
+{
+	StringInfoData bytes = bytes_of(state->reading);
+	TupleDesc columns = state->columns;
+	int count = columns->natts - SAMPLE_VALUE;
+	Datum *names = palloc(count * sizeof(Datum));
+	Arguments arguments;
+
+	for (int at = 0; at < ARGUMENT_COUNT; at++)
+		arguments.given[at] = ABSENT;
+	receive_argument(&arguments, ARGUMENT_RATE, &bytes);
+	for (size_t at = 0; at < lengthof(sent_arguments); at++)
+		receive_argument(&arguments, sent_arguments[at], &bytes);
+	receive_argument(&arguments, ARGUMENT_SINCE, &bytes);
+	receive_argument(&arguments, ARGUMENT_UNTIL, &bytes);
+	for (size_t at = 0; at < lengthof(sent_settings); at++)
+		set_config_option(sent_settings[at], receive_text(&bytes), PGC_USERSET, PGC_S_SESSION,
+		                  GUC_ACTION_SAVE, true, ERROR, false);
+
+	arguments.given[ARGUMENT_KEY_COLUMN] = name_of_column(columns, SAMPLE_KEY);
+	arguments.given[ARGUMENT_TIME_COLUMN] = name_of_column(columns, SAMPLE_TIME);
+	if (has_argument(&arguments, ARGUMENT_RATE))
+	{
+		arguments.given[ARGUMENT_VALUE_COLUMN] = name_of_column(columns, SAMPLE_VALUE);
+		if (count > 1)
+			namestrcpy(&TupleDescAttr(columns, SAMPLE_VALUE + 1)->attname, RATE_COLUMN);
+		return arguments;
+	}
+	for (int at = 0; at < count; at++)
+		names[at] = name_of_column(columns, SAMPLE_VALUE + at).value;
+	arguments.given[ARGUMENT_VALUE_COLUMNS] = (NullableDatum){
+		PointerGetDatum(construct_array(names, count, NAMEOID, NAMEDATALEN, false, TYPALIGN_CHAR))};
+	return arguments;
+}
+
+static int
+argument_of_column(int column)
+{
+	return column < SAMPLE_VALUE ? KEY_ARGUMENT + column : VALUES_ARGUMENT + column - SAMPLE_VALUE;
+}
+
+static void
+end_rows(Datum state)
+{
+	tuplestore_end(((ShardRows *) DatumGetPointer(state))->rows);
+}
+
+static ShardRows *
+begin_rows(FunctionCallInfo fcinfo)
+{
+	MemoryContext caller = MemoryContextSwitchTo(aggregate_context(fcinfo));
+	const Aggref *call = AggGetAggref(fcinfo);
+	ShardRows *state = palloc(sizeof(ShardRows));
+
+	if (call == NULL || PG_ARGISNULL(REQUEST_ARGUMENT) || PG_ARGISNULL(READING_ARGUMENT))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+		        errmsg("gpusdtw_shard is only for the search functions to call"));
+	state->request = (const Request *) PG_GETARG_BYTEA_P_COPY(REQUEST_ARGUMENT);
+	request_check(state->request);
+	state->reading = PG_GETARG_BYTEA_P_COPY(READING_ARGUMENT);
+	state->columns = CreateTemplateTupleDesc(SAMPLE_VALUE + PG_NARGS() - VALUES_ARGUMENT);
+	for (int at = 0; at < state->columns->natts; at++)
+	{
+		const Node *value =
+			(Node *) list_nth_node(TargetEntry, call->args, argument_of_column(at) - 1)->expr;
+		AttrNumber number = (AttrNumber) (at + 1);
+
+		TupleDescInitEntry(state->columns, number, psprintf("column_%d", number), exprType(value),
+		                   exprTypmod(value), 0);
+		TupleDescInitEntryCollation(state->columns, number, exprCollation(value));
+	}
+	state->rows = tuplestore_begin_heap(false, false, work_mem);
+	AggRegisterCallback(fcinfo, end_rows, PointerGetDatum(state));
+	MemoryContextSwitchTo(caller);
+	return state;
+}
+
+/* A chunk in a TOAST table is kept as its pointer, by which the GPU's cache knows it. */
+PG_FUNCTION_INFO_V1(gpusdtw_timed_shard_transition);
+Datum
+gpusdtw_timed_shard_transition(PG_FUNCTION_ARGS)
+{
+	ShardRows *state = PG_ARGISNULL(STATE_ARGUMENT)
+	                       ? begin_rows(fcinfo)
+	                       : (ShardRows *) PG_GETARG_POINTER(STATE_ARGUMENT);
+	Datum values[FUNC_MAX_ARGS];
+	bool nulls[FUNC_MAX_ARGS];
+
+	for (int at = 0; at < state->columns->natts; at++)
+	{
+		values[at] = PG_GETARG_DATUM(argument_of_column(at));
+		nulls[at] = PG_ARGISNULL(argument_of_column(at));
+	}
+	tuplestore_putvalues(state->rows, state->columns, values, nulls);
+	PG_RETURN_POINTER(state);
+}
+
+static void
+send_location(StringInfo bytes, Location location)
+{
+	pq_sendint64(bytes, location.position);
+	send_text(bytes, location.time);
+}
+
+static bytea *
+answer_from(const Source *source, const Request *request)
+{
+	BestMatches *best = best_matches_create(request);
+	StringInfoData bytes;
+	bytea *matches;
+
+	best->byte_limit = MAX_SHARD_BYTES;
+	search_end(scan_alone(source, request, best));
+	best_matches_sort(best);
+	pq_begintypsend(&bytes);
+	pq_sendint32(&bytes, (uint32) best->count);
+	for (size_t at = 0; at < best->count; at++)
+	{
+		KeyedMatch *match = &best->list[at];
+		MemoryContext caller = enter_scratch("gpusdtw match");
+
+		CHECK_FOR_INTERRUPTS();
+		send_location(&bytes, source_locate(source, match->tag, match->start));
+		send_location(&bytes, source_locate(source, match->tag, match->end));
+		match->tag = (int64) at;
+		leave_scratch(caller);
+	}
+	matches = best_matches_serialize(best);
+	appendBinaryStringInfo(&bytes, VARDATA(matches), (int) VARSIZE(matches) - VARHDRSZ);
+	return pq_endtypsend(&bytes);
+}
+
+PG_FUNCTION_INFO_V1(gpusdtw_timed_shard_final);
+Datum
+gpusdtw_timed_shard_final(PG_FUNCTION_ARGS)
+{
+	const ShardRows *state = (ShardRows *) PG_GETARG_POINTER(STATE_ARGUMENT);
+	int level = NewGUCNestLevel();
+	Arguments arguments = receive_reading(state);
+	Source source = timed_source(timed_table_of_rows(state->columns, state->rows, &arguments));
+	bytea *answer = answer_from(&source, state->request);
+
+	source_close(&source);
+	AtEOXact_GUC(true, level);
+	PG_RETURN_BYTEA_P(answer);
+}
+
+TimedAnswer *
+timed_shard_answer(const bytea *sent)
+{
+	StringInfoData bytes = bytes_of(sent);
+	TimedAnswer *answer = palloc(sizeof(TimedAnswer));
+	int64 count = pq_getmsgint(&bytes, sizeof(uint32));
+	StringInfoData matches;
+
+	require_sound(count < bytes.len);
+	answer->locations = allocate_array(2 * count, sizeof(Location));
+	for (int64 at = 0; at < 2 * count; at++)
+	{
+		answer->locations[at].position = pq_getmsgint64(&bytes);
+		answer->locations[at].time = receive_text(&bytes);
+	}
+	pq_begintypsend(&matches);
+	appendBinaryStringInfo(&matches, bytes.data + bytes.cursor, bytes.len - bytes.cursor);
+	answer->best = best_matches_deserialize(pq_endtypsend(&matches));
+	for (size_t at = 0; at < answer->best->count; at++)
+		require_sound(answer->best->list[at].tag >= 0 && answer->best->list[at].tag < count);
+	return answer;
+}
