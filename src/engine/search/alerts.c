@@ -50,12 +50,34 @@ penalized(const Options *options, Cell path)
 	return (Cell){path.cost + options->penalty, path.start};
 }
 
-static Cell
-extended(const Options *options, Cell path, float difference)
+static float
+add_cost(const AlertScan *scan, size_t channel, uint32_t row, uint32_t at, float cost)
 {
-	return (Cell){options->metric == METRIC_EUCLIDEAN ? fmaf(difference, difference, path.cost)
-	                                                  : path.cost + fabsf(difference),
-	              path.start};
+	float difference =
+		scan->points[channel * scan->point_count + row] - scan->samples[channel * scan->count + at];
+
+	return scan->options.metric == METRIC_EUCLIDEAN ? fmaf(difference, difference, cost)
+	                                                : cost + fabsf(difference);
+}
+
+/* As in the kernels, the channels after the first are summed apart, and added last. */
+static Cell
+extended(const AlertScan *scan, Cell path, uint32_t row, uint32_t at)
+{
+	float others = 0;
+
+	for (size_t channel = 1; channel < scan->options.channels; channel++)
+		others = add_cost(scan, channel, row, at, others);
+	return (Cell){add_cost(scan, 0, row, at, path.cost) + others, path.start};
+}
+
+static bool
+is_gap(const AlertScan *scan, uint32_t at)
+{
+	for (size_t channel = 0; channel < scan->options.channels; channel++)
+		if (!is_sample(scan->samples[channel * scan->count + at]))
+			return true;
+	return false;
 }
 
 /* Moves the column on to the sample, and returns the best match that ends there. */
@@ -70,15 +92,14 @@ advance_column(const AlertScan *scan, Host *host, Column *column, uint32_t at, b
 	column->live = 0;
 	for (uint32_t row = 0; row < rows; row++)
 	{
-		float difference = scan->points[row] - scan->samples[at];
 		Cell before = diagonal;
 
 		if (row > 0)
 			before = cheaper(before, cheaper(penalized(options, column->paired[row - 1]),
 			                                 penalized(options, column->paired[row])));
-		column->paired[row] = extended(options, diagonal, difference);
+		column->paired[row] = extended(scan, diagonal, row, at);
 		diagonal = column->best[row];
-		column->best[row] = extended(options, before, difference);
+		column->best[row] = extended(scan, before, row, at);
 		if (column->best[row].cost <= options->max_cost)
 			column->live = row + 1;
 	}
@@ -132,7 +153,7 @@ find_reach(const AlertScan *scan, uint32_t position, uint32_t *stop)
 	uint32_t furthest = position + longest_match(scan);
 
 	*stop = position;
-	while (*stop < min_u32(furthest, scan->count) && is_sample(scan->samples[*stop]))
+	while (*stop < min_u32(furthest, scan->count) && !is_gap(scan, *stop))
 		(*stop)++;
 	return *stop == furthest || *stop < scan->count || scan->is_complete;
 }
@@ -160,7 +181,7 @@ first_open_start(const AlertScan *scan, uint32_t from, uint32_t position)
 {
 	uint32_t least = max_u32(from, earliest_start(scan, position));
 
-	while (position > least && is_sample(scan->samples[position - 1]))
+	while (position > least && !is_gap(scan, position - 1))
 		position--;
 	return max_u32(position, least);
 }
@@ -175,9 +196,7 @@ next_alert(const AlertScan *scan, Host *host, uint32_t *from, Match *alert)
 	uint32_t stop = 0;
 	bool is_settled = first.end < scan->count && find_reach(scan, first.end, &stop);
 
-	HOST_ASSERT(host,
-	            scan->options.channels == 1 &&
-	                has_windows(&scan->options) != (scan->options.warping == WARPING_LIMITED));
+	HOST_ASSERT(host, has_windows(&scan->options) != (scan->options.warping == WARPING_LIMITED));
 	if (is_settled)
 		*alert = best_containing(scan, host, &column, first, stop);
 	else

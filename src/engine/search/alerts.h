@@ -12,12 +12,12 @@
 #include "engine/base/host.h"
 #include "engine/base/job.h"
 
-/* A query of one channel, and the final samples of one series. */
+/* A query, and the final samples of one series. Each has all of one channel, and then the next. */
 typedef struct AlertScan
 {
 	Options options; /* for windows, or else for limited warping; max_cost is the bound */
 	const float *points;
-	uint32_t point_count;
+	uint32_t point_count; /* of a channel, like count */
 
 	const float *samples; /* normalized, unless for windows; +Infinity in a gap */
 	const float *costs;   /* of the best alignment that ends at each, if that is within the bound */

@@ -66,6 +66,8 @@ scan_alone(const Source *source, const Request *request, BestMatches *best)
 	Search *search = search_begin(request, source->key_type, best);
 
 	source_read(source, request_purpose(request), add_piece, search);
+	if (source->table != NULL)
+		best->statistics.readers = source->table->readers;
 	return search;
 }
 

@@ -24,6 +24,17 @@ extern const NodeKind scan_node;
 extern void put_readers_on_top(PlannerInfo *root, RelOptInfo *rows, RelOptInfo *top);
 
 /*
+ * Plans the statement with a node of that kind on top, which returns byteas and finds `detail` at
+ * the end of its private list. Returns false, with no plan, if it should have no workers.
+ */
+extern bool plan_with_readers(Statement *statement, const NodeKind *kind, int detail);
+
+/* The node for a table of readings, and what group_in_parallel points to. */
+extern const NodeKind run_node;
+extern int group_with_workers(const TimedTable *table, const RowFilter *filter, bool is_narrow,
+                              Grouping *grouping);
+
+/*
  * For a foreign table, a view of one, or a table with some foreign partitions: a Source for each
  * table that holds whole series of it, local ones too. For any other source it is NIL.
  */

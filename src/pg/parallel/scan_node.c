@@ -29,6 +29,14 @@ typedef struct ScanReader
 	bool has_returned;
 } ScanReader;
 
+/* What the planner's hook needs to know of a statement. */
+typedef struct Readers
+{
+	const NodeKind *kind;
+	int detail;
+	Bulk bulk;
+} Readers;
+
 /* A worker's library may be of another version than the leader's. */
 static const Request *
 request_of(const EState *estate)
@@ -118,7 +126,7 @@ create_scan_plan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *tar
 	plan->scan.plan.targetlist = plan->custom_scan_tlist = targets;
 	outerPlan(plan) = linitial(children);
 	plan->custom_private = path->custom_private;
-	plan->methods = &scan_node.plan;
+	plan->methods = &((const Readers *) root->glob->boundParams->paramFetchArg)->kind->plan;
 	return &plan->scan.plan;
 }
 
@@ -129,15 +137,21 @@ void
 put_readers_on_top(PlannerInfo *root, RelOptInfo *rows, RelOptInfo *top)
 {
 	ParamListInfo parameters = root->glob->boundParams;
-	const Bulk *bulk = parameters != NULL ? parameters->paramFetchArg : NULL;
+	const Readers *readers = parameters != NULL ? parameters->paramFetchArg : NULL;
+	Bulk bulk;
 	CustomPath *custom;
 	Param matches = {.xpr.type = T_Param, PARAM_EXTERN, 1, BYTEAOID, -1};
 	Division division;
 	Path *child;
 
-	if (root->query_level > 1 || bulk == NULL || parameters->paramCompileArg != &path_methods)
+	if (root->query_level > 1 || readers == NULL || parameters->paramCompileArg != &path_methods)
 		return;
-	child = divide_rows(root, rows, lsecond_node(TargetEntry, root->processed_tlist)->expr, *bulk,
+	bulk = readers->bulk;
+
+	/* Readings are never TOASTed, and an index or a partition may hold all that are wanted. */
+	if (readers->kind == &run_node)
+		bulk.bytes = Min(bulk.pages, rows->cheapest_total_path->total_cost) * BLCKSZ;
+	child = divide_rows(root, rows, lsecond_node(TargetEntry, root->processed_tlist)->expr, bulk,
 	                    &division);
 
 	/* The parameter only stands for the matches in the target list, because it is a bytea too. */
@@ -148,29 +162,10 @@ put_readers_on_top(PlannerInfo *root, RelOptInfo *rows, RelOptInfo *top)
 	add_column_to_pathtarget(custom->path.pathtarget, (Expr *) copyObject(&matches), 0);
 	root->processed_tlist = make_tlist_from_pathtarget(custom->path.pathtarget);
 	custom->custom_paths = list_make1(child != NULL ? child : rows->cheapest_total_path);
-	custom->custom_private = list_make1_int(division);
+	custom->custom_private = list_make2_int(division, readers->detail);
 	custom->methods = &path_methods;
 	top->pathlist =
-		list_make1(child != NULL ? gather_readers(root, &custom->path, *bulk) : &custom->path);
-}
-
-/* The settings last only for planning, so that functions in a user's view do not run under them. */
-static void
-plan_with_readers(Statement *statement, Bulk *bulk)
-{
-	int nest_level = NewGUCNestLevel();
-
-	set_for_nest_level("max_parallel_workers_per_gather", psprintf("%d", count_workers(*bulk)));
-	set_for_nest_level("min_parallel_table_scan_size", "0");
-	set_for_nest_level("min_parallel_index_scan_size", "0");
-	set_for_nest_level("parallel_setup_cost", "0");
-	set_for_nest_level("parallel_tuple_cost", "0");
-
-	/* A list's maker may use these two. Our hook knows the statement by them, among nested ones. */
-	statement->parameters->paramCompileArg = unconstify(CustomPathMethods *, &path_methods);
-	statement->parameters->paramFetchArg = bulk;
-	statement_plan(statement, true);
-	AtEOXact_GUC(true, nest_level);
+		list_make1(child != NULL ? gather_readers(root, &custom->path, bulk) : &custom->path);
 }
 
 static Bulk
@@ -193,6 +188,32 @@ measure_statement(const Statement *statement)
 	return bulk;
 }
 
+/* The settings last only for planning, so that functions in a user's view do not run under them. */
+bool
+plan_with_readers(Statement *statement, const NodeKind *kind, int detail)
+{
+	Readers readers = {kind, detail, measure_statement(statement)};
+	int workers = count_workers(readers.bulk);
+	int nest_level;
+
+	if (workers == 0)
+		return false;
+	nest_level = NewGUCNestLevel();
+	set_for_nest_level("max_parallel_workers_per_gather", psprintf("%d", workers));
+	set_for_nest_level("min_parallel_table_scan_size", "0");
+	set_for_nest_level("min_parallel_index_scan_size", "0");
+	set_for_nest_level("parallel_setup_cost", "0");
+	set_for_nest_level("parallel_tuple_cost", "0");
+
+	/* A list's maker may use these two. Our hook knows the statement by them, among nested ones. */
+	statement->parameters->paramCompileArg = unconstify(CustomPathMethods *, &path_methods);
+	statement->parameters->paramFetchArg = &readers;
+	statement_plan(statement, true);
+	statement->parameters->paramFetchArg = NULL;
+	AtEOXact_GUC(true, nest_level);
+	return true;
+}
+
 static void
 merge_matches(void *best, const NullableDatum *columns)
 {
@@ -204,15 +225,12 @@ scan_with_workers(const Source *source, const Request *request)
 {
 	Statement *statement;
 	BestMatches *best;
-	Bulk bulk;
 
 	statement = statement_parse(psprintf("SELECT %s, %s FROM %s%s", source->key, source->series,
 	                                     source->relation, source->filter),
 	                            source->relation, bytea_parameter(request));
-	bulk = measure_statement(statement);
-	if (count_workers(bulk) == 0)
+	if (!plan_with_readers(statement, &scan_node, 0))
 		return NULL;
-	plan_with_readers(statement, &bulk);
 
 	/* Otherwise the reader starts it, before its own workers. */
 	if (!IsA(statement->plan->planTree, Gather))

@@ -97,7 +97,9 @@ _PG_init(void)
 {
 	define_settings();
 	install_shard_hook();
+	group_in_parallel = group_with_workers;
 	RegisterCustomScanMethods(&scan_node.plan);
+	RegisterCustomScanMethods(&run_node.plan);
 	RegisterCustomScanMethods(&search_node.plan);
 	RegisterCustomScanMethods(&function_node.plan);
 	next_relation_hook = set_rel_pathlist_hook;

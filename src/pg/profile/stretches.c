@@ -89,7 +89,7 @@ check_one_channel(const Series *series, Problem *problem)
 	       complain(problem, ERRCODE_FEATURE_NOT_SUPPORTED,
 	                psprintf("has %u channels, but profiles, motifs and discords take only one",
 	                         series->channels),
-	                "Choose one with a slice, such as samples[1:1].");
+	                "Choose one with a slice, such as samples[1:1], or with value_column.");
 }
 
 void

@@ -434,7 +434,7 @@ search_end(Search *search)
 	{
 		double busy_seconds = jobs_end(search->jobs);
 
-		statistics->readers = 1;
+		statistics->readers = Max(statistics->readers, 1);
 		statistics->read_seconds += clock_seconds() - search->began - busy_seconds;
 	}
 	is_complete = !has_given_up(search);

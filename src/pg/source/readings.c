@@ -1,4 +1,4 @@
-/* The layout with one reading, a time and a value, in each row. */
+/* The layout with one reading in each row: a time, and a value for each channel. */
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
@@ -26,66 +26,112 @@ typedef struct Backtrack
 	int judging_times;  /* before those rows, for the default gap */
 	bool is_far_enough; /* so only the rows at `oldest` are still wanted */
 	Time oldest;
+
+	/* On a grid: the latest point that is early enough, and the channels read from there back. */
+	Time anchor;
+	Bitmapset *anchored;
 } Backtrack;
 
 typedef struct Reader
 {
-	const TimedTable *table;
+	TimedTable *table;
 	const Follower *follower; /* with no find_done if it wants all the readings, and only those */
 	MemoryContext series_context;
+	RunFormat format;
+	Packer *packer;
 	Grouping *grouping;
 	Backtrack back;
 } Reader;
 
-/* Returns false for a row that is not wanted. A bad row is an error. */
+int (*group_in_parallel)(const TimedTable *table, const RowFilter *filter, bool is_narrow,
+                         Grouping *grouping);
+
+static SampleGroup
+empty_group(const Reader *reader)
+{
+	return (SampleGroup){reader->format.key_type, backend_host(CurrentMemoryContext),
+	                     .channels = reader->format.channels};
+}
+
+static inline bool
+fit_floats(const double *values, uint32 count)
+{
+	for (uint32 at = 0; at < count; at++)
+		if (unlikely(isinf((float) values[at])) && !isinf(values[at]))
+			return false;
+	return true;
+}
+
+/* The sample has its values. Returns false for a row that is not wanted. A bad row is an error. */
 static bool
-read_sample(const Reader *reader, const NullableDatum *row, Sample *sample)
+place_sample(const Reader *reader, const SampleGroup *group, NullableDatum time, Sample *sample)
 {
 	Timeline *timeline = reader->table->timeline;
-	NullableDatum time = row[SAMPLE_TIME];
 	Problem problem;
 
-	sample->value = row[SAMPLE_VALUE].isnull ? NAN : DatumGetFloat8(row[SAMPLE_VALUE].value);
-	if (!is_reading(timeline, *sample))
+	if (!is_reading(timeline, group, sample))
 		return reader->follower->find_done != NULL && !time.isnull &&
 		       timeline_place(timeline, time.value, &sample->time, &problem);
 	if (time.isnull)
 		problem = (Problem){ERRCODE_NULL_VALUE_NOT_ALLOWED, "has a sample with no time",
 		                    "Search a view that leaves out such rows."};
-	else if (isinf((float) sample->value) && !isinf(sample->value))
+	else if (!fit_floats(sample_values(group, sample), group->channels))
 		problem = problem_of_overflow;
 	else if (timeline_place(timeline, time.value, &sample->time, &problem))
 		return true;
-	report_problem(ERROR, key_describe("series", reader->table->order->type, row[SAMPLE_KEY]),
-	               &problem);
+	report_problem(ERROR, key_describe("series", group->key_type, group->key), &problem);
 	return false;
+}
+
+/* Each channel needs the reading from which its first points are interpolated, if it has one. */
+static bool
+is_wanted_on_grid(const Reader *reader, Backtrack *back, const Sample *sample)
+{
+	const Grid *grid = reader->table->timeline->grid;
+	const double *values = sample_values(&back->group, sample);
+	MemoryContext caller;
+
+	if (grid_steps_between(grid, sample->time, *back->done) < reader->follower->lookback)
+		return true;
+	if (back->anchored == NULL)
+		back->anchor = sample->time;
+	else if (grid_has_gap(grid, sample->time, back->anchor,
+	                      grid_steps_between(grid, sample->time, back->anchor)))
+		return false;
+	caller = MemoryContextSwitchTo(reader->series_context);
+	for (int channel = 0; channel < (int) back->group.channels; channel++)
+		if (isfinite(values[channel]))
+			back->anchored = bms_add_member(back->anchored, channel);
+	MemoryContextSwitchTo(caller);
+	back->is_far_enough = bms_num_members(back->anchored) == (int) back->group.channels;
+	return true;
 }
 
 /*
  * For a row that has been searched. The rows at one time are taken together, because they are
- * averaged or put in order. A grid also needs the point from which its first samples are
- * interpolated, and the default gap needs the steps by which it judges.
+ * averaged or put in order. The default gap also needs the steps by which it judges.
  */
 static bool
-is_still_wanted(Backtrack *back, const Timeline *timeline, uint32 lookback, Sample sample)
+is_still_wanted(const Reader *reader, Backtrack *back, const Sample *sample)
 {
+	const Timeline *timeline = reader->table->timeline;
+	uint32 lookback = reader->follower->lookback;
+
 	if (!back->has_news || (timeline->grid == NULL && lookback == 0 && !has_default_gap(timeline)))
 		return false;
 	if (back->is_far_enough)
-		return timeline_compare(timeline, sample.time, back->oldest) == 0;
+		return timeline_compare(timeline, sample->time, back->oldest) == 0;
 	if (has_default_gap(timeline))
 	{
 		if (++back->old_count > Max(lookback, 1))
-			back->judging_times += timeline_compare(timeline, sample.time, back->oldest) != 0;
+			back->judging_times += timeline_compare(timeline, sample->time, back->oldest) != 0;
 		back->is_far_enough = back->judging_times == OUTAGE_STEPS;
 	}
 	else if (timeline->grid == NULL)
 		back->is_far_enough = ++back->old_count >= lookback;
-	else
-		back->is_far_enough =
-			is_reading(timeline, sample) &&
-			grid_steps_between(timeline->grid, sample.time, *back->done) >= lookback;
-	back->oldest = sample.time;
+	else if (!is_wanted_on_grid(reader, back, sample))
+		return false;
+	back->oldest = sample->time;
 	return true;
 }
 
@@ -96,26 +142,34 @@ take_row(void *argument, const NullableDatum *row)
 	const Timeline *timeline = reader->table->timeline;
 	const Follower *follower = reader->follower;
 	Backtrack *back = &reader->back;
-	Sample sample;
+	Sample *sample;
 
 	if (!back->has_begun)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(reader->series_context);
 
-		back->group = (SampleGroup){reader->table->order->type, backend_host(CurrentMemoryContext)};
+		back->group = empty_group(reader);
 		back->group.key =
 			key_copy(back->group.key_type, (RowKey){row[SAMPLE_KEY]}, CurrentMemoryContext).value;
 		back->done = follower->find_done(follower->argument, back->group.key);
 		back->has_begun = true;
 		MemoryContextSwitchTo(caller);
 	}
-	if (!read_sample(reader, row, &sample))
+	sample = sample_group_next(&back->group);
+	for (uint32 channel = 0; channel < back->group.channels; channel++)
+	{
+		NullableDatum value = row[SAMPLE_VALUE + channel];
+
+		sample_values(&back->group, sample)[channel] =
+			value.isnull ? NAN : DatumGetFloat8(value.value);
+	}
+	if (!place_sample(reader, &back->group, row[SAMPLE_TIME], sample))
 		return true;
-	if (is_after(timeline, sample.time, back->done))
-		back->has_news |= is_reading(timeline, sample);
-	else if (!is_still_wanted(back, timeline, follower->lookback, sample))
+	if (is_after(timeline, sample->time, back->done))
+		back->has_news |= is_reading(timeline, &back->group, sample);
+	else if (!is_still_wanted(reader, back, sample))
 		return false;
-	*sample_group_extend(&back->group, 1) = sample;
+	back->group.count++;
 	return true;
 }
 
@@ -132,13 +186,83 @@ read_by_walk(Reader *reader, SeriesWalk *walk)
 }
 
 static void
+group_runs(const Reader *reader)
+{
+	PackedRun run;
+
+	while (packer_take(reader->packer, &run))
+		grouping_add(reader->grouping, run);
+}
+
+static void
 group_row(void *argument, const NullableDatum *row)
 {
 	const Reader *reader = argument;
-	Sample sample;
 
-	if (read_sample(reader, row, &sample))
-		grouping_add(reader->grouping, row[SAMPLE_KEY], sample);
+	if (packer_add(reader->packer, row))
+		group_runs(reader);
+}
+
+static void
+group_rows(Reader *reader)
+{
+	TimedTable *table = reader->table;
+	RowFilter filter = filter_by_time_and_key(table);
+
+	reader->grouping = grouping_begin(table->order, table->key_hash);
+	table->readers = group_in_parallel(table, &filter, reader->format.is_narrow, reader->grouping);
+	if (table->readers > 0)
+		return;
+	reader->packer = packer_create(reader->format);
+	visit_rows(filter.sql.data, filter.values, table->name, group_row, reader);
+	packer_flush(reader->packer);
+	group_runs(reader);
+}
+
+/*
+ * No worker can help with this loop, so it is compiled apart for one channel, and makes no call
+ * for a row whose time is a number of 64 bits that needs no placing.
+ */
+static pg_attribute_always_inline void
+unpack_run(const Reader *reader, RunCursor *run, int64 until, uint32 channels, SampleGroup *group)
+{
+	const Timeline *timeline = reader->table->timeline;
+	bool is_narrow = reader->format.is_narrow;
+	bool is_placed = timeline->grid == NULL && run->times == TIMES_BY_VALUE &&
+	                 timeline->clock.type.length == sizeof(int64) &&
+	                 timeline->clock.base_type != FLOAT8OID;
+	RunCursor cursor = *run;
+
+	do
+	{
+		Sample *sample = sample_group_next(group);
+		double *values = channels == 1 ? &sample->value : sample_values(group, sample);
+		NullableDatum time = run_read(&cursor, channels, is_narrow, values);
+
+		sample->time = (Time){(int64) time.value, (int64) time.value};
+		if ((is_placed && (is_narrow || fit_floats(values, channels))) ||
+		    place_sample(reader, group, time, sample))
+			group->count++;
+	} while (cursor.at != NULL && run_rough_time(&cursor) <= until);
+	*run = cursor;
+}
+
+/* It resets the current memory context, in which placing a time may allocate. */
+static void
+unpack_runs(const Reader *reader, SampleGroup *group)
+{
+	RunCursor *run;
+	int64 until;
+
+	group->count = 0;
+	while ((run = grouping_earliest_run(reader->grouping, &until)) != NULL)
+	{
+		if (group->channels == 1)
+			unpack_run(reader, run, until, 1, group);
+		else
+			unpack_run(reader, run, until, group->channels, group);
+		MemoryContextReset(CurrentMemoryContext);
+	}
 }
 
 static void
@@ -158,25 +282,26 @@ read_in_one_pass(Reader *reader)
 {
 	const TimedTable *table = reader->table;
 	const Follower *follower = reader->follower;
-	RowFilter filter = filter_by_time_and_key(table);
+	SampleGroup group = empty_group(reader);
 	int64 old_rows = 0;
-	SampleGroup *group;
 
-	reader->grouping = grouping_begin(table->order);
-	visit_rows(filter.sql.data, filter.values, table->name, group_row, reader);
+	group_rows(reader);
 	MemoryContextSwitchTo(reader->series_context);
-	while ((group = grouping_next(reader->grouping)) != NULL)
+	while (grouping_next(reader->grouping, &group.key))
 	{
-		const Time *done = follower->find_done != NULL
-		                       ? follower->find_done(follower->argument, group->key)
-		                       : NULL;
+		const Time *done;
 
-		for (size_t at = 0; done != NULL && at < group->count; at++)
+		unpack_runs(reader, &group);
+		if (group.count == 0)
+			continue;
+		done =
+			follower->find_done != NULL ? follower->find_done(follower->argument, group.key) : NULL;
+		for (size_t at = 0; done != NULL && at < group.count; at++)
 		{
 			CHECK_FOR_INTERRUPTS();
-			old_rows += !is_after(table->timeline, group->samples[at].time, done);
+			old_rows += !is_after(table->timeline, group.samples[at].time, done);
 		}
-		follower->visit(follower->argument, group);
+		follower->visit(follower->argument, &group);
 		MemoryContextReset(reader->series_context);
 	}
 	if (old_rows >= MANY_OLD_ROWS)
@@ -187,8 +312,14 @@ read_in_one_pass(Reader *reader)
 static void
 follow_readings(const Source *source, const Follower *follower)
 {
-	MemoryContext caller = CurrentMemoryContext;
-	Reader reader = {source->table, follower, new_context("gpusdtw series")};
+	MemoryContext caller = enter_scratch("gpusdtw readings");
+	MemoryContext scratch = CurrentMemoryContext;
+	TimedTable *table = source->table;
+	Reader reader = {table,
+	                 follower,
+	                 new_context("gpusdtw series"),
+	                 {table->order->type, !table->timeline->clock.type.by_value,
+	                  list_length(table->values), table->has_narrow_values}};
 	SeriesWalk *walk =
 		follower->find_done != NULL ? series_walk_plan(source->table, take_row, &reader) : NULL;
 
@@ -197,16 +328,42 @@ follow_readings(const Source *source, const Follower *follower)
 	else
 		read_in_one_pass(&reader);
 	MemoryContextSwitchTo(caller);
-	MemoryContextDelete(reader.series_context);
+	MemoryContextDelete(scratch);
 	if (!source->was_scanned)
 		advise_on_max_gap(source->table->timeline);
 }
 
+void
+yield_group(Timeline *timeline, Purpose purpose, bool may_round, SampleGroup *group,
+            PieceVisitor visit, void *argument)
+{
+	LaidSeries laid = timeline_lay_out(timeline, group);
+	Piece piece = {{group->key, laid.tag}};
+	Rounding *rounding = &piece.series.rounding;
+
+	pfree(laid.elements);
+	piece.series = series_allocate(&(Series){.channels = laid.channels}, laid.length);
+	for (size_t channel = 0; channel < laid.channels; channel++)
+	{
+		const double *exact = laid.values + channel * laid.length;
+		float *values = piece.series.values + channel * laid.length;
+		Rounding own = {0};
+
+		for (uint32 at = 0; at < laid.length; at++)
+			values[at] = (float) exact[at];
+		if (may_round)
+			own = keep_shape(exact, values, laid.length, purpose.normalization);
+		*rounding = (Rounding){rounding->is_levelled || own.is_levelled,
+		                       rounding->is_lossy || own.is_lossy, own.exponent};
+	}
+	pfree(laid.values);
+	visit(argument, &piece);
+}
+
 typedef struct Yielding
 {
-	Timeline *timeline;
-	Normalization normalization;
-	bool may_round; /* a float cannot hold every value of a series */
+	const TimedTable *table;
+	Purpose purpose;
 	PieceVisitor visit;
 	void *argument;
 } Yielding;
@@ -215,32 +372,19 @@ static void
 yield_series(void *argument, SampleGroup *group)
 {
 	const Yielding *yielding = argument;
-	LaidSeries exact = timeline_lay_out(yielding->timeline, group);
-	Piece piece = {{group->key, exact.tag}};
-	float *values;
+	const TimedTable *table = yielding->table;
 
-	pfree(exact.elements);
-	piece.series = series_allocate(NULL, exact.length);
-	values = piece.series.values;
-	for (uint32 at = 0; at < exact.length; at++)
-		values[at] = (float) exact.values[at];
-	if (yielding->may_round)
-		piece.series.rounding =
-			keep_shape(exact.values, values, exact.length, yielding->normalization);
-	pfree(exact.values);
-	yielding->visit(yielding->argument, &piece);
+	yield_group(table->timeline, yielding->purpose,
+	            table->timeline->grid != NULL || !table->has_narrow_values, group, yielding->visit,
+	            yielding->argument);
 }
 
 static void
 read_readings(const Source *source, Purpose purpose, PieceVisitor visit, void *argument)
 {
-	Timeline *timeline = source->table->timeline;
-	Oid type = getBaseType(source->table->value.atttypid);
-	Yielding yielding = {timeline, purpose.normalization,
-	                     timeline->grid != NULL || (type != FLOAT4OID && type != INT2OID), visit,
-	                     argument};
+	Yielding yielding = {source->table, purpose, visit, argument};
 
-	timeline->longest_gap = purpose.width;
+	source->table->timeline->longest_gap = purpose.width;
 	follow_readings(source, &(Follower){NULL, yield_series, &yielding});
 }
 
@@ -256,9 +400,23 @@ static const Layout readings_layout = {
 Source
 readings_open(TimedTable *table)
 {
-	table->select = psprintf("SELECT %s, %s, %s::pg_catalog.float8 FROM %s", table->key_sql,
-	                         quote_identifier(NameStr(table->time.attname)),
-	                         quote_identifier(NameStr(table->value.attname)), table->name);
+	StringInfo select = makeStringInfo();
+	ListCell *cell;
+
+	appendStringInfo(select, "SELECT %s, %s", table->key_sql,
+	                 quote_identifier(NameStr(table->time.attname)));
+	table->has_narrow_values = true;
+	foreach (cell, table->values)
+	{
+		Form_pg_attribute column = column_at(table->relation, lfirst_int(cell));
+		Oid type = getBaseType(column->atttypid);
+
+		appendStringInfo(select, ", %s::pg_catalog.float8",
+		                 quote_identifier(NameStr(column->attname)));
+		table->has_narrow_values &= type == FLOAT4OID || type == INT2OID;
+	}
+	appendStringInfo(select, " FROM %s", table->name);
+	table->select = select->data;
 	return (Source){&readings_layout, RelationGetRelid(table->relation), table->name,
 	                table->order->type, .table = table};
 }

@@ -28,9 +28,6 @@ timed_source(TimedTable *table)
 	if (table->has_chunks)
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 		        errmsg("a recording in chunks cannot be read yet"));
-	if (list_length(table->values) > 1)
-		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-		        errmsg("several value columns cannot be read yet"));
 	return readings_open(table);
 }
 

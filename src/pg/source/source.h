@@ -3,8 +3,10 @@
 #define GPUSDTW_SOURCE_H
 
 #include "pg/source/piece.h"
+#include "pg/source/row_filter.h"
 #include "pg/source/statement.h"
 #include "pg/source/timed_table.h"
+#include "pg/time/grouping.h"
 
 /* The strings are SQL, already quoted. */
 typedef struct Source
@@ -76,6 +78,18 @@ extern Source readings_open(TimedTable *table);
 
 /* The relation that `source` or `queries` names, which must not be NULL. It holds arrays unless the
  * call names a time column. */
+/* Lays out a group of readings, and yields it. `may_round` is false if floats hold its values. */
+extern void yield_group(Timeline *timeline, Purpose purpose, bool may_round, SampleGroup *group,
+                        PieceVisitor visit, void *argument);
+
+/*
+ * Has parallel workers add the filter's readings to the grouping. Returns the number of readers, or
+ * 0 if it has left the rows to the caller. It is set when the library is loaded.
+ */
+extern int (*group_in_parallel)(const TimedTable *table, const RowFilter *filter, bool is_narrow,
+                                Grouping *grouping);
+
+/* The relation that `source` or `queries` names, which must not be NULL, as arrays. */
 extern Source source_argument(const Arguments *arguments);
 extern Source queries_argument(const Arguments *arguments);
 

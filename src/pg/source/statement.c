@@ -10,11 +10,13 @@
 #include "tcop/utility.h"
 #include "utils/snapmgr.h"
 
+#include "engine/base/job.h"
 #include "pg/base/backend_host.h"
 #include "pg/base/problem.h"
 #include "pg/source/statement.h"
 
-#define MAX_VISITED_COLUMNS 3
+/* A key, a time and the channels. */
+#define MAX_VISITED_COLUMNS (2 + MAX_CHANNELS)
 
 typedef struct Visit
 {

@@ -7,7 +7,9 @@
 #include "lib/qunique.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
+#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
+#include "utils/typcache.h"
 
 #include "pg/base/series.h"
 #include "pg/source/columns.h"
@@ -37,6 +39,7 @@ describe_row_key(TimedTable *table)
 {
 	TupleDesc row_type = CreateTemplateTupleDesc(list_length(table->key));
 
+	table->key_hash = F_HASH_RECORD;
 	for (int at = 0; at < row_type->natts; at++)
 	{
 		Form_pg_attribute column = key_column(table, at);
@@ -44,6 +47,8 @@ describe_row_key(TimedTable *table)
 		TupleDescInitEntry(row_type, (AttrNumber) (at + 1), NULL, getBaseType(column->atttypid), -1,
 		                   0);
 		TupleDescInitEntryCollation(row_type, (AttrNumber) (at + 1), column->attcollation);
+		if (!OidIsValid(lookup_type_cache(column->atttypid, TYPECACHE_HASH_PROC)->hash_proc))
+			table->key_hash = InvalidOid;
 	}
 	table->key_modifier = BlessTupleDesc(row_type)->tdtypmod;
 	table->key_sql = psprintf("ROW(%s)", columns_sql(table->relation, table->key));

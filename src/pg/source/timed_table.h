@@ -37,14 +37,18 @@ typedef struct TimedTable
 	char *key_sql; /* of the relation as `source` */
 	char *select;  /* the layout's, up to the end of the FROM clause */
 
+	bool has_narrow_values; /* of readings: a float holds each exactly */
 	KeyOrder *order;
 	int32 key_modifier; /* of its row type, if it has several columns */
+	Oid key_hash;       /* the function for such a row, if its columns all have one */
 	Timeline *timeline;
 
 	NullableDatum since;
 	NullableDatum until;
 	NullableDatum *chosen; /* the keys, in order and each once; NULL if the call chooses none */
 	int chosen_count;
+
+	int readers; /* the processes that last read it, or 0 if it had no workers */
 } TimedTable;
 
 /* Opens the relation that `source` names. The table lives in the current memory context. */

@@ -1,140 +1,158 @@
 #include "postgres.h"
 
+#include "catalog/pg_operator.h"
 #include "catalog/pg_type.h"
 #include "executor/tuptable.h"
+#include "lib/binaryheap.h"
 #include "lib/stringinfo.h"
 #include "miscadmin.h"
-#include "utils/array.h"
-#include "utils/datum.h"
-#include "utils/memutils.h"
 #include "utils/tuplesort.h"
 
+#include "pg/base/backend_host.h"
 #include "pg/time/grouping.h"
+#include "pg/time/key_table.h"
 
-/* A tuple must stay well within the limit of an allocation, whatever work_mem is. */
-#define MAX_TABLE_BYTES ((size_t) 64 << 20)
+/* A tuple of the sort takes no more runs after this. */
+#define FULL_TUPLE_BYTES (1 << 16)
+
+/* The sort's columns. */
+enum
+{
+	SORTED_HASH,
+	SORTED_KEY,
+	SORTED_COPIES, /* some of the key's runs, each after its size; or NULL */
+	SORTED_LIST,   /* otherwise, the address of its runs in the table */
+	SORTED_COLUMNS
+};
+
+typedef struct KeptRun
+{
+	struct KeptRun *next;
+	uint32 size;
+	uint8 bytes[FLEXIBLE_ARRAY_MEMBER];
+} KeptRun;
 
 typedef struct Entry
 {
-	NullableDatum key;
-	StringInfoData bytes; /* a bytea of samples */
-	uint32 hash;
-	char status;
+	KeyEntry entry;
+	KeptRun *runs;
 } Entry;
-
-/* The table tells keys apart by their bytes, which is quick. The sort then joins equal ones. */
-static uint32
-hash_key(const KeyType *type, NullableDatum key)
-{
-	return key.isnull ? 0 : datum_image_hash(key.value, type->by_value, type->length);
-}
-
-static bool
-keys_are_identical(const KeyType *type, NullableDatum a, NullableDatum b)
-{
-	if (a.isnull || b.isnull)
-		return a.isnull == b.isnull;
-	return datum_image_eq(a.value, b.value, type->by_value, type->length);
-}
-
-#define SH_PREFIX entries
-#define SH_ELEMENT_TYPE Entry
-#define SH_KEY_TYPE NullableDatum
-#define SH_KEY key
-#define SH_HASH_KEY(table, key) hash_key((table)->private_data, key)
-#define SH_EQUAL(table, a, b) keys_are_identical((table)->private_data, a, b)
-#define SH_STORE_HASH
-#define SH_GET_HASH(table, entry) (entry)->hash
-#define SH_SCOPE static inline
-#define SH_DECLARE
-#define SH_DEFINE
-#include "lib/simplehash.h"
 
 struct Grouping
 {
 	KeyOrder *order;
-	MemoryContext table_context;
-	entries_hash *table;
-	size_t table_bytes;
+	KeyTable table;
+	MemoryContext run_context; /* it does not round their sizes up */
+	size_t limit;
 
 	Tuplesortstate *sort;
 	TupleTableSlot *input;
 	TupleTableSlot *output;
 	bool is_sorted;
-	bool has_output; /* the first tuple of the next group */
-	NullableDatum output_key;
+	bool has_output; /* the first tuple of the next key */
 
+	/* The current key's runs. */
 	MemoryContext key_context;
-	SampleGroup group;
+	BackendHost memory;
+	RunCursor *cursors;
+	size_t count;
+	size_t capacity;
+	binaryheap *waiting;
+	RunCursor *current; /* it is not among those */
+
+	FmgrInfo hash; /* or zeros */
 };
 
-Grouping *
-grouping_begin(KeyOrder *order)
+static Tuplesortstate *
+begin_sort(const KeyOrder *order, TupleDesc columns, bool has_hash)
 {
-	Grouping *grouping = palloc0(sizeof(Grouping));
-	TupleDesc columns = CreateTemplateTupleDesc(2);
+	AttrNumber numbers[] = {SORTED_HASH + 1, SORTED_KEY + 1};
+	Oid operators[] = {Int4LessOperator, order->less};
+	Oid collations[] = {InvalidOid, order->support.ssup_collation};
+	int first = has_hash ? 0 : 1;
 
-	TupleDescInitEntry(columns, 1, NULL, order->type.type, -1, 0);
-	TupleDescInitEntry(columns, 2, NULL, BYTEAOID, -1, 0);
-	grouping->sort = tuplesort_begin_heap(columns, 1, &(AttrNumber){1}, &order->less,
-	                                      &order->support.ssup_collation, &(bool){false}, work_mem,
-	                                      NULL, TUPLESORT_NONE);
-	grouping->input = MakeSingleTupleTableSlot(columns, &TTSOpsVirtual);
-	grouping->output = MakeSingleTupleTableSlot(columns, &TTSOpsMinimalTuple);
+	return tuplesort_begin_heap(columns, 2 - first, numbers + first, operators + first,
+	                            collations + first, (bool[]){false, false},
+	                            (int) (memory_for_rows() / 4 / 1024), NULL, TUPLESORT_NONE);
+}
 
-	grouping->order = order;
-	grouping->group = (SampleGroup){order->type, backend_host(CurrentMemoryContext)};
-	grouping->key_context =
-		AllocSetContextCreate(CurrentMemoryContext, "gpusdtw group key", ALLOCSET_SMALL_SIZES);
-	grouping->table_context = new_context("gpusdtw groups");
-	grouping->table = entries_create(grouping->table_context, 16, &grouping->order->type);
+Grouping *
+grouping_begin(KeyOrder *order, Oid hash)
+{
+	Grouping *grouping = palloc(sizeof(Grouping));
+	TupleDesc columns = CreateTemplateTupleDesc(SORTED_COLUMNS);
+	Oid types[] = {INT4OID, order->type.type, BYTEAOID, INT8OID};
+
+	for (int at = 0; at < SORTED_COLUMNS; at++)
+		TupleDescInitEntry(columns, (AttrNumber) (at + 1), NULL, types[at], -1, 0);
+	*grouping = (Grouping){
+		order,
+		key_table_create(order->type, sizeof(Entry)),
+		GenerationContextCreate(CurrentMemoryContext, "gpusdtw runs", ALLOCSET_DEFAULT_SIZES),
+		memory_for_rows(),
+		begin_sort(order, columns, OidIsValid(hash)),
+		MakeSingleTupleTableSlot(columns, &TTSOpsVirtual),
+		MakeSingleTupleTableSlot(columns, &TTSOpsMinimalTuple),
+		.key_context = new_context("gpusdtw group"),
+		.memory = backend_host(CurrentMemoryContext)};
+	if (OidIsValid(hash))
+		fmgr_info(hash, &grouping->hash);
 	return grouping;
+}
+
+static void
+sort_tuple(Grouping *grouping, NullableDatum key, const char *copies, const KeptRun *list)
+{
+	TupleTableSlot *slot = ExecClearTuple(grouping->input);
+
+	CHECK_FOR_INTERRUPTS();
+	slot->tts_isnull[SORTED_HASH] = key.isnull || !OidIsValid(grouping->hash.fn_oid);
+	if (!slot->tts_isnull[SORTED_HASH])
+		slot->tts_values[SORTED_HASH] =
+			Int32GetDatum(DatumGetInt32(FunctionCall1(&grouping->hash, key.value)));
+	slot->tts_values[SORTED_KEY] = key.value;
+	slot->tts_isnull[SORTED_KEY] = key.isnull;
+	slot->tts_values[SORTED_COPIES] = PointerGetDatum(copies);
+	slot->tts_isnull[SORTED_COPIES] = copies == NULL;
+	slot->tts_values[SORTED_LIST] = PointerGetDatum(list);
+	slot->tts_isnull[SORTED_LIST] = false;
+	tuplesort_puttupleslot(grouping->sort, ExecStoreVirtualTuple(slot));
 }
 
 static void
 empty_table(Grouping *grouping)
 {
-	entries_iterator iterator;
-	Entry *entry;
+	StringInfoData copies;
 
-	entries_start_iterate(grouping->table, &iterator);
-	while ((entry = entries_iterate(grouping->table, &iterator)) != NULL)
-	{
-		TupleTableSlot *slot = ExecClearTuple(grouping->input);
-
-		SET_VARSIZE(entry->bytes.data, entry->bytes.len);
-		slot->tts_values[0] = entry->key.value;
-		slot->tts_isnull[0] = entry->key.isnull;
-		slot->tts_values[1] = PointerGetDatum(entry->bytes.data);
-		slot->tts_isnull[1] = false;
-		tuplesort_puttupleslot(grouping->sort, ExecStoreVirtualTuple(slot));
-	}
-	MemoryContextReset(grouping->table_context);
-	grouping->table = entries_create(grouping->table_context, 16, &grouping->order->type);
-	grouping->table_bytes = 0;
+	initStringInfo(&copies);
+	for (const KeyEntry *entry = grouping->table.first; entry != NULL; entry = entry->next)
+		for (const KeptRun *run = ((const Entry *) entry)->runs; run != NULL;)
+		{
+			for (copies.len = VARHDRSZ; run != NULL && copies.len < FULL_TUPLE_BYTES;
+			     run = run->next)
+				appendBinaryStringInfo(&copies, (const char *) &run->size,
+				                       (int) (sizeof(run->size) + run->size));
+			SET_VARSIZE(copies.data, copies.len);
+			sort_tuple(grouping, entry->key, copies.data, NULL);
+		}
+	pfree(copies.data);
+	key_table_clear(&grouping->table);
+	MemoryContextReset(grouping->run_context);
 }
 
 void
-grouping_add(Grouping *grouping, NullableDatum key, Sample sample)
+grouping_add(Grouping *grouping, PackedRun run)
 {
-	bool is_known;
-	Entry *entry = entries_insert(grouping->table, key, &is_known);
+	Entry *entry = key_table_enter(&grouping->table, run.key);
+	KeptRun *kept = MemoryContextAlloc(grouping->run_context, offsetof(KeptRun, bytes) + run.size);
 
-	if (!is_known)
-	{
-		KeyType type = grouping->order->type;
-		int size = VARHDRSZ + 2 * sizeof(Sample);
-
-		entry->key = key_copy(type, (RowKey){key}, grouping->table_context).value;
-		entry->bytes =
-			(StringInfoData){MemoryContextAlloc(grouping->table_context, size), VARHDRSZ, size};
-		grouping->table_bytes += 2 * sizeof(Entry);
-		if (!key.isnull)
-			grouping->table_bytes += datumGetSize(entry->key.value, type.by_value, type.length);
-	}
-	appendBinaryStringInfoNT(&entry->bytes, (const char *) &sample, sizeof(sample));
-	grouping->table_bytes += 2 * sizeof(sample);
-	if (grouping->table_bytes > Min((size_t) work_mem * 1024, MAX_TABLE_BYTES))
+	kept->next = entry->runs;
+	kept->size = run.size;
+	memcpy(kept->bytes, run.bytes, run.size);
+	entry->runs = kept;
+	if (MemoryContextMemAllocated(grouping->table.context, false) +
+	        MemoryContextMemAllocated(grouping->run_context, false) >
+	    grouping->limit)
 		empty_table(grouping);
 }
 
@@ -144,45 +162,83 @@ fetch_tuple(Grouping *grouping)
 	CHECK_FOR_INTERRUPTS();
 	grouping->has_output =
 		tuplesort_gettupleslot(grouping->sort, true, false, grouping->output, NULL);
-	if (!grouping->has_output)
-		return;
-	slot_getallattrs(grouping->output);
-	grouping->output_key =
-		(NullableDatum){grouping->output->tts_values[0], grouping->output->tts_isnull[0]};
+	if (grouping->has_output)
+		slot_getallattrs(grouping->output);
 }
 
-Sample *
-sample_group_extend(SampleGroup *group, size_t count)
+static NullableDatum
+output_key(const Grouping *grouping)
 {
-	if (group->count + count > MaxArraySize)
-		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
-		        errmsg("%s has more than %d samples",
-		               key_describe("series", group->key_type, group->key), (int) MaxArraySize),
-		        errhint("Search a view that splits it by time."));
-	group->samples = host_reserve(&group->memory.host, group->samples, &group->capacity,
-	                              group->count + count, sizeof(Sample));
-	group->count += count;
-	return group->samples + group->count - count;
+	return (NullableDatum){grouping->output->tts_values[SORTED_KEY],
+	                       grouping->output->tts_isnull[SORTED_KEY]};
 }
 
 static void
-take_samples(Grouping *grouping)
+open_run(Grouping *grouping, const uint8 *bytes, uint32 size)
 {
-	const bytea *bytes = DatumGetByteaPP(grouping->output->tts_values[1]);
-	size_t count = VARSIZE_ANY_EXHDR(bytes) / sizeof(Sample);
-
-	memcpy(sample_group_extend(&grouping->group, count), VARDATA_ANY(bytes),
-	       count * sizeof(Sample));
+	CHECK_FOR_INTERRUPTS();
+	grouping->cursors = host_reserve(&grouping->memory.host, grouping->cursors, &grouping->capacity,
+	                                 grouping->count + 1, sizeof(RunCursor));
+	grouping->cursors[grouping->count++] = run_open(bytes, size);
 }
 
-SampleGroup *
-grouping_next(Grouping *grouping)
+static void
+open_runs(Grouping *grouping)
 {
-	SampleGroup *group = &grouping->group;
+	const Datum *columns = grouping->output->tts_values;
+	const uint8 *copies;
+	uint32 size;
+
+	for (const KeptRun *run = (const KeptRun *) DatumGetPointer(columns[SORTED_LIST]); run != NULL;
+	     run = run->next)
+		open_run(grouping, run->bytes, run->size);
+	if (grouping->output->tts_isnull[SORTED_COPIES])
+		return;
+	copies = (const uint8 *) DatumGetByteaPCopy(columns[SORTED_COPIES]);
+	for (size_t at = VARHDRSZ; at < VARSIZE(copies); at += sizeof(size) + size)
+	{
+		memcpy(&size, copies + at, sizeof(size));
+		open_run(grouping, copies + at + sizeof(size), size);
+	}
+}
+
+/* If the output is of this key too, the key takes the spelling that prints first. */
+static bool
+continues_key(const Grouping *grouping, NullableDatum *key)
+{
+	KeyType type = grouping->order->type;
+	NullableDatum other = output_key(grouping);
+
+	if (keys_are_identical(&type, *key, other))
+		return true;
+	if (key_order_compare(grouping->order, *key, other) != 0)
+		return false;
+	if (key_compare(key_to_text(type, other), key_to_text(type, *key)) < 0)
+		*key = key_copy(type, (RowKey){other}, CurrentMemoryContext).value;
+	return true;
+}
+
+static int64
+time_of_cursor(Datum cursor)
+{
+	return run_rough_time((const RunCursor *) DatumGetPointer(cursor));
+}
+
+static int
+compare_cursors(Datum a, Datum b, void *unused)
+{
+	return (time_of_cursor(a) < time_of_cursor(b)) - (time_of_cursor(a) > time_of_cursor(b));
+}
+
+bool
+grouping_next(Grouping *grouping, NullableDatum *key)
+{
+	MemoryContext caller;
 
 	if (!grouping->is_sorted)
 	{
-		empty_table(grouping);
+		for (const KeyEntry *entry = grouping->table.first; entry != NULL; entry = entry->next)
+			sort_tuple(grouping, entry->key, NULL, ((const Entry *) entry)->runs);
 		tuplesort_performsort(grouping->sort);
 		grouping->is_sorted = true;
 		fetch_tuple(grouping);
@@ -190,18 +246,44 @@ grouping_next(Grouping *grouping)
 	if (!grouping->has_output)
 	{
 		tuplesort_end(grouping->sort);
-		return NULL;
+		return false;
 	}
 
 	MemoryContextReset(grouping->key_context);
-	group->key =
-		key_copy(group->key_type, (RowKey){grouping->output_key}, grouping->key_context).value;
-	group->count = 0;
+	caller = MemoryContextSwitchTo(grouping->key_context);
+	*key =
+		key_copy(grouping->order->type, (RowKey){output_key(grouping)}, CurrentMemoryContext).value;
+	grouping->count = 0;
 	do
 	{
-		take_samples(grouping);
+		open_runs(grouping);
 		fetch_tuple(grouping);
-	} while (grouping->has_output &&
-	         key_order_compare(grouping->order, group->key, grouping->output_key) == 0);
-	return group;
+	} while (grouping->has_output && continues_key(grouping, key));
+
+	grouping->waiting = binaryheap_allocate((int) grouping->count, compare_cursors, NULL);
+	for (size_t at = 0; at < grouping->count; at++)
+		binaryheap_add_unordered(grouping->waiting, PointerGetDatum(&grouping->cursors[at]));
+	binaryheap_build(grouping->waiting);
+	grouping->current = NULL;
+	MemoryContextSwitchTo(caller);
+	return true;
+}
+
+RunCursor *
+grouping_earliest_run(Grouping *grouping, int64 *until)
+{
+	binaryheap *waiting = grouping->waiting;
+	RunCursor *unfinished =
+		grouping->current != NULL && grouping->current->at != NULL ? grouping->current : NULL;
+
+	CHECK_FOR_INTERRUPTS();
+	if (binaryheap_empty(waiting))
+		return NULL;
+	grouping->current = (RunCursor *) DatumGetPointer(binaryheap_first(waiting));
+	if (unfinished != NULL)
+		binaryheap_replace_first(waiting, PointerGetDatum(unfinished));
+	else
+		binaryheap_remove_first(waiting);
+	*until = binaryheap_empty(waiting) ? PG_INT64_MAX : time_of_cursor(binaryheap_first(waiting));
+	return grouping->current;
 }

@@ -1,40 +1,36 @@
 /*
- * Brings together the samples of each key, in bounded memory.
+ * Brings together the runs of each key, in bounded memory.
  *
- * Sorting every row by key would be most of the work. So rows are first gathered by key in a hash
- * table, and when that is full, each key's samples go to the sort as one tuple.
+ * Sorting every run by key could be most of the work. So runs are gathered in a hash table, and
+ * only its keys are sorted. Whenever the table is full, each key takes its runs along to the sort.
  */
 #ifndef GPUSDTW_GROUPING_H
 #define GPUSDTW_GROUPING_H
 
-#include "pg/base/backend_host.h"
-#include "pg/time/times.h"
-
-typedef struct Sample
-{
-	Time time;
-	double value;
-} Sample;
-
-typedef struct SampleGroup
-{
-	KeyType key_type;
-	BackendHost memory;
-	NullableDatum key;
-	Sample *samples; /* in no order */
-	size_t count;
-	size_t capacity;
-} SampleGroup;
-
-/* Returns the place for that many more samples. It is an error if no array could hold them all. */
-extern Sample *sample_group_extend(SampleGroup *group, size_t count);
+#include "pg/time/runs.h"
 
 typedef struct Grouping Grouping;
 
-extern Grouping *grouping_begin(KeyOrder *order);
-extern void grouping_add(Grouping *grouping, NullableDatum key, Sample sample);
+/*
+ * It lives in the current memory context. Keys that are slow to compare are sorted by their hashes
+ * first, if `hash` is a function that gives equal keys equal ones.
+ */
+extern Grouping *grouping_begin(KeyOrder *order, Oid hash);
 
-/* Ends the adding. Returns each group in turn, valid until the next call, and then NULL. */
-extern SampleGroup *grouping_next(Grouping *grouping);
+/* Copies the run. */
+extern void grouping_add(Grouping *grouping, PackedRun run);
+
+/*
+ * Ends the adding, and moves on to the next key, which lasts until the next call. If its rows spell
+ * it in several ways, it is the one that prints first. Returns false after the last key.
+ */
+extern bool grouping_next(Grouping *grouping, NullableDatum *key);
+
+/*
+ * Returns the run of that key whose next row is earliest, or NULL once all have been read. The
+ * caller reads that row, and those up to the rough time `until`. So if each run is in order of
+ * time, so are the rows, and nothing is left to sort.
+ */
+extern RunCursor *grouping_earliest_run(Grouping *grouping, int64 *until);
 
 #endif

@@ -55,12 +55,12 @@ steps_that_judge(const Clock *clock, const SampleGroup *group, size_t sample)
  * last two. The slack allows for the rounding of numeric times, whose exact values are in a file.
  */
 static inline bool
-is_surely_usual(const Clock *clock, const Sample *sample)
+is_surely_usual(bool is_whole, const Sample *sample)
 {
 	double times[4];
 	double slack;
 
-	if (has_whole_times(clock))
+	if (is_whole)
 	{
 		uint64 last = (uint64) sample[-1].time.order - (uint64) sample[-2].time.order;
 		uint64 before = (uint64) sample[-2].time.order - (uint64) sample[-3].time.order;
@@ -75,6 +75,16 @@ is_surely_usual(const Clock *clock, const Sample *sample)
 	       OUTAGE_FACTOR * (Min(times[2] - times[1], times[1] - times[0]) - slack);
 }
 
+size_t
+skip_usual_steps(const Clock *clock, const SampleGroup *group, size_t sample)
+{
+	bool is_whole = has_whole_times(clock);
+
+	while (sample >= 3 && sample < group->count && is_surely_usual(is_whole, &group->samples[sample]))
+		sample++;
+	return sample;
+}
+
 bool
 follows_outage(const Clock *clock, const SampleGroup *group, size_t sample)
 {
@@ -83,7 +93,7 @@ follows_outage(const Clock *clock, const SampleGroup *group, size_t sample)
 	double step;
 	Steps steps;
 
-	if (sample >= 3 && is_surely_usual(clock, &group->samples[sample]))
+	if (sample >= 3 && is_surely_usual(has_whole_times(clock), &group->samples[sample]))
 		return false;
 	step = step_to(clock, &group->samples[sample]);
 	if (step == 0)

@@ -7,13 +7,16 @@
 #ifndef GPUSDTW_OUTAGES_H
 #define GPUSDTW_OUTAGES_H
 
-#include "pg/time/grouping.h"
+#include "pg/time/samples.h"
 
 #define OUTAGE_STEPS 15
 #define OUTAGE_FACTOR 10
 
 /* Whether the step to this sample, which is not the first, is an outage. */
 extern bool follows_outage(const Clock *clock, const SampleGroup *group, size_t sample);
+
+/* Quickly passes most steps that are none. Returns the first sample from this one on that it cannot. */
+extern size_t skip_usual_steps(const Clock *clock, const SampleGroup *group, size_t sample);
 
 /*
  * While a series has fewer than 15 steps, later rows can show that its longest was no outage.

@@ -6,22 +6,8 @@
 #include "utils/float.h"
 
 #include "pg/time/outages.h"
+#include "pg/time/runs.h"
 #include "pg/time/timeline.h"
-
-/* Without a grid, each element of a series has one of these in the file of marks. */
-typedef struct RowMark
-{
-	int64 time;
-	int64 position; /* among the rows: an element that stands for a gap in time is none */
-} RowMark;
-
-/* With a grid, a series has the number of its gap-free stretches there, and then their starts. */
-typedef struct StretchMark
-{
-	Time point;
-	int64 position;
-	int64 element;
-} StretchMark;
 
 Timeline *
 timeline_create(Oid type, const Arguments *arguments)
@@ -30,14 +16,14 @@ timeline_create(Oid type, const Arguments *arguments)
 
 	timeline->clock = clock_create(type, text_argument(arguments, ARGUMENT_MAX_GAP));
 	timeline->grid = grid_create(&timeline->clock, arguments);
-	timeline->marks = BufFileCreateTemp(false);
+	timeline->marks = spool_create(memory_for_rows() / 4);
 	return timeline;
 }
 
 void
 timeline_close(const Timeline *timeline)
 {
-	BufFileClose(timeline->marks);
+	spool_close(timeline->marks);
 	if (timeline->clock.numerics != NULL)
 		BufFileClose(timeline->clock.numerics);
 }
@@ -79,9 +65,17 @@ timeline_compare(const Timeline *timeline, Time a, Time b)
 	return 0;
 }
 
-static inline int
-compare_samples(const Sample *a, const Sample *b, const Timeline *timeline)
+typedef struct Sorting
 {
+	const Timeline *timeline;
+	const SampleGroup *group;
+} Sorting;
+
+static inline int
+compare_samples(const Sample *a, const Sample *b, const Sorting *sorting)
+{
+	const Timeline *timeline = sorting->timeline;
+	const SampleGroup *group = sorting->group;
 	int order;
 
 	if (a->time.order != b->time.order)
@@ -90,63 +84,96 @@ compare_samples(const Sample *a, const Sample *b, const Timeline *timeline)
 		order = (a->time.original > b->time.original) - (a->time.original < b->time.original);
 	else
 		order = clock_break_tie(&timeline->clock, a->time, b->time);
-	return order != 0 ? order : float8_cmp_internal(a->value, b->value);
+	for (uint32 channel = 0; order == 0 && channel < group->channels; channel++)
+		order =
+			float8_cmp_internal(sample_values(group, a)[channel], sample_values(group, b)[channel]);
+	return order;
 }
 
 #define ST_SORT sort_samples
 #define ST_ELEMENT_TYPE Sample
-#define ST_COMPARE(a, b, timeline) compare_samples(a, b, timeline)
-#define ST_COMPARE_ARG_TYPE const Timeline
+#define ST_COMPARE(a, b, sorting) compare_samples(a, b, sorting)
+#define ST_COMPARE_ARG_TYPE const Sorting
 #define ST_CHECK_FOR_INTERRUPTS
 #define ST_SCOPE static
 #define ST_DEFINE
 #include "lib/sort_template.h"
 
+/* Most groups come in order of time, and need at most their ties sorted. */
 static void
-write_marks(Timeline *timeline, void *marks, size_t size)
+sort_group(const Timeline *timeline, SampleGroup *group)
 {
-	BufFileWrite(timeline->marks, marks, size);
-	timeline->marks_size += (int64) size;
-}
+	Sorting sorting = {timeline, group};
+	Sample *samples = group->samples;
+	size_t count = group->count;
 
-static void
-fill_rows(Timeline *timeline, const SampleGroup *group, const LaidSeries *series)
-{
-	for (size_t at = 0; at < group->count; at++)
+	for (size_t first = 0, end = 1; end <= count; end++)
 	{
-		uint32 element = series->elements[at];
-		bool follows_gap = at > 0 && element > series->elements[at - 1] + 1;
-		RowMark mark = {group->samples[at].time.original, (int64) at + 1};
-
-		CHECK_FOR_INTERRUPTS();
-		write_marks(timeline, (RowMark[]){mark, mark}, (1 + follows_gap) * sizeof(RowMark));
-		if (follows_gap)
-			series->values[element - 1] = NAN;
-		series->values[element] = group->samples[at].value;
+		if (end < count && samples[end].time.order == samples[first].time.order)
+			continue;
+		if (end < count && samples[end].time.order < samples[first].time.order)
+		{
+			sort_samples(samples, count, &sorting);
+			return;
+		}
+		if (end - first > 1)
+			sort_samples(samples + first, end - first, &sorting);
+		first = end;
 	}
 }
 
-/* Leaves one sample for each point. The sort has fixed the order of the sums. */
 static void
-average_points(const Grid *grid, SampleGroup *group)
+fill_from_rows(const SampleGroup *group, uint32 channel, const LaidSeries *series)
+{
+	double *values = series->values + (size_t) channel * series->length;
+
+	CHECK_FOR_INTERRUPTS();
+	for (size_t at = 0; at < group->count; at++)
+	{
+		uint32 element = series->elements[at];
+
+		if (at > 0 && element > series->elements[at - 1] + 1)
+			values[element - 1] = NAN;
+		values[element] = sample_values(group, &group->samples[at])[channel];
+	}
+}
+
+/* NaN if the channel has no reading among them. The sort has fixed the order of the sum. */
+static double
+average_channel(const SampleGroup *group, size_t first, size_t end, uint32 channel)
+{
+	double sum = -0.0;
+	size_t count = 0;
+
+	for (size_t at = first; at < end; at++)
+	{
+		double value = sample_values(group, &group->samples[at])[channel];
+
+		sum += isfinite(value) ? value : -0.0;
+		count += isfinite(value);
+	}
+	return count > 0 ? sum / (double) count : NAN;
+}
+
+/* Leaves one sample for each point. */
+static void
+average_points(const Timeline *timeline, SampleGroup *group)
 {
 	Sample *samples = group->samples;
 	size_t points = 0;
 
 	for (size_t first = 0, end; first < group->count; first = end)
 	{
-		Sample point = samples[first];
-
 		CHECK_FOR_INTERRUPTS();
 		for (end = first + 1;
-		     end < group->count && grid_steps_between(grid, point.time, samples[end].time) == 0;
+		     end < group->count && samples[end].time.order == samples[first].time.order &&
+		     timeline_compare(timeline, samples[first].time, samples[end].time) == 0;
 		     end++)
-		{
 			CHECK_FOR_INTERRUPTS();
-			point.value += samples[end].value;
-		}
-		point.value /= (double) (end - first);
-		samples[points++] = point;
+		for (uint32 channel = 0; channel < group->channels; channel++)
+			sample_values(group, &samples[first])[channel] =
+				average_channel(group, first, end, channel);
+		samples[points++] = samples[first];
 	}
 	group->count = points;
 }
@@ -223,128 +250,117 @@ refuse_long_grid(const Timeline *timeline, const SampleGroup *group)
 {
 	ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
 	        errmsg("%s would have more than %d points on the grid",
-	               key_describe("series", group->key_type, group->key), (int) MaxArraySize),
+	               key_describe("series", group->key_type, group->key),
+	               (int) (MaxArraySize / group->channels)),
 	        errhint("Pass a longer step, a shorter max_gap%s, or since and until.",
 	                timeline->longest_gap > 1 ? " or width" : ""));
 }
 
-/* Finds each sample's element, before a series that is too long takes memory. Counts stretches. */
-static int64
+/* The first sample from this one on that may not be the very next element. */
+static size_t
+skip_single_strides(const Timeline *timeline, const SampleGroup *group, size_t at)
+{
+	const Sample *samples = group->samples;
+
+	if (!timeline->has_short_step)
+		return at;
+	if (has_default_gap(timeline))
+		return skip_usual_steps(&timeline->clock, group, at);
+	if (!has_whole_times(&timeline->clock))
+		return at;
+
+	/* Half of a max_gap in days or months is shorter than any that the calendar can give. */
+	for (uint64 longest = timeline->grid != NULL ? 1 : timeline->clock.whole_max_gap / 2;
+	     at < group->count && (uint64) samples[at].time.order - samples[at - 1].time.order <= longest;)
+		at++;
+	return at;
+}
+
+/* Finds each sample's element, before a series that is too long takes memory. */
+static void
 measure(Timeline *timeline, const SampleGroup *group, uint32 *elements)
 {
-	int64 stretches = 1;
+	size_t most = MaxArraySize / group->channels;
 
 	elements[0] = 0;
 	for (size_t at = 1; at < group->count; at++)
 	{
-		Stride stride = has_default_gap(timeline)
-		                    ? row_stride(follows_outage(&timeline->clock, group, at))
-		                    : stride_to(timeline, &group->samples[at]);
+		size_t end = Min(skip_single_strides(timeline, group, at), group->count - 1);
+		Stride stride;
 
+		for (uint32 element = elements[at - 1]; at < end; at++)
+			elements[at] = ++element;
+		stride = has_default_gap(timeline) ? row_stride(follows_outage(&timeline->clock, group, at))
+		                                   : stride_to(timeline, &group->samples[at]);
 		CHECK_FOR_INTERRUPTS();
-		if (timeline->grid != NULL && stride.elements >= MaxArraySize - elements[at - 1])
+		if (timeline->grid != NULL && stride.elements >= most - Min(elements[at - 1], most))
 			refuse_long_grid(timeline, group);
 		elements[at] = elements[at - 1] + stride.elements;
-		stretches += stride.is_gap;
 		if (!timeline->has_short_step)
 			survey_stride(timeline, &group->samples[at], stride);
 	}
-	return stretches;
+}
+
+/* The elements between two points, which are the channel's nearest with readings. */
+static void
+fill_between(const Grid *grid, Time earlier, Time later, uint32 elements, double *values)
+{
+	uint64 steps = grid_steps_between(grid, earlier, later);
+	bool is_gap = steps != elements || grid_has_gap(grid, earlier, later, steps);
+	double rise = is_gap ? NAN : values[elements] - values[0];
+
+	for (uint32 step = 1; step < elements; step++)
+	{
+		CHECK_FOR_INTERRUPTS();
+		values[step] = values[0] + rise * (double) step / (double) steps;
+	}
 }
 
 static void
-fill_grid(Timeline *timeline, const SampleGroup *group, int64 stretches, double *values)
+fill_from_points(const Grid *grid, const SampleGroup *group, uint32 channel,
+                 const LaidSeries *series)
 {
-	const Sample *points = group->samples;
-	StretchMark mark = {points[0].time, 1, 0};
+	double *values = series->values + (size_t) channel * series->length;
+	const Sample *last = NULL;
+	uint32 filled = 0;
 
-	write_marks(timeline, &stretches, sizeof(stretches));
-	write_marks(timeline, &mark, sizeof(mark));
-	values[0] = points[0].value;
-	for (size_t at = 1; at < group->count; at++)
+	CHECK_FOR_INTERRUPTS();
+	for (size_t at = 0; at < group->count; at++)
 	{
-		Stride stride = stride_to(timeline, &points[at]);
-		double from = points[at - 1].value;
-		double rise = stride.is_gap ? NAN : points[at].value - from;
+		const Sample *point = &group->samples[at];
+		uint32 element = series->elements[at];
 
-		CHECK_FOR_INTERRUPTS();
-		for (uint64 step = 1; step < stride.elements; step++)
-		{
-			CHECK_FOR_INTERRUPTS();
-			values[mark.element + step] = from + rise * (double) step / (double) stride.steps;
-		}
-		mark =
-			(StretchMark){points[at].time, mark.position + (int64) Min(stride.steps, PG_INT32_MAX),
-		                  mark.element + (int64) stride.elements};
-		values[mark.element] = points[at].value;
-		if (stride.is_gap)
-			write_marks(timeline, &mark, sizeof(mark));
+		values[element] = sample_values(group, point)[channel];
+		if (isnan(values[element]))
+			continue;
+		while (last == NULL && filled < element)
+			values[filled++] = NAN;
+		if (filled < element)
+			fill_between(grid, last->time, point->time, element - filled + 1, values + filled - 1);
+		last = point;
+		filled = element + 1;
 	}
+	while (filled < series->length)
+		values[filled++] = NAN;
 }
 
 LaidSeries
 timeline_lay_out(Timeline *timeline, SampleGroup *group)
 {
-	LaidSeries series = {.tag = timeline->marks_size};
-	int64 stretches;
+	LaidSeries series = {.channels = group->channels};
 
-	sort_samples(group->samples, group->count, timeline);
+	sort_group(timeline, group);
 	if (timeline->grid != NULL)
-		average_points(timeline->grid, group);
+		average_points(timeline, group);
 	series.elements = allocate_array(group->count, sizeof(uint32));
-	stretches = measure(timeline, group, series.elements);
+	measure(timeline, group, series.elements);
 	series.length = series.elements[group->count - 1] + 1;
-	series.values = allocate_array(series.length, sizeof(double));
-
-	/* Matches may have been located since the last series. */
-	seek_to(timeline->marks, 0, series.tag);
-	if (timeline->grid != NULL)
-		fill_grid(timeline, group, stretches, series.values);
-	else
-		fill_rows(timeline, group, &series);
-	return series;
-}
-
-static StretchMark
-read_stretch(const Timeline *timeline, int64 tag, int64 number)
-{
-	StretchMark mark;
-
-	read_at(timeline->marks, tag + (int64) (sizeof(int64) + number * sizeof(mark)), &mark,
-	        sizeof(mark));
-	return mark;
-}
-
-static Location
-locate_on_grid(const Timeline *timeline, int64 tag, uint32 element)
-{
-	int64 low = 0;
-	int64 high;
-	StretchMark mark;
-	uint32 steps;
-
-	read_at(timeline->marks, tag, &high, sizeof(high));
-	while (high - low > 1)
-	{
-		int64 middle = (low + high) / 2;
-
-		if (read_stretch(timeline, tag, middle).element <= element)
-			low = middle;
+	series.values = allocate_array((size_t) series.channels * series.length, sizeof(double));
+	for (uint32 channel = 0; channel < series.channels; channel++)
+		if (timeline->grid != NULL)
+			fill_from_points(timeline->grid, group, channel, &series);
 		else
-			high = middle;
-	}
-	mark = read_stretch(timeline, tag, low);
-	steps = element - (uint32) mark.element;
-	return (Location){mark.position + steps, grid_print(timeline->grid, mark.point, steps, false)};
-}
-
-Location
-timeline_locate(const Timeline *timeline, int64 tag, uint32 element)
-{
-	RowMark mark;
-
-	if (timeline->grid != NULL)
-		return locate_on_grid(timeline, tag, element);
-	read_at(timeline->marks, tag + element * (int64) sizeof(mark), &mark, sizeof(mark));
-	return (Location){mark.position, clock_print(&timeline->clock, mark.time)};
+			fill_from_rows(group, channel, &series);
+	series.tag = timeline_mark(timeline, group, series.elements);
+	return series;
 }

@@ -9,7 +9,8 @@
 #include <math.h>
 
 #include "pg/time/grid.h"
-#include "pg/time/grouping.h"
+#include "pg/time/samples.h"
+#include "pg/time/spool.h"
 
 #define SURVEYED_GAPS 1001
 
@@ -18,8 +19,7 @@ typedef struct Timeline
 	Clock clock;
 	Grid *grid;         /* or NULL; with one, the samples' times are its points */
 	uint32 longest_gap; /* in elements: a longer gap on the grid is shortened to this */
-	BufFile *marks;
-	int64 marks_size; /* setting it to 0 forgets the series so far */
+	Spool *marks;
 
 	/* These show whether max_gap is so small that it cuts every series into single samples. */
 	bool has_short_step; /* time has moved on without a gap */
@@ -29,7 +29,8 @@ typedef struct Timeline
 
 typedef struct LaidSeries
 {
-	double *values; /* NaN in a gap */
+	double *values; /* all of one channel, and then the next; NaN in a gap */
+	uint32 channels;
 	uint32 length;
 	uint32 *elements; /* the one that each sample of the group became */
 	int64 tag;        /* for timeline_locate */
@@ -64,18 +65,25 @@ has_default_gap(const Timeline *timeline)
 	return timeline->grid == NULL && !timeline->clock.has_max_gap;
 }
 
-/* On a grid, a row whose value is a gap is no reading. It shows only that time has moved on. */
+/* On a grid, a row with only gaps is no reading. It shows only that time has moved on. */
 static inline bool
-is_reading(const Timeline *timeline, Sample sample)
+is_reading(const Timeline *timeline, const SampleGroup *group, const Sample *sample)
 {
-	return timeline->grid == NULL || isfinite(sample.value);
+	for (uint32 channel = 0; timeline->grid != NULL && channel < group->channels; channel++)
+		if (isfinite(sample_values(group, sample)[channel]))
+			return true;
+	return timeline->grid == NULL;
 }
 
 /*
  * For a group of readings. It leaves the group in order, with one sample for each row or for each
- * point that has readings.
+ * point that has readings. A channel that has none at such a point is NaN in the group.
  */
 extern LaidSeries timeline_lay_out(Timeline *timeline, SampleGroup *group);
+
+/* The last step of that, which returns the tag. */
+extern int64 timeline_mark(const Timeline *timeline, const SampleGroup *group,
+                           const uint32 *elements);
 
 /* The element is 0-based, and no gap. */
 extern Location timeline_locate(const Timeline *timeline, int64 tag, uint32 element);

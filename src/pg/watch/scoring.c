@@ -18,7 +18,7 @@
 /* Of the row in which levelled windows are scored together. It holds the longest query. */
 #define LEVELLED_ROW_SAMPLES (2 * MAX_QUERY_LENGTH)
 
-/* Some elements of a tail. */
+/* Some elements of one channel of a tail. */
 typedef struct Stretch
 {
 	const double *exact;
@@ -39,14 +39,37 @@ round_stretch(Stretch *stretch)
 	}
 }
 
-static Stretch
-stretch_of_tail(const Tail *tail, uint32 from, uint32 to)
+/* One for each channel. Their values follow one another. */
+static Stretch *
+stretches_of_tail(const Tail *tail, uint32 from, uint32 to)
 {
-	Stretch stretch = {tail->laid.values + from, allocate_array(to - from, sizeof(float)),
-	                   to - from};
+	const LaidSeries *laid = &tail->laid;
+	uint32 length = to - from;
+	Stretch *stretches = palloc(laid->channels * sizeof(Stretch));
+	float *values = allocate_array((size_t) laid->channels * length, sizeof(float));
 
-	round_stretch(&stretch);
-	return stretch;
+	for (size_t channel = 0; channel < laid->channels; channel++)
+	{
+		stretches[channel] = (Stretch){laid->values + channel * laid->length + from,
+		                               values + channel * length, length};
+		round_stretch(&stretches[channel]);
+	}
+	return stretches;
+}
+
+static uint32
+query_length(const Request *request)
+{
+	return request_queries(request)->length;
+}
+
+static bool
+is_gap(const Tail *tail, uint32 element)
+{
+	for (size_t channel = 0; channel < tail->laid.channels; channel++)
+		if (!isfinite(tail->laid.values[channel * tail->laid.length + element]))
+			return true;
+	return false;
 }
 
 /* If rounding loses the shape of this part, it writes the part without its level. */
@@ -73,14 +96,14 @@ cost_ends(const Request *request, const float *samples, uint32 count, float *cos
 	Job job = {.options = request->options,
 	           .query_count = 1,
 	           .row_count = 1,
-	           .sample_count = count,
+	           .sample_count = count * request->options.channels,
 	           .queries = request_queries(request),
 	           .rows = &(Row){0, count},
 	           .points = request->points,
 	           .samples = samples};
 	bool is_in_range;
 
-	job.options.width = query_width(&job.options, request->point_count);
+	job.options.width = query_width(&job.options, query_length(request));
 	if (job.options.normalization == NORMALIZATION_SLIDING)
 		job.options.normalization = NORMALIZATION_NONE;
 	is_in_range = compute_end_costs(best_kernels(), &host.host, &job, costs);
@@ -88,78 +111,123 @@ cost_ends(const Request *request, const float *samples, uint32 count, float *cos
 	return is_in_range;
 }
 
+/* If some channel of the window needs levelling, it writes them all, `plane` floats apart. */
+static bool
+level_window(const Request *request, const Stretch *stretches, uint32 from, float *window,
+             size_t plane, Rounding *rounding)
+{
+	uint32 length = query_length(request);
+	bool is_levelled[MAX_CHANNELS];
+	bool is_needed = false;
+
+	for (size_t channel = 0; channel < request->options.channels; channel++)
+	{
+		is_levelled[channel] =
+			stretches[channel].is_rounded &&
+			level_part(&stretches[channel], from, length, window + channel * plane, rounding);
+		is_needed |= is_levelled[channel];
+	}
+	for (size_t channel = 0; is_needed && channel < request->options.channels; channel++)
+	{
+		if (!is_levelled[channel])
+			memcpy(window + channel * plane, stretches[channel].values + from,
+			       length * sizeof(float));
+		window[channel * plane + length] = INFINITY;
+	}
+	return is_needed;
+}
+
 /* Lays the windows that need it side by side, with a gap after each, and scores them again. */
 static void
-cost_levelled_windows(const Request *request, const Stretch *stretch, float *costs,
-                      Rounding *rounding)
+cost_levelled_windows(const Request *request, const Tail *tail, const Stretch *stretches,
+                      float *costs, Rounding *rounding)
 {
-	uint32 length = request->point_count;
+	uint32 length = query_length(request);
 	uint32 stride = length + 1;
-	uint32 room = Min(LEVELLED_ROW_SAMPLES / stride, stretch->length);
-	float *row = palloc((size_t) room * stride * sizeof(float));
-	float *row_costs = palloc((size_t) room * stride * sizeof(float));
+	uint32 room = Min(LEVELLED_ROW_SAMPLES / stride, stretches->length);
+	size_t plane = (size_t) room * stride;
+	float *row = palloc(request->options.channels * plane * sizeof(float));
+	float *row_costs = palloc(plane * sizeof(float));
 	uint32 *ends = palloc(room * sizeof(uint32));
 	uint32 count = 0;
 	uint32 since_gap = 0;
 
-	for (uint32 end = 0; end < stretch->length; end++)
+	for (uint32 end = 0; end < stretches->length; end++)
 	{
-		float *window = row + (size_t) count * stride;
+		size_t used;
 
-		since_gap = is_sample(stretch->values[end]) ? since_gap + 1 : 0;
-		if (since_gap >= length && level_part(stretch, end + 1 - length, length, window, rounding))
-		{
-			window[length] = INFINITY;
+		since_gap = is_gap(tail, tail->first + end) ? 0 : since_gap + 1;
+		if (since_gap >= length && level_window(request, stretches, end + 1 - length,
+		                                        row + (size_t) count * stride, plane, rounding))
 			ends[count++] = end;
-		}
-		if (count == 0 || (count < room && end + 1 < stretch->length))
+		if (count == 0 || (count < room && end + 1 < stretches->length))
 			continue;
-		cost_ends(request, row, count * stride, row_costs);
+		used = (size_t) count * stride;
+		for (size_t channel = 1; channel < request->options.channels; channel++)
+			memmove(row + channel * used, row + channel * plane, used * sizeof(float));
+		cost_ends(request, row, used, row_costs);
 		for (; count > 0; count--)
 			costs[ends[count - 1]] = row_costs[count * stride - 2];
 	}
 }
 
-/* Returns the z-scores of the tail's elements from its first, of which `count` are valid. */
-static float *
-slide_tail(const Request *request, const Tail *tail, uint32 count, Rounding *rounding)
+/* Writes the z-scores of `count` elements, which come after `before` others. */
+static void
+slide_stretch(Options options, const Stretch *stretch, uint32 before, uint32 count, float *result,
+              Rounding *rounding)
 {
-	Options options = request->options;
-	uint32 width = query_width(&options, request->point_count);
-	uint32 before = Min(tail->first, width);
-	Stretch stretch = stretch_of_tail(tail, tail->first - before, tail->laid.length);
-	Pyramid extent = {.length = stretch.length};
-	Framing framing = sliding_framing(&extent, width);
-	float *scores = allocate_array(stretch.length, sizeof(float));
+	Pyramid extent = {.length = stretch->length};
+	Framing framing = sliding_framing(&extent, options.width);
+	float *scores = allocate_array(stretch->length, sizeof(float));
 	float *window = allocate_array(framing.width, sizeof(float));
 
-	options.width = width;
-	memcpy(scores, stretch.values, stretch.length * sizeof(float));
-	normalize_query(best_kernels(), &current_host, &options, scores, stretch.length);
-	for (uint32 at = before; stretch.is_rounded && at < before + count; at++)
+	options.channels = 1;
+	memcpy(scores, stretch->values, stretch->length * sizeof(float));
+	normalize_query(best_kernels(), &current_host, &options, scores, stretch->length);
+	for (uint32 at = before; stretch->is_rounded && at < before + count; at++)
 	{
 		uint32 start = window_start(&extent, framing, at);
 		Tally tally = {0};
 
-		if (!is_sample(scores[at]) || !level_part(&stretch, start, framing.width, window, rounding))
+		if (!is_sample(scores[at]) || !level_part(stretch, start, framing.width, window, rounding))
 			continue;
 		tally_add(&tally, window, 0, framing.width);
 		scores[at] = scaled(window[at - start], tally_scale(tally));
 	}
-	return scores + before;
+	memcpy(result, scores + before, count * sizeof(float));
+	pfree(scores);
+	pfree(window);
+}
+
+/* Returns the z-scores of `count` elements from the tail's first. */
+static float *
+slide_tail(const Request *request, const Tail *tail, uint32 count, Rounding *rounding)
+{
+	Options options = request->options;
+	uint32 width = query_width(&options, query_length(request));
+	uint32 before = Min(tail->first, width);
+	Stretch *stretches = stretches_of_tail(tail, tail->first - before, tail->laid.length);
+	float *scores = allocate_array((size_t) options.channels * count, sizeof(float));
+
+	options.width = width;
+	for (size_t channel = 0; channel < options.channels; channel++)
+		slide_stretch(options, &stretches[channel], before, count, scores + channel * count,
+		              rounding);
+	pfree(stretches->values);
+	return scores;
 }
 
 /* From the tail's first on. Under 'sliding', a gap is final before the samples around it are. */
 static uint32
 count_final_samples(const Request *request, const Tail *tail)
 {
-	uint32 width = query_width(&request->options, request->point_count);
+	uint32 width = query_width(&request->options, query_length(request));
 	uint32 end = tail->final;
 
 	if (request->options.normalization == NORMALIZATION_SLIDING && !tail->is_complete)
 		end = end >= width ? end - width + width / 2 + 1 : 0;
 	end = Max(end, tail->first);
-	while (end < tail->final && !isfinite(tail->laid.values[end]))
+	while (end < tail->final && is_gap(tail, end))
 		end++;
 	return end - tail->first;
 }
@@ -168,10 +236,11 @@ AlertScan
 score_tail(const Request *request, const Tail *tail, Rounding *rounding)
 {
 	Normalization normalization = request->options.normalization;
-	AlertScan scan = {request->options, request->points, request->point_count,
+	AlertScan scan = {request->options, request->points, query_length(request),
 	                  .count = count_final_samples(request, tail),
 	                  .is_complete = tail->is_complete};
-	Stretch stretch = {0};
+	Stretch *stretches = NULL;
+	bool is_rounded = false;
 	float *costs;
 
 	*rounding = (Rounding){0};
@@ -181,17 +250,25 @@ score_tail(const Request *request, const Tail *tail, Rounding *rounding)
 		scan.samples = slide_tail(request, tail, scan.count, rounding);
 	else
 	{
-		stretch = stretch_of_tail(tail, tail->first, tail->first + scan.count);
-		scan.samples = stretch.values;
+		stretches = stretches_of_tail(tail, tail->first, tail->first + scan.count);
+		scan.samples = stretches->values;
 	}
 
 	scan.costs = costs = allocate_array(scan.count, sizeof(float));
 	if (!cost_ends(request, scan.samples, scan.count, costs))
 		report_problem(ERROR, key_describe("series", tail->group.key_type, tail->group.key),
 		               problem_of_magnitude(problem_of_overflow.hint));
-	if (stretch.is_rounded && has_windows(&request->options))
-		cost_levelled_windows(request, &stretch, costs, rounding);
-	else if (stretch.is_rounded)
-		*rounding = keep_shape(stretch.exact, stretch.values, stretch.length, normalization);
+	for (size_t channel = 0; stretches != NULL && channel < tail->laid.channels; channel++)
+	{
+		const Stretch *stretch = &stretches[channel];
+
+		is_rounded |= stretch->is_rounded;
+		if (stretch->is_rounded && normalization == NORMALIZATION_NONE)
+			rounding->is_lossy |=
+				keep_shape(stretch->exact, stretch->values, stretch->length, normalization)
+					.is_lossy;
+	}
+	if (is_rounded && has_windows(&request->options))
+		cost_levelled_windows(request, tail, stretches, costs, rounding);
 	return scan;
 }

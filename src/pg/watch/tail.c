@@ -31,7 +31,7 @@ survey_rows(const Timeline *timeline, SampleGroup *group, const Time *done)
 			span.earliest = sample.time;
 		if (at > 0 && timeline_compare(timeline, sample.time, span.latest) > 0)
 			span.latest = sample.time;
-		if (!is_reading(timeline, sample))
+		if (!is_reading(timeline, group, &sample))
 			continue;
 		span.has_news = span.has_news || is_after(timeline, sample.time, done);
 		group->samples[kept++] = sample;
@@ -71,12 +71,20 @@ sample_at(const Tail *tail, uint32 element)
 	return low;
 }
 
-/* Whether the points just before the sample are interpolated, if there are any. */
+static bool
+has_gap_between(const Grid *grid, Time earlier, Time later)
+{
+	return grid_has_gap(grid, earlier, later, grid_steps_between(grid, earlier, later));
+}
+
+/* Whether each point of the grid since the sample before has an element. */
 static bool
 is_joined_to_last(const Tail *tail, size_t sample)
 {
-	return tail->timeline->grid != NULL && sample > 0 &&
-	       !isnan(tail->laid.values[tail->laid.elements[sample] - 1]);
+	const Grid *grid = tail->timeline->grid;
+
+	return grid != NULL && sample > 0 && sample < tail->group.count &&
+	       !has_gap_between(grid, time_of(tail, sample - 1), time_of(tail, sample));
 }
 
 static uint32
@@ -95,21 +103,44 @@ find_first(const Tail *tail, const Time *done)
 	       grid_steps_between(tail->timeline->grid, time_of(tail, sample - 1), *done);
 }
 
-/* More rows may come at the latest time. They would also move the points that lead up to it. */
+/*
+ * The first `count` samples are before the latest point. A reading there would move each channel's
+ * points since its last reading, unless a gap lies between the two.
+ */
+static uint32
+count_final_points(const Tail *tail, size_t count, Time latest)
+{
+	const SampleGroup *group = &tail->group;
+	uint32 final = count < group->count ? tail->laid.elements[count] : tail->laid.length;
+
+	for (uint32 channel = 0; channel < group->channels; channel++)
+	{
+		size_t end = count;
+
+		while (end > 0 && isnan(sample_values(group, &group->samples[end - 1])[channel]))
+			end--;
+		CHECK_FOR_INTERRUPTS();
+		if (end > 0 && !has_gap_between(tail->timeline->grid, time_of(tail, end - 1), latest))
+			final = Min(final, tail->laid.elements[end - 1] + 1);
+	}
+	return final;
+}
+
+/* More rows may come at the latest time. */
 static uint32
 count_final(const Tail *tail, Time latest)
 {
 	size_t sample = tail->group.count - 1;
+	bool is_past = timeline_compare(tail->timeline, latest, time_of(tail, sample)) > 0;
 
-	if (timeline_compare(tail->timeline, latest, time_of(tail, sample)) > 0)
-		return tail->laid.length;
+	if (tail->timeline->grid != NULL)
+		return count_final_points(tail, sample + is_past, latest);
 	while (sample > 0 && ties_with_next(tail, sample - 1))
 	{
 		CHECK_FOR_INTERRUPTS();
 		sample--;
 	}
-	return is_joined_to_last(tail, sample) ? tail->laid.elements[sample - 1] + 1
-	                                       : tail->laid.elements[sample];
+	return tail->laid.elements[sample];
 }
 
 /* The elements before a gap that later rows may yet close, unless a flush has passed it. */
@@ -134,7 +165,7 @@ has_gone_blank(const Tail *tail, const Time *done, Span span)
 	                           : span.earliest;
 
 	return grid != NULL && timeline_compare(tail->timeline, span.latest, last) > 0 &&
-	       grid_has_gap(grid, last, span.latest, grid_steps_between(grid, last, span.latest));
+	       has_gap_between(grid, last, span.latest);
 }
 
 Tail
@@ -151,7 +182,7 @@ tail_lay_out(Timeline *timeline, SampleGroup *group, const Time *done, bool is_s
 	if (span.has_news)
 	{
 		tail.group = *group;
-		timeline->marks_size = 0;
+		timeline->marks->size = 0;
 		tail.laid = timeline_lay_out(timeline, &tail.group);
 		tail.first = find_first(&tail, done);
 		tail.final = min_u32(count_final(&tail, span.latest), count_undoubted(&tail));
@@ -193,8 +224,7 @@ tail_done_at(const Tail *tail, uint32 next_start)
 
 	/* A time cannot point into a gap that was shortened, or between the rows that share it. */
 	sample = sample_at(tail, next_start - 1);
-	steps =
-		isnan(tail->laid.values[next_start - 1]) ? 0 : next_start - 1 - tail->laid.elements[sample];
+	steps = is_joined_to_last(tail, sample + 1) ? next_start - 1 - tail->laid.elements[sample] : 0;
 	for (; ties_with_next(tail, sample); sample--)
 	{
 		CHECK_FOR_INTERRUPTS();

@@ -63,8 +63,8 @@ static void
 count_scan(Statistics *statistics, const AlertScan *scan, Rounding rounding, double seconds)
 {
 	statistics->rows += scan->count > 0;
-	statistics->samples += scan->count;
-	statistics->cells += (double) scan->count * scan->point_count;
+	statistics->samples += (int64) scan->count * scan->options.channels;
+	statistics->cells += (double) scan->count * scan->options.channels * scan->point_count;
 	statistics->kernel_seconds += seconds;
 	statistics->losses.lossy += rounding.is_lossy;
 }
@@ -78,13 +78,24 @@ find_done(void *argument, NullableDatum key)
 	return watch->bookmark.done;
 }
 
+static Tail
+lay_out_group(const Watch *watch, SampleGroup *group)
+{
+	Series shape = {.channels = group->channels, .length = group->count > 0};
+	Problem problem;
+
+	if (!check_channels(&shape, watch->request->options.channels, "the query", &problem))
+		report_problem(ERROR, key_describe("series", group->key_type, group->key), &problem);
+	return tail_lay_out(watch->timeline, group, watch->bookmark.done, watch->is_sliding,
+	                    watch->flush);
+}
+
 static void
 watch_series(void *argument, SampleGroup *group)
 {
 	Watch *watch = argument;
 	char *key = group->key.isnull ? NULL : unconstify(char *, watch->bookmark.key);
-	Tail tail =
-		tail_lay_out(watch->timeline, group, watch->bookmark.done, watch->is_sliding, watch->flush);
+	Tail tail = lay_out_group(watch, group);
 	double began = clock_seconds();
 	Rounding rounding;
 	AlertScan scan = score_tail(watch->request, &tail, &rounding);
@@ -118,10 +129,26 @@ watch_source(Watch *watch, const Source *source)
 	result_rows_locate_in(watch->alerts, source);
 	source->layout->follow(source, &(Follower){find_done, watch_series, watch, lookback});
 
-	best->statistics.readers = 1;
+	best->statistics.readers = Max(source->table->readers, 1);
 	best->statistics.read_seconds = clock_seconds() - began - best->statistics.kernel_seconds;
 	statistics_note_device(&best->statistics, false, best_kernels()->name);
 	result_rows_end_request(watch->alerts, best);
+}
+
+/* A standing query may be set up before its table has rows. */
+static void
+check_columns(const Request *request, const TimedTable *table)
+{
+	uint32 channels = request->options.channels;
+	int columns = list_length(table->values);
+
+	if (channels != (uint32) columns)
+		ereport(
+			ERROR, errcode(ERRCODE_ARRAY_SUBSCRIPT_ERROR),
+			errmsg("the query has %u channel%s, but the call reads %d column%s", channels,
+		           channels == 1 ? "" : "s", columns, columns == 1 ? "" : "s"),
+			errhint(
+				"Name a column for each channel in value_columns. The query's dimensions are [channel][time]."));
 }
 
 PG_FUNCTION_INFO_V1(sdtw_watch);
@@ -141,13 +168,10 @@ sdtw_watch(PG_FUNCTION_ARGS)
 	watch.alerts = result_rows_begin(fcinfo, &options, ORDER_BY_TIME);
 	if (!has_argument(&arguments, ARGUMENT_SOURCE))
 		return (Datum) 0;
-	if (watch.request != NULL && watch.request->options.channels > 1)
-		ereport(ERROR, errcode(ERRCODE_ARRAY_SUBSCRIPT_ERROR),
-		        errmsg("the query has %u channels, but a table of samples has one",
-		               watch.request->options.channels),
-		        errhint("Pass a one-dimensional array."));
 
 	source = timed_source_argument(&arguments);
+	if (watch.request != NULL && !source.table->has_chunks)
+		check_columns(watch.request, source.table);
 	watch.progress = progress_open(DatumGetObjectId(argument_value(&arguments, ARGUMENT_PROGRESS)),
 	                               source.table);
 	if (watch.request != NULL)
