@@ -15,6 +15,7 @@ from bench.tables import create_table, one_row
 QUERY = "(SELECT samples FROM {queries} ORDER BY id LIMIT 1)"
 LENGTH = f"least(cardinality({QUERY}), 6)"
 ZSCORE = "normalization => 'zscore'"
+METRICS = "time_column => 'at', value_columns => ARRAY['value', 'size']"
 FAMILIES = {
     "default search": {
         "shape": f"SELECT * FROM sdtw_search({QUERY}, '{{source}}')",
@@ -31,6 +32,7 @@ FAMILIES = {
         "window": f"SELECT * FROM sdtw_search({QUERY}, '{{source}}', normalization => 'window')",
         "sdtw_search_samples": f"SELECT * FROM sdtw_search_samples({QUERY}, '{{source}}_samples', 'value', 'at', {ZSCORE})",
         "step": f"SELECT * FROM sdtw_search_samples({QUERY}, '{{source}}_samples', 'value', 'at', normalization => 'sliding', step => '2', since => '3')",
+        "value_columns": f"SELECT * FROM sdtw_search_samples(ARRAY[{QUERY}, {QUERY}], '{{source}}_metrics', {METRICS}, {ZSCORE})",
         "sdtw_search_batch": f"SELECT * FROM sdtw_search_batch('{{queries}}', '{{source}}', 3, {ZSCORE})",
     },
     "aggregate": {
@@ -145,12 +147,13 @@ def create_views(db, name):
     db.execute(f"""
         CREATE VIEW {name}_samples WITH (security_invoker) AS
             SELECT id, at, value FROM {name}, unnest(samples) WITH ORDINALITY AS s (value, at);
+        CREATE VIEW {name}_metrics WITH (security_invoker) AS SELECT *, abs(value) AS size FROM {name}_samples;
         CREATE VIEW {name}_points WITH (security_invoker) AS
             SELECT id || ' ' || at AS id, ARRAY[value] AS point FROM {name}_samples;
         CREATE VIEW {name}_centroids WITH (security_invoker) AS SELECT samples AS centroid FROM {name};
         CREATE VIEW {name}_heads WITH (security_invoker) AS
             SELECT id, samples[:120 + cardinality(samples) / 27] FROM {name};
-        GRANT SELECT ON {name}_samples, {name}_points, {name}_centroids, {name}_heads TO PUBLIC
+        GRANT SELECT ON {name}_samples, {name}_metrics, {name}_points, {name}_centroids, {name}_heads TO PUBLIC
     """)
 
 

@@ -91,11 +91,16 @@ def slide(layout, width):
 
 def limited_costs(query, samples, power, penalty):
     """Yields the cost of aligning the query with samples[:1], samples[:2] and so on."""
+    has_channels = np.ndim(query) > 1
     best = collections.defaultdict(lambda: math.inf, {(0, 0): 0})
     paired = collections.defaultdict(lambda: math.inf)
     for j, sample in enumerate(samples, 1):
         for i, point in enumerate(query, 1):
-            cost = abs(point - sample) ** power
+            cost = (
+                np.sum(abs(point - sample) ** power)
+                if has_channels
+                else abs(point - sample) ** power
+            )
             paired[i, j] = cost + best[i - 1, j - 1]
             warped = min(paired[i - 1, j], paired[i, j - 1]) if i > 1 else math.inf
             best[i, j] = min(paired[i, j], cost + warped + penalty**power)
