@@ -76,8 +76,6 @@ typedef struct ColumnChoice
 extern Source arrays_open(Oid id, ColumnChoice choice);
 extern Source readings_open(TimedTable *table);
 
-/* The relation that `source` or `queries` names, which must not be NULL. It holds arrays unless the
- * call names a time column. */
 /* Lays out a group of readings, and yields it. `may_round` is false if floats hold its values. */
 extern void yield_group(Timeline *timeline, Purpose purpose, bool may_round, SampleGroup *group,
                         PieceVisitor visit, void *argument);
@@ -89,7 +87,10 @@ extern void yield_group(Timeline *timeline, Purpose purpose, bool may_round, Sam
 extern int (*group_in_parallel)(const TimedTable *table, const RowFilter *filter, bool is_narrow,
                                 Grouping *grouping);
 
-/* The relation that `source` or `queries` names, which must not be NULL, as arrays. */
+/*
+ * The relation that `source` or `queries` names, which must not be NULL. It holds arrays unless the
+ * call names a time column.
+ */
 extern Source source_argument(const Arguments *arguments);
 extern Source queries_argument(const Arguments *arguments);
 

@@ -80,7 +80,8 @@ skip_usual_steps(const Clock *clock, const SampleGroup *group, size_t sample)
 {
 	bool is_whole = has_whole_times(clock);
 
-	while (sample >= 3 && sample < group->count && is_surely_usual(is_whole, &group->samples[sample]))
+	while (sample >= 3 && sample < group->count &&
+	       is_surely_usual(is_whole, &group->samples[sample]))
 		sample++;
 	return sample;
 }

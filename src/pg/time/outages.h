@@ -15,7 +15,8 @@
 /* Whether the step to this sample, which is not the first, is an outage. */
 extern bool follows_outage(const Clock *clock, const SampleGroup *group, size_t sample);
 
-/* Quickly passes most steps that are none. Returns the first sample from this one on that it cannot. */
+/* Quickly passes most steps that are none. Returns the first sample from this one on that it
+ * cannot. */
 extern size_t skip_usual_steps(const Clock *clock, const SampleGroup *group, size_t sample);
 
 /*

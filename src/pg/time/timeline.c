@@ -271,7 +271,8 @@ skip_single_strides(const Timeline *timeline, const SampleGroup *group, size_t a
 
 	/* Half of a max_gap in days or months is shorter than any that the calendar can give. */
 	for (uint64 longest = timeline->grid != NULL ? 1 : timeline->clock.whole_max_gap / 2;
-	     at < group->count && (uint64) samples[at].time.order - samples[at - 1].time.order <= longest;)
+	     at < group->count &&
+	     (uint64) samples[at].time.order - samples[at - 1].time.order <= longest;)
 		at++;
 	return at;
 }
