@@ -71,14 +71,14 @@ return_samples(void *argument, SampleGroup *group)
 		if ((double) at + 1 < excerpt->first)
 			continue;
 		caller = enter_scratch("gpusdtw sample");
-		for (uint32 channel = 0; channel < 1U; channel++)
+		for (uint32 channel = 0; channel < series.channels; channel++)
 			values[channel] =
 				Float8GetDatum(series.values[(size_t) channel * series.length + element]);
 		return_row(
 			excerpt->call,
 			(Datum[]){text_or_nothing(source_locate(excerpt->source, series.tag, element).time),
-		              PointerGetDatum(construct_array(values, (int) 1U, FLOAT8OID, sizeof(double),
-		                                              true, TYPALIGN_DOUBLE))},
+		              PointerGetDatum(construct_array(values, (int) series.channels, FLOAT8OID,
+		                                              sizeof(double), true, TYPALIGN_DOUBLE))},
 			NULL);
 		leave_scratch(caller);
 	}
