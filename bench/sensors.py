@@ -3,7 +3,6 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from bench import harness
 from bench.harness import connect, report
 from bench.tables import Connection, one_row
 
@@ -77,33 +76,3 @@ def rows_read(db: Connection, tables: str = ".*") -> int:
     """In this transaction, from the tables whose names match the pattern."""
     statement = "SELECT sum(seq_tup_read + coalesce(idx_tup_fetch, 0)) FROM pg_stat_xact_user_tables WHERE relname ~ %s"
     return int(one_row(db, statement, f"^({tables})$")[0])
-
-
-def readings() -> None:
-    """sdtw_search_samples on 10,000,000 rows of 100 sensors, in order of time."""
-    table = harness.ecg_table(100, 100_000)
-    query = harness.new_query(256)
-    options = "normalization => 'zscore'"
-    search = f"SELECT * FROM sdtw_search_samples(%s, 'readings', 'value', 'at', {options})"
-    gather = "SELECT count(a) FROM (SELECT array_agg(value ORDER BY at) AS a FROM readings GROUP BY id) AS s"
-    with connect() as db:
-        db.execute(
-            f"""
-            DROP TABLE IF EXISTS readings;
-            CREATE UNLOGGED TABLE readings AS
-            SELECT id::integer, '2024-01-01'::timestamptz + n * interval '1 s' AS at, value
-            FROM {table}, unnest(samples) WITH ORDINALITY AS s (value, n) ORDER BY n
-        """.encode()
-        )
-        db.execute("VACUUM (FREEZE, ANALYZE) readings")
-        found: harness.Matches = []
-        ours = harness.median_ms(
-            lambda: found.extend(db.execute(search.encode(), [query.tolist()])), 1
-        )
-        theirs = harness.median_ms(lambda: one_row(db, gather), 1)
-        assert [match[:4] for match in found[:10]] == harness.search(db, query, table, options)
-    report(
-        "a 256-point query",
-        f"{ours:.0f} ms",
-        f"array_agg(... ORDER BY time) alone: {theirs:.0f} ms",
-    )
