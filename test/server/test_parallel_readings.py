@@ -101,6 +101,21 @@ def test_keys_and_times_of_any_type(db, key, time, options):
     by_workers(db, lambda: found(db, "cast_", **options))
 
 
+@pytest.mark.parametrize("kind", ["smallint", "integer", "bigint"])
+@pytest.mark.parametrize(
+    "time", ["3 * n - 900", "3 * n + n % 2 - 900", "n * abs(n - 400) / 30 + n"]
+)
+def test_every_row_keeps_its_time(db, kind, time):
+    db.execute(f"""
+        CREATE TEMP TABLE timed AS
+            SELECT ({time})::{kind} AS at, row_number() OVER (ORDER BY {time}) AS value
+            FROM generate_series(1, 600) n ORDER BY 2
+    """)
+    rows = search_samples(db, [0], "timed", k=600, normalization="none")
+    times = db.execute("SELECT value, at::text FROM timed ORDER BY value").fetchall()
+    assert [(row[2], row[4]) for row in rows] == times
+
+
 def test_columns_and_standing_queries(db):
     db.execute("""
         CREATE TEMP VIEW pairs AS SELECT sensor, at, value, nullif(at % 5, 0) AS other FROM plain;

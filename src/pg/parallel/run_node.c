@@ -36,7 +36,7 @@ begin(CustomScanState *scan, EState *estate, int flags)
 	columns = ExecGetResultType(outerPlanState(scan));
 	reader->format =
 		(RunFormat){key_type_of(TupleDescAttr(columns, SAMPLE_KEY)->atttypid),
-	                !TupleDescAttr(columns, SAMPLE_TIME)->attbyval, columns->natts - SAMPLE_VALUE,
+	                TupleDescAttr(columns, SAMPLE_TIME)->attlen, columns->natts - SAMPLE_VALUE,
 	                llast_int(((const CustomScan *) scan->ss.ps.plan)->custom_private)};
 	reader->packer = packer_create(reader->format);
 	reader->row = palloc(columns->natts * sizeof(NullableDatum));

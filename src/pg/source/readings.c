@@ -62,6 +62,12 @@ fit_floats(const double *values, uint32 count)
 	return true;
 }
 
+static void
+refuse_series(const SampleGroup *group, const Problem *problem)
+{
+	report_problem(ERROR, key_describe("series", group->key_type, group->key), problem);
+}
+
 /* The sample has its values. Returns false for a row that is not wanted. A bad row is an error. */
 static bool
 place_sample(const Reader *reader, const SampleGroup *group, NullableDatum time, Sample *sample)
@@ -79,7 +85,7 @@ place_sample(const Reader *reader, const SampleGroup *group, NullableDatum time,
 		problem = problem_of_overflow;
 	else if (timeline_place(timeline, time.value, &sample->time, &problem))
 		return true;
-	report_problem(ERROR, key_describe("series", group->key_type, group->key), &problem);
+	refuse_series(group, &problem);
 	return false;
 }
 
@@ -219,48 +225,87 @@ group_rows(Reader *reader)
 	group_runs(reader);
 }
 
-/*
- * No worker can help with this loop, so it is compiled apart for one channel, and makes no call
- * for a row whose time is a number of 64 bits that needs no placing.
- */
-static pg_attribute_always_inline void
-unpack_run(const Reader *reader, RunCursor *run, int64 until, uint32 channels, SampleGroup *group)
+static void
+unpack_run(const Reader *reader, RunCursor *run, int64 until, SampleGroup *group)
 {
-	const Timeline *timeline = reader->table->timeline;
-	bool is_narrow = reader->format.is_narrow;
-	bool is_placed = timeline->grid == NULL && run->times == TIMES_BY_VALUE &&
-	                 timeline->clock.type.length == sizeof(int64) &&
-	                 timeline->clock.base_type != FLOAT8OID;
-	RunCursor cursor = *run;
-
+	group->least_step = 0;
 	do
 	{
 		Sample *sample = sample_group_next(group);
-		double *values = channels == 1 ? &sample->value : sample_values(group, sample);
-		NullableDatum time = run_read(&cursor, channels, is_narrow, values);
+		NullableDatum time =
+			run_read(run, group->channels, reader->format.is_narrow, sample_values(group, sample));
 
-		sample->time = (Time){(int64) time.value, (int64) time.value};
-		if ((is_placed && (is_narrow || fit_floats(values, channels))) ||
-		    place_sample(reader, group, time, sample))
-			group->count++;
-	} while (cursor.at != NULL && run_rough_time(&cursor) <= until);
+		group->count += place_sample(reader, group, time, sample);
+	} while (run->at != NULL && run_rough_time(run) <= until);
+}
+
+/* Whether each packed time is both its order and its original. */
+static bool
+has_plain_times(const Timeline *timeline)
+{
+	return timeline->grid == NULL && has_whole_times(&timeline->clock);
+}
+
+/*
+ * The same for plain times. No worker can help with this loop, so it makes no call, and is compiled
+ * apart for one channel.
+ */
+static pg_attribute_always_inline void
+unpack_plain_run(const Reader *reader, RunCursor *run, int64 until, uint32 channels,
+                 SampleGroup *group)
+{
+	bool is_narrow = reader->format.is_narrow;
+	RunCursor cursor = {run->at, run->end, run->stepper, TIMES_BY_VALUE};
+	Sample *sample = sample_group_next(group);
+	Sample *samples = group->samples;
+	const Sample *end = samples + group->capacity;
+	uint64 least = group->least_step;
+	uint64 greatest = group->greatest_step;
+
+	do
+	{
+		size_t first = (sample - samples) * channels;
+		double *values = channels == 1 ? &sample->value : group->values + first;
+		int64 time = (int64) run_read(&cursor, channels, is_narrow, values).value;
+
+		if (!is_narrow && !fit_floats(values, channels))
+			refuse_series(group, &problem_of_overflow);
+		if (channels > 1)
+			sample->first = first;
+		if (sample > samples)
+		{
+			uint64 step = time > sample[-1].time.order ? (uint64) time - sample[-1].time.order : 0;
+
+			least = Min(least, step);
+			greatest = Max(greatest, step);
+		}
+		sample->time = (Time){time, time};
+		sample++;
+	} while (cursor.at != NULL && run_rough_time(&cursor) <= until && sample < end);
 	*run = cursor;
+	group->count = sample - samples;
+	group->least_step = least;
+	group->greatest_step = greatest;
 }
 
 /* It resets the current memory context, in which placing a time may allocate. */
 static void
 unpack_runs(const Reader *reader, SampleGroup *group)
 {
+	bool is_plain = has_plain_times(reader->table->timeline);
 	RunCursor *run;
 	int64 until;
 
-	group->count = 0;
+	group->count = group->greatest_step = 0;
+	group->least_step = PG_UINT64_MAX;
 	while ((run = grouping_earliest_run(reader->grouping, &until)) != NULL)
 	{
-		if (group->channels == 1)
-			unpack_run(reader, run, until, 1, group);
+		if (!is_plain || run->times == TIMES_NULL)
+			unpack_run(reader, run, until, group);
+		else if (group->channels == 1)
+			unpack_plain_run(reader, run, until, 1, group);
 		else
-			unpack_run(reader, run, until, group->channels, group);
+			unpack_plain_run(reader, run, until, group->channels, group);
 		MemoryContextReset(CurrentMemoryContext);
 	}
 }
@@ -318,7 +363,7 @@ follow_readings(const Source *source, const Follower *follower)
 	Reader reader = {table,
 	                 follower,
 	                 new_context("gpusdtw series"),
-	                 {table->order->type, !table->timeline->clock.type.by_value,
+	                 {table->order->type, table->timeline->clock.type.length,
 	                  list_length(table->values), table->has_narrow_values}};
 	SeriesWalk *walk =
 		follower->find_done != NULL ? series_walk_plan(source->table, take_row, &reader) : NULL;

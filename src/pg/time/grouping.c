@@ -273,17 +273,20 @@ RunCursor *
 grouping_earliest_run(Grouping *grouping, int64 *until)
 {
 	binaryheap *waiting = grouping->waiting;
-	RunCursor *unfinished =
-		grouping->current != NULL && grouping->current->at != NULL ? grouping->current : NULL;
+	RunCursor *current = grouping->current;
+	bool is_unfinished = current != NULL && current->at != NULL;
 
 	CHECK_FOR_INTERRUPTS();
 	if (binaryheap_empty(waiting))
-		return NULL;
-	grouping->current = (RunCursor *) DatumGetPointer(binaryheap_first(waiting));
-	if (unfinished != NULL)
-		binaryheap_replace_first(waiting, PointerGetDatum(unfinished));
-	else
-		binaryheap_remove_first(waiting);
+		return is_unfinished ? current : NULL;
+	if (!is_unfinished || run_rough_time(current) > time_of_cursor(binaryheap_first(waiting)))
+	{
+		grouping->current = (RunCursor *) DatumGetPointer(binaryheap_first(waiting));
+		if (is_unfinished)
+			binaryheap_replace_first(waiting, PointerGetDatum(current));
+		else
+			binaryheap_remove_first(waiting);
+	}
 	*until = binaryheap_empty(waiting) ? PG_INT64_MAX : time_of_cursor(binaryheap_first(waiting));
 	return grouping->current;
 }

@@ -28,8 +28,8 @@ extern bool grouping_next(Grouping *grouping, NullableDatum *key);
 
 /*
  * Returns the run of that key whose next row is earliest, or NULL once all have been read. The
- * caller reads that row, and those up to the rough time `until`. So if each run is in order of
- * time, so are the rows, and nothing is left to sort.
+ * caller reads that row, and any of those up to the rough time `until`. So if each run is in order
+ * of time, so are the rows, and nothing is left to sort.
  */
 extern RunCursor *grouping_earliest_run(Grouping *grouping, int64 *until);
 

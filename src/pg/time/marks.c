@@ -38,6 +38,8 @@ write_stretches(const Timeline *timeline, const SampleGroup *group, const uint32
 	int64 count = 1;
 
 	spool_write(timeline->marks, &mark, sizeof(mark));
+	if (elements[group->count - 1] == group->count - 1)
+		return count;
 	for (size_t at = 1; at < group->count; at++)
 	{
 		uint64 positions = 1;
@@ -57,17 +59,19 @@ write_stretches(const Timeline *timeline, const SampleGroup *group, const uint32
 	return count;
 }
 
-/* A block is written without the zeros at its end. */
+/* A block is written without the zeros at its end. Even steps leave only zeros after two rows. */
 static int64
 write_times(Spool *marks, const SampleGroup *group)
 {
 	size_t count = (group->count + BLOCK_ROWS - 1) / BLOCK_ROWS;
 	int64 *offsets = allocate_array(count + 1, sizeof(int64));
+	size_t rows =
+		group->least_step > 0 && group->least_step == group->greatest_step ? 2 : BLOCK_ROWS;
 	int64 blocks;
 
 	for (size_t block = 0; block < count; block++)
 	{
-		const Sample *stop = group->samples + Min((block + 1) * BLOCK_ROWS, group->count);
+		const Sample *stop = group->samples + Min(block * BLOCK_ROWS + rows, group->count);
 		uint8 bytes[BLOCK_ROWS * MAX_PACKED_TIME_BYTES];
 		uint8 *at = bytes;
 		uint8 *end = bytes;

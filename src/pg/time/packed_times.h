@@ -12,13 +12,14 @@ typedef struct Stepper
 {
 	uint64 time;
 	uint64 step;
+	bool has_begun;
 } Stepper;
 
 /* The first time is no step from 0, or the second would be as long to write. */
 static inline void
 step_to(Stepper *stepper, uint64 time)
 {
-	*stepper = (Stepper){time, stepper->time != 0 ? time - stepper->time : 0};
+	*stepper = (Stepper){time, stepper->has_begun ? time - stepper->time : 0, true};
 }
 
 /* Both return the place after the time. */

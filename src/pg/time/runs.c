@@ -66,6 +66,15 @@ enlarge(Packer *packer, OpenRun *run, uint32 size)
 	return MemoryContextMemAllocated(context, false) > packer->limit;
 }
 
+/* The unused bits of a Datum need not repeat its sign. */
+static int64
+widen(Datum time, int16 length)
+{
+	if (length == sizeof(int64))
+		return DatumGetInt64(time);
+	return length == sizeof(int32) ? DatumGetInt32(time) : DatumGetInt16(time);
+}
+
 static uint8 *
 pack_values(RunFormat format, const NullableDatum *columns, uint8 *at)
 {
@@ -89,7 +98,7 @@ packer_add(Packer *packer, const NullableDatum *row)
 	NullableDatum time = row[1];
 	OpenRun *run = time.isnull ? &packer->timeless : key_table_enter(&packer->table, row[0]);
 	const struct varlena *numeric =
-		format.has_numeric_times && !time.isnull ? PG_DETOAST_DATUM(time.value) : NULL;
+		format.time_length < 0 && !time.isnull ? PG_DETOAST_DATUM(time.value) : NULL;
 	uint32 numeric_size = numeric != NULL ? VARSIZE(numeric) : 0;
 	uint32 room = run->size + 1 + MAX_PACKED_TIME_BYTES + numeric_size +
 	              format.channels * (uint32) sizeof(double);
@@ -98,8 +107,9 @@ packer_add(Packer *packer, const NullableDatum *row)
 
 	if (run->size == 0)
 		*at++ = time.isnull ? TIMES_NULL : numeric != NULL ? TIMES_NUMERIC : TIMES_BY_VALUE;
-	at = pack_time(&run->stepper,
-	               time.isnull || numeric != NULL ? numeric_size : (int64) time.value, at);
+	at = pack_time(
+		&run->stepper,
+		time.isnull || numeric != NULL ? numeric_size : widen(time.value, format.time_length), at);
 	if (numeric != NULL)
 		at = (uint8 *) memcpy(at, numeric, numeric_size) + numeric_size;
 	run->size = pack_values(format, row + 2, at) - run->bytes;

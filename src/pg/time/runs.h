@@ -21,7 +21,7 @@ typedef enum RunTimes
 typedef struct RunFormat
 {
 	KeyType key_type;
-	bool has_numeric_times;
+	int16 time_length; /* of its type, which is -1 for a numeric */
 	uint32 channels;
 	bool is_narrow; /* a float holds every value exactly */
 } RunFormat;

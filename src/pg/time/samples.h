@@ -26,6 +26,10 @@ typedef struct SampleGroup
 	size_t capacity;
 	double *values;
 	size_t value_capacity;
+
+	/* Its filler may note the steps between whole times, which saves passes over a long series. */
+	uint64 least_step; /* 0 unless they are known, and each time is after the one before */
+	uint64 greatest_step;
 } SampleGroup;
 
 /* Makes room for that many more samples. It is an error if no array could hold them all. */

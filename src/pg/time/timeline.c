@@ -128,13 +128,11 @@ fill_from_rows(const SampleGroup *group, uint32 channel, const LaidSeries *serie
 	double *values = series->values + (size_t) channel * series->length;
 
 	CHECK_FOR_INTERRUPTS();
-	for (size_t at = 0; at < group->count; at++)
+	for (size_t at = 0, next = 0; at < group->count; at++)
 	{
-		uint32 element = series->elements[at];
-
-		if (at > 0 && element > series->elements[at - 1] + 1)
-			values[element - 1] = NAN;
-		values[element] = sample_values(group, &group->samples[at])[channel];
+		if (series->elements[at] > next)
+			values[next++] = NAN;
+		values[next++] = sample_values(group, &group->samples[at])[channel];
 	}
 }
 
@@ -264,6 +262,9 @@ skip_single_strides(const Timeline *timeline, const SampleGroup *group, size_t a
 
 	if (!timeline->has_short_step)
 		return at;
+	if (has_default_gap(timeline) && at >= 3 &&
+	    group->greatest_step / OUTAGE_FACTOR < group->least_step)
+		return group->count;
 	if (has_default_gap(timeline))
 		return skip_usual_steps(&timeline->clock, group, at);
 	if (!has_whole_times(&timeline->clock))
@@ -350,7 +351,8 @@ timeline_lay_out(Timeline *timeline, SampleGroup *group)
 {
 	LaidSeries series = {.channels = group->channels};
 
-	sort_group(timeline, group);
+	if (group->least_step == 0)
+		sort_group(timeline, group);
 	if (timeline->grid != NULL)
 		average_points(timeline, group);
 	series.elements = allocate_array(group->count, sizeof(uint32));
