@@ -33,6 +33,10 @@ CREATE CAST (@extschema@.series_time AS date) WITH FUNCTION @extschema@.series_t
 CREATE CAST (@extschema@.series_time AS timestamp) WITH FUNCTION @extschema@.series_time_timestamp(@extschema@.series_time) AS ASSIGNMENT;
 CREATE CAST (@extschema@.series_time AS timestamptz) WITH FUNCTION @extschema@.series_time_timestamptz(@extschema@.series_time) AS IMPLICIT;
 
+CREATE FUNCTION @extschema@.series_time_of_day(@extschema@.series_time) RETURNS time
+    STABLE STRICT PARALLEL SAFE RETURN $1::timestamp::time;
+CREATE CAST (@extschema@.series_time AS time) WITH FUNCTION @extschema@.series_time_of_day(@extschema@.series_time);
+
 DO $$
 DECLARE
     numbers text[] := '{int2, int4, int8, float4, float8, numeric}';

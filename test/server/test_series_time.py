@@ -124,6 +124,7 @@ def test_a_dashboards_conditions(db, kind):
         "date_trunc('day', start_at) = date_trunc('day', timestamptz '2026-09-26 13:30Z')": True,
         "end_at - start_at = interval '2 minutes'": True,
         "start_at < 'infinity'": True,
+        "start_at::time = timestamptz '2026-09-26 13:30Z'::time": True,
     }.items():
         assert one_row(db, f"SELECT count(*) FROM m WHERE {condition}") == (holds,), condition
 

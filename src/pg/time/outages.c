@@ -86,6 +86,27 @@ skip_usual_steps(const Clock *clock, const SampleGroup *group, size_t sample)
 	return sample;
 }
 
+/* The same for irregular numeric times, whose exact steps are slow to read: it looks further back.
+ */
+static bool
+is_roughly_usual(const SampleGroup *group, size_t sample)
+{
+	double time = float_of_order(group->samples[sample - 1].time.order);
+	double later = float_of_order(group->samples[sample].time.order);
+	double step = later - time;
+	int long_enough = 0;
+
+	for (size_t at = sample - 1; at > 0 && sample - at <= OUTAGE_STEPS; at--)
+	{
+		double earlier = float_of_order(group->samples[at - 1].time.order);
+		double slack = 4 * DBL_EPSILON * (fabs(earlier) + fabs(later));
+
+		long_enough += step + slack < OUTAGE_FACTOR * (time - earlier - slack);
+		time = earlier;
+	}
+	return long_enough >= 2;
+}
+
 bool
 follows_outage(const Clock *clock, const SampleGroup *group, size_t sample)
 {
@@ -95,6 +116,8 @@ follows_outage(const Clock *clock, const SampleGroup *group, size_t sample)
 	Steps steps;
 
 	if (sample >= 3 && is_surely_usual(has_whole_times(clock), &group->samples[sample]))
+		return false;
+	if (clock->base_type == NUMERICOID && is_roughly_usual(group, sample))
 		return false;
 	step = step_to(clock, &group->samples[sample]);
 	if (step == 0)
