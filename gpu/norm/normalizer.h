@@ -3,7 +3,7 @@
 #ifndef GPUSDTW_NORMALIZER_H
 #define GPUSDTW_NORMALIZER_H
 
-#include "norm/normalizer_kernels.h"
+#include "norm/splicer.h"
 #include "vendors/runtime.h"
 
 // Returns the offset in the job of the first point that it copies.
@@ -29,6 +29,8 @@ class Normalizer
 	void upload(Queue &queue, const Job &job, const Stream &stream)
 	{
 		queue.upload(samples.reserve(job.sample_count), job.samples, job.sample_count);
+		if (job.part_count > 0)
+			splicer.splice(queue, job, samples.data());
 		cut_spans(job, stream);
 		spans.upload(queue, span_count);
 		long_rows.upload(queue, long_row_count);
@@ -59,16 +61,19 @@ class Normalizer
 	{
 		Residence residence = residence_of(job, row);
 
+		if (job.part_count > 0)
+			return splicer.samples_of(row);
 		return residence.filled ? residence.samples : samples.data() + job.rows[row].offset;
 	}
 
 	size_t gpu_bytes() const
 	{
 		return samples.bytes() + spans.gpu.bytes() + long_rows.gpu.bytes() + chunks.bytes() +
-		       tallies.bytes();
+		       tallies.bytes() + splicer.gpu_bytes();
 	}
 
   private:
+	Splicer splicer;
 	Buffer<float, Place::GPU> samples;
 	Buffer<Moments, Place::GPU> chunks;
 	Buffer<Tally, Place::GPU> tallies;
@@ -82,7 +87,7 @@ class Normalizer
 
 	static Residence residence_of(const Job &job, uint32_t row)
 	{
-		return job.residences != nullptr ? job.residences[row] : Residence{};
+		return job.residences != nullptr && job.part_count == 0 ? job.residences[row] : Residence{};
 	}
 
 	// Where the row must be copied to, or NULL.

@@ -211,9 +211,10 @@ cache_look_up(Holds *holds, const ValueId *ids, size_t count, Shape *shapes)
 static void
 place_new_row(Holds *holds, const Placement *placement, uint32_t row)
 {
-	size_t size = round_up(placement->job->rows[row].length * placement->job->options.channels,
-	                       ROW_ALIGNMENT) *
-	              sizeof(float);
+	size_t size =
+		round_up(stored_array(placement->job, row)->length * placement->job->options.channels,
+	             ROW_ALIGNMENT) *
+		sizeof(float);
 	Slab *slab = slab_with_room(size, holds->search);
 
 	if (slab == NULL || !hold(holds, slab))
@@ -226,23 +227,23 @@ place_new_row(Holds *holds, const Placement *placement, uint32_t row)
 Placement
 cache_place(Holds *holds, Host *host, const Job *job, const ValueId *ids)
 {
-	Placement placement = {job, ids, host_allocate(host, job->row_count, sizeof(Residence)),
-	                       host_allocate(host, job->row_count, sizeof(Slab *))};
+	Placement placement = {job, ids, host_allocate(host, stored_count(job), sizeof(Residence)),
+	                       host_allocate(host, stored_count(job), sizeof(Slab *))};
 	bool is_complete = true;
 
 	pthread_mutex_lock(&lock);
-	for (uint32_t row = 0; row < job->row_count; row++)
+	for (uint32_t row = 0; row < stored_count(job); row++)
 	{
-		const Entry *entry = find_in_turn(ids, row, job->row_count);
+		const Entry *entry = find_in_turn(ids, row, stored_count(job));
 
 		placement.residences[row] = (Residence){NULL, false};
 		placement.slabs[row] = NULL;
-		if (job->rows[row].offset != ROW_IN_CACHE)
+		if (stored_array(job, row)->offset != ROW_IN_CACHE)
 		{
 			if (entry == NULL && ids[row].database != 0)
 				place_new_row(holds, &placement, row);
 		}
-		else if (entry != NULL && entry->shape.length == job->rows[row].length &&
+		else if (entry != NULL && entry->shape.length == stored_array(job, row)->length &&
 		         entry->shape.channels == job->options.channels && hold(holds, entry->slab))
 			placement.residences[row] = (Residence){entry->samples, true};
 		else
@@ -258,7 +259,7 @@ void
 cache_publish(const Placement *placement)
 {
 	pthread_mutex_lock(&lock);
-	for (uint32_t row = 0; row < placement->job->row_count; row++)
+	for (uint32_t row = 0; row < stored_count(placement->job); row++)
 	{
 		Slab *slab = placement->slabs[row];
 		Entry *entry = slab != NULL ? malloc(sizeof(Entry)) : NULL;
@@ -266,11 +267,12 @@ cache_publish(const Placement *placement)
 
 		if (entry == NULL)
 			continue;
-		*entry = (Entry){placement->ids[row],
-		                 slab->entries,
-		                 slab,
-		                 placement->residences[row].samples,
-		                 {placement->job->options.channels, placement->job->rows[row].length}};
+		*entry =
+			(Entry){placement->ids[row],
+		            slab->entries,
+		            slab,
+		            placement->residences[row].samples,
+		            {placement->job->options.channels, stored_array(placement->job, row)->length}};
 
 		/* Another search may have brought the same row meanwhile. */
 		listed = tsearch(entry, tree_of(&entry->id), compare_ids);

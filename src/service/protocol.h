@@ -43,7 +43,7 @@ typedef enum RequestKind
 {
 	REQUEST_BEGIN,   /* Begin -> Began */
 	REQUEST_LOOKUP,  /* ValueId[] -> Shape[] */
-	REQUEST_RUN,     /* RunRequest, JobQuery[], Row[], ValueId[] -> RunReply, Match[] */
+	REQUEST_RUN,     /* RunRequest, JobQuery[], Row[], ValueId[], Part[] -> RunReply, Match[] */
 	REQUEST_JOIN,    /* JoinShape -> PointPair[], again and again */
 	REQUEST_PROFILE, /* ProfileShape, ProfileStretch[] -> WindowPair[] */
 	REQUEST_GPUS,    /* nothing -> GpuStatus[], once the GPU has been opened */
@@ -129,9 +129,10 @@ typedef struct RunRequest
 	uint32_t ranked;
 	uint32_t query_count;
 	uint32_t row_count;
-	uint32_t id_count; /* 0, or one for each row */
+	uint32_t id_count; /* 0, or one for each stored array; not 0 if there are parts */
 	uint32_t point_count;
 	uint32_t sample_count;
+	uint32_t part_count;
 } RunRequest;
 
 typedef struct RunReply
@@ -175,7 +176,7 @@ typedef struct Channel
 	void (*wait)(int socket, bool writing);
 } Channel;
 
-#define MAX_MESSAGE_PARTS 4
+#define MAX_MESSAGE_PARTS 5
 
 /*
  * These return false if the other side has gone. A descriptor, unless it is -1, travels with

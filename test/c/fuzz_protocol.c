@@ -71,6 +71,52 @@ try_profile(const uint8_t *changes, size_t size, const float *staging)
 	heap_host_reset(&heap);
 }
 
+/* Joins the parts as a GPU does. A cached one is as long as it says, since the service checks. */
+static void
+splice_rows(const Job *job)
+{
+	for (const Row *row = job->rows; row < job->rows + job->row_count; row++)
+	{
+		uint32_t done = 0;
+
+		for (const Part *part = job->parts + row->offset; done < row->length;
+		     done += part++->length)
+		{
+			size_t last = (size_t) (job->options.channels - 1) * part->stored.length + part->skip +
+			              part->length - 1;
+
+			if (part >= job->parts + job->part_count || done + part->length > row->length ||
+			    (part->stored.offset != ROW_IN_CACHE &&
+			     part->stored.offset + last >= job->sample_count))
+				abort();
+		}
+	}
+}
+
+static void
+try_parts(const uint8_t *changes, size_t size, const float *staging)
+{
+	struct
+	{
+		RunRequest run;
+		JobQuery query;
+		Row rows[2];
+		ValueId ids[3];
+		Part parts[3];
+	} sound = {{{.k = 3, .per_row = 2, .channels = 2, .width = 20}, true, 1, 2, 3, 60, 240, 3},
+	           {0, 20, 9},
+	           {{2, 30}, {0, 75}},
+	           .parts = {{{0, 50}, 5, 45}, {{ROW_IN_CACHE, 40}, 0, 30}, {{100, 70}, 40, 30}}};
+	DecodedRun run;
+
+	for (size_t at = 0; at + 1 < size && at < 6; at += 2)
+		((uint8_t *) &sound)[(changes[at] + size / 8 * UINT8_MAX) % sizeof(sound)] =
+			changes[at + 1];
+	if (decode_run(&sound, sizeof(sound), staging, FUZZ_STAGING_FLOATS, &run) &&
+	    run.job.part_count > 0)
+		splice_rows(&run.job);
+}
+
 static void
 try_request(const void *body, size_t size, const float *staging)
 {
@@ -107,6 +153,7 @@ LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		staging[at] = data[at] == UINT8_MAX && at >= sound.run.point_count ? NAN : (float) data[at];
 	try_request(data, size, staging);
 	try_profile(data, size, staging);
+	try_parts(data, size, staging);
 
 	for (size_t at = 0; at + 1 < size && at < 12; at += 2)
 		((uint8_t *) &sound)[data[at] % sizeof(sound)] = data[at + 1];

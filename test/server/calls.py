@@ -35,6 +35,9 @@ FAMILIES = {
         "value_columns": f"SELECT * FROM sdtw_search_samples(ARRAY[{QUERY}, {QUERY}], '{{source}}_metrics', {METRICS}, {ZSCORE})",
         "sdtw_search_batch": f"SELECT * FROM sdtw_search_batch('{{queries}}', '{{source}}', 3, {ZSCORE})",
     },
+    "chunks": {
+        "chunks": f"SELECT * FROM sdtw_search_samples({QUERY}, '{{source}}_chunks', 'value', 'at', rate => '1')",
+    },
     "aggregate": {
         "sdtw_agg": f"SELECT * FROM sdtw_matches((SELECT sdtw_agg(id, samples, {QUERY}, jsonb_build_object('normalization', 'zscore')) FROM {{source}}))",
     },
@@ -70,6 +73,7 @@ CALLS = {name: statement for family in FAMILIES.values() for name, statement in 
 # These never use the service, so they join only the tests of access and cancel.
 BACKEND_CALLS = {
     "sdtw_watch": f"SELECT * FROM sdtw_watch({QUERY}, '{{source}}_samples', 'value', 'at', 'new_progress', 3, 'window')",
+    "chunk watch": f"SELECT * FROM sdtw_watch({QUERY}, '{{source}}_chunks', 'value', 'at', 'new_progress', 3, rate => '1')",
     "shape watch": f"SELECT * FROM sdtw_watch({QUERY}, '{{source}}_samples', 'value', 'at', 'new_progress', 3)",
 }
 ALL_CALLS = CALLS | BACKEND_CALLS
@@ -148,12 +152,15 @@ def create_views(db, name):
         CREATE VIEW {name}_samples WITH (security_invoker) AS
             SELECT id, at, value FROM {name}, unnest(samples) WITH ORDINALITY AS s (value, at);
         CREATE VIEW {name}_metrics WITH (security_invoker) AS SELECT *, abs(value) AS size FROM {name}_samples;
+        CREATE VIEW {name}_chunks WITH (security_invoker) AS
+            SELECT id, at, samples[at + 1:at + cardinality(samples) / 3 + 1] AS value
+            FROM {name}, generate_series(0, cardinality(samples), cardinality(samples) / 3 + 1) AS at;
         CREATE VIEW {name}_points WITH (security_invoker) AS
             SELECT id || ' ' || at AS id, ARRAY[value] AS point FROM {name}_samples;
         CREATE VIEW {name}_centroids WITH (security_invoker) AS SELECT samples AS centroid FROM {name};
         CREATE VIEW {name}_heads WITH (security_invoker) AS
             SELECT id, samples[:120 + cardinality(samples) / 27] FROM {name};
-        GRANT SELECT ON {name}_samples, {name}_metrics, {name}_points, {name}_centroids, {name}_heads TO PUBLIC
+        GRANT SELECT ON {name}_samples, {name}_metrics, {name}_chunks, {name}_points, {name}_centroids, {name}_heads TO PUBLIC
     """)
 
 

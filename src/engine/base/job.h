@@ -1,7 +1,7 @@
 /*
  * A job is the unit of a search: some queries against one batch of rows.
  *
- * Options, Row, JobQuery and Match also cross the service's socket, so they hold no pointers.
+ * Options, Row, Part, JobQuery and Match also cross the service's socket, so they hold no pointers.
  */
 #ifndef GPUSDTW_JOB_H
 #define GPUSDTW_JOB_H
@@ -71,10 +71,18 @@ typedef struct Options
 
 typedef struct Row
 {
-	uint32_t offset; /* in Job.samples */
+	uint32_t offset; /* in Job.samples; if the job has parts, the number of its first */
 	uint32_t length; /* of a channel; at least 1 */
 	uint32_t rank;   /* of its key within the job, if Job.ranked; equal keys share a rank */
 } Row;
+
+/* Some samples of an array. A spliced row is as many parts, in turn, as make up its length. */
+typedef struct Part
+{
+	Row stored; /* the whole array */
+	uint32_t skip;
+	uint32_t length; /* at least 1 */
+} Part;
 
 typedef struct JobQuery
 {
@@ -104,7 +112,11 @@ typedef struct Job
 	const Row *rows;
 	const float *points;         /* finite, and normalized already */
 	const float *samples;        /* as stored: anything that is not finite is a gap */
-	const Residence *residences; /* one for each row, or NULL */
+	const Residence *residences; /* one for each stored array, or NULL */
+
+	/* If there are any, all the rows are spliced. Only a GPU takes such a job. */
+	uint32_t part_count;
+	const Part *parts;
 } Job;
 
 typedef struct Match
@@ -129,6 +141,19 @@ typedef struct JobMatches
 	uint32_t row_out_of_range; /* the first with a sample above MAX_MAGNITUDE, or NO_ROW */
 	bool needs_ranks;          /* rows tie for a last place: run the job again, ranked */
 } JobMatches;
+
+/* A job's stored arrays are its parts', or else its rows. */
+static inline uint32_t
+stored_count(const Job *job)
+{
+	return job->part_count > 0 ? job->part_count : job->row_count;
+}
+
+static inline const Row *
+stored_array(const Job *job, uint32_t number)
+{
+	return job->part_count > 0 ? &job->parts[number].stored : &job->rows[number];
+}
 
 /* Whether a match is as long as the query, and is z-scored by its own samples. */
 static inline bool

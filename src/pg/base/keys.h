@@ -20,9 +20,8 @@ extern KeyType key_type_of(Oid type);
 typedef struct RowKey
 {
 	NullableDatum value;
-	int64 tag;     /* the caller's own, which comes back with the row's matches */
-	uint32 offset; /* of the row's first element, if the row is only a part of its series */
-	char *text;    /* once it has been printed */
+	int64 tag;  /* the caller's own, which comes back with the row's matches */
+	char *text; /* once it has been printed */
 } RowKey;
 
 extern Datum key_copy_value(KeyType type, Datum value, MemoryContext context);

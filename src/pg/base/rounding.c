@@ -20,16 +20,6 @@
 /* Float64 arithmetic, such as averaging thousands of equal values, leaves about this much noise. */
 #define FLOAT64_NOISE 1e-12
 
-/* A channel, and how it was rounded: values[at] is nearest to (exact[at] - level) * factor. */
-typedef struct Channel
-{
-	const double *exact;
-	float *values;
-	size_t count;
-	double level;
-	double factor;
-} Channel;
-
 /* The difference between two neighbours, and how much rounding changed it. */
 typedef struct Step
 {
@@ -37,10 +27,20 @@ typedef struct Step
 	double error;
 } Step;
 
-static double
-error_at(const Channel *channel, size_t at)
+static inline double
+exact_at(ExactChannel *channel, size_t at)
 {
-	return channel->values[at] - (channel->exact[at] - channel->level) * channel->factor;
+	if (unlikely(at - channel->first >= channel->held_count))
+		channel->hold(channel, at);
+	return channel->held[at - channel->first];
+}
+
+static double
+error_of(const ExactChannel *channel, double value)
+{
+	double moved = (value - channel->level) * channel->factor;
+
+	return (float) moved - moved;
 }
 
 /* Whether rounding is small in any channel that holds the value and has at least this range. */
@@ -60,25 +60,25 @@ is_change(double from, double to)
 }
 
 static bool
-has_lost_range(const Channel *channel)
+has_lost_range(ExactChannel *channel)
 {
 	double low = INFINITY;
 	double high = -INFINITY;
 	double error = 0;
+	double first = channel->count > 0 ? exact_at(channel, 0) : 0;
 
 	/* The ends of most channels settle it. */
-	if (channel->count > 0 &&
-	    is_wide(fabs(channel->exact[channel->count - 1] - channel->exact[0]), channel->exact[0]))
+	if (channel->count > 0 && is_wide(fabs(exact_at(channel, channel->count - 1) - first), first))
 		return false;
 	for (size_t at = 0; at < channel->count; at++)
 	{
-		double value = channel->exact[at];
+		double value = exact_at(channel, at);
 
 		if (!isfinite(value))
 			continue;
 		low = Min(low, value);
 		high = Max(high, value);
-		error = Max(error, fabs(error_at(channel, at)));
+		error = Max(error, fabs(error_of(channel, value)));
 		if (is_wide(high - low, value))
 			return false;
 	}
@@ -87,23 +87,29 @@ has_lost_range(const Channel *channel)
 
 /* Takes the first step in each of a few stretches, and returns how many it found. */
 static int
-probe_steps(const Channel *channel, Step steps[MAX_PROBES])
+probe_steps(ExactChannel *channel, Step steps[MAX_PROBES])
 {
 	uint32 probes = Min(Max(channel->count / SAMPLES_PER_PROBE, MIN_PROBES), MAX_PROBES);
 	size_t stride = (uint32) channel->count / probes + 1;
-	const double *exact = channel->exact;
 	int count = 0;
 
 	for (size_t first = 1; first < channel->count; first += stride)
 	{
 		size_t end = Min(first + stride, channel->count);
-		size_t at = first;
+		double from = exact_at(channel, first - 1);
 
-		while (at < end && !is_change(exact[at - 1], exact[at]))
-			at++;
-		if (at < end)
-			steps[count++] = (Step){fabs(exact[at] - exact[at - 1]) * channel->factor,
-			                        fabs(error_at(channel, at) - error_at(channel, at - 1))};
+		for (size_t at = first; at < end; at++)
+		{
+			double to = exact_at(channel, at);
+
+			if (is_change(from, to))
+			{
+				steps[count++] = (Step){fabs(to - from) * channel->factor,
+				                        fabs(error_of(channel, to) - error_of(channel, from))};
+				break;
+			}
+			from = to;
+		}
 	}
 	Assert(count <= MAX_PROBES);
 	return count;
@@ -128,7 +134,7 @@ has_settled(Step step, const Step *steps, int count)
 
 /* A long counter has a wide range, and can still lose every step. */
 static bool
-has_lost_steps(const Channel *channel)
+has_lost_steps(ExactChannel *channel)
 {
 	Step steps[MAX_PROBES];
 	int count = probe_steps(channel, steps);
@@ -145,37 +151,56 @@ has_lost_steps(const Channel *channel)
  * factor is a power of two, which saves values that are too small for a float and changes no other.
  */
 static void
-take_level_off(Channel *channel)
+take_level_off(ExactChannel *channel)
 {
 	double low = INFINITY;
 	double high = -INFINITY;
 
 	for (size_t at = 0; at < channel->count; at++)
-		if (isfinite(channel->exact[at]))
-		{
-			low = Min(low, channel->exact[at]);
-			high = Max(high, channel->exact[at]);
-		}
+	{
+		double value = exact_at(channel, at);
+
+		if (!isfinite(value))
+			continue;
+		low = Min(low, value);
+		high = Max(high, value);
+	}
 	channel->level = Min(Max(0, low), high);
 	channel->factor = ldexp(1, -Min(Max(ilogb(high - low), DBL_MIN_EXP), 0));
-	for (size_t at = 0; at < channel->count; at++)
-		channel->values[at] = (float) ((channel->exact[at] - channel->level) * channel->factor);
+}
+
+Rounding
+choose_level(ExactChannel *channel, Normalization normalization)
+{
+	channel->level = 0;
+	channel->factor = 1;
+	if (!has_lost_range(channel) && !has_lost_steps(channel))
+		return (Rounding){0};
+	if (normalization == NORMALIZATION_NONE)
+		return (Rounding){.is_lossy = true};
+	take_level_off(channel);
+
+	/* Now the range is kept, and the z-scores of a whole series could hold no finer steps. */
+	return (Rounding){true, normalization != NORMALIZATION_ZSCORE && has_lost_steps(channel),
+	                  ilogb(channel->factor)};
+}
+
+void
+round_from_level(const double *exact, float *values, size_t count, double level, double factor)
+{
+	for (size_t at = 0; at < count; at++)
+		values[at] = (float) ((exact[at] - level) * factor);
 }
 
 Rounding
 keep_shape(const double *exact, float *values, size_t count, Normalization normalization)
 {
-	Channel channel = {exact, values, count, 0, 1};
+	ExactChannel channel = {count, exact, 0, count};
+	Rounding rounding = choose_level(&channel, normalization);
 
-	if (!has_lost_range(&channel) && !has_lost_steps(&channel))
-		return (Rounding){0};
-	if (normalization == NORMALIZATION_NONE)
-		return (Rounding){.is_lossy = true};
-	take_level_off(&channel);
-
-	/* Now the range is kept, and the z-scores of a whole series could hold no finer steps. */
-	return (Rounding){true, normalization != NORMALIZATION_ZSCORE && has_lost_steps(&channel),
-	                  ilogb(channel.factor)};
+	if (rounding.is_levelled)
+		round_from_level(exact, values, count, channel.level, channel.factor);
+	return rounding;
 }
 
 void

@@ -22,6 +22,33 @@ typedef struct Rounding
 extern Rounding keep_shape(const double *exact, float *values, size_t count,
                            Normalization normalization);
 
+/* A channel that need not be in memory all at once. */
+typedef struct ExactChannel
+{
+	size_t count;
+	const double *held; /* some of its values, from `first` on */
+	size_t first;
+	size_t held_count;
+	void (*hold)(struct ExactChannel *channel, size_t at);
+
+	/* It is rounded to the floats nearest to (value - level) * factor. */
+	double level;
+	double factor;
+} ExactChannel;
+
+/* The two steps of keep_shape. The first sets the level and the factor. */
+extern Rounding choose_level(ExactChannel *channel, Normalization normalization);
+extern void round_from_level(const double *exact, float *values, size_t count, double level,
+                             double factor);
+
+/* For a series with one more channel. */
+static inline Rounding
+add_rounding(Rounding series, Rounding channel)
+{
+	return (Rounding){series.is_levelled || channel.is_levelled,
+	                  series.is_lossy || channel.is_lossy, channel.exponent};
+}
+
 extern void warn_if_lossy(Rounding rounding, const char *subject);
 
 #endif

@@ -226,11 +226,9 @@ keep_shapes(Series *series, const double *exact, Normalization normalization, fl
 	for (uint32 first = 0; first < series->size; first += series->length)
 	{
 		uint32 count = count_present(ARR_NULLBITMAP(series->array), first, series->length);
-		Rounding rounding = keep_shape(exact, values, count, normalization);
 
-		series->rounding.is_levelled |= rounding.is_levelled;
-		series->rounding.is_lossy |= rounding.is_lossy;
-		series->rounding.exponent = rounding.exponent;
+		series->rounding =
+			add_rounding(series->rounding, keep_shape(exact, values, count, normalization));
 		exact += count;
 		values += count;
 	}

@@ -41,6 +41,7 @@ statistics_add(Statistics *total, const Statistics *part)
 	total->losses.with_gaps += part->losses.with_gaps;
 	total->losses.lossy += part->losses.lossy;
 	total->losses.too_small += part->losses.too_small;
+	total->losses.overlapping += part->losses.overlapping;
 }
 
 void
@@ -52,7 +53,8 @@ statistics_add_run(Statistics *total, const Statistics *run)
 	total->readers = Max(before.readers, run->readers);
 	total->losses = (Losses){Max(before.losses.with_gaps, run->losses.with_gaps),
 	                         Max(before.losses.lossy, run->losses.lossy),
-	                         Max(before.losses.too_small, run->losses.too_small)};
+	                         Max(before.losses.too_small, run->losses.too_small),
+	                         Max(before.losses.overlapping, run->losses.overlapping)};
 }
 
 double
@@ -83,6 +85,14 @@ warn_of_losses(const Losses *losses)
 		              psprintf("%lld series", (long long) losses->lossy));
 	if (losses->too_small > 0)
 		warn_of_small_distances();
+	if (losses->overlapping > 0)
+		ereport(
+			WARNING, errcode(ERRCODE_DATA_EXCEPTION),
+			errmsg_plural("%lld sample is left out, because it overlaps an earlier chunk",
+		                  "%lld samples are left out, because they overlap earlier chunks",
+		                  losses->overlapping, (long long) losses->overlapping),
+			errhint(
+				"Check rate, and that key_column tells the recordings apart. Delete any chunk that is repeated."));
 }
 
 /*

@@ -8,12 +8,13 @@
 #define GAP_HINT                                                                                   \
 	"series_trim removes the gaps at the ends of a series, and series_fill fills those inside."
 
-/* Each counts series. Readers count, and the caller is told once. */
+/* Readers count these, and the caller is told once. All but the last count series. */
 typedef struct Losses
 {
-	int64 with_gaps; /* left out of a whole-series search */
-	int64 lossy;     /* as in Rounding */
-	int64 too_small; /* for their distance to zeros to be computed */
+	int64 with_gaps;   /* left out of a whole-series search */
+	int64 lossy;       /* as in Rounding */
+	int64 too_small;   /* for their distance to zeros to be computed */
+	int64 overlapping; /* samples that were left out of their chunks */
 } Losses;
 
 /* The times are summed over all the processes that took part. */

@@ -54,18 +54,12 @@ typedef struct BatchSearch
 	OpenScan scan;
 } BatchSearch;
 
-static void
-add_piece(void *search, Piece *piece)
-{
-	search_add(search, piece);
-}
-
 Search *
 scan_alone(const Source *source, const Request *request, BestMatches *best)
 {
 	Search *search = search_begin(request, source->key_type, best);
 
-	source_read(source, request_purpose(request), add_piece, search);
+	search_read(search, source);
 	if (source->table != NULL)
 		best->statistics.readers = source->table->readers;
 	return search;

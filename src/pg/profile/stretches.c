@@ -110,6 +110,8 @@ stretches_add(Stretches *stretches, Piece *piece, const char *subject)
 		report_problem(ERROR, subject, &problem);
 	piece_close(piece);
 	stretches->statistics.losses.lossy += series->rounding.is_lossy;
+	if (piece->recording != NULL)
+		stretches->statistics.losses.overlapping += piece->recording->left_out;
 	stretches->statistics.rows++;
 	stretches->statistics.samples += series->size;
 

@@ -38,7 +38,8 @@ batch_reset(Batch *batch)
 	batch->has_ids = batch->is_ranked = batch->is_staged = batch->seeks_ties = false;
 	batch->samples = batch->private_samples;
 	batch->room = PRIVATE_BATCH_SAMPLES;
-	batch->cache_room = 0;
+	batch->cache_room = batch->part_count = 0;
+	batch->section = NULL;
 }
 
 void
@@ -115,25 +116,88 @@ batch_add_cached(Batch *batch, RowKey key, uint32 length, const ValueId *id)
 }
 
 void
-batch_copy_row(Batch *batch, const Batch *from, uint32 row)
+batch_begin_spliced(Batch *batch, RowKey key, uint32 length)
 {
-	const Row *original = &from->rows[row];
-	uint32 size = original->length * batch->channels;
-	float *place = batch_reserve(batch, size);
+	Assert(batch->is_staged && (batch->row_count == 0 || batch->part_count > 0));
+	list_row(batch, key, (Row){batch->part_count, length}, NULL);
+}
+
+void
+batch_add_part(Batch *batch, Part part, const ValueId *id)
+{
+	BackendHost memory = backend_host(batch->lasting);
+	size_t count = ++batch->part_count;
+
+	batch->parts =
+		host_reserve(&memory.host, batch->parts, &batch->part_capacity, count, sizeof(Part));
+	batch->part_ids = host_reserve(&memory.host, batch->part_ids, &batch->part_id_capacity, count,
+	                               sizeof(ValueId));
+	batch->parts[count - 1] = part;
+	batch->part_ids[count - 1] = id != NULL ? *id : (ValueId){0};
+	if (part.stored.offset == ROW_IN_CACHE)
+		batch->cached_samples += part.length * batch->channels;
+	else
+		batch->sample_count += part.stored.length * batch->channels;
+}
+
+bool
+may_be_cached(const Series *series, const float *values)
+{
+	return !series->has_gap && !series->rounding.is_levelled && !series->rounding.is_lossy &&
+	       !is_too_small(METRIC_EUCLIDEAN, series, values);
+}
+
+/* Writes all that is stored of a row or a part, which has that number among the ids. */
+static void
+copy_stored(const Batch *from, const Row *stored, const ValueId *ids, uint32 number, float *place)
+{
+	uint32 size = stored->length * from->channels;
 	Piece piece;
 	Problem problem;
 
-	batch_add(batch, from->keys[row], original->length, NULL);
-	if (original->offset != ROW_IN_CACHE)
+	if (stored->offset != ROW_IN_CACHE)
 	{
-		memcpy(place, from->samples + original->offset, size * sizeof(float));
+		memcpy(place, from->samples + stored->offset, size * sizeof(float));
 		return;
 	}
-	piece = piece_of_id(from->keys[row], &from->ids[row]);
+	piece = piece_of_id((RowKey){0}, &ids[number]);
 	if (!piece_open(&piece, &problem) || piece.series.size != size ||
 	    !series_read(&piece.series, &(Options){0}, place, &problem))
 		elog(ERROR, "a cached row differs from the stored one");
 	piece_close(&piece);
+}
+
+static void
+copy_spliced(const Batch *from, const Row *row, float *place)
+{
+	for (uint32 at = row->offset, done = 0; done < row->length; done += from->parts[at++].length)
+	{
+		const Part *part = &from->parts[at];
+		float *stored =
+			allocate_array((size_t) part->stored.length * from->channels, sizeof(float));
+
+		CHECK_FOR_INTERRUPTS();
+		copy_stored(from, &part->stored, from->part_ids, at, stored);
+		for (size_t channel = 0; channel < from->channels; channel++)
+			memcpy(place + channel * row->length + done,
+			       stored + channel * part->stored.length + part->skip,
+			       part->length * sizeof(float));
+		pfree(stored);
+	}
+}
+
+void
+batch_copy_row(Batch *batch, const Batch *from, uint32 row)
+{
+	const Row *original = &from->rows[row];
+	float *place = batch_reserve(batch, original->length * batch->channels);
+
+	batch_add(batch, from->keys[row], original->length, NULL);
+	batch->section = from->section;
+	if (from->part_count > 0)
+		copy_spliced(from, original, place);
+	else
+		copy_stored(from, original, from->ids, row, place);
 }
 
 static char *
@@ -312,6 +376,8 @@ batch_seal(Batch *batch, const Request *request, BestMatches *best)
 	}
 	if (batch->seeks_ties)
 		batch->queries[0].bound = Min(batch->queries[0].bound, batch->tie_cost);
+	if (batch->section != NULL)
+		section_shape_job(batch->section, &batch->options, batch->queries);
 	if (batch->row_count == 1)
 		batch->is_ranked = true;
 	else if (best->has_ties || gpusdtw_verify ||
@@ -359,6 +425,8 @@ count_rows(const Batch *batch, const Request *request, const JobMatches *found,
 		note_lengths(batch, request, statistics);
 	for (uint32 row = 0; batch->cached_samples > 0 && row < batch->row_count; row++)
 		statistics->cache_hits += batch->rows[row].offset == ROW_IN_CACHE;
+	for (uint32 at = 0; batch->waiting_rows == 0 && at < batch->part_count; at++)
+		statistics->cache_hits += batch->parts[at].stored.offset == ROW_IN_CACHE;
 }
 
 static bool
@@ -424,10 +492,8 @@ add_matches(Batch *batch, const JobMatches *found, BestMatches *best)
 		const RowKey *key = &batch->keys[match->row];
 
 		if (match->cost <= best->cutoffs[match->query].value)
-			best_matches_add(best,
-			                 (KeyedMatch){match->query, match->cost, key->offset + match->start,
-			                              key->offset + match->end, key->tag,
-			                              key_text(batch, match->row, &printer)});
+			best_matches_add(best, (KeyedMatch){match->query, match->cost, match->start, match->end,
+			                                    key->tag, key_text(batch, match->row, &printer)});
 	}
 	key_printer_end(&printer);
 	MemoryContextSwitchTo(caller);
@@ -448,7 +514,10 @@ batch_report(Batch *batch, const Request *request, const JobMatches *found, Best
 		batch->seeks_ties = true;
 	else
 	{
-		add_matches(batch, found, best);
+		if (batch->section != NULL)
+			section_keep_matches(batch->section, found);
+		else
+			add_matches(batch, found, best);
 		count_rows(batch, request, found, &best->statistics);
 		drop_job_rows(batch);
 	}

@@ -3,7 +3,7 @@
 #define GPUSDTW_BATCH_H
 
 #include "pg/base/keys.h"
-#include "pg/search/best_matches.h"
+#include "pg/search/sections.h"
 
 /* Small enough to stay in a core's cache between normalizing and scoring. */
 #define PRIVATE_BATCH_SAMPLES (UINT32_C(1) << 18)
@@ -26,6 +26,15 @@ typedef struct Batch
 	uint32 row_capacity;
 	bool has_ids;
 	bool is_ranked;
+
+	/* If there are any, every row is spliced, and `ids` is not used. */
+	Part *parts;
+	ValueId *part_ids;
+	uint32 part_count;
+	size_t part_capacity;
+	size_t part_id_capacity;
+
+	Section *section; /* or NULL; its only row is this, which gets the matches */
 
 	float *samples;
 	uint32 sample_count;   /* like the other sizes here, of all channels */
@@ -60,6 +69,13 @@ extern float *batch_reserve(Batch *batch, uint32 size);
 /* Adds the row that has been written there. The id is NULL to keep it out of the cache. */
 extern void batch_add(Batch *batch, RowKey key, uint32 length, const ValueId *id);
 extern void batch_add_cached(Batch *batch, RowKey key, uint32 length, const ValueId *id);
+
+/* Adds a row of the parts that follow. One that is not cached has been written as a row would. */
+extern void batch_begin_spliced(Batch *batch, RowKey key, uint32 length);
+extern void batch_add_part(Batch *batch, Part part, const ValueId *id);
+
+/* A cached row is not read again, so it must be the same for every search, and need no warning. */
+extern bool may_be_cached(const Series *series, const float *values);
 
 /* Adds a row of another batch to the backend's memory, fetching it if that one has no copy. */
 extern void batch_copy_row(Batch *batch, const Batch *from, uint32 row);

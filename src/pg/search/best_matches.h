@@ -16,8 +16,8 @@ typedef struct KeyedMatch
 {
 	uint32 query;
 	float cost;
-	uint32 start; /* 0-based and inclusive, like end */
-	uint32 end;
+	uint64 start; /* 0-based and inclusive, like end */
+	uint64 end;
 	int64 tag; /* its row's */
 	char *key; /* or NULL */
 } KeyedMatch;

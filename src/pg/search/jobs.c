@@ -32,6 +32,7 @@ struct Jobs
 	Slot slots[2];
 	Slot *filling;
 
+	uint64 staging_count;
 	bool is_light;
 	bool keeps_batch; /* the service has no core to add to the one that is filling */
 };
@@ -45,13 +46,16 @@ send_job(Slot *slot)
 	                  batch->is_ranked,
 	                  request->query_count,
 	                  batch->row_count,
-	                  batch->has_ids ? batch->row_count : 0,
+	                  batch->has_ids ? batch->row_count : batch->part_count,
 	                  request->point_count,
-	                  batch->sample_count};
-	struct iovec parts[] = {{&run, sizeof(run)},
-	                        {batch->queries, run.query_count * sizeof(JobQuery)},
-	                        {batch->rows, run.row_count * sizeof(Row)},
-	                        {batch->ids, run.id_count * sizeof(ValueId)}};
+	                  batch->sample_count,
+	                  batch->part_count};
+	struct iovec parts[] = {
+		{&run, sizeof(run)},
+		{batch->queries, run.query_count * sizeof(JobQuery)},
+		{batch->rows, run.row_count * sizeof(Row)},
+		{batch->has_ids ? batch->ids : batch->part_ids, run.id_count * sizeof(ValueId)},
+		{batch->parts, run.part_count * sizeof(Part)}};
 
 	work_send(&slot->work, parts, lengthof(parts));
 }
@@ -274,6 +278,7 @@ begin_staging(Jobs *jobs, uint32 size)
 	                    link->began.readers >= link->began.cores && floats <= STAGING_FLOATS;
 	if (jobs->keeps_batch)
 		return false;
+	jobs->staging_count++;
 	batch_move(batch, link->staging + request->point_count,
 	           link->began.staging_floats - request->point_count, link->began.cached_samples);
 	return true;
@@ -318,6 +323,12 @@ jobs_look_up(Jobs *jobs, ValueId *ids, int count)
 	value_ids_complete(ids, count);
 	link_send(link, REQUEST_LOOKUP, &(struct iovec){ids, count * sizeof(ValueId)}, 1);
 	return link_receive(link, &size);
+}
+
+uint64
+jobs_staging_number(const Jobs *jobs)
+{
+	return jobs->staging_count;
 }
 
 static void
@@ -385,6 +396,13 @@ bool
 jobs_are_running(Jobs *jobs)
 {
 	return other_slot(jobs)->work.is_sent;
+}
+
+void
+jobs_wait(Jobs *jobs)
+{
+	if (jobs_are_running(jobs))
+		finish(other_slot(jobs));
 }
 
 static void

@@ -30,11 +30,17 @@ extern bool jobs_have_cache(Jobs *jobs);
 /* Returns a shape for each value, or NULL if none is cached. The hits hold for this batch only. */
 extern const Shape *jobs_look_up(Jobs *jobs, ValueId *ids, int count);
 
+/* Tells apart the batches that have been staged. The one that is filling was the last, if it is. */
+extern uint64 jobs_staging_number(const Jobs *jobs);
+
 /* Starts the batch, which must have rows, and leaves an empty one in its place. */
 extern void jobs_run(Jobs *jobs);
 
 /* Whether the service still has a batch whose matches have not been reported. */
 extern bool jobs_are_running(Jobs *jobs);
+
+/* Waits until it has none. */
+extern void jobs_wait(Jobs *jobs);
 
 /* Of the rows that have not been reported, or PG_INT64_MAX. */
 extern int64 jobs_least_tag(const Jobs *jobs);

@@ -10,7 +10,7 @@
 #include "pg/time/series_time.h"
 
 static const Oid column_types[] = {TEXTOID, TEXTOID, FLOAT8OID, INT4OID, INT4OID,
-                                   TEXTOID, TEXTOID, INT4OID,   INT8OID};
+                                   TEXTOID, TEXTOID, INT8OID,   INT8OID};
 
 struct ResultRows
 {
@@ -105,7 +105,7 @@ result_rows_add_located(ResultRows *rows, const KeyedMatch *match, Location star
 		Int32GetDatum(end.position),
 		text_or_nothing(start.time),
 		text_or_nothing(end.time),
-		Int32GetDatum(match->end),
+		Int64GetDatum(match->end),
 		Int64GetDatum(rows->earlier_queries + match->query),
 	};
 

@@ -10,8 +10,8 @@
 #include "engine/base/stream.h"
 #include "engine/norm/zscore.h"
 #include "pg/base/settings.h"
-#include "pg/search/jobs.h"
 #include "pg/search/search.h"
+#include "pg/search/splices.h"
 
 #define CACHE_LINE_BYTES 64
 #define MAX_BATCH_ROWS (UINT32_C(1) << 17)
@@ -38,6 +38,9 @@
 /* Reading this takes about as long as starting and ending parallel workers. */
 #define MOST_UNCACHED_BYTES ((int64) 8 << 20)
 
+#define UNCUT_HINT                                                                                 \
+	"Use normalization => 'shape', or limited warping with 'none' or 'sliding'. Or pass since and until."
+
 /* TOASTed rows that will be fetched only if the cache does not have them. */
 typedef struct Deferred
 {
@@ -62,6 +65,7 @@ struct Search
 	uint32 row_limit;
 	bool seeks_zeros;         /* no other query is so small that its costs can all underflow */
 	double uncounted_matches; /* of each query, that the expected work does not include yet */
+	double counted_ahead; /* samples that it does include, of recordings that are still to come */
 	double began;
 	double set_aside_at; /* or 0 */
 
@@ -162,6 +166,13 @@ is_at_limit(const Search *search, const Batch *batch, uint32 size)
 	return batch->row_count >= search->row_limit || size > samples_left(search, batch);
 }
 
+static void
+run_any_rows(Search *search)
+{
+	if (jobs_batch(search->jobs)->row_count > 0)
+		jobs_run(search->jobs);
+}
+
 /* Returns the batch that takes the row. If that is staged, it has the room. */
 static Batch *
 make_room(Search *search, uint32 size)
@@ -241,14 +252,6 @@ count_losses(Search *search, const Series *series, const float *values)
 	losses->lossy += series->rounding.is_lossy;
 	if (search->seeks_zeros)
 		losses->too_small += is_too_small(search->request->options.metric, series, values);
-}
-
-/* A cached row is not read again, so it must be the same for every search, and need no warning. */
-static bool
-may_be_cached(const Series *series, const float *values)
-{
-	return !series->has_gap && !series->rounding.is_levelled && !series->rounding.is_lossy &&
-	       !is_too_small(METRIC_EUCLIDEAN, series, values);
 }
 
 static void
@@ -374,6 +377,110 @@ defer_row(Search *search, RowKey key, const ValueId *id)
 		resolve_deferred(search);
 }
 
+/* Returns the batch that has taken the row, or NULL if the backend must put it together. */
+static Batch *
+try_splice(Search *search, const Piece *piece, Splice splice)
+{
+	Batch *batch = jobs_batch(search->jobs);
+
+	if (search->seeks_zeros || !splice_plan(&splice))
+		return NULL;
+	if (batch->part_count == 0 || batch->part_count + splice.part_count > MAX_BATCH_PARTS ||
+	    is_at_limit(search, batch, splice.length * batch->channels))
+		run_any_rows(search);
+	batch = make_room(search, splice.staged_size);
+	if (batch->cache_room == 0 || !splice_hold(&splice, search->jobs) || !batch->is_staged)
+		return NULL;
+	splice_add(&splice, piece->key, batch);
+	return batch;
+}
+
+/* The section is NULL for all of the recording. One is a job by itself. */
+static void
+add_stretch(Search *search, const Piece *piece, Section *section, Splice stretch)
+{
+	bool is_sliding = search->request->options.normalization == NORMALIZATION_SLIDING;
+	Series series = {.size = stretch.length * piece->recording->channels};
+	Batch *batch = section != NULL && is_sliding ? NULL : try_splice(search, piece, stretch);
+
+	if (batch == NULL)
+	{
+		float *values;
+
+		if (jobs_batch(search->jobs)->part_count > 0)
+			jobs_run(search->jobs);
+		batch = make_room(search, series.size);
+		values = batch_reserve(batch, series.size);
+		if (section != NULL)
+			section_read(section, piece->recording, values);
+		else
+			recording_read(piece->recording, 0, stretch.length, values);
+		count_losses(search, &series, values);
+		batch_add(batch, piece->key, stretch.length, NULL);
+	}
+	batch->section = section;
+}
+
+typedef struct LongSeries
+{
+	Search *search;
+	const Piece *piece;
+} LongSeries;
+
+static void
+start_section(const LongSeries *series, Section *section)
+{
+	add_stretch(
+		series->search, series->piece, section,
+		(Splice){series->piece->recording, section->from, (uint32) (section->to - section->from)});
+	jobs_run(series->search->jobs);
+}
+
+static void
+search_section(void *series, Section *section)
+{
+	start_section(series, section);
+	jobs_wait(((LongSeries *) series)->search->jobs);
+}
+
+static void
+search_sections(Search *search, const Piece *piece, Sections *sections)
+{
+	LongSeries series = {search, piece};
+	KeyedMatch like = {.tag = piece->key.tag,
+	                   .key = key_to_text(search->key_type, piece->key.value)};
+
+	run_any_rows(search);
+	for (int at = 0; at < sections->count; at++)
+		start_section(&series, &sections->list[at]);
+	jobs_wait(search->jobs);
+	sections_choose(sections, like, search->best, search_section, &series);
+}
+
+static void
+add_recording(Search *search, const Piece *piece)
+{
+	Recording *recording = piece->recording;
+	Sections *sections = sections_create(search->request, recording->length);
+	Losses *losses = &search->best->statistics.losses;
+	double size = (double) recording->length * recording->channels;
+	Problem problem;
+
+	if (!check_channels(&(Series){.channels = recording->channels, .length = 1},
+	                    search->request->options.channels, "the query", &problem))
+		refuse_piece(search, piece, &problem);
+	losses->lossy += recording->rounding.is_lossy;
+	losses->overlapping += recording->left_out;
+	if (size > search->counted_ahead)
+		count_work(search, size - search->counted_ahead);
+	search->counted_ahead = Max(search->counted_ahead - size, 0);
+	if (sections != NULL)
+		search_sections(search, piece, sections);
+	else
+		add_stretch(search, piece, NULL,
+		            (Splice){recording, 0, recording_array_length(recording, UNCUT_HINT)});
+}
+
 void
 search_add(Search *search, Piece *piece)
 {
@@ -381,6 +488,11 @@ search_add(Search *search, Piece *piece)
 
 	if (piece_is_null(piece) || has_given_up(search))
 		return;
+	if (piece->recording != NULL)
+	{
+		add_recording(search, piece);
+		return;
+	}
 	if (!piece_find_id(piece, &id))
 	{
 		fetch_piece(search, piece, NULL);
@@ -392,6 +504,37 @@ search_add(Search *search, Piece *piece)
 		defer_row(search, piece->key, &id);
 	else
 		fetch_piece(search, piece, &id);
+}
+
+static void
+add_visited(void *search, Piece *piece)
+{
+	search_add(search, piece);
+}
+
+static const Shape *
+find_cached(void *argument, ValueId *ids, int count, uint64 *number)
+{
+	Search *search = argument;
+	double size = 0;
+	const Shape *shapes;
+
+	for (int at = 0; at < count; at++)
+		size += (double) ids[at].raw_size / sizeof(float);
+	count_work(search, size);
+	search->counted_ahead += size;
+	shapes = jobs_look_up(search->jobs, ids, count);
+	*number = jobs_staging_number(search->jobs);
+	return shapes;
+}
+
+void
+search_read(Search *search, const Source *source)
+{
+	Purpose purpose = request_purpose(search->request);
+
+	purpose.find_cached = find_cached;
+	source_read(source, purpose, add_visited, search);
 }
 
 int64
@@ -409,8 +552,8 @@ search_flush(Search *search)
 {
 	if (search->deferred != NULL && search->deferred->count > 0)
 		resolve_deferred(search);
-	if (!has_given_up(search) && jobs_batch(search->jobs)->row_count > 0)
-		jobs_run(search->jobs);
+	if (!has_given_up(search))
+		run_any_rows(search);
 }
 
 bool

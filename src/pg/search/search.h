@@ -20,6 +20,9 @@ extern bool search_rely_on_cache(Search *search);
 /* A NULL piece has no matches. Call this in a context that is reset between pieces. */
 extern void search_add(Search *search, Piece *piece);
 
+/* Adds all the source's pieces. */
+extern void search_read(Search *search, const Source *source);
+
 /* The least tag of the rows that may still get matches, or PG_INT64_MAX if there is none. */
 extern int64 search_least_open_tag(const Search *search);
 

@@ -5,16 +5,18 @@
 #include "pg/base/keys.h"
 #include "pg/base/series.h"
 #include "pg/base/value_id.h"
+#include "pg/source/recording.h"
 
 /*
- * Its samples are an array, which is not fetched until the piece is opened, or else floats in
- * memory. Either way, series_read then writes them straight to where they are needed.
+ * Its samples are an array or a recording, which is not fetched until the piece is opened, or else
+ * floats in memory. Either way, series_read then writes them straight to where they are needed.
  */
 typedef struct Piece
 {
-	RowKey key;    /* with its offset in the series, and a tag that leads back to the times */
-	Datum array;   /* or 0 */
-	Series series; /* for an array, from piece_open on */
+	RowKey key;           /* with a tag that leads back to the times */
+	Datum array;          /* or 0 */
+	Series series;        /* unless they are in memory, from piece_open on */
+	Recording *recording; /* or NULL; a search reads it in stretches, and does not open it */
 } Piece;
 
 static inline Piece
@@ -47,6 +49,8 @@ piece_find_id(const Piece *piece, ValueId *id)
 static inline bool
 piece_open(Piece *piece, Problem *problem)
 {
+	if (piece->recording != NULL)
+		piece->series = recording_read_whole(piece->recording);
 	return piece->array == 0 || series_open(piece->array, &piece->series, problem);
 }
 

@@ -398,8 +398,7 @@ yield_group(Timeline *timeline, Purpose purpose, bool may_round, SampleGroup *gr
 			values[at] = (float) exact[at];
 		if (may_round)
 			own = keep_shape(exact, values, laid.length, purpose.normalization);
-		*rounding = (Rounding){rounding->is_levelled || own.is_levelled,
-		                       rounding->is_lossy || own.is_lossy, own.exponent};
+		*rounding = add_rounding(*rounding, own);
 	}
 	pfree(laid.values);
 	visit(argument, &piece);
@@ -434,9 +433,9 @@ read_readings(const Source *source, Purpose purpose, PieceVisitor visit, void *a
 }
 
 static Location
-locate_reading(const Source *source, int64 tag, uint32 element)
+locate_reading(const Source *source, int64 tag, uint64 element)
 {
-	return timeline_locate(source->table->timeline, tag, element);
+	return timeline_locate(source->table->timeline, tag, (uint32) element);
 }
 
 static const Layout readings_layout = {

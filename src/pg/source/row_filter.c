@@ -39,7 +39,10 @@ filter_by_time(const TimedTable *table)
 		offer_rows(filter.values, table->held_rows);
 	initStringInfo(&filter.sql);
 	appendStringInfo(&filter.sql, "%s AS source WHERE true", table->select);
-	add_bound(&filter, table, ">=", table->since);
+
+	/* A chunk that starts before since may have samples after it. */
+	if (!table->has_chunks)
+		add_bound(&filter, table, ">=", table->since);
 	add_bound(&filter, table, "<", table->until);
 	return filter;
 }

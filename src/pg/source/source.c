@@ -26,8 +26,7 @@ Source
 timed_source(TimedTable *table)
 {
 	if (table->has_chunks)
-		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-		        errmsg("a recording in chunks cannot be read yet"));
+		return chunks_open(table);
 	return readings_open(table);
 }
 
@@ -93,10 +92,10 @@ source_read(const Source *source, Purpose purpose, PieceVisitor visit, void *arg
 }
 
 Location
-source_locate(const Source *source, int64 tag, uint32 element)
+source_locate(const Source *source, int64 tag, uint64 element)
 {
 	if (source == NULL || source->layout->locate == NULL)
-		return (Location){element + 1};
+		return (Location){(int64) element + 1};
 	return source->layout->locate(source, tag, element);
 }
 

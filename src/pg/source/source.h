@@ -30,6 +30,12 @@ typedef struct Purpose
 {
 	Normalization normalization;
 	uint32 width; /* of 'sliding', whose windows alone can tell a long gap from a short one; or 1 */
+
+	/*
+	 * NULL, or asks a GPU's cache for arrays that a layout would otherwise fetch. It is called with
+	 * the visitor's argument, and is otherwise as jobs_look_up. `number` never falls between calls.
+	 */
+	const Shape *(*find_cached)(void *argument, ValueId *ids, int count, uint64 *number);
 } Purpose;
 
 /* The piece lasts until it returns, and so does its memory context. */
@@ -44,7 +50,8 @@ typedef struct Follower
 	/* The group may have older rows too, and rows that are no readings. It may be empty. */
 	void (*visit)(void *argument, SampleGroup *group);
 	void *argument;
-	uint32 lookback; /* the samples before the first new one that it needs */
+	uint32 lookback;   /* the samples before the first new one that it needs */
+	bool takes_slices; /* it may be given a long series in several groups: see is_continued */
 } Follower;
 
 /* One way in which a relation can hold series. All but `read` are NULL if it has no times. */
@@ -60,7 +67,7 @@ typedef struct Layout
 	void (*follow)(const Source *source, const Follower *follower);
 
 	/* For a 0-based element, which is no gap, of the series of any piece that has been yielded. */
-	Location (*locate)(const Source *source, int64 tag, uint32 element);
+	Location (*locate)(const Source *source, int64 tag, uint64 element);
 } Layout;
 
 /* The columns' arguments, and their names for messages. */
@@ -75,6 +82,7 @@ typedef struct ColumnChoice
 /* The layouts. Like all that open a source, they check the arguments but read no row. */
 extern Source arrays_open(Oid id, ColumnChoice choice);
 extern Source readings_open(TimedTable *table);
+extern Source chunks_open(TimedTable *table);
 
 /* Lays out a group of readings, and yields it. `may_round` is false if floats hold its values. */
 extern void yield_group(Timeline *timeline, Purpose purpose, bool may_round, SampleGroup *group,
@@ -105,7 +113,7 @@ extern Source timed_source(TimedTable *table);
 extern void source_read(const Source *source, Purpose purpose, PieceVisitor visit, void *argument);
 
 /* The source is NULL for an array that was passed as an argument. */
-extern Location source_locate(const Source *source, int64 tag, uint32 element);
+extern Location source_locate(const Source *source, int64 tag, uint64 element);
 
 extern void source_close(const Source *source);
 

@@ -30,6 +30,12 @@ typedef struct SampleGroup
 	/* Its filler may note the steps between whole times, which saves passes over a long series. */
 	uint64 least_step; /* 0 unless they are known, and each time is after the one before */
 	uint64 greatest_step;
+
+	/* For chunks without a grid, whose samples are in order and laid out already. */
+	const struct LaidSeries *laid;
+	int64 left_out;    /* because they overlap */
+	bool is_continued; /* so the visitor sets `done`, and the next group goes on from there */
+	const Time *done;
 } SampleGroup;
 
 /* Makes room for that many more samples. It is an error if no array could hold them all. */

@@ -351,6 +351,8 @@ timeline_lay_out(Timeline *timeline, SampleGroup *group)
 {
 	LaidSeries series = {.channels = group->channels};
 
+	if (group->laid != NULL)
+		return *group->laid;
 	if (group->least_step == 0)
 		sort_group(timeline, group);
 	if (timeline->grid != NULL)

@@ -34,6 +34,7 @@ typedef struct LaidSeries
 	uint32 length;
 	uint32 *elements; /* the one that each sample of the group became */
 	int64 tag;        /* for timeline_locate */
+	uint64 offset;    /* of its first element, if it is a slice */
 } LaidSeries;
 
 /* For times of this type. It lives in the current memory context. */

@@ -202,8 +202,19 @@ progress_find(Progress *progress, NullableDatum key)
 }
 
 void
-progress_advance(Progress *progress, const Bookmark *bookmark, const char *done_at)
+progress_advance(Progress *progress, Bookmark *bookmark, const char *done_at, bool is_continued)
 {
+	if (is_continued && done_at != NULL)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(progress->context);
+
+		bookmark->done_at = pstrdup(done_at);
+		bookmark->done = parse_done(progress, &(StoredRow){ABSENT, bookmark->key, done_at});
+		MemoryContextSwitchTo(caller);
+	}
+	if (is_continued)
+		return;
+	done_at = done_at != NULL ? done_at : bookmark->done_at;
 	if (bookmark->is_stored && done_at == NULL)
 		return;
 	accumArrayResult(progress->keys, CStringGetTextDatum(bookmark->key), false, TEXTOID, NULL);

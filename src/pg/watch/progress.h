@@ -11,7 +11,8 @@ typedef struct Bookmark
 {
 	const char *key; /* as the table spells it */
 	bool is_stored;
-	Time *done; /* or NULL; no match starts at or before it; on a grid, it is a point */
+	Time *done;          /* or NULL; no match starts at or before it; on a grid, it is a point */
+	const char *done_at; /* of `done`, if that has moved in this call */
 } Bookmark;
 
 /*
@@ -23,8 +24,10 @@ extern Progress *progress_open(Oid id, const TimedTable *table);
 /* For each series at most once. It allocates in the current memory context. */
 extern Bookmark progress_find(Progress *progress, NullableDatum key);
 
-/* Notes the series' new done_at, or NULL if it has not moved. A new series always gets a row. */
-extern void progress_advance(Progress *progress, const Bookmark *bookmark, const char *done_at);
+/* Notes the series' new done_at, or NULL if it has not moved. A new series always gets a row. If
+ * the series is continued, this only moves the bookmark. */
+extern void progress_advance(Progress *progress, Bookmark *bookmark, const char *done_at,
+                             bool is_continued);
 
 /* Writes what was noted. */
 extern void progress_save(Progress *progress);

@@ -147,7 +147,7 @@ count_final(const Tail *tail, Time latest)
 static uint32
 count_undoubted(const Tail *tail)
 {
-	size_t sample = has_default_gap(tail->timeline)
+	size_t sample = has_default_gap(tail->timeline) && tail->group.laid == NULL
 	                    ? find_doubtful_outage(&tail->timeline->clock, &tail->group)
 	                    : 0;
 
@@ -182,7 +182,8 @@ tail_lay_out(Timeline *timeline, SampleGroup *group, const Time *done, bool is_s
 	if (span.has_news)
 	{
 		tail.group = *group;
-		timeline->marks->size = 0;
+		if (group->laid == NULL)
+			timeline->marks->size = 0;
 		tail.laid = timeline_lay_out(timeline, &tail.group);
 		tail.first = find_first(&tail, done);
 		tail.final = min_u32(count_final(&tail, span.latest), count_undoubted(&tail));

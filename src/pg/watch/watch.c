@@ -87,7 +87,7 @@ lay_out_group(const Watch *watch, SampleGroup *group)
 	if (!check_channels(&shape, watch->request->options.channels, "the query", &problem))
 		report_problem(ERROR, key_describe("series", group->key_type, group->key), &problem);
 	return tail_lay_out(watch->timeline, group, watch->bookmark.done, watch->is_sliding,
-	                    watch->flush);
+	                    watch->flush && !group->is_continued);
 }
 
 static void
@@ -99,17 +99,21 @@ watch_series(void *argument, SampleGroup *group)
 	double began = clock_seconds();
 	Rounding rounding;
 	AlertScan scan = score_tail(watch->request, &tail, &rounding);
+	uint64 offset = tail.laid.offset + tail.first;
 	uint32 from = 0;
 	Match alert;
 
 	while (next_alert(&scan, &current_host, &from, &alert))
 	{
-		result_rows_add(watch->alerts, &(KeyedMatch){0, alert.cost, tail.first + alert.start,
-		                                             tail.first + alert.end, tail.laid.tag, key});
+		result_rows_add(watch->alerts, &(KeyedMatch){0, alert.cost, offset + alert.start,
+		                                             offset + alert.end, tail.laid.tag, key});
 		from = tail_after(&tail, tail.first + alert.end) - tail.first;
 	}
 	count_scan(watch->statistics, &scan, rounding, clock_seconds() - began);
-	progress_advance(watch->progress, &watch->bookmark, tail_done_at(&tail, tail.first + from));
+	watch->statistics->losses.overlapping += group->left_out;
+	progress_advance(watch->progress, &watch->bookmark, tail_done_at(&tail, tail.first + from),
+	                 group->is_continued);
+	group->done = watch->bookmark.done;
 }
 
 static void
@@ -127,7 +131,7 @@ watch_source(Watch *watch, const Source *source)
 	watch->timeline->longest_gap = width;
 	result_rows_add_query(watch->alerts, NULL);
 	result_rows_locate_in(watch->alerts, source);
-	source->layout->follow(source, &(Follower){find_done, watch_series, watch, lookback});
+	source->layout->follow(source, &(Follower){find_done, watch_series, watch, lookback, true});
 
 	best->statistics.readers = Max(source->table->readers, 1);
 	best->statistics.read_seconds = clock_seconds() - began - best->statistics.kernel_seconds;
