@@ -10,7 +10,7 @@ import psycopg
 import pytest
 import reference
 from calls import near, search, search_samples, watch
-from cluster import LONG
+from cluster import LONG, wait_until
 
 from bench.tables import last_search, one_row
 
@@ -77,9 +77,13 @@ def check_equal(db, query, **options):
 def test_any_division_gives_the_bits_of_one_array(db, seed):
     random = np.random.default_rng(seed)
     channels = int(random.choice([1, 1, 3]))
-    element, level = [("real", 0), ("smallint", 0), ("float8", 0), ("float8", 1e9), ("bigint", 1e11)][
-        seed % 5
-    ]
+    element, level = [
+        ("real", 0),
+        ("smallint", 0),
+        ("float8", 0),
+        ("float8", 1e9),
+        ("bigint", 1e11),
+    ][seed % 5]
     series = {}
     for key in "abc":
         values = level + 5 * random.normal(size=(channels, random.integers(1, 2500))).cumsum(1)
@@ -178,7 +182,9 @@ def test_untidy_chunks_against_the_rules(db, notices, seed):
     write, read, write_span = CLOCKS[clock]
     rate = 4
     chunks = untidy_chunks(random, rate, 14)
-    rules = [{}, {"max_gap": Fraction(1, 8)}, {"since": Fraction(101, 16), "until": 33}][seed // 3 % 3]
+    rules = [{}, {"max_gap": Fraction(1, 8)}, {"since": Fraction(101, 16), "until": 33}][
+        seed // 3 % 3
+    ]
     rows = [("a", write(start), values) for start, values in chunks] + [("a", write(3), None)]
     store(db, [rows[at] for at in random.permutation(len(rows))], time=clock, rate=rate)
     values, times, left_out = join_chunks(chunks, rate, **rules)
@@ -361,3 +367,45 @@ def test_a_cached_chunk_is_not_fetched(cluster, gpu, cpu, work_mem):
     assert fetched_by() == 2
     gpu.execute("SET gpusdtw.verify = on")
     fetched_by(normalization="none", warping="limited")
+
+
+@pytest.fixture(scope="module")
+def large(cluster):
+    """Enough for a worker, in partitions that cut every series. One chunk is repeated."""
+    with cluster.connect() as db:
+        db.execute("""
+            CREATE TABLE wards (ward text, bed numeric, at timestamptz, value real[], PRIMARY KEY (ward, bed, at))
+                PARTITION BY HASH (at);
+            ALTER TABLE wards ALTER value SET STORAGE EXTERNAL;
+            CREATE TABLE wards_0 PARTITION OF wards FOR VALUES WITH (MODULUS 2, REMAINDER 0);
+            CREATE TABLE wards_1 PARTITION OF wards FOR VALUES WITH (MODULUS 2, REMAINDER 1);
+            INSERT INTO wards SELECT 'w' || bed % 2, round(bed, n % 2), to_timestamp(n * 100), series_cbf(10000, bed * 99 + n)
+                FROM generate_series(1, 12) bed, generate_series(0, 36) n;
+            INSERT INTO wards SELECT ward, bed, at + '0.001 s', value FROM wards WHERE bed = 3 AND at = to_timestamp(500);
+            CREATE VIEW beds AS SELECT nullif(bed, 5) AS bed, at, value FROM wards
+        """)
+
+
+@pytest.mark.parametrize("device", ["cpu"])
+@pytest.mark.parametrize(
+    ("source", "options"),
+    [
+        ("wards", {}),
+        ("beds", {"per_row": 2, "since": "1970-01-01 00:05:01+00"}),
+        ("beds", {"keys": ["2", "3.0", None], "k": 30}),
+        ("wards", {"k": 3000}),
+    ],
+)
+def test_workers_share_the_keys(db, large, notices, source, options):
+    def outcome(cores):
+        db.execute(f"SET gpusdtw.max_cores = {cores}; SET work_mem = '64kB'")
+        notices.clear()
+        found = search_samples(db, np.sin(np.arange(16) / 3), source, rate="100", **options)
+        return found, list(notices)
+
+    alone = outcome(1)
+    assert len(alone[0]) >= 10
+    assert [message.split()[0] for _, message, _ in alone[1]] == ["10000"]
+    assert outcome(2) == alone
+    if not options:
+        wait_until(lambda: outcome(2) == alone and last_search(db)["readers"] == 2)

@@ -13,12 +13,16 @@
 #define CLAIM_SLOTS 65521
 #define UNCLAIMED 0
 
+#define SMALL_SHARES_PER_READER 8
+
 /* In shared memory, for one run. */
 typedef struct Sharing
 {
 	slock_t lock;
 	Report report;
 	SharedCutoffs cutoffs;
+	uint32 share_count;
+	pg_atomic_uint32 next_share;
 	pg_atomic_uint32 owners[FLEXIBLE_ARRAY_MEMBER];
 } Sharing;
 
@@ -35,7 +39,8 @@ reader_create(CustomScan *plan)
 static int
 count_slots(const Reader *reader)
 {
-	return reader->division == DIVIDED_BY_CHILD ? 0 : CLAIM_SLOTS;
+	return reader->division == CLAIMED || reader->division == CLAIMED_UNLESS_CACHED ? CLAIM_SLOTS
+	                                                                                : 0;
 }
 
 /* It is true for exactly one of the readers, however many there are. */
@@ -67,6 +72,15 @@ reader_next_row(Reader *reader, NullableDatum *series)
 		    claim(reader->sharing, *series))
 			return row;
 	}
+}
+
+bool
+reader_claim_share(Reader *reader, Share *share)
+{
+	Sharing *sharing = reader->sharing;
+
+	*share = (Share){pg_atomic_fetch_add_u32(&sharing->next_share, 1), sharing->share_count};
+	return share->number < share->count;
 }
 
 SharedCutoffs *
@@ -132,6 +146,9 @@ reader_start(CustomScanState *scan, ParallelContext *parallel, void *memory)
 	reader->sharing->report = (Report){0};
 	SpinLockInit(&reader->sharing->lock);
 	shared_cutoffs_init(&reader->sharing->cutoffs);
+	reader->sharing->share_count =
+		(workers + 1) * (reader->division == SHARES_FOR_EACH ? SMALL_SHARES_PER_READER : 1);
+	pg_atomic_init_u32(&reader->sharing->next_share, 0);
 	for (int at = 0; at < count_slots(reader); at++)
 		pg_atomic_init_u32(&reader->sharing->owners[at], UNCLAIMED);
 }

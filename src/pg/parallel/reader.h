@@ -49,6 +49,15 @@ extern Node *reader_create(CustomScan *plan);
 /* Returns the child's next row that is this reader's to search, or NULL after the last. */
 extern TupleTableSlot *reader_next_row(Reader *reader, NullableDatum *series);
 
+typedef struct Share
+{
+	uint32 number;
+	uint32 count;
+} Share;
+
+/* Only if there are workers. Each share goes to one reader. Returns false once none is left. */
+extern bool reader_claim_share(Reader *reader, Share *share);
+
 /* NULL unless there are workers. It lasts until the node is shut down. */
 extern SharedCutoffs *reader_cutoffs(const Reader *reader);
 

@@ -74,6 +74,8 @@ scan_source(Source *source, const Request *request, Oid schema_id, ResultRows *r
 	List *shards = list_shards(source, schema);
 	BestMatches *best = is_divisible && shards == NIL ? scan_with_workers(source, request) : NULL;
 
+	if (shards == NIL && source->table != NULL && source->table->has_chunks)
+		best = scan_chunks_with_workers(source, request, rows);
 	if (best == NULL)
 	{
 		List *unsearched = list_make1(source);

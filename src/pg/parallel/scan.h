@@ -34,6 +34,12 @@ extern const NodeKind run_node;
 extern int group_with_workers(const TimedTable *table, const RowFilter *filter, bool is_narrow,
                               Grouping *grouping);
 
+/* The node for a table of chunks. Its matches go into `rows`, and only their statistics come back.
+ */
+extern const NodeKind chunk_node;
+extern BestMatches *scan_chunks_with_workers(const Source *source, const Request *request,
+                                             ResultRows *rows);
+
 /*
  * For a foreign table, a view of one, or a table with some foreign partitions: a Source for each
  * table that holds whole series of it, local ones too. For any other source it is NIL.

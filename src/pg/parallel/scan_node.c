@@ -151,8 +151,12 @@ put_readers_on_top(PlannerInfo *root, RelOptInfo *rows, RelOptInfo *top)
 	/* Readings are never TOASTed, and an index or a partition may hold all that are wanted. */
 	if (readers->kind == &run_node)
 		bulk.bytes = Min(bulk.pages, rows->cheapest_total_path->total_cost) * BLCKSZ;
-	child = divide_rows(root, rows, lsecond_node(TargetEntry, root->processed_tlist)->expr, bulk,
-	                    &division);
+	if (readers->kind == &chunk_node)
+		child = divide_keys(root, rows, lthird_node(TargetEntry, root->processed_tlist)->expr, bulk,
+		                    &division);
+	else
+		child = divide_rows(root, rows, lsecond_node(TargetEntry, root->processed_tlist)->expr,
+		                    bulk, &division);
 
 	/* The parameter only stands for the matches in the target list, because it is a bytea too. */
 	custom = makeNode(CustomPath);

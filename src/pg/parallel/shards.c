@@ -44,11 +44,8 @@ typedef struct Gathering
 {
 	const List *shards;
 	BestMatches *best;
-	List *overflowed; /* of those shards */
-
-	/* With times, no match is taken until it is certain that no shard has too many. */
-	List *answers;
-	size_t answer_bytes;
+	List *overflowed;     /* of those shards */
+	TimedAnswers answers; /* in place of both, if the source has times */
 } Gathering;
 
 /* What each branch calls. The request is the last parameter. */
@@ -146,7 +143,6 @@ call_for(const Source *source, char *schema, const Request *request)
 	const Oid for_times[] = {ANYOID, ANYOID, BYTEAOID, BYTEAOID, ANYOID};
 	const TimedTable *table = source->table;
 	RowFilter filter;
-	ParamListInfo parameters;
 	int count;
 
 	if (table == NULL)
@@ -155,15 +151,12 @@ call_for(const Source *source, char *schema, const Request *request)
 		                   bytea_parameter(request)};
 	filter = filter_by_time_and_key(table);
 	count = filter.values->numParams;
-	parameters = makeParamList(count + 2);
-	memcpy(parameters->params, filter.values->params, count * sizeof(ParamExternData));
-	parameters->params[count] = bytea_parameter(timed_shard_reading(table))->params[0];
-	parameters->params[count + 1] = bytea_parameter(request)->params[0];
 	return (ShardCall){schema, find_aggregate(schema, lengthof(for_times), for_times),
 	                   psprintf("%s, %s, $%d, $%d, %s", table->key_sql,
 	                            quote_identifier(NameStr(table->time.attname)), count + 2,
 	                            count + 1, column_names(table->relation, sent_values(table))),
-	                   filter.sql.data + strlen(table->select), parameters};
+	                   filter.sql.data + strlen(table->select),
+	                   timed_shard_parameters(table, filter.values, request)};
 }
 
 static Statement *
@@ -435,39 +428,17 @@ gather_timed(void *argument, const NullableDatum *columns)
 {
 	Gathering *gathering = argument;
 	Source *shard = list_nth(gathering->shards, DatumGetInt32(columns[1].value));
-	MemoryContext caller;
-	TimedAnswer *answer;
 
-	if (columns[0].isnull || gathering->overflowed != NIL)
-		return;
-	caller = MemoryContextSwitchTo(gathering->best->memory.context);
-	answer = timed_shard_answer(DatumGetByteaPP(columns[0].value));
-	check_answer(gathering, shard, answer->best);
-	gathering->answers = lappend(gathering->answers, answer);
-	gathering->answer_bytes += answer->best->bytes;
-	if (answer->best->overflowed || gathering->answer_bytes > MAX_SHARD_BYTES)
-		gathering->overflowed = list_make1(shard);
-	MemoryContextSwitchTo(caller);
-}
-
-static void
-take_answer(const TimedAnswer *answer, BestMatches *best, ResultRows *rows)
-{
-	for (size_t at = 0; at < answer->best->count; at++)
-	{
-		const KeyedMatch *match = &answer->best->list[at];
-		const Location *ends = &answer->locations[2 * match->tag];
-
-		result_rows_add_located(rows, match, ends[0], ends[1]);
-	}
-	statistics_add(&best->statistics, &answer->best->statistics);
+	if (!columns[0].isnull)
+		check_answer(gathering, shard,
+		             timed_answers_keep(&gathering->answers, DatumGetByteaPP(columns[0].value)));
 }
 
 List *
 search_shards(Source *source, List *shards, const Request *request, char *schema, BestMatches *best,
               ResultRows *rows)
 {
-	Gathering gathering = {shards, best};
+	Gathering gathering = {shards, best, .answers = {best->memory.context}};
 	ShardCall call = call_for(source, schema, request);
 	Statement *statement;
 	int shipped;
@@ -488,12 +459,11 @@ search_shards(Source *source, List *shards, const Request *request, char *schema
 	statement_visit(statement, source->table == NULL ? gather : gather_timed, &gathering);
 
 	/* Only the source itself can locate what this process finds in its rows. */
-	if (source->table != NULL && gathering.overflowed != NIL)
+	if (gathering.answers.overflowed)
 	{
 		advise_on_overflow(source);
 		return list_make1(source);
 	}
-	foreach (cell, gathering.answers)
-		take_answer(lfirst(cell), best, rows);
+	timed_answers_take(&gathering.answers, best, rows);
 	return gathering.overflowed;
 }

@@ -35,13 +35,11 @@ static const char *const sent_settings[] = {"TimeZone", "DateStyle", "IntervalSt
 /* Only a column of rates has this name on a shard. */
 #define RATE_COLUMN "rate"
 
-typedef struct ShardRows
+typedef struct TimedAnswer
 {
-	const Request *request;
-	const bytea *reading;
-	TupleDesc columns; /* the key, the time, and the rest */
-	Tuplestorestate *rows;
-} ShardRows;
+	BestMatches *best;
+	Location *locations; /* the start and the end of each match, from twice its tag */
+} TimedAnswer;
 
 static void
 send_text(StringInfo bytes, const char *text)
@@ -69,8 +67,8 @@ bytes_of(const bytea *value)
 }
 
 /* The bounds go as they were parsed, since 'now' would be another time on each shard. */
-bytea *
-timed_shard_reading(const TimedTable *table)
+static bytea *
+reading_of(const TimedTable *table)
 {
 	KeyType time_type = key_type_of(getBaseType(table->time.atttypid));
 	StringInfoData bytes;
@@ -85,6 +83,18 @@ timed_shard_reading(const TimedTable *table)
 	for (size_t at = 0; at < lengthof(sent_settings); at++)
 		send_text(&bytes, GetConfigOption(sent_settings[at], false, false));
 	return pq_endtypsend(&bytes);
+}
+
+ParamListInfo
+timed_shard_parameters(const TimedTable *table, ParamListInfo values, const Request *request)
+{
+	int count = values->numParams;
+	ParamListInfo parameters = makeParamList(count + 2);
+
+	memcpy(parameters->params, values->params, count * sizeof(ParamExternData));
+	parameters->params[count] = bytea_parameter(reading_of(table))->params[0];
+	parameters->params[count + 1] = bytea_parameter(request)->params[0];
+	return parameters;
 }
 
 static void
@@ -156,7 +166,7 @@ begin_rows(FunctionCallInfo fcinfo)
 {
 	MemoryContext caller = MemoryContextSwitchTo(aggregate_context(fcinfo));
 	const Aggref *call = AggGetAggref(fcinfo);
-	ShardRows *state = palloc(sizeof(ShardRows));
+	ShardRows *state = palloc0(sizeof(ShardRows));
 
 	if (call == NULL || PG_ARGISNULL(REQUEST_ARGUMENT) || PG_ARGISNULL(READING_ARGUMENT))
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
@@ -175,6 +185,7 @@ begin_rows(FunctionCallInfo fcinfo)
 		                   exprTypmod(value), 0);
 		TupleDescInitEntryCollation(state->columns, number, exprCollation(value));
 	}
+	state->byte_limit = MAX_SHARD_BYTES;
 	state->rows = tuplestore_begin_heap(false, false, work_mem);
 	AggRegisterCallback(fcinfo, end_rows, PointerGetDatum(state));
 	MemoryContextSwitchTo(caller);
@@ -209,14 +220,16 @@ send_location(StringInfo bytes, Location location)
 }
 
 static bytea *
-answer_from(const Source *source, const Request *request)
+answer_from(const Source *source, const ShardRows *state)
 {
-	BestMatches *best = best_matches_create(request);
+	BestMatches *best = best_matches_create(state->request);
 	StringInfoData bytes;
 	bytea *matches;
 
-	best->byte_limit = MAX_SHARD_BYTES;
-	search_end(scan_alone(source, request, best));
+	best->byte_limit = state->byte_limit;
+	best->shared = state->shared;
+	search_end(scan_alone(source, state->request, best));
+	best->statistics.readers = !state->is_counted;
 	best_matches_sort(best);
 	pq_begintypsend(&bytes);
 	pq_sendint32(&bytes, (uint32) best->count);
@@ -236,23 +249,28 @@ answer_from(const Source *source, const Request *request)
 	return pq_endtypsend(&bytes);
 }
 
+bytea *
+timed_shard_search(const ShardRows *state)
+{
+	int level = NewGUCNestLevel();
+	Arguments arguments = receive_reading(state);
+	Source source = timed_source(timed_table_of_rows(state->columns, state->rows, &arguments));
+	bytea *answer = answer_from(&source, state);
+
+	source_close(&source);
+	AtEOXact_GUC(true, level);
+	return answer;
+}
+
 PG_FUNCTION_INFO_V1(gpusdtw_timed_shard_final);
 Datum
 gpusdtw_timed_shard_final(PG_FUNCTION_ARGS)
 {
-	const ShardRows *state = (ShardRows *) PG_GETARG_POINTER(STATE_ARGUMENT);
-	int level = NewGUCNestLevel();
-	Arguments arguments = receive_reading(state);
-	Source source = timed_source(timed_table_of_rows(state->columns, state->rows, &arguments));
-	bytea *answer = answer_from(&source, state->request);
-
-	source_close(&source);
-	AtEOXact_GUC(true, level);
-	PG_RETURN_BYTEA_P(answer);
+	PG_RETURN_BYTEA_P(timed_shard_search((ShardRows *) PG_GETARG_POINTER(STATE_ARGUMENT)));
 }
 
-TimedAnswer *
-timed_shard_answer(const bytea *sent)
+static TimedAnswer *
+read_answer(const bytea *sent)
 {
 	StringInfoData bytes = bytes_of(sent);
 	TimedAnswer *answer = palloc(sizeof(TimedAnswer));
@@ -272,4 +290,39 @@ timed_shard_answer(const bytea *sent)
 	for (size_t at = 0; at < answer->best->count; at++)
 		require_sound(answer->best->list[at].tag >= 0 && answer->best->list[at].tag < count);
 	return answer;
+}
+
+const BestMatches *
+timed_answers_keep(TimedAnswers *answers, const bytea *sent)
+{
+	MemoryContext caller =
+		MemoryContextSwitchTo(answers->overflowed ? CurrentMemoryContext : answers->context);
+	TimedAnswer *answer = read_answer(sent);
+
+	answers->bytes += answer->best->bytes;
+	answers->overflowed |= answer->best->overflowed || answers->bytes > MAX_SHARD_BYTES;
+	if (!answers->overflowed)
+		answers->list = lappend(answers->list, answer);
+	MemoryContextSwitchTo(caller);
+	return answer->best;
+}
+
+void
+timed_answers_take(const TimedAnswers *answers, BestMatches *best, ResultRows *rows)
+{
+	ListCell *cell;
+
+	foreach (cell, answers->list)
+	{
+		const TimedAnswer *answer = lfirst(cell);
+
+		for (size_t at = 0; at < answer->best->count; at++)
+		{
+			const KeyedMatch *match = &answer->best->list[at];
+			const Location *ends = &answer->locations[2 * match->tag];
+
+			result_rows_add_located(rows, match, ends[0], ends[1]);
+		}
+		statistics_add(&best->statistics, &answer->best->statistics);
+	}
 }

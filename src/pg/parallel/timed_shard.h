@@ -7,15 +7,40 @@
 /* The aggregate takes the key, the time, the request and the reading, and then the values. */
 #define TIMED_SHARD_FIXED_ARGUMENTS 4
 
-/* The call's arguments about times, with the settings that decide what their text means. */
-extern bytea *timed_shard_reading(const TimedTable *table);
+/* The filter's values, the reading, and the request. A reading is the call's arguments about times.
+ */
+extern ParamListInfo timed_shard_parameters(const TimedTable *table, ParamListInfo values,
+                                            const Request *request);
 
-typedef struct TimedAnswer
+/* Rows that hold whole series, on a shard or in a parallel reader. */
+typedef struct ShardRows
 {
-	BestMatches *best;
-	Location *locations; /* the start and the end of each match, from twice its tag */
-} TimedAnswer;
+	const Request *request;
+	const bytea *reading;
+	TupleDesc columns; /* the key, the time, and the rest */
+	Tuplestorestate *rows;
 
-extern TimedAnswer *timed_shard_answer(const bytea *bytes);
+	size_t byte_limit;     /* as in BestMatches */
+	SharedCutoffs *shared; /* likewise */
+	bool is_counted;       /* an earlier answer has counted this process as a reader */
+} ShardRows;
+
+/* Returns the answer: the best matches, with their positions and times. */
+extern bytea *timed_shard_search(const ShardRows *state);
+
+/* No match is taken until it is certain that no answer has overflowed. */
+typedef struct TimedAnswers
+{
+	MemoryContext context;
+	List *list;
+	size_t bytes;
+	bool overflowed;
+} TimedAnswers;
+
+/* Returns that answer's matches. */
+extern const BestMatches *timed_answers_keep(TimedAnswers *answers, const bytea *sent);
+
+/* Adds their matches to `rows`, and their statistics to `best`. */
+extern void timed_answers_take(const TimedAnswers *answers, BestMatches *best, ResultRows *rows);
 
 #endif

@@ -143,6 +143,16 @@ divide_rows(PlannerInfo *root, const RelOptInfo *rows, Expr *series, Bulk bulk, 
 }
 
 Path *
+divide_keys(PlannerInfo *root, const RelOptInfo *rows, Expr *series, Bulk bulk, Division *division)
+{
+	*division = has_few_pages(bulk) ? SHARES_FOR_EACH : SHARE_FOR_EACH;
+	return is_repeatable(root, rows, series) &&
+	               !may_differ_between_runs((Node *) root->processed_tlist)
+	           ? get_cheapest_parallel_safe_total_inner(rows->pathlist)
+	           : NULL;
+}
+
+Path *
 gather_readers(PlannerInfo *root, Path *reader, Bulk bulk)
 {
 	reader->parallel_aware = true;

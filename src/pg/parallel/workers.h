@@ -31,11 +31,19 @@ typedef enum Division
 {
 	DIVIDED_BY_CHILD,
 	CLAIMED,
-	CLAIMED_UNLESS_CACHED /* one process could soon read the pointers, and needs no more then */
+	CLAIMED_UNLESS_CACHED, /* one process could soon read the pointers, and needs no more then */
+
+	/* For rows that belong together by key, each reader reads them all for each share it claims. */
+	SHARE_FOR_EACH,
+	SHARES_FOR_EACH /* there are few rows, and smaller shares even the work out */
 } Division;
 
 /* Returns the path that each reader should run for these rows, or NULL if one should read all. */
 extern Path *divide_rows(PlannerInfo *root, const RelOptInfo *rows, Expr *series, Bulk bulk,
+                         Division *division);
+
+/* The same, into shares of the keys. */
+extern Path *divide_keys(PlannerInfo *root, const RelOptInfo *rows, Expr *series, Bulk bulk,
                          Division *division);
 
 /* Puts a Gather over a reader's path. */

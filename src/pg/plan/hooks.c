@@ -99,6 +99,7 @@ _PG_init(void)
 	install_shard_hook();
 	group_in_parallel = group_with_workers;
 	RegisterCustomScanMethods(&scan_node.plan);
+	RegisterCustomScanMethods(&chunk_node.plan);
 	RegisterCustomScanMethods(&run_node.plan);
 	RegisterCustomScanMethods(&search_node.plan);
 	RegisterCustomScanMethods(&function_node.plan);
