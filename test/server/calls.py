@@ -74,6 +74,7 @@ CALLS = {name: statement for family in FAMILIES.values() for name, statement in 
 BACKEND_CALLS = {
     "sdtw_watch": f"SELECT * FROM sdtw_watch({QUERY}, '{{source}}_samples', 'value', 'at', 'new_progress', 3, 'window')",
     "chunk watch": f"SELECT * FROM sdtw_watch({QUERY}, '{{source}}_chunks', 'value', 'at', 'new_progress', 3, rate => '1')",
+    "gpusdtw_samples": f"SELECT * FROM gpusdtw_samples('{{source}}_samples', 'value', time_column => 'at', end_pos => cardinality({QUERY}))",
     "shape watch": f"SELECT * FROM sdtw_watch({QUERY}, '{{source}}_samples', 'value', 'at', 'new_progress', 3)",
 }
 ALL_CALLS = CALLS | BACKEND_CALLS

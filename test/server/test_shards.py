@@ -237,6 +237,140 @@ def test_the_parents_privileges_and_policies_hold(db, reader, name):
     assert reader(name) == call(db, name, "single", "shapes") != everything
 
 
+TIMED = {
+    "readings": "id text, at timestamptz, a real, b float8",
+    "chunks": "id text, at timestamptz, samples real[], rate integer",
+}
+
+
+@pytest.fixture
+def timed(db, shards):
+    """`readings` and `chunks` are spread by key. `one_readings` and `one_chunks` have their rows."""
+    db.execute("""
+        SET timezone = 'Europe/Berlin'; SET datestyle = 'SQL, DMY';
+        CREATE TEMP TABLE one_readings AS
+            SELECT nullif(id, '0') AS id, '2024-03-20'::timestamptz + (n + n / 400 * 50) * interval '1 hour' AS at,
+                   a, nullif(samples[1001 - n], samples[500])::float8 / 3 AS b
+            FROM single, unnest(samples) WITH ORDINALITY AS s (a, n) WHERE id::integer < 6 ORDER BY a;
+        CREATE TEMP TABLE one_chunks AS
+            SELECT nullif(id, '0') AS id, '2024-03-31'::timestamptz + (n - n / 700 * 20) * interval '1 s' / 4 AS at,
+                   samples[n:n + 49]::real[], 4 AS rate
+            FROM single, generate_series(1, 1000, 50) AS n WHERE id::integer < 6 AND n <> 301 ORDER BY -n
+    """)
+    for name, columns in TIMED.items():
+        db.execute(f"""
+            CREATE TABLE {name} ({columns}) PARTITION BY LIST (id);
+            CREATE TABLE {name}_here PARTITION OF {name} DEFAULT PARTITION BY RANGE (at);
+            CREATE TABLE {name}_early PARTITION OF {name}_here FOR VALUES FROM (MINVALUE) TO ('2024-03-31 00:01');
+            CREATE TABLE {name}_late PARTITION OF {name}_here DEFAULT
+        """)
+        for number, keys in enumerate(["NULL, '1'", "'2', '3'", "'none'"]):
+            with shards[number].connect() as remote:
+                remote.execute(f"DROP TABLE IF EXISTS {name}; CREATE TABLE {name} ({columns})")
+            db.execute(f"""
+                CREATE FOREIGN TABLE {name}_{number} PARTITION OF {name} FOR VALUES IN ({keys})
+                    SERVER s{number} OPTIONS (table_name '{name}', batch_size '1000')
+            """)
+        db.execute(f"INSERT INTO {name} TABLE one_{name}")
+    yield db
+    db.execute("DROP TABLE readings, chunks CASCADE")
+
+
+def search_timed(db, source, options, channels=1):
+    query = np.random.default_rng(3).normal(size=(channels, 20)).cumsum(axis=1).squeeze()
+    statement = f"SELECT m::text FROM sdtw_search_samples(%s::float8[], '{source}', key_column => 'id', {options}) m"
+    db.notices.clear()
+    return db.execute(statement, [query.tolist()]).fetchall(), db.notices.copy()
+
+
+def test_readings_and_chunks_are_searched_on_their_shards(timed, shards):
+    for table, options, channels in [
+        ("readings", "value_column => 'b', per_row => 2", 1),
+        ("readings", "value_columns => '{b,a}', k => 30, max_gap => 'infinity'", 2),
+        ("readings", "value_column => 'a', step => '2 h', origin => '01/04/2024 01:00'", 1),
+        ("readings", "value_column => 'a', keys => '{NULL,2,5}', since => '02/04/2024'", 1),
+        ("chunks", "k => 30", 1),
+        ("chunks", "rate => '4', since => '31/03/2024 00:00:40', until => '31/03/2024 00:04'", 1),
+        ("chunks", "step => '1 s', normalization => 'sliding'", 1),
+    ]:
+        before = [aggregates_run(shard) for shard in shards]
+        found = search_timed(timed, table, options, channels)
+        assert np.subtract([aggregates_run(shard) for shard in shards], before).tolist() == [1] * 3
+        assert found == search_timed(timed, f"one_{table}", options, channels), options
+        assert len(found[0]) >= 10
+    assert one_row(timed, "SHOW timezone") == ("Europe/Berlin",)
+
+
+def test_series_that_are_cut_between_shards_are_pulled(timed, shards):
+    options = "value_column => 'a'"
+    timed.execute("CREATE TEMP VIEW one_shard AS SELECT * FROM one_readings WHERE id IN ('2', '3')")
+    expected, _ = search_timed(timed, "one_shard", options)
+    timed.execute("""
+        ALTER TABLE readings DETACH PARTITION readings_1;
+        CREATE VIEW over_shard AS TABLE readings_1
+    """)
+    for division, is_shipped in [
+        ("LIST (upper(id))", True),
+        ("RANGE (at)", False),
+        ("RANGE (id, at)", False),
+        ("LIST ((id || a::integer))", False),
+    ]:
+        bounds = "IN ('x')" if "LIST" in division else "FROM (MINVALUE{0}) TO (MAXVALUE{1})"
+        bounds = bounds.format(*(", MINVALUE", ", MAXVALUE") if "," in division else ("", ""))
+        with timed.transaction(force_rollback=True):
+            timed.execute(f"""
+                CREATE TABLE divided (LIKE readings) PARTITION BY {division};
+                CREATE TABLE rest PARTITION OF divided DEFAULT;
+                ALTER TABLE divided ATTACH PARTITION readings_1 FOR VALUES {bounds}
+            """)
+            before = aggregates_run(shards[1])
+            assert search_timed(timed, "divided", options)[0] == expected
+            assert (aggregates_run(shards[1]) - before, len(pulls(timed))) == (
+                is_shipped,
+                not is_shipped,
+            )
+    before = aggregates_run(shards[1])
+    assert search_timed(timed, "over_shard", options) == (expected, [])
+    assert aggregates_run(shards[1]) == before + 1
+
+    timed.execute("ALTER SERVER s1 OPTIONS (DROP extensions)")
+    assert (search_timed(timed, "readings_1", options)[0], len(pulls(timed))) == (expected, 1)
+
+
+def test_a_shard_caches_its_chunks(timed):
+    rows = "SELECT '1', to_timestamp(n * 1000), series_cbf(1000, n), 1 FROM generate_series(1, 3) n"
+    timed.execute(f"""
+        DELETE FROM chunks; DELETE FROM one_chunks;
+        INSERT INTO chunks {rows}; INSERT INTO one_chunks {rows}
+    """)
+    expected = search_timed(timed, "one_chunks", "k => 3")
+    assert [search_timed(timed, "chunks", "k => 3") for _ in range(2)] == [expected] * 2
+    assert [last_search(timed)[column] for column in ("device", "cache_hits")] == ["gpu", 3]
+
+
+def test_the_parents_policies_hold_for_readings(timed, reader):
+    timed.execute("""
+        GRANT SELECT ON readings, readings_0, readings_1, readings_2, readings_here, one_readings TO visitor;
+        ALTER TABLE readings ENABLE ROW LEVEL SECURITY;
+        CREATE POLICY one_key ON readings USING (id = '2')
+    """)
+    with timed.transaction():
+        timed.execute("SET LOCAL ROLE visitor")
+        expected, _ = search_timed(timed, "one_readings", "value_column => 'a', keys => '{2}'")
+        assert search_timed(timed, "readings", "value_column => 'a'")[0] == expected
+    assert len(pulls(timed)) == 1
+
+
+def test_a_timed_shard_with_too_many_matches_to_send(timed):
+    timed.execute("""
+        DELETE FROM chunks;
+        INSERT INTO chunks VALUES (repeat('k', 100000), now(), array_fill(0, '{1500}'), 1), ('2', now(), '{0}', 1)
+    """)
+    search = "sdtw_search_samples('{1}', 'chunks', max_distance => 1, normalization => 'none')"
+    assert one_row(timed, f"SELECT count(end_at) FROM {search}") == (1501,)
+    assert len(pulls(timed)) == 1
+
+
 def named_servers(error):
     return re.findall(r'^foreign server "(.*)"$', error.diag.context, re.MULTILINE)
 

@@ -60,7 +60,8 @@ return_samples(void *argument, SampleGroup *group)
 
 	if (group->count == 0)
 		return;
-	series = timeline_lay_out(excerpt->source->table->timeline, group);
+	series = group->laid != NULL ? *group->laid
+	                             : timeline_lay_out(excerpt->source->table->timeline, group);
 	for (size_t at = 0; at < group->count && (double) at < excerpt->last; at++)
 	{
 		MemoryContext caller;
