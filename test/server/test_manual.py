@@ -6,9 +6,11 @@ import itertools
 import re
 import shlex
 import subprocess
+from datetime import datetime, timedelta
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from bench.tables import DATA, PROJECT
@@ -80,14 +82,28 @@ def test_readme(cluster):
     check_page(cluster, "README.md")
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
-def test_the_first_lines_of_python(client, page, tmp_path, monkeypatch):
-    lines = re.search(r"```python\n(.*?)```", (PROJECT / page).read_text(), re.DOTALL)[1]
+def test_the_first_lines_of_python(client, tmp_path, monkeypatch):
+    lines = re.search(r"```python\n(.*?)```", (PROJECT / "README.md").read_text(), re.DOTALL)[1]
     samples = np.random.default_rng(1).normal(size=5000)
     names = {"connection": client.connection, "samples": samples, "beat": samples[4000:4200]}
     monkeypatch.chdir(tmp_path)
     exec(lines.replace('"dbname=lab"', "connection"), names)
     assert names["found"].loc[0, ["start_pos", "end_pos"]].tolist() == [4001, 4200]
+
+
+def test_the_layouts_in_python(client):
+    section = sections((PROJECT / "docs/python.md").read_text())["layouts"]
+    walks = np.random.default_rng(1).normal(size=(2, 500)).cumsum(axis=1)
+    at = pd.date_range("2024-05-01", periods=500, freq="5min")
+    client.load("ecg", {1: walks[0]})
+    client.load("beds", {1: walks[0]}, chunk_size=120, rate=360)
+    metrics = pd.DataFrame({"time": at, "pressure": walks[0], "flow": walks[1]})
+    for table, columns in (("readings", "pressure"), ("metrics", ["pressure", "flow"])):
+        client.load(table, metrics, column=columns, one_per_row=True, quiet=True)
+    queries = {"beat": walks[0, 100:150], "day": walks[0, 100:150], "incident": walks[:, 100:150]}
+    names = {"db": client, "timedelta": timedelta, "datetime": datetime, **queries}
+    lines = re.findall(r"^db\..*", section, re.MULTILINE)
+    assert [eval(line, names).loc[0, "start_pos"] for line in lines] == [101] * 4
 
 
 @pytest.mark.parametrize("page", REFERENCE, ids=lambda page: page.stem)
@@ -97,7 +113,14 @@ def test_reference(cluster, page):
 
 @pytest.mark.parametrize(
     "guide",
-    [pytest.param("ecg", marks=pytest.mark.long), "anomalies", "nanopore", "sensors", "ucr"],
+    [
+        pytest.param("ecg", marks=pytest.mark.long),
+        "anomalies",
+        "nanopore",
+        "recordings",
+        "sensors",
+        "ucr",
+    ],
 )
 def test_guide(cluster, public_data, guide):
     check_page(cluster, f"docs/guides/{guide}.md", DATA)
