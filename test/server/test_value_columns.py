@@ -189,6 +189,19 @@ def test_alerts_follow_the_rule_however_the_rows_arrive(db, normalization, is_on
         assert alerts + run(db, "sdtw_watch", query, flush=True, **options) == at_once
 
 
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan"])
+def test_an_alert_has_the_bits_of_the_best_match(db, metric):
+    rng = random.Random(metric)
+    create(db, draw_rows(rng, False))
+    options = {"normalization": "none", "metric": metric, "penalty": 0.3}
+    for _ in range(10):
+        query = [[rng.gauss(0, 1) for _ in range(6)] for _ in COLUMNS]
+        (best,) = run(db, "sdtw_search_samples", query, k=1, warping="limited", **options)
+        db.execute("DELETE FROM progress")
+        watching = {"progress": "progress", "max_distance": best[1], "flush": True}
+        assert run(db, "sdtw_watch", query, **watching, **options) == [(*best[:2], *best[4:])]
+
+
 def test_a_silent_metric_holds_a_series_back_only_until_it_has_a_gap(db):
     create(db, [(0, [1, 2, 3])], "CREATE INDEX ON metrics (pump, at)")
     options = {"progress": "progress", "max_distance": 0, "normalization": "none", "step": "1"}
@@ -198,6 +211,15 @@ def test_a_silent_metric_holds_a_series_back_only_until_it_has_a_gap(db):
         run(db, "sdtw_watch", [[9], [9], [9]], **options)
         done.append(int(one_row(db, "SELECT done_at FROM progress")[0]))
     assert done == [0] * MAX_GAP + [MAX_GAP, MAX_GAP + 1]
+
+
+def test_metrics_in_different_rows_need_a_step(db, notices):
+    create(db, [(0, [1, None, 3]), (0, [None, 2, None])])
+    options = {"query": [[1], [2], [3]], "normalization": "none"}
+    assert run(db, "sdtw_search_samples", step="1", **options) == [("a", 0, 1, 1, "0", "0")]
+    assert notices == []
+    assert run(db, "sdtw_search_samples", **options) == []
+    assert ["pass step" in hint for _, _, hint in notices] == [True]
 
 
 def test_bad_input(db):

@@ -216,7 +216,9 @@ group_rows(Reader *reader)
 	RowFilter filter = filter_by_time_and_key(table);
 
 	reader->grouping = grouping_begin(table->order, table->key_hash);
-	table->readers = group_in_parallel(table, &filter, reader->format.is_narrow, reader->grouping);
+	if (table->held_rows == NULL)
+		table->readers =
+			group_in_parallel(table, &filter, reader->format.is_narrow, reader->grouping);
 	if (table->readers > 0)
 		return;
 	reader->packer = packer_create(reader->format);
@@ -410,14 +412,33 @@ typedef struct Yielding
 	Purpose purpose;
 	PieceVisitor visit;
 	void *argument;
+	bool has_rows;
+	bool has_full_row;
 } Yielding;
+
+static bool
+has_full_row(const SampleGroup *group)
+{
+	for (const Sample *sample = group->samples; sample < group->samples + group->count; sample++)
+	{
+		uint32 channel = 0;
+
+		while (channel < group->channels && isfinite(sample_values(group, sample)[channel]))
+			channel++;
+		if (channel == group->channels)
+			return true;
+	}
+	return false;
+}
 
 static void
 yield_series(void *argument, SampleGroup *group)
 {
-	const Yielding *yielding = argument;
+	Yielding *yielding = argument;
 	const TimedTable *table = yielding->table;
 
+	yielding->has_rows = true;
+	yielding->has_full_row = yielding->has_full_row || has_full_row(group);
 	yield_group(table->timeline, yielding->purpose,
 	            table->timeline->grid != NULL || !table->has_narrow_values, group, yielding->visit,
 	            yielding->argument);
@@ -430,6 +451,10 @@ read_readings(const Source *source, Purpose purpose, PieceVisitor visit, void *a
 
 	source->table->timeline->longest_gap = purpose.width;
 	follow_readings(source, &(Follower){NULL, yield_series, &yielding});
+	if (yielding.has_rows && !yielding.has_full_row && source->table->timeline->grid == NULL &&
+	    list_length(source->table->values) > 1)
+		ereport(NOTICE, errmsg("no row has a value in each of value_columns, so nothing can match"),
+		        errhint("If the metrics arrive in different rows, pass step."));
 }
 
 static Location
