@@ -75,11 +75,6 @@ _Static_assert(MOST_LEAD_GROWTH < SPAN_LEADS, "a span needs room for a block aft
 /* What a sparse selection may trace beyond the stream's length, so that a short one has room. */
 #define SPARE_TRACE_COLUMNS 1e5
 
-/* Where many traces run side by side, one that is long already grows faster, to save rounds. */
-#define MANY_TRACES 256
-#define LONG_TRACE_COLUMNS 2048
-#define LONG_TRACE_GROWTH 8
-
 /* Looking at this many candidates takes about as long as a round does on a GPU. */
 #define LEAST_LOOKAHEAD 128
 

@@ -93,19 +93,6 @@ candidate_of(const Piece *piece, Candidate candidate)
 	return candidate;
 }
 
-/*
- * For a path that began before a trace of so many columns. Where traces run side by side, a round
- * takes as long as its longest, so few rounds are best.
- */
-static uint64_t
-longer_reach(const Selection *selection, uint64_t tried)
-{
-	bool is_long = tried >= LONG_TRACE_COLUMNS && selection->run->parallel_traces > MANY_TRACES &&
-	               selection->doubt == 0;
-
-	return tried * (is_long ? LONG_TRACE_GROWTH : 2);
-}
-
 /* Where to start a trace that should reach the start of the piece's best path. */
 static uint32_t
 trace_origin(const Selection *selection, const Piece *piece)
@@ -118,7 +105,7 @@ trace_origin(const Selection *selection, const Piece *piece)
 	if (piece->best.start < START_BEFORE)
 		return piece->best.start;
 	if (piece->best.start != START_UNTRACED)
-		reach = longer_reach(selection, piece->to - (piece->best.start - START_BEFORE));
+		reach = 2 * (uint64_t) (piece->to - (piece->best.start - START_BEFORE));
 	origin = piece->from > reach ? (piece->from - reach) / segment * segment : 0;
 	return max_u32(origin, piece->row_start);
 }
