@@ -36,42 +36,39 @@ struct GroupLists
 	}
 };
 
-using StripValues = Piece<STRIP_COLUMNS>;
-
-// A wave's threads read far apart, so each load should be as wide as it can.
-INLINE StripValues
-load_strip(const float *values)
+template <uint32_t COUNT>
+INLINE Piece<COUNT>
+load_piece(const float *values)
 {
-	StripValues strip;
+	Piece<COUNT> piece;
 
-	if (StripValues::is_aligned(reinterpret_cast<uintptr_t>(values)))
-		return *reinterpret_cast<const StripValues *>(values);
+	if (Piece<COUNT>::is_aligned(reinterpret_cast<uintptr_t>(values)))
+		return *reinterpret_cast<const Piece<COUNT> *>(values);
 	UNROLL
-	for (uint32_t at = 0; at < STRIP_COLUMNS; at++)
-		strip.at[at] = values[at];
-	return strip;
+	for (uint32_t at = 0; at < COUNT; at++)
+		piece.at[at] = values[at];
+	return piece;
 }
 
-// The ranges of a strip's z-scores, and their LB_Keogh.
-template <Metric METRIC>
-struct StripRanges
+// The ranges of the z-scores of some of a core's values, and their LB_Keogh.
+template <Metric METRIC, uint32_t COUNT>
+struct CoreRanges
 {
-	OneGroup::ScoreRange at[STRIP_COLUMNS];
+	OneGroup::ScoreRange at[COUNT];
 	float cost;
 
-	INLINE StripRanges(const WindowScan &scan, uint32_t channel, const FocusedGroup &group,
-	                   uint32_t strip)
+	INLINE CoreRanges(const WindowScan &scan, uint32_t channel, const FocusedGroup &group,
+	                  size_t first)
 	{
-		const size_t first = size_t{strip} * STRIP_COLUMNS;
-		const StripValues values = load_strip(group.core + first);
-		const StripValues middles =
-			load_strip(query_table(&scan, TABLE_GROUP_MIDDLES, channel) + first);
-		const StripValues reaches =
-			load_strip(query_table(&scan, TABLE_GROUP_REACHES, channel) + first);
+		const Piece<COUNT> values = load_piece<COUNT>(group.core + first);
+		const Piece<COUNT> middles =
+			load_piece<COUNT>(query_table(&scan, TABLE_GROUP_MIDDLES, channel) + first);
+		const Piece<COUNT> reaches =
+			load_piece<COUNT>(query_table(&scan, TABLE_GROUP_REACHES, channel) + first);
 		OneGroup::Floats sum = OneGroup::splat(0);
 
 		UNROLL
-		for (uint32_t column = 0; column < STRIP_COLUMNS; column++)
+		for (uint32_t column = 0; column < COUNT; column++)
 		{
 			at[column] =
 				OneGroup::score_range(group.lens, OneGroup::splat(values.at[column] - group.pivot));
@@ -82,31 +79,79 @@ struct StripRanges
 	}
 };
 
-INLINE OneGroup::GroupLens
-focus_channel(const WindowScan &scan, const float *values, float pivot)
+// If each thread read its own group's values, every load of a wave would touch 32 lines. So a team
+// of threads takes its members' groups in turn, and each member reads a few values at a time.
+constexpr uint32_t TEAM_THREADS = 8;
+constexpr uint32_t MEMBER_VALUES = 4;
+
+// Gives each thread the total, for its own group, of what add(group, first, sums) adds for each
+// piece of the first `count` values. It passes over a group that has no core.
+template <uint32_t SUMS, class Add>
+INLINE Several<float, SUMS>
+sum_in_teams(const FocusedGroup *groups, uint32_t count, Add add)
 {
-	const auto about_pivot = [&](float value) { return OneGroup::splat(value - pivot); };
-	OneGroup::PowerSums sums = {OneGroup::splat(0), OneGroup::splat(0)};
-	uint32_t at = 0;
+	const uint32_t member = threadIdx.x % TEAM_THREADS;
+	Several<float, SUMS> own = {};
 
-	UNROLL_SOME_ON_GPU
-	for (; at + STRIP_COLUMNS <= scan.points; at += STRIP_COLUMNS)
+	NO_UNROLL
+	for (uint32_t turn = 0; turn < TEAM_THREADS; turn++)
 	{
-		const StripValues strip = load_strip(values + at);
+		const FocusedGroup group = groups[threadIdx.x - member + turn];
+		const uint32_t end = group.core != nullptr ? count : 0;
+		Several<float, SUMS> sums = {};
 
+		UNROLL_SOME_ON_GPU
+		for (uint32_t first = member * MEMBER_VALUES; first < end;
+		     first += TEAM_THREADS * MEMBER_VALUES)
+			add(group, first, sums.at);
 		UNROLL
-		for (float value : strip.at)
-			sums = OneGroup::add_value(sums, about_pivot(value));
+		for (uint32_t at = 0; at < SUMS; at++)
+		{
+			UNROLL
+			for (uint32_t half = TEAM_THREADS / 2; half > 0; half /= 2)
+				sums.at[at] += __shfl_xor(sums.at[at], half, TEAM_THREADS);
+			own.at[at] = turn == member ? sums.at[at] : own.at[at];
+		}
 	}
-	for (; at < scan.points; at++)
-		sums = OneGroup::add_value(sums, about_pivot(values[at]));
+	return own;
+}
+
+// All the block's threads call this.
+INLINE OneGroup::GroupLens
+focus_channel(const WindowScan &scan, const FocusedGroup *groups)
+{
+	const uint32_t whole = scan.points / MEMBER_VALUES * MEMBER_VALUES;
+	const Several<float, 2> totals =
+		sum_in_teams<2>(groups, whole,
+	                    [&](const FocusedGroup &group, uint32_t first, float *sums)
+	                    {
+							const Piece<MEMBER_VALUES> piece =
+								load_piece<MEMBER_VALUES>(group.core - scan.groups.size + first);
+
+							UNROLL
+							for (float value : piece.at)
+							{
+								sums[0] += value - group.pivot;
+								sums[1] = fmaf(value - group.pivot, value - group.pivot, sums[1]);
+							}
+						});
+	const FocusedGroup &own = groups[threadIdx.x];
+
+	if (own.core == nullptr)
+		return {};
+
+	const float *values = own.core - scan.groups.size;
+	const auto value_at = [&](uint32_t at) { return OneGroup::splat(values[at] - own.pivot); };
+	OneGroup::PowerSums sums = {OneGroup::splat(totals.at[0]), OneGroup::splat(totals.at[1])};
+
+	for (uint32_t at = whole; at < scan.points; at++)
+		sums = OneGroup::add_value(sums, value_at(at));
 
 	OneGroup::GroupFocus focus = OneGroup::focus_first_window(&scan, sums);
 
-	for (at = 0; at + 1 < scan.groups.size; at++)
-		focus = OneGroup::focus_next_window(&scan, focus, about_pivot(values[at]),
-		                                    about_pivot(values[scan.points + at]));
-	return OneGroup::lens_of_focus(&scan, focus, OneGroup::splat(pivot));
+	for (uint32_t at = 0; at + 1 < scan.groups.size; at++)
+		focus = OneGroup::focus_next_window(&scan, focus, value_at(at), value_at(scan.points + at));
+	return OneGroup::lens_of_focus(&scan, focus, OneGroup::splat(own.pivot));
 }
 
 // A group that cannot be focused is kept at once.
@@ -115,36 +160,45 @@ __global__ void
 __launch_bounds__(BAND_THREADS)
 	focus_groups_kernel(WindowScan scan, const uint32_t *places, uint32_t count, GroupLists lists)
 {
+	__shared__ FocusedGroup groups[BAND_THREADS];
 	const uint32_t index = blockIdx.x * BAND_THREADS + threadIdx.x;
-	FocusedGroup group = {};
+	const uint32_t place = places[min_u32(index, count - 1)];
+	const Excerpt excerpt = group_excerpt(&scan, place);
+	FocusedGroup &group = groups[threadIdx.x];
+	float room = index < count ? limit_of_group(&scan, place) : -1;
+	float ahead = 0;
 
-	if (index >= count)
+	for (uint32_t channel = scan.options.channels; channel-- > 0;)
+	{
+		room -= ahead;
+		group.core = room >= 0 && excerpt.samples != nullptr
+		                 ? excerpt.samples + size_t{channel} * excerpt.stride + scan.groups.size
+		                 : nullptr;
+		group.pivot = group.core != nullptr ? *group.core : 0;
+		__syncthreads();
+
+		const OneGroup::GroupLens lens = focus_channel(scan, groups);
+
+		group.lens = lens;
+		__syncthreads();
+		ahead =
+			sum_in_teams<1>(
+				groups, scan.groups.strips * STRIP_COLUMNS,
+				[&](const FocusedGroup &other, uint32_t first, float *sums)
+				{ *sums += CoreRanges<METRIC, MEMBER_VALUES>(scan, channel, other, first).cost; })
+				.at[0];
+		__syncthreads();
+	}
+	if (ahead > room)
 		return;
-	group.place = places[index];
-	group.room = limit_of_group(&scan, group.place);
-
-	const Excerpt excerpt = group_excerpt(&scan, group.place);
-
-	for (uint32_t channel = scan.options.channels; channel-- > 0 && excerpt.samples != nullptr;)
-	{
-		const float *values = excerpt.samples + size_t{channel} * excerpt.stride;
-
-		group.room -= group.ahead;
-		group.ahead = 0;
-		group.core = values + scan.groups.size;
-		group.pivot = *group.core;
-		group.lens = focus_channel(scan, values, group.pivot);
-		for (uint32_t strip = 0; strip < scan.groups.strips; strip++)
-			if ((group.ahead += StripRanges<METRIC>(scan, channel, group, strip).cost) > group.room)
-				return;
-	}
-	if (excerpt.samples != nullptr && is_sample(group.lens.mean_reach.at[0]))
-	{
-		group.first_edge = group.score_edge(scan, 0, scan.groups.size);
-		lists.focused[atomicAdd(&lists.counts->focused, 1)] = group;
-	}
+	if (group.core != nullptr && is_sample(group.lens.mean_reach.at[0]))
+		lists.focused[atomicAdd(&lists.counts->focused, 1)] = {
+			group.lens,  group.score_edge(scan, 0, scan.groups.size),
+			group.core,  place,
+			group.pivot, room,
+			ahead};
 	else
-		lists.keep(group.place);
+		lists.keep(place);
 }
 
 // A strip needs a band this wide, and a wider one only lowers the bound.
@@ -182,7 +236,8 @@ __launch_bounds__(BAND_THREADS, 4)
 		if (index >= count)
 			continue;
 
-		const StripRanges<METRIC> ranges(scan, 0, group, strip);
+		const CoreRanges<METRIC, STRIP_COLUMNS> ranges(scan, 0, group,
+		                                               size_t{strip} * STRIP_COLUMNS);
 		const float minimum = advance_band<STRIP_COLUMNS>(
 			band, width, [&](size_t row) { return points.at(strip, row + 1); },
 			[&](uint32_t column, size_t, float point, float diagonal, float above, float left)

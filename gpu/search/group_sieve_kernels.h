@@ -239,24 +239,34 @@ struct SievedTile
 	}
 };
 
+// The first packs go in the kernel's arguments, which a GPU reads without using its cache.
+struct EarlyPacks
+{
+	static constexpr uint32_t COUNT = 40;
+
+	TermPack at[COUNT];
+};
+
 template <Metric METRIC, class Groups>
 INLINE typename Groups::Floats
-add_pack(const WindowScan &scan, uint32_t channel, uint32_t number, const float *summary,
-         const typename Groups::GroupLens &lens, typename Groups::Floats excess)
+add_pack(const WindowScan &scan, const EarlyPacks &early, uint32_t channel, uint32_t number,
+         const float *summary, const typename Groups::GroupLens &lens,
+         typename Groups::Floats excess)
 {
-	struct alignas(16) AlignedPack : TermPack
-	{
-	};
-	const AlignedPack pack = reinterpret_cast<const AlignedPack *>(
-		scan.groups.packs)[number * scan.options.channels + channel];
+	const uint32_t index = number * scan.options.channels + channel;
+	TermPack pack;
 
+	if (index < EarlyPacks::COUNT)
+		pack = early.at[index];
+	else
+		pack = scan.groups.packs[index];
 	return Groups::add_terms(METRIC, &pack, summary, lens, excess);
 }
 
 // Takes the groups that are left through the other packs. Returns the round after the last.
 template <Metric METRIC>
 INLINE uint32_t
-sieve_in_rounds(const WindowScan &scan, uint32_t channel, SievedTile &tile)
+sieve_in_rounds(const WindowScan &scan, const EarlyPacks &early, uint32_t channel, SievedTile &tile)
 {
 	uint32_t round = 0;
 
@@ -274,8 +284,8 @@ sieve_in_rounds(const WindowScan &scan, uint32_t channel, SievedTile &tile)
 			OneGroup::Floats excess = OneGroup::splat(tile.excess[group]);
 
 			for (uint32_t pack = first; pack < end; pack++)
-				excess = add_pack<METRIC, OneGroup>(scan, channel, pack, tile.summary + group, lens,
-				                                    excess);
+				excess = add_pack<METRIC, OneGroup>(scan, early, channel, pack,
+				                                    tile.summary + group, lens, excess);
 			if ((tile.excess[group] = excess.at[0]) <= 0)
 				tile.keep(round + 1, group);
 		}
@@ -300,8 +310,9 @@ score_flat_group(const WindowScan &scan, uint32_t place, BlockMinima minima)
 // Lists the places of the groups that may be within their limits. Flat groups are scored instead.
 template <Metric METRIC>
 __global__ void
-__launch_bounds__(SIEVE_THREADS, 4) sieve_groups_kernel(WindowScan scan, const TileSite *sites,
-                                                        BlockMinima minima, uint32_t *sieved)
+__launch_bounds__(SIEVE_THREADS, 4)
+	sieve_groups_kernel(WindowScan scan, const EarlyPacks early, const TileSite *sites,
+                        BlockMinima minima, uint32_t *sieved)
 {
 	__shared__ SievedTile tile;
 	const TileSite site = sites[blockIdx.x];
@@ -342,7 +353,7 @@ __launch_bounds__(SIEVE_THREADS, 4) sieve_groups_kernel(WindowScan scan, const T
 			excess = OwnGroups::choose(is_flat, none, excess);
 		UNROLL
 		for (uint32_t pack = 0; pack < FIRST_PACKS; pack++)
-			excess = add_pack<METRIC, OwnGroups>(scan, channel, pack, summary, lens, excess);
+			excess = add_pack<METRIC, OwnGroups>(scan, early, channel, pack, summary, lens, excess);
 		if (threadIdx.x < MOST_ROUNDS)
 			tile.counts[threadIdx.x] = 0;
 		__syncthreads();
@@ -358,7 +369,7 @@ __launch_bounds__(SIEVE_THREADS, 4) sieve_groups_kernel(WindowScan scan, const T
 				tile.keep(0, own * SIEVE_THREADS + threadIdx.x);
 			}
 		__syncthreads();
-		round = sieve_in_rounds<METRIC>(scan, channel, tile);
+		round = sieve_in_rounds<METRIC>(scan, early, channel, tile);
 	}
 
 	UNROLL

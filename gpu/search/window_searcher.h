@@ -128,6 +128,7 @@ class WindowSearcher
 	WindowScan scan = {};
 	PaddedPoints points = {};
 	PaddedPoints shrunk_points = {};
+	EarlyPacks early_packs = {};
 	BlockMinima minima = {};
 
 	Table<Excerpt> rows;
@@ -162,6 +163,8 @@ class WindowSearcher
 		points = {scan.tables + size};
 		shrunk_points = {points.first + padded};
 		std::copy_n(given.groups.packs, pack_count, packs.host.reserve(pack_count));
+		std::copy_n(given.groups.packs, std::min<size_t>(pack_count, EarlyPacks::COUNT),
+		            early_packs.at);
 		scan.groups.packs = packs.upload(urgent, pack_count);
 	}
 
@@ -224,12 +227,16 @@ class WindowSearcher
 		Queue &queue = queue_for(size_t{tiles} * SIEVE_THREADS / 4);
 
 		queue.upload(minima.counts, counts.host.data(), 1);
-		queue.launch(scan.groups.core_blocks == 0 ? list_groups_kernel
-		             : scan.options.metric == METRIC_EUCLIDEAN
-		                 ? sieve_groups_kernel<METRIC_EUCLIDEAN>
-		                 : sieve_groups_kernel<METRIC_MANHATTAN>,
-		             tiles, SIEVE_THREADS, scan, locate_tiles(queue, pass), minima,
-		             sieved.reserve(size_t{tiles} * scan.groups.in_tile));
+		sieved.reserve(size_t{tiles} * scan.groups.in_tile);
+		if (scan.groups.core_blocks == 0)
+			queue.launch(list_groups_kernel, tiles, SIEVE_THREADS, scan, locate_tiles(queue, pass),
+			             minima, sieved.data());
+		else
+			queue.launch(scan.options.metric == METRIC_EUCLIDEAN
+			                 ? sieve_groups_kernel<METRIC_EUCLIDEAN>
+			                 : sieve_groups_kernel<METRIC_MANHATTAN>,
+			             tiles, SIEVE_THREADS, scan, early_packs, locate_tiles(queue, pass), minima,
+			             sieved.data());
 		return read_counts(queue).sieved;
 	}
 

@@ -75,8 +75,7 @@ typedef struct SieveTerm
 typedef struct TermPack
 {
 	SieveTerm terms[PACK_TERMS];
-	float sign;          /* -1 if the terms are mirrored, and have -z-(x) in place of z+(x) */
-	uint32_t padding[3]; /* a GPU loads each term at once */
+	float sign; /* -1 if the terms are mirrored, and have -z-(x) in place of z+(x) */
 } TermPack;
 
 typedef struct GroupPlan
