@@ -10,7 +10,7 @@
 #include "pg/parallel/reader.h"
 
 /* Values that share a slot go to one process, as do all the rows that are not TOASTed. */
-#define CLAIM_SLOTS 65521
+#define CLAIM_SLOTS 8191
 #define UNCLAIMED 0
 
 #define SMALL_SHARES_PER_READER 8

@@ -357,6 +357,18 @@ job_samples(const Batch *batch)
 	return length * batch->channels;
 }
 
+/* It saves running the job again if rows tie, which a bounded job of cached windows can afford. */
+static bool
+ranking_pays(const Batch *batch)
+{
+	float bound = batch->queries[0].bound;
+
+	if (has_windows(&batch->options) && batch->sample_count == 0 && bound > 0 &&
+	    bound < batch->options.max_cost)
+		return false;
+	return job_samples(batch) / batch->row_count >= LONG_ROW_SAMPLES;
+}
+
 void
 batch_seal(Batch *batch, const Request *request, BestMatches *best)
 {
@@ -380,8 +392,7 @@ batch_seal(Batch *batch, const Request *request, BestMatches *best)
 		section_shape_job(batch->section, &batch->options, batch->queries);
 	if (batch->row_count == 1)
 		batch->is_ranked = true;
-	else if (best->has_ties || gpusdtw_verify ||
-	         job_samples(batch) / batch->row_count >= LONG_ROW_SAMPLES)
+	else if (best->has_ties || gpusdtw_verify || ranking_pays(batch))
 		rank_rows(batch);
 	if (batch->is_ranked && has_windows(&request->options))
 		mark_losing_rows(batch, best);

@@ -15,6 +15,7 @@ typedef struct Slot
 	Jobs *jobs;
 	Batch batch;
 	JobMatches found; /* from the service */
+	uint64 number;    /* of its job, among those that were sent */
 } Slot;
 
 struct Jobs
@@ -28,9 +29,10 @@ struct Jobs
 	SearchDevice *cpu;
 	double backend_seconds;
 
-	/* One may fill while the other runs. The second is set up when it is first needed. */
-	Slot slots[2];
+	/* One may fill while the others run. Each is set up when it is first needed. */
+	Slot slots[3];
 	Slot *filling;
+	uint64 sent_count;
 
 	uint64 staging_count;
 	bool is_light;
@@ -355,10 +357,31 @@ finish(Slot *slot)
 	}
 }
 
-static Slot *
-other_slot(Jobs *jobs)
+/* Finishes the jobs that were sent first, until no more than so many are running. */
+static void
+finish_all_but(Jobs *jobs, uint64 running)
 {
-	return &jobs->slots[jobs->filling == &jobs->slots[0]];
+	for (uint64 back = lengthof(jobs->slots); back > running; back--)
+		for (Slot *slot = jobs->slots; slot < jobs->slots + lengthof(jobs->slots); slot++)
+			if (slot->work.is_sent && slot->number + back == jobs->sent_count)
+				finish(slot);
+}
+
+static void
+hang_up(Slot *slot)
+{
+	Assert(slot->batch.row_count == 0);
+	if (slot->batch.is_staged)
+		batch_reset(&slot->batch);
+	work_hang_up(&slot->work);
+}
+
+static void
+hang_up_others(Jobs *jobs)
+{
+	for (Slot *slot = jobs->slots; slot < jobs->slots + lengthof(jobs->slots); slot++)
+		if (slot != jobs->filling)
+			hang_up(slot);
 }
 
 /* On the CPU the reader waits and lends its core to the job, unless reading needs it as much. */
@@ -370,50 +393,53 @@ reads_meanwhile(const Slot *slot)
 	return began->on_gpu || (slot->jobs->is_light && began->cores >= 2 * began->readers);
 }
 
+/*
+ * A job of cached rows spends much of its time between short launches, so several run at once. But
+ * the third waits for the first, which gives it a bound.
+ */
 static void
 run_in_service(Jobs *jobs)
 {
 	Slot *slot = jobs->filling;
-	Slot *other = other_slot(jobs);
+	bool is_cached = slot->batch.sample_count == 0;
 
+	finish_all_but(jobs, is_cached && jobs->sent_count > 2 ? 2 : 1);
+	slot->number = jobs->sent_count++;
 	start(slot);
-	if (other->work.is_sent)
-		finish(other);
-	if (reads_meanwhile(slot))
+	finish_all_but(jobs, is_cached ? 2 : 1);
+	if (!reads_meanwhile(slot))
 	{
-		if (other->jobs == NULL)
-			set_up_slot(jobs, other, slot->batch.key_type);
-		jobs->filling = other;
-	}
-	else
-	{
-		work_hang_up(&other->work);
+		finish_all_but(jobs, 1);
+		hang_up_others(jobs);
 		finish(slot);
+		return;
 	}
+	for (jobs->filling = jobs->slots; jobs->filling->work.is_sent;)
+		jobs->filling++;
+	if (jobs->filling->jobs == NULL)
+		set_up_slot(jobs, jobs->filling, slot->batch.key_type);
+}
+
+bool
+jobs_have_started(const Jobs *jobs)
+{
+	return jobs->sent_count > 0;
 }
 
 bool
 jobs_are_running(Jobs *jobs)
 {
-	return other_slot(jobs)->work.is_sent;
+	bool are_running = false;
+
+	for (Slot *slot = jobs->slots; slot < jobs->slots + lengthof(jobs->slots); slot++)
+		are_running |= slot->work.is_sent;
+	return are_running;
 }
 
 void
 jobs_wait(Jobs *jobs)
 {
-	if (jobs_are_running(jobs))
-		finish(other_slot(jobs));
-}
-
-static void
-hang_up(Slot *slot)
-{
-	if (slot->work.is_sent)
-		finish(slot);
-	Assert(slot->batch.row_count == 0);
-	if (slot->batch.is_staged)
-		batch_reset(&slot->batch);
-	work_hang_up(&slot->work);
+	finish_all_but(jobs, 0);
 }
 
 /* The idle link goes first, which gives its core to the last job. */
@@ -421,7 +447,8 @@ static void
 leave_service(Jobs *jobs)
 {
 	hang_up(jobs->filling);
-	hang_up(other_slot(jobs));
+	finish_all_but(jobs, 0);
+	hang_up_others(jobs);
 }
 
 static void
@@ -431,7 +458,8 @@ run_kept(Jobs *jobs)
 	const Statistics *statistics = &jobs->best->statistics;
 	double earlier_cells;
 
-	hang_up(other_slot(jobs));
+	finish_all_but(jobs, 0);
+	hang_up_others(jobs);
 	earlier_cells = statistics->cells;
 	link->done.rows = jobs_batch(jobs)->row_count;
 	finish(jobs->filling);

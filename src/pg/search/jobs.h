@@ -42,6 +42,9 @@ extern bool jobs_are_running(Jobs *jobs);
 /* Waits until it has none. */
 extern void jobs_wait(Jobs *jobs);
 
+/* Whether any job has been sent to the service. */
+extern bool jobs_have_started(const Jobs *jobs);
+
 /* Of the rows that have not been reported, or PG_INT64_MAX. */
 extern int64 jobs_least_tag(const Jobs *jobs);
 

@@ -35,6 +35,8 @@
 /* Up to so many in all its queries, a window search's kernels are about as quick as its reading. */
 #define MOST_LIGHT_POINTS 1024
 
+#define FIRST_JOB_DIVISOR 4
+
 /* Reading this takes about as long as starting and ending parallel workers. */
 #define MOST_UNCACHED_BYTES ((int64) 8 << 20)
 
@@ -157,6 +159,11 @@ samples_left(const Search *search, const Batch *batch)
 
 	if (batch->cached_samples > 0)
 		limit = Min(limit, batch->cache_room);
+
+	/* A window search starts the GPU early, and so has a bound for its later jobs. */
+	if (batch->cached_samples > 0 && has_windows(&search->request->options) &&
+	    !jobs_have_started(search->jobs))
+		limit /= FIRST_JOB_DIVISOR;
 	return limit - batch->sample_count - batch->cached_samples;
 }
 
