@@ -301,6 +301,22 @@ def test_readings_and_chunks_are_searched_on_their_shards(timed, shards):
     assert one_row(timed, "SHOW timezone") == ("Europe/Berlin",)
 
 
+def test_a_notice_about_times_is_given_once_for_all_shards(timed):
+    timed.execute("""
+        UPDATE one_readings SET b = NULL;
+        DELETE FROM readings; INSERT INTO readings TABLE one_readings
+    """)
+    for options, channels, words in [
+        ("value_column => 'a', max_gap => '1 minute'", 1, "max_gap is shorter than every step"),
+        ("value_columns => '{a,b}'", 2, "no row has a value in each"),
+    ]:
+        matches, notices = search_timed(timed, "readings", options, channels)
+        assert (matches, notices) == search_timed(timed, "one_readings", options, channels)
+        assert sum(words in notice for notice in notices) == 1
+    timed.execute("INSERT INTO readings VALUES ('2', '2030-01-01', 1, 1)")
+    assert search_timed(timed, "readings", "value_columns => '{a,b}'", 2)[1] == []
+
+
 def test_series_that_are_cut_between_shards_are_pulled(timed, shards):
     options = "value_column => 'a'"
     timed.execute("CREATE TEMP VIEW one_shard AS SELECT * FROM one_readings WHERE id IN ('2', '3')")

@@ -157,7 +157,7 @@ keep_answer(void *answers, const NullableDatum *columns)
 BestMatches *
 scan_chunks_with_workers(const Source *source, const Request *request, ResultRows *rows)
 {
-	TimedAnswers answers = {CurrentMemoryContext};
+	TimedAnswers answers = {CurrentMemoryContext, source->table};
 	RowFilter filter;
 	Statement *statement;
 	BestMatches *best;

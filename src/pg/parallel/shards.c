@@ -438,7 +438,7 @@ List *
 search_shards(Source *source, List *shards, const Request *request, char *schema, BestMatches *best,
               ResultRows *rows)
 {
-	Gathering gathering = {shards, best, .answers = {best->memory.context}};
+	Gathering gathering = {shards, best, .answers = {best->memory.context, source->table}};
 	ShardCall call = call_for(source, schema, request);
 	Statement *statement;
 	int shipped;
@@ -464,6 +464,7 @@ search_shards(Source *source, List *shards, const Request *request, char *schema
 		advise_on_overflow(source);
 		return list_make1(source);
 	}
-	timed_answers_take(&gathering.answers, best, rows);
+	if (source->table != NULL)
+		timed_answers_take(&gathering.answers, best, rows);
 	return gathering.overflowed;
 }

@@ -219,6 +219,36 @@ send_location(StringInfo bytes, Location location)
 	send_text(bytes, location.time);
 }
 
+/* A shard's notices would not reach the user, and only all the shards together warrant one. */
+static void
+send_survey(StringInfo bytes, const TimedTable *table)
+{
+	pq_sendbyte(bytes, table->has_rows);
+	pq_sendbyte(bytes, table->has_full_row);
+	pq_sendbyte(bytes, table->timeline->has_short_step);
+	pq_sendint32(bytes, table->timeline->gap_count);
+	for (int at = 0; at < table->timeline->gap_count; at++)
+		pq_sendfloat8(bytes, table->timeline->gaps[at]);
+}
+
+static void
+receive_survey(StringInfo bytes, TimedTable *table)
+{
+	Timeline *timeline = table->timeline;
+
+	table->has_rows |= pq_getmsgbyte(bytes) != 0;
+	table->has_full_row |= pq_getmsgbyte(bytes) != 0;
+	timeline->has_short_step |= pq_getmsgbyte(bytes) != 0;
+	for (uint32 left = pq_getmsgint(bytes, sizeof(uint32)); left > 0; left--)
+	{
+		double gap = pq_getmsgfloat8(bytes);
+
+		require_sound(isfinite(gap));
+		if (timeline->gap_count < SURVEYED_GAPS)
+			timeline->gaps[timeline->gap_count++] = gap;
+	}
+}
+
 static bytea *
 answer_from(const Source *source, const ShardRows *state)
 {
@@ -244,6 +274,7 @@ answer_from(const Source *source, const ShardRows *state)
 		match->tag = (int64) at;
 		leave_scratch(caller);
 	}
+	send_survey(&bytes, source->table);
 	matches = best_matches_serialize(best);
 	appendBinaryStringInfo(&bytes, VARDATA(matches), (int) VARSIZE(matches) - VARHDRSZ);
 	return pq_endtypsend(&bytes);
@@ -255,8 +286,10 @@ timed_shard_search(const ShardRows *state)
 	int level = NewGUCNestLevel();
 	Arguments arguments = receive_reading(state);
 	Source source = timed_source(timed_table_of_rows(state->columns, state->rows, &arguments));
-	bytea *answer = answer_from(&source, state);
+	bytea *answer;
 
+	source.was_scanned = true;
+	answer = answer_from(&source, state);
 	source_close(&source);
 	AtEOXact_GUC(true, level);
 	return answer;
@@ -270,7 +303,7 @@ gpusdtw_timed_shard_final(PG_FUNCTION_ARGS)
 }
 
 static TimedAnswer *
-read_answer(const bytea *sent)
+read_answer(const bytea *sent, TimedTable *table)
 {
 	StringInfoData bytes = bytes_of(sent);
 	TimedAnswer *answer = palloc(sizeof(TimedAnswer));
@@ -284,6 +317,7 @@ read_answer(const bytea *sent)
 		answer->locations[at].position = pq_getmsgint64(&bytes);
 		answer->locations[at].time = receive_text(&bytes);
 	}
+	receive_survey(&bytes, table);
 	pq_begintypsend(&matches);
 	appendBinaryStringInfo(&matches, bytes.data + bytes.cursor, bytes.len - bytes.cursor);
 	answer->best = best_matches_deserialize(pq_endtypsend(&matches));
@@ -297,7 +331,7 @@ timed_answers_keep(TimedAnswers *answers, const bytea *sent)
 {
 	MemoryContext caller =
 		MemoryContextSwitchTo(answers->overflowed ? CurrentMemoryContext : answers->context);
-	TimedAnswer *answer = read_answer(sent);
+	TimedAnswer *answer = read_answer(sent, answers->table);
 
 	answers->bytes += answer->best->bytes;
 	answers->overflowed |= answer->best->overflowed || answers->bytes > MAX_SHARD_BYTES;
@@ -325,4 +359,6 @@ timed_answers_take(const TimedAnswers *answers, BestMatches *best, ResultRows *r
 		}
 		statistics_add(&best->statistics, &answer->best->statistics);
 	}
+	advise_on_max_gap(answers->table->timeline);
+	advise_on_value_columns(answers->table);
 }

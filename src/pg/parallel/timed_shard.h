@@ -32,6 +32,7 @@ extern bytea *timed_shard_search(const ShardRows *state);
 typedef struct TimedAnswers
 {
 	MemoryContext context;
+	TimedTable *table; /* it learns what was seen of its rows, for the notices about them */
 	List *list;
 	size_t bytes;
 	bool overflowed;

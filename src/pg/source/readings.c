@@ -408,12 +408,10 @@ yield_group(Timeline *timeline, Purpose purpose, bool may_round, SampleGroup *gr
 
 typedef struct Yielding
 {
-	const TimedTable *table;
+	TimedTable *table;
 	Purpose purpose;
 	PieceVisitor visit;
 	void *argument;
-	bool has_rows;
-	bool has_full_row;
 } Yielding;
 
 static bool
@@ -434,14 +432,23 @@ has_full_row(const SampleGroup *group)
 static void
 yield_series(void *argument, SampleGroup *group)
 {
-	Yielding *yielding = argument;
-	const TimedTable *table = yielding->table;
+	const Yielding *yielding = argument;
+	TimedTable *table = yielding->table;
 
-	yielding->has_rows = true;
-	yielding->has_full_row = yielding->has_full_row || has_full_row(group);
+	table->has_rows = true;
+	table->has_full_row = table->has_full_row || has_full_row(group);
 	yield_group(table->timeline, yielding->purpose,
 	            table->timeline->grid != NULL || !table->has_narrow_values, group, yielding->visit,
 	            yielding->argument);
+}
+
+void
+advise_on_value_columns(const TimedTable *table)
+{
+	if (table->has_rows && !table->has_full_row && table->timeline->grid == NULL &&
+	    list_length(table->values) > 1)
+		ereport(NOTICE, errmsg("no row has a value in each of value_columns, so nothing can match"),
+		        errhint("If the metrics arrive in different rows, pass step."));
 }
 
 static void
@@ -451,10 +458,8 @@ read_readings(const Source *source, Purpose purpose, PieceVisitor visit, void *a
 
 	source->table->timeline->longest_gap = purpose.width;
 	follow_readings(source, &(Follower){NULL, yield_series, &yielding});
-	if (yielding.has_rows && !yielding.has_full_row && source->table->timeline->grid == NULL &&
-	    list_length(source->table->values) > 1)
-		ereport(NOTICE, errmsg("no row has a value in each of value_columns, so nothing can match"),
-		        errhint("If the metrics arrive in different rows, pass step."));
+	if (!source->was_scanned)
+		advise_on_value_columns(source->table);
 }
 
 static Location

@@ -82,6 +82,9 @@ typedef struct ColumnChoice
 /* The layouts. Like all that open a source, they check the arguments but read no row. */
 extern Source arrays_open(Oid id, ColumnChoice choice);
 extern Source readings_open(TimedTable *table);
+
+/* Gives a NOTICE if none of the readings so far had a value in every channel. */
+extern void advise_on_value_columns(const TimedTable *table);
 extern Source chunks_open(TimedTable *table);
 
 /* Lays out a group of readings, and yields it. `may_round` is false if floats hold its values. */

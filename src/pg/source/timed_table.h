@@ -48,7 +48,9 @@ typedef struct TimedTable
 	NullableDatum *chosen; /* the keys, in order and each once; NULL if the call chooses none */
 	int chosen_count;
 
-	int readers; /* the processes that last read it, or 0 if it had no workers */
+	int readers;   /* the processes that last read it, or 0 if it had no workers */
+	bool has_rows; /* these two are of the readings that have been yielded */
+	bool has_full_row;
 } TimedTable;
 
 /* Opens the relation that `source` names. The table lives in the current memory context. */
