@@ -78,10 +78,20 @@ _Static_assert(MOST_LEAD_GROWTH < SPAN_LEADS, "a span needs room for a block aft
 /* Looking at this many candidates takes about as long as a round does on a GPU. */
 #define LEAST_LOOKAHEAD 128
 
-/* Window search (windows.c), which has the same phases as a walk */
+/* Window search (windows.c) */
 
-/* A phase is followed by another before the last only if it left less than this of the limit. */
+/* Its phases take tiles as a walk's take stretches. */
+#define WINDOW_PHASE_ENDS 1, 5, 14, PHASE_PERIOD
+
+/* The limit is falling if a phase leaves less than this share of it. */
 #define LEAST_PHASE_FALL 0.97
+
+/*
+ * The rest of the stream is one phase unless the sieve will keep more groups than this, for each
+ * trace that the device runs at once.
+ */
+#define FALLING_PHASE_GROUPS 100
+#define STEADY_PHASE_GROUPS 500
 
 /* Aligning groups does not pay if it keeps more than this share of them, and a few more. */
 #define MOST_ALIGNED_SHARE 0.7

@@ -85,16 +85,27 @@ aligning_groups_pays(WindowFinds finds)
 	return finds.aligned_groups < MOST_ALIGNED_SHARE * finds.sieved_groups + TELLING_GROUPS;
 }
 
+/* The course must start where the phase with these finds has ended. */
+static bool
+another_phase_pays(const Run *run, Course course, WindowFinds finds, bool is_falling)
+{
+	double groups_left =
+		(double) finds.sieved_groups * (PHASE_PERIOD - course.first_place) / course.places;
+
+	return groups_left > (double) run->parallel_traces *
+	                         (is_falling ? FALLING_PHASE_GROUPS : STEADY_PHASE_GROUPS);
+}
+
 /* Returns false, and stops, once the limit is 0. */
 static bool
 sweep_in_phases(WindowSearch *search)
 {
-	static const uint32_t phase_ends[] = {PHASE_ENDS};
+	static const uint32_t phase_ends[] = {WINDOW_PHASE_ENDS};
 	const Limits *limits = &search->witnesses.limits;
 	WindowPass pass = {
 		0, search->scan.comb_length, {PHASE_PERIOD}, search->scan.groups.core_blocks > 0};
 	bool is_sown = limits->bound >= FLT_MAX;
-	bool is_falling = true;
+	bool is_last = false;
 
 	if (is_sown)
 		sow(search);
@@ -102,16 +113,18 @@ sweep_in_phases(WindowSearch *search)
 	{
 		float earlier_limit = limits->highest;
 		WindowFinds finds;
+		bool is_falling;
 
 		if (earlier_limit == 0 && !search->scan.options.is_exhaustive)
 			return false;
-		pass.course.places = (is_falling ? *end : PHASE_PERIOD) - pass.course.first_place;
+		pass.course.places = (is_last ? PHASE_PERIOD : *end) - pass.course.first_place;
 		finds = sweep(search, pass);
 		if (!is_sown && end == phase_ends &&
 		    search->aligned_windows * PHASE_PERIOD > LOOSE_BOUND_SHARE * search->run->stream.length)
 			sow(search);
 		pass.course.first_place += pass.course.places;
 		is_falling = limits->highest < earlier_limit * LEAST_PHASE_FALL;
+		is_last = !another_phase_pays(search->run, pass.course, finds, is_falling);
 		pass.aligns_groups &= is_falling || aligning_groups_pays(finds);
 	}
 	return true;
