@@ -255,27 +255,41 @@ has_remote_rows(const Source *source)
 	return false;
 }
 
-/* Divides it as far as no series is cut. */
-static List *
-add_shards(List *shards, Source *source)
+/* Whether it has partitions that can be searched apart. */
+static bool
+can_divide(const Source *source, const List *children)
 {
-	List *children = find_inheritance_children(source->id, AccessShareLock);
-	ListCell *cell;
-
 	if (get_rel_relkind(source->id) != RELKIND_PARTITIONED_TABLE)
-		return lappend(shards, source);
-	if (source->table != NULL && list_length(children) > 1 &&
-	    !is_divided_by_key(source->id, source->table))
+		return false;
+	if (source->table == NULL || list_length(children) <= 1 ||
+	    is_divided_by_key(source->id, source->table))
+		return true;
+	if (!source->was_scanned && has_remote_rows(source))
+		ereport(NOTICE, errmsg("pulling the rows of %s from its shards", source->relation),
+		        errdetail("One series may have rows in several of its partitions."),
+		        errhint("Shards search their own rows if the table is partitioned by its key "
+		                "alone. On each shard, it may be partitioned again by time."));
+	return false;
+}
+
+static List *
+divide(Source *source)
+{
+	List *parts = list_make1(source);
+	List *shards = NIL;
+
+	for (int at = 0; at < list_length(parts); at++)
 	{
-		if (!source->was_scanned && has_remote_rows(source))
-			ereport(NOTICE, errmsg("pulling the rows of %s from its shards", source->relation),
-			        errdetail("One series may have rows in several of its partitions."),
-			        errhint("Shards search their own rows if the table is partitioned by its key "
-			                "alone. On each shard, it may be partitioned again by time."));
-		return lappend(shards, source);
+		Source *part = list_nth(parts, at);
+		List *children = find_inheritance_children(part->id, AccessShareLock);
+		ListCell *cell;
+
+		if (!can_divide(part, children))
+			shards = lappend(shards, part);
+		else
+			foreach (cell, children)
+				parts = lappend(parts, part_of(source, lfirst_oid(cell)));
 	}
-	foreach (cell, children)
-		shards = add_shards(shards, part_of(source, lfirst_oid(cell)));
 	return shards;
 }
 
@@ -309,7 +323,7 @@ list_shards(Source *source, char *schema)
 		return NIL;
 	if (kind == RELKIND_VIEW)
 		return is_shipped(source, &call) ? list_make1(source) : NIL;
-	shards = add_shards(NIL, source);
+	shards = divide(source);
 	foreach (cell, shards)
 		if (is_remote(lfirst(cell)))
 			return shards;
