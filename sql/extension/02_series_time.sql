@@ -34,7 +34,7 @@ CREATE CAST (@extschema@.series_time AS timestamp) WITH FUNCTION @extschema@.ser
 CREATE CAST (@extschema@.series_time AS timestamptz) WITH FUNCTION @extschema@.series_time_timestamptz(@extschema@.series_time) AS IMPLICIT;
 
 CREATE FUNCTION @extschema@.series_time_of_day(@extschema@.series_time) RETURNS time
-    STABLE STRICT PARALLEL SAFE RETURN $1::timestamp::time;
+    AS 'MODULE_PATHNAME' LANGUAGE C STABLE STRICT PARALLEL SAFE;
 CREATE CAST (@extschema@.series_time AS time) WITH FUNCTION @extschema@.series_time_of_day(@extschema@.series_time);
 
 DO $$
@@ -73,7 +73,7 @@ BEGIN
              CREATE OPERATOR %2$s (LEFTARG = series_time, RIGHTARG = series_time, FUNCTION = series_time_%1$s,
                  COMMUTATOR = %3$s, NEGATOR = %4$s, RESTRICT = %5$ssel, JOIN = %5$sjoinsel %6$s)',
             comparison.name, comparison.operator, comparison.commutator, comparison.negator, comparison.estimator,
-            CASE comparison.name WHEN 'eq' THEN ', HASHES, MERGES' END);
+            CASE WHEN comparison.name OPERATOR(pg_catalog.=) 'eq' THEN ', HASHES, MERGES' END);
         FOR pair IN
             SELECT sides.*, common FROM (VALUES
                 ('timestamp', 'timestamp'), ('int8', 'numeric'), ('numeric', 'numeric'),

@@ -35,7 +35,7 @@ DO $$
 DECLARE
     type text;
 BEGIN
-    FOREACH type IN ARRAY '{int2, int4, int8, float4, float8, numeric, date, timestamp, interval, uuid, bool, name, bpchar}'::text[] LOOP
+    FOREACH type IN ARRAY '{int2, int4, int8, float4, float8, numeric, date, timestamp, interval, uuid, bool, name, bpchar}'::pg_catalog.text[] LOOP
         EXECUTE pg_catalog.format('CREATE CAST (%s AS series_argument) WITH FUNCTION series_argument_of(anyelement) AS IMPLICIT', type);
     END LOOP;
 END
@@ -47,9 +47,10 @@ DECLARE
     part record;
 BEGIN
     FOR part IN
-        SELECT o.type, o.identity FROM pg_catalog.pg_depend AS d, pg_catalog.pg_identify_object(classid, objid, 0) AS o
-        WHERE deptype = 'e' AND refobjid = (SELECT oid FROM pg_catalog.pg_extension WHERE extname = 'gpusdtw')
-            AND o.identity ~ '\mseries_(time|argument)' AND o.type <> 'type'
+        SELECT o.type, o.identity
+        FROM pg_catalog.pg_extension AS e, pg_catalog.pg_depend, pg_catalog.pg_identify_object(classid, objid, 0) AS o
+        WHERE extname OPERATOR(pg_catalog.=) 'gpusdtw' AND refobjid OPERATOR(pg_catalog.=) e.oid AND deptype OPERATOR(pg_catalog.=) 'e'
+            AND o.identity OPERATOR(pg_catalog.~) '\mseries_(time|argument)' AND o.type OPERATOR(pg_catalog.<>) 'type'
     LOOP
         EXECUTE pg_catalog.format('COMMENT ON %s %s IS ''internal: a part of series_time or series_argument''', part.type, part.identity);
     END LOOP;

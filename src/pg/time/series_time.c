@@ -215,6 +215,17 @@ series_time_timestamptz(PG_FUNCTION_ARGS)
 	return cast_time(PG_GETARG_SERIES_TIME(0), KIND_TIMESTAMPTZ);
 }
 
+PG_FUNCTION_INFO_V1(series_time_of_day);
+Datum
+series_time_of_day(PG_FUNCTION_ARGS)
+{
+	Datum timestamp = cast_time(PG_GETARG_SERIES_TIME(0), KIND_TIMESTAMP);
+
+	if (TIMESTAMP_NOT_FINITE(DatumGetTimestamp(timestamp)))
+		PG_RETURN_NULL();
+	return DirectFunctionCall1(timestamp_time, timestamp);
+}
+
 /* The order is -infinity, the numbers, the calendar's times, infinity and NaN. */
 static int
 rank_of(const SeriesTime *time)
