@@ -9,7 +9,7 @@ import numpy as np
 import psycopg
 import pytest
 import reference
-from calls import near, search, search_samples, watch
+from calls import gpu_in_long_tests, near, search, search_samples, watch
 from cluster import LONG, wait_until
 
 from bench.tables import last_search, one_row
@@ -109,10 +109,8 @@ def long_signals(random, length):
     }
 
 
-@pytest.mark.parametrize("signal", ["walk", "flat", "periodic", "fading", "coarse"])
-@pytest.mark.parametrize(
-    "device", ["cpu", pytest.param("gpu", marks=pytest.mark.long)], indirect=False
-)
+@pytest.mark.parametrize("signal", ["flat", "fading", *["walk", "periodic", "coarse"] * LONG])
+@gpu_in_long_tests
 def test_matches_are_exact_across_sections(db, device, signal):
     """With 32 channels and the least work_mem, a section has 2,048 samples."""
     random = np.random.default_rng(1)
@@ -123,8 +121,10 @@ def test_matches_are_exact_across_sections(db, device, signal):
     for mode in (MODES[0], MODES[4], MODES[6], MODES[7]):
         for limit in ({"max_distance": 1e9}, {"k": 300}, {"per_row": 170}, {"k": 3}):
             check_equal(db, query, **mode, **limit)
-    search_samples(db, query, "chunks", k=1)
-    assert last_search(db)["rows"] >= 6
+
+    # There are five sections and a short series, and some section must be searched again.
+    search_samples(db, query, "chunks", max_distance=1e9)
+    assert last_search(db)["rows"] > 6
 
 
 def join_chunks(chunks, rate, max_gap=None, since=-math.inf, until=math.inf):

@@ -12,6 +12,9 @@
 /* This leaves room in a staging buffer for the rest of the chunks at both ends. */
 #define MOST_SECTION_FLOATS (STAGING_FLOATS / 8 * 7)
 
+/* Without windows a job has several copies of its samples. */
+#define MOST_NORMALIZED_FLOATS (STAGING_FLOATS / 4)
+
 /* So that a match touches at most one border, and the overlaps are a small part. */
 #define LEAST_SECTION_REACHES 8
 
@@ -31,7 +34,8 @@ sections_create(const Request *request, uint64 length)
 	const Options *options = &request->options;
 	uint32 points = request_queries(request)->length;
 	uint32 reach = has_windows(options) ? points : 2 * points - 1;
-	uint64 floats = Min((uint64) work_mem * 1024, MOST_SECTION_FLOATS);
+	uint64 floats = Min((uint64) work_mem * 1024,
+	                    has_windows(options) ? MOST_SECTION_FLOATS : MOST_NORMALIZED_FLOATS);
 	uint64 longest = Max(floats / options->channels, (uint64) LEAST_SECTION_REACHES * reach);
 	uint64 step;
 	Sections *sections;

@@ -12,7 +12,7 @@
 #include "pg/source/recording.h"
 
 /* A series' first chunks stay in memory. Each later one is fetched for its length, and again. */
-#define MOST_HELD_BYTES ((size_t) 16 << 20)
+#define MOST_HELD_BYTES ((size_t) 8 << 20)
 
 /* It follows a series' marks, and its place is the series' tag. */
 typedef struct Trailer
