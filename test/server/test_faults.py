@@ -267,3 +267,21 @@ def test_a_service_of_another_build_is_never_used():
         wait_until(lambda: cluster.service_pid() is None)
         check_only_auto_answers(cluster, "no GPU can be used")
         assert "another build of gpusdtw has been installed" in cluster.log()
+
+
+def test_cached_chunks_are_fetched_when_the_gpu_fails(faulty, faults):
+    """Under this work_mem, the series is searched in two sections."""
+    statement = """SELECT * FROM sdtw_search_samples(
+        (SELECT samples FROM shapes), 'stored_chunks', 'value', 'at', rate => 1, since => '5')"""
+    with faulty.connect("cpu", work_mem="64kB") as db:
+        db.execute("""
+            CREATE TABLE stored_chunks AS SELECT 42000 * id::integer + at AS at, value FROM noise_chunks
+        """)
+        expected = db.execute(statement).fetchall()
+        db.execute("SET gpusdtw.device = auto")
+        for _ in range(2):
+            assert db.execute(statement).fetchall() == expected
+        assert last_search(db)["cache_hits"] >= 6
+        faults[FAILURE_LASTS] = faults[CALLS_UNTIL_FAILURE] = 1
+        assert db.execute(statement).fetchall() == expected
+        assert last_search(db)["device"] == "cpu"

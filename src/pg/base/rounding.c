@@ -30,7 +30,7 @@ typedef struct Step
 static inline double
 exact_at(ExactChannel *channel, size_t at)
 {
-	if (unlikely(at - channel->first >= channel->held_count))
+	if (channel->hold != NULL && at - channel->first >= channel->held_count)
 		channel->hold(channel, at);
 	return channel->held[at - channel->first];
 }

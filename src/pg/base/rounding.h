@@ -29,7 +29,7 @@ typedef struct ExactChannel
 	const double *held; /* some of its values, from `first` on */
 	size_t first;
 	size_t held_count;
-	void (*hold)(struct ExactChannel *channel, size_t at);
+	void (*hold)(struct ExactChannel *channel, size_t at); /* NULL if all are held */
 
 	/* It is rounded to the floats nearest to (value - level) * factor. */
 	double level;

@@ -70,10 +70,11 @@ chunk_rows_reset(ChunkRows *rows)
 	rows->is_sorted = rows->has_key = false;
 }
 
-static void
+static _Noreturn void
 refuse_row(const TimedTable *table, const NullableDatum *row, const Problem *problem)
 {
 	report_problem(ERROR, key_describe("series", table->order->type, row[SAMPLE_KEY]), problem);
+	pg_unreachable();
 }
 
 Chunk

@@ -20,7 +20,7 @@ extern bool is_sound_row(const TimedTable *table, const NullableDatum *row);
 extern Chunk chunk_of_row(const TimedTable *table, const NullableDatum *row);
 
 /* A RowVisitor, which drops a row that has no array or is sure to end before `since`. */
-extern void chunk_rows_add(void *rows, const NullableDatum *row);
+extern void chunk_rows_add(void *argument, const NullableDatum *row);
 
 /* Adds every row of the table that the call has chosen. */
 extern void chunk_rows_read(ChunkRows *rows);

@@ -57,11 +57,12 @@ recording_begin(Recording *recording, NullableDatum key)
 		key_copy(recording->table->order->type, (RowKey){key}, recording->context).value;
 }
 
-static void
+static _Noreturn void
 refuse(const Recording *recording, const Problem *problem)
 {
 	report_problem(ERROR, key_describe("series", recording->table->order->type, recording->key),
 	               problem);
+	pg_unreachable();
 }
 
 /* Finds the chunk's shape, and keeps the way to its values. Returns its channels. */
