@@ -135,6 +135,10 @@ def search_any_layout(
 ) -> pd.DataFrame:
     with session.transaction():
         if has_times(Relation.open(session, source), options):
+            if options.get("series_column") is not None:
+                raise ArgumentError(
+                    "series_column does not apply to a table with times. Name its samples with value_column."
+                )
             return search(session, "sdtw_search_samples", query, source, options, has_rows=True)
         for name in ("keys", "origin", *READ_AGAIN):
             if options.get(name) is not None:

@@ -1,6 +1,7 @@
 """Cuts series into chunks, each of which has the time of its first sample."""
 
 import math
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
@@ -16,8 +17,8 @@ from gpusdtw.session import Session
 
 PRIMARY_KEY = ["id", "started_at"]
 
-# For a table in chunks that is appended to, unless the call gives a size.
-DEFAULT_SIZE = 100_000
+# The comment on a table's column of chunks. It is stored, so it must not change.
+SIZE_COMMENT = "chunks of at most {} samples"
 
 # Rates that were measured from the times of one recording's files differ by less than this.
 RATE_TOLERANCE = 1e-3
@@ -35,6 +36,17 @@ def later(start: datetime | float, samples: int, rate: float) -> datetime | floa
     if not isinstance(start, datetime):
         return start + samples / rate
     return (start.astimezone(UTC) if start.tzinfo else start) + timedelta(seconds=samples / rate)
+
+
+def stored_size(session: Session, table: Relation) -> int | None:
+    """None unless a load made the table in chunks. Another with its columns may hold whole series."""
+    comments = session.rows(
+        b"""SELECT pg_catalog.col_description(attrelid, attnum) FROM pg_catalog.pg_attribute
+            WHERE attrelid = $1::regclass AND attname = 'samples'""",
+        str(table),
+    )
+    found = re.match(SIZE_COMMENT.format("([0-9]+)"), comments[0][0] or "") if comments else None
+    return int(found[1]) if found else None
 
 
 def stored_ends(session: Session, table: Relation) -> dict[str, End]:

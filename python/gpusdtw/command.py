@@ -215,10 +215,11 @@ def show(db: Database, found: pd.DataFrame, arguments: argparse.Namespace) -> No
         db.plot(found, arguments.plot)
 
 
-def as_table(frame: pd.DataFrame, float_format: str = ".6g") -> str:
-    """As psql prints it."""
+def as_table(frame: pd.DataFrame, distance_format: str = ".6g") -> str:
+    """As psql prints it, but with short distances. A time or a key may need all its digits."""
     columns = []
     for name, values in frame.items():
+        float_format = distance_format if name == "distance" else ".15g"
         cells = [
             ""
             if is_null

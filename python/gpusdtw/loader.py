@@ -276,6 +276,9 @@ class Loader:
             self.appended = relation if if_exists == "append" else None
         self.kept = None if self.appended is None else self.appended.types
         self.primary_key = ["id"] if self.appended is None else self.appended.primary_key
+        self.chunk_size = None
+        if self.appended is not None and self.has_chunks:
+            self.chunk_size = chunks.stored_size(session, self.appended)
         self.schema: Schema = {}  # the columns that are being written
         self.rows = self.samples = 0
         self.channel_counts: set[int] = set()
@@ -285,7 +288,7 @@ class Loader:
         return self.primary_key == chunks.PRIMARY_KEY and (self.kept is None or "rate" in self.kept)
 
     def in_chunks(
-        self, series: Iterable[Series], size: int | None, rate: float | None
+        self, series: Iterable[Series], size: int, rate: float | None
     ) -> Iterator[Series]:
         if self.one_per_row:
             raise InputError("--one-per-row does not apply to chunks. Choose one of the two.")
@@ -294,9 +297,9 @@ class Loader:
                 f"the table {self.name} is not in chunks, which need a column rate and the primary key "
                 "(id, started_at). Leave out --chunk-size, or load into another table."
             )
-        self.primary_key = chunks.PRIMARY_KEY
+        self.primary_key, self.chunk_size = chunks.PRIMARY_KEY, size
         ends = {} if self.appended is None else chunks.stored_ends(self.session, self.appended)
-        return chunks.cut(series, chunks.DEFAULT_SIZE if size is None else size, rate, ends)
+        return chunks.cut(series, size, rate, ends)
 
     def run(self, template: str, *parts: sql.Composable) -> None:
         self.session.rows(trusted(template).format(self.table, *parts))
@@ -361,6 +364,9 @@ class Loader:
             key = sql.SQL(", ").join(map(sql.Identifier, self.primary_key))
             self.run("CREATE TABLE {} ({}, PRIMARY KEY ({}))", columns, key)
             self.run("ALTER TABLE {} ALTER samples SET STORAGE EXTERNAL")
+        if self.chunk_size is not None:
+            comment = chunks.SIZE_COMMENT.format(self.chunk_size)
+            self.run("COMMENT ON COLUMN {}.samples IS {}", sql.Literal(comment))
 
     def widen(self, schema: Schema) -> None:
         for name, type_name in schema.items():
@@ -400,6 +406,13 @@ class Loader:
                             pending = bytearray()
                     count(self.tally(batch))
                 copy.write(pending + b"\xff\xff")
+        except psycopg.errors.NotNullViolation as error:
+            if not self.has_chunks or error.diag.column_name not in ("started_at", "rate"):
+                raise
+            raise InputError(
+                f"the table {self.name} needs each row's {error.diag.column_name}, which a series lacks. "
+                "To go on from where its recording ends, pass --chunk-size."
+            ) from None
         except psycopg.errors.UniqueViolation as error:
             if self.has_chunks:
                 raise InputError(
@@ -424,8 +437,9 @@ def load(
     """`read` is told whether the series will be cut into chunks."""
     with session.transaction(), progress.counting("load", session.shows_progress) as count:
         loader = Loader(session, table, if_exists, one_per_row)
-        if chunk_size is not None or loader.has_chunks:
-            return loader.load(loader.in_chunks(read(True), chunk_size, rate), count)
+        size = loader.chunk_size if chunk_size is None else chunk_size
+        if size is not None:
+            return loader.load(loader.in_chunks(read(True), size, rate), count)
         if rate is not None:
             raise InputError("--rate applies only to chunks. Pass --chunk-size too.")
         return loader.load(read(False), count)

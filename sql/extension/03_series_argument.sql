@@ -1,5 +1,6 @@
 -- The type of the arguments whose own type depends on a column. It is text that nearly anything casts
--- to. It has no operators, so those casts change nothing else.
+-- to. It has no operators, so those casts change nothing else. A parameter takes this type from the
+-- call, and may be used again in the statement, so it serves wherever text does.
 
 CREATE TYPE @extschema@.series_argument;
 
@@ -14,7 +15,7 @@ CREATE FUNCTION @extschema@.series_argument_send(@extschema@.series_argument) RE
 
 CREATE TYPE @extschema@.series_argument (
     INPUT = @extschema@.series_argument_in, OUTPUT = @extschema@.series_argument_out,
-    RECEIVE = @extschema@.series_argument_receive, SEND = @extschema@.series_argument_send, LIKE = text);
+    RECEIVE = @extschema@.series_argument_receive, SEND = @extschema@.series_argument_send, LIKE = text, CATEGORY = 'S');
 COMMENT ON TYPE @extschema@.series_argument IS 'an argument that may be a time, an interval, a number, a key or text';
 
 CREATE FUNCTION @extschema@.series_argument_of(anyelement) RETURNS @extschema@.series_argument
@@ -24,6 +25,7 @@ CREATE FUNCTION @extschema@.series_argument_of_timestamptz(timestamptz) RETURNS 
 CREATE FUNCTION @extschema@.series_argument_of_time(@extschema@.series_time) RETURNS @extschema@.series_argument
     AS 'MODULE_PATHNAME' LANGUAGE C STABLE STRICT PARALLEL SAFE;
 
+CREATE CAST (@extschema@.series_argument AS text) WITHOUT FUNCTION AS IMPLICIT;
 CREATE CAST (text AS @extschema@.series_argument) WITHOUT FUNCTION AS IMPLICIT;
 CREATE CAST (varchar AS @extschema@.series_argument) WITHOUT FUNCTION AS IMPLICIT;
 CREATE CAST (timestamptz AS @extschema@.series_argument)

@@ -47,4 +47,4 @@ CREATE FUNCTION @extschema@.sdtw_search_samples(
         key text, distance float8, start_pos integer, end_pos integer,
         start_at @extschema@.series_time, end_at @extschema@.series_time)
     AS 'MODULE_PATHNAME' LANGUAGE C STABLE COST 10000 ROWS 10 SUPPORT @extschema@.gpusdtw_uncast_support;
-COMMENT ON FUNCTION @extschema@.sdtw_search_samples IS 'finds where a shape occurs in a table of one sample a row';
+COMMENT ON FUNCTION @extschema@.sdtw_search_samples IS 'finds where a shape occurs in a table of readings or of chunks';

@@ -60,7 +60,7 @@ def test_readings_of_any_type_with_columns_that_are_not_named(client, kind, time
 def test_a_match_across_chunks_and_loads(client, walks):
     first = Series("a", walks[..., :105], rate=360, started_at=NOON)
     assert client.load("t", first, chunk_size=10).rows == 11
-    client.load("t", {"a": walks[..., 105:]}, if_exists="append")
+    assert client.load("t", {"a": walks[..., 105:]}, if_exists="append").rows == 20
     found = client.search(walks[..., 93:125], "t", k=1, time_column="started_at")
     ((*match, start_at, end_at),) = rows(found)
     assert match == ["a", pytest.approx(0, abs=1e-3), 94, 125]
@@ -73,6 +73,25 @@ def test_a_match_across_chunks_and_loads(client, walks):
     assert client.search(walks[..., 2:8], "t", k=1).loc[0, "key"] == ("a", NOON)
     with pytest.raises(TypeError, match="pass time_column"):
         client.search(PEAK, "t", since=NOON)
+    with pytest.raises(TypeError, match="with value_column"):
+        client.search(PEAK, "t", series_column="samples", time_column="started_at")
+
+
+def test_a_table_of_ones_own_takes_whole_series_unless_a_size_is_given(client):
+    client.sql(
+        "CREATE TABLE t (id integer, started_at timestamptz, rate float8, samples real[], PRIMARY KEY (id, started_at))"
+    )
+    later = NOON + timedelta(days=1)
+    for one in (Series(1, np.zeros(100_001), 2, NOON), Series(1, [1, 2], 4, later)):
+        assert client.load("t", one, if_exists="append").rows == 1
+    with pytest.raises(InputError, match="pass --chunk-size"):
+        client.load("t", {1: [3, 4, 5]}, if_exists="append")
+    client.load("t", {1: [3, 4, 5]}, if_exists="append", chunk_size=2)
+    assert [((at - later).total_seconds(), *rest) for _, at, *rest in chunks(client)[1:]] == [
+        (0, 4, "{1,2}"),
+        (0.5, 4, "{3,4}"),
+        (1, 4, "{5}"),
+    ]
 
 
 def test_the_samples_of_chunks_that_overlap_or_share_a_time(client):
@@ -147,4 +166,6 @@ def test_the_command_loads_extends_and_searches_chunks(client, run, tmp_path, mo
     ]
     search = "search peak.csv --table t --time-column started_at --normalization none -k 1 --csv"
     assert run(search)[1].split()[1] == "bed,0.0,4,6,11.5,12.5"
+    client.sql("UPDATE t SET started_at = started_at + 1.7e9")
+    assert "1700000011.5 | 1700000012.5" in run(search.removesuffix(" --csv"))[1]
     assert "one file" in run("load 1.csv 2.csv --table u --key bed")[2]

@@ -216,6 +216,26 @@ def test_typed_arguments_choose_the_rows_that_sql_does(db, kind):
     assert found == [200.5 + n for n in range(0, 48, 2)]
 
 
+def test_a_parameter_of_a_call_can_be_used_again_as_text(cpu):
+    cpu.execute("""
+        CREATE TEMP TABLE readings AS
+        SELECT id::text, date '2024-01-01' + n AS at, (10 * id + n)::real AS value
+        FROM generate_series(1, 2) AS id, generate_series(0, 3) AS n;
+        PREPARE dashboard AS
+        SELECT distance FROM sdtw_search_samples('{0}', 'readings', k => 9, normalization => 'none', since => $1, keys => $2)
+        WHERE start_at > $1 AND end_at::date < $1::date + 3 AND key = ANY ($2)
+    """)
+    assert column(cpu, "EXECUTE dashboard('2024-01-01', '{2}')") == [21, 22]
+
+
+@pytest.mark.parametrize("rate", [", rate real DEFAULT 1", ""])
+def test_the_only_number_beside_chunks_is_their_time(cpu, rate):
+    cpu.execute(f"CREATE TEMP TABLE t (at integer, samples real[]{rate})")
+    cpu.execute("INSERT INTO t VALUES (10, '{9,0}'), (12, '{5,0}')")
+    statement = "SELECT end_at::integer FROM sdtw_search_samples('{0,5,0}', 't', rate => %s)"
+    assert column(cpu, statement, None if rate else 1) == [13]
+
+
 def test_numbers_and_keys_of_any_type(cpu):
     key = uuid.uuid4()
     cpu.execute(

@@ -1,5 +1,4 @@
-/* Chooses the columns of a table with times. One that is not named is the only one that could
- * serve. */
+/* Chooses a timed table's columns. One that is not named is the only one that could serve. */
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
@@ -154,30 +153,35 @@ default_key(Relation relation, List *others, int time)
 	return others;
 }
 
-/* A column of the primary key tells rows apart, so it holds no samples. */
+/* A number is the time only where there is no timestamp or date. */
+static List *
+time_candidates(Relation relation, const List *others)
+{
+	List *calendar = columns_of_kind(relation, others, is_calendar_type);
+
+	return calendar != NIL ? calendar : columns_of_kind(relation, others, is_number_type);
+}
+
+/* No samples are in a column of the primary key, or in one that the rate or the time needs. */
 static int
-default_value(const TimedTable *table, const List *others, bool has_rate)
+default_value(const TimedTable *table, const List *others, bool has_rate, bool has_time)
 {
 	Relation relation = table->relation;
 	List *candidates = list_difference_int(others, primary_key_columns(relation));
 
 	if (columns_of_kind(relation, candidates, is_numeric_array_type) != NIL)
+	{
+		List *times =
+			time_candidates(relation, list_delete_int(list_copy(others), table->rate_column));
+
 		candidates = list_delete_int(candidates, table->rate_column);
+		if (!has_time && list_length(times) == 1)
+			candidates = list_difference_int(candidates, times);
+	}
 	return only_column(
 		relation,
 		columns_of_kind(relation, candidates, has_rate ? is_numeric_array_type : is_value_type),
 		ARGUMENT_VALUE_COLUMN);
-}
-
-/* A number is the time only where there is no timestamp or date. */
-static int
-default_time(Relation relation, const List *others)
-{
-	List *calendar = columns_of_kind(relation, others, is_calendar_type);
-
-	return only_column(
-		relation, calendar != NIL ? calendar : columns_of_kind(relation, others, is_number_type),
-		ARGUMENT_TIME_COLUMN);
 }
 
 void
@@ -191,8 +195,9 @@ choose_columns(TimedTable *table, const Arguments *arguments)
 	List *others = list_difference_int(all_columns(relation), list_make2_int(time, key));
 
 	table->rate_column = column_called(relation, rate != NULL ? rate : "rate");
-	table->values =
-		values != NIL ? values : list_make1_int(default_value(table, others, rate != NULL));
+	table->values = values != NIL
+	                    ? values
+	                    : list_make1_int(default_value(table, others, rate != NULL, time != 0));
 	table->value = *column_at(relation, linitial_int(table->values));
 	require_type(relation, table->value.attnum, is_value_type, "a number or an array of numbers");
 	table->has_chunks = is_numeric_array_type(table->value.atttypid);
@@ -207,7 +212,8 @@ choose_columns(TimedTable *table, const Arguments *arguments)
 		table->rate_column = 0;
 
 	others = list_delete_int(list_difference_int(others, table->values), table->rate_column);
-	time = time != 0 ? time : default_time(relation, others);
+	if (time == 0)
+		time = only_column(relation, time_candidates(relation, others), ARGUMENT_TIME_COLUMN);
 	require_type(relation, time, is_time_type, "a timestamp, a date or a number");
 	table->time = *column_at(relation, time);
 	table->key =
