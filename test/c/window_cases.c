@@ -7,6 +7,8 @@
 
 #define lengthof(array) (sizeof(array) / sizeof((array)[0]))
 
+#define MOST_AVERAGED 600
+
 /* Streams long enough for the bounds to drop most windows, at scales that strain rough z-scores. */
 static void
 test_scales(void)
@@ -123,6 +125,55 @@ disturb(float *values, uint32_t count, const float *query, uint32_t length)
 	}
 }
 
+static bool
+has_rough_means(const Kernels *kernels, const float *values, uint32_t count, uint32_t factor)
+{
+	float means[MOST_AVERAGED];
+	bool agrees = true;
+
+	kernels->windows->average_blocks(values, count, factor, means);
+	for (const float *block = values; block < values + count; block++)
+	{
+		double sum = 0;
+		bool is_flat = true;
+
+		for (uint32_t at = 0; at < factor; at++)
+		{
+			sum += block[at];
+			is_flat &= block[at] == block[factor];
+		}
+		agrees &= means[block - values] == rough_mean(sum, 1.0 / factor, is_flat);
+	}
+	return agrees;
+}
+
+/* Pairs of spikes that cancel, at every height, make a block's sum depend on its order. */
+static void
+test_block_means(void)
+{
+	for (uint32_t number = 0; number < 400; number++)
+	{
+		uint32_t factor;
+		uint32_t count;
+		float *values;
+
+		begin_case(number, 1);
+		factor = 2 + pick(255);
+		count = 1 + pick(MOST_AVERAGED);
+		values = add_row(SIGNAL_WALK, count + factor);
+		if (number % 2 == 0)
+			disturb(values, count + factor, values, factor);
+		else
+			for (uint32_t at = pick(count), left = pick(5); left > 0; left--, at = pick(count))
+				values[at + 1] = -(values[at] = ldexpf(1.1F, (int) (number / 2 % 60)));
+		for (Subject *subject = subjects; subject < subjects + subject_count; subject++)
+			if (subject->kernels != NULL)
+				record_check(&subject->outcome,
+				             has_rough_means(subject->kernels, values, count, factor));
+	}
+	end_group("the means of blocks");
+}
+
 /* Long cases of every kind, where the reference would be too slow. */
 static void
 test_bound_changes_nothing(uint32_t cases)
@@ -174,5 +225,6 @@ test_windows(uint32_t cases)
 	test_scales();
 	test_tied_windows();
 	test_shape_lengths();
+	test_block_means();
 	test_bound_changes_nothing(cases);
 }

@@ -30,7 +30,9 @@ least(Floats a, Floats b)
 TARGET static inline Ints
 if_less(Floats a, Floats b, Ints then, Ints other)
 {
-	return (Ints) _mm256_blendv_ps((Floats) other, (Floats) then, (Floats) ((Ints) a - (Ints) b));
+	/* This difference may wrap, as it does in a lane of NaNs. */
+	return (Ints) _mm256_blendv_ps((Floats) other, (Floats) then,
+	                               (Floats) _mm256_sub_epi32((__m256i) a, (__m256i) b));
 }
 
 TARGET static inline Ints

@@ -4,6 +4,50 @@
  * depends on when a vector drops out.
  */
 
+/* Shorter blocks are quicker to sum one by one. */
+#define LEAST_SLID_FACTOR 12
+
+/* A double has 29 more bits than a float, and the sum of a block takes up to 9 of them. */
+#define EXACT_EXPONENT_RANGE 20
+
+/* Whether a block's sum needs no rounding, in whatever order it is taken. Not if there is a gap. */
+SPECIALIZED bool
+sums_are_exact(const float *samples, size_t count)
+{
+	uint32_t highest = 0;
+	uint32_t lowest = UINT32_MAX; /* less one, which passes over zeros */
+
+	for (size_t at = 0; at < count; at++)
+	{
+		uint32_t bits;
+
+		__builtin_memcpy(&bits, samples + at, sizeof(bits));
+		highest = max_u32(highest, bits << 1);
+		lowest = min_u32(lowest, (bits << 1) - 1);
+	}
+	return highest >> 24 < 0xFF && highest >> 24 <= (lowest >> 24) + EXACT_EXPONENT_RANGE;
+}
+
+SPECIALIZED void
+slide_blocks(const float *samples, size_t count, uint32_t factor, float *means)
+{
+	const float *next = samples + factor;
+	const double per_sample = 1.0 / factor;
+	double sum = block_sum(samples, factor);
+	uint32_t changes = 0;
+
+	for (size_t at = 1; at < factor; at++)
+		changes += samples[at - 1] != samples[at];
+	for (size_t at = 0; at < count; at++, next++)
+	{
+		changes += next[-1] != *next;
+		means[at] = rough_mean(sum, per_sample, changes == 0);
+		changes -= samples[at] != samples[at + 1];
+		sum += (double) *next - samples[at];
+	}
+}
+
+/* The sums must be block_sum's, since one that cancels may depend wholly on its order. */
 TARGET static void
 average_blocks(const float *samples, uint32_t count, uint32_t factor, float *means)
 {
@@ -12,6 +56,11 @@ average_blocks(const float *samples, uint32_t count, uint32_t factor, float *mea
 		RUN = 4 * LANES
 	};
 
+	if (factor >= LEAST_SLID_FACTOR && sums_are_exact(samples, (size_t) count + factor))
+	{
+		slide_blocks(samples, count, factor, means);
+		return;
+	}
 	for (uint32_t first = 0; first < count; first += RUN, samples += RUN)
 	{
 		size_t length = min_u32(RUN, count - first);
