@@ -228,12 +228,14 @@ def test_a_parameter_of_a_call_can_be_used_again_as_text(cpu):
     assert column(cpu, "EXECUTE dashboard('2024-01-01', '{2}')") == [21, 22]
 
 
-@pytest.mark.parametrize("rate", [", rate real DEFAULT 1", ""])
-def test_the_only_number_beside_chunks_is_their_time(cpu, rate):
-    cpu.execute(f"CREATE TEMP TABLE t (at integer, samples real[]{rate})")
+@pytest.mark.parametrize(
+    ("rates", "rate"), [(", rate real DEFAULT 1", None), (", rate real DEFAULT 7", 1), ("", 1)]
+)
+def test_the_only_number_beside_chunks_and_their_rate_is_the_time(cpu, rates, rate):
+    cpu.execute(f"CREATE TEMP TABLE t (at integer, samples real[]{rates})")
     cpu.execute("INSERT INTO t VALUES (10, '{9,0}'), (12, '{5,0}')")
-    statement = "SELECT end_at::integer FROM sdtw_search_samples('{0,5,0}', 't', rate => %s)"
-    assert column(cpu, statement, None if rate else 1) == [13]
+    statement = "SELECT key, end_at::integer FROM sdtw_search_samples('{0,5,0}', 't', rate => %s)"
+    assert cpu.execute(statement, [rate]).fetchall() == [(None, 13)]
 
 
 def test_numbers_and_keys_of_any_type(cpu):

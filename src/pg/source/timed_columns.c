@@ -10,6 +10,8 @@
 #include "pg/source/columns.h"
 #include "pg/source/timed_table.h"
 
+#define ORDER_HINT "value_column comes before time_column. A view can cast either."
+
 static bool
 is_value_type(Oid type)
 {
@@ -23,7 +25,8 @@ is_calendar_type(Oid type)
 }
 
 static void
-require_type(Relation relation, int number, bool (*is_kind)(Oid type), const char *wanted)
+require_type(Relation relation, int number, bool (*is_kind)(Oid type), const char *wanted,
+             const char *hint)
 {
 	Form_pg_attribute column = column_at(relation, number);
 
@@ -31,7 +34,7 @@ require_type(Relation relation, int number, bool (*is_kind)(Oid type), const cha
 		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
 		        errmsg("column \"%s\" is of type %s, not %s", NameStr(column->attname),
 		               format_type_be(column->atttypid), wanted),
-		        errhint("value_column comes before time_column. A view can cast either."));
+		        errhint("%s", hint));
 }
 
 /* Returns 0 if the call names none. */
@@ -84,7 +87,9 @@ named_values(Relation relation, const Arguments *arguments)
 	while (array_iterate(iterator, &name.value, &name.isnull) && !name.isnull)
 	{
 		numbers = lappend_int(numbers, named_column(relation, name.value));
-		require_type(relation, llast_int(numbers), is_number_type, "a number");
+		require_type(
+			relation, llast_int(numbers), is_number_type, "a number",
+			"A view can cast it. Name a column of chunks as value_column, even if it has channels.");
 		if (list_length(numbers) > MAX_CHANNELS)
 			ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
 			        errmsg("value_columns can name at most %d columns", MAX_CHANNELS));
@@ -122,7 +127,8 @@ set_rate(TimedTable *table, const char *text)
 	}
 	if (table->rate_column != 0)
 	{
-		require_type(table->relation, table->rate_column, is_number_type, "a number");
+		require_type(table->relation, table->rate_column, is_number_type, "a number",
+		             "Pass the samples a second as rate, or the name of a column that has them.");
 		return;
 	}
 	table->rate = parse_argument(ARGUMENT_RATE, NUMERICOID, text);
@@ -194,12 +200,16 @@ choose_columns(TimedTable *table, const Arguments *arguments)
 	int key = column_argument(relation, arguments, ARGUMENT_KEY_COLUMN);
 	List *others = list_difference_int(all_columns(relation), list_make2_int(time, key));
 
+	/* A column of rates that the call overrides is still no key or time. */
+	if (rate != NULL)
+		others = list_delete_int(others, column_called(relation, "rate"));
 	table->rate_column = column_called(relation, rate != NULL ? rate : "rate");
 	table->values = values != NIL
 	                    ? values
 	                    : list_make1_int(default_value(table, others, rate != NULL, time != 0));
 	table->value = *column_at(relation, linitial_int(table->values));
-	require_type(relation, table->value.attnum, is_value_type, "a number or an array of numbers");
+	require_type(relation, table->value.attnum, is_value_type, "a number or an array of numbers",
+	             ORDER_HINT);
 	table->has_chunks = is_numeric_array_type(table->value.atttypid);
 	if (table->has_chunks)
 		set_rate(table, rate);
@@ -214,7 +224,7 @@ choose_columns(TimedTable *table, const Arguments *arguments)
 	others = list_delete_int(list_difference_int(others, table->values), table->rate_column);
 	if (time == 0)
 		time = only_column(relation, time_candidates(relation, others), ARGUMENT_TIME_COLUMN);
-	require_type(relation, time, is_time_type, "a timestamp, a date or a number");
+	require_type(relation, time, is_time_type, "a timestamp, a date or a number", ORDER_HINT);
 	table->time = *column_at(relation, time);
 	table->key =
 		key != 0 ? list_make1_int(key) : default_key(relation, list_delete_int(others, time), time);
