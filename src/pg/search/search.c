@@ -35,7 +35,7 @@
 /* Up to so many in all its queries, a window search's kernels are about as quick as its reading. */
 #define MOST_LIGHT_POINTS 1024
 
-#define FIRST_JOB_DIVISOR 4
+#define FIRST_JOB_DIVISOR 8
 
 /* Reading this takes about as long as starting and ending parallel workers. */
 #define MOST_UNCACHED_BYTES ((int64) 8 << 20)
