@@ -52,6 +52,7 @@ ANYWHERE = [
     peers.ucr_suite,
     plain_sql.plain,
     layouts.readings,
+    layouts.readings_mixed,
     layouts.readings_columns,
     layouts.readings_keys,
     layouts.chunks_core,

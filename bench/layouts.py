@@ -26,8 +26,13 @@ def scaled(count: int, least: int = 1) -> int:
     return max(least, round(count * SCALE))
 
 
-def create(name: str, columns: str, select: str, count: int, finish: str = "") -> str:
-    """Inserts `select` for each n below the count, on all cores, unless the table is there already."""
+def create(
+    name: str, columns: str, select: str, count: int, finish: str = "", loaders: int = CORES
+) -> str:
+    """Inserts `select` for each n below the count, unless the table is there already.
+
+    Each loader takes one range of n, and their pages are mixed.
+    """
 
     def insert(share: range) -> None:
         with connect() as db:
@@ -44,9 +49,9 @@ def create(name: str, columns: str, select: str, count: int, finish: str = "") -
         )
         if "samples" in columns:
             db.execute(f"ALTER TABLE {name} ALTER samples SET STORAGE EXTERNAL".encode())
-        ends = [count * at // CORES for at in range(CORES + 1)]
+        ends = [count * at // loaders for at in range(loaders + 1)]
         shares = [range(first, end) for first, end in itertools.pairwise(ends)]
-        with concurrent.futures.ThreadPoolExecutor(CORES) as threads:
+        with concurrent.futures.ThreadPoolExecutor(loaders) as threads:
             elapsed = harness.timed(lambda: list(threads.map(insert, shares)))
         db.execute(f"{finish}; COMMENT ON TABLE {name} IS 'loaded'".encode())
         db.execute(f"VACUUM (FREEZE, ANALYZE) {name}".encode())
@@ -209,18 +214,19 @@ def chunks_long() -> None:
 # Readings
 
 
-def metrics_table() -> str:
-    """Each sensor reports three metrics every second, and the rows are stored in order of time."""
+def metrics_table(loaders: int = 1) -> str:
+    """Each sensor reports three metrics every second. One loader stores them in order of time."""
     rows = scaled(20_000_000, 1000 * SENSORS)
     waves = ", ".join(
         f"sin(n / {SENSORS} / {period}::float8 + n % {SENSORS}) + random() / 4"
         for period in (40, 55, 70)
     )
     return create(
-        f"metrics_{rows}",
+        f"metrics_{rows}_by_{loaders}",
         f"sensor integer, at timestamptz, {', '.join(f'{name} real' for name in METRICS)}",
         f"SELECT n % {SENSORS}, {START} + n / {SENSORS} * interval '1 s', {waves} FROM {{numbers}}",
         rows,
+        loaders=loaders,
     )
 
 
@@ -237,9 +243,7 @@ def search_for_excerpt(db: Connection, table: str, metrics: list[str]) -> Callab
     return find
 
 
-def readings() -> None:
-    """20,000,000 readings of 200 sensors in order of time, on all cores and on two."""
-    table = metrics_table()
+def beside_group_by(table: str) -> None:
     total = f"SELECT count(s) FROM (SELECT sum(pressure) AS s FROM {table} GROUP BY sensor) AS sums"
     for cores in sorted({CORES, 2}, reverse=True):
         with with_all_cores(cores=cores) as db:
@@ -251,6 +255,16 @@ def readings() -> None:
             f"{ours:.0f} ms",
             f"GROUP BY: {theirs:.0f} ms; ratio {ours / theirs:.2f}; {details}",
         )
+
+
+def readings() -> None:
+    """20,000,000 readings of 200 sensors in order of time, on all cores and on two."""
+    beside_group_by(metrics_table())
+
+
+def readings_mixed() -> None:
+    """The same readings, from 16 periods that were loaded at once, so each series must be sorted."""
+    beside_group_by(metrics_table(loaders=16))
 
 
 def readings_columns() -> None:

@@ -116,6 +116,45 @@ def test_every_row_keeps_its_time(db, kind, time):
     assert [(row[2], row[4]) for row in rows] == times
 
 
+@pytest.mark.parametrize("work_mem", ["4MB", "64kB"])
+@pytest.mark.parametrize(
+    "time",
+    [
+        "7 * n",
+        "n / 40",
+        "n + n / 9000 * 1000",
+        "CASE n WHEN 1 THEN -9223372036854775807 WHEN 2 THEN 9223372036854775807 ELSE n * n END",
+        "1.002::float8 ^ (n - 9000)",
+        "1e20 + n % 5000",
+    ],
+)
+def test_rows_in_any_order_are_sorted_by_time_and_then_value(db, time, work_mem):
+    """With the least work_mem, the series is too long to be copied for its sort."""
+    db.execute(f"""
+        CREATE TEMP TABLE mixed AS SELECT {time} AS at, n * 7919 % 20011 AS value
+            FROM generate_series(1, 20000) n ORDER BY md5(n::text);
+        SET work_mem = '{work_mem}'
+    """)
+    rows = search_samples(db, [0], "mixed", k=300, normalization="none")
+    places = "SELECT value, row_number() OVER (ORDER BY at, value), at::text AS shown FROM mixed ORDER BY value LIMIT 300"
+    assert [row[2::2] for row in rows] == [row[1:] for row in db.execute(places)]
+
+
+@pytest.mark.parametrize(("times", "file_limit"), [(157_000, 0), (200_000, -1)])
+def test_only_the_runs_that_outgrow_memory_go_to_a_file(db, times, file_limit):
+    """A row takes 9 bytes. The limit is 4 MB, and the sort of the keys has 1 MB more."""
+    db.execute(f"""
+        CREATE TEMP TABLE long AS SELECT n % 3 AS sensor, n / 3 AS at, n::float8 AS value
+            FROM generate_series(0, {3 * times - 1}) n;
+        SET work_mem = '64kB'; SET temp_file_limit = {file_limit}
+    """)
+    for at in (0, times - 2):
+        query = [3 * at + 1, 3 * at + 4]
+        rows = search_samples(db, query, "long", key_column="sensor", k=1, normalization="none")
+        assert rows == [("1", 0, at + 1, at + 2, str(at), str(at + 1))]
+        assert last_search(db)["samples"] == 3 * times
+
+
 def test_columns_and_standing_queries(db):
     db.execute("""
         CREATE TEMP VIEW pairs AS SELECT sensor, at, value, nullif(at % 5, 0) AS other FROM plain;

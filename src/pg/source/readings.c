@@ -241,13 +241,6 @@ unpack_run(const Reader *reader, RunCursor *run, int64 until, SampleGroup *group
 	} while (run->at != NULL && run_rough_time(run) <= until);
 }
 
-/* Whether each packed time is both its order and its original. */
-static bool
-has_plain_times(const Timeline *timeline)
-{
-	return timeline->grid == NULL && has_whole_times(&timeline->clock);
-}
-
 /*
  * The same for plain times. No worker can help with this loop, so it makes no call, and is compiled
  * apart for one channel.

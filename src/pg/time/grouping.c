@@ -15,6 +15,9 @@
 /* A tuple of the sort takes no more runs after this. */
 #define FULL_TUPLE_BYTES (1 << 16)
 
+/* A run of this size is worth a tuple of its own. */
+#define LONG_RUN_BYTES 2000
+
 /* The sort's columns. */
 enum
 {
@@ -82,19 +85,20 @@ grouping_begin(KeyOrder *order, Oid hash)
 	Grouping *grouping = palloc(sizeof(Grouping));
 	TupleDesc columns = CreateTemplateTupleDesc(SORTED_COLUMNS);
 	Oid types[] = {INT4OID, order->type.type, BYTEAOID, INT8OID};
+	size_t block_size = MAXALIGN(Min(memory_for_rows() / 32, ALLOCSET_DEFAULT_MAXSIZE));
 
 	for (int at = 0; at < SORTED_COLUMNS; at++)
 		TupleDescInitEntry(columns, (AttrNumber) (at + 1), NULL, types[at], -1, 0);
-	*grouping = (Grouping){
-		order,
-		key_table_create(order->type, sizeof(Entry)),
-		GenerationContextCreate(CurrentMemoryContext, "gpusdtw runs", ALLOCSET_DEFAULT_SIZES),
-		memory_for_rows(),
-		begin_sort(order, columns, OidIsValid(hash)),
-		MakeSingleTupleTableSlot(columns, &TTSOpsVirtual),
-		MakeSingleTupleTableSlot(columns, &TTSOpsMinimalTuple),
-		.key_context = new_context("gpusdtw group"),
-		.memory = backend_host(CurrentMemoryContext)};
+	*grouping = (Grouping){order,
+	                       key_table_create(order->type, sizeof(Entry)),
+	                       GenerationContextCreate(CurrentMemoryContext, "gpusdtw runs", 0,
+	                                               ALLOCSET_DEFAULT_INITSIZE, block_size),
+	                       memory_for_rows(),
+	                       begin_sort(order, columns, OidIsValid(hash)),
+	                       MakeSingleTupleTableSlot(columns, &TTSOpsVirtual),
+	                       MakeSingleTupleTableSlot(columns, &TTSOpsMinimalTuple),
+	                       .key_context = new_context("gpusdtw group"),
+	                       .memory = backend_host(CurrentMemoryContext)};
 	if (OidIsValid(hash))
 		fmgr_info(hash, &grouping->hash);
 	return grouping;
@@ -140,19 +144,44 @@ empty_table(Grouping *grouping)
 	MemoryContextReset(grouping->run_context);
 }
 
+static size_t
+table_size(const Grouping *grouping)
+{
+	return MemoryContextMemAllocated(grouping->table.context, false) +
+	       MemoryContextMemAllocated(grouping->run_context, false);
+}
+
+static void
+sort_run(Grouping *grouping, PackedRun run)
+{
+	size_t size = VARHDRSZ + sizeof(run.size) + run.size;
+	char *copy = palloc(size);
+
+	SET_VARSIZE(copy, size);
+	memcpy(VARDATA(copy), &run.size, sizeof(run.size));
+	memcpy(VARDATA(copy) + sizeof(run.size), run.bytes, run.size);
+	sort_tuple(grouping, run.key, copy, NULL);
+	pfree(copy);
+}
+
 void
 grouping_add(Grouping *grouping, PackedRun run)
 {
-	Entry *entry = key_table_enter(&grouping->table, run.key);
-	KeptRun *kept = MemoryContextAlloc(grouping->run_context, offsetof(KeptRun, bytes) + run.size);
+	Entry *entry;
+	KeptRun *kept;
 
+	if (run.size >= LONG_RUN_BYTES && table_size(grouping) > grouping->limit / 8 * 7)
+	{
+		sort_run(grouping, run);
+		return;
+	}
+	entry = key_table_enter(&grouping->table, run.key);
+	kept = MemoryContextAlloc(grouping->run_context, offsetof(KeptRun, bytes) + run.size);
 	kept->next = entry->runs;
 	kept->size = run.size;
 	memcpy(kept->bytes, run.bytes, run.size);
 	entry->runs = kept;
-	if (MemoryContextMemAllocated(grouping->table.context, false) +
-	        MemoryContextMemAllocated(grouping->run_context, false) >
-	    grouping->limit)
+	if (table_size(grouping) > grouping->limit)
 		empty_table(grouping);
 }
 

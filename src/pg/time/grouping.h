@@ -3,6 +3,7 @@
  *
  * Sorting every run by key could be most of the work. So runs are gathered in a hash table, and
  * only its keys are sorted. Whenever the table is full, each key takes its runs along to the sort.
+ * Long runs pass by a table that is nearly full, so that what it holds can stay in memory.
  */
 #ifndef GPUSDTW_GROUPING_H
 #define GPUSDTW_GROUPING_H

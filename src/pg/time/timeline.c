@@ -17,6 +17,7 @@ timeline_create(Oid type, const Arguments *arguments)
 	timeline->clock = clock_create(type, text_argument(arguments, ARGUMENT_MAX_GAP));
 	timeline->grid = grid_create(&timeline->clock, arguments);
 	timeline->marks = spool_create(memory_for_rows() / 4);
+	timeline->memory = backend_host(CurrentMemoryContext);
 	return timeline;
 }
 
@@ -65,74 +66,26 @@ timeline_compare(const Timeline *timeline, Time a, Time b)
 	return 0;
 }
 
-typedef struct Sorting
+/* Sorting may have left the rows' values far apart, so each row is visited once. */
+static pg_attribute_always_inline void
+fill_from_rows(SampleGroup group, uint32 channels, LaidSeries series)
 {
-	const Timeline *timeline;
-	const SampleGroup *group;
-} Sorting;
-
-static inline int
-compare_samples(const Sample *a, const Sample *b, const Sorting *sorting)
-{
-	const Timeline *timeline = sorting->timeline;
-	const SampleGroup *group = sorting->group;
-	int order;
-
-	if (a->time.order != b->time.order)
-		return a->time.order < b->time.order ? -1 : 1;
-	if (timeline->grid != NULL && !grid_is_far(timeline->grid, a->time))
-		order = (a->time.original > b->time.original) - (a->time.original < b->time.original);
-	else
-		order = clock_break_tie(&timeline->clock, a->time, b->time);
-	for (uint32 channel = 0; order == 0 && channel < group->channels; channel++)
-		order =
-			float8_cmp_internal(sample_values(group, a)[channel], sample_values(group, b)[channel]);
-	return order;
-}
-
-#define ST_SORT sort_samples
-#define ST_ELEMENT_TYPE Sample
-#define ST_COMPARE(a, b, sorting) compare_samples(a, b, sorting)
-#define ST_COMPARE_ARG_TYPE const Sorting
-#define ST_CHECK_FOR_INTERRUPTS
-#define ST_SCOPE static
-#define ST_DEFINE
-#include "lib/sort_template.h"
-
-/* Most groups come in order of time, and need at most their ties sorted. */
-static void
-sort_group(const Timeline *timeline, SampleGroup *group)
-{
-	Sorting sorting = {timeline, group};
-	Sample *samples = group->samples;
-	size_t count = group->count;
-
-	for (size_t first = 0, end = 1; end <= count; end++)
-	{
-		if (end < count && samples[end].time.order == samples[first].time.order)
-			continue;
-		if (end < count && samples[end].time.order < samples[first].time.order)
-		{
-			sort_samples(samples, count, &sorting);
-			return;
-		}
-		if (end - first > 1)
-			sort_samples(samples + first, end - first, &sorting);
-		first = end;
-	}
-}
-
-static void
-fill_from_rows(const SampleGroup *group, uint32 channel, const LaidSeries *series)
-{
-	double *values = series->values + (size_t) channel * series->length;
-
 	CHECK_FOR_INTERRUPTS();
-	for (size_t at = 0, next = 0; at < group->count; at++)
+	for (size_t at = 0, next = 0; at < group.count; at++)
 	{
-		if (series->elements[at] > next)
-			values[next++] = NAN;
-		values[next++] = sample_values(group, &group->samples[at])[channel];
+		const Sample *sample = &group.samples[at];
+		const double *row = channels == 1 ? &sample->value : group.values + sample->first;
+		size_t element = series.elements[at];
+
+		for (size_t channel = 0; channel < channels; channel++)
+		{
+			double *values = series.values + channel * series.length;
+
+			if (unlikely(element > next))
+				values[next] = NAN;
+			values[element] = row[channel];
+		}
+		next = element + 1;
 	}
 }
 
@@ -354,18 +307,20 @@ timeline_lay_out(Timeline *timeline, SampleGroup *group)
 	if (group->laid != NULL)
 		return *group->laid;
 	if (group->least_step == 0)
-		sort_group(timeline, group);
+		timeline_sort(timeline, group);
 	if (timeline->grid != NULL)
 		average_points(timeline, group);
 	series.elements = allocate_array(group->count, sizeof(uint32));
 	measure(timeline, group, series.elements);
 	series.length = series.elements[group->count - 1] + 1;
 	series.values = allocate_array((size_t) series.channels * series.length, sizeof(double));
-	for (uint32 channel = 0; channel < series.channels; channel++)
-		if (timeline->grid != NULL)
+	if (timeline->grid != NULL)
+		for (uint32 channel = 0; channel < series.channels; channel++)
 			fill_from_points(timeline->grid, group, channel, &series);
-		else
-			fill_from_rows(group, channel, &series);
+	else if (series.channels == 1)
+		fill_from_rows(*group, 1, series);
+	else
+		fill_from_rows(*group, series.channels, series);
 	series.tag = timeline_mark(timeline, group, series.elements);
 	return series;
 }

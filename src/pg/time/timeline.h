@@ -21,6 +21,11 @@ typedef struct Timeline
 	uint32 longest_gap; /* in elements: a longer gap on the grid is shortened to this */
 	Spool *marks;
 
+	/* Room for sorting, which is kept from one series to the next because fresh pages are slow. */
+	BackendHost memory;
+	Sample *spare;
+	size_t spare_capacity;
+
 	/* These show whether max_gap is so small that it cuts every series into single samples. */
 	bool has_short_step; /* time has moved on without a gap */
 	int gap_count;
@@ -66,6 +71,13 @@ has_default_gap(const Timeline *timeline)
 	return timeline->grid == NULL && !timeline->clock.has_max_gap;
 }
 
+/* Whether the value of each time is both its order and its original. */
+static inline bool
+has_plain_times(const Timeline *timeline)
+{
+	return timeline->grid == NULL && has_whole_times(&timeline->clock);
+}
+
 /* On a grid, a row with only gaps is no reading. It shows only that time has moved on. */
 static inline bool
 is_reading(const Timeline *timeline, const SampleGroup *group, const Sample *sample)
@@ -82,7 +94,8 @@ is_reading(const Timeline *timeline, const SampleGroup *group, const Sample *sam
  */
 extern LaidSeries timeline_lay_out(Timeline *timeline, SampleGroup *group);
 
-/* The last step of that, which returns the tag. */
+/* The first step of that, and the last, which returns the tag. */
+extern void timeline_sort(Timeline *timeline, SampleGroup *group);
 extern int64 timeline_mark(const Timeline *timeline, const SampleGroup *group,
                            const uint32 *elements);
 
