@@ -20,6 +20,6 @@ DROP TABLE raw;
 SELECT series_agg(1700000000000000000 + 100 * n, n, 100) AS nanoseconds FROM generate_series(0, 4) AS n;
 
 -- Bytes are little-endian: 1.0 is 3f800000 as a float32, and 3ff0000000000000 as a float64.
-SELECT series_to_bytes('{1,-2}'), series_to_bytes('{1}', 'float64'), series_to_bytes('{{1},{-2}}', 'INT16');
+SELECT series_to_bytes('{1,-2}'), series_to_bytes('{1}', 'float64'), series_to_bytes('{{1},{-2}}', 'INT16', false);
 SELECT series_from_bytes('\x0000803f0000c07f'), series_from_bytes('\x000000000000f03f', 'float64'),
        series_from_bytes('\x0100feff', 'int16'), series_from_bytes('') AS empty;

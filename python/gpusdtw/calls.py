@@ -185,7 +185,8 @@ def pairs(
         )
         restore_types(session, found, table, place)
         restore_types(session, found, second or table, other, "other_")
-    return Origin(place, other, options.get("normalization") or "window", int(length)).attach(found)
+    default = "none" if function == "dtw_discords" else "window"
+    return Origin(place, other, options.get("normalization") or default, int(length)).attach(found)
 
 
 def join(

@@ -66,7 +66,7 @@ SEARCH: Options = {
 
 PROFILE: Options = {
     "radius": (int, "how far a path may stray; by default 0, the Euclidean distance"),
-    "normalization": (str, "window (the default) or none"),
+    "normalization": (str, "window or none; by default window for motifs, and none for discords"),
     "exclusion": (int, "windows of one series that start this close are not compared"),
     "min_deviation": (float, "leave out the windows that are flatter than this"),
 }

@@ -28,7 +28,7 @@ COMMENT ON FUNCTION @extschema@.dtw_motifs IS 'finds what repeats: the closest p
 
 CREATE FUNCTION @extschema@.dtw_discords(
     source regclass, length integer, k integer DEFAULT 3, reference regclass DEFAULT NULL,
-    radius integer DEFAULT 0, normalization text DEFAULT 'window', exclusion integer DEFAULT NULL,
+    radius integer DEFAULT 0, normalization text DEFAULT 'none', exclusion integer DEFAULT NULL,
     min_deviation float8 DEFAULT 0,
     series_column name DEFAULT NULL, key_column name DEFAULT NULL,
     value_column name DEFAULT NULL, time_column name DEFAULT NULL,

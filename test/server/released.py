@@ -62,6 +62,8 @@ TABLES = """
     INSERT INTO pictured TABLE shapes;
     CREATE INDEX by_picture ON shapes (md5(sdtw_svg('{0,3,6,0}', samples, 1, 5)));
     CREATE INDEX by_bytes ON shapes (series_to_bytes(samples));
+    CREATE TABLE packed (samples real[], bytes bytea GENERATED ALWAYS AS (series_to_bytes(samples)) STORED);
+    INSERT INTO packed VALUES ('{{1,2},{3,4}}');
     CREATE VIEW bare_aggregate AS SELECT sdtw_agg(id, samples, '{0,3,6,0}') FROM signals
 """
 
@@ -167,6 +169,7 @@ STATEMENTS_OF_0_2 = {
     "series_fill": "SELECT series_fill('{1,NULL,3}') AS a, series_fill('{1,NULL,NULL,4}', 1) AS b",
     "series_trim": "SELECT series_trim('{NULL,1,NaN}')",
     "series_slice": f"SELECT series_slice({SHAPE}::real[], 2, 4)",
+    "channels_to_bytes": "SELECT series_to_bytes('{{1,2},{3,4}}'/*, interleaved => false*/)",
     "channels": "SELECT series_from_bytes('abcdefgh', 'int16', 2)",
     "limited": f"SELECT * FROM sdtw_search({SHAPE}, 'signals', warping => 'limited'{ZSCORE})",
     "stepped": f"""
@@ -188,6 +191,7 @@ STATEMENTS_OF_0_2 = {
     "dtw_motifs": f"""
         SELECT {PAIR} FROM dtw_motifs('shapes', 6/*, exclusion => 2*/) UNION ALL
         SELECT {PAIR} FROM dtw_motifs('readings', 6, 2, 1, 'none', 3, 0.1, NULL, 'id', 'value', 'at', '1 day')""",
+    "overlapping_motif": f"SELECT {PAIR} FROM dtw_motifs('shapes', 14, 9/*, exclusion => (14 + 3) / 4*/)",
     "dtw_discords": f"""
         SELECT {PAIR} FROM dtw_discords('shapes', 6/*, normalization => 'window'*/) UNION ALL
         SELECT {PAIR} FROM dtw_discords('readings', 6, 2, NULL, 1, 'none', 3, 0.1, NULL, 'id', 'value', 'at', '1 day')""",

@@ -1,4 +1,4 @@
-"""series_from_bytes with interleaved channels."""
+"""Channels to and from bytes."""
 
 import numpy as np
 import psycopg
@@ -17,6 +17,23 @@ def test_rows_of_numpy_are_moments(cpu, format, channels):
     frames = np.random.default_rng(channels).integers(-32768, 32768, (7, channels)).astype(format)
     assert from_bytes(cpu, frames.tobytes(), format, channels) == frames.T.squeeze().tolist()
     assert from_bytes(cpu, b"", format, channels) == []
+
+
+@pytest.mark.parametrize("format", ["int16", "float32", "float64"])
+def test_writing_channels_takes_their_order(cpu, format):
+    series = np.array([[1, 2, 3], [10, 20, 30]], format)
+    write = "SELECT series_to_bytes(%s::real[], %s, interleaved => %s)"
+    with pytest.raises(psycopg.DataError, match="2 channels, so interleaved must be given"):
+        one_row(cpu, write, series.tolist(), format, None)
+    assert one_row(cpu, write, series.tolist(), format, False) == (series.tobytes(),)
+    (written,) = one_row(cpu, write, series.tolist(), format, True)
+    assert written == series.T.tobytes()
+    assert from_bytes(cpu, written, format, 2) == series.tolist()
+    for choice in (None, True, False):
+        assert one_row(cpu, write, series[:1].tolist(), format, choice) == (series[0].tobytes(),)
+    assert (
+        one_row(cpu, write, None, format, True) == one_row(cpu, write, [1], None, True) == (None,)
+    )
 
 
 def test_a_wfdb_file(cpu, public_data):

@@ -134,7 +134,27 @@ def test_random_cases_agree_with_all_pairs(db, seed):
     AllPairs(rows[:1], None, length, **options).check_profile(key, found)
     expected = AllPairs(rows, None, length, **options)
     expected.check_discords(pairs(db, "discords", "examined", length, k=k, **options), k)
+    if options["exclusion"] is None:
+        expected = AllPairs(rows, None, length, **options | {"exclusion": length - 1})
     expected.check_motifs(pairs(db, "motifs", "examined", length, k=k, **options), k)
+
+
+def test_by_default_a_drop_in_a_noisy_pressure_is_the_first_discord(cpu):
+    pressure = 1000 + np.random.default_rng(3).normal(size=3000)
+    pressure[1500:1520] -= 30
+    create_table(cpu, "pg_temp.pressure", [("p", pressure)])
+    for options in ({}, {"normalization": None}):
+        (first,) = pairs(cpu, "discords", "pressure", 50, k=1, **options)
+        assert 1451 < first[1] <= 1520 and first[4] > 60
+
+
+def test_by_default_a_motif_is_no_shifted_copy_of_itself(cpu):
+    rows = [("s", np.float32(np.linspace(1, 3, 60) ** 3 + np.sin(np.arange(60) / 9)))]
+    create_table(cpu, "pg_temp.smooth", rows)
+    found = pairs(cpu, "motifs", "smooth", 20, k=1)
+    AllPairs(rows, None, 20, 0, "window", 0, exclusion=19).check_motifs(found, 1)
+    (shifted,) = pairs(cpu, "motifs", "smooth", 20, k=1, exclusion=5)
+    assert shifted[3] - shifted[1] < 20 <= found[0][3] - found[0][1]
 
 
 @pytest.mark.parametrize("radius", [0, 1])

@@ -167,6 +167,9 @@ def test_stored_results_equal_those_computed_now(upgraded, stage):
         db.execute("UPDATE pictured SET picture = DEFAULT")
         assert db.execute("TABLE view_pictured").fetchall() == pictures
 
+        packed = one_row(db, "TABLE packed")
+        assert one_row(db, "UPDATE packed SET bytes = DEFAULT RETURNING *") == packed
+
         db.execute("CREATE EXTENSION amcheck")
         for index in ("by_distance", "by_picture", "by_bytes"):
             db.execute("SELECT bt_index_check(%s, heapallindexed => true)", [index])

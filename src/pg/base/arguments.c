@@ -124,6 +124,14 @@ is_by_row(const Arguments *arguments)
 	return has_argument(arguments, ARGUMENT_TIME_COLUMN) && !has_argument(arguments, ARGUMENT_STEP);
 }
 
+static NullableDatum
+quarter_of_length(const Arguments *arguments)
+{
+	int64 length = DatumGetInt32(argument_or(arguments, ARGUMENT_LENGTH, 0));
+
+	return (NullableDatum){Int32GetDatum((int32) ((length + 3) / 4))};
+}
+
 static void
 add_old_defaults(Arguments *arguments, const char *symbol)
 {

@@ -16,3 +16,6 @@ OLD_DEFAULT("dtw_discords", "max_gap", "CASE WHEN time_column IS NOT NULL AND st
 OLD_DEFAULT("dtw_motifs", "max_gap", "CASE WHEN time_column IS NOT NULL AND step IS NULL THEN 'infinity' END", text_if(is_by_row(arguments), "infinity"))
 OLD_DEFAULT("sdtw_search_samples", "max_gap", "CASE WHEN time_column IS NOT NULL AND step IS NULL THEN 'infinity' END", text_if(is_by_row(arguments), "infinity"))
 OLD_DEFAULT("sdtw_watch", "max_gap", "CASE WHEN time_column IS NOT NULL AND step IS NULL THEN 'infinity' END", text_if(is_by_row(arguments), "infinity"))
+OLD_DEFAULT("dtw_discords", "normalization", "'window'", text_if(true, "window"))
+OLD_DEFAULT("dtw_motifs", "exclusion", "(length + 3) / 4", quarter_of_length(arguments))
+OLD_DEFAULT("series_to_bytes", "interleaved", "false", (NullableDatum){BoolGetDatum(false)})

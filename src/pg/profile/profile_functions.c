@@ -43,13 +43,17 @@ stretches_for(const Arguments *arguments, ProfileKind kind, Argument reference)
 {
 	static const char *const words[] = {"none", "window", NULL};
 	uint32 length = length_argument(arguments);
+
+	/* Z-scores would make discords of noise, and an overlap would make motifs of smooth slopes. */
+	bool is_zscored =
+		word_argument(arguments, ARGUMENT_NORMALIZATION, words, kind != PROFILE_DISCORDS) == 1;
+	uint32 exclusion = kind == PROFILE_MOTIFS ? length - 1 : divide_up(length, 4);
 	ProfileShape shape = {
 		kind,
-		word_argument(arguments, ARGUMENT_NORMALIZATION, words, 1) == 1 ? NORMALIZATION_WINDOW
-																		: NORMALIZATION_NONE,
+		is_zscored ? NORMALIZATION_WINDOW : NORMALIZATION_NONE,
 		length,
 		min_u32((uint32) number_argument(arguments, ARGUMENT_RADIUS, 0), length - 1),
-		(uint32) number_argument(arguments, ARGUMENT_EXCLUSION, divide_up(length, 4)),
+		(uint32) number_argument(arguments, ARGUMENT_EXCLUSION, exclusion),
 		(uint32) number_argument(arguments, ARGUMENT_K, DEFAULT_PAIRS),
 	};
 

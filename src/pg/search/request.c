@@ -58,7 +58,7 @@ check_points(const Series *query, const float *points, Normalization normalizati
 			psprintf("has a NULL, NaN or infinite value at position %u%s", gap % query->length + 1,
 		             query->channels > 1 ? psprintf(" of channel %u", gap / query->length + 1)
 		                                 : ""),
-			"A query cannot have gaps: fill this one, or search for a part beside it.");
+			"A query cannot have gaps: fill those inside it with series_fill, remove those at its ends with series_trim, or search for a part beside this one.");
 	}
 	return normalization != NORMALIZATION_NONE ||
 	       check_magnitude(magnitude, query->has_underflow, problem);

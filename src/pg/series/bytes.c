@@ -116,19 +116,34 @@ whole_value(float value, size_t at)
 	return (int16) value;
 }
 
-PG_FUNCTION_INFO_V1(series_to_bytes);
-Datum
-series_to_bytes(PG_FUNCTION_ARGS)
+/* Either order would be scrambled by a reader that expects the other, so there is no default. */
+static bool
+interleaved_argument(const Arguments *arguments, const Series *series)
 {
-	Format format = format_argument(fcinfo);
+	if (series->channels > 1 && !has_argument(arguments, ARGUMENT_INTERLEAVED))
+		ereport(
+			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg("the series has %u channels, so interleaved must be given", series->channels),
+			errhint(
+				"Pass interleaved => true for the order that series_from_bytes reads, or interleaved => false for one whole channel after another."));
+	return DatumGetBool(argument_or(arguments, ARGUMENT_INTERLEAVED, BoolGetDatum(false)));
+}
+
+static bytea *
+write_series(const Arguments *arguments, Format format)
+{
 	size_t size = format_sizes[format];
 	Series series;
-	const float *values = series_values(PG_GETARG_DATUM(0), &series);
+	const float *values = series_values(argument_value(arguments, ARGUMENT_SERIES), &series);
+	bool is_interleaved = interleaved_argument(arguments, &series);
 	bytea *bytes = palloc(VARHDRSZ + series.size * size);
 
 	SET_VARSIZE(bytes, VARHDRSZ + series.size * size);
-	for (size_t at = 0; at < series.size; at++)
+	for (size_t place = 0; place < series.size; place++)
 	{
+		size_t at = is_interleaved
+		                ? place % series.channels * series.length + place / series.channels
+		                : place;
 		Element element = {.single = values[at]};
 
 		CHECK_FOR_INTERRUPTS();
@@ -136,7 +151,18 @@ series_to_bytes(PG_FUNCTION_ARGS)
 			element.wide = values[at];
 		else if (format == FORMAT_INT16)
 			element.whole = whole_value(values[at], at);
-		memcpy(VARDATA(bytes) + at * size, &element, size);
+		memcpy(VARDATA(bytes) + place * size, &element, size);
 	}
-	PG_RETURN_BYTEA_P(bytes);
+	return bytes;
+}
+
+PG_FUNCTION_INFO_V1(series_to_bytes);
+Datum
+series_to_bytes(PG_FUNCTION_ARGS)
+{
+	Arguments arguments = arguments_of_call(fcinfo);
+
+	if (!has_argument(&arguments, ARGUMENT_SERIES) || !has_argument(&arguments, ARGUMENT_FORMAT))
+		PG_RETURN_NULL();
+	PG_RETURN_BYTEA_P(write_series(&arguments, format_argument(fcinfo)));
 }
