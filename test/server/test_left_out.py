@@ -1,4 +1,4 @@
-"""A whole-series search says how many rows it left out for their gaps."""
+"""A search says what it left out for its gaps."""
 
 import numpy as np
 import pytest
@@ -83,3 +83,24 @@ def test_rows_that_another_search_has_cached_are_counted(db, notices):
         assert len(db.execute("SELECT dtw_search('{1,2}', 'warm')").fetchall()) == 3
         assert_one_warning(notices, 2)
     assert last_search(db)["cache_hits"] == 3
+
+
+def test_a_channel_that_is_all_gaps_is_named(db, notices):
+    db.execute("""
+        CREATE TEMP TABLE t (id integer PRIMARY KEY, samples real[], at float8, rate float8);
+        ALTER TABLE t ALTER samples SET STORAGE EXTERNAL;
+        INSERT INTO t SELECT 1, ARRAY[array_fill(1, '{1500}'), array_fill(NULL::real, '{1500}')], 0, 1;
+        INSERT INTO t VALUES (2, '{{1,2},{3,NaN}}', 0, 1), (3, '{{NaN},{NaN}}', 0, 1);
+    """)
+    arrays = "sdtw_search('{{1},{3}}', 't', 1, normalization => 'none')"
+    chunks = "sdtw_search_samples('{{1},{3}}', 't', 'samples', 'at', 'id', k => 1, rate => 'rate', normalization => 'none')"
+    for call in (arrays, arrays, arrays, chunks):
+        assert db.execute(f"SELECT key, distance FROM {call}").fetchall() == [("2", 0)]
+        ((severity, message, hint),) = notices
+        assert severity == "NOTICE" and message.startswith("channel 2 of a series is all gaps")
+        assert "weights" in hint
+        notices.clear()
+
+    db.execute("UPDATE t SET samples[2][1500] = 7 WHERE id = 1")
+    db.execute(f"SELECT FROM {arrays}, {chunks}")
+    assert notices == []

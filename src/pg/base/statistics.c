@@ -21,9 +21,17 @@ statistics_note_device(Statistics *statistics, bool on_gpu, const char *name)
 }
 
 void
+statistics_note_empty_channel(Statistics *statistics, uint32 channel)
+{
+	if (channel > 0 && (statistics->empty_channel == 0 || channel < statistics->empty_channel))
+		statistics->empty_channel = channel;
+}
+
+void
 statistics_add(Statistics *total, const Statistics *part)
 {
 	statistics_note_device(total, part->on_gpu, part->device);
+	statistics_note_empty_channel(total, part->empty_channel);
 	total->readers += part->readers;
 	total->rows += part->rows;
 	total->samples += part->samples;
@@ -99,15 +107,22 @@ warn_of_losses(const Losses *losses)
  * A statement may make a call for each of its rows or groups, so it is told once. A worker cannot
  * know what it has been told, and leaves this to the leader.
  */
+static bool
+is_news(TimestampTz *told_statement)
+{
+	if (IsParallelWorker() || *told_statement == GetCurrentStatementStartTimestamp())
+		return false;
+	*told_statement = GetCurrentStatementStartTimestamp();
+	return true;
+}
+
 static void
 notice_short_series(const Statistics *statistics)
 {
 	static TimestampTz told_statement;
 
-	if (statistics->longest_series >= statistics->longest_window || IsParallelWorker() ||
-	    told_statement == GetCurrentStatementStartTimestamp())
+	if (statistics->longest_series >= statistics->longest_window || !is_news(&told_statement))
 		return;
-	told_statement = GetCurrentStatementStartTimestamp();
 	ereport(
 		NOTICE,
 		errmsg("no series is long enough to hold a window of %u samples",
@@ -118,6 +133,17 @@ notice_short_series(const Statistics *statistics)
 			"Shorten the query with series_resample, compare whole series with dtw_search, or use normalization => 'zscore', under which a match may be shorter."));
 }
 
+static void
+notice_empty_channel(uint32 channel)
+{
+	static TimestampTz told_statement;
+
+	if (channel > 0 && is_news(&told_statement))
+		ereport(NOTICE,
+		        errmsg("channel %u of a series is all gaps, so that series cannot match", channel),
+		        errhint("To leave the channel out, pass weights, with 0 in place %u.", channel));
+}
+
 void
 statistics_publish(const Statistics *statistics)
 {
@@ -125,6 +151,7 @@ statistics_publish(const Statistics *statistics)
 	last_searcher = GetUserId();
 	warn_of_losses(&statistics->losses);
 	notice_short_series(statistics);
+	notice_empty_channel(statistics->empty_channel);
 }
 
 const Statistics *

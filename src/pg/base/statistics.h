@@ -37,9 +37,11 @@ typedef struct Statistics
 	double copy_seconds;
 	double kernel_seconds;
 	Losses losses;
+	uint32 empty_channel; /* the first that is all gaps in some series, counted from 1; or 0 */
 } Statistics;
 
 extern void statistics_note_device(Statistics *statistics, bool on_gpu, const char *name);
+extern void statistics_note_empty_channel(Statistics *statistics, uint32 channel);
 extern void statistics_add(Statistics *total, const Statistics *part);
 
 /* For a run over the same rows, whose readers and losses are not new ones. */
@@ -50,7 +52,7 @@ extern double statistics_computed_share(const Statistics *statistics);
 
 /*
  * Ends a call: makes these what gpusdtw_last_search() returns, warns of their losses, and says if
- * every series was too short for a window.
+ * every series was too short for a window, or if one had an empty channel.
  */
 extern void statistics_publish(const Statistics *statistics);
 

@@ -10,6 +10,7 @@
 #include "engine/base/stream.h"
 #include "engine/norm/zscore.h"
 #include "pg/base/settings.h"
+#include "pg/search/empty_channels.h"
 #include "pg/search/search.h"
 #include "pg/search/splices.h"
 
@@ -278,6 +279,7 @@ add_open_piece(Search *search, Piece *piece, const ValueId *id)
 	bool is_in_place = !batch->is_staged && batch->row_count == 0 &&
 	                   series->size >= PRIVATE_BATCH_SAMPLES && series->values != NULL;
 	float *values = is_in_place ? series->values : batch_reserve(batch, series->size);
+	uint32 empty_channel;
 	Problem problem;
 
 	prefetch_next_row(series, values + series->size);
@@ -286,11 +288,14 @@ add_open_piece(Search *search, Piece *piece, const ValueId *id)
 	else if (!series_read(series, options, values, &problem))
 		refuse_piece(search, piece, &problem);
 	count_losses(search, series, values);
+	empty_channel = options->is_whole ? 0 : empty_channel_of_row(series, values);
+	statistics_note_empty_channel(&search->best->statistics, empty_channel);
 
 	/* dtw_distance is NULL for a row with a gap, even if its other values are out of range. */
 	if (series->has_gap && search->best->refuse_row != NULL)
 		return;
-	if (id != NULL && (batch->cache_room == 0 || !may_be_cached(series, values)))
+	if (id != NULL &&
+	    (batch->cache_room == 0 || empty_channel > 0 || !may_be_cached(series, values)))
 		id = NULL;
 	batch_add(batch, piece->key, series->length, id);
 	if (is_in_place)
@@ -478,6 +483,7 @@ add_recording(Search *search, const Piece *piece)
 		refuse_piece(search, piece, &problem);
 	losses->lossy += recording->rounding.is_lossy;
 	losses->overlapping += recording->left_out;
+	statistics_note_empty_channel(&search->best->statistics, empty_channel_of_recording(recording));
 	if (size > search->counted_ahead)
 		count_work(search, size - search->counted_ahead);
 	search->counted_ahead = Max(search->counted_ahead - size, 0);

@@ -1,0 +1,14 @@
+/* Finds a channel that is all gaps, which keeps its whole series from matching. */
+#ifndef GPUSDTW_EMPTY_CHANNELS_H
+#define GPUSDTW_EMPTY_CHANNELS_H
+
+#include "pg/source/recording.h"
+
+/*
+ * Each returns the first such channel, counted from 1, or 0 if there is none or if all are empty.
+ * They read a channel only up to its first sample.
+ */
+extern uint32 empty_channel_of_row(const Series *series, const float *values);
+extern uint32 empty_channel_of_recording(Recording *recording);
+
+#endif
