@@ -24,6 +24,8 @@ Options = dict[str, tuple[Callable[[str], Any], str]]
 
 TEXT: Options = {
     "format": (str, f"{', '.join(formats.FORMATS)}; by default, the file's name decides"),
+    "sheet": (str, "the name or the number of a workbook's sheet"),
+    "variable": (str, "the name of an array in a .mat or .npz file"),
     "layout": (str, "what each row holds: values (one sample), times (a time too) or series"),
     "header": (int, "the number of lines above the data"),
     "separator": (str, "one character, tab or space"),

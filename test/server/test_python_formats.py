@@ -212,7 +212,24 @@ def test_npy(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "suffix", ["hea", "edf", "wav", "pod5", "blow5", "slow5", "parquet", "npy", "ts", "csv.gz"]
+    "suffix",
+    [
+        "hea",
+        "edf",
+        "wav",
+        "pod5",
+        "blow5",
+        "slow5",
+        "parquet",
+        "npy",
+        "ts",
+        "csv.gz",
+        "tsf",
+        "arff",
+        "mat",
+        "npz",
+        "xlsx",
+    ],
 )
 def test_a_damaged_file_is_named(tmp_path, suffix):
     (tmp_path / f"bad.{suffix}").write_bytes(b"not a recording\n")
@@ -220,11 +237,15 @@ def test_a_damaged_file_is_named(tmp_path, suffix):
         read(tmp_path / f"bad.{suffix}")
 
 
-def test_a_missing_extra_gives_the_line_that_installs_it(tmp_path, monkeypatch):
-    monkeypatch.setitem(sys.modules, "edfio", None)
-    (tmp_path / "a.edf").touch()
-    with pytest.raises(gpusdtw.MissingExtraError, match=r'pip install "gpusdtw\[edf\]"'):
-        read(tmp_path / "a.edf")
+@pytest.mark.parametrize(
+    ("extra", "module"),
+    [("edf", "edfio"), ("arff", "arff"), ("mat", "scipy"), ("xlsx", "openpyxl")],
+)
+def test_a_missing_extra_gives_the_line_that_installs_it(tmp_path, monkeypatch, extra, module):
+    monkeypatch.setitem(sys.modules, module, None)
+    (tmp_path / f"a.{extra}").write_text("@attribute v real\n@data\n1\n")
+    with pytest.raises(gpusdtw.MissingExtraError, match=rf'pip install "gpusdtw\[{extra}\]"'):
+        read(tmp_path / f"a.{extra}")
 
 
 def test_an_option_is_never_ignored(tmp_path):

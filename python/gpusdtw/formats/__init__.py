@@ -14,12 +14,19 @@ from numpy.typing import ArrayLike
 
 from gpusdtw.arrays import as_samples
 from gpusdtw.errors import Error, InputError
+from gpusdtw.formats.archives import read_ts, read_tsf
+from gpusdtw.formats.audio import read_audio
 from gpusdtw.formats.base import Key, ReadOptions, Series, Source, as_key, flag
+from gpusdtw.formats.edf import read_edf
 from gpusdtw.formats.frames import read_frame, read_parquet
-from gpusdtw.formats.matrices import read_array, read_npy, read_ts
+from gpusdtw.formats.matrices import read_array, read_npy
 from gpusdtw.formats.nanopore import read_pod5, read_slow5
-from gpusdtw.formats.recordings import read_audio, read_edf, read_wfdb
+from gpusdtw.formats.physionet import each_record_once, read_wfdb, wfdb_header
+from gpusdtw.formats.sheets import read_xlsx
+from gpusdtw.formats.signatures import check_signature
 from gpusdtw.formats.text import read_text, read_ucr
+from gpusdtw.formats.variables import read_mat, read_npz
+from gpusdtw.formats.weka import read_arff
 
 FilePath = str | os.PathLike[str]
 Data = FilePath | pd.DataFrame | ArrayLike | Series | Mapping[Any, Any] | Iterable[Any]
@@ -40,15 +47,22 @@ FORMATS = {
     "csv": Format(read_text, (), TEXT_OPTIONS),
     "ucr": Format(read_ucr, (), TEXT_OPTIONS),
     "ts": Format(read_ts, (".ts",), ("encoding",)),
+    "tsf": Format(read_tsf, (".tsf",), ("key_column", "time_column", "label_column", "encoding")),
+    "arff": Format(read_arff, (".arff",), (*TABLE_OPTIONS, "encoding")),
+    "xlsx": Format(
+        read_xlsx, (".xlsx", ".xlsm"), {"sheet", *TEXT_OPTIONS} - {"separator", "encoding"}
+    ),
     "parquet": Format(read_parquet, (".parquet", ".pq"), TABLE_OPTIONS),
     "npy": Format(read_npy, (".npy",), ARRAY_OPTIONS),
-    "wfdb": Format(read_wfdb, (".hea",), ("column",)),
+    "npz": Format(read_npz, (".npz",), (*TABLE_OPTIONS, "variable")),
+    "mat": Format(read_mat, (".mat",), (*TABLE_OPTIONS, "variable")),
+    "wfdb": Format(read_wfdb, (".hea",), ("column", "encoding")),
     "edf": Format(read_edf, (".edf", ".bdf"), ("column", "encoding")),
-    "audio": Format(read_audio, (".wav", ".flac"), ("column",)),
+    "audio": Format(read_audio, (".wav", ".rf64", ".flac"), ("column",)),
     "pod5": Format(read_pod5, (".pod5",), ()),
     "slow5": Format(read_slow5, (".slow5", ".blow5"), ()),
 }
-TEXT_FORMATS = ("csv", "ucr", "ts")
+TEXT_FORMATS = ("csv", "ucr", "ts", "tsf", "arff")
 
 
 def read(data: Data, **options: Unpack[ReadOptions]) -> Iterator[Series]:
@@ -93,7 +107,8 @@ def read_all(
     is_alone = is_single or (isinstance(data, Collection) and len(data) == 1)
     has_options = any(value is not None for value in options.values())
 
-    records: set[Path] = set()
+    if options.get("format") in (None, "wfdb") and not isinstance(data, Mapping):
+        items = each_record_once(items)
     for key, item in items:
         if isinstance(item, Series):
             yield replace(
@@ -102,16 +117,11 @@ def read_all(
                 samples=as_samples(item.samples, f"the series {item.key!r}"),
             )
         elif isinstance(item, str | os.PathLike):
-            # The files of a WFDB record may all be named, and are read once.
             path = (
                 Path(item)
                 if options.get("format") not in (None, "wfdb")
                 else wfdb_header(Path(item))
             )
-            if path.suffix == ".hea" and not isinstance(data, Mapping):
-                if path in records:
-                    continue
-                records.add(path)
             name = as_key(key if isinstance(data, Mapping) else unzipped(path).stem)
             file, is_empty = replace(source(str(path), name, is_alone), path=path), True
             for series in read_file(file):
@@ -139,23 +149,16 @@ def unzipped(path: Path) -> Path:
     return path.with_suffix("") if path.suffix.lower() == ".gz" else path
 
 
-def wfdb_header(path: Path) -> Path:
-    """The header of the record that the path names, or that it holds samples of; or else the path."""
-    headers = []
-    if not path.exists():
-        headers = [Path(f"{path}.hea")]
-    elif path.suffix.lower() == ".dat":
-        headers = [
-            path.with_name(f"{stem}.hea") for stem in (path.stem, path.stem.rpartition("_")[0])
-        ]
-    return next((header for header in headers if header.is_file()), path)
-
-
 def format_of(source: Source) -> str:
     path = unzipped(source.path)
     by_suffix = (name for name, known in FORMATS.items() if path.suffix.lower() in known.suffixes)
     plain = "ucr" if path.stem.endswith(("_TRAIN", "_TEST")) else "csv"
     return source.word("format", *FORMATS) or next(by_suffix, plain)
+
+
+def read_as(name: str, source: Source) -> Iterator[Series]:
+    check_signature(source, name, TEXT_FORMATS)
+    return FORMATS[name].read(source)
 
 
 def read_file(source: Source) -> Iterator[Series]:
@@ -171,7 +174,7 @@ def read_file(source: Source) -> Iterator[Series]:
     )
     try:
         if source.path.is_file():
-            yield from FORMATS[name].read(source)
+            yield from read_as(name, source)
         else:
             # A pipe can be read only once.
             with (
@@ -180,7 +183,7 @@ def read_file(source: Source) -> Iterator[Series]:
             ):
                 shutil.copyfileobj(pipe, copy)
                 copy.flush()
-                yield from FORMATS[name].read(replace(source, path=Path(copy.name)))
+                yield from read_as(name, replace(source, path=Path(copy.name)))
     except (Error, Warning, MemoryError):
         raise
     except Exception as error:  # each library has its own ways to say that a file is damaged

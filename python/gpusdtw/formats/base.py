@@ -21,6 +21,8 @@ class ReadOptions(TypedDict, total=False):
     """docs/loading.md explains each. The command has them as --column, --key-column and so on."""
 
     format: str | None
+    sheet: str | int | None
+    variable: str | None
     column: ColumnName | Sequence[ColumnName] | None
     key_column: ColumnName | None
     time_column: ColumnName | None

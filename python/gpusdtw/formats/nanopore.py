@@ -15,6 +15,9 @@ from gpusdtw.formats.base import Series, Source
 
 UNDERSTOOD = "key: the id of the read; values: its current in pA"
 
+# What the library gives for a start_time that is missing.
+NO_START = (1 << 64) - 1
+
 
 def read_pod5(source: Source) -> Iterator[Series]:
     with require("pod5", "pod5").Reader(source.path) as file:
@@ -52,7 +55,8 @@ def read_slow5(source: Source) -> Iterator[Series]:
             current = (read["signal"] + np.float64(read["offset"])) * (
                 read["range"] / read["digitisation"]
             )
-            start = run + timedelta(seconds=offset / rate) if run and offset is not None else None
+            is_timed = offset not in (None, NO_START) and rate > 0
+            start = run + timedelta(seconds=offset / rate) if run and is_timed else None
             yield Series(read["read_id"], current.astype(np.float32), rate, start, ["pA"])
 
 
@@ -84,5 +88,5 @@ def run_start(text: str | None) -> datetime | None:
             if text and text.isdigit()
             else datetime.fromisoformat(text or "")
         )
-    except ValueError:
+    except (ValueError, OverflowError, OSError):
         return None
