@@ -115,7 +115,7 @@ def workbook(tmp_path):
     ],
 )
 def test_a_sheet_as_people_lay_it_out(workbook, rows):
-    (one,) = gpusdtw.read(workbook(meter=rows))
+    (one,) = gpusdtw.read(workbook(notes=[["Version", 2]], meter=rows))
     assert (one.samples.tolist(), one.started_at) == ([1.234, 7, 2], datetime(2024, 2, 1))
     assert one.rate == pytest.approx(1 / 3600)
 
@@ -130,7 +130,7 @@ def test_sheets_and_their_faults(workbook):
     assert samples(path, sheet="one") == samples(path, sheet=2) == {"a": [1, 2]}
     assert samples(path, sheet="two", decimal=",") == {"a": [3.5, 4.5]}
     for sheet, message in [
-        (None, "'one', 'two', 'bad', 'new' all have data. Choose with --sheet"),
+        (None, "'one', 'two', 'bad', 'new' all have numbers. Choose with --sheet"),
         ("x", "no sheet 'x'"),
         ("Sheet", "is empty"),
         ("bad", r"a\.xlsx, line 3: '#DIV/0!'"),
@@ -159,6 +159,7 @@ FOREIGN = {
     "a.h5.gz": (gzip.compress(HDF5), "HDF5"),
     "a.zip": (zipped("a.csv"), "a ZIP archive"),
     "book.csv": (zipped("xl/workbook.xml"), "Pass --format xlsx"),
+    "Tiny_TRAIN.txt": (b"% note\n@RELATION r\n@data\n0.5,0.7,1\n", "--format arff"),
     "a.data": (b"PAR1\x15\x04", "Pass --format parquet"),
     "noise.bin": (np.random.default_rng(1).bytes(5000), "unknown binary format"),
     "floats.raw": (np.arange(9, dtype="<f4").tobytes(), "unknown binary format"),

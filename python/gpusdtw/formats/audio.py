@@ -47,11 +47,8 @@ class Wave:
         rest = self.content[at : at + LATER_CHUNK_BYTES]
         if rest.startswith(b"TAG"):
             return len(rest) == 128
-        return (
-            (len(rest) < LATER_CHUNK_BYTES
-            and not any(rest))
-            or bool(re.match(rb"ID3[\2-\4]\0", rest))
-        )
+        is_padding = len(rest) < LATER_CHUNK_BYTES and not any(rest)
+        return is_padding or bool(re.match(rb"ID3[\2-\4]\0", rest))
 
     def end_of_samples(self) -> int:
         first = max(self.start, len(self.content) - LATER_CHUNK_BYTES)

@@ -2,6 +2,7 @@
 
 import csv
 import itertools
+import re
 import tempfile
 import warnings
 from collections.abc import Iterator, Sequence
@@ -23,6 +24,13 @@ def open_sheets(file: IO[bytes], has_results: bool) -> list[Any]:
     return list(book.worksheets)
 
 
+def has_numbers(sheet: Any) -> bool:
+    """A sheet of notes has none, but for a date or a version."""
+    values = (value for row in sheet.values for value in row)
+    numbers = (value for value in values if re.fullmatch(r"[-+]?[.,]?\d[\d.,e+-]*", str(value)))
+    return len(list(itertools.islice(numbers, 2))) == 2
+
+
 def choose_sheet(source: Source, sheets: Sequence[Any]) -> int:
     names = [sheet.title for sheet in sheets]
     if (wanted := source.options.get("sheet")) is not None:
@@ -31,21 +39,17 @@ def choose_sheet(source: Source, sheets: Sequence[Any]) -> int:
                 if spelling.casefold() == str(wanted).casefold():
                     return at
         raise source.error(f"there is no sheet {wanted!r}. The sheets are {listed(names)}.")
-    filled = [
-        at
-        for at, sheet in enumerate(sheets)
-        if any(value is not None for row in sheet.values for value in row)
-    ]
+    filled = [at for at, sheet in enumerate(sheets) if has_numbers(sheet)]
     shown = [at for at in filled if sheets[at].sheet_state == "visible"] or filled
-    if not shown:
-        raise source.error("there is no data.")
     if len(shown) > 1:
-        raise source.error(f"the sheets {listed(names, shown)} all have data. Choose with --sheet.")
-    return shown[0]
+        raise source.error(
+            f"the sheets {listed(names, shown)} all have numbers. Choose with --sheet."
+        )
+    return shown[0] if shown else 0
 
 
 def read_cells(source: Source) -> tuple[str, list[list[Any]]]:
-    """The name of the sheet, and its rows."""
+    """Which sheet was read, as the summary says it, and its rows."""
     # openpyxl warns of the styles and extensions that it would not write back.
     with open(source.path, "rb") as file, warnings.catch_warnings(action="ignore"):
         sheets = open_sheets(file, has_results=True)
@@ -65,7 +69,8 @@ def read_cells(source: Source) -> tuple[str, list[list[Any]]]:
                     f"the formula in {cell.coordinate} was saved without its result. "
                     "Open the workbook in a spreadsheet, and save it again."
                 )
-    return sheets[at].title, rows
+    others = [sheet.title for sheet in sheets if sheet is not sheets[at]]
+    return f"sheet: {sheets[at].title!r}" + f", and not {listed(others)}" * bool(others), rows
 
 
 def spelled(column: Sequence[Any], decimal: str) -> list[str]:
@@ -84,12 +89,12 @@ def spelled(column: Sequence[Any], decimal: str) -> list[str]:
 
 
 def read_xlsx(source: Source) -> Iterator[Series]:
-    title, rows = read_cells(source)
+    choice, rows = read_cells(source)
     decimal = source.word("decimal", ".", ",") or "."
     columns = [spelled(column, decimal) for column in itertools.zip_longest(*rows)]
     filled = [at for at, column in enumerate(columns) if any(column)]
     if not filled:
-        raise source.error(f"the sheet {title!r} is empty.")
+        raise source.error(f"the sheet is empty ({choice}).")
     options = source.options | {"separator": "tab", "decimal": decimal}
     with tempfile.NamedTemporaryFile("w", encoding="utf-8", newline="") as file:
         table = zip(*columns[filled[0] : filled[-1] + 1], strict=True)
@@ -101,6 +106,6 @@ def read_xlsx(source: Source) -> Iterator[Series]:
                 source,
                 path=Path(file.name),
                 options=options,
-                say=lambda note: source.say(f"sheet: {title!r}; {note}"),
+                say=lambda note: source.say(f"{choice}; {note}"),
             )
         )

@@ -7,7 +7,7 @@ from collections.abc import Collection
 
 from gpusdtw.formats.base import Source
 
-HEAD_BYTES = 4096
+HEAD_BYTES = 1 << 14
 SAVE_AGAIN = "Save it as CSV, Parquet or .npy."
 UNPACK = "Unpack it first."
 FAST5 = "Convert it with `pod5 convert fast5` or `slow5tools f2s`."
@@ -103,6 +103,12 @@ def check_signature(source: Source, name: str, text_formats: Collection[str]) ->
             raise source.error(
                 f"it is {what}." + f" Pass --format {reader}." * (reader is not None)
             )
+    if name in ("csv", "ucr") and re.search(
+        rb"(?im)^(\xef\xbb\xbf)?@(relation|problemname)\s", head
+    ):
+        raise source.error(
+            "it has the header of an ARFF, TSF or .ts file. Pass --format arff, tsf or ts."
+        )
     if name in text_formats and not source.options.get("encoding") and is_binary(head):
         is_signal_file = source.path.suffix.lower() == ".dat"
         raise source.error(
