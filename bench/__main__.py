@@ -61,6 +61,7 @@ ANYWHERE = [
     watch.watch,
     heartbeats.heartbeats,
     whole.nearest,
+    whole.distances,
     whole.kmeans,
     joins.join_one_core,
     profiles.profile_one_core,

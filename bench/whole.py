@@ -6,7 +6,8 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from bench.harness import breakdown, connect, median_ms, report
+import gpusdtw
+from bench.harness import breakdown, connect, cpu_ms, median_ms, report
 from bench.tables import Connection, create_table, one_row
 
 Table = NDArray[np.float64]
@@ -49,6 +50,35 @@ def nearest() -> None:
         theirs = 1000 * (time.perf_counter() - began)
         assert found == nearest_here(db, RADIUS)
     report("dtaidistance", f"{theirs:.0f} ms", f"{theirs / ours:.0f} times as long")
+
+
+def distances() -> None:
+    """One core's CPU time: all the distances between 1,000 and 1,000 series of 256 samples, from Python."""
+    from dtaidistance.dtw import distance_matrix_fast
+
+    sampled = 20  # rows of the matrix: without a band, each takes dtaidistance as long as the next
+    with connect("cpu", 1) as db:
+        rows = cbf_table(db, "queries", 1000, 256, 1000)
+        columns = cbf_table(db, "labelled", 1000, 256)
+        client = gpusdtw.connect(db, progress=False)
+        client.distances(rows[:2], columns[:2])
+        before = 1000 * time.process_time(), cpu_ms(db)
+        matrix = client.distances(rows, columns)
+        python, server = 1000 * time.process_time() - before[0], cpu_ms(db) - before[1]
+        report("gpusdtw", f"{python + server:.0f} ms", f"{python:.0f} in Python; {breakdown(db)}")
+
+    both = np.concatenate([rows[:: len(rows) // sampled], columns])
+    began = time.process_time()
+    expected = distance_matrix_fast(
+        both, block=((0, sampled), (sampled, len(both))), compact=True, parallel=False
+    )
+    theirs = 1000 * (time.process_time() - began) * len(rows) / sampled
+    np.testing.assert_allclose(matrix[:: len(rows) // sampled].ravel(), expected, rtol=1e-4)
+    report(
+        f"dtaidistance, scaled up from {sampled} of the rows",
+        f"{theirs:.0f} ms",
+        f"{theirs / (python + server):.0f} times as long",
+    )
 
 
 def kmeans() -> None:

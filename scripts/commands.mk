@@ -44,7 +44,7 @@ test:
 	@PYTHON=$(PYTHON_IN_USE) test/run $(ONLY)
 
 test-long:
-	@GPUSDTW_TEST_LONG=1 $(MAKE) -s test ONLY='$(or $(ONLY),engine neon server fuzz sanitizers kills)'
+	@GPUSDTW_TEST_LONG=1 $(MAKE) -s test ONLY='$(or $(ONLY),engine neon server pooled fuzz sanitizers kills)'
 
 bench:
 	@scripts/setup bench

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from gpusdtw.errors import InputError
@@ -24,6 +25,20 @@ ELEMENTS = {
 }
 PIECE_SAMPLES = 1 << 16
 
+# By the type of an array: its elements' OID, and their format.
+ARRAY_TYPES = {
+    "integer[]": (23, ">i4"),
+    "bigint[]": (20, ">i8"),
+    "real[]": (700, ">f4"),
+    "double precision[]": (701, ">f8"),
+    "timestamp without time zone[]": (1114, ">i8"),
+    "timestamp with time zone[]": (1184, ">i8"),
+}
+
+
+class BinaryArray(bytes):
+    """A parameter that is sent as it is. The statement gives its type."""
+
 
 def as_samples(values: ArrayLike, subject: str) -> Samples:
     """Floats that hold the values, with NaN for None and for masked ones. Floats are not copied."""
@@ -33,6 +48,8 @@ def as_samples(values: ArrayLike, subject: str) -> Samples:
         array = np.asanyarray(values)
         if array.dtype.kind not in "fiubO":
             raise TypeError(f"its type is {array.dtype}")
+        if array.dtype == object:
+            array = np.ma.array(np.where(pd.isna(array), np.nan, array), mask=np.ma.getmask(array))
         is_narrow = array.itemsize <= (4 if array.dtype.kind == "f" else 2)
         array = array.astype(np.float32 if is_narrow else np.float64, copy=False)
     except (TypeError, ValueError) as error:
@@ -41,13 +58,38 @@ def as_samples(values: ArrayLike, subject: str) -> Samples:
         raise InputError(
             f"{subject} has {array.ndim} dimensions. A series has 1, or 2 as [channel][time]."
         )
+    if array.shape[1:] == (1,) and len(array) > 1:
+        array = array[:, 0]
     if array.ndim == 2 and array.shape[0] > max(array.shape[1], 1):
         raise InputError(
             f"{subject} has the shape {array.shape}, which is more channels than samples. "
-            "A series is indexed [channel][time], so transpose it."
+            "A series is indexed [channel][time], so transpose it. For many, that is X.transpose(0, 2, 1)."
         )
     samples: Samples = np.asarray(np.ma.filled(array, np.nan))
     return samples
+
+
+def as_series(values: Any, subject: str) -> Samples:
+    """Also takes a DataFrame by time, and tslearn's shape (length, 1), whose last NaNs are padding."""
+    if isinstance(values, pd.DataFrame) and time_index(values) is not None:
+        return as_samples(values.T if values.shape[1] > 1 else values.iloc[:, 0], subject)
+    samples = as_samples(values, subject)
+    if samples.ndim == 1 and np.ndim(values) == 2:
+        return samples[: np.flatnonzero(~np.isnan(samples)).max(initial=-1) + 1]
+    return samples
+
+
+def time_index(values: object) -> "pd.Index[Any] | None":
+    """The index of a pandas object, unless it only numbers or names the rows."""
+    if not isinstance(values, pd.Series | pd.DataFrame):
+        return None
+    index: pd.Index[Any] = values.index
+    is_time = (
+        index.dtype.kind in "Mmf"
+        or (index.dtype.kind in "iu" and index.name is not None)
+        or index.inferred_type in ("period", "date", "datetime")
+    )
+    return index if is_time else None
 
 
 def check_size(channels: int, length: int, subject: str, itemsize: int = 4) -> None:
@@ -102,6 +144,16 @@ def array_elements(samples: Samples, itemsize: int) -> Iterator[bytes]:
             elements["size"] = itemsize
             elements["value"] = piece
             yield elements.tobytes()
+
+
+def binary_array(values: NDArray[Any], declared: str) -> BinaryArray:
+    """Timestamps are given as the microseconds since 2000."""
+    oid, layout = ARRAY_TYPES[declared]
+    elements = np.empty(values.shape, [("size", ">i4"), ("value", layout)])
+    elements["size"] = np.dtype(layout).itemsize
+    elements["value"] = values.astype(np.int64) if values.dtype.kind == "m" else values
+    header = array_header(values.shape, 8)
+    return BinaryArray(b"".join([header[:8], struct.pack(">i", oid), header[12:], elements.data]))
 
 
 def from_float8_array(data: bytes) -> Samples:

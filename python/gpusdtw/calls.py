@@ -1,61 +1,93 @@
 """Calls that read tables: what to pass for the tables, and how to type what comes back."""
 
-import contextlib
-import uuid
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, TypeGuard
 
+import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from psycopg import sql
 
-from gpusdtw import chunks, formats, loader
-from gpusdtw.arrays import as_samples
+from gpusdtw import chunks, passed
+from gpusdtw.arrays import as_series, time_index
 from gpusdtw.errors import ArgumentError
 from gpusdtw.formats import Data
-from gpusdtw.formats.base import Series
-from gpusdtw.matches import Origin, Place, pack
+from gpusdtw.matches import Origin, Place, keep_stretches, pack
+from gpusdtw.passed import Passed
 from gpusdtw.relations import Relation, TableName
 from gpusdtw.session import Session, as_text
+
+# Whatever may stand for a table.
+Tabular = TableName | Data
 
 NAMING_TIMES = ("value_column", "value_columns", "time_column", "rate")
 
 # The options that decide which samples a match's positions and times stand for.
 READ_AGAIN = ("step", "since", "until", "rate", "max_gap")
+FOR_TIMES = ("keys", "origin", *READ_AGAIN)
+
+# The options that name a table's columns, and those of `load` that do the same for a DataFrame.
+READ_AS = {
+    "series_column": "column",
+    "value_column": "column",
+    "value_columns": "column",
+    "key_column": "key_column",
+    "time_column": "time_column",
+    "label_column": "label_column",
+}
 
 
-def is_table_name(value: object) -> bool:
+def is_table_name(value: object) -> TypeGuard[TableName]:
     return isinstance(value, str) or (
-        isinstance(value, tuple) and [type(part) for part in value] == [str, str]
+        isinstance(value, tuple) and len(value) == 2 and all(isinstance(it, str) for it in value)
     )
 
 
-@contextlib.contextmanager
-def as_relation(
-    session: Session, value: TableName | Data
-) -> Iterator[tuple[Relation, list[Series]]]:
-    """Series that are not in a table go into a temporary one, and are given beside it."""
-    with session.transaction():
-        if is_table_name(value):
-            yield Relation.open(session, value), []  # type: ignore[arg-type]
-            return
-        series, name = list(formats.read(value)), ("pg_temp", f"gpusdtw_{uuid.uuid4().hex}")
-        loader.load(session, name, lambda _: series)
-        relation = Relation.open(session, name)
-        yield relation, series
-        session.rows(sql.SQL("DROP TABLE {}").format(relation.identifier))
+def read_options(options: Mapping[str, Any]) -> dict[str, Any]:
+    named = [name for name in READ_AS if options.get(name) is not None]
+    if len(both := [name for name in named if READ_AS[name] == "column"]) > 1:
+        raise ArgumentError(f"{both[0]} does not apply with {both[1]}. Pass one of them.")
+    return {READ_AS[name]: options[name] for name in named}
+
+
+def open_source(
+    session: Session, value: Tabular, options: Mapping[str, Any], channels: int = 1
+) -> Relation:
+    if is_table_name(value):
+        return Relation.open(session, value)
+    return passed.read(value, read_options(options), channels)
+
+
+def query_options(options: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        "series_column": options.get("query_column"),
+        "key_column": options.get("query_key_column"),
+    }
 
 
 def has_times(relation: Relation, options: Mapping[str, Any]) -> bool:
     """Whether the call reads readings or chunks, and not one array in each row."""
+    if isinstance(relation, Passed):
+        return "at" in relation.types
     if any(options.get(name) is not None for name in NAMING_TIMES):
         return True
     return options.get("series_column") is None and not relation.array_columns()
 
 
+def refuse_unused(relation: Passed, options: Mapping[str, Any], names: tuple[str, ...]) -> None:
+    for name in (name for name in names if options.get(name) is not None):
+        if name == "rate":
+            raise ArgumentError("rate applies only to a table of chunks. Leave it out.")
+        if not has_times(relation, options):
+            raise ArgumentError(
+                f"{name} applies only to series with times, such as a pandas Series with a time index."
+            )
+
+
 def row_columns(relation: Relation, options: Mapping[str, Any]) -> dict[str, Any]:
     """The options, with the columns of a table that `load` made where they name none."""
     given = {name: value for name, value in options.items() if value is not None}
+    if isinstance(relation, Passed):
+        return given
     defaults = {}
     if "value" in relation.types and "value_columns" not in given:
         defaults["value_column"] = "value"
@@ -69,31 +101,22 @@ def row_columns(relation: Relation, options: Mapping[str, Any]) -> dict[str, Any
 
 
 def place_of(
-    relation: Relation, options: Mapping[str, Any], series: Sequence[Series] = ()
+    session: Session, relation: Relation, options: Mapping[str, Any], is_timed: bool = False
 ) -> Place:
-    """For arrays. The server has accepted these options, so the columns exist."""
-    if series:
-        return Place(keys=["id"], arrays={str(one.key): pack(one.samples) for one in series})
-    column = relation.series_column(options.get("series_column"))
-    return Place(relation.name, relation.key_columns(options.get("key_column"), column), column)
+    """The server has accepted these options, so the columns exist."""
+    texts: Any = {name: as_text(options.get(name)) for name in READ_AGAIN}
+    if isinstance(relation, Passed):
+        return Place(keys=["id"], time_column="at" if "at" in relation.types else None, **texts)
+    if not is_timed:
+        column = relation.series_column(options.get("series_column"))
+        return Place(relation.name, relation.key_columns(options.get("key_column"), column), column)
 
-
-def timed_place(session: Session, relation: Relation, options: Mapping[str, Any]) -> Place:
-    """The server says which columns it took for those that the options do not name."""
+    # The server says which columns it took for those that the options do not name.
     naming = {name: options.get(name) for name in ("key_column", *NAMING_TIMES)}
     ((keys, time, values),) = session.call("gpusdtw_columns", {"source": relation, **naming}).values
-    texts: Any = {name: as_text(options.get(name)) for name in READ_AGAIN}
     if len(values) > 1:
         return Place(relation.name, keys, time_column=time, columns=values, **texts)
     return Place(relation.name, keys, values[0], time, **texts)
-
-
-def query_place(relation: Relation, options: Mapping[str, Any], series: Sequence[Series]) -> Place:
-    named = {
-        "series_column": options.get("query_column"),
-        "key_column": options.get("query_key_column"),
-    }
-    return place_of(relation, named, series)
 
 
 def restore_types(
@@ -101,7 +124,9 @@ def restore_types(
 ) -> None:
     """The functions return keys and times as text. Times are dropped where the table has none."""
     if prefix + "key" in frame:
-        frame[prefix + "key"] = relation.typed(session, frame[prefix + "key"], place.keys)
+        texts = frame[prefix + "key"]
+        frame[prefix + "key"] = relation.typed(session, texts, place.keys)
+        place.keep_spellings(frame[prefix + "key"], texts)
     for name in (prefix + "start_at", prefix + "end_at"):
         if name in frame and place.time_column is None:
             del frame[name]
@@ -109,82 +134,120 @@ def restore_types(
             frame[name] = relation.typed(session, frame[name], [place.time_column])
 
 
+def settle(
+    session: Session,
+    found: pd.DataFrame,
+    relation: Relation,
+    options: Mapping[str, Any],
+    prefix: str = "",
+    is_timed: bool = False,
+    length: int | None = None,
+) -> Place:
+    """Types the columns that describe the relation, and says where their samples are."""
+    place = place_of(session, relation, options, is_timed)
+    restore_types(session, found, relation, place, prefix)
+    if isinstance(relation, Passed):
+        keep_stretches(session, found, relation, place, prefix, length)
+    return place
+
+
 def search(
     session: Session,
     function: str,
     query: ArrayLike,
-    source: TableName,
-    options: dict[str, Any],
-    has_rows: bool = False,
+    table: Relation,
+    options: Mapping[str, Any],
+    is_timed: bool = False,
 ) -> pd.DataFrame:
-    with session.transaction():
-        table = Relation.open(session, source)
-        options = row_columns(table, options) if has_rows else options
-        found = session.call(
-            function,
-            {"query": query, "source": table, **options},
-            None if has_rows else table.rows,
-        )
-        place = timed_place(session, table, options) if has_rows else place_of(table, options)
-        restore_types(session, found, table, place)
+    options = row_columns(table, options) if is_timed else options
+    found = session.call(
+        function, {"query": query, "source": table, **options}, None if is_timed else table.rows
+    )
+    place = settle(session, found, table, options, is_timed=is_timed)
     return Origin(place, single(query), options.get("normalization") or "none").attach(found)
 
 
+def channels_of(query: ArrayLike) -> int:
+    return len(np.atleast_2d(as_series(query, "the query")))
+
+
 def search_any_layout(
-    session: Session, query: ArrayLike, source: TableName, options: dict[str, Any]
+    session: Session,
+    query: ArrayLike,
+    source: Tabular,
+    options: dict[str, Any],
+    expects_times: bool = False,
 ) -> pd.DataFrame:
     with session.transaction():
-        if has_times(Relation.open(session, source), options):
+        table = open_source(session, source, options, channels_of(query))
+        if isinstance(table, Passed):
+            table, expects_times = table.as_readings(), False
+            refuse_unused(table, options, FOR_TIMES)
+            options = {name: value for name, value in options.items() if name not in READ_AS}
+        if expects_times or has_times(table, options):
             if options.get("series_column") is not None:
                 raise ArgumentError(
                     "series_column does not apply to a table with times. Name its samples with value_column."
                 )
-            return search(session, "sdtw_search_samples", query, source, options, has_rows=True)
-        for name in ("keys", "origin", *READ_AGAIN):
+            return search(session, "sdtw_search_samples", query, table, options, is_timed=True)
+        for name in FOR_TIMES:
             if options.get(name) is not None:
                 raise ArgumentError(
                     f"{name} applies only to a table with times. If its rows are chunks, pass time_column."
                 )
-        return search(session, "sdtw_search", query, source, options)
+        return search(session, "sdtw_search", query, table, options)
 
 
 def search_batch(
-    session: Session,
-    function: str,
-    queries: TableName | Data,
-    source: TableName,
-    options: dict[str, Any],
+    session: Session, function: str, queries: Tabular, source: Tabular, options: dict[str, Any]
 ) -> pd.DataFrame:
-    with as_relation(session, queries) as (asked, series):
-        table = Relation.open(session, source)
+    with session.transaction():
+        asked = open_source(session, queries, query_options(options))
+        table = open_source(session, source, options)
         found = session.call(function, {"queries": asked, "source": table, **options}, table.rows)
-        place, other = place_of(table, options), query_place(asked, options, series)
-        restore_types(session, found, table, place)
-        restore_types(session, found, asked, other, "query_")
+        place = settle(session, found, table, options)
+        other = settle(session, found, asked, query_options(options), "query_")
     return Origin(place, other, options.get("normalization") or "none").attach(by_query(found))
+
+
+def open_beside(
+    session: Session, value: Tabular, partner: Tabular | None, options: Mapping[str, Any]
+) -> Relation:
+    """One set of column names serves both. What is in memory need not have its partner's columns."""
+    if is_table_name(value):
+        return Relation.open(session, value)
+    names, is_frame = read_options(options), isinstance(value, pd.DataFrame)
+    if is_table_name(partner) or (isinstance(partner, pd.DataFrame) and not is_frame):
+        own = {*value.columns, *value.index.names} if isinstance(value, pd.DataFrame) else set()
+        names = {option: name for option, name in names.items() if own >= set(np.ravel(name))}
+    return passed.read(value, names).as_readings()
 
 
 def pairs(
     session: Session,
     function: str,
-    source: TableName,
+    source: Tabular,
     length: int,
-    reference: TableName | None,
+    reference: Tabular | None,
     options: Mapping[str, Any],
 ) -> pd.DataFrame:
     with session.transaction():
-        table, second = Relation.open(session, source), open_if_named(session, reference)
-        if is_timed := has_times(table, options):
-            options = row_columns(table, options)
+        table = open_beside(session, source, reference, options)
+        second = None if reference is None else open_beside(session, reference, source, options)
+        sides = (table, second or table)
+        leader = next((side for side in sides if not isinstance(side, Passed)), table)
+        if is_timed := has_times(leader, options):
+            options = row_columns(leader, options)
+        if isinstance(table, Passed):
+            is_shared = second is not None and has_times(second, options)
+            refuse_unused(table, options, ("keys", "since", "until") if is_shared else FOR_TIMES)
         found = session.call(
             function, {"source": table, "length": length, "reference": second, **options}
         )
         place, other = (
-            timed_place(session, each, options) if is_timed else place_of(each, options)
-            for each in (table, second or table)
+            settle(session, found, side, options, prefix, is_timed, int(length))
+            for side, prefix in zip(sides, ("", "other_"), strict=True)
         )
-        restore_types(session, found, table, place)
-        restore_types(session, found, second or table, other, "other_")
     default = "none" if function == "dtw_discords" else "window"
     return Origin(place, other, options.get("normalization") or default, int(length)).attach(found)
 
@@ -192,27 +255,29 @@ def pairs(
 def join(
     session: Session,
     function: str,
-    source: TableName,
+    source: Tabular,
     epsilon: float,
-    other: TableName | None,
+    other: Tabular | None,
     options: Mapping[str, Any],
 ) -> pd.DataFrame:
+    def open_side(value: Tabular, prefix: str) -> tuple[Relation, Place]:
+        column, key = options.get(prefix + "point_column"), options.get(prefix + "key_column")
+        if is_table_name(value):
+            return Relation.open(session, value), Place(keys=[key or ""], column=column or "")
+        names = read_options({"series_column": column, "key_column": key})
+        return passed.read_points(value, names), Place(keys=["id"])
+
     with session.transaction():
-        table, second = Relation.open(session, source), open_if_named(session, other)
+        first = open_side(source, "")
+        second = None if other is None else open_side(other, "other_")
         found = session.call(
-            function, {"source": table, "epsilon": epsilon, "other": second, **options}
+            function,
+            {"source": first[0], "epsilon": epsilon, "other": second and second[0], **options},
         )
-        for relation, prefix in ((table, ""), (second or table, "other_")):
-            side = prefix if second else ""
-            keys = relation.key_columns(
-                options.get(side + "key_column"), options.get(side + "point_column")
-            )
+        for (relation, named), prefix in ((first, ""), (second or first, "other_")):
+            keys = relation.key_columns(named.keys[0], named.column)
             restore_types(session, found, relation, Place(keys=keys), prefix)
     return found
-
-
-def open_if_named(session: Session, table: TableName | None) -> Relation | None:
-    return None if table is None else Relation.open(session, table)
 
 
 def named(normalization: str | None) -> dict[str, Any]:
@@ -221,7 +286,14 @@ def named(normalization: str | None) -> dict[str, Any]:
 
 
 def single(query: ArrayLike) -> Place:
-    return Place(arrays={"None": pack(as_samples(query, "the query"))})
+    return Place(arrays={"None": pack(as_series(query, "the query"))})
+
+
+def add_times(found: pd.DataFrame, series: object, *positions: str) -> None:
+    """For each column of positions, adds one of times, if the series has an index of those."""
+    if (index := time_index(series)) is not None:
+        for name in positions:
+            found[name.removesuffix("pos") + "at"] = index[found[name].to_numpy(int) - 1]
 
 
 def by_query(found: pd.DataFrame) -> pd.DataFrame:

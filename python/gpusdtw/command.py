@@ -1,8 +1,10 @@
 """The gpusdtw command."""
 
 import argparse
+import csv
 import io
 import os
+import re
 import sys
 import warnings
 from collections.abc import Callable, Iterable, Sequence
@@ -74,6 +76,11 @@ PROFILE: Options = {
 }
 
 
+# Spreadsheets take the full-width signs too.
+FORMULA = re.compile(r"[\t\r\n]|\s*[-=+@\uff0d\uff1d\uff0b\uff20]")
+NUMBER = re.compile(r"-[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]+)?")
+
+
 def add(parser: argparse.ArgumentParser, title: str, options: Options) -> None:
     group = parser.add_argument_group(title)
     for name, (kind, description) in options.items():
@@ -109,7 +116,14 @@ def make_parser() -> argparse.ArgumentParser:
             )
         if run is not load:
             command.add_argument("-k", "--k", type=int, help="how many to find")
-            command.add_argument("--csv", action="store_true", help="print CSV instead of a table")
+            command.add_argument(
+                "--csv",
+                action="store_true",
+                help="print CSV instead of a table, with ' before text that a spreadsheet would compute",
+            )
+            command.add_argument(
+                "--raw-csv", action="store_true", help="print CSV with every cell as it is"
+            )
             command.add_argument(
                 "--plot", metavar="PICTURE", help="save a picture, such as found.png"
             )
@@ -212,9 +226,27 @@ def discords(db: Database, arguments: argparse.Namespace) -> None:
 
 
 def show(db: Database, found: pd.DataFrame, arguments: argparse.Namespace) -> None:
-    print(found.to_csv(index=False) if arguments.csv else as_table(found), end="")
+    if arguments.raw_csv:
+        print(found.to_csv(index=False), end="")
+    else:
+        print(as_safe_csv(found) if arguments.csv else as_table(found), end="")
     if arguments.plot:
         db.plot(found, arguments.plot)
+
+
+def as_safe_csv(frame: pd.DataFrame) -> str:
+    """No cell is a formula, even to a spreadsheet that takes ; or a tab as the separator."""
+
+    def protected(cell: Any) -> Any:
+        is_formula = FORMULA.match(text := str(cell)) and not NUMBER.fullmatch(text)
+        return f"'{text}" if is_formula else cell
+
+    frame, quoting = frame.copy(), csv.QUOTE_MINIMAL
+    for name in [name for name, column in frame.items() if column.dtype.kind not in "iufbM"]:
+        frame[name] = pd.Series(map(protected, frame[name]), frame.index, object)
+        if any(re.search(r"[;\t\r]", str(cell)) for cell in frame[name]):
+            quoting = csv.QUOTE_NONNUMERIC
+    return frame.to_csv(index=False, quoting=quoting)
 
 
 def as_table(frame: pd.DataFrame, distance_format: str = ".6g") -> str:

@@ -1,22 +1,19 @@
 """The package's interface. Each method calls the SQL function that its description names."""
 
 import functools
-import json
 import os
 import sys
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, Self, Unpack
 
-import numpy as np
 import pandas as pd
 import psycopg
 from numpy.typing import ArrayLike
-from psycopg import sql
 
-from gpusdtw import calls, formats, loader, matches, plot
+from gpusdtw import calls, formats, loader, matches, plot, whole
 from gpusdtw import options as opts
-from gpusdtw.arrays import Samples, as_samples
-from gpusdtw.calls import as_relation, by_query, named, place_of, query_place, restore_types, single
+from gpusdtw.arrays import Samples, as_series
+from gpusdtw.calls import Tabular, named, single
 from gpusdtw.errors import InputError
 from gpusdtw.formats import Data
 from gpusdtw.formats.base import ReadOptions
@@ -36,14 +33,23 @@ def connect(to: str | psycopg.Connection[Any] = "", *, progress: bool | None = N
     Long work shows a progress bar in a terminal or a notebook, unless `progress` says otherwise.
     """
     is_own = isinstance(to, str)
-    connection = psycopg.connect(to, autocommit=True) if isinstance(to, str) else to
+    connection = open_connection(to) if isinstance(to, str) else to
     return Database(Session(connection, is_watched() if progress is None else progress), is_own)
+
+
+def open_connection(address: str) -> psycopg.Connection[Any]:
+    """It prepares no statement, which a pooler may lose, and it decodes a SQL_ASCII database's text."""
+    connection = psycopg.connect(address, autocommit=True, prepare_threshold=None)
+    if connection.info.encoding == "ascii":
+        connection.execute(b"SET client_encoding = 'UTF8'")
+    return connection
 
 
 class Database:
     """Each call is one transaction, or a part of the one that a borrowed connection has open.
 
-    A table is named by a string or by (schema, table). Positions count from 1 and include both ends.
+    A table is named by a string or by (schema, table), and series in memory may stand in its place.
+    Positions count from 1 and include both ends.
     """
 
     def __init__(self, session: Session, owns_connection: bool) -> None:
@@ -102,14 +108,14 @@ class Database:
     ) -> pd.DataFrame:
         """Runs any statement, with psycopg's %s placeholders. A NumPy array is sent as a float8[]."""
         with self._session.transaction(), self._session.cursor(psycopg.Cursor) as cursor:
-            return to_frame(cursor.execute(statement, values))
+            return to_frame(cursor.execute(statement, values, prepare=False))
 
     # Subsequences
 
     def search(
         self,
         query: ArrayLike,
-        source: TableName,
+        source: Tabular,
         *,
         normalization: str | None = None,
         **options: Unpack[opts.SearchOptions],
@@ -125,13 +131,13 @@ class Database:
 
     def search_batch(
         self,
-        queries: TableName | Data,
-        source: TableName,
+        queries: Tabular,
+        source: Tabular,
         *,
         normalization: str | None = None,
         **options: Unpack[opts.BatchOptions],
     ) -> pd.DataFrame:
-        """sdtw_search_batch: the same for each of many queries, from a table or as `load` takes them."""
+        """sdtw_search_batch: the same for each of many queries."""
         return calls.search_batch(
             self._session, "sdtw_search_batch", queries, source, {**named(normalization), **options}
         )
@@ -139,19 +145,14 @@ class Database:
     def search_samples(
         self,
         query: ArrayLike,
-        source: TableName,
+        source: Tabular,
         *,
         normalization: str | None = None,
         **options: Unpack[opts.SampleOptions],
     ) -> pd.DataFrame:
         """sdtw_search_samples: searches readings or chunks, whatever columns the options name."""
-        return calls.search(
-            self._session,
-            "sdtw_search_samples",
-            query,
-            source,
-            {**named(normalization), **options},
-            has_rows=True,
+        return calls.search_any_layout(
+            self._session, query, source, {**named(normalization), **options}, expects_times=True
         )
 
     def match(
@@ -162,14 +163,15 @@ class Database:
         normalization: str | None = None,
         **options: Unpack[opts.MatchOptions],
     ) -> pd.DataFrame:
-        """sdtw_match: where the query occurs in one array."""
-        samples = as_samples(series, "the series")
+        """sdtw_match: where the query occurs in one array, and when, if it has a time index."""
+        samples = as_series(series, "the series")
         given = {**named(normalization), **options}
         found = self._session.call("sdtw_match", {"query": query, "series": samples, **given})
         spans = zip(found["start_pos"], found["end_pos"], strict=True)
         source = Place(
             arrays={str(start): pack(samples[..., start - 1 : end]) for start, end in spans}
         )
+        calls.add_times(found, series, "start_pos", "end_pos")
         return Origin(source, single(query), given["normalization"]).attach(found)
 
     def watch(
@@ -183,15 +185,19 @@ class Database:
         **options: Unpack[opts.WatchOptions],
     ) -> pd.DataFrame:
         """sdtw_watch: the alerts that have settled since the last call with this table of progress."""
+        if not (calls.is_table_name(source) and calls.is_table_name(progress)):
+            raise InputError(
+                "a standing query follows a table, and keeps its progress in another. To search arrays, pass max_distance to search."
+            )
         with self._session.transaction():
             own = {"progress": Relation.open(self._session, progress), "max_distance": max_distance}
             return calls.search(
                 self._session,
                 "sdtw_watch",
                 query,
-                source,
+                Relation.open(self._session, source),
                 {**own, **named(normalization), **options},
-                has_rows=True,
+                is_timed=True,
             )
 
     # Motifs and discords
@@ -204,22 +210,25 @@ class Database:
         **options: Unpack[opts.ProfileOptions],
     ) -> pd.DataFrame:
         """series_profile: the nearest neighbour of each window, in `other` if that is given."""
-        return self._session.call(
+        found = self._session.call(
             "series_profile", {"series": series, "length": length, "other": other, **options}
         )
+        calls.add_times(found, series, "start_pos")
+        calls.add_times(found, series if other is None else other, "other_start_pos")
+        return found
 
     def motifs(
-        self, source: TableName, length: int, **options: Unpack[opts.PairOptions]
+        self, source: Tabular, length: int, **options: Unpack[opts.PairOptions]
     ) -> pd.DataFrame:
         """dtw_motifs: the closest pairs of windows in a table of any layout."""
         return calls.pairs(self._session, "dtw_motifs", source, length, None, options)
 
     def discords(
         self,
-        source: TableName,
+        source: Tabular,
         length: int,
         *,
-        reference: TableName | None = None,
+        reference: Tabular | None = None,
         **options: Unpack[opts.PairOptions],
     ) -> pd.DataFrame:
         """dtw_discords: the windows that are furthest from any other, or from any in `reference`."""
@@ -233,6 +242,12 @@ class Database:
             self._session.call("dtw_distance", {"a": a, "b": b, **options}).to_numpy()[0, 0]
         )
 
+    def distances(
+        self, X: Data, Y: Data | None = None, **options: Unpack[opts.WholeOptions]
+    ) -> Samples:
+        """The matrix of `distance` from each series of X to each of Y, or of X. It is dtw_search_batch."""
+        return whole.distances(self._session, X, Y, options)
+
     def path(
         self, a: ArrayLike, b: ArrayLike, **options: Unpack[opts.WholeOptions]
     ) -> pd.DataFrame:
@@ -240,15 +255,17 @@ class Database:
         return self._session.call("dtw_path", {"a": a, "b": b, **options})
 
     def nearest(
-        self, query: ArrayLike, source: TableName, **options: Unpack[opts.NearestOptions]
+        self, query: ArrayLike, source: Tabular, **options: Unpack[opts.NearestOptions]
     ) -> pd.DataFrame:
         """dtw_search: the whole series that are nearest to the query."""
-        return calls.search(self._session, "dtw_search", query, source, dict(options))
+        with self._session.transaction():
+            table = calls.open_source(self._session, source, options, calls.channels_of(query))
+            return calls.search(self._session, "dtw_search", query, table, options)
 
     def nearest_batch(
         self,
-        queries: TableName | Data,
-        source: TableName,
+        queries: Tabular,
+        source: Tabular,
         **options: Unpack[opts.NearestBatchOptions],
     ) -> pd.DataFrame:
         """dtw_search_batch: the same for each of many queries."""
@@ -256,80 +273,44 @@ class Database:
 
     def classify(
         self,
-        queries: TableName | Data,
-        source: TableName,
-        label_column: str = "label",
+        queries: Tabular,
+        source: Tabular,
+        label_column: str | ArrayLike | Mapping[Any, Any] = "label",
         **options: Unpack[opts.ClassifyOptions],
     ) -> pd.DataFrame:
-        """dtw_classify: labels each query by a vote of its nearest series."""
-        with as_relation(self._session, queries) as (asked, _):
-            table = Relation.open(self._session, source)
-            arguments = {"queries": asked, "source": table, "label_column": label_column, **options}
-            found = self._session.call("dtw_classify", arguments, table.rows)
-            restore_types(self._session, found, asked, query_place(asked, options, ()), "query_")
-            found["label"] = table.typed(self._session, found["label"], [label_column])
-        return by_query(found)
+        """dtw_classify: labels each query by a vote of its nearest series.
+
+        For series in memory, `label_column` may be the labels themselves, in order or by key.
+        """
+        return whole.classify(self._session, queries, source, label_column, options)
 
     def average(
         self,
-        series: TableName | Data,
+        series: Tabular,
         series_column: str | None = None,
         **options: Unpack[opts.AverageOptions],
     ) -> Samples:
         """dtw_average: the barycenter of a table's series, or of arrays such as `samples` returns."""
-        with as_relation(self._session, series) as (table, _):
-            if series_column is None and len(table.array_columns()) != 1:
-                raise InputError(
-                    f"{table} does not have just one column of series. Pass series_column."
-                )
-            function = self._session.function("dtw_average")
-            statement = sql.SQL("SELECT {}({}, $1::jsonb) FROM {}").format(
-                function.identifier,
-                sql.Identifier(table.series_column(series_column)),
-                table.identifier,
-            )
-            with self._session.progress(function.schema, function.name):
-                ((average,),) = self._session.rows(
-                    statement, json.dumps(options, default=np.generic.item), binary=True
-                )
-        return np.array(average or [], float)
+        return whole.average(self._session, series, series_column, options)
 
     def kmeans(
         self,
-        source: TableName,
+        source: Tabular,
         k: int,
         *,
-        initial: TableName | None = None,
+        initial: Tabular | None = None,
         **options: Unpack[opts.KMeansOptions],
     ) -> pd.DataFrame:
         """dtw_kmeans: a row for each cluster. `explode(["keys", "distances"])` gives one for each series."""
-        with self._session.transaction():
-            table = Relation.open(self._session, source)
-            found = self._session.call(
-                "dtw_kmeans",
-                {
-                    "source": table,
-                    "k": k,
-                    "initial": calls.open_if_named(self._session, initial),
-                    **options,
-                },
-            )
-            members = pd.Series([key for keys in found["keys"] for key in keys], dtype=object)
-            typed = iter(
-                table.typed(self._session, members, place_of(table, options).keys).tolist()
-            )
-            found["keys"] = pd.Series(
-                [[next(typed) for _ in keys] for keys in found["keys"]], dtype=object
-            )
-        return found
+        return whole.kmeans(self._session, source, k, initial, options)
 
     # Points
 
     def epsilon_join(
         self,
-        source: TableName,
+        source: Tabular,
         epsilon: float,
-        other: TableName | None = None,
+        other: Tabular | None = None,
         **options: Unpack[opts.JoinOptions],
     ) -> pd.DataFrame:
         """epsilon_join: every pair of points within a distance."""
@@ -337,9 +318,9 @@ class Database:
 
     def epsilon_counts(
         self,
-        source: TableName,
+        source: Tabular,
         epsilon: float,
-        other: TableName | None = None,
+        other: Tabular | None = None,
         **options: Unpack[opts.JoinOptions],
     ) -> pd.DataFrame:
         """epsilon_counts: how many points are within a distance of each."""

@@ -4,6 +4,7 @@ import base64
 import dataclasses
 import io
 import json
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import date, datetime, timedelta
@@ -11,14 +12,20 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from psycopg import sql
+from psycopg.types.composite import RecordLoader
 
 from gpusdtw.arrays import Samples, from_float8_array
 from gpusdtw.errors import InputError
+from gpusdtw.passed import Passed
 from gpusdtw.relations import Relation
 from gpusdtw.session import Session, as_text, placeholder, trusted
 
 ATTRIBUTE = "gpusdtw"
+
+# Keys of these types are compared as text.
+WITHOUT_EQUALITY = ("json", "jsonpath", "xml", "point", "polygon")
 
 
 @dataclass
@@ -31,11 +38,31 @@ class Place:
     time_column: str | None = None
     step: str | None = None
     since: str | None = None
-    arrays: dict[str, str] = field(default_factory=dict)  # packed, by key or by start_pos
+    arrays: dict[str, str] = field(default_factory=dict)  # packed, by stretch_name
     columns: Sequence[str] | None = None  # in place of `column`, if there are several
     until: str | None = None
     rate: str | None = None
     max_gap: str | None = None
+    times: dict[str, str] = field(default_factory=dict)  # of `arrays`, in the same way
+    spellings: dict[str, str] = field(default_factory=dict)  # the server's, by the key's repr
+
+    def keep_spellings(self, keys: "pd.Series[Any]", texts: "pd.Series[Any]") -> None:
+        """Python does not spell every key, such as JSON or an array, as SQL reads it."""
+        if self.table and keys is not texts and keys.dtype.kind not in "iM":
+            is_first = ~texts.duplicated() & texts.notna()
+            for key, text in zip(keys[is_first].tolist(), texts[is_first], strict=True):
+                if as_text(key) != text:
+                    self.spellings[repr(key)] = text
+
+    def key_texts(self, key: object) -> list[str | None]:
+        """One for each column of the key."""
+        count = len(self.keys)
+        if (text := self.spellings.get(repr(key))) is not None:
+            if count == 1:
+                return [text]
+            return list(RecordLoader(0).load(text.encode()) or [None] * count)
+        parts = key if isinstance(key, tuple) and count > 1 else (key,) * count
+        return [None if isinstance(it, float) and np.isnan(it) else as_text(it) for it in parts]
 
 
 @dataclass
@@ -67,15 +94,65 @@ class Stretch:
     times: Sequence[Any] | None = None
 
 
-def pack(samples: Samples) -> str:
+def pack(samples: NDArray[Any]) -> str:
     file = io.BytesIO()
     np.save(file, samples)
     return base64.b64encode(file.getvalue()).decode()
 
 
-def unpack(text: str) -> Samples:
-    samples: Samples = np.load(io.BytesIO(base64.b64decode(text))).astype(np.float64)
-    return samples
+def unpack(text: str) -> NDArray[Any]:
+    array: NDArray[Any] = np.load(io.BytesIO(base64.b64decode(text)))
+    return array
+
+
+def stretch_name(key: object, start: int | None, end: int | None) -> str:
+    return str(key) if start is None else str(start) if key is None else f"{start}:{end}:{key}"
+
+
+def keep_stretches(
+    session: Session,
+    found: pd.DataFrame,
+    passed: Passed,
+    place: Place,
+    prefix: str,
+    length: int | None,
+) -> None:
+    """Copies the samples of each row into the place, since the arrays are gone after the call.
+
+    Series that have times, but were searched as arrays, also give the rows their times.
+    """
+    by_key = {str(one.key): one for one in passed.series}
+    indexes = {key: passed.index(by_key[key]) for key in map(str, found[prefix + "key"].unique())}
+    keys, starts, ends, starts_at, ends_at = (
+        found[prefix + name].tolist() if prefix + name in found else [None] * len(found)
+        for name in ("key", "start_pos", "end_pos", "start_at", "end_at")
+    )
+    for key, start, end, start_at, end_at in zip(
+        keys, starts, ends, starts_at, ends_at, strict=True
+    ):
+        if (name := stretch_name(key, start, end)) in place.arrays:
+            continue
+        one, index, part = by_key[str(key)], indexes[str(key)], slice(None)
+        if start is not None:
+            count = length or end - start + 1
+            first = start - 1 if start_at is None or index is None else index.searchsorted(start_at)
+            if place.step is not None and start_at is not None and index is not None:
+                if end_at is None:
+                    end_at = steps_after(
+                        session, passed.types["at"], start_at, place.step, count - 1
+                    )
+                count = index.searchsorted(end_at, "right") - first
+            part = slice(first, first + count)
+        place.arrays[name] = pack(one.samples[..., part])
+        if one.times is not None and start is not None:
+            place.times[name] = pack(one.times[part])
+    if place.time_column is None and all(one.times is not None for one in passed.series):
+        for name, positions in (("start", starts), ("end", ends)):
+            if f"{prefix}{name}_pos" in found:
+                found[f"{prefix}{name}_at"] = [
+                    indexes[str(key)][at - 1]  # type: ignore[index]
+                    for key, at in zip(keys, positions, strict=True)
+                ]
 
 
 def fetch(session: Session, found: pd.DataFrame, other: bool) -> list[Stretch]:
@@ -93,8 +170,13 @@ def fetch(session: Session, found: pd.DataFrame, other: bool) -> list[Stretch]:
         [None if at is pd.NA else at for at in column(name)] for name in ("start_pos", "end_pos")
     )
     if not place.table:
-        names = (key if start is None else start for key, start in zip(keys, starts, strict=True))
-        return [Stretch(unpack(place.arrays[str(name)])) for name in names]
+        return [
+            Stretch(
+                unpack(place.arrays[name]).astype(np.float64),
+                unpack(place.times[name]).tolist() if name in place.times else None,
+            )
+            for name in map(stretch_name, keys, starts, ends)
+        ]
     if origin.length is not None:
         ends = [None if start is None else start + origin.length - 1 for start in starts]
     with session.transaction():
@@ -105,22 +187,19 @@ def fetch(session: Session, found: pd.DataFrame, other: bool) -> list[Stretch]:
         return [fetch_timed(session, relation, place, *span) for span in spans]
 
 
-def key_texts(key: object, count: int) -> list[str | None]:
-    fields = key if isinstance(key, tuple) and count > 1 else (key,) * count
-    return [None if isinstance(one, float) and np.isnan(one) else as_text(one) for one in fields]
-
-
 def same_key(
     relation: Relation, place: Place, values: Sequence[str], has_nulls: bool
 ) -> sql.Composable:
     """The condition on the table `t`. Only the plain equality can use an index."""
-    template = "t.{} IS NOT DISTINCT FROM {}::{}" if has_nulls else "t.{} = {}::{}"
-    equal = (
-        trusted(template).format(
-            sql.Identifier(name), trusted(value), trusted(relation.types[name])
-        )
-        for name, value in zip(place.keys, values, strict=True)
-    )
+    template = "{} IS NOT DISTINCT FROM {}" if has_nulls else "{} = {}"
+    equal = []
+    for name, value in zip(place.keys, values, strict=True):
+        column, type_name = sql.Identifier("t", name), relation.types[name]
+        if type_name.removesuffix("[]") in WITHOUT_EQUALITY:
+            sides = sql.SQL("{}::text").format(column), trusted(value)
+        else:
+            sides = sql.SQL("{}").format(column), trusted(f"{value}::{type_name}")
+        equal.append(trusted(template).format(*sides))
     return sql.SQL(" AND ").join([sql.SQL("true"), *equal])
 
 
@@ -134,10 +213,7 @@ def fetch_slices(
 ) -> list[Stretch]:
     if not keys:
         return []
-    fields = [
-        list(texts)
-        for texts in zip(*(key_texts(key, len(place.keys)) for key in keys), strict=True)
-    ]
+    fields = [list(texts) for texts in zip(*map(place.key_texts, keys), strict=True)]
     names = [f"key_{at}" for at in range(len(fields))]
     slicer, samples = session.function("series_slice"), sql.Identifier("t", place.column)
     part: sql.Composable
@@ -170,8 +246,17 @@ def fetch_slices(
     return [Stretch(from_float8_array(data)) for (data,) in slices]
 
 
+def is_finite(time: Any) -> bool:
+    """Whether there is room to calculate with it. Text is a time that Python cannot hold."""
+    if isinstance(time, date):
+        return date.min.year < time.year < date.max.year
+    return not isinstance(time, str) and math.isfinite(time)
+
+
 def soon_after(time: Any) -> Any:
-    """A later time of the same type, or None at the end of an integer type."""
+    """A later time of the same type, or None if Python or the type has none."""
+    if not is_finite(time):
+        return None
     if isinstance(time, date):
         return time + (timedelta(microseconds=1) if isinstance(time, datetime) else timedelta(1))
     if isinstance(time, float):
@@ -206,7 +291,8 @@ def fetch_timed(
 
     def read(**bounds: object) -> pd.DataFrame:
         is_single = len(place.keys) == 1
-        keys = key_texts(key, 1) if is_single else [key] if place.keys else None
+        texts = place.key_texts(key)
+        keys = texts if is_single else [tuple(texts)] if place.keys else None
         source = {
             "source": relation,
             "value_column": place.column or None,
@@ -229,8 +315,12 @@ def fetch_timed(
         end_at = steps_after(session, time_type, start_at, place.step, end - start)
     if end_at is not None and (place.step is not None or start is None or end is None):
         rows = read(since=start_at, until=soon_after(end_at))
-        return stretch(rows[rows["at"] <= end_at] if len(rows) else rows)
-    if end_at is not None and start is not None and end is not None:
+        if is_finite(start_at) and is_finite(end_at):
+            return stretch(rows[rows["at"] <= end_at] if len(rows) else rows)
+        ends_here = np.flatnonzero([time == end_at for time in rows["at"]])
+        return stretch(rows[: ends_here[-1] + 1] if len(ends_here) else rows)
+    is_bounded = end_at is not None and is_finite(start_at) and is_finite(end_at)
+    if is_bounded and start is not None and end is not None:
         # A chunk that starts early has samples whose times lie outside those of a match's two ends.
         since, until = start_at, soon_after(end_at)
         if place.column in relation.array_columns() and not isinstance(end_at, int):

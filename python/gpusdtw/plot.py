@@ -8,7 +8,7 @@ import pandas as pd
 
 from gpusdtw.arrays import Samples
 from gpusdtw.extras import require
-from gpusdtw.matches import Origin, Stretch
+from gpusdtw.matches import Origin, Stretch, is_finite
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -34,7 +34,7 @@ def draw(
     ):
         across = (
             np.array(match.times)
-            if match.times is not None
+            if match.times is not None and all(map(is_finite, match.times))
             else np.arange(match.samples.shape[-1]) + row.get("start_pos", 1)
         )
         for axis, values, shape in zip(

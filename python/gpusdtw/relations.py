@@ -116,10 +116,10 @@ def cast(session: Session, texts: list[str | None], type_name: str) -> list[Any]
         placeholder(1, "text[]"), trusted(type_name)
     )
 
-    # Times are read as binary, which no DateStyle affects.
+    # Times are read as binary, which no DateStyle affects. One that Python cannot hold stays text.
+    is_time = type_name.startswith(("time", "date", "interval")) and "range" not in type_name
+    rows = session.rows(statement, texts, binary=is_time)
     return [
-        value
-        for (value,) in session.rows(
-            statement, texts, binary=type_name.startswith(("time", "date", "interval"))
-        )
+        text if is_time and value is None else value
+        for (value,), text in zip(rows, texts, strict=True)
     ]

@@ -1,8 +1,10 @@
 """Running statements: transactions, notices, progress, and calls of the extension's functions."""
 
+import abc
 import contextlib
+import json
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any
 
@@ -10,13 +12,13 @@ import numpy as np
 import pandas as pd
 import psycopg
 from psycopg import sql
-from psycopg.adapt import Dumper
+from psycopg.adapt import Buffer, Dumper, Loader
 from psycopg.pq import Format
 from psycopg.rows import tuple_row
 
 from gpusdtw import progress
-from gpusdtw.arrays import array_elements, array_header, as_samples
-from gpusdtw.errors import ArgumentError, ExtensionError, warn
+from gpusdtw.arrays import BinaryArray, array_elements, array_header, as_samples, as_series
+from gpusdtw.errors import ArgumentError, ExtensionError, InputError, warn
 
 VERSION = "0.3.0"
 
@@ -43,6 +45,33 @@ class SeriesDumper(Dumper):
         return b"".join([array_header(samples.shape, 8), *array_elements(samples, 8)])
 
 
+class BinaryArrayDumper(Dumper):
+    format = Format.BINARY
+
+    def dump(self, obj: BinaryArray) -> bytes:
+        return obj
+
+
+@dataclass
+class Parameters:
+    """Those of one statement."""
+
+    values: list[object] = field(default_factory=list)
+    size: int = 0  # in bytes, of those that stand for tables
+
+    def add(self, value: object, declared: str) -> sql.SQL:
+        self.values.append(value)
+        return placeholder(len(self.values), declared)
+
+
+class Rows(abc.ABC):
+    """An argument that stands for a table, though it is none."""
+
+    @abc.abstractmethod
+    def select(self, parameters: Parameters) -> sql.Composable:
+        """A SELECT of a key and a series, or of a key, a time and values."""
+
+
 @dataclass(frozen=True)
 class Function:
     """A function of the extension, as the database has it."""
@@ -63,16 +92,18 @@ def version_numbers(version: str) -> list[int]:
 def as_text(value: object) -> str | None:
     """Text that casts to the value's type in SQL. A tuple is a row."""
     if isinstance(value, tuple):
-        fields = (as_text(field) for field in value)
+        parts = (as_text(part) for part in value)
         quoted = (
-            "" if field is None else '"' + field.replace("\\", "\\\\").replace('"', '""') + '"'
-            for field in fields
+            "" if part is None else '"' + part.replace("\\", "\\\\").replace('"', '""') + '"'
+            for part in parts
         )
         return f"({','.join(quoted)})"
     if value is None or value is pd.NA or value is pd.NaT:
         return None
     if isinstance(value, timedelta | np.timedelta64):
         return f"{pd.Timedelta(value) // pd.Timedelta(microseconds=1)} microseconds"
+    if isinstance(value, dict):
+        return json.dumps(value)
     return f"\\x{value.hex()}" if isinstance(value, bytes) else str(value)
 
 
@@ -97,7 +128,7 @@ class Session:
         self.is_working = True
         self.connection.add_notice_handler(keep)
         try:
-            with self.connection.transaction():
+            with self.connection.transaction(), self.decoding():
                 yield
                 while notices:
                     warn(notices.pop(0))
@@ -105,19 +136,37 @@ class Session:
             self.is_working = False
             self.connection.remove_notice_handler(keep)
 
+    @contextlib.contextmanager
+    def decoding(self) -> Iterator[None]:
+        """Under SQL_ASCII psycopg returns text as bytes. After an error, the rollback restores it."""
+        is_undecoded = self.connection.info.encoding == "ascii"
+        if is_undecoded:
+            self.connection.execute(b"SET LOCAL client_encoding = 'UTF8'", prepare=False)
+        try:
+            yield
+        except psycopg.errors.CharacterNotInRepertoire as error:
+            if self.connection.info.parameter_status("server_encoding") != "SQL_ASCII":
+                raise
+            raise InputError(
+                f"this SQL_ASCII database has text in another encoding: {error.diag.message_primary}. "
+                "Name that in the connection string, as in client_encoding=latin1."
+            ) from error
+        if is_undecoded:
+            self.connection.execute(b"SET LOCAL client_encoding = 'SQL_ASCII'", prepare=False)
+
     def cursor(self, kind: type[psycopg.Cursor[Row]] = psycopg.RawCursor) -> psycopg.Cursor[Row]:
         """By default its placeholders are $1, $2 and so on, so a % in a name is harmless."""
         cursor = kind(self.connection, row_factory=tuple_row)
         cursor.adapters.register_dumper(np.ndarray, SeriesDumper)
+        cursor.adapters.register_dumper(BinaryArray, BinaryArrayDumper)
         return cursor
 
     def rows(
         self, statement: sql.Composable | bytes, *values: object, binary: bool = False
     ) -> list[Row]:
-        text = statement if isinstance(statement, bytes) else statement.as_bytes(self.connection)
-        with self.cursor() as cursor:
-            cursor.execute(text, values, binary=binary, prepare=False)
-            return cursor.fetchall() if cursor.description else []
+        with self.transaction(), self.cursor() as cursor:
+            text = statement if isinstance(statement, bytes) else statement.as_bytes(cursor)
+            return fetch_all(cursor.execute(text, values, binary=binary, prepare=False))
 
     def function(self, name: str) -> Function:
         found = self.rows(SIGNATURE.encode(), name)
@@ -139,32 +188,41 @@ class Session:
     ) -> contextlib.AbstractContextManager[None]:
         if not self.shows_progress:
             return contextlib.nullcontext()
-        return progress.following(self.connection, schema, title, rows)
+        # Behind a pooler, the connection knows only the pooler's own number for it.
+        ((pid,),) = self.rows(b"SELECT pg_catalog.pg_backend_pid()")
+        return progress.following(self.connection, pid, schema, title, rows)
 
     def call(
-        self, name: str, arguments: Mapping[str, object], rows: int | None = None
+        self,
+        name: str,
+        arguments: Mapping[str, object],
+        rows: int | None = None,
+        select: str = "SELECT * FROM {}",
     ) -> pd.DataFrame:
         """Passes the arguments that are not None by name. `rows` is about how many it will read."""
         with self.transaction():
             function = self.function(name)
-            passed, values = [], list[object]()
+            passed, parameters = [], Parameters()
             for argument, value in arguments.items():
                 if value is None:
                     continue
                 if argument not in function.arguments:
                     raise ArgumentError(f"gpusdtw has no argument {argument} in {name}.")
                 declared = function.arguments[argument]
-                values.append(to_argument(value, declared, argument))
-                passed.append(
-                    sql.SQL("{} => {}").format(
-                        sql.Identifier(argument), placeholder(len(values), declared)
+                given: sql.Composable
+                if isinstance(value, Rows):
+                    given = sql.SQL("(SELECT {}(r) FROM ({}) AS r)").format(
+                        sql.Identifier(function.schema, "gpusdtw_rows"), value.select(parameters)
                     )
-                )
-            statement = sql.SQL("SELECT * FROM {}({})").format(
-                function.identifier, sql.SQL(", ").join(passed)
+                else:
+                    given = parameters.add(to_argument(value, declared, argument), declared)
+                passed.append(sql.SQL("{} => {}").format(sql.Identifier(argument), given))
+            statement = trusted(select).format(
+                sql.SQL("{}({})").format(function.identifier, sql.SQL(", ").join(passed))
             )
             with self.progress(function.schema, name, rows), self.cursor() as cursor:
-                return to_frame(cursor.execute(statement, values, binary=True, prepare=False))
+                cursor.execute(statement, parameters.values, binary=True, prepare=False)
+                return to_frame(cursor)
 
 
 def placeholder(number: int, declared: str) -> sql.SQL:
@@ -179,7 +237,7 @@ def trusted(text: str) -> sql.SQL:
 def to_argument(value: Any, declared: str, name: str) -> object:
     """Numbers go as text, so that the server refuses 2.5 as an integer and does not round it."""
     if declared == "double precision[]":
-        return as_samples(value, f"the argument {name}")
+        return as_series(value, f"the argument {name}")
     if declared.endswith("[]"):
         is_many = isinstance(
             value, Sequence | np.ndarray | pd.Series | pd.Index | set
@@ -188,10 +246,39 @@ def to_argument(value: Any, declared: str, name: str) -> object:
     return as_text(value)
 
 
+def fetch_all(cursor: psycopg.Cursor[Row]) -> list[Row]:
+    """A time that Python cannot hold, such as infinity, stays text. In binary form it is None."""
+    if not cursor.description:
+        return []
+    try:
+        return cursor.fetchall()
+    except psycopg.DataError:
+        for name in ("date", "time", "timetz", "timestamp", "timestamptz", "interval"):
+            for form in Format:
+                strict = cursor.adapters.get_loader(psycopg.postgres.types[name].oid, form)
+                assert strict is not None
+                cursor.adapters.register_loader(name, lenient(strict, form))
+        cursor.scroll(0, "absolute")
+        return cursor.fetchall()
+
+
+def lenient(strict: type[psycopg.abc.Loader], form: Format) -> type[Loader]:
+    class Lenient(Loader):
+        format = form
+
+        def load(self, data: Buffer) -> object:
+            try:
+                return strict(self.oid, self.connection).load(data)
+            except psycopg.DataError:
+                return bytes(data).decode() if form == Format.TEXT else None
+
+    return Lenient
+
+
 def to_frame(cursor: psycopg.Cursor[Row]) -> pd.DataFrame:
     """Columns of numbers have their type even if there are no rows, and integers may be NULL."""
     columns = cursor.description or []
-    rows = cursor.fetchall() if columns else []
+    rows = fetch_all(cursor)
     values = zip(*rows, strict=True) if rows else [()] * len(columns)
     frame = pd.DataFrame(
         {

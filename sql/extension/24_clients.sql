@@ -15,3 +15,19 @@ CREATE FUNCTION @extschema@.gpusdtw_samples(
     RETURNS TABLE (at text, samples float8[])
     AS 'MODULE_PATHNAME' LANGUAGE C STABLE;
 COMMENT ON FUNCTION @extschema@.gpusdtw_samples IS 'internal: the samples that a search with these arguments reads, in order';
+
+-- How it passes arrays where a table may stand: source => (SELECT gpusdtw_rows(r) FROM (...) AS r).
+
+CREATE FUNCTION @extschema@.gpusdtw_rows_transition(internal, record) RETURNS internal
+    AS 'MODULE_PATHNAME' LANGUAGE C STABLE;
+COMMENT ON FUNCTION @extschema@.gpusdtw_rows_transition IS 'internal: adds a row to gpusdtw_rows';
+
+CREATE FUNCTION @extschema@.gpusdtw_rows_final(internal) RETURNS regclass
+    AS 'MODULE_PATHNAME' LANGUAGE C STABLE;
+COMMENT ON FUNCTION @extschema@.gpusdtw_rows_final IS 'internal: ends gpusdtw_rows';
+
+CREATE AGGREGATE @extschema@.gpusdtw_rows(record) (
+    SFUNC = @extschema@.gpusdtw_rows_transition, STYPE = internal,
+    FINALFUNC = @extschema@.gpusdtw_rows_final, FINALFUNC_MODIFY = READ_WRITE);
+COMMENT ON AGGREGATE @extschema@.gpusdtw_rows(record)
+    IS 'internal: lets rows of a key and a series, or of a key, a time and values, stand for a relation in one statement';

@@ -33,6 +33,7 @@ FAMILIES = {
         "sdtw_search_samples": f"SELECT * FROM sdtw_search_samples({QUERY}, '{{source}}_samples', 'value', 'at', {ZSCORE})",
         "step": f"SELECT * FROM sdtw_search_samples({QUERY}, '{{source}}_samples', 'value', 'at', normalization => 'sliding', step => '2', since => '3')",
         "value_columns": f"SELECT * FROM sdtw_search_samples(ARRAY[{QUERY}, {QUERY}], '{{source}}_metrics', {METRICS}, {ZSCORE})",
+        "gpusdtw_rows": f"SELECT * FROM sdtw_search({QUERY}, (SELECT gpusdtw_rows(r) FROM (SELECT id, samples FROM {{source}}) r), {ZSCORE})",
         "sdtw_search_batch": f"SELECT * FROM sdtw_search_batch('{{queries}}', '{{source}}', 3, {ZSCORE})",
     },
     "chunks": {

@@ -1,15 +1,20 @@
+import contextlib
 import os
 import subprocess
 import tempfile
 
 import pytest
 from cluster import EMULATOR, NO_GPU, REAL_GPU, Cluster
+from pooler import pooled
 
 import gpusdtw
 from bench.tables import DATA, PROJECT
 
 # More cores than the machine may have, so that every machine tests workers and threads.
 SETTINGS = "gpusdtw.max_cores = 4"
+
+# With this set, the Python package reaches a SQL_ASCII database through pgbouncer.
+POOLED = "GPUSDTW_TEST_POOLED" in os.environ
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -57,21 +62,25 @@ def cpu(cluster):
 
 
 @pytest.fixture(scope="session")
-def client_database(cluster):
-    """It has none of the tables that other tests leave in the schema public."""
+def client_address(cluster):
+    """Of a database that has none of the tables that other tests leave in the schema public."""
     with cluster.connect() as db:
-        db.execute("CREATE DATABASE client")
+        db.execute("CREATE DATABASE client" + " ENCODING SQL_ASCII TEMPLATE template0" * POOLED)
+        db.execute("ALTER DATABASE client SET search_path = client, public")
+        db.execute("ALTER DATABASE client SET gpusdtw.device = cpu")
     with cluster.connect(dbname="client") as db:
         db.execute("CREATE EXTENSION gpusdtw")
-    return "client"
+        direct = db.info.dsn
+    with pooled(cluster, "client") if POOLED else contextlib.nullcontext(direct) as address:
+        yield address
 
 
 @pytest.fixture
-def client(cluster, client_database):
+def client(client_address):
     """The Python package, in an empty schema."""
-    with cluster.connect("cpu", dbname=client_database, search_path="client,public") as db:
-        db.execute("DROP SCHEMA IF EXISTS client CASCADE; CREATE SCHEMA client")
-        yield gpusdtw.connect(db)
+    with gpusdtw.connect(client_address, progress=False) as db:
+        db.connection.execute("DROP SCHEMA IF EXISTS client CASCADE; CREATE SCHEMA client")
+        yield db
 
 
 @pytest.fixture

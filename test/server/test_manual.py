@@ -91,6 +91,20 @@ def test_the_first_lines_of_python(client, tmp_path, monkeypatch):
     assert names["found"].loc[0, ["start_pos", "end_pos"]].tolist() == [4001, 4200]
 
 
+def test_the_arrays_in_python(client):
+    section = sections((PROJECT / "docs/python.md").read_text())["arrays-in-place-of-a-table"]
+    X = np.random.default_rng(1).normal(size=(5, 90)).cumsum(axis=1)
+    temperatures = pd.Series(X[0], pd.date_range("2024-05-01", periods=90, freq="h"))
+    names = {"db": client, "timedelta": timedelta, "temperatures": temperatures, "y": list("abcde")}
+    names |= {"beat": X[0, 10:30], "signal": X[0], "X": X, "X_test": X[3:]}
+    found, clusters, labels, matrix, unusual = (
+        eval(line, names) for line in re.findall(r"^db\..*", section, re.MULTILINE)
+    )
+    assert (found["start_pos"][0], len(clusters), labels["label"].tolist()) == (11, 3, ["d", "e"])
+    assert matrix.argmin(axis=1).tolist() == [3, 4]
+    assert unusual["start_at"][0] == temperatures.index[unusual["start_pos"][0] - 1]
+
+
 def test_the_layouts_in_python(client):
     section = sections((PROJECT / "docs/python.md").read_text())["layouts"]
     walks = np.random.default_rng(1).normal(size=(2, 500)).cumsum(axis=1)

@@ -318,12 +318,11 @@ def test_ctrl_c_in_a_load_leaves_the_table_as_it_was(client, keyboard):
 
 
 @pytest.fixture
-def run(client, tmp_path, monkeypatch, capsys):
+def run(client, client_address, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    dsn = f"{client.connection.info.dsn} options='-c search_path=client,public'"
 
     def run(line):
-        return command.main([*line.split(), "--dsn", dsn]), *capsys.readouterr()
+        return command.main([*line.split(), "--dsn", client_address]), *capsys.readouterr()
 
     return run
 

@@ -5,6 +5,7 @@
 #include "utils/builtins.h"
 
 #include "pg/source/columns.h"
+#include "pg/source/passed_rows.h"
 #include "pg/source/source.h"
 
 typedef struct ArrayReader
@@ -26,12 +27,20 @@ yield_row(void *argument, const NullableDatum *columns)
 static void
 read_arrays(const Source *source, Purpose purpose, PieceVisitor visit, void *argument)
 {
+	const NamedRows *passed = passed_rows(source->id);
+	ParamListInfo parameters = passed != NULL ? makeParamList(0) : NULL;
+
+	if (passed != NULL)
+		offer_rows(parameters, passed->environment);
 	visit_rows(psprintf("SELECT %s, %s FROM %s%s", source->key, source->series, source->relation,
 	                    source->filter),
-	           NULL, source->relation, yield_row, &(ArrayReader){visit, argument});
+	           parameters, source->relation, yield_row, &(ArrayReader){visit, argument});
 }
 
 static const Layout arrays_layout = {.has_series_in_rows = true, .read = read_arrays};
+
+/* Only this process has the rows. */
+static const Layout passed_layout = {.read = read_arrays};
 
 static int
 series_column(Relation relation, const ColumnChoice *choice)
@@ -93,8 +102,24 @@ key_columns(Relation relation, const ColumnChoice *choice, int series)
 	return list_truncate(columns, 1);
 }
 
-Source
-arrays_open(Oid id, ColumnChoice choice)
+static Source
+open_passed(Oid id, Relation relation)
+{
+	ColumnChoice choice = {{NameGetDatum(&column_at(relation, PASSED_SERIES)->attname)}};
+	Source source = {
+		.layout = &passed_layout,
+		.id = id,
+		.relation = RelationGetRelationName(relation),
+		.series = column_names(relation, list_make1_int(series_column(relation, &choice))),
+		.filter = "",
+	};
+
+	source.key = key_sql(relation, list_make1_int(PASSED_KEY), &source.key_type);
+	return source;
+}
+
+static Source
+open_stored(Oid id, ColumnChoice choice)
 {
 	Relation relation = open_relation(id);
 	char kind = relation->rd_rel->relkind;
@@ -112,4 +137,12 @@ arrays_open(Oid id, ColumnChoice choice)
 	source.key = key_sql(relation, key_columns(relation, &choice, series), &source.key_type);
 	relation_close(relation, NoLock);
 	return source;
+}
+
+Source
+arrays_open(Oid id, ColumnChoice choice)
+{
+	const NamedRows *passed = passed_rows(id);
+
+	return passed != NULL ? open_passed(id, passed->relation) : open_stored(id, choice);
 }

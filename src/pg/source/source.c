@@ -4,6 +4,7 @@
 #include "access/relation.h"
 
 #include "pg/source/columns.h"
+#include "pg/source/passed_rows.h"
 #include "pg/source/source.h"
 
 static Source
@@ -54,7 +55,12 @@ any_source_argument(const Arguments *arguments)
 	static const Argument for_times[] = {ARGUMENT_MAX_GAP, ARGUMENT_STEP,  ARGUMENT_ORIGIN,
 	                                     ARGUMENT_KEYS,    ARGUMENT_SINCE, ARGUMENT_UNTIL};
 	bool names_series = has_argument(arguments, ARGUMENT_SERIES_COLUMN);
+	Oid id = DatumGetObjectId(argument_value(arguments, ARGUMENT_SOURCE));
+	const NamedRows *passed = passed_rows(id);
 
+	if (passed != NULL)
+		return are_readings(passed) ? timed_source_argument(arguments)
+		                            : arrays_open(id, (ColumnChoice){ABSENT, ABSENT});
 	for (size_t at = 0; at < lengthof(naming); at++)
 	{
 		if (!has_argument(arguments, naming[at]))
@@ -65,8 +71,7 @@ any_source_argument(const Arguments *arguments)
 			        errhint("For a table with times, name the samples with value_column."));
 		return timed_source_argument(arguments);
 	}
-	if (!names_series &&
-	    !has_array_column(DatumGetObjectId(argument_value(arguments, ARGUMENT_SOURCE))))
+	if (!names_series && !has_array_column(id))
 		return timed_source_argument(arguments);
 	for (size_t at = 0; at < lengthof(for_times); at++)
 		if (has_argument(arguments, for_times[at]))

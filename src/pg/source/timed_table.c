@@ -13,6 +13,7 @@
 
 #include "pg/base/series.h"
 #include "pg/source/columns.h"
+#include "pg/source/passed_rows.h"
 #include "pg/source/timed_table.h"
 
 Form_pg_attribute
@@ -149,34 +150,55 @@ begin_table(Relation relation, char *name, const Arguments *arguments)
 	return table;
 }
 
+static TimedTable *
+begin_named_rows(NamedRows rows, const Arguments *arguments)
+{
+	TimedTable *table =
+		begin_table(rows.relation, RelationGetRelationName(rows.relation), arguments);
+
+	table->held_rows = rows.environment;
+	return table;
+}
+
+static TimedTable *
+begin_passed(NamedRows rows, Arguments arguments)
+{
+	Relation relation = rows.relation;
+	ArrayBuildState *values = initArrayResult(NAMEOID, CurrentMemoryContext, false);
+
+	if (has_argument(&arguments, ARGUMENT_PROGRESS))
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+		        errmsg("a standing query needs a table or a view"));
+	for (int number = PASSED_TIME + 1; number <= RelationGetNumberOfAttributes(relation); number++)
+		accumArrayResult(values, NameGetDatum(&column_at(relation, number)->attname), false,
+		                 NAMEOID, CurrentMemoryContext);
+	arguments.given[ARGUMENT_KEY_COLUMN] =
+		(NullableDatum){NameGetDatum(&column_at(relation, PASSED_KEY)->attname)};
+	arguments.given[ARGUMENT_TIME_COLUMN] =
+		(NullableDatum){NameGetDatum(&column_at(relation, PASSED_TIME)->attname)};
+	arguments.given[ARGUMENT_VALUE_COLUMNS] =
+		(NullableDatum){makeArrayResult(values, CurrentMemoryContext)};
+	arguments.given[ARGUMENT_VALUE_COLUMN] = arguments.given[ARGUMENT_RATE] = ABSENT;
+	return begin_named_rows(rows, &arguments);
+}
+
 TimedTable *
 timed_table_open(const Arguments *arguments)
 {
 	Oid id = DatumGetObjectId(argument_value(arguments, ARGUMENT_SOURCE));
-	Relation relation = open_relation(id);
+	const NamedRows *passed = passed_rows(id);
+	Relation relation;
 
+	if (passed != NULL)
+		return begin_passed(*passed, *arguments);
+	relation = open_relation(id);
 	return begin_table(relation, relation_sql(id), arguments);
 }
 
-/* Its SQL finds the rows by name, as a trigger finds its transition table. */
 TimedTable *
 timed_table_of_rows(TupleDesc columns, Tuplestorestate *rows, const Arguments *arguments)
 {
-	EphemeralNamedRelation named = palloc0(sizeof(EphemeralNamedRelationData));
-	Relation relation = palloc0(sizeof(RelationData));
-	TimedTable *table;
-
-	named->md = (EphemeralNamedRelationMetadataData){"shard", .tupdesc = columns,
-	                                                 .enrtype = ENR_NAMED_TUPLESTORE};
-	named->reldata = rows;
-	relation->rd_att = columns;
-	relation->rd_rel = palloc0(sizeof(FormData_pg_class));
-	relation->rd_rel->relnatts = (int16) columns->natts;
-	namestrcpy(&relation->rd_rel->relname, named->md.name);
-	table = begin_table(relation, named->md.name, arguments);
-	table->held_rows = create_queryEnv();
-	register_ENR(table->held_rows, named);
-	return table;
+	return begin_named_rows(name_rows("shard", columns, rows), arguments);
 }
 
 void

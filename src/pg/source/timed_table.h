@@ -23,7 +23,7 @@ typedef struct TimedTable
 {
 	Relation relation;
 	Arguments arguments;
-	QueryEnvironment *held_rows; /* on a shard, where `relation` has only a name and columns */
+	QueryEnvironment *held_rows; /* if they are NamedRows, and not in a relation */
 	FormData_pg_attribute value; /* copies, since an open relation may be rebuilt */
 	FormData_pg_attribute time;
 	List *key;    /* the numbers of its columns */
