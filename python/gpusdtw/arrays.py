@@ -83,6 +83,8 @@ def time_index(values: object) -> "pd.Index[Any] | None":
     """The index of a pandas object, unless it only numbers or names the rows."""
     if not isinstance(values, pd.Series | pd.DataFrame):
         return None
+    if values.ndim == 2 and len(values) <= values.shape[-1] != 1:  # its rows are channels
+        return None
     index: pd.Index[Any] = values.index
     is_time = (
         index.dtype.kind in "Mmf"

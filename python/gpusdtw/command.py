@@ -241,12 +241,11 @@ def as_safe_csv(frame: pd.DataFrame) -> str:
         is_formula = FORMULA.match(text := str(cell)) and not NUMBER.fullmatch(text)
         return f"'{text}" if is_formula else cell
 
-    frame, quoting = frame.copy(), csv.QUOTE_MINIMAL
+    frame, has_separators = frame.copy(), False
     for name in [name for name, column in frame.items() if column.dtype.kind not in "iufbM"]:
         frame[name] = pd.Series(map(protected, frame[name]), frame.index, object)
-        if any(re.search(r"[;\t\r]", str(cell)) for cell in frame[name]):
-            quoting = csv.QUOTE_NONNUMERIC
-    return frame.to_csv(index=False, quoting=quoting)
+        has_separators |= any(re.search(r"[;\t\r]", str(cell)) for cell in frame[name])
+    return frame.to_csv(index=False, quoting=csv.QUOTE_NONNUMERIC if has_separators else csv.QUOTE_MINIMAL)
 
 
 def as_table(frame: pd.DataFrame, distance_format: str = ".6g") -> str:

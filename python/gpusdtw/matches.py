@@ -146,13 +146,12 @@ def keep_stretches(
         place.arrays[name] = pack(one.samples[..., part])
         if one.times is not None and start is not None:
             place.times[name] = pack(one.times[part])
+    timed = {key: index for key, index in indexes.items() if index is not None}
     if place.time_column is None and all(one.times is not None for one in passed.series):
-        for name, positions in (("start", starts), ("end", ends)):
-            if f"{prefix}{name}_pos" in found:
-                found[f"{prefix}{name}_at"] = [
-                    indexes[str(key)][at - 1]  # type: ignore[index]
-                    for key, at in zip(keys, positions, strict=True)
-                ]
+        for name in (f"{prefix}{end}_" for end in ("start", "end")):
+            if name + "pos" in found:
+                places = zip(keys, found[name + "pos"], strict=True)
+                found[name + "at"] = [timed[str(key)][at - 1] for key, at in places]
 
 
 def fetch(session: Session, found: pd.DataFrame, other: bool) -> list[Stretch]:

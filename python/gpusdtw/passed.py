@@ -160,9 +160,21 @@ def read_points(data: Any, options: Mapping[str, Any]) -> Passed:
     """Each row of numbers is a point, however few they are."""
     if isinstance(data, pd.DataFrame) and not options and is_numeric(data):
         data = pd.Series(list(data.to_numpy(float, na_value=np.nan)), data.index, object)
-    elif isinstance(data, np.ndarray) and data.dtype != object and data.ndim in (1, 2):
-        data = list(data[:, None] if data.ndim == 1 else data)
+    elif is_flat(data):
+        raise InputError(
+            "points are the rows of a matrix. Pass [x] for one point, or x[:, None] for points on a line."
+        )
+    elif isinstance(data, np.ndarray) and data.ndim == 2:
+        data = list(data)
     return read(data, options)
+
+
+def is_flat(data: Any) -> bool:
+    """Whether it holds numbers, and not series."""
+    if isinstance(data, (Mapping, Iterator, *LOADED)) or not np.iterable(data):
+        return False
+    first = next(iter(data), ())
+    return not (np.iterable(first) or isinstance(first, LOADED))
 
 
 def is_numeric(frame: pd.DataFrame) -> bool:
@@ -182,15 +194,13 @@ def arrays_by_key(data: Any, channels: int) -> list[tuple[Any, Any]] | None:
         return list(data.items())
     if hasattr(data, "__array__") and not isinstance(data, pd.Series | np.ma.MaskedArray):
         data = np.asarray(data)
-    if not isinstance(data, Iterable) or getattr(data, "ndim", 1) == 0:
+    if not np.iterable(data):
         raise InputError(
             f"{data!r} is neither the name of a table nor series. Pass an array, or several."
         )
-    first = next(iter(data), ())
-    if not isinstance(first, (Iterable, *LOADED)) or getattr(first, "ndim", 1) == 0:
+    if is_flat(data) or getattr(data, "shape", ())[1:] == (1,):
         return [(0, data)]
-    is_column = getattr(data, "shape", ())[1:] == (1,)
-    if is_column or (1 < channels == len(data) and np.ndim(first) == 1):
+    if channels > 1 and len(rows := list(data)) == channels and all(map(is_flat, rows)):
         return [(0, data)]
     return list(data.items() if isinstance(data, pd.Series) else enumerate(data))
 
@@ -205,10 +215,11 @@ def one_series(key: Any, values: Any) -> Series:
         index = index.to_timestamp()
     elif isinstance(index, pd.TimedeltaIndex):
         index = index.total_seconds()
+    times: NDArray[Any]
     if index.dtype.kind in "iuf":
         times = index.to_numpy(np.float64 if index.dtype.kind == "f" or index.hasnans else np.int64)
     else:
         one.is_utc = len(index) > 0 and getattr(index[0], "tzinfo", None) is not None
-        times = pd.to_datetime(index, utc=True).tz_convert(None).to_numpy(EPOCH.dtype)
+        times = pd.to_datetime(index, utc=True).tz_convert(None).as_unit("us").to_numpy()
     order = np.argsort(times, kind="stable") if np.isfinite(times).all() else slice(None)
     return replace(one, samples=one.samples[..., order], times=times[order])

@@ -1,7 +1,7 @@
 """Calls on whole series whose results are not matches: labels, distances, averages and clusters."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -35,38 +35,38 @@ PACKED_DISTANCES = """
 """
 
 
-def labelled(
-    source: Data, labels: Any, options: Mapping[str, Any]
-) -> tuple[Passed, dict[str, Any]]:
-    """The series that have labels, with those as their keys, and each label by its text."""
-    is_column = isinstance(labels, str)
-    is_in_frame = is_column and isinstance(source, pd.DataFrame) and labels in source
-    table = passed.read(
-        source, read_options({**options, "label_column": labels if is_in_frame else None})
-    )
-    if is_column:
-        own = source[labels].dropna() if is_in_frame else ()  # type: ignore[call-overload,index]
-        by_text = {str(as_key(label)): label for label in own}
-        given = [by_text.get(one.label or "", one.label) for one in table.series]
-        if (labels != "label" and not is_in_frame) or all(label is None for label in given):
+def labelled(source: Any, labels: Any, options: Mapping[str, Any]) -> tuple[Passed, list[Any]]:
+    """The series, and the label of each. Those of a DataFrame's column keep their type."""
+    if isinstance(labels, str):
+        is_in_frame = isinstance(source, pd.DataFrame) and labels in source
+        is_named = is_in_frame or (labels != "label" and not isinstance(source, list | np.ndarray))
+        table = passed.read(source, read_options({**options, "label_column": labels if is_named else None}))
+        if all(one.label is None for one in table.series):
             raise InputError(
                 f"the series have no column {labels!r}. Pass their labels, as in classify(queries, X, y)."
             )
-    elif isinstance(labels, Mapping):
+        typed = {str(as_key(it)): it for it in source[labels].dropna()} if is_in_frame else {}
+        return table, [typed.get(str(one.label), one.label) for one in table.series]
+    table = passed.read(source, read_options(options))
+    if isinstance(labels, Mapping):
         by_key = {as_key(key): label for key, label in labels.items()}
         if missing := [one.key for one in table.series if one.key not in by_key]:
             raise InputError(f"there is no label for the series {missing[0]!r}.")
-        given = [by_key[one.key] for one in table.series]
-    else:
-        given = np.asarray(labels, object).ravel().tolist()
-        if len(given) != len(table.series):
-            raise InputError(f"there are {len(table.series)} series, but {len(given)} labels.")
-    voters = [(one, it) for one, it in zip(table.series, given, strict=True) if not pd.isna(it)]
-    if not voters:
+        return table, [by_key[one.key] for one in table.series]
+    given = np.asarray(labels, object).ravel().tolist()
+    if len(given) != len(table.series):
+        raise InputError(f"there are {len(table.series)} series, but {len(given)} labels.")
+    return table, given
+
+
+def voters(table: Passed, labels: Sequence[Any]) -> tuple[Passed, dict[str, Any]]:
+    """The series that have labels, with those as their keys, and each label by its text."""
+    kept = [(one, it) for one, it in zip(table.series, labels, strict=True) if not pd.isna(it)]
+    if not kept:
         raise InputError("no series has a label.")
     return (
-        Passed.of([one for one, _ in voters]).keyed(str(label) for _, label in voters),
-        {str(label): label for _, label in voters},
+        Passed.of([one for one, _ in kept]).keyed(str(label) for _, label in kept),
+        {str(label): label for _, label in kept},
     )
 
 
@@ -77,7 +77,7 @@ def classify(
         asked = open_source(session, queries, query_options(options))
         table: Relation
         if not is_table_name(source):
-            table, by_text = labelled(source, labels, options)
+            table, by_text = voters(*labelled(source, labels, options))
         elif isinstance(labels, str):
             table, by_text = Relation.open(session, source), None
         else:

@@ -226,6 +226,7 @@ def test_readings_in_memory(client, reader):
         (lambda db: db.classify(WALKS, WALKS), "Pass their labels"),
         (lambda db: db.classify(WALKS, WALKS, [1]), "12 series, but 1 labels"),
         (lambda db: db.watch(PEAK, WALKS, "p", max_distance=1), "follows a table"),
+        (lambda db: db.epsilon_join(PEAK, 1), "rows of a matrix"),
         (lambda db: db.distances(WALKS, "t"), "nearest_batch"),
         (lambda db: db.distances(WALKS, k=1), "no argument k"),
     ],
