@@ -245,7 +245,9 @@ def as_safe_csv(frame: pd.DataFrame) -> str:
     for name in [name for name, column in frame.items() if column.dtype.kind not in "iufbM"]:
         frame[name] = pd.Series(map(protected, frame[name]), frame.index, object)
         has_separators |= any(re.search(r"[;\t\r]", str(cell)) for cell in frame[name])
-    return frame.to_csv(index=False, quoting=csv.QUOTE_NONNUMERIC if has_separators else csv.QUOTE_MINIMAL)
+    return frame.to_csv(
+        index=False, quoting=csv.QUOTE_NONNUMERIC if has_separators else csv.QUOTE_MINIMAL
+    )
 
 
 def as_table(frame: pd.DataFrame, distance_format: str = ".6g") -> str:

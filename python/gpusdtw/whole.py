@@ -40,7 +40,9 @@ def labelled(source: Any, labels: Any, options: Mapping[str, Any]) -> tuple[Pass
     if isinstance(labels, str):
         is_in_frame = isinstance(source, pd.DataFrame) and labels in source
         is_named = is_in_frame or (labels != "label" and not isinstance(source, list | np.ndarray))
-        table = passed.read(source, read_options({**options, "label_column": labels if is_named else None}))
+        table = passed.read(
+            source, read_options({**options, "label_column": labels if is_named else None})
+        )
         if all(one.label is None for one in table.series):
             raise InputError(
                 f"the series have no column {labels!r}. Pass their labels, as in classify(queries, X, y)."

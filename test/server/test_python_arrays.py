@@ -88,6 +88,7 @@ def test_each_kind_of_array(reader, make, series):
 def test_every_method_answers_as_for_a_table(client, reader):
     queries = {"b": WALKS[3, 5:15], "a": WALKS[4, :9]}
     client.load("t", dict(enumerate(RAGGED)))
+    assert client.load("padded", PADDED, quiet=True).samples == sum(map(len, RAGGED))
     client.load("q", queries)
     client.load("p", WALKS[:, :2], quiet=True)
     for call in (

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpusdtw.arrays import as_samples
+from gpusdtw.arrays import as_samples, as_series
 from gpusdtw.formats.base import Series, Source, without_extra_axis
 
 
@@ -28,7 +28,7 @@ def read_array(source: Source, array: NDArray[Any]) -> Iterator[Series]:
         source.say("key: the index on the first axis; values: the rest of the array")
         subject = f"{source.name}: each series"
         for number, row in enumerate(array):
-            samples = as_samples(row, subject)
+            samples = as_series(row, subject)
             yield Series(
                 source.numbered(number),
                 without_extra_axis(samples) if samples.ndim == 2 else samples,
