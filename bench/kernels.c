@@ -102,7 +102,7 @@ search(uint32_t row_length, uint32_t query_length, Normalization normalization)
 	Row *rows = host_allocate(&heap.host, row_count, sizeof(Row));
 	Residence *residences = host_allocate(&heap.host, row_count, sizeof(Residence));
 	float *points = host_allocate(&heap.host, query_length, sizeof(float));
-	JobQuery query = {0, query_length, FLT_MAX};
+	JobQuery query = plain_query(0, query_length, FLT_MAX);
 	Job job = {{METRIC_EUCLIDEAN, normalization, 0, 1, UNBOUNDED, 1, BY_QUERY, BY_QUERY},
 	           true,
 	           1,
@@ -180,7 +180,7 @@ whole_seconds(uint32_t length, uint32_t radius)
 {
 	uint32_t row_count = min_u32(sample_count / 2 / length, MAX_JOB_ROWS);
 	Row *rows = host_allocate(&heap.host, row_count, sizeof(Row));
-	JobQuery query = {0, length, FLT_MAX};
+	JobQuery query = plain_query(0, length, FLT_MAX);
 	Job job = {{METRIC_EUCLIDEAN, NORMALIZATION_NONE, 0, UNBOUNDED, UNBOUNDED, 1, 1, radius,
 	            .is_whole = true},
 	           true,

@@ -19,7 +19,7 @@ static void
 cost_windows(const Run *run, const WindowMethods *methods, float *costs)
 {
 	uint32_t count = run->job->rows->length;
-	WindowScan scan = window_scan_create(run);
+	WindowScan scan = window_scan_create(run, run->job->queries);
 	WindowPass pass = {0, scan.comb_length, {1, 0, 1}, scan.groups.core_blocks > 0};
 	WindowFinds finds;
 	Scores scores;

@@ -78,15 +78,12 @@ decode_run(const void *body, size_t size, const float *staging, uint32_t staging
 	double points = 0;
 
 	if (size < sizeof(RunRequest) || !counts_are_valid(request, size, staging_floats) ||
-	    !options_are_valid(&request->options))
+	    !options_are_valid(&request->options) ||
+	    !queries_are_valid(queries, request->query_count, &request->options, request->point_count))
 		return false;
 
 	for (uint32_t at = 0; at < request->query_count; at++)
-	{
-		if (!query_is_valid(&queries[at], &request->options, request->point_count))
-			return false;
 		points += queries[at].length;
-	}
 
 	rows = (const Row *) (queries + request->query_count);
 	ids = (const ValueId *) (rows + request->row_count);

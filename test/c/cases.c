@@ -14,7 +14,7 @@
 #include "service/library_loader.h"
 
 #define MAX_SUBJECTS 8
-#define MAX_QUERIES 8
+#define MAX_QUERIES 10
 #define MAX_ROWS 512
 #define MAX_VALUES (1 << 19)
 
@@ -75,9 +75,20 @@ add_query(Signal kind, uint32_t length)
 	const JobQuery *last = job.query_count > 0 ? &queries[job.query_count - 1] : NULL;
 	uint32_t offset = last != NULL ? last->offset + last->length * job.options.channels : 0;
 
-	queries[job.query_count++] = (JobQuery){offset, length, FLT_MAX, UNBOUNDED};
+	queries[job.query_count++] = plain_query(offset, length, FLT_MAX);
 	signal_fill(&random_state, kind, points + offset, length * job.options.channels);
 	return points + offset;
+}
+
+float *
+add_rival(Signal kind, uint32_t length, float multiplier)
+{
+	float *values = add_query(kind, length);
+	JobQuery *added = &queries[job.query_count - 1];
+
+	added->rival = added[-1].rival + 1;
+	added->multiplier = multiplier;
+	return values;
 }
 
 /* Ranks repeat, and are not in the rows' order. */
@@ -119,13 +130,19 @@ spread_backwards(Host *host, Task task, void *argument, size_t count)
 		task(argument, --count);
 }
 
+static uint32_t
+leader_of(const Match *match)
+{
+	return match->query - queries[match->query].rival;
+}
+
 static int
 compare_matches(const void *a, const void *b)
 {
 	const Match *first = a;
 	const Match *second = b;
 
-	if (first->query != second->query)
+	if (leader_of(first) != leader_of(second))
 		return first->query < second->query ? -1 : 1;
 	return reference_compare(&job, first, second);
 }
@@ -165,7 +182,7 @@ matches_are_expected(void)
 	{
 		uint32_t count = 0;
 
-		for (; at < found.match_count && found.matches[at].query == query; at++)
+		for (; at < found.match_count && leader_of(&found.matches[at]) == query; at++)
 			if (count < job.options.k && (++count > expected_counts[query] ||
 			                              compare_matches(&found.matches[at], wanted++) != 0))
 				return false;
@@ -289,8 +306,16 @@ check_case(uint32_t number, uint32_t row_out_of_range)
 
 	if (!admit_case(case_cells()))
 		return false;
+
+	/* A leader's search needs its rivals normalized. */
+	for (uint32_t query = 0; query < job.query_count; query++)
+		if (queries[query].rival > 0)
+			normalize_for(&queries[query]);
 	for (uint32_t query = 0; query < job.query_count && row_out_of_range == NO_ROW; query++)
 	{
+		expected_counts[query] = 0;
+		if (queries[query].rival > 0)
+			continue;
 		normalize_for(&queries[query]);
 		memcpy(scratch, normalized, job.sample_count * sizeof(float));
 		expected_counts[query] = reference_search(&job, query, scratch, next);
@@ -305,7 +330,9 @@ check_case(uint32_t number, uint32_t row_out_of_range)
 void
 check_without_bounds(uint32_t number, bool is_bounded)
 {
-	normalize_query(&kernels_portable, &heap.host, &job.options, points, queries->length);
+	for (const JobQuery *query = queries; query < queries + job.query_count; query++)
+		normalize_query(&kernels_portable, &heap.host, &job.options, points + query->offset,
+		                query->length);
 	heap.host.threads = 1;
 	job.options.is_exhaustive = true;
 	record_check(&accuracy, heap_host_try(&heap, run_subject, subjects) == FAILURE_NONE &&

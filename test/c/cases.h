@@ -52,6 +52,9 @@ extern void begin_case(uint64_t seed, uint32_t k);
 extern float *add_query(Signal kind, uint32_t length);
 extern float *add_row(Signal kind, uint32_t length);
 
+/* Adds a query that competes with the one before. */
+extern float *add_rival(Signal kind, uint32_t length, float multiplier);
+
 extern void add_gaps(float *values, uint32_t length);
 
 /* A sawtooth, which is flat if its period is 1, with a few gaps and spikes. */
@@ -67,7 +70,7 @@ extern bool admit_case(double cells);
 extern bool check_case(uint32_t number, uint32_t row_out_of_range);
 
 /*
- * For one query. Compares every device with an exhaustive search on the first. If it is bounded,
+ * For one contest. Compares every device with an exhaustive search on the first. If it is bounded,
  * the bound is the cost of the last match, which then ties with the limit.
  */
 extern void check_without_bounds(uint32_t number, bool is_bounded);

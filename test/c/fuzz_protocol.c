@@ -104,7 +104,7 @@ try_parts(const uint8_t *changes, size_t size, const float *staging)
 		ValueId ids[3];
 		Part parts[3];
 	} sound = {{{.k = 3, .per_row = 2, .channels = 2, .width = 20}, true, 1, 2, 3, 60, 240, 3},
-	           {0, 20, 9},
+	           plain_query(0, 20, 9),
 	           {{2, 30}, {0, 75}},
 	           .parts = {{{0, 50}, 5, 45}, {{ROW_IN_CACHE, 40}, 0, 30}, {{100, 70}, 40, 30}}};
 	DecodedRun run;
@@ -144,7 +144,7 @@ LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		Row rows[2];
 	} sound = {
 		{{.k = 3, .per_row = 2, .channels = 1, .width = 20, .radius = 2}, true, 2, 2, 0, 60, 240},
-		{{0, 20, 1e30F}, {20, 3, 9}},
+		{plain_query(0, 20, 1e30F), plain_query(20, 3, 9)},
 		{{0, 80, 0}, {80, 33, 1}}};
 	JoinShape join = {1e20, 2, 50};
 	float *staging = calloc(FUZZ_STAGING_FLOATS, sizeof(float));
@@ -159,6 +159,10 @@ LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		((uint8_t *) &sound)[data[at] % sizeof(sound)] = data[at + 1];
 	try_request(&sound, sizeof(sound), staging);
 	sound.run.options.is_whole ^= 1;
+	try_request(&sound, sizeof(sound), staging);
+	sound.run.options.is_whole ^= 1;
+	sound.run.options.normalization ^= NORMALIZATION_SHAPE;
+	sound.queries[1].rival ^= 1;
 	try_request(&sound, sizeof(sound), staging);
 
 	for (size_t at = 0; at + 1 < size && at < 4; at += 2)

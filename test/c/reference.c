@@ -233,7 +233,9 @@ static void
 cost_windows(const Job *job, uint32_t query, const float *samples, float *costs)
 {
 	uint32_t length = job->queries[query].length;
-	uint32_t radius = job->options.radius == BY_QUERY ? length * 5 / 100 : job->options.radius;
+	uint32_t radius = job->options.radius == BY_QUERY ? length * 5 / 100
+	                                                  : (uint64_t) job->options.radius * length /
+	                                                        job->queries[query].given_length;
 	uint32_t factor = reference_factor(&job->options, length);
 	uint32_t count = length / factor;
 	float *scores = calloc((size_t) length * job->options.channels, sizeof(float));
@@ -269,14 +271,38 @@ best_window(const Job *job, uint32_t query, uint32_t row, const float *samples, 
 {
 	uint32_t length = job->queries[query].length;
 	uint32_t offset = job->rows[row].offset;
+	float multiplier = job->queries[query].multiplier;
 	uint32_t since_gap = 0;
 	Match best = {query, row, INFINITY, 0, 0};
 
 	for (uint32_t end = 0; end < job->rows[row].length; end++)
 	{
 		since_gap = isfinite(samples[offset + end]) ? since_gap + 1 : 0;
-		if (since_gap >= length && costs[offset + end] < best.cost)
-			best = (Match){query, row, costs[offset + end], end + 1 - length, end};
+		if (since_gap >= length && costs[offset + end] * multiplier < best.cost)
+			best = (Match){query, row, costs[offset + end] * multiplier, end + 1 - length, end};
+	}
+	return best;
+}
+
+static bool
+is_rival(const Job *job, uint32_t query)
+{
+	return query < job->query_count && job->queries[query].rival > 0;
+}
+
+/* Each query of the contest has a cost for every sample, after those of the one before. */
+static Match
+best_of_contest(const Job *job, uint32_t query, uint32_t row, const float *samples,
+                const float *costs)
+{
+	Match best = best_window(job, query, row, samples, costs);
+
+	while (is_rival(job, ++query))
+	{
+		Match next = best_window(job, query, row, samples, costs += job->sample_count);
+
+		if (reference_compare(job, &next, &best) < 0)
+			best = next;
 	}
 	return best;
 }
@@ -291,7 +317,7 @@ best_match(const Job *job, uint32_t query, uint32_t row, const float *samples, c
 		               whole_cost(&job->options, (Point){job->points + own->offset, own->length},
 		                          (Point){samples + job->rows[row].offset, job->rows[row].length},
 		                          job->options.radius)};
-	return costs != NULL ? best_window(job, query, row, samples, costs)
+	return costs != NULL ? best_of_contest(job, query, row, samples, costs)
 	                     : best_in_row(job, query, row, samples);
 }
 
@@ -304,7 +330,9 @@ reference_compare(const Job *job, const Match *a, const Match *b)
 		return job->rows[a->row].rank < job->rows[b->row].rank ? -1 : 1;
 	if (a->end != b->end)
 		return a->end < b->end ? -1 : 1;
-	return (a->start > b->start) - (a->start < b->start);
+	if (a->start != b->start)
+		return a->start < b->start ? -1 : 1;
+	return (a->query > b->query) - (a->query < b->query);
 }
 
 uint32_t
@@ -316,7 +344,9 @@ reference_search(const Job *job, uint32_t query, float *samples, Match *matches)
 	uint32_t count = 0;
 
 	if (has_windows(&job->options))
-		cost_windows(job, query, samples, costs = calloc(job->sample_count, sizeof(float)));
+		costs = calloc((size_t) job->sample_count * job->query_count, sizeof(float));
+	for (size_t at = 0; costs != NULL && (at == 0 || is_rival(job, query + at)); at++)
+		cost_windows(job, query + at, samples, costs + at * job->sample_count);
 	for (uint32_t row = 0; row < job->row_count; row++)
 		best[row] = best_match(job, query, row, samples, costs);
 	while (count < job->options.k)

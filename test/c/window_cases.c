@@ -219,6 +219,92 @@ test_bound_changes_nothing(uint32_t cases)
 	end_group("windows with and without the group bound");
 }
 
+/* Up to five queries, of which some have one length, one factor or one multiplier. */
+static const float *
+add_contest(Signal kind, uint32_t least_length, uint32_t spread, uint32_t period)
+{
+	static const float multipliers[] = {1, 1, 0.37F, 1.27F, 2, 1e-3F};
+	uint32_t length = least_length + pick(spread);
+	float *first = add_query(kind, length);
+
+	if (period > 0)
+		repeat_values(first, length * job.options.channels, period, 0);
+	for (uint32_t left = 1 + pick(4); left > 0; left--)
+	{
+		float *values;
+
+		length = pick(4) == 0 ? length : least_length + pick(spread);
+		values = add_rival(kind, length, multipliers[pick(lengthof(multipliers))]);
+		queries[job.query_count - 1].given_length = pick(2) == 0 ? length : queries->length;
+		if (period > 0 && pick(3) > 0)
+			repeat_values(values, length * job.options.channels, period, 0);
+	}
+	return first;
+}
+
+static void
+begin_contest_case(uint32_t seed, Normalization normalization)
+{
+	begin_case(seed, 1);
+	job.options.normalization = normalization;
+	job.options.k = pick(4) == 0 ? UNBOUNDED : 1 + pick(12);
+	job.options.per_row = pick(3) == 0 ? 1 + pick(4) : UNBOUNDED;
+	job.options.channels = 1 + (pick(5) == 0);
+	job.options.radius = pick(2) == 0 ? BY_QUERY : pick(4);
+}
+
+/* A third of them are periodic, so that rivals tie in cost, and in end and start too. */
+static void
+test_contests(uint32_t cases)
+{
+	for (uint32_t number = 0; number < cases; number++)
+	{
+		Signal kind = number % SIGNAL_KINDS;
+		uint32_t period = number % 3 == 0 ? 1 + number / 3 % 4 : 0;
+
+		begin_contest_case(number + 7000000, NORMALIZATION_WINDOW);
+		add_contest(kind, 1 + pick(20), 1 + pick(50), period);
+		if (pick(4) == 0)
+			add_contest(kind, 2, 30, period);
+		if (pick(4) == 0)
+			queries->bound = (float) pick(20);
+		for (uint32_t rows = 1 + pick(2) * pick(12), left = rows; left > 0; left--)
+		{
+			uint32_t count = 1 + pick(1500 / rows);
+			float *values = add_row(kind, count);
+
+			if (period > 0)
+				repeat_values(values, count * job.options.channels, period, pick(4));
+			else if (pick(3) == 0)
+				add_gaps(values, count * job.options.channels);
+		}
+		check_case(number, NO_ROW);
+	}
+	end_group("contests");
+}
+
+static void
+test_bounded_contests(uint32_t cases)
+{
+	for (uint32_t number = 0; number < cases; number++)
+	{
+		Signal kind = number % 2 == 0 ? SIGNAL_WALK : SIGNAL_BEATS;
+		const float *query;
+
+		begin_contest_case(number + 8000000, NORMALIZATION_SHAPE);
+		job.options.k = min_u32(job.options.k, job.options.per_row == UNBOUNDED ? 4 : UNBOUNDED);
+		query = add_contest(kind, 16, number % 4 == 3 ? 800 : 90, 0);
+		for (uint32_t rows = 1 + pick(5), left = rows; left > 0; left--)
+		{
+			uint32_t count = 1 + pick(16000 / rows / job.options.channels);
+
+			disturb(add_row(kind, count), count * job.options.channels, query, queries->length);
+		}
+		check_without_bounds(number, pick(2) == 0);
+	}
+	end_group("contests with and without the group bound");
+}
+
 void
 test_windows(uint32_t cases)
 {
@@ -227,4 +313,6 @@ test_windows(uint32_t cases)
 	test_shape_lengths();
 	test_block_means();
 	test_bound_changes_nothing(cases);
+	test_contests(cases / 2);
+	test_bounded_contests(cases / 8);
 }

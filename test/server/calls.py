@@ -24,6 +24,10 @@ FAMILIES = {
         "shape aggregate": f"SELECT * FROM sdtw_matches((SELECT sdtw_agg(id, samples, {QUERY}) FROM {{source}}))",
         "shape joined": f"SELECT id, m.* FROM {{source}}, sdtw_match({QUERY}, samples, 3) m ORDER BY 2, 1, 3 LIMIT 5",
     },
+    "contest": {
+        "sdtw_label": "SELECT * FROM sdtw_label('{queries}', '{source}', 4)",
+        "scales": f"SELECT * FROM sdtw_search({QUERY}, '{{source}}', 3, min_scale => 0.8)",
+    },
     "subsequence search": {
         "sdtw_search": f"SELECT * FROM sdtw_search({QUERY}, '{{source}}', {ZSCORE})",
         "sdtw_search unbounded": f"SELECT * FROM sdtw_search({QUERY}, '{{source}}', per_row => 2, {ZSCORE})",
@@ -116,6 +120,14 @@ def search_samples(db, query, source, **options):
     return db.execute(
         f"SELECT * FROM sdtw_search_samples(%(query)s::float8[], %(source)s, 'value', 'at'{named})",
         {"query": np.asarray(query, float).tolist(), "source": source, **options},
+    ).fetchall()
+
+
+def label(db, queries, source, **options):
+    named = "".join(f", {name} => %({name})s" for name in options)
+    return db.execute(
+        f"SELECT * FROM sdtw_label(%(queries)s, %(source)s{named})",
+        {"queries": queries, "source": source, **options},
     ).fetchall()
 
 

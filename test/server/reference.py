@@ -206,6 +206,60 @@ def search(
     return sorted(matches, key=lambda m: (m[1], m[0].encode(), m[3], m[2]))[:k]
 
 
+def resample(query, length):
+    places = np.linspace(0, query.shape[1] - 1, length)
+    return as_channels([np.interp(places, range(len(channel)), channel) for channel in query])
+
+
+def scaled_windows(query, series, power, penalty, radius, min_scale, max_scale):
+    """The (distance, end, start) of every window at every length, under 'shape'."""
+    given = query.shape[1]
+    scales = [2 ** (i / 4) for i in range(-20, 21) if min_scale <= 2 ** (i / 4) <= max_scale]
+    for length in {math.floor(given * scale + 0.5) for scale in scales}:
+        if 2 <= length <= series.shape[1]:
+            band = length // 20 if radius is None else radius * length // given
+            costs = shape_costs(resample(query, length), series, power, penalty, band)
+            distances = (costs * given / length) ** (1 / power)
+            distances *= 1 + abs(math.log2(length / given)) / 2
+            yield from ((d, at + length, at + 1) for at, d in enumerate(distances) if d < math.inf)
+
+
+def label(
+    queries,
+    rows,
+    k=None,
+    normalization="shape",
+    metric="euclidean",
+    max_distance=math.inf,
+    per_row=None,
+    penalty=0,
+    radius=None,
+    min_scale=1,
+    max_scale=1,
+    is_per_point=True,
+):
+    """Returns (query key, key, distance, start, end), in order. 'window' must equal 'shape'."""
+    power = 2 if metric == "euclidean" else 1
+    matches = []
+    for key, values in rows:
+        series, offers, own = as_channels(values), [], []
+        for name, points in queries:
+            query = as_channels(points)
+            assert normalization == "shape" or query.shape[1] * max_scale <= 256
+            unit = query.shape[1] ** (1 / power) if is_per_point else 1
+            found = scaled_windows(query, series, power, penalty, radius, min_scale, max_scale)
+            offers += [(distance / unit, end, start, name) for distance, end, start in found]
+        for distance, end, start, name in sorted(offers):
+            if distance <= max_distance and all(end < it[3] or start > it[4] for it in own):
+                own.append((name, str(key), float(distance), start, end))
+        matches += own[:per_row]
+    return sorted(matches, key=lambda m: (m[2], m[1].encode(), m[4], m[3], m[0]))[:k]
+
+
+def scaled_search(query, rows, **options):
+    return [match[1:] for match in label([("", query)], rows, is_per_point=False, **options)]
+
+
 def outages(times):
     """The rows that follow a gap by default, from 0. The times are in order."""
     steps = [(at, times[at] - times[at - 1]) for at in range(1, len(times))]

@@ -9,10 +9,10 @@ import numpy as np
 import psycopg
 import pytest
 import reference
-from calls import gpu_in_long_tests, near, search, search_samples, watch
+from calls import gpu_in_long_tests, label, near, search, search_samples, watch
 from cluster import LONG, wait_until
 
-from bench.tables import last_search, one_row
+from bench.tables import create_table, last_search, one_row
 
 MODES = [
     {},
@@ -125,6 +125,22 @@ def test_matches_are_exact_across_sections(db, device, signal):
     # There are five sections and a short series, and some section must be searched again.
     search_samples(db, query, "chunks", max_distance=1e9)
     assert last_search(db)["rows"] > 6
+
+
+@pytest.mark.parametrize("signal", ["fading", *["flat", "walk", "periodic", "coarse"] * LONG])
+@gpu_in_long_tests
+def test_queries_compete_across_sections(db, device, signal):
+    random = np.random.default_rng(1)
+    values = long_signals(random, 6500)[signal].round(3) * np.ones((32, 1))
+    store_both(db, random, {"a": values}, 700)
+    create_table(db, "shapes", [(n, values[:, 901 * n : 904 * n + 4]) for n in (1, 2, 6)])
+    db.execute("SET work_mem = '64kB'")
+    for limit in ({"max_distance": 1e9}, {"k": 300}, *[{"per_row": 170}, {"k": 3}] * LONG):
+        check_equal(db, values[:, 5003:5011], min_scale=0.8, max_scale=1.2, **limit)
+        found = label(db, "shapes", "chunks", time_column="at", **limit)
+        assert last_search(db)["rows"] >= 4
+        whole = label(db, "shapes", "wholes", key_column="id", **limit)
+        assert [it[:5] for it in found] == [it[:5] for it in whole]
 
 
 def join_chunks(chunks, rate, max_gap=None, since=-math.inf, until=math.inf):
@@ -394,6 +410,7 @@ def large(cluster):
         ("beds", {"per_row": 2, "since": "1970-01-01 00:05:01+00"}),
         ("beds", {"keys": ["2", "3.0", None], "k": 30}),
         ("wards", {"k": 3000}),
+        pytest.param("wards", {"max_scale": 1.5}, marks=pytest.mark.long),
     ],
 )
 def test_workers_share_the_keys(db, large, notices, source, options):

@@ -6,7 +6,7 @@ import re
 import numpy as np
 import psycopg
 import pytest
-from calls import PEAK, search, search_peaks, with_peak
+from calls import PEAK, label, search, search_peaks, with_peak
 
 from bench.tables import create_table, last_search, one_row
 
@@ -142,6 +142,17 @@ def test_readers_that_share_a_cutoff_keep_the_tie_for_last_place(cpu, bent_sine,
             (f"sensor {n:02}", 1000 * n + 1) for n in range(10)
         ]
         assert last_search(cpu)["rows"] == ROWS
+
+
+def test_workers_let_queries_compete(cpu, bent_sine):
+    """The copies are found only by the longer scale of one query."""
+    shorter = np.interp(np.linspace(0, 63, 54), range(64), bent_sine)
+    create_table(cpu, "rivals", [("other", -shorter), ("sine", shorter)])
+    cpu.execute("SET parallel_leader_participation = off")
+    found = label(cpu, "rivals", "bent", k=10, max_scale=1.2, max_distance=0.1)
+    assert [(name, key, start, end) for name, key, _, start, end, *_ in found] == [
+        ("sine", f"sensor {n:02}", 1000 * n + 1, 1000 * n + 64) for n in range(10)
+    ]
 
 
 def test_progress_counts_the_batches_that_a_reader_keeps(cluster_without_gpu):

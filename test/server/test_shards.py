@@ -10,14 +10,14 @@ import subprocess
 import numpy as np
 import psycopg
 import pytest
-from calls import CALLS, call, create_views, create_walks, search
+from calls import CALLS, call, create_views, create_walks, label, search
 from cluster import EMULATOR, NO_GPU, REAL_GPU, Cluster, wait_until
 from plans import FUNCTION, find_node, literal
 
 from bench.tables import PROJECT, last_search, one_row
 
 SHIPPED = ["sdtw_search", "sdtw_search unbounded", "sliding", "limited", "window", "shape", "shape batch",
-           "sdtw_search_batch", "dtw_search", "dtw_search_batch", "dtw_classify"]  # fmt: skip
+           "sdtw_search_batch", "dtw_search", "dtw_search_batch", "dtw_classify", "sdtw_label", "scales"]  # fmt: skip
 
 
 @pytest.fixture(scope="module")
@@ -290,6 +290,7 @@ def test_readings_and_chunks_are_searched_on_their_shards(timed, shards):
         ("readings", "value_column => 'a', step => '2 h', origin => '01/04/2024 01:00'", 1),
         ("readings", "value_column => 'a', keys => '{NULL,2,5}', since => '02/04/2024'", 1),
         ("chunks", "k => 30", 1),
+        ("chunks", "k => 30, min_scale => 0.7, max_scale => 1.5", 1),
         ("chunks", "rate => '4', since => '31/03/2024 00:00:40', until => '31/03/2024 00:04'", 1),
         ("chunks", "step => '1 s', normalization => 'sliding'", 1),
     ]:
@@ -299,6 +300,11 @@ def test_readings_and_chunks_are_searched_on_their_shards(timed, shards):
         assert found == search_timed(timed, f"one_{table}", options, channels), options
         assert len(found[0]) >= 10
     assert one_row(timed, "SHOW timezone") == ("Europe/Berlin",)
+    options = {"value_column": "a", "key_column": "id", "per_row": 20}
+    before = aggregates_run(shards[1])
+    found = label(timed, "shapes", "readings", **options)
+    assert aggregates_run(shards[1]) == before + 1 and {it[0] for it in found} == {"0", "1"}
+    assert found == label(timed, "shapes", "one_readings", **options)
 
 
 def test_a_notice_about_times_is_given_once_for_all_shards(timed):

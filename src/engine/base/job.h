@@ -17,6 +17,10 @@
 /* 'shape' compares windows at a resolution of at most this many points. */
 #define SHAPE_POINTS 256
 
+/* So many scales double a query's length, which may be from 1/32 to 32 times its own. */
+#define SCALES_PER_DOUBLING 4
+#define MOST_SCALE_STEPS (5 * SCALES_PER_DOUBLING)
+
 /* Past this, a sum of squares could overflow float32. It also bounds the penalty. */
 #define MAX_MAGNITUDE 1e14F
 
@@ -67,6 +71,10 @@ typedef struct Options
 	float max_cost;         /* the greatest within max_distance: each query's bound starts there */
 	uint32_t warping;       /* a Warping; free for windows and whole series, which have a radius */
 	uint32_t is_exhaustive; /* a subsequence search does not prune */
+
+	/* A request has each query at 2^(i/4) times its length, for every i from one to the other. */
+	int32_t first_scale;
+	int32_t last_scale;
 } Options;
 
 typedef struct Row
@@ -84,6 +92,11 @@ typedef struct Part
 	uint32_t length; /* at least 1 */
 } Part;
 
+/*
+ * In window search, consecutive queries may form a contest: each match is the best, of any of them,
+ * that shares no sample with an earlier one. The first is its leader. Then k, per_row and the
+ * leader's bound and losing rank are those of the whole contest, and apply to multiplied costs.
+ */
 typedef struct JobQuery
 {
 	uint32_t offset; /* in Job.points */
@@ -92,6 +105,11 @@ typedef struct JobQuery
 
 	/* In a ranked job with a bound of 0: rows of this rank or more lose the tie to earlier jobs. */
 	uint32_t losing_rank;
+
+	/* Only window search reads the rest. */
+	uint32_t given_length; /* before it was resampled, which a radius in the options is for */
+	float multiplier;      /* of its costs; positive and finite */
+	uint32_t rival;        /* its place in its contest: 0 for a leader */
 } JobQuery;
 
 /* A row's place in a GPU's memory, where it stays between jobs. */
@@ -130,7 +148,7 @@ typedef struct Match
 
 typedef struct JobMatches
 {
-	/* Each query's k best in the job, and any that tie with the last in all but their start. */
+	/* Each contest's k best in the job, and any that tie with the last in all but their start. */
 	Match *matches;
 	uint32_t match_count;
 	double skipped_cells; /* by pruning a subsequence search; of one channel */
@@ -169,11 +187,24 @@ extern uint32_t query_factor(const Options *options, uint32_t query_length);
 extern uint32_t query_width(const Options *options, uint32_t query_length);
 extern uint32_t query_radius(const Options *options, uint32_t query_length);
 
+/* For a query that has its own length and costs, and no rival yet. */
+static inline JobQuery
+plain_query(uint32_t offset, uint32_t length, float bound)
+{
+	JobQuery query = {offset, length, bound, UNBOUNDED, length, 1, 0};
+
+	return query;
+}
+
+/* The queries in the contest that the first of so many leads. */
+extern uint32_t contest_size(const JobQuery *queries, uint32_t count);
+
 /* That per_row allows a query, or UNBOUNDED. */
 extern uint32_t most_matches_in_rows(const Job *job);
 
 /* For what comes from another process, or from a caller. */
 extern bool options_are_valid(const Options *options);
-extern bool query_is_valid(const JobQuery *query, const Options *options, uint32_t point_count);
+extern bool queries_are_valid(const JobQuery *queries, uint32_t count, const Options *options,
+                              uint32_t point_count);
 
 #endif

@@ -44,7 +44,7 @@ engine_run(const Job *job, SearchDevice *device, Host *host)
 		if (job->options.is_whole)
 			search_whole_rows(&run, &device->whole);
 		else if (run_has_windows(&run))
-			search_windows(&run, &device->windows);
+			run.query_count = search_windows(&run, &device->windows);
 		else if (!search_pruned(&run, &device->subsequence, &device->pruning))
 			search_subsequences(&run, &device->subsequence);
 		HOST_ASSERT(host, run.query_count >= 1 && run.query_count <= end - run.first_query);

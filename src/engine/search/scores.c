@@ -40,6 +40,17 @@ scores_gather(Host *host, ScoredBlock *listed, size_t count, uint32_t stream_blo
 	return (Scores){minima, kept, blocks};
 }
 
+Scores
+scores_of_blocks(const ScoredBlocks *blocks, Host *host, uint32_t stream_blocks)
+{
+	Scores scores = {0};
+
+	if (blocks->count > 0)
+		scores = scores_gather(host, blocks->list, blocks->count, stream_blocks);
+	host_release(host, blocks->list);
+	return scores;
+}
+
 void
 scores_release(const Scores *scores, Host *host)
 {

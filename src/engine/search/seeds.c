@@ -69,11 +69,12 @@ choose_seeds(const Run *run, const Sighting *seeds, size_t count, Trace *traces)
 }
 
 void
-sow_witnesses(Witnesses *witnesses, const WindowMethods *methods, const WindowScan *scan)
+sow_witnesses(Witnesses *witnesses, const Rival *rival)
 {
 	const Run *run = witnesses->limits.run;
+	const WindowMethods *methods = witnesses->rivals->methods;
 	size_t count;
-	Sighting *seeds = scout(witnesses, methods, scan, &count);
+	Sighting *seeds = scout(witnesses, methods, &rival->scan, &count);
 	Trace *traces = host_allocate(run->host, count + 1, sizeof(Trace));
 	const Cell *cells;
 
@@ -81,7 +82,8 @@ sow_witnesses(Witnesses *witnesses, const WindowMethods *methods, const WindowSc
 	if (count > 0)
 		run_check(run, methods->trace(run->device, traces, count, &cells));
 	for (size_t at = 0; at < count; at++)
-		witnesses_add(witnesses, (Sighting){cells[at].cost, traces[at].keep});
+		witnesses_add(witnesses,
+		              (Sighting){multiplied_cost(rival, cells[at].cost), traces[at].keep});
 	witnesses_hear(witnesses);
 	host_release(run->host, traces);
 	host_release(run->host, seeds);

@@ -2,11 +2,9 @@
 #ifndef GPUSDTW_SEEDS_H
 #define GPUSDTW_SEEDS_H
 
-#include "engine/search/window_methods.h"
 #include "engine/search/witnesses.h"
 
-/* The device must have planned the scan, whose groups must have a core. */
-extern void sow_witnesses(Witnesses *witnesses, const WindowMethods *methods,
-                          const WindowScan *scan);
+/* The device must have planned the rival's scan, whose groups must have a core. */
+extern void sow_witnesses(Witnesses *witnesses, const Rival *rival);
 
 #endif

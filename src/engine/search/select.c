@@ -11,8 +11,8 @@
  * the paths that come through it, and those are never taken; any other path keeps its cost and
  * its place among equals.
  *
- * In window search a cell has one possible start. Taking a match rules out every window that
- * overlaps it, and nothing is traced twice.
+ * In window search the bids of a contest take the ledger's place. A cell there is either untraced
+ * or free.
  *
  * All queries advance together, in rounds, so that a GPU gets many traces at a time. A round also
  * has the traces that the next candidates will probably need. For one that is ready to be taken,
@@ -33,6 +33,7 @@ typedef struct Selection
 	uint32_t query; /* among those planned */
 	Candidates candidates;
 	Ledger ledger;
+	Bids *bids;           /* NULL unless they take its place */
 	uint32_t *row_traces; /* NULL unless per_row is set and the minima are exact */
 	bool is_loose;        /* the scores may be far below the costs */
 	uint32_t match_count;
@@ -57,6 +58,7 @@ typedef struct Piece
 	uint32_t to;
 	uint32_t best_column;
 	Cell best;
+	uint32_t rival; /* whose bid that is, or 0 */
 } Piece;
 
 static uint32_t
@@ -80,7 +82,10 @@ piece_of(const Selection *selection, Candidate candidate)
 	piece.row_end = piece.row_start + selection->run->job->rows[candidate.row].length;
 	piece.from = max_u32(block_start, piece.row_start);
 	piece.to = min_u32(block_start + BLOCK_COLUMNS, piece.row_end);
-	piece.best = ledger_best(&selection->ledger, piece.from, piece.to, &piece.best_column);
+	piece.best =
+		selection->bids != NULL
+			? bids_best(selection->bids, piece.from, piece.to, &piece.best_column, &piece.rival)
+			: ledger_best(&selection->ledger, piece.from, piece.to, &piece.best_column);
 	return piece;
 }
 
@@ -144,7 +149,7 @@ path_is_free(const Selection *selection, const Piece *piece)
 	uint32_t start = piece->best.start;
 
 	return start < START_BEFORE &&
-	       (run_has_windows(selection->run) ||
+	       (selection->bids != NULL ||
 	        ledger_free_since(&selection->ledger, start, piece->best_column) == start);
 }
 
@@ -160,9 +165,10 @@ add_trace(Run *run, Trace trace)
 static void
 request_trace(Selection *selection, const Piece *piece, uint32_t row)
 {
-	add_trace(selection->run, run_has_windows(selection->run)
-	                              ? (Trace){0, piece->from, piece->from, piece->to}
-	                              : trace_for_path(selection, piece));
+	add_trace(selection->run,
+	          selection->bids != NULL
+	              ? bids_trace_for(selection->bids, piece->rival, piece->best_column, piece->to)
+	              : trace_for_path(selection, piece));
 	if (selection->row_traces != NULL)
 		selection->row_traces[row]++;
 	if (selection->is_loose)
@@ -233,7 +239,7 @@ request_likely_trace(Selection *selection, const Piece *piece, uint32_t row)
 
 	if (path_is_free(selection, piece))
 	{
-		if (per_row > 1 && !run_has_windows(run))
+		if (per_row > 1 && selection->bids == NULL)
 			request_sequel(selection, piece->best_column + 1,
 			               end_of_sequel(selection, piece, piece->best_column + 1));
 	}
@@ -289,25 +295,18 @@ take(Selection *selection, Candidate candidate, const Piece *piece)
 {
 	Run *run = selection->run;
 	uint32_t start = piece->best.start;
-	uint32_t ruled_out = piece->best_column + 1;
-
-	if (run_has_windows(run))
-	{
-		start = ruled_out - query_length(selection);
-		ruled_out = min_u32(ruled_out + query_length(selection) - 1, piece->row_end);
-	}
 
 	/* A match lies within one row, and the matches come in their final order. */
 	HOST_ASSERT(run->host, piece->row_start <= start && start <= piece->best_column);
 	HOST_ASSERT(run->host, selection->match_count == 0 ||
 	                           !candidate_precedes(candidate, selection->last_match));
-	*run_add_match(run) = (Match){run->first_query + selection->query, candidate.row,
+	*run_add_match(run) = (Match){run->first_query + selection->query + piece->rival, candidate.row,
 	                              candidate.cost, start - piece->row_start, candidate.end};
 
 	if (selection->match_count++ == 0 || candidate.cost != selection->last_match.cost)
 		selection->first_tied_row = candidate.row;
 	selection->last_match = candidate;
-	if (!run_has_windows(run))
+	if (selection->bids == NULL)
 		note_stride(selection, piece->best_column);
 	if (selection->match_count == run->job->options.k)
 		selection->candidates.bound = candidate.cost;
@@ -315,11 +314,13 @@ take(Selection *selection, Candidate candidate, const Piece *piece)
 		selection->candidates.row_matches[candidate.row]++;
 
 	/* Only a later match in the same row needs to know. */
-	if (!row_is_full(&selection->candidates, candidate.row) && run->job->options.k > 1)
-	{
-		ledger_take(&selection->ledger, start, ruled_out);
-		candidates_push(&selection->candidates, candidate);
-	}
+	if (row_is_full(&selection->candidates, candidate.row) || run->job->options.k == 1)
+		return;
+	if (selection->bids != NULL)
+		bids_take(selection->bids, start, piece->best_column + 1, piece->row_end);
+	else
+		ledger_take(&selection->ledger, start, piece->best_column + 1);
+	candidates_push(&selection->candidates, candidate);
 }
 
 /* If so, the candidates after it are too. */
@@ -461,6 +462,20 @@ select_matches(Run *run, Scores scores, const Limits *limits, TraceMethod trace_
 		selections[query] = begin_selection(run, query, scores, limits[query].highest, false);
 	run_selections(run, selections, trace_cells, INFINITY);
 	host_release(run->host, selections);
+}
+
+void
+select_windows(Run *run, Bids *bids)
+{
+	Selection selection = begin_selection(run, 0, bids->scores, bids->limits->highest, false);
+
+	selection.bids = bids;
+	while (!selection.finished)
+	{
+		run->trace_count = 0;
+		advance(&selection);
+		bids_trace(bids, run->traces, run->trace_count);
+	}
 }
 
 bool

@@ -2,8 +2,7 @@
 #ifndef GPUSDTW_SELECT_H
 #define GPUSDTW_SELECT_H
 
-#include "engine/search/limits.h"
-#include "engine/search/scores.h"
+#include "engine/search/bids.h"
 
 /* Adds the matches of the planned queries to run->found. Their minima follow one another. */
 extern void select_matches(Run *run, Scores scores, const Limits *limits, TraceMethod trace_cells);
@@ -15,5 +14,8 @@ extern void select_matches(Run *run, Scores scores, const Limits *limits, TraceM
  */
 extern bool select_sparse_matches(Run *run, const Scores *scores, float limit,
                                   TraceMethod trace_cells);
+
+/* The same for one contest of a window search. The run must count it as one query. */
+extern void select_windows(Run *run, Bids *bids);
 
 #endif

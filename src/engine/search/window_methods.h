@@ -20,7 +20,8 @@ typedef struct WindowFinds
 /* What these give stays valid until the next call. */
 typedef struct WindowMethods
 {
-	/* Prepares for one query. The scan's arrays must outlive the calls below. */
+	/* Prepares for one query. The scan's arrays must outlive the calls below. If its groups have no
+	 * core, it takes little time. */
 	bool (*plan)(Device *device, const WindowScan *scan);
 
 	/* Replaces the scan's. The array must last until the next call of this. */

@@ -92,15 +92,25 @@ fill_tables(WindowScan *scan, Host *host, const float *points)
 	host_release(host, queue);
 }
 
+/* In samples. A radius that was given grows and shrinks with the query. */
+static uint32_t
+scaled_radius(Options options, const JobQuery *query)
+{
+	if (options.radius != BY_QUERY)
+		options.radius = (uint32_t) fmin(
+			(double) ((uint64_t) options.radius * query->length / query->given_length),
+			query->length);
+	return query_radius(&options, query->length);
+}
+
 WindowScan
-window_scan_create(const Run *run)
+window_scan_create(const Run *run, const JobQuery *query)
 {
 	const Options *options = &run->job->options;
-	const JobQuery *query = &run->job->queries[run->first_query];
 	WindowScan scan = {*options, query->length, query_factor(options, query->length)};
 
 	scan.points = scan.length / scan.factor;
-	scan.radius = min_u32(query_radius(options, scan.length) / scan.factor, scan.points - 1);
+	scan.radius = min_u32(scaled_radius(*options, query) / scan.factor, scan.points - 1);
 	scan.groups =
 		group_plan_create(scan.points, scan.radius, options->metric, !options->is_exhaustive);
 

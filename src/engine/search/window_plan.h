@@ -5,8 +5,9 @@
 #include "engine/search/run.h"
 #include "engine/search/window_scan.h"
 
-/* For the run's next query, with the limit for its bound. Its arrays are in the host's memory. */
-extern WindowScan window_scan_create(const Run *run);
+/* With the limit for the query's bound, were its multiplier 1. Its arrays are in the host's memory.
+ */
+extern WindowScan window_scan_create(const Run *run, const JobQuery *query);
 extern void window_scan_release(const WindowScan *scan, Host *host);
 
 /* The scan's limit, if no window that costs more than this is wanted. */

@@ -2,54 +2,55 @@
  * Finds the blocks in which a wanted window ends, and then selects the matches from those.
  *
  * The device drops every group of windows that is sure to cost more than the limit. The limit
- * falls as witnesses turn up, so the search takes a thin and even share of the stream first.
+ * falls as witnesses turn up, so the search takes a thin and even share of the stream first. The
+ * rivals of a contest are swept in turn, and each starts with the limit that the others have left.
  */
 #include "engine/search/windows.h"
 
 #include <float.h>
 
+#include "engine/search/match_limit.h"
 #include "engine/search/policy.h"
 #include "engine/search/seeds.h"
 #include "engine/search/select.h"
-#include "engine/search/window_plan.h"
 
+/* For one rival. */
 typedef struct WindowSearch
 {
 	Run *run;
 	const WindowMethods *methods;
-	WindowScan scan;
-	Witnesses witnesses;
+	const Rival *rival;
+	const WindowScan *scan;
+	Witnesses *witnesses;
 	float *row_limits;
 	double aligned_windows;
-
-	ScoredBlock *blocks;
-	size_t block_count;
-	size_t block_capacity;
+	ScoredBlocks blocks;
 } WindowSearch;
 
 static void
 send_limits(WindowSearch *search)
 {
 	const Run *run = search->run;
-	const Limits *limits = &search->witnesses.limits;
-	float limit = limit_for_cost(&search->scan, limits->highest);
+	const Limits *limits = &search->witnesses->limits;
+	float limit = limit_of_rival(search->rival, limits->highest);
 
 	/* A lower limit would drop a window that is wanted, and an infinite one would keep gaps. */
 	HOST_ASSERT(run->host,
-	            (double) limit * search->scan.factor >= limits->highest && limit <= FLT_MAX);
-	if (limits->of_rows != NULL && search->row_limits == NULL)
-		search->row_limits = host_allocate(run->host, run->job->row_count, sizeof(float));
+	            limit <= FLT_MAX &&
+	                (limit == FLT_MAX ||
+	                 multiplied_cost(search->rival, limit * (float) search->scan->factor) >=
+	                     limits->highest));
 	for (uint32_t row = 0; limits->of_rows != NULL && row < run->job->row_count; row++)
-		search->row_limits[row] = limit_for_cost(&search->scan, limits->of_rows[row]);
+		search->row_limits[row] = limit_of_rival(search->rival, limits->of_rows[row]);
 	run_check(run, search->methods->set_limits(run->device, limit, search->row_limits));
 }
 
 static void
 sow(WindowSearch *search)
 {
-	if (search->scan.groups.core_blocks == 0 || !witnesses_can_tell(&search->witnesses))
+	if (search->scan->groups.core_blocks == 0 || !witnesses_can_tell(search->witnesses))
 		return;
-	sow_witnesses(&search->witnesses, search->methods, &search->scan);
+	sow_witnesses(search->witnesses, search->rival);
 	send_limits(search);
 }
 
@@ -57,24 +58,24 @@ static WindowFinds
 sweep(WindowSearch *search, WindowPass pass)
 {
 	const Run *run = search->run;
-	bool can_tell = witnesses_can_tell(&search->witnesses);
+	bool can_tell = witnesses_can_tell(search->witnesses);
 	WindowFinds finds = {0};
 
-	if (pass_tiles(&search->scan, &pass) == 0)
+	if (pass_tiles(search->scan, &pass) == 0)
 		return finds;
 	run_check(run, search->methods->sweep(run->device, run->host, &pass, &finds));
-	search->aligned_windows += (double) finds.aligned_groups * search->scan.groups.size;
+	search->aligned_windows += (double) finds.aligned_groups * search->scan->groups.size;
 	if (finds.count == 0)
 		return finds;
-	search->blocks = host_reserve(run->host, search->blocks, &search->block_capacity,
-	                              search->block_count + finds.count, sizeof(ScoredBlock));
-	for (const ScoredBlock *block = finds.blocks; block < finds.blocks + finds.count; block++)
+	for (const ScoredBlock *found = finds.blocks; found < finds.blocks + finds.count; found++)
 	{
-		search->blocks[search->block_count++] = *block;
+		ScoredBlock block = {found->block, multiplied_cost(search->rival, found->cost)};
+
+		scored_blocks_add(&search->blocks, run->host, block);
 		if (can_tell)
-			witnesses_add_block(&search->witnesses, *block);
+			witnesses_add_block(search->witnesses, block, search->scan->length);
 	}
-	witnesses_hear(&search->witnesses);
+	witnesses_hear(search->witnesses);
 	send_limits(search);
 	return finds;
 }
@@ -101,10 +102,10 @@ static bool
 sweep_in_phases(WindowSearch *search)
 {
 	static const uint32_t phase_ends[] = {WINDOW_PHASE_ENDS};
-	const Limits *limits = &search->witnesses.limits;
+	const Limits *limits = &search->witnesses->limits;
 	WindowPass pass = {
-		0, search->scan.comb_length, {PHASE_PERIOD}, search->scan.groups.core_blocks > 0};
-	bool is_sown = limits->bound >= FLT_MAX;
+		0, search->scan->comb_length, {PHASE_PERIOD}, search->scan->groups.core_blocks > 0};
+	bool is_sown = limits->highest >= FLT_MAX;
 	bool is_last = false;
 
 	if (is_sown)
@@ -115,7 +116,7 @@ sweep_in_phases(WindowSearch *search)
 		WindowFinds finds;
 		bool is_falling;
 
-		if (earlier_limit == 0 && !search->scan.options.is_exhaustive)
+		if (earlier_limit == 0 && !search->scan->options.is_exhaustive)
 			return false;
 		pass.course.places = (is_last ? PHASE_PERIOD : *end) - pass.course.first_place;
 		finds = sweep(search, pass);
@@ -135,14 +136,14 @@ static void
 sweep_in_order(WindowSearch *search)
 {
 	const Run *run = search->run;
-	const WindowScan *scan = &search->scan;
+	const WindowScan *scan = search->scan;
 	uint32_t step = max_u32(scan->groups.size, ROW_ALIGNMENT);
 	uint32_t slice = max_u32(LEAST_SLICE_BLOCKS, run->parallel_traces) * BLOCK_COLUMNS;
 	uint32_t swept = 0;
 	WindowPass pass = {0, 0, {1, 0, 1}, scan->groups.core_blocks > 0};
 
 	for (uint32_t column = 0;
-	     (column = skip_settled_columns(&search->witnesses, column)) < run->stream.length;
+	     (column = skip_settled_columns(search->witnesses, column)) < run->stream.length;
 	     column = pass.to * scan->factor)
 	{
 		WindowFinds finds;
@@ -157,42 +158,55 @@ sweep_in_order(WindowSearch *search)
 	}
 }
 
-static double
-count_windows(const Job *job, uint32_t length)
+static void
+score_rival(Run *run, Witnesses *witnesses, Rival *rival, float *row_limits)
 {
-	double count = 0;
+	WindowSearch search = {run,       witnesses->rivals->methods, rival, &rival->scan, witnesses,
+	                       row_limits};
 
-	for (const Row *row = job->rows; row < job->rows + job->row_count; row++)
-		count += row->length + 1 - min_u32(row->length + 1, length);
-	return count;
-}
-
-void
-search_windows(Run *run, const WindowMethods *methods)
-{
-	double windows = count_windows(run->job, run->job->queries[run->first_query].length);
-	WindowSearch search = {run, methods};
-	Scores scores;
-
-	if (windows == 0)
-		return;
-	search.scan = window_scan_create(run);
-	search.witnesses = witnesses_create(run);
-	run_check(run, methods->plan(run->device, &search.scan));
+	rival->scan.limit = limit_of_rival(rival, witnesses->limits.highest);
+	run_check(run, search.methods->plan(run->device, &rival->scan));
+	if (witnesses->heard > 0)
+		send_limits(&search);
 	if (!sweep_in_phases(&search))
 		sweep_in_order(&search);
-	run->found.windows += windows;
-	run->found.aligned_windows += fmin(search.aligned_windows, windows);
+	run->found.windows += rival->windows;
+	run->found.aligned_windows += fmin(search.aligned_windows, rival->windows);
+	rival->scores = scores_of_blocks(&search.blocks, run->host, run->stream.length / BLOCK_COLUMNS);
+}
 
-	if (search.block_count > 0)
+static void
+hold_contest(Run *run, const Rivals *rivals)
+{
+	Witnesses witnesses = witnesses_create(rivals);
+	Rival **turns = rivals_in_turn(rivals);
+	float *row_limits = witnesses.limits.of_rows != NULL
+	                        ? host_allocate(run->host, run->job->row_count, sizeof(float))
+	                        : NULL;
+	Bids bids;
+
+	for (Rival **turn = turns; *turn != NULL; turn++)
+		score_rival(run, &witnesses, *turn, row_limits);
+	bids = bids_create(rivals, &witnesses.limits);
+	if (bids.scores.count > 0)
 	{
-		scores = scores_gather(run->host, search.blocks, search.block_count,
-		                       run->stream.length / BLOCK_COLUMNS);
-		select_matches(run, scores, &search.witnesses.limits, methods->trace);
-		scores_release(&scores, run->host);
+		if (rivals->count == 1)
+			check_match_limit(run, bids.scores, rivals->methods->trace);
+		select_windows(run, &bids);
 	}
-	host_release(run->host, search.blocks);
-	host_release(run->host, search.row_limits);
-	witnesses_release(&search.witnesses);
-	window_scan_release(&search.scan, run->host);
+	bids_release(&bids);
+	host_release(run->host, row_limits);
+	host_release(run->host, turns);
+	witnesses_release(&witnesses);
+}
+
+uint32_t
+search_windows(Run *run, const WindowMethods *methods)
+{
+	Rivals rivals = rivals_create(run, methods);
+
+	if (rivals.longest > 0)
+		hold_contest(run, &rivals);
+	rivals_release(&rivals);
+	return rivals.count;
 }

@@ -5,7 +5,7 @@
 
 #include "engine/search/window_methods.h"
 
-/* Finds the matches of the run's next query. */
-extern void search_windows(Run *run, const WindowMethods *methods);
+/* Finds the matches of the run's next contest, and returns the number of its queries. */
+extern uint32_t search_windows(Run *run, const WindowMethods *methods);
 
 #endif

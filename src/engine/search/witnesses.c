@@ -5,10 +5,10 @@
 #include "engine/base/radix_sort.h"
 
 Witnesses
-witnesses_create(const Run *run)
+witnesses_create(const Rivals *rivals)
 {
-	const JobQuery *query = &run->job->queries[run->first_query];
-	Witnesses witnesses = {limits_create(run, 0), query->length,
+	const JobQuery *query = rivals->list->query;
+	Witnesses witnesses = {limits_create(rivals->run, 0), rivals,
 	                       .losing_rank = query->bound == 0 ? query->losing_rank : UNBOUNDED};
 
 	witnesses.limits.are_certain = true;
@@ -29,7 +29,7 @@ witnesses_can_tell(const Witnesses *witnesses)
 	const Run *run = witnesses->limits.run;
 
 	return witnesses->limits.of_rows != NULL ||
-	       run->job->options.k <= 1 + run->stream.length / witnesses->window_length;
+	       run->job->options.k <= 1 + run->stream.length / witnesses->rivals->shortest;
 }
 
 static bool
@@ -47,7 +47,7 @@ witnesses_add(Witnesses *witnesses, Sighting window)
 
 /* A block is left out if its cost may be of either of two rows. */
 void
-witnesses_add_block(Witnesses *witnesses, ScoredBlock block)
+witnesses_add_block(Witnesses *witnesses, ScoredBlock block, uint32_t window_length)
 {
 	const Run *run = witnesses->limits.run;
 	uint32_t end = (block.block + 1) * BLOCK_COLUMNS;
@@ -56,7 +56,7 @@ witnesses_add_block(Witnesses *witnesses, ScoredBlock block)
 	if (!may_tell(block.cost, witnesses->limits.highest))
 		return;
 	next_start = run->stream.row_starts[row_at(run, end - BLOCK_COLUMNS) + 1];
-	if (next_start + witnesses->window_length > end)
+	if (next_start + window_length > end)
 		witnesses_add(witnesses, (Sighting){block.cost, min_u32(end, next_start) - 1});
 }
 
@@ -64,7 +64,7 @@ size_t
 thin_sightings(const Witnesses *witnesses, Sighting *sightings, size_t count)
 {
 	const Run *run = witnesses->limits.run;
-	uint32_t spacing = 2 * witnesses->window_length + BLOCK_COLUMNS;
+	uint32_t spacing = 2 * witnesses->rivals->longest + BLOCK_COLUMNS;
 	uint32_t row_end = 0;
 	size_t kept = 0;
 

@@ -73,6 +73,62 @@ check_unused_arguments(const Arguments *arguments, const Options *options)
 				"Leave warping out, and limit it with radius, or use normalization => 'none', 'sliding' or 'zscore'."));
 }
 
+double
+scale_of_step(int step)
+{
+	return exp2((double) step / SCALES_PER_DOUBLING);
+}
+
+static double
+scale_argument(const Arguments *arguments, Argument argument, const Options *options)
+{
+	double scale = DatumGetFloat8(argument_or(arguments, argument, Float8GetDatum(1)));
+
+	if (!(scale >= scale_of_step(-MOST_SCALE_STEPS) && scale <= scale_of_step(MOST_SCALE_STEPS)))
+		ereport(
+			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg("%s must be between 1/32 and 32", argument_name(argument)),
+			errhint(
+				"It is a multiple of the query's length, such as 0.5 or 2. To go further, resample the query with series_resample."));
+	if (scale != 1 && !has_windows(options))
+		ereport(
+			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg("%s applies only to normalization \"shape\" or \"window\"",
+		           argument_name(argument)),
+			errhint(
+				"Leave it out: under this normalization, a match may have any length that its warping allows."));
+	return scale;
+}
+
+static void
+read_scales(const Arguments *arguments, Options *options)
+{
+	double least = scale_argument(arguments, ARGUMENT_MIN_SCALE, options);
+	double greatest = scale_argument(arguments, ARGUMENT_MAX_SCALE, options);
+
+	if (least > greatest)
+		ereport(
+			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg("min_scale (%g) is above max_scale (%g)", least, greatest),
+			errhint(
+				"Both are 1 by default, so pass both for a range that leaves out the query's own length."));
+	while (scale_of_step(options->first_scale - 1) >= least)
+		options->first_scale--;
+	while (scale_of_step(options->first_scale) < least)
+		options->first_scale++;
+	for (options->last_scale = options->first_scale - 1;
+	     scale_of_step(options->last_scale + 1) <= greatest;)
+		options->last_scale++;
+	if (options->first_scale > options->last_scale)
+		ereport(
+			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg("no scale lies between min_scale and max_scale"),
+			errdetail(
+				"The scales are powers of the fourth root of 2, and the nearest are about %.4g and %.4g.",
+				scale_of_step(options->last_scale), scale_of_step(options->first_scale)),
+			errhint("Widen the range, or resample the query to one length with series_resample."));
+}
+
 Options
 subsequence_options(const Arguments *arguments, uint32 default_k)
 {
@@ -91,7 +147,21 @@ subsequence_options(const Arguments *arguments, uint32 default_k)
 	options = common_options(arguments, default_k);
 	options.normalization = mode.normalization;
 	options.warping = mode.warping;
+	read_scales(arguments, &options);
 	return options;
+}
+
+Options
+label_options(const Arguments *arguments)
+{
+	Options mode = {.normalization = word_argument(arguments, ARGUMENT_NORMALIZATION,
+	                                               normalization_words, NORMALIZATION_SHAPE)};
+
+	if (!has_windows(&mode))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+		        errmsg("sdtw_label takes only normalization \"shape\" or \"window\""),
+		        errhint("Leave it out, or use sdtw_search_batch, whose queries do not compete."));
+	return subsequence_options(arguments, DEFAULT_K);
 }
 
 Options

@@ -9,9 +9,13 @@
 #define DEFAULT_K 10
 #define DEFAULT_SINGLE_K 1
 
-/* In both, k and per_row may be 0. No Request is made of such options. */
+/* In each, k and per_row may be 0. No Request is made of such options. */
 extern Options subsequence_options(const Arguments *arguments, uint32 default_k);
+extern Options label_options(const Arguments *arguments);
 extern Options whole_options(const Arguments *arguments, uint32 default_k);
+
+/* The multiple of a query's length, for a step between Options' first_scale and last_scale. */
+extern double scale_of_step(int step);
 
 extern double distance_of_cost(Metric metric, float cost);
 

@@ -301,6 +301,29 @@ series_values_under(Normalization normalization, Datum array, const char *subjec
 	return values;
 }
 
+/* The value that is `numerator / denominator` samples along. Whole numbers keep the ends exact. */
+static float
+interpolate(const float *values, int64 numerator, int64 denominator)
+{
+	const float *before = values + numerator / denominator;
+	double fraction = (double) (numerator % denominator) / (double) denominator;
+	double value =
+		fraction == 0 ? before[0] : before[0] + fraction * ((double) before[1] - before[0]);
+
+	return isfinite(value) ? (float) value : NAN;
+}
+
+void
+resample_channels(const Series *series, const float *values, int64 length, float *result)
+{
+	for (size_t first = 0; first < series->size; first += series->length)
+		for (int64 at = 0; at < length; at++)
+		{
+			CHECK_FOR_INTERRUPTS();
+			*result++ = interpolate(values + first, at * (series->length - 1), Max(length - 1, 1));
+		}
+}
+
 Series
 series_allocate(const Series *like, int64 length)
 {

@@ -66,6 +66,10 @@ extern float *series_values_under(Normalization normalization, Datum array, cons
  */
 extern Series series_allocate(const Series *like, int64 length);
 
+/* Writes each channel of the series' values at that length, by linear interpolation. */
+extern void resample_channels(const Series *series, const float *values, int64 length,
+                              float *result);
+
 /* Not finite if there is a gap. */
 extern float greatest_magnitude(const float *points, uint32 count);
 

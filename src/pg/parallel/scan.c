@@ -175,19 +175,22 @@ add_query(void *argument, Piece *piece)
 	Problem problem = {ERRCODE_NULL_VALUE_NOT_ALLOWED, "is NULL"};
 	Series *query = &piece->series;
 	bool is_open = !piece_is_null(piece) && piece_open(piece, &problem);
+	uint32 first;
 
 	if (is_open && !request_can_take(&batch->builder, query, batch->most_points))
 	{
 		run_request(batch);
 		begin_request(batch, FULL_REQUEST_POINTS);
 	}
+	first = request_query_count(&batch->builder);
 	if (!is_open || !request_add(&batch->builder, query, &problem))
 	{
 		report_problem(WARNING, key_describe("query", batch->queries.key_type, piece->key.value),
 		               &problem);
 		return;
 	}
-	result_rows_add_query(batch->rows, key_to_text(batch->queries.key_type, piece->key.value));
+	result_rows_add_scales(batch->rows, key_to_text(batch->queries.key_type, piece->key.value),
+	                       &batch->builder, first);
 	if (query->rounding.is_lossy)
 		warn_if_lossy(query->rounding,
 		              key_describe("query", batch->queries.key_type, piece->key.value));

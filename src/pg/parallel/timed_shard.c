@@ -173,7 +173,7 @@ begin_rows(FunctionCallInfo fcinfo)
 		        errmsg("gpusdtw_shard is only for the search functions to call"));
 	state->request = (const Request *) PG_GETARG_BYTEA_P_COPY(REQUEST_ARGUMENT);
 	request_check(state->request);
-	require_sound(state->request->query_count == 1 && !state->request->options.is_whole);
+	require_sound(is_one_contest(state->request) && !state->request->options.is_whole);
 	state->reading = PG_GETARG_BYTEA_P_COPY(READING_ARGUMENT);
 	state->columns = CreateTemplateTupleDesc(SAMPLE_VALUE + PG_NARGS() - VALUES_ARGUMENT);
 	for (int at = 0; at < state->columns->natts; at++)

@@ -406,12 +406,15 @@ batch_break_ties(Batch *batch, BestMatches *best)
 	rank_rows(batch);
 }
 
+/* Only a query's first and shortest scale counts. */
 static void
 note_lengths(const Batch *batch, const Request *request, Statistics *statistics)
 {
-	for (uint32 at = 0; at < request->query_count; at++)
-		statistics->longest_window =
-			Max(statistics->longest_window, request_queries(request)[at].length);
+	const JobQuery *queries = request_queries(request);
+
+	for (const JobQuery *query = queries; query < queries + request->query_count; query++)
+		if (query == queries || query->given_length != query[-1].given_length)
+			statistics->longest_window = Max(statistics->longest_window, query->length);
 	for (uint32 row = 0; row < batch->row_count; row++)
 		statistics->longest_series = Max(statistics->longest_series, batch->rows[row].length);
 }
@@ -440,6 +443,12 @@ count_rows(const Batch *batch, const Request *request, const JobMatches *found,
 		statistics->cache_hits += batch->parts[at].stored.offset == ROW_IN_CACHE;
 }
 
+static uint32
+leader_of(const Batch *batch, const Match *match)
+{
+	return match->query - batch->queries[match->query].rival;
+}
+
 static bool
 reached_own_k(const Batch *batch, const Request *request, const JobMatches *found)
 {
@@ -449,7 +458,7 @@ reached_own_k(const Batch *batch, const Request *request, const JobMatches *foun
 		return false;
 	counts = MemoryContextAllocZero(batch->results, request->query_count * sizeof(uint32));
 	for (uint32 at = 0; at < found->match_count; at++)
-		if (++counts[found->matches[at].query] == batch->options.k)
+		if (++counts[leader_of(batch, &found->matches[at])] == batch->options.k)
 			return true;
 	return false;
 }
@@ -501,10 +510,12 @@ add_matches(Batch *batch, const JobMatches *found, BestMatches *best)
 	{
 		const Match *match = &found->matches[at];
 		const RowKey *key = &batch->keys[match->row];
+		uint32 leader = leader_of(batch, match);
 
-		if (match->cost <= best->cutoffs[match->query].value)
-			best_matches_add(best, (KeyedMatch){match->query, match->cost, match->start, match->end,
-			                                    key->tag, key_text(batch, match->row, &printer)});
+		if (match->cost <= best->cutoffs[leader].value)
+			best_matches_add(best, (KeyedMatch){leader, match->query - leader, match->cost,
+			                                    match->start, match->end, key->tag,
+			                                    key_text(batch, match->row, &printer)});
 	}
 	key_printer_end(&printer);
 	MemoryContextSwitchTo(caller);

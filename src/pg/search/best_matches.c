@@ -186,7 +186,9 @@ compare_matches(const void *first, const void *second, void *unused)
 		return key_order;
 	if (a->end != b->end)
 		return a->end < b->end ? -1 : 1;
-	return (a->start > b->start) - (a->start < b->start);
+	if (a->start != b->start)
+		return a->start < b->start ? -1 : 1;
+	return a->rival - b->rival;
 }
 
 void
@@ -288,7 +290,8 @@ best_matches_deserialize(const bytea *serialized)
 
 		pq_copymsgbytes(&bytes, (char *) &match, offsetof(KeyedMatch, key));
 		match.key = pq_getmsgbyte(&bytes) ? read_key(&bytes, header.encoding) : NULL;
-		require_sound(match.query < header.query_count && match.start <= match.end);
+		require_sound((uint32) match.query + match.rival < header.query_count &&
+		              match.start <= match.end);
 		best_matches_add(best, match);
 	}
 	return best;

@@ -14,13 +14,16 @@
 
 typedef struct KeyedMatch
 {
-	uint32 query;
+	uint16 query; /* that leads its contest, and has the cutoff */
+	uint16 rival; /* counted from that one, the query that it matches */
 	float cost;
 	uint64 start; /* 0-based and inclusive, like end */
 	uint64 end;
 	int64 tag; /* its row's */
 	char *key; /* or NULL */
 } KeyedMatch;
+
+StaticAssertDecl(MAX_JOB_QUERIES <= PG_UINT16_MAX, "a KeyedMatch can name any query");
 
 /* A query whose k costs do not fit has only each reader's own cutoff. */
 #define SHARED_COSTS 4096

@@ -1,5 +1,7 @@
 #include "postgres.h"
 
+#include <math.h>
+
 #include "access/parallel.h"
 
 #include "cpu/norm/normalize.h"
@@ -28,8 +30,34 @@ request_begin(Options options, uint32 expected_points)
 	return builder;
 }
 
+/* The lengths at which a query is searched for, in ascending order. */
+typedef struct Lengths
+{
+	uint32 list[2 * MOST_SCALE_STEPS + 1];
+	uint32 count;
+	uint64 sum;
+} Lengths;
+
+static Lengths
+lengths_of(const Options *options, uint32 given)
+{
+	Lengths lengths = {0};
+	uint32 last = options->first_scale == 0 && options->last_scale == 0 ? 0 : 1;
+
+	for (int step = options->first_scale; step <= options->last_scale; step++)
+	{
+		uint32 length = (uint32) Min(round(given * scale_of_step(step)), PG_UINT32_MAX);
+
+		if (length <= last)
+			continue;
+		lengths.list[lengths.count++] = last = length;
+		lengths.sum += length;
+	}
+	return lengths;
+}
+
 static bool
-check_length(const Series *query, const Options *options, Problem *problem)
+check_length(const Series *query, const Lengths *lengths, const Options *options, Problem *problem)
 {
 	if (query->length == 0)
 		return complain(problem, ERRCODE_INVALID_PARAMETER_VALUE, "is empty",
@@ -39,6 +67,15 @@ check_length(const Series *query, const Options *options, Problem *problem)
 			problem, ERRCODE_PROGRAM_LIMIT_EXCEEDED,
 			psprintf("has %u points, and the limit is %d", query->length, MAX_QUERY_LENGTH),
 			"Search for a part of it, or resample both it and the series.");
+	if (lengths->count == 0)
+		return complain(problem, ERRCODE_INVALID_PARAMETER_VALUE,
+		                "has fewer than 2 points at every scale",
+		                "Raise max_scale, or pass a longer query.");
+	if (lengths->list[lengths->count - 1] > MAX_QUERY_LENGTH && !options->is_whole)
+		return complain(problem, ERRCODE_PROGRAM_LIMIT_EXCEEDED,
+		                psprintf("has %u points at its greatest scale, and the limit is %d",
+		                         lengths->list[lengths->count - 1], MAX_QUERY_LENGTH),
+		                "Lower max_scale, or resample both the query and the series.");
 	return true;
 }
 
@@ -68,55 +105,106 @@ bool
 request_can_take(const RequestBuilder *builder, const Series *query, uint32 most_points)
 {
 	const Request *request = (const Request *) builder->bytes.data;
+	Lengths lengths = lengths_of(&builder->options, query->length);
 
 	return request->query_count == 0 ||
-	       (request->point_count + query->size <= most_points &&
-	        request->query_count < MAX_JOB_QUERIES && query->channels == request->options.channels);
+	       (request->point_count + lengths.sum * query->channels <= most_points &&
+	        request->query_count + lengths.count <= MAX_JOB_QUERIES &&
+	        query->channels == request->options.channels);
+}
+
+uint32
+request_query_count(const RequestBuilder *builder)
+{
+	return ((const Request *) builder->bytes.data)->query_count;
 }
 
 static float *
-reserve_points(RequestBuilder *builder, const Series *query)
+reserve_points(RequestBuilder *builder, uint32 size)
 {
-	enlargeStringInfo(&builder->bytes, (int) (query->size * sizeof(float)));
+	enlargeStringInfo(&builder->bytes, (int) (size * sizeof(float)));
 	return (float *) (builder->bytes.data + builder->bytes.len);
 }
 
+/*
+ * Costs are put on the scale of the given length, or of one point where queries compete. Any
+ * stretch resembles a query at some length, so the distance also grows with the change of length.
+ */
+static float
+multiplier_of(const RequestBuilder *builder, uint32 given, uint32 length)
+{
+	double handicap = 1 + fabs(log2((double) length / given)) / 2;
+
+	if (builder->options.metric == METRIC_EUCLIDEAN)
+		handicap *= handicap;
+	return (float) (handicap * (builder->are_rivals ? 1 : given) / length);
+}
+
+/* For the points that have been reserved, which are the query at that length. */
 static void
-list_query(RequestBuilder *builder, const Series *query)
+list_query(RequestBuilder *builder, const Series *query, uint32 length, uint32 scale_number)
 {
 	Request *request = (Request *) builder->bytes.data;
-	JobQuery listed = {request->point_count, query->length, builder->options.max_cost, UNBOUNDED};
+	JobQuery listed = plain_query(request->point_count, length, builder->options.max_cost);
 
+	listed.given_length = query->length;
+	listed.multiplier = multiplier_of(builder, query->length, length);
+	listed.rival = builder->are_rivals ? request->query_count : scale_number;
 	appendBinaryStringInfo(&builder->queries, (const char *) &listed, sizeof(listed));
-	builder->bytes.len += (int) (query->size * sizeof(float));
+	builder->bytes.len += (int) (sizeof(float) * length * query->channels);
 	request->options.channels = query->channels;
-	request->point_count += query->size;
+	request->point_count += length * query->channels;
 	request->query_count++;
+}
+
+/* The query's points as they were given are in the reserved place. */
+static void
+add_lengths(RequestBuilder *builder, const Series *query, const Lengths *lengths, float *points)
+{
+	Options options = builder->options;
+	float *given = NULL;
+
+	options.channels = query->channels;
+	if (lengths->sum != query->length || lengths->count > 1)
+		given = memcpy(palloc(query->size * sizeof(float)), points, query->size * sizeof(float));
+	for (uint32 at = 0; at < lengths->count; at++)
+	{
+		uint32 length = lengths->list[at];
+
+		if (given != NULL)
+		{
+			points = reserve_points(builder, length * query->channels);
+			resample_channels(query, given, length, points);
+		}
+		normalize_query(best_kernels(), &current_host, &options, points, length);
+		list_query(builder, query, length, at);
+	}
+	if (given != NULL)
+		pfree(given);
 }
 
 bool
 request_add(RequestBuilder *builder, Series *query, Problem *problem)
 {
-	Options options = builder->options;
+	const Options *options = &builder->options;
+	Lengths lengths = lengths_of(options, query->length);
 	float *points;
 
-	if (!check_length(query, &options, problem))
+	if (!check_length(query, &lengths, options, problem))
 		return false;
-	points = reserve_points(builder, query);
-	if (!series_read(query, &options, points, problem) ||
-	    !check_points(query, points, options.normalization, problem))
+	points = reserve_points(builder, query->size);
+	if (!series_read(query, options, points, problem) ||
+	    !check_points(query, points, options->normalization, problem))
 		return false;
-	options.channels = query->channels;
-	normalize_query(best_kernels(), &current_host, &options, points, query->length);
-	list_query(builder, query);
+	add_lengths(builder, query, &lengths, points);
 	return true;
 }
 
 void
 request_add_prepared(RequestBuilder *builder, const Series *query)
 {
-	memcpy(reserve_points(builder, query), query->values, query->size * sizeof(float));
-	list_query(builder, query);
+	memcpy(reserve_points(builder, query->size), query->values, query->size * sizeof(float));
+	list_query(builder, query, query->length, 0);
 }
 
 const Request *
@@ -142,6 +230,16 @@ request_for_query(Options options, NullableDatum query)
 		report_problem(ERROR, "the query", &problem);
 	warn_if_lossy(series.rounding, "the query");
 	return request_end(&builder);
+}
+
+uint32
+request_reach(const Request *request)
+{
+	uint32 reach = 0;
+
+	for (uint32 at = 0; at < request->query_count; at++)
+		reach = Max(reach, request_queries(request)[at].length);
+	return reach;
 }
 
 Purpose
@@ -209,14 +307,12 @@ is_sound(const Request *request)
 	if (VARSIZE(request) < offsetof(Request, points) || request->query_count < 1 ||
 	    request->query_count > MAX_JOB_QUERIES || !options_are_valid(&request->options) ||
 	    VARSIZE(request) != offsetof(Request, points) + request->point_count * sizeof(float) +
-	                            request->query_count * sizeof(JobQuery))
+	                            request->query_count * sizeof(JobQuery) ||
+	    !queries_are_valid(request_queries(request), request->query_count, &request->options,
+	                       request->point_count))
 		return false;
 	for (uint32 at = 0; at < request->query_count; at++)
-	{
-		if (!query_is_valid(&request_queries(request)[at], &request->options, request->point_count))
-			return false;
 		listed_points += (uint64) request_queries(request)[at].length * request->options.channels;
-	}
 	return listed_points == request->point_count &&
 	       greatest_magnitude(request->points, request->point_count) <= MAX_MAGNITUDE;
 }

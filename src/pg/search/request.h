@@ -43,11 +43,23 @@ request_queries(const Request *request)
 	return (const JobQuery *) (request->points + request->point_count);
 }
 
+static inline bool
+is_one_contest(const Request *request)
+{
+	return contest_size(request_queries(request), request->query_count) == request->query_count;
+}
+
+/* The length of its longest query. */
+extern uint32 request_reach(const Request *request);
+
 typedef struct RequestBuilder
 {
 	Options options;
 	StringInfoData bytes;
 	StringInfoData queries;
+
+	/* The caller sets this if all the queries are to be one contest, with costs for each point. */
+	bool are_rivals;
 } RequestBuilder;
 
 /* It takes the room for so many points at once, and grows if it needs more. */
@@ -57,7 +69,7 @@ extern RequestBuilder request_begin(Options options, uint32 expected_points);
 extern bool request_can_take(const RequestBuilder *builder, const Series *query,
                              uint32 most_points);
 
-/* A bad query leaves the request as it was. */
+/* Adds the query at each of its scales, as one contest. A bad one leaves the request as it was. */
 extern bool request_add(RequestBuilder *builder, Series *query, Problem *problem);
 
 /* For a query from prepare_series. */
@@ -65,6 +77,9 @@ extern void request_add_prepared(RequestBuilder *builder, const Series *query);
 
 /* Returns NULL if there is nothing to search for. */
 extern const Request *request_end(RequestBuilder *builder);
+
+/* So far, with one for each scale. */
+extern uint32 request_query_count(const RequestBuilder *builder);
 
 /* The above for one query, with an error if it is bad. */
 extern const Request *request_for_query(Options options, NullableDatum query);

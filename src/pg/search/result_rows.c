@@ -33,6 +33,8 @@ static const int sort_keys[][COLUMN_COUNT] = {
                         START_COLUMN, ELEMENT_COLUMN, COLUMN_COUNT},
 	[ORDER_BY_QUERY_KEY] = {QUERY_KEY_COLUMN, DISTANCE_COLUMN, KEY_COLUMN, END_COLUMN, START_COLUMN,
                             ELEMENT_COLUMN, COLUMN_COUNT},
+	[ORDER_BY_DISTANCE_AND_QUERY_KEY] = {DISTANCE_COLUMN, KEY_COLUMN, END_COLUMN, START_COLUMN,
+                                         ELEMENT_COLUMN, QUERY_KEY_COLUMN, COLUMN_COUNT},
 	[ORDER_BY_DISTANCE] = {DISTANCE_COLUMN, KEY_COLUMN, END_COLUMN, START_COLUMN, ELEMENT_COLUMN,
                            COLUMN_COUNT},
 	[ORDER_BY_TIME] = {KEY_COLUMN, ELEMENT_COLUMN, COLUMN_COUNT},
@@ -87,6 +89,14 @@ result_rows_add_query(ResultRows *rows, const char *key)
 }
 
 void
+result_rows_add_scales(ResultRows *rows, const char *key, const RequestBuilder *builder,
+                       uint32 first)
+{
+	for (uint32 at = first; at < request_query_count(builder); at++)
+		result_rows_add_query(rows, key);
+}
+
+void
 result_rows_locate_in(ResultRows *rows, const Source *source)
 {
 	rows->source = source;
@@ -98,7 +108,7 @@ result_rows_add_located(ResultRows *rows, const KeyedMatch *match, Location star
 	MemoryContext caller = enter_scratch("gpusdtw result row");
 	TupleTableSlot *slot = ExecClearTuple(rows->slot);
 	Datum values[] = {
-		PointerGetDatum(list_nth(rows->query_keys, (int) match->query)),
+		PointerGetDatum(list_nth(rows->query_keys, match->query + match->rival)),
 		text_or_nothing(match->key),
 		Float8GetDatum(distance_of_cost(rows->options.metric, match->cost)),
 		Int32GetDatum(start.position),

@@ -12,8 +12,9 @@ typedef enum ResultOrder
 {
 	ORDER_BY_QUERY, /* queries that share a key stay apart */
 	ORDER_BY_QUERY_KEY,
-	ORDER_BY_DISTANCE, /* for one query, so the function has no query_key */
-	ORDER_BY_TIME      /* within each key, for alerts, which have no positions either */
+	ORDER_BY_DISTANCE_AND_QUERY_KEY, /* for queries that compete */
+	ORDER_BY_DISTANCE,               /* for one query, so the function has no query_key */
+	ORDER_BY_TIME /* within each key, for alerts, which have no positions either */
 } ResultOrder;
 
 /* A function returns the first of these that its order has, as many as it has columns. */
@@ -39,6 +40,10 @@ extern void result_rows_locate_in(ResultRows *rows, const Source *source);
 
 /* Names the next query of the next request. The key may be NULL. */
 extern void result_rows_add_query(ResultRows *rows, const char *key);
+
+/* The same for each of a query's scales, which are the builder's queries from `first` on. */
+extern void result_rows_add_scales(ResultRows *rows, const char *key, const RequestBuilder *builder,
+                                   uint32 first);
 
 /* Returns an empty list that spills into the rows whenever it outgrows work_mem. */
 extern BestMatches *result_rows_create_matches(ResultRows *rows, const Request *request);

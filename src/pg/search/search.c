@@ -99,7 +99,10 @@ limit_batches(Search *search)
 {
 	const Request *request = search->request;
 	double cells = cells_per_sample(search, search->points);
-	double samples = Max(CACHED_JOB_CELLS / cells, STAGING_FLOATS);
+
+	/* A query's further scales add little, since they share its limit. */
+	double scales = request->options.last_scale - request->options.first_scale + 1;
+	double samples = Max(CACHED_JOB_CELLS * scales / cells, STAGING_FLOATS);
 	uint32 query_matches = MAX_BATCH_MATCHES / request->query_count;
 
 	search->sample_limit =

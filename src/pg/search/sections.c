@@ -23,7 +23,7 @@ can_be_cut(const Request *request)
 {
 	const Options *options = &request->options;
 
-	return request->query_count == 1 &&
+	return is_one_contest(request) &&
 	       (has_windows(options) || (options->warping == WARPING_LIMITED &&
 	                                 options->normalization != NORMALIZATION_ZSCORE));
 }
@@ -32,7 +32,7 @@ Sections *
 sections_create(const Request *request, uint64 length)
 {
 	const Options *options = &request->options;
-	uint32 points = request_queries(request)->length;
+	uint32 points = request_reach(request);
 	uint32 reach = has_windows(options) ? points : 2 * points - 1;
 	uint64 floats = Min((uint64) work_mem * 1024,
 	                    has_windows(options) ? MOST_SECTION_FLOATS : MOST_NORMALIZED_FLOATS);
@@ -164,6 +164,7 @@ next_match(const Section *section, KeyedMatch like)
 {
 	const Match *match = &section->matches[section->taken];
 
+	like.rival = match->query;
 	like.cost = match->cost;
 	like.start = section->searched_from + match->start;
 	like.end = section->searched_from + match->end;

@@ -153,18 +153,6 @@ series_smooth(PG_FUNCTION_ARGS)
 	PG_RETURN_ARRAYTYPE_P(filter_series(PG_GETARG_DATUM(0), weights, width));
 }
 
-/* The value that is `numerator / denominator` samples along. Whole numbers keep the ends exact. */
-static float
-interpolate(const float *values, int64 numerator, int64 denominator)
-{
-	const float *before = values + numerator / denominator;
-	double fraction = (double) (numerator % denominator) / (double) denominator;
-	double value =
-		fraction == 0 ? before[0] : before[0] + fraction * ((double) before[1] - before[0]);
-
-	return isfinite(value) ? (float) value : NAN;
-}
-
 PG_FUNCTION_INFO_V1(series_resample);
 Datum
 series_resample(PG_FUNCTION_ARGS)
@@ -173,14 +161,8 @@ series_resample(PG_FUNCTION_ARGS)
 	Series series;
 	const float *values = series_values(PG_GETARG_DATUM(0), &series);
 	Series result = series_allocate(&series, series.length > 0 ? length : Min(length, 0));
-	float *place = result.values;
 
-	for (size_t first = 0; first < series.size; first += series.length)
-		for (int64 at = 0; at < length; at++)
-		{
-			CHECK_FOR_INTERRUPTS();
-			*place++ = interpolate(values + first, at * (series.length - 1), Max(length - 1, 1));
-		}
+	resample_channels(&series, values, length, result.values);
 	PG_RETURN_ARRAYTYPE_P(result.array);
 }
 

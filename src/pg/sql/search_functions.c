@@ -1,10 +1,11 @@
-/* sdtw_search and dtw_search, their batch forms, sdtw_search_samples and sdtw_match. */
+/* sdtw_search and dtw_search, their batch forms, sdtw_search_samples, sdtw_label and sdtw_match. */
 #include "postgres.h"
 
 #include "utils/lsyscache.h"
 
 #include "pg/base/returning.h"
 #include "pg/parallel/scan.h"
+#include "pg/search/labels.h"
 
 typedef Options (*OptionsReader)(const Arguments *arguments, uint32 default_k);
 
@@ -22,7 +23,8 @@ search_for_one(FunctionCallInfo fcinfo, OptionsReader read_options,
 		Source source = open(&arguments);
 
 		result_rows_locate_in(rows, &source);
-		result_rows_add_query(rows, NULL);
+		for (uint32 at = 0; request != NULL && at < request->query_count; at++)
+			result_rows_add_query(rows, NULL);
 		if (request != NULL)
 			scan_source(&source, request, get_func_namespace(fcinfo->flinfo->fn_oid), rows);
 		source_close(&source);
@@ -85,6 +87,29 @@ Datum
 dtw_search_batch(PG_FUNCTION_ARGS)
 {
 	return search_for_each(fcinfo, whole_options);
+}
+
+PG_FUNCTION_INFO_V1(sdtw_label);
+Datum
+sdtw_label(PG_FUNCTION_ARGS)
+{
+	Arguments arguments = arguments_of_call(fcinfo);
+	Options options = label_options(&arguments);
+	ResultRows *rows = result_rows_begin(fcinfo, &options, ORDER_BY_DISTANCE_AND_QUERY_KEY);
+
+	if (has_argument(&arguments, ARGUMENT_QUERIES) && has_argument(&arguments, ARGUMENT_SOURCE))
+	{
+		Source queries = queries_argument(&arguments);
+		Source source = any_source_argument(&arguments);
+		const Request *request = request_for_labels(options, &queries, rows);
+
+		result_rows_locate_in(rows, &source);
+		if (request != NULL)
+			scan_source(&source, request, get_func_namespace(fcinfo->flinfo->fn_oid), rows);
+		source_close(&source);
+	}
+	result_rows_end(rows);
+	return (Datum) 0;
 }
 
 static BestMatches *

@@ -105,8 +105,10 @@ watch_series(void *argument, SampleGroup *group)
 
 	while (next_alert(&scan, &current_host, &from, &alert))
 	{
-		result_rows_add(watch->alerts, &(KeyedMatch){0, alert.cost, offset + alert.start,
-		                                             offset + alert.end, tail.laid.tag, key});
+		result_rows_add(
+			watch->alerts,
+			&(KeyedMatch){
+				.cost = alert.cost, offset + alert.start, offset + alert.end, tail.laid.tag, key});
 		from = tail_after(&tail, tail.first + alert.end) - tail.first;
 	}
 	count_scan(watch->statistics, &scan, rounding, clock_seconds() - began);
