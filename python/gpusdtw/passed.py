@@ -159,7 +159,7 @@ def read(data: Any, options: Mapping[str, Any], channels: int = 1) -> Passed:
 def read_points(data: Any, options: Mapping[str, Any]) -> Passed:
     """Each row of numbers is a point, however few they are."""
     if isinstance(data, pd.DataFrame) and not options and is_numeric(data):
-        data = pd.Series(list(data.to_numpy(float, na_value=np.nan)), data.index, object)
+        data = by_row(data)
     elif is_flat(data):
         raise InputError(
             "points are the rows of a matrix. Pass [x] for one point, or x[:, None] for points on a line."
@@ -181,13 +181,26 @@ def is_numeric(frame: pd.DataFrame) -> bool:
     return all(dtype.kind in "fiub" for dtype in frame.dtypes)
 
 
+def is_matrix(frame: pd.DataFrame) -> bool:
+    is_timed = isinstance(frame.index, pd.DatetimeIndex | pd.PeriodIndex)
+    return frame.columns.dtype.kind in "iu" and is_numeric(frame) and not is_timed
+
+
+def by_row(frame: pd.DataFrame) -> "pd.Series[Any]":
+    return pd.Series(list(frame.to_numpy(float, na_value=np.nan)), frame.index, object)
+
+
+def as_many(data: Any) -> Any:
+    """For a method that needs several series: a matrix of two columns is then not a time and a value."""
+    is_narrow = isinstance(data, pd.DataFrame) and data.shape[1] == 2 and is_matrix(data)
+    return by_row(data) if is_narrow else data
+
+
 def arrays_by_key(data: Any, channels: int) -> list[tuple[Any, Any]] | None:
     """None for what only `load` can read."""
     if isinstance(data, pd.DataFrame):
-        is_matrix = data.shape[1] > 2 and data.columns.dtype.kind in "iu" and is_numeric(data)
-        if not is_matrix or isinstance(data.index, pd.DatetimeIndex | pd.PeriodIndex):
-            return None
-        return list(zip(data.index, data.to_numpy(float, na_value=np.nan), strict=True))
+        # To `load`, two columns may be a time and a value.
+        return list(by_row(data).items()) if is_matrix(data) and data.shape[1] > 2 else None
     if isinstance(data, LOADED) or isinstance(getattr(data, "index", None), pd.MultiIndex):
         return None
     if isinstance(data, Mapping):

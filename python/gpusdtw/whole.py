@@ -49,7 +49,7 @@ def labelled(source: Any, labels: Any, options: Mapping[str, Any]) -> tuple[Pass
             )
         typed = {str(as_key(it)): it for it in source[labels].dropna()} if is_in_frame else {}
         return table, [typed.get(str(one.label), one.label) for one in table.series]
-    table = passed.read(source, read_options(options))
+    table = passed.read(passed.as_many(source), read_options(options))
     if isinstance(labels, Mapping):
         by_key = {as_key(key): label for key, label in labels.items()}
         if missing := [one.key for one in table.series if one.key not in by_key]:
@@ -103,8 +103,8 @@ def distances(
         raise InputError(
             "distances takes series in memory, since a table's rows have no order. For a table, use nearest_batch."
         )
-    rows = passed.read(first, {})
-    columns = rows if second is None else passed.read(second, {})
+    rows = passed.read(passed.as_many(first), {})
+    columns = rows if second is None else passed.read(passed.as_many(second), {})
     matrix = np.full((len(rows.series), len(columns.series)), np.nan)
     arguments = {
         "queries": rows.keyed(range(matrix.shape[0])),
@@ -124,7 +124,7 @@ def centroids(initial: Data) -> Passed:
     """Their keys keep them in order, since SQL sorts those as text."""
     if isinstance(initial, pd.DataFrame) and "centroid" in initial:
         initial = initial["centroid"].tolist()
-    given = passed.read(initial, {})
+    given = passed.read(passed.as_many(initial), {})
     return given.keyed(f"{number:09}" for number in range(len(given.series)))
 
 
@@ -132,7 +132,7 @@ def kmeans(
     session: Session, source: Tabular, k: int, initial: Tabular | None, options: Mapping[str, Any]
 ) -> pd.DataFrame:
     with session.transaction():
-        table, first = open_source(session, source, options), None
+        table, first = open_source(session, passed.as_many(source), options), None
         if initial is not None:
             first = (
                 Relation.open(session, initial) if is_table_name(initial) else centroids(initial)

@@ -119,6 +119,7 @@ def test_distances(reader):
         expected = [[plain_dtw(a, b, radius) for b in Y] for a in X]
         assert_allclose(reader.distances(X, Y, radius=radius), expected, rtol=1e-4)
     assert reader.distances({"b": [0], "a": [3]}).tolist() == [[0, 3], [3, 0]]
+    assert reader.distances(pd.DataFrame([[0, 0], [3, 4]])).tolist() == [[0, 5], [5, 0]]
     channels = WALKS[:, :6].reshape(4, 3, 6)
     expected = [[plain_dtw(a, b) for b in channels] for a in channels]
     assert_allclose(reader.distances(channels), expected, rtol=1e-4)
