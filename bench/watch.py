@@ -12,6 +12,9 @@ from bench.tables import Connection
 SENSORS = 1000
 NEW_ROWS = 60
 CALLS = 5
+
+# Each sensor has this many outages of 12 minutes, one in every 50, which stay open.
+OPEN_GAPS = 16
 MODES = {
     "'window'": "1.5, 'window'",
     "'window', with step": "1.5, 'window', step => '1 minute'",
@@ -30,9 +33,14 @@ def add_minutes(db: Connection, shape: list[float], first: int, count: int) -> N
                coalesce((%s::real[])[(minute + sensor) %% {SENSORS} + 1], 0) + 0.4 * random() - 0.2
         FROM (SELECT n / {SENSORS}, n %% {SENSORS}
               FROM generate_series({first * SENSORS}, {(first + count) * SENSORS - 1}) n) AS grid (minute, sensor)
+        WHERE minute >= {50 * OPEN_GAPS} OR minute %% 50 NOT BETWEEN 30 AND 41
         """.encode(),
         [shape],
     )
+
+
+def stored_rows(minutes: int) -> int:
+    return (minutes - 12 * OPEN_GAPS) * SENSORS
 
 
 def call(db: Connection, shape: list[float], mode: int) -> harness.Matches:
@@ -50,9 +58,17 @@ def start_watching(db: Connection, shape: list[float], minutes: int) -> None:
         alerts = call(db, shape, mode)
         elapsed = time.perf_counter() - began
 
-        # The shapes at either end of the history are cut off, or have not settled.
-        assert minutes - 500 < len(alerts) <= minutes, (mode, len(alerts))
-        report(f"{minutes * SENSORS:,} rows, {list(MODES)[mode]}, first call", f"{elapsed:.1f} s")
+        # The shapes among the outages, and at the end of the history, are cut off or have not settled.
+        assert minutes - 1300 < len(alerts) <= minutes - 50 * OPEN_GAPS, (mode, len(alerts))
+        open_periods = (
+            f"SELECT DISTINCT jsonb_array_length(gpusdtw_state -> 'open') FROM progress_{mode}"
+        )
+        assert db.execute(open_periods.encode()).fetchall() == [
+            (OPEN_GAPS + 1,)
+        ]  # with the time before
+        report(
+            f"{stored_rows(minutes):,} rows, {list(MODES)[mode]}, first call", f"{elapsed:.1f} s"
+        )
 
 
 def time_calls(db: Connection, shape: list[float], minutes: int) -> None:
@@ -73,17 +89,18 @@ def time_calls(db: Connection, shape: list[float], minutes: int) -> None:
     for name, own in zip(MODES, figures, strict=True):
         elapsed, processor, read = map(statistics.median, zip(*own, strict=True))
         report(
-            f"{minutes * SENSORS:,} rows, {name}",
+            f"{stored_rows(minutes):,} rows, {name}",
             f"{elapsed:.0f} ms",
             f"processor time {processor:.0f} ms; read {read:,.0f} rows",
         )
 
 
 def watch() -> None:
-    """A standing query of 120 points, for 1,000 sensors with 60 new rows each, on one core."""
+    """A standing query of 120 points, for 1,000 sensors with 60 new rows and 16 open gaps each, on one core."""
     shape = sensors.incident(np.linspace(0, 1, 120)).tolist()
     with connect("cpu", cores=1) as db:
-        for minutes in (1000, 10_000):
+        for rows in (1000, 10_000):
+            minutes = rows + 12 * OPEN_GAPS
             start_watching(db, shape, minutes)
             time_calls(db, shape, minutes)
             tables = "".join(f", progress_{mode}" for mode in range(len(MODES)))

@@ -231,7 +231,10 @@ def statements(version):
 
 
 def populate(db, version):
-    """Both roles may use every table, but only `analyst` may call the documented functions."""
+    """Both roles may use every table, but only `analyst` may call the documented functions.
+
+    That role owns the progress tables, so that its calls can add their columns.
+    """
     db.execute(f"""
         CREATE EXTENSION gpusdtw VERSION '0.1.0';
         CREATE VIEW made_under_0_1 AS SELECT * FROM sdtw_match('{{0,3,6,0}}', series_cbf(99, 1), 2);
@@ -247,6 +250,8 @@ def populate(db, version):
     db.execute(f"""
         CREATE ROLE analyst;
         CREATE ROLE guest;
+        ALTER TABLE IF EXISTS progress OWNER TO analyst;
+        ALTER TABLE IF EXISTS outage_progress OWNER TO analyst;
         GRANT ALL ON ALL TABLES IN SCHEMA public TO analyst, guest;
         REVOKE SELECT ON gpusdtw_progress FROM PUBLIC, guest;
         REVOKE EXECUTE ON FUNCTION {functions} FROM PUBLIC;

@@ -345,7 +345,7 @@ def test_a_backlog_is_watched_in_slices_and_then_not_read_again(cpu, mode):
     with cpu.transaction():
         before = fetches(cpu)
         watch(cpu, query, 2.5, mode, "chunks")
-        assert fetches(cpu) - before <= 5
+        assert fetches(cpu) - before <= 5 + 1  # and the header of the chunk before the open gap
 
 
 def fetches(db):

@@ -195,6 +195,27 @@ def test_a_progress_table_loses_and_repeats_no_alert(upgraded, stage):
         assert sorted(before + after) == sorted(db.execute(rest).fetchall())
 
 
+@pytest.mark.parametrize("upgraded", ["0.2.0"], indirect=True)
+@pytest.mark.parametrize("stage", STAGES)
+def test_a_progress_table_gains_open_gaps_and_serves_a_view_and_a_call(upgraded, stage):
+    """The view passes max_gap => 'infinity', and after the update a call does not."""
+    call = "SELECT start_at::date::text FROM " + released.WATCH % "flush => true"
+    add = "INSERT INTO readings (id, at, value) SELECT 1, %s::timestamp + n * interval '1 day', value FROM unnest(%s) WITH ORDINALITY AS v (value, n)"
+    with upgraded.connect(dbname=stage) as db, db.transaction(force_rollback=True):
+        db.execute("ALTER TABLE progress OWNER TO guest")
+        with pytest.raises(psycopg.errors.InsufficientPrivilege) as error, db.transaction():
+            db.execute("SET LOCAL ROLE analyst; TABLE view_sdtw_watch")
+        db.execute(error.value.diag.message_hint.split("run: ")[1])
+        db.execute("SET LOCAL ROLE analyst")
+        assert db.execute("TABLE view_sdtw_watch").fetchall()
+
+        db.execute(add, ["2030-01-01", [99] * 20])
+        assert db.execute(call).fetchall() == []
+        db.execute(add, ["2029-01-01", [0, 3, 6, 0, *[99] * 20]])
+        found = {it for (it,) in db.execute(call)}
+        assert found == (set() if stage == "not_updated" else {"2029-01-02"})
+
+
 def test_the_update_lists_what_holds_a_wrapper_and_how_to_drop_it(upgraded):
     *wrappers, aggregate = upgraded.notices
     assert "sdtw_agg" in aggregate[0]

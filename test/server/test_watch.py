@@ -109,33 +109,57 @@ def test_flush_releases_only_the_chosen_series(db, readings):
     assert done_at(db) == {"a": "3", "b": "8"}
 
 
-def test_late_rows_start_no_match_unless_until_waits_for_them(db, readings):
+def test_late_rows_in_a_bridged_hole_start_no_match_unless_until_waits_for_them(db, readings):
     db.execute("CREATE TEMP TABLE patient (LIKE progress INCLUDING ALL)")
-    add(db, [99] * 20, first=10)
+    add(db, [99] * 4)
+    add(db, [99] * 20, first=8)
     assert peaks(db) == peaks(db, progress="patient", until="5") == []
     add(db, PEAK, first=5)
     assert peaks(db) == []
     assert peaks(db, progress="patient", until="20") == [("a", 0, "5", "7")]
 
 
-@pytest.mark.parametrize("value", [7, None])
-def test_until_keeps_out_a_row_from_a_wrong_clock(db, readings, value):
-    add(db, [value], first=99_999)
-    alerts = []
-    for time, reading in enumerate([99, *PEAK, *[99] * 5], 1):
-        add(db, [reading], first=time)
-        alerts += peaks(db, step="1", until=str(time + 1))
-    assert alerts == [("a", 0, "2", "4")]
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"query": [0, 50, 1]},
+        {"query": [0, 50, 0, 0]},
+        {"normalization": "window"},
+        {"metric": "manhattan"},
+        {"penalty": 1},
+        {"step": "2"},
+        {"origin": "1"},
+        {"max_gap": "7"},
+        {"key_column": "other"},
+        {"source": "alike"},
+    ],
+    ids=lambda it: next(iter(it)),
+)
+def test_a_progress_table_serves_one_standing_query(db, change):
+    db.execute("""
+        CREATE TEMP TABLE readings AS SELECT 'a' AS sensor, 'a' AS other, n AS at, 50 * (n = 6)::integer AS value
+        FROM generate_series(0, 90, 3) n;
+        CREATE TEMP VIEW alike AS TABLE readings
+    """)
+    call = {"query": PEAK, "max_distance": 5, "normalization": "none", "step": "3", "key_column": "sensor"}  # fmt: skip
+    assert len(watch(db, **call)) == 1
+    with pytest.raises(psycopg.errors.InvalidParameterValue, match="another standing") as error:
+        watch(db, **call | change)
+    assert next(iter(change)) in error.value.diag.message_detail
+    db.execute(error.value.diag.message_hint.split("run: ")[1])
+    assert watch(db, **call | change) == []
+    with pytest.raises(psycopg.errors.InvalidParameterValue, match="another standing"):
+        watch(db, **call)
 
 
-def test_changed_arguments_repeat_no_alert(db, readings):
-    changes = [{}, {"step": "1"}, {"metric": "manhattan", "max_gap": "3"}, {"step": "1", "since": "1"}]  # fmt: skip
-    for number, options in enumerate(changes):
-        first = 10 * number + 1
-        add(db, [*PEAK, *[99] * 7], first=first)
-        assert peaks(db, **options) == [("a", 0, str(first), str(first + 2))]
-    assert watch(db, PEAK, 0.1, "window", radius=1) == []
-    assert peaks(db, step="2", flush=True) == []
+def test_what_may_change_between_calls(db, readings):
+    add(db, [*PEAK, 99, 0, 49, 0])
+    assert watch(db, PEAK, 0.1, None, until="5", flush=True) == near([("a", 0.0, "1", "3")])
+    db.execute("ALTER TABLE readings RENAME TO renamed")
+    spelled_out = {"radius": 0, "metric": "Euclidean", "key_column": "sensor"}
+    free = {"since": "2", "keys": ["a"], "flush": True}
+    found = watch(db, PEAK, 0.2, "SHAPE", "renamed", **spelled_out, **free)
+    assert [it[2:] for it in found] == [("5", "7")]
 
 
 def test_late_rows_feed_interpolation(db, readings):
@@ -278,6 +302,8 @@ def test_no_key_and_the_empty_key_cannot_share_a_row(db, readings):
         ("TABLE wrong (key text PRIMARY KEY, done_at text NOT NULL)", "does not allow NULL"),
         ("TABLE wrong (key text, done_at text)", "primary key"),
         ("TABLE wrong (key text, done_at text, n integer, PRIMARY KEY (key, n))", "primary key"),
+        ("TABLE wrong (key text PRIMARY KEY DEFERRABLE, done_at text)", "DEFERRABLE"),
+        ("TABLE wrong (key text PRIMARY KEY, done_at text, gpusdtw_state text)", "text, not jsonb"),
         ("VIEW wrong AS TABLE progress", "not a table"),
     ],
 )
@@ -298,7 +324,7 @@ def test_a_progress_table_may_have_more_columns_in_any_order(db, readings):
     )
     add(db, PEAK)
     assert len(peaks(db, progress='"Odd one"', flush=True)) == 1
-    assert one_row(db, 'TABLE "Odd one"') == ("new", "3", "a")
+    assert one_row(db, 'TABLE "Odd one"')[:3] == ("new", "3", "a")
 
 
 @pytest.mark.parametrize(
@@ -308,8 +334,11 @@ def test_a_progress_table_may_have_more_columns_in_any_order(db, readings):
         ("INSERT INTO progress VALUES ('one', '1')", {}, '(?s)"one".*progress with key "one"'),
         ("INSERT INTO progress VALUES ('1', 'Infinity')", {"step": "1"}, "no point on the grid"),
         ("INSERT INTO progress VALUES ('1', '1'), ('01', '2')", {}, "of the same series"),
-        ("INSERT INTO readings VALUES (1, NULL, 1)", {}, 'key "1" has a sample with no time'),
-        ("INSERT INTO readings VALUES (1, 0, 1e20)", {}, 'key "1" has a value that is out of range'),
+        *(
+            ("ALTER TABLE progress ADD gpusdtw_state jsonb;"
+             f"INSERT INTO progress VALUES ('1', '1', '{state}')", {}, "(?s)Set it to NULL.*progress with key")
+            for state in ["7", "[]", '{"open": {"a": 1}}', '{"open": [1]}', '{"open": [{"after": 1}]}']
+        ),
         ("CREATE FUNCTION pg_temp.skip() RETURNS trigger AS 'BEGIN RETURN NULL; END' LANGUAGE plpgsql;"
          "CREATE TRIGGER skip BEFORE INSERT ON progress FOR EACH ROW EXECUTE FUNCTION pg_temp.skip()", {}, "did not take"),
         ("SET default_transaction_read_only = on", {}, "read-only transaction"),

@@ -58,7 +58,7 @@ def is_number(value):
     return value is not None and not math.isnan(value)
 
 
-def lay_out_grid(rows, step, origin, max_gap, is_sliding):
+def lay_out_grid(rows, step, origin, max_gap, width):
     first, values = full_grid(rows, step, origin, max_gap)
     points = [((2 * (time - origin) + step) // (2 * step) - first, value) for time, value in rows]
     read = {point for point, value in points if is_reading(value)}
@@ -68,12 +68,22 @@ def lay_out_grid(rows, step, origin, max_gap, is_sliding):
         after = min((it for it in read if it >= point), default=math.inf)
         if point < len(values) and math.isfinite(values[point]):
             return arrived(later > after for later, _ in points)
-        if is_sliding:
-            return arrived(later >= after and is_reading(value) for later, value in points)
-        return arrived(later > before + max(max_gap // step, 1) for later, _ in points)
+        if not width:
+            return arrived(later > before + longest_step for later, _ in points)
+
+        # Under 'sliding' the gap's length counts, as far as the rows have shown it.
+        return arrived(
+            (later >= after and is_reading(value)) or later > max(point, before + longest_step)
+            for later, value in points
+        )
 
     # Rows that are no readings can show that a gap follows the last one.
-    values = values if is_sliding else np.append(values, math.nan)
+    longest_step = max(max_gap // step, 1)
+    blanks = points[-1][0] - len(values)
+    if not width:
+        values = np.append(values, math.nan)
+    elif blanks >= longest_step:
+        values = np.append(values, [math.nan] * blanks)
     places = range(len(values))
     return Layout([origin + (first + it) * step for it in places], values, list(map(known, places)))
 
@@ -201,7 +211,13 @@ class Case:
             layout = lay_out_rows(rows, self.max_gap)
         else:
             max_gap = self.max_gap or 10 * self.step
-            layout = lay_out_grid(rows, self.step, self.origin, max_gap, is_sliding)
+            layout = lay_out_grid(
+                rows,
+                self.step,
+                self.origin,
+                max_gap,
+                is_sliding and (self.width or len(self.query)),
+            )
         return slide(layout, self.width or len(self.query)) if is_sliding else layout
 
     def align(self, layout):

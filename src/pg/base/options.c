@@ -5,10 +5,8 @@
 
 #include "pg/base/options.h"
 
-/* In the order of their enums. */
-static const char *const metric_words[] = {"euclidean", "manhattan", NULL};
-static const char *const normalization_words[] = {"none",   "zscore", "sliding",
-                                                  "window", "shape",  NULL};
+const char *const metric_words[] = {"euclidean", "manhattan", NULL};
+const char *const normalization_words[] = {"none", "zscore", "sliding", "window", "shape", NULL};
 static const char *const whole_normalization_words[] = {"none", "zscore", NULL};
 static const char *const warping_words[] = {"free", "limited", NULL};
 

@@ -5,6 +5,10 @@
 #include "engine/base/job.h"
 #include "pg/base/arguments.h"
 
+/* In the order of their enums. */
+extern const char *const metric_words[];
+extern const char *const normalization_words[];
+
 /* With no bound at all: for a search of many rows by one query, and otherwise. */
 #define DEFAULT_K 10
 #define DEFAULT_SINGLE_K 1

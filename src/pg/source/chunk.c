@@ -211,8 +211,22 @@ open_header(Datum array, Series *series, Problem *problem)
 		series, problem);
 }
 
+/* For an array of numerics. */
+static void
+read_clamped(ArrayType *array, double *values)
+{
+	ArrayIterator iterator = array_create_iterator(array, 0, NULL);
+	NullableDatum element;
+
+	while (array_iterate(iterator, &element.value, &element.isnull))
+		if (!element.isnull)
+			*values++ = is_finite_decimal(element.value)
+			                ? fmax(fmin(float_of_decimal(element.value), DBL_MAX), -DBL_MAX)
+			                : NAN;
+}
+
 const double *
-exact_values(const Series *series)
+exact_values(const Series *series, bool is_lenient)
 {
 	const bits8 *bitmap = ARR_NULLBITMAP(series->array);
 	uint32 present = series->size;
@@ -222,10 +236,14 @@ exact_values(const Series *series)
 	for (uint32 at = 0; bitmap != NULL && at < series->size; at++)
 		present -= att_isnull(at, bitmap);
 	if (!read_as_doubles(series->array, present, values, &(bool){false}))
-		return NULL;
+	{
+		if (!is_lenient)
+			return NULL;
+		read_clamped(series->array, values);
+	}
 	for (size_t at = 0; at < present; at++)
 		overflows |= (fabsf((float) values[at]) == INFINITY) & (fabs(values[at]) < INFINITY);
 	for (uint32 at = series->size; bitmap != NULL && at > present; at--)
 		values[at - 1] = att_isnull(at - 1, bitmap) ? NAN : values[--present];
-	return overflows ? NULL : values;
+	return overflows && !is_lenient ? NULL : values;
 }

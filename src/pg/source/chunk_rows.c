@@ -48,8 +48,9 @@ chunk_rows_begin(const TimedTable *table, bool is_backward)
 	if (is_backward)
 		operators[SAMPLE_TIME] = get_commutator(operators[SAMPLE_TIME]);
 	rows->table = table;
-	rows->sort = tuplesort_begin_heap(columns, CHUNK_COLUMNS, numbers, operators, collations,
-	                                  nulls_first, work_mem, NULL, TUPLESORT_NONE);
+	rows->sort =
+		tuplesort_begin_heap(columns, CHUNK_COLUMNS, numbers, operators, collations, nulls_first,
+	                         work_mem, NULL, is_backward ? TUPLESORT_RANDOMACCESS : TUPLESORT_NONE);
 	rows->input = MakeSingleTupleTableSlot(columns, &TTSOpsVirtual);
 	rows->output = MakeSingleTupleTableSlot(columns, &TTSOpsMinimalTuple);
 	rows->key_context = new_context("gpusdtw chunk key");
@@ -70,11 +71,33 @@ chunk_rows_reset(ChunkRows *rows)
 	rows->is_sorted = rows->has_key = false;
 }
 
+void
+chunk_rows_rewind(ChunkRows *rows)
+{
+	if (rows->is_sorted)
+		tuplesort_rescan(rows->sort);
+	rows->is_given = true;
+	rows->has_key = false;
+}
+
 static _Noreturn void
 refuse_row(const TimedTable *table, const NullableDatum *row, const Problem *problem)
 {
 	report_problem(ERROR, key_describe("series", table->order->type, row[SAMPLE_KEY]), problem);
 	pg_unreachable();
+}
+
+/* A standing query leaves such a row out. */
+static void
+report_fault(const TimedTable *table, const NullableDatum *row, const Problem *problem)
+{
+	if (table->faults == NULL)
+		refuse_row(table, row, problem);
+	faults_note(table->faults, table->order->type, row[SAMPLE_KEY],
+	            psprintf("%s, at %s", problem->complaint,
+	                     row[SAMPLE_TIME].isnull
+	                         ? "NULL"
+	                         : key_to_text(table->timeline->clock.type, row[SAMPLE_TIME])));
 }
 
 Chunk
@@ -106,10 +129,10 @@ is_sound_row(const TimedTable *table, const NullableDatum *row)
 	if (fault == NULL)
 		return true;
 	if (!open_header(row[SAMPLE_VALUE].value, &series, &problem) || series.length > 0)
-		refuse_row(table, row,
-		           &(Problem){row[SAMPLE_TIME].isnull ? ERRCODE_NULL_VALUE_NOT_ALLOWED
-		                                              : ERRCODE_DATA_EXCEPTION,
-		                      fault, "Correct that row, or search a view that leaves it out."});
+		report_fault(table, row,
+		             &(Problem){row[SAMPLE_TIME].isnull ? ERRCODE_NULL_VALUE_NOT_ALLOWED
+		                                                : ERRCODE_DATA_EXCEPTION,
+		                        fault, "Correct that row, or search a view that leaves it out."});
 	return false;
 }
 
@@ -190,7 +213,7 @@ place_sample(const TimedTable *table, const NullableDatum *row, uint32 index, bo
 	                   &problem))
 		return true;
 	if (!is_blank)
-		refuse_row(table, row, &problem);
+		report_fault(table, row, &problem);
 	return false;
 }
 
@@ -211,7 +234,7 @@ add_readings(const TimedTable *table, const NullableDatum *row, bool keeps_blank
 	wanted = samples_between(chunk.cadence, series.length, table->since, table->until);
 	if (wanted.from >= wanted.to)
 		return;
-	exact = exact_values(&series);
+	exact = exact_values(&series, table->faults != NULL);
 	if (exact == NULL)
 		refuse_row(table, row, &problem_of_overflow);
 	group->channels = series.channels;

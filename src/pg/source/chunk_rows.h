@@ -15,7 +15,7 @@ typedef struct ChunkRows ChunkRows;
 extern ChunkRows *chunk_rows_begin(const TimedTable *table, bool is_backward);
 extern void chunk_rows_end(ChunkRows *rows);
 
-/* For a row with an array. A bad time or rate is an error, unless the array is empty. */
+/* For a row with an array. A bad time or rate is a fault, unless the array is empty. */
 extern bool is_sound_row(const TimedTable *table, const NullableDatum *row);
 extern Chunk chunk_of_row(const TimedTable *table, const NullableDatum *row);
 
@@ -29,6 +29,9 @@ extern void chunk_rows_read(ChunkRows *rows);
  */
 extern bool chunk_rows_next_series(ChunkRows *rows, NullableDatum *key);
 extern const NullableDatum *chunk_rows_next(ChunkRows *rows);
+
+/* Goes back to before the first series. It must be backward. */
+extern void chunk_rows_rewind(ChunkRows *rows);
 
 /* Empties it, for more adding. */
 extern void chunk_rows_reset(ChunkRows *rows);

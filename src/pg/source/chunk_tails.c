@@ -20,6 +20,8 @@ typedef struct Backtrack
 	bool has_begun;
 	NullableDatum key;
 	const Time *done;
+	uint32 lookback;
+	bool is_cut; /* later chunks are left out */
 	bool has_reached_done;
 	int spare_chunks;   /* that were taken with the lookback complete */
 	double old_samples; /* before the chunk at the bookmark */
@@ -28,11 +30,15 @@ typedef struct Backtrack
 
 typedef struct TailReader
 {
+	SeriesRows rows;
 	const TimedTable *table;
 	const Follower *follower;
 	MemoryContext series_context;
 	ChunkRows *wanted;
 	Recording *recording;
+	ChunkRows *wanted_again; /* for the periods before the bookmark */
+	SeriesWalk *walk;        /* or NULL */
+	ChunkRows *whole;        /* with no walk: all of the current series, backward */
 	Backtrack back;
 } TailReader;
 
@@ -44,6 +50,7 @@ begin_series(TailReader *reader, NullableDatum key)
 
 	back->key = key_copy(reader->table->order->type, (RowKey){key}, CurrentMemoryContext).value;
 	back->done = reader->follower->find_done(reader->follower->argument, back->key);
+	back->lookback = reader->follower->lookback;
 	back->has_begun = true;
 	MemoryContextSwitchTo(caller);
 }
@@ -54,7 +61,7 @@ counts_as_spare(TailReader *reader, const Chunk *chunk, Time start)
 {
 	const Grid *grid = reader->table->timeline->grid;
 	Backtrack *back = &reader->back;
-	uint32 lookback = reader->follower->lookback;
+	uint32 lookback = back->lookback;
 	Series series;
 	Problem problem;
 
@@ -156,7 +163,7 @@ add_cut(const Cuts *cuts, Slice slice, SampleGroup *group, const LaidSeries *lai
 	}
 }
 
-/* Returns where the next slice must start. */
+/* Returns where the next slice must start. That one has reached the end if no other is wanted. */
 static Slice
 visit_slice(const TailReader *reader, Slice slice)
 {
@@ -172,6 +179,7 @@ visit_slice(const TailReader *reader, Slice slice)
 	                     .memory = backend_host(CurrentMemoryContext),
 	                     .key = reader->back.key,
 	                     .channels = recording->channels,
+	                     .is_cut = reader->back.is_cut,
 	                     .laid = &laid,
 	                     .is_continued = slice.to < recording->length,
 	                     .left_out = slice.to < recording->length ? 0 : recording->left_out};
@@ -182,10 +190,12 @@ visit_slice(const TailReader *reader, Slice slice)
 	while (cuts_next(&cuts))
 		add_cut(&cuts, slice, &group, &laid);
 	reader->follower->visit(reader->follower->argument, &group);
+	if (group.has_enough)
+		return (Slice){.to = recording->length};
 	while (group.is_continued && next + 1 < group.count &&
 	       !is_after(reader->table->timeline, group.samples[next + 1].time, group.done))
 		next++;
-	next -= Min(next, reader->follower->lookback);
+	next -= Min(next, reader->back.lookback);
 	return (Slice){slice.from + laid.elements[next], slice.to, group.samples[next].time};
 }
 
@@ -218,7 +228,7 @@ visit_recording(const TailReader *reader)
 	const Recording *recording = reader->recording;
 	uint64 step =
 		Min((uint64) work_mem * 1024 / sizeof(float), MOST_SLICE_VALUES) / recording->channels +
-		reader->follower->lookback;
+		reader->back.lookback;
 	Slice slice = {0};
 
 	if (!reader->follower->takes_slices)
@@ -232,8 +242,9 @@ visit_recording(const TailReader *reader)
 }
 
 static void
-end_series(TailReader *reader)
+visit_wanted(SeriesRows *rows)
 {
+	TailReader *reader = (TailReader *) rows;
 	bool is_joined = reader->table->timeline->grid == NULL;
 	NullableDatum key;
 	MemoryContext caller = enter_scratch("gpusdtw slice");
@@ -247,32 +258,157 @@ end_series(TailReader *reader)
 	{
 		SampleGroup group = chunk_rows_as_readings(reader->wanted, reader->back.key, true);
 
+		group.is_cut = reader->back.is_cut;
 		reader->follower->visit(reader->follower->argument, &group);
 	}
 	leave_scratch(caller);
+}
+
+/* With no walk: hands over the series' chunks from the newest back, but for so many. */
+static void
+take_from_whole(const TailReader *reader, int64 skipped, RowTaker take, void *argument)
+{
+	MemoryContext caller = enter_scratch("gpusdtw chunk");
+	NullableDatum key;
+
+	chunk_rows_rewind(reader->whole);
+	chunk_rows_next_series(reader->whole, &key);
+	for (const NullableDatum *row;
+	     (row = chunk_rows_next(reader->whole)) != NULL && (skipped-- > 0 || take(argument, row));)
+		MemoryContextReset(CurrentMemoryContext);
+	leave_scratch(caller);
+}
+
+typedef struct ChunkCount
+{
+	const TimedTable *table;
+	const Period *period;
+	int64 most;
+	int64 count;
+} ChunkCount;
+
+/* As period_compare. A time that has no point on the grid is passed over, as a late one is. */
+static int
+compare_sample(const ChunkCount *counting, Cadence cadence, uint32 index)
+{
+	Timeline *timeline = counting->table->timeline;
+	Problem problem;
+	Time time;
+
+	if (!timeline_place(timeline, sample_time(cadence, index), &time, &problem))
+		return 1;
+	return period_compare(timeline, time, counting->period);
+}
+
+static bool
+count_later_chunk(void *argument, const NullableDatum *row)
+{
+	ChunkCount *counting = argument;
+	bool is_later = compare_sample(counting, chunk_of_row(counting->table, row).cadence, 0) > 0;
+
+	counting->count += is_later;
+	return is_later;
+}
+
+/* A chunk may start before the period, or end after it. */
+static bool
+count_chunk(void *argument, const NullableDatum *row)
+{
+	ChunkCount *counting = argument;
+	const TimedTable *table = counting->table;
+	Chunk chunk = chunk_of_row(table, row);
+	Series series;
+	Problem problem;
+	Samples samples;
+	int place;
+
+	if (row[SAMPLE_VALUE].isnull || !is_sound_row(table, row) ||
+	    (place = compare_sample(counting, chunk.cadence, 0)) > 0 ||
+	    !open_header(chunk.array, &series, &problem) || series.length == 0)
+		return true;
+	samples = samples_between(chunk.cadence, series.length, table->since, table->until);
+	while (samples.from < samples.to)
+	{
+		uint32 middle = samples.from + (samples.to - samples.from) / 2;
+		int order = compare_sample(counting, chunk.cadence, middle);
+
+		counting->count += order == 0;
+		samples =
+			(Samples){order <= 0 ? middle + 1 : samples.from, order < 0 ? samples.to : middle};
+	}
+	return place == 0 && counting->count < counting->most;
+}
+
+static int64
+count_chunks(SeriesRows *rows, const Period *period, int64 most)
+{
+	const TailReader *reader = (TailReader *) rows;
+	ChunkCount counting = {reader->table, period, most};
+
+	if (reader->walk != NULL)
+		series_walk_period(reader->walk, period, count_chunk, &counting);
+	else
+		take_from_whole(reader, 0, count_chunk, &counting);
+	return counting.count;
+}
+
+static void
+visit_period(SeriesRows *rows, const Period *period, uint32 lookback, int64 beyond)
+{
+	TailReader again = *(TailReader *) rows;
+	Moment done = period->after;
+	ChunkCount later = {again.table, period};
+
+	again.wanted = again.wanted_again;
+	again.back = (Backtrack){true, again.back.key, time_or_null(&done), lookback};
+	if (again.walk != NULL)
+		series_walk_from_beyond(again.walk, period, beyond, &again.back.is_cut, take_chunk, &again);
+	else
+	{
+		take_from_whole(&again, 0, count_later_chunk, &later);
+		again.back.is_cut = later.count > beyond + 1;
+		take_from_whole(&again, later.count - (beyond + 1), take_chunk, &again);
+	}
+	visit_wanted(&again.rows);
+	chunk_rows_reset(again.wanted);
+}
+
+static void
+end_series(TailReader *reader)
+{
+	MemoryContext caller = MemoryContextSwitchTo(reader->series_context);
+
+	follow_series(reader->follower, &reader->rows);
+	MemoryContextSwitchTo(caller);
 	chunk_rows_reset(reader->wanted);
 	reader->back = (Backtrack){0};
 	MemoryContextReset(reader->series_context);
 }
 
-/* With no index it reads every row, but still fetches no array of an old one. */
+/* With no index it reads every row, but fetches no array that a walk would not. */
 static void
 follow_in_one_pass(TailReader *reader)
 {
-	ChunkRows *rows = chunk_rows_begin(reader->table, true);
-	MemoryContext caller;
+	ChunkRows *rows = chunk_rows_begin(reader->table, false);
 	NullableDatum key;
 
+	reader->whole = chunk_rows_begin(reader->table, true);
 	chunk_rows_read(rows);
-	caller = enter_scratch("gpusdtw chunk");
 	while (chunk_rows_next_series(rows, &key))
 	{
-		for (const NullableDatum *row;
-		     (row = chunk_rows_next(rows)) != NULL && take_chunk(reader, row);)
+		MemoryContext caller = enter_scratch("gpusdtw chunk");
+
+		for (const NullableDatum *row; (row = chunk_rows_next(rows)) != NULL;)
+		{
+			chunk_rows_add(reader->whole, row);
 			MemoryContextReset(CurrentMemoryContext);
+		}
+		leave_scratch(caller);
+		take_from_whole(reader, 0, take_chunk, reader);
 		end_series(reader);
+		chunk_rows_reset(reader->whole);
 	}
-	leave_scratch(caller);
+	chunk_rows_end(reader->whole);
 	chunk_rows_end(rows);
 }
 
@@ -280,20 +416,26 @@ void
 follow_chunks(const Source *source, const Follower *follower)
 {
 	const TimedTable *table = source->table;
-	TailReader reader = {table, follower, new_context("gpusdtw series"),
-	                     chunk_rows_begin(table, false), recording_create(table)};
-	SeriesWalk *walk = series_walk_plan(table, take_chunk, &reader);
+	TailReader reader = {{count_chunks, visit_period, visit_wanted},
+	                     table,
+	                     follower,
+	                     new_context("gpusdtw series"),
+	                     chunk_rows_begin(table, false),
+	                     recording_create(table),
+	                     chunk_rows_begin(table, false)};
 
-	if (walk == NULL)
+	reader.walk = series_walk_plan(table, take_chunk, &reader);
+	if (reader.walk == NULL)
 		follow_in_one_pass(&reader);
 	else
 	{
 		MemoryContext caller = MemoryContextSwitchTo(reader.series_context);
 
-		while (series_walk_next(walk))
+		while (series_walk_next(reader.walk))
 			end_series(&reader);
 		MemoryContextSwitchTo(caller);
 	}
+	chunk_rows_end(reader.wanted_again);
 	chunk_rows_end(reader.wanted);
 	recording_close(reader.recording);
 	if (!source->was_scanned)

@@ -15,15 +15,21 @@
 /* Reading fewer rows again takes less than a tenth of a second. */
 #define MANY_OLD_ROWS 100000
 
+/* A numeric that no float8 can hold would fail the statement. One that is finite stays so. */
+#define DECIMAL_IN_RANGE_SQL                                                                       \
+	"(ARRAY[0, %s, 1e300, %s])[pg_catalog.width_bucket(pg_catalog.abs(%s), "                       \
+	"'{0,1e-300,1e300,Infinity}'::pg_catalog.numeric[])]"
+
 /* One series, while the walk reads it backward. */
 typedef struct Backtrack
 {
 	SampleGroup group;
 	bool has_begun;
 	const Time *done;
+	uint32 lookback;
 	bool has_news; /* a reading after `done` */
 	uint64 old_count;
-	int judging_times;  /* before those rows, for the default gap */
+	int judging_times;  /* before those rows, by which a step is judged */
 	bool is_far_enough; /* so only the rows at `oldest` are still wanted */
 	Time oldest;
 
@@ -34,13 +40,16 @@ typedef struct Backtrack
 
 typedef struct Reader
 {
+	SeriesRows rows;
 	TimedTable *table;
 	const Follower *follower; /* with no find_done if it wants all the readings, and only those */
 	MemoryContext series_context;
 	RunFormat format;
 	Packer *packer;
 	Grouping *grouping;
+	SeriesWalk *walk; /* or NULL */
 	Backtrack back;
+	SampleGroup *group; /* the current series' new rows, or with no walk all of them */
 } Reader;
 
 int (*group_in_parallel)(const TimedTable *table, const RowFilter *filter, bool is_narrow,
@@ -68,11 +77,12 @@ refuse_series(const SampleGroup *group, const Problem *problem)
 	report_problem(ERROR, key_describe("series", group->key_type, group->key), problem);
 }
 
-/* The sample has its values. Returns false for a row that is not wanted. A bad row is an error. */
+/* The sample has its values. Returns false for a row that is not wanted, or is a fault. */
 static bool
 place_sample(const Reader *reader, const SampleGroup *group, NullableDatum time, Sample *sample)
 {
 	Timeline *timeline = reader->table->timeline;
+	Faults *faults = reader->table->faults;
 	Problem problem;
 
 	if (!is_reading(timeline, group, sample))
@@ -81,11 +91,17 @@ place_sample(const Reader *reader, const SampleGroup *group, NullableDatum time,
 	if (time.isnull)
 		problem = (Problem){ERRCODE_NULL_VALUE_NOT_ALLOWED, "has a sample with no time",
 		                    "Search a view that leaves out such rows."};
-	else if (!fit_floats(sample_values(group, sample), group->channels))
+	else if (faults == NULL && !fit_floats(sample_values(group, sample), group->channels))
 		problem = problem_of_overflow;
 	else if (timeline_place(timeline, time.value, &sample->time, &problem))
 		return true;
-	refuse_series(group, &problem);
+	if (faults == NULL)
+		refuse_series(group, &problem);
+	else
+		faults_note(faults, group->key_type, group->key,
+		            time.isnull ? "has a reading whose time is NULL"
+		                        : psprintf("%s, at %s", problem.complaint,
+		                                   key_to_text(timeline->clock.type, time)));
 	return false;
 }
 
@@ -97,7 +113,7 @@ is_wanted_on_grid(const Reader *reader, Backtrack *back, const Sample *sample)
 	const double *values = sample_values(&back->group, sample);
 	MemoryContext caller;
 
-	if (grid_steps_between(grid, sample->time, *back->done) < reader->follower->lookback)
+	if (grid_steps_between(grid, sample->time, *back->done) < back->lookback)
 		return true;
 	if (back->anchored == NULL)
 		back->anchor = sample->time;
@@ -106,7 +122,7 @@ is_wanted_on_grid(const Reader *reader, Backtrack *back, const Sample *sample)
 		return false;
 	caller = MemoryContextSwitchTo(reader->series_context);
 	for (int channel = 0; channel < (int) back->group.channels; channel++)
-		if (isfinite(values[channel]))
+		if (fabs(values[channel]) <= reader->table->faults->greatest_value)
 			back->anchored = bms_add_member(back->anchored, channel);
 	MemoryContextSwitchTo(caller);
 	back->is_far_enough = bms_num_members(back->anchored) == (int) back->group.channels;
@@ -115,26 +131,23 @@ is_wanted_on_grid(const Reader *reader, Backtrack *back, const Sample *sample)
 
 /*
  * For a row that has been searched. The rows at one time are taken together, because they are
- * averaged or put in order. The default gap also needs the steps by which it judges.
+ * averaged or put in order. Gaps and holes also need the steps by which they are judged.
  */
 static bool
 is_still_wanted(const Reader *reader, Backtrack *back, const Sample *sample)
 {
 	const Timeline *timeline = reader->table->timeline;
-	uint32 lookback = reader->follower->lookback;
 
-	if (!back->has_news || (timeline->grid == NULL && lookback == 0 && !has_default_gap(timeline)))
+	if (!back->has_news)
 		return false;
 	if (back->is_far_enough)
 		return timeline_compare(timeline, sample->time, back->oldest) == 0;
-	if (has_default_gap(timeline))
+	if (timeline->grid == NULL)
 	{
-		if (++back->old_count > Max(lookback, 1))
+		if (++back->old_count > Max(back->lookback, 1))
 			back->judging_times += timeline_compare(timeline, sample->time, back->oldest) != 0;
 		back->is_far_enough = back->judging_times == OUTAGE_STEPS;
 	}
-	else if (timeline->grid == NULL)
-		back->is_far_enough = ++back->old_count >= lookback;
 	else if (!is_wanted_on_grid(reader, back, sample))
 		return false;
 	back->oldest = sample->time;
@@ -158,6 +171,7 @@ take_row(void *argument, const NullableDatum *row)
 		back->group.key =
 			key_copy(back->group.key_type, (RowKey){row[SAMPLE_KEY]}, CurrentMemoryContext).value;
 		back->done = follower->find_done(follower->argument, back->group.key);
+		back->lookback = follower->lookback;
 		back->has_begun = true;
 		MemoryContextSwitchTo(caller);
 	}
@@ -180,15 +194,107 @@ take_row(void *argument, const NullableDatum *row)
 }
 
 static void
-read_by_walk(Reader *reader, SeriesWalk *walk)
+visit_new(SeriesRows *rows)
 {
+	const Reader *reader = (Reader *) rows;
+
+	reader->follower->visit(reader->follower->argument, reader->group);
+}
+
+typedef struct RowCount
+{
+	Timeline *timeline;
+	const Period *period;
+	int64 most;
+	int64 count;
+} RowCount;
+
+static bool
+count_row(void *argument, const NullableDatum *row)
+{
+	RowCount *counting = argument;
+	Problem problem;
+	Time time;
+	int place;
+
+	if (row[SAMPLE_TIME].isnull ||
+	    !timeline_place(counting->timeline, row[SAMPLE_TIME].value, &time, &problem))
+		return true;
+	place = period_compare(counting->timeline, time, counting->period);
+	counting->count += place == 0;
+	return place >= 0 && counting->count < counting->most;
+}
+
+static int64
+count_by_walk(SeriesRows *rows, const Period *period, int64 most)
+{
+	const Reader *reader = (Reader *) rows;
+	RowCount counting = {reader->table->timeline, period, most};
+
+	series_walk_period(reader->walk, period, count_row, &counting);
+	return counting.count;
+}
+
+static void
+visit_by_walk(SeriesRows *rows, const Period *period, uint32 lookback, int64 beyond)
+{
+	MemoryContext caller = enter_scratch("gpusdtw period");
+	Reader again = *(Reader *) rows;
+	SampleGroup *group = &again.back.group;
+	Moment done = period->after;
+
+	again.back = (Backtrack){empty_group(&again), true, time_or_null(&done), lookback, true};
+	group->key = again.group->key;
+	series_walk_from_beyond(again.walk, period, beyond, &group->is_cut, take_row, &again);
+	again.follower->visit(again.follower->argument, group);
+	leave_scratch(caller);
+}
+
+static void
+read_by_walk(Reader *reader)
+{
+	reader->rows = (SeriesRows){count_by_walk, visit_by_walk, visit_new};
+	reader->group = &reader->back.group;
 	MemoryContextSwitchTo(reader->series_context);
-	while (series_walk_next(walk))
+	while (series_walk_next(reader->walk))
 	{
-		reader->follower->visit(reader->follower->argument, &reader->back.group);
+		follow_series(reader->follower, &reader->rows);
 		reader->back = (Backtrack){0};
 		MemoryContextReset(reader->series_context);
 	}
+}
+
+static int64
+count_in_group(SeriesRows *rows, const Period *period, int64 most)
+{
+	const Reader *reader = (Reader *) rows;
+	const SampleGroup *group = reader->group;
+	int64 count = 0;
+
+	for (size_t at = 0; at < group->count && count < most; at++)
+	{
+		CHECK_FOR_INTERRUPTS();
+		count += period_compare(reader->table->timeline, group->samples[at].time, period) == 0;
+	}
+	return count;
+}
+
+/* A visit uses its group up, so this one has a copy of every row. */
+static void
+visit_copy(SeriesRows *rows, const Period *period, uint32 lookback, int64 beyond)
+{
+	MemoryContext caller = enter_scratch("gpusdtw period");
+	const Reader *reader = (Reader *) rows;
+	const SampleGroup *group = reader->group;
+	SampleGroup copy = empty_group(reader);
+
+	copy.key = group->key;
+	sample_group_reserve(&copy, group->count);
+	for (const Sample *sample = group->samples; sample < group->samples + group->count; sample++)
+		memcpy(sample_group_add(&copy, sample->time), sample_values(group, sample),
+		       group->channels * sizeof(double));
+	reader->follower->visit(reader->follower->argument, &copy);
+	leave_scratch(caller);
 }
 
 static void
@@ -263,7 +369,7 @@ unpack_plain_run(const Reader *reader, RunCursor *run, int64 until, uint32 chann
 		double *values = channels == 1 ? &sample->value : group->values + first;
 		int64 time = (int64) run_read(&cursor, channels, is_narrow, values).value;
 
-		if (!is_narrow && !fit_floats(values, channels))
+		if (!is_narrow && !fit_floats(values, channels) && reader->table->faults == NULL)
 			refuse_series(group, &problem_of_overflow);
 		if (channels > 1)
 			sample->first = first;
@@ -325,6 +431,8 @@ read_in_one_pass(Reader *reader)
 	SampleGroup group = empty_group(reader);
 	int64 old_rows = 0;
 
+	reader->rows = (SeriesRows){count_in_group, visit_copy, visit_new};
+	reader->group = &group;
 	group_rows(reader);
 	MemoryContextSwitchTo(reader->series_context);
 	while (grouping_next(reader->grouping, &group.key))
@@ -341,7 +449,7 @@ read_in_one_pass(Reader *reader)
 			CHECK_FOR_INTERRUPTS();
 			old_rows += !is_after(table->timeline, group.samples[at].time, done);
 		}
-		follower->visit(follower->argument, &group);
+		follow_series(follower, &reader->rows);
 		MemoryContextReset(reader->series_context);
 	}
 	if (old_rows >= MANY_OLD_ROWS)
@@ -355,16 +463,17 @@ follow_readings(const Source *source, const Follower *follower)
 	MemoryContext caller = enter_scratch("gpusdtw readings");
 	MemoryContext scratch = CurrentMemoryContext;
 	TimedTable *table = source->table;
-	Reader reader = {table,
+	Reader reader = {{0},
+	                 table,
 	                 follower,
 	                 new_context("gpusdtw series"),
 	                 {table->order->type, table->timeline->clock.type.length,
 	                  list_length(table->values), table->has_narrow_values}};
-	SeriesWalk *walk =
-		follower->find_done != NULL ? series_walk_plan(source->table, take_row, &reader) : NULL;
 
-	if (walk != NULL)
-		read_by_walk(&reader, walk);
+	if (follower->find_done != NULL)
+		reader.walk = series_walk_plan(table, take_row, &reader);
+	if (reader.walk != NULL)
+		read_by_walk(&reader);
 	else
 		read_in_one_pass(&reader);
 	MemoryContextSwitchTo(caller);
@@ -477,9 +586,11 @@ readings_open(TimedTable *table)
 	{
 		Form_pg_attribute column = column_at(table->relation, lfirst_int(cell));
 		Oid type = getBaseType(column->atttypid);
+		const char *name = quote_identifier(NameStr(column->attname));
 
-		appendStringInfo(select, ", %s::pg_catalog.float8",
-		                 quote_identifier(NameStr(column->attname)));
+		if (type == NUMERICOID && table->faults != NULL)
+			name = psprintf(DECIMAL_IN_RANGE_SQL, name, name, name);
+		appendStringInfo(select, ", %s::pg_catalog.float8", name);
 		table->has_narrow_values &= type == FLOAT4OID || type == INT2OID;
 	}
 	appendStringInfo(select, " FROM %s", table->name);

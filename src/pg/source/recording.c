@@ -306,7 +306,9 @@ cut_exact(const Cuts *cuts)
 	const Series *series = cut_open(cuts);
 	MemoryContext caller = MemoryContextSwitchTo(recording->open_context);
 
-	if (recording->open_exact == NULL && (recording->open_exact = exact_values(series)) == NULL)
+	if (recording->open_exact == NULL)
+		recording->open_exact = exact_values(series, recording->table->faults != NULL);
+	if (recording->open_exact == NULL)
 		refuse(recording, &problem_of_overflow);
 	MemoryContextSwitchTo(caller);
 	return recording->open_exact;

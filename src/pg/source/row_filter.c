@@ -32,7 +32,7 @@ add_bound(RowFilter *filter, const TimedTable *table, const char *operator_name,
 RowFilter
 filter_by_time(const TimedTable *table)
 {
-	RowFilter filter = {.values = makeParamList(list_length(table->key) + 2)};
+	RowFilter filter = {.values = makeParamList(list_length(table->key) + 4)};
 
 	filter.values->numParams = 0;
 	if (table->held_rows != NULL)
@@ -47,8 +47,7 @@ filter_by_time(const TimedTable *table)
 	return filter;
 }
 
-/* A column of the key, and the equality of GROUP BY. */
-static char *
+char *
 equals_sql(const TimedTable *table, int at)
 {
 	Form_pg_attribute column = key_column(table, at);

@@ -13,11 +13,14 @@ typedef struct RowFilter
 	ParamListInfo values;
 } RowFilter;
 
-/* The rows from since to until. It has room for one more value for each column of the key. */
+/* The rows from since to until. It has room for one more key, and two times. */
 extern RowFilter filter_by_time(const TimedTable *table);
 
 /* Those of them that have the chosen keys. */
 extern RowFilter filter_by_time_and_key(const TimedTable *table);
+
+/* A column of the key, and the equality of GROUP BY. */
+extern char *equals_sql(const TimedTable *table, int at);
 
 /* A condition for a key of one column, which an index can serve. */
 extern char *null_key_sql(const TimedTable *table);

@@ -26,6 +26,13 @@ typedef enum Seek
 	SEEK_COUNT
 } Seek;
 
+/* The bits that tell apart the statements for some times of one series. */
+#define RANGE_OF_NULL_KEY 1
+#define RANGE_HAS_START 2
+#define RANGE_HAS_END 4
+#define RANGE_IS_FORWARD 8
+#define RANGE_COUNT 16
+
 struct SeriesWalk
 {
 	MemoryContext context;
@@ -33,9 +40,12 @@ struct SeriesWalk
 	RowTaker take;
 	void *argument;
 
-	RowFilter filter; /* its own values are followed by one for each column of the key */
+	RowFilter
+		filter; /* its own values are followed by one for each column of the key, and two times */
 	int filter_values;
 	Statement *statements[SEEK_COUNT];
+	Statement *ranges[RANGE_COUNT]; /* each is planned when it is first needed */
+	bool is_descending;             /* by key, when the times descend */
 
 	int visited; /* of the table's chosen keys */
 	Seek next;   /* without those: the one that finds the next series, or SEEK_COUNT at the end */
@@ -92,6 +102,18 @@ compares_keys(Seek seek)
 	return seek == SEEK_PAST_KEY || seek == SEEK_FROM_KEY;
 }
 
+static void
+append_order(const TimedTable *table, bool has_falling_keys, bool has_falling_times, StringInfo sql)
+{
+	appendStringInfoString(sql, " ORDER BY ");
+	for (int at = 0; at < list_length(table->key); at++)
+		appendStringInfo(sql, "source.%s%s, ",
+		                 quote_identifier(NameStr(key_column(table, at)->attname)),
+		                 has_falling_keys ? " DESC" : "");
+	appendStringInfo(sql, "source.%s%s", quote_identifier(NameStr(table->time.attname)),
+	                 has_falling_times ? " DESC" : "");
+}
+
 /* Returns NULL if it cannot be written. */
 static char *
 seek_sql(const SeriesWalk *walk, Seek seek, bool is_descending)
@@ -105,12 +127,7 @@ seek_sql(const SeriesWalk *walk, Seek seek, bool is_descending)
 	if (!compares_keys(seek) && may_have_null_key(table))
 		appendStringInfo(sql, " AND %s%s", seek == SEEK_NULL_KEY ? "" : "NOT ",
 		                 null_key_sql(table));
-	appendStringInfoString(sql, " ORDER BY ");
-	for (int at = 0; at < list_length(table->key); at++)
-		appendStringInfo(sql, "source.%s%s, ",
-		                 quote_identifier(NameStr(key_column(table, at)->attname)),
-		                 is_descending ? " DESC" : "");
-	appendStringInfo(sql, "source.%s DESC", quote_identifier(NameStr(table->time.attname)));
+	append_order(table, is_descending, true, sql);
 	return sql->data;
 }
 
@@ -223,6 +240,7 @@ plan_seeks(SeriesWalk *walk, bool is_descending)
 		statement->has_enough = &walk->has_enough;
 		walk->statements[seek] = statement;
 	}
+	walk->is_descending = is_descending;
 	return true;
 }
 
@@ -237,6 +255,9 @@ series_walk_plan(const TimedTable *table, RowTaker take, void *argument)
 	for (int at = 0; at < list_length(table->key); at++)
 		filter.values->params[filter.values->numParams++] = (ParamExternData){
 			.isnull = true, .ptype = getBaseType(key_column(table, at)->atttypid)};
+	for (int at = 0; at < 2; at++)
+		filter.values->params[filter.values->numParams++] =
+			(ParamExternData){.isnull = true, .ptype = table->timeline->clock.base_type};
 
 	/* The second order is that of an index on (key, time DESC). */
 	return plan_seeks(walk, true) || plan_seeks(walk, false) ? walk : NULL;
@@ -259,20 +280,27 @@ visit_row(void *argument, const NullableDatum *row)
 	walk->has_enough = !walk->take(walk->argument, row);
 }
 
-/* Returns whether it found a series. */
-static bool
-run_seek(SeriesWalk *walk, Seek seek)
+static void
+pass_key(const SeriesWalk *walk)
 {
 	ParamExternData *parameters = walk->filter.values->params + walk->filter_values;
 
-	CHECK_FOR_INTERRUPTS();
-	for (int at = 0; compares_keys(seek) && at < list_length(walk->table->key); at++)
+	for (int at = 0; at < list_length(walk->table->key); at++)
 	{
 		NullableDatum part = key_part(walk->table, walk->key, at);
 
 		parameters[at].value = part.value;
 		parameters[at].isnull = part.isnull;
 	}
+}
+
+/* Returns whether it found a series. */
+static bool
+run_seek(SeriesWalk *walk, Seek seek)
+{
+	CHECK_FOR_INTERRUPTS();
+	if (compares_keys(seek))
+		pass_key(walk);
 	walk->is_key_known = seek == SEEK_FROM_KEY;
 	walk->is_found = walk->has_enough = false;
 	statement_visit(walk->statements[seek], visit_row, walk);
@@ -315,4 +343,132 @@ bool
 series_walk_next(SeriesWalk *walk)
 {
 	return walk->table->chosen != NULL ? next_chosen(walk) : next_of_all(walk);
+}
+
+/* With `= ANY`, the key still counts in the order, so an index on time alone cannot give that. */
+static char *
+range_sql(const SeriesWalk *walk, int range)
+{
+	const TimedTable *table = walk->table;
+	int last = walk->filter.values->numParams;
+	bool is_forward = range & RANGE_IS_FORWARD;
+	StringInfo sql = makeStringInfo();
+
+	appendStringInfoString(sql, walk->filter.sql.data);
+	if (range & RANGE_OF_NULL_KEY)
+		appendStringInfo(sql, " AND %s", null_key_sql(table));
+	for (int at = 0; !(range & RANGE_OF_NULL_KEY) && at < list_length(table->key); at++)
+		appendStringInfo(sql,
+		                 at == 0 && get_array_type(getBaseType(key_column(table, at)->atttypid))
+		                     ? " AND %s ANY (ARRAY[$%d])"
+		                     : " AND %s $%d",
+		                 equals_sql(table, at), walk->filter_values + at + 1);
+	if (range & RANGE_HAS_START)
+		appendStringInfo(sql, " AND %s OPERATOR(pg_catalog.>) $%d", column_sql(&table->time),
+		                 last - 1);
+	if (range & RANGE_HAS_END)
+		appendStringInfo(sql, " AND %s OPERATOR(pg_catalog.<) $%d", column_sql(&table->time), last);
+	append_order(table, walk->is_descending != is_forward, !is_forward, sql);
+	return sql->data;
+}
+
+/* The current series' rows strictly between two times, either of which may be NULL. */
+typedef struct Range
+{
+	NullableDatum start;
+	NullableDatum end;
+	bool is_forward;
+	RowTaker take;
+	void *argument;
+	bool has_enough;
+} Range;
+
+static void
+visit_row_in_range(void *argument, const NullableDatum *row)
+{
+	Range *range = argument;
+
+	range->has_enough = !range->take(range->argument, row);
+}
+
+static void
+run_range(SeriesWalk *walk, Range range)
+{
+	ParamExternData *bounds = walk->filter.values->params + walk->filter.values->numParams - 2;
+	int kind = (walk->key.isnull && may_have_null_key(walk->table)) * RANGE_OF_NULL_KEY |
+	           !range.start.isnull * RANGE_HAS_START | !range.end.isnull * RANGE_HAS_END |
+	           range.is_forward * RANGE_IS_FORWARD;
+
+	CHECK_FOR_INTERRUPTS();
+	if (walk->ranges[kind] == NULL)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(walk->context);
+
+		walk->ranges[kind] =
+			statement_parse(range_sql(walk, kind), walk->table->name, walk->filter.values);
+		plan_without_sorting(walk, walk->ranges[kind]);
+		MemoryContextSwitchTo(caller);
+	}
+	pass_key(walk);
+	bounds[0].value = range.start.value;
+	bounds[0].isnull = range.start.isnull;
+	bounds[1].value = range.end.value;
+	bounds[1].isnull = range.end.isnull;
+	walk->ranges[kind]->has_enough = &range.has_enough;
+	statement_visit(walk->ranges[kind], visit_row_in_range, &range);
+	walk->ranges[kind]->has_enough = NULL;
+}
+
+static NullableDatum
+value_of(const SeriesWalk *walk, const Moment *moment)
+{
+	const Timeline *timeline = walk->table->timeline;
+
+	if (!moment->is_set)
+		return ABSENT;
+	if (timeline->grid == NULL)
+		return (NullableDatum){clock_recall(&timeline->clock, moment->time.original)};
+	return (NullableDatum){
+		parse_argument(ARGUMENT_PROGRESS, timeline->clock.base_type, moment->text)};
+}
+
+void
+series_walk_period(SeriesWalk *walk, const Period *period, RowTaker take, void *argument)
+{
+	run_range(walk, (Range){walk->table->has_chunks ? ABSENT : value_of(walk, &period->after),
+	                        value_of(walk, &period->before), false, take, argument});
+}
+
+/* Finds the time of the row that comes after so many. */
+typedef struct Countdown
+{
+	int64 rows;
+	KeyType type;
+	MemoryContext context;
+	NullableDatum time;
+} Countdown;
+
+static bool
+count_down(void *argument, const NullableDatum *row)
+{
+	Countdown *countdown = argument;
+
+	if (countdown->rows-- > 0)
+		return true;
+	countdown->time =
+		key_copy(countdown->type, (RowKey){row[SAMPLE_TIME]}, countdown->context).value;
+	return false;
+}
+
+void
+series_walk_from_beyond(SeriesWalk *walk, const Period *period, int64 beyond, bool *is_cut,
+                        RowTaker take, void *argument)
+{
+	Countdown countdown = {beyond, walk->table->timeline->clock.type, CurrentMemoryContext, ABSENT};
+
+	if (period->before.is_set)
+		run_range(walk,
+		          (Range){value_of(walk, &period->before), ABSENT, true, count_down, &countdown});
+	*is_cut = !countdown.time.isnull;
+	run_range(walk, (Range){ABSENT, countdown.time, false, take, argument});
 }

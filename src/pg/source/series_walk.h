@@ -6,6 +6,7 @@
 #ifndef GPUSDTW_SERIES_WALK_H
 #define GPUSDTW_SERIES_WALK_H
 
+#include "pg/source/follower.h"
 #include "pg/source/timed_table.h"
 
 typedef struct SeriesWalk SeriesWalk;
@@ -18,5 +19,19 @@ extern SeriesWalk *series_walk_plan(const TimedTable *table, RowTaker take, void
 
 /* Hands the next series' rows to the taker. Returns false if there is no series left. */
 extern bool series_walk_next(SeriesWalk *walk);
+
+/*
+ * Hands over the current series' rows from the end of the period back, as far as its start if the
+ * layout has no chunks. On a grid, some of them may belong to the points at its ends.
+ */
+extern void series_walk_period(SeriesWalk *walk, const Period *period, RowTaker take,
+                               void *argument);
+
+/*
+ * The same from so many rows after the period, until the taker has enough. It first sets *is_cut to
+ * whether any later rows are left out.
+ */
+extern void series_walk_from_beyond(SeriesWalk *walk, const Period *period, int64 beyond,
+                                    bool *is_cut, RowTaker take, void *argument);
 
 #endif

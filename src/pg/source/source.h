@@ -2,6 +2,7 @@
 #ifndef GPUSDTW_SOURCE_H
 #define GPUSDTW_SOURCE_H
 
+#include "pg/source/follower.h"
 #include "pg/source/piece.h"
 #include "pg/source/row_filter.h"
 #include "pg/source/statement.h"
@@ -40,19 +41,6 @@ typedef struct Purpose
 
 /* The piece lasts until it returns, and so does its memory context. */
 typedef void (*PieceVisitor)(void *argument, Piece *piece);
-
-/* A standing query, which wants only its new rows, with their times and exact values. */
-typedef struct Follower
-{
-	/* Called first for each series. Returns the time up to which it has been searched, or NULL. */
-	const Time *(*find_done)(void *argument, NullableDatum key);
-
-	/* The group may have older rows too, and rows that are no readings. It may be empty. */
-	void (*visit)(void *argument, SampleGroup *group);
-	void *argument;
-	uint32 lookback;   /* the samples before the first new one that it needs */
-	bool takes_slices; /* it may be given a long series in several groups: see is_continued */
-} Follower;
 
 /* One way in which a relation can hold series. All but `read` are NULL if it has no times. */
 typedef struct Layout

@@ -9,6 +9,7 @@
 #include "utils/rel.h"
 #include "utils/tuplestore.h"
 
+#include "pg/source/faults.h"
 #include "pg/time/timeline.h"
 
 /* The columns that `select` returns. */
@@ -42,6 +43,7 @@ typedef struct TimedTable
 	int32 key_modifier; /* of its row type, if it has several columns */
 	Oid key_hash;       /* the function for such a row, if its columns all have one */
 	Timeline *timeline;
+	Faults *faults; /* NULL if a bad row is an error; it is set before the layout is opened */
 
 	NullableDatum since;
 	NullableDatum until;

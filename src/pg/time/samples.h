@@ -31,11 +31,14 @@ typedef struct SampleGroup
 	uint64 least_step; /* 0 unless they are known, and each time is after the one before */
 	uint64 greatest_step;
 
+	bool is_cut; /* the series has later rows, which were not read */
+
 	/* For chunks without a grid, whose samples are in order and laid out already. */
 	const struct LaidSeries *laid;
 	int64 left_out;    /* because they overlap */
 	bool is_continued; /* so the visitor sets `done`, and the next group goes on from there */
 	const Time *done;
+	bool has_enough; /* the visitor may set this instead, to be given no more of them */
 } SampleGroup;
 
 /* Makes room for that many more samples. It is an error if no array could hold them all. */

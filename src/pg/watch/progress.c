@@ -1,15 +1,16 @@
 #include "postgres.h"
 
-#include "access/relation.h"
 #include "catalog/pg_type.h"
 #include "executor/spi.h"
-#include "parser/parse_relation.h"
 #include "utils/array.h"
+#include "utils/datum.h"
 
 #include "pg/base/returning.h"
 #include "pg/source/columns.h"
 #include "pg/source/row_filter.h"
 #include "pg/watch/progress.h"
+#include "pg/watch/progress_table.h"
+#include "pg/watch/standing_query.h"
 
 /* It stands for a NULL key, and also for a key that prints so. */
 #define EMPTY_KEY ""
@@ -19,13 +20,16 @@ typedef struct StoredRow
 	NullableDatum value; /* of the key; NULL for EMPTY_KEY */
 	const char *key;
 	const char *done_at; /* or NULL */
+	NullableDatum state; /* it may be in a TOAST table */
 } StoredRow;
 
-struct Progress
+struct ProgressRows
 {
 	MemoryContext context;
 	char *relation;
 	const TimedTable *table;
+	Jsonb *standing_query;
+	bool has_other_record; /* in some row: none, or one that spells this query differently */
 
 	StoredRow *rows; /* in the keys' order */
 	size_t count;
@@ -34,99 +38,84 @@ struct Progress
 	/* The rows to write. */
 	ArrayBuildState *keys;
 	ArrayBuildState *times;
+	ArrayBuildState *states; /* NULL for one that stays */
 };
 
-/* Returns NULL if nothing is wrong. */
-static const char *
-describe_wrong_shape(Relation relation)
-{
-	static const char *const names[] = {"key", "done_at"};
-	char kind = relation->rd_rel->relkind;
-
-	if (kind != RELKIND_RELATION && kind != RELKIND_PARTITIONED_TABLE)
-		return "It is not a table.";
-	for (size_t at = 0; at < lengthof(names); at++)
-	{
-		int number = attnameAttNum(relation, names[at], false);
-
-		if (number == InvalidAttrNumber)
-			return psprintf("It has no column \"%s\".", names[at]);
-		if (column_at(relation, number)->atttypid != TEXTOID)
-			return psprintf("Its column \"%s\" is of type %s, not text.", names[at],
-			                format_type_be(column_at(relation, number)->atttypid));
-		if (column_at(relation, number)->attnotnull && strcmp(names[at], "key") != 0)
-			return psprintf("Its column \"%s\" does not allow NULL.", names[at]);
-	}
-	if (!equal(primary_key_columns(relation),
-	           list_make1_int(attnameAttNum(relation, "key", false))))
-		return "Its primary key is not the column \"key\" alone.";
-	return NULL;
-}
-
 static void
-check_shape(Oid id)
+check_record(ProgressRows *progress, NullableDatum stored)
 {
-	Relation relation = open_relation(id);
-	const char *wrong = describe_wrong_shape(relation);
+	Jsonb *record = stored.isnull ? NULL : DatumGetJsonbP(stored.value);
+	const char *difference;
 
-	if (wrong != NULL)
+	if (record != NULL &&
+	    datumIsEqual(PointerGetDatum(record), PointerGetDatum(progress->standing_query), false, -1))
+		return;
+	progress->has_other_record = true;
+	difference =
+		record != NULL ? standing_query_difference(record, progress->standing_query) : NULL;
+	if (difference != NULL)
 		ereport(
-			ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
-			errmsg("relation \"%s\" cannot hold the progress of a standing query",
-		           RelationGetRelationName(relation)),
-			errdetail("%s", wrong),
+			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg("%s holds the progress of another standing query", progress->relation),
+			errdetail("This call differs from it in: %s.", difference),
 			errhint(
-				"Give each standing query a table of its own: CREATE TABLE progress (key text PRIMARY KEY, done_at text);"));
-	relation_close(relation, NoLock);
+				"Give each standing query a table of its own. To start this one afresh, empty the table. To go on with it from where the other has got, run: UPDATE %s SET gpusdtw_query = NULL;",
+				progress->relation));
 }
 
-static void
-execute(const char *sql, int count, Oid *types, Datum *values)
+static NullableDatum
+selected_value(uint64 row, int column)
 {
-	int result = SPI_execute_with_args(sql, count, types, values, NULL, false, 0);
+	NullableDatum value;
 
-	if (result < 0)
-		elog(ERROR, "could not run \"%s\": %s", sql, SPI_result_code_string(result));
+	value.value =
+		SPI_getbinval(SPI_tuptable->vals[row], SPI_tuptable->tupdesc, column, &value.isnull);
+	return value;
 }
 
 /*
- * The lock keeps out other calls and writers, but not readers. Under READ COMMITTED, the SELECT
- * then takes a new snapshot, and sees what the last call left. Under an older snapshot, writing a
- * row that has moved on since is a serialization failure.
+ * Under READ COMMITTED, the SELECT takes a new snapshot, and sees what the last call left. Under an
+ * older snapshot, locking a row that has moved on since is a serialization failure.
  */
 static void
-lock_and_read(Progress *progress)
+lock_and_read(ProgressRows *progress)
 {
 	MemoryContext connected;
 
 	SPI_connect();
-	execute(psprintf("LOCK TABLE %s IN SHARE ROW EXCLUSIVE MODE", progress->relation), 0, NULL,
-	        NULL);
-	execute(psprintf("SELECT key, done_at FROM %s", progress->relation), 0, NULL, NULL);
-	connected = MemoryContextSwitchTo(progress->context);
-	progress->rows = allocate_array(SPI_processed, sizeof(StoredRow));
+	execute_sql(
+		psprintf("SELECT key, done_at, gpusdtw_query, gpusdtw_state FROM %s FOR NO KEY UPDATE",
+	             progress->relation),
+		0, NULL, NULL);
+	connected = CurrentMemoryContext;
+	progress->rows = MemoryContextAllocHuge(progress->context, SPI_processed * sizeof(StoredRow));
 	for (uint64 at = 0; at < SPI_processed; at++)
 	{
 		HeapTuple tuple = SPI_tuptable->vals[at];
-		StoredRow row = {ABSENT, SPI_getvalue(tuple, SPI_tuptable->tupdesc, 1),
-		                 SPI_getvalue(tuple, SPI_tuptable->tupdesc, 2)};
+		StoredRow row;
 
 		CHECK_FOR_INTERRUPTS();
+		check_record(progress, selected_value(at, 3));
+		MemoryContextSwitchTo(progress->context);
+		row = (StoredRow){ABSENT, SPI_getvalue(tuple, SPI_tuptable->tupdesc, 1),
+		                  SPI_getvalue(tuple, SPI_tuptable->tupdesc, 2), selected_value(at, 4)};
+		if (!row.state.isnull)
+			row.state.value = datumCopy(row.state.value, false, -1);
 		if (row.key != NULL && (progress->table->key != NIL || strcmp(row.key, EMPTY_KEY) == 0))
 			progress->rows[progress->count++] = row;
+		MemoryContextSwitchTo(connected);
 	}
-	MemoryContextSwitchTo(connected);
 	SPI_finish();
 }
 
 static char *
-describe_row(const Progress *progress, const StoredRow *row)
+describe_row(const ProgressRows *progress, const StoredRow *row)
 {
 	return psprintf("the row of %s with key \"%s\"", progress->relation, row->key);
 }
 
 static void
-sort_rows(Progress *progress)
+sort_rows(ProgressRows *progress)
 {
 	ErrorContextCallback naming;
 	StoredRow *rows = progress->rows;
@@ -149,38 +138,39 @@ sort_rows(Progress *progress)
 			        errhint("Delete one of the two rows."));
 }
 
-Progress *
-progress_open(Oid id, const TimedTable *table)
+ProgressRows *
+progress_open(Oid id, const TimedTable *table, Jsonb *standing_query)
 {
-	Progress *progress = palloc(sizeof(Progress));
+	ProgressRows *progress = palloc(sizeof(ProgressRows));
 
-	check_shape(id);
-	*progress = (Progress){CurrentMemoryContext, relation_sql(id), table,
-	                       .keys = initArrayResult(TEXTOID, CurrentMemoryContext, true),
-	                       .times = initArrayResult(TEXTOID, CurrentMemoryContext, true)};
+	take_progress_table(id);
+	*progress = (ProgressRows){CurrentMemoryContext,
+	                           relation_sql(id),
+	                           table,
+	                           standing_query,
+	                           .keys = initArrayResult(TEXTOID, CurrentMemoryContext, true),
+	                           .times = initArrayResult(TEXTOID, CurrentMemoryContext, true),
+	                           .states = initArrayResult(TEXTOID, CurrentMemoryContext, true)};
 	lock_and_read(progress);
 	sort_rows(progress);
 	return progress;
 }
 
-static Time *
-parse_done(Progress *progress, const StoredRow *row)
+static Ledger *
+parse_ledger(const ProgressRows *progress, const StoredRow *row)
 {
 	ErrorContextCallback naming;
-	Time *done = palloc(sizeof(Time));
-	Problem problem;
+	Ledger *ledger;
 
 	push_context(&naming, describe_row(progress, row));
-	if (!timeline_parse(progress->table->timeline, ARGUMENT_PROGRESS, row->done_at, done, &problem))
-		ereport(ERROR, errcode(problem.sqlstate),
-		        errmsg("done_at \"%s\" has no point on the grid", row->done_at),
-		        errhint("Set it to a finite time, or to NULL to search the whole series."));
+	ledger = ledger_parse(progress->table->timeline, row->done_at,
+	                      row->state.isnull ? NULL : DatumGetJsonbP(row->state.value));
 	error_context_stack = naming.previous;
-	return done;
+	return ledger;
 }
 
 Bookmark
-progress_find(Progress *progress, NullableDatum key)
+progress_find(ProgressRows *progress, NullableDatum key)
 {
 	const char *printed = key.isnull ? EMPTY_KEY : key_to_text(progress->table->order->type, key);
 	bool is_empty = strcmp(printed, EMPTY_KEY) == 0;
@@ -197,44 +187,50 @@ progress_find(Progress *progress, NullableDatum key)
 			errhint("Watch a view that gives one of them another key."));
 	progress->has_met_empty_key |= is_empty;
 	if (row == NULL)
-		return (Bookmark){printed};
-	return (Bookmark){row->key, true, row->done_at != NULL ? parse_done(progress, row) : NULL};
+		return (Bookmark){printed, NULL, ledger_parse(progress->table->timeline, NULL, NULL)};
+	return (Bookmark){row->key, row->done_at, parse_ledger(progress, row)};
+}
+
+static void
+append_text(ArrayBuildState *texts, const char *text)
+{
+	accumArrayResult(texts, text_or_nothing(text), text == NULL, TEXTOID, NULL);
 }
 
 void
-progress_advance(Progress *progress, Bookmark *bookmark, const char *done_at, bool is_continued)
+progress_advance(ProgressRows *progress, const Bookmark *bookmark)
 {
-	if (is_continued && done_at != NULL)
-	{
-		MemoryContext caller = MemoryContextSwitchTo(progress->context);
+	Ledger *ledger = bookmark->ledger;
+	const char *done_at = ledger_print_moment(ledger, &ledger->tail.after);
 
-		bookmark->done_at = pstrdup(done_at);
-		bookmark->done = parse_done(progress, &(StoredRow){ABSENT, bookmark->key, done_at});
-		MemoryContextSwitchTo(caller);
-	}
-	if (is_continued)
+	if (!ledger->is_changed && key_compare(done_at, bookmark->done_at) == 0)
 		return;
-	done_at = done_at != NULL ? done_at : bookmark->done_at;
-	if (bookmark->is_stored && done_at == NULL)
-		return;
-	accumArrayResult(progress->keys, CStringGetTextDatum(bookmark->key), false, TEXTOID, NULL);
-	accumArrayResult(progress->times, text_or_nothing(done_at), done_at == NULL, TEXTOID, NULL);
+	append_text(progress->keys, bookmark->key);
+	append_text(progress->times, done_at);
+	append_text(progress->states, ledger->is_changed ? ledger_print_state(ledger) : NULL);
 }
 
 void
-progress_save(Progress *progress)
+progress_save(ProgressRows *progress)
 {
-	Oid types[] = {TEXTARRAYOID, TEXTARRAYOID};
+	Oid types[] = {JSONBOID, TEXTARRAYOID, TEXTARRAYOID, TEXTARRAYOID};
 	uint64 count = progress->keys->nelems;
-	Datum values[] = {makeArrayResult(progress->keys, CurrentMemoryContext),
-	                  makeArrayResult(progress->times, CurrentMemoryContext)};
+	Datum values[] = {JsonbPGetDatum(progress->standing_query),
+	                  makeArrayResult(progress->keys, CurrentMemoryContext),
+	                  makeArrayResult(progress->times, CurrentMemoryContext),
+	                  makeArrayResult(progress->states, CurrentMemoryContext)};
 
 	SPI_connect();
-	execute(psprintf("INSERT INTO %s (key, done_at) "
-	                 "SELECT pg_catalog.unnest($1), pg_catalog.unnest($2) "
-	                 "ON CONFLICT (key) DO UPDATE SET done_at = excluded.done_at",
-	                 progress->relation),
-	        lengthof(values), types, values);
+	if (progress->has_other_record)
+		execute_sql(psprintf("UPDATE %s SET gpusdtw_query = $1", progress->relation), 1, types,
+		            values);
+	execute_sql(psprintf("INSERT INTO %s AS stored (gpusdtw_query, key, done_at, gpusdtw_state) "
+	                     "SELECT $1, pg_catalog.unnest($2), pg_catalog.unnest($3), "
+	                     "pg_catalog.unnest($4)::pg_catalog.jsonb "
+	                     "ON CONFLICT (key) DO UPDATE SET done_at = excluded.done_at, "
+	                     "gpusdtw_state = COALESCE(excluded.gpusdtw_state, stored.gpusdtw_state)",
+	                     progress->relation),
+	            lengthof(values), types, values);
 	if (SPI_processed != count)
 		ereport(ERROR, errcode(ERRCODE_TRIGGERED_ACTION_EXCEPTION),
 		        errmsg("%s did not take the progress of every series", progress->relation),

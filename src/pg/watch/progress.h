@@ -3,33 +3,32 @@
 #define GPUSDTW_PROGRESS_H
 
 #include "pg/source/timed_table.h"
+#include "pg/watch/ledger.h"
 
-typedef struct Progress Progress;
+typedef struct ProgressRows ProgressRows;
 
 /* One series' row. */
 typedef struct Bookmark
 {
-	const char *key; /* as the table spells it */
-	bool is_stored;
-	Time *done;          /* or NULL; no match starts at or before it; on a grid, it is a point */
-	const char *done_at; /* of `done`, if that has moved in this call */
+	const char *key;     /* as the table spells it */
+	const char *done_at; /* as it is stored, or NULL */
+	Ledger *ledger;
 } Bookmark;
 
 /*
- * Checks the table's shape, waits for its turn, and reads it. The turn lasts until the transaction
- * ends. The result lives in the current memory context.
+ * Waits for the table's turn, which lasts until the transaction ends, and reads it. It is an error
+ * if the table serves a standing query other than this one. The result lives in the current memory
+ * context.
  */
-extern Progress *progress_open(Oid id, const TimedTable *table);
+extern ProgressRows *progress_open(Oid id, const TimedTable *table, Jsonb *standing_query);
 
 /* For each series at most once. It allocates in the current memory context. */
-extern Bookmark progress_find(Progress *progress, NullableDatum key);
+extern Bookmark progress_find(ProgressRows *progress, NullableDatum key);
 
-/* Notes the series' new done_at, or NULL if it has not moved. A new series always gets a row. If
- * the series is continued, this only moves the bookmark. */
-extern void progress_advance(Progress *progress, Bookmark *bookmark, const char *done_at,
-                             bool is_continued);
+/* Notes what has changed in the series' ledger. A new series always gets a row. */
+extern void progress_advance(ProgressRows *progress, const Bookmark *bookmark);
 
 /* Writes what was noted. */
-extern void progress_save(Progress *progress);
+extern void progress_save(ProgressRows *progress);
 
 #endif

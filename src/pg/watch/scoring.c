@@ -63,15 +63,6 @@ query_length(const Request *request)
 	return request_queries(request)->length;
 }
 
-static bool
-is_gap(const Tail *tail, uint32 element)
-{
-	for (size_t channel = 0; channel < tail->laid.channels; channel++)
-		if (!isfinite(tail->laid.values[channel * tail->laid.length + element]))
-			return true;
-	return false;
-}
-
 /* If rounding loses the shape of this part, it writes the part without its level. */
 static bool
 level_part(const Stretch *stretch, uint32 from, uint32 length, float *levelled, Rounding *rounding)
@@ -156,7 +147,7 @@ cost_levelled_windows(const Request *request, const Tail *tail, const Stretch *s
 	{
 		size_t used;
 
-		since_gap = is_gap(tail, tail->first + end) ? 0 : since_gap + 1;
+		since_gap = tail_is_gap(tail, tail->first + end) ? 0 : since_gap + 1;
 		if (since_gap >= length && level_window(request, stretches, end + 1 - length,
 		                                        row + (size_t) count * stride, plane, rounding))
 			ends[count++] = end;
@@ -206,7 +197,8 @@ slide_tail(const Request *request, const Tail *tail, uint32 count, Rounding *rou
 	Options options = request->options;
 	uint32 width = query_width(&options, query_length(request));
 	uint32 before = Min(tail->first, width);
-	Stretch *stretches = stretches_of_tail(tail, tail->first - before, tail->laid.length);
+	Stretch *stretches = stretches_of_tail(
+		tail, tail->first - before, Min((uint64) tail->first + count + width, tail->laid.length));
 	float *scores = allocate_array((size_t) options.channels * count, sizeof(float));
 
 	options.width = width;
@@ -227,18 +219,19 @@ count_final_samples(const Request *request, const Tail *tail)
 	if (request->options.normalization == NORMALIZATION_SLIDING && !tail->is_complete)
 		end = end >= width ? end - width + width / 2 + 1 : 0;
 	end = Max(end, tail->first);
-	while (end < tail->final && is_gap(tail, end))
+	while (end < tail->final && tail_is_gap(tail, end))
 		end++;
 	return end - tail->first;
 }
 
 AlertScan
-score_tail(const Request *request, const Tail *tail, Rounding *rounding)
+score_tail(const Request *request, const Tail *tail, uint32 end, Rounding *rounding)
 {
+	uint32 final = count_final_samples(request, tail);
+	uint32 count = Min(final, end - Min(end, tail->first));
 	Normalization normalization = request->options.normalization;
-	AlertScan scan = {request->options, request->points, query_length(request),
-	                  .count = count_final_samples(request, tail),
-	                  .is_complete = tail->is_complete};
+	AlertScan scan = {request->options, request->points, query_length(request), .count = count,
+	                  .is_complete = tail->is_complete && count == final};
 	Stretch *stretches = NULL;
 	bool is_rounded = false;
 	float *costs;

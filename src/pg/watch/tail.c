@@ -53,9 +53,8 @@ ties_with_next(const Tail *tail, size_t sample)
 	       timeline_compare(tail->timeline, time_of(tail, sample), time_of(tail, sample + 1)) == 0;
 }
 
-/* The last sample that is at or before the element. */
-static size_t
-sample_at(const Tail *tail, uint32 element)
+size_t
+tail_sample_at(const Tail *tail, uint32 element)
 {
 	size_t low = 0;
 
@@ -69,6 +68,15 @@ sample_at(const Tail *tail, uint32 element)
 			high = middle;
 	}
 	return low;
+}
+
+bool
+tail_is_gap(const Tail *tail, uint32 element)
+{
+	for (size_t channel = 0; channel < tail->laid.channels; channel++)
+		if (!isfinite(tail->laid.values[channel * tail->laid.length + element]))
+			return true;
+	return false;
 }
 
 static bool
@@ -87,20 +95,26 @@ is_joined_to_last(const Tail *tail, size_t sample)
 	       !has_gap_between(grid, time_of(tail, sample - 1), time_of(tail, sample));
 }
 
-static uint32
-find_first(const Tail *tail, const Time *done)
+uint32
+tail_find(const Tail *tail, Time time, bool is_included)
 {
 	size_t sample = 0;
 
-	while (!is_after(tail->timeline, time_of(tail, sample), done))
+	for (size_t end = tail->group.count; sample < end;)
 	{
-		CHECK_FOR_INTERRUPTS();
-		sample++;
+		size_t middle = sample + (end - sample) / 2;
+
+		if (timeline_compare(tail->timeline, time_of(tail, middle), time) < !is_included)
+			sample = middle + 1;
+		else
+			end = middle;
 	}
+	if (sample == tail->group.count)
+		return tail->laid.length;
 	if (!is_joined_to_last(tail, sample))
 		return tail->laid.elements[sample];
-	return tail->laid.elements[sample - 1] + 1 +
-	       grid_steps_between(tail->timeline->grid, time_of(tail, sample - 1), *done);
+	return tail->laid.elements[sample - 1] + !is_included +
+	       grid_steps_between(tail->timeline->grid, time_of(tail, sample - 1), time);
 }
 
 /*
@@ -168,27 +182,81 @@ has_gone_blank(const Tail *tail, const Time *done, Span span)
 	       has_gap_between(grid, last, span.latest);
 }
 
+static int
+compare_times(const void *a, const void *b, void *timeline)
+{
+	CHECK_FOR_INTERRUPTS();
+	return timeline_compare(timeline, *(const Time *) a, *(const Time *) b);
+}
+
+/* Most groups run forward or backward in time, and the sort is quick for rows that are in order. */
+static void
+list_rows(Tail *tail, const SampleGroup *group)
+{
+	size_t last = group->count - 1;
+	bool is_backward = group->samples[last].time.order < group->samples->time.order;
+
+	tail->rows = allocate_array(group->count, sizeof(Time));
+	tail->row_count = group->count;
+	for (size_t at = 0; at <= last; at++)
+		tail->rows[at] = group->samples[is_backward ? last - at : at].time;
+	qsort_arg(tail->rows, group->count, sizeof(Time), compare_times, tail->timeline);
+}
+
+/* Lengthens a tail by so many elements of a gap, which are final. */
+static void
+append_gap(Tail *tail, uint32 count)
+{
+	LaidSeries *laid = &tail->laid;
+	size_t length = (size_t) laid->length + count;
+	double *values = allocate_array(laid->channels * length, sizeof(double));
+
+	for (size_t channel = 0; channel < laid->channels; channel++)
+		for (size_t at = 0; at < length; at++)
+			values[channel * length + at] =
+				at < laid->length ? laid->values[channel * laid->length + at] : NAN;
+	laid->values = values;
+	laid->length = tail->final = length;
+}
+
 Tail
-tail_lay_out(Timeline *timeline, SampleGroup *group, const Time *done, bool is_sliding, bool flush)
+tail_lay_out(Timeline *timeline, SampleGroup *group, const Time *done, uint32 width, bool flush)
 {
 	Tail tail = {.timeline = timeline};
+	bool has_ended;
 	Span span;
 
 	if (group->count == 0)
 		return tail;
+	if (timeline->grid != NULL)
+		list_rows(&tail, group);
 	span = survey_rows(timeline, group, done);
 	if (!is_after(timeline, span.latest, done))
-		return tail;
+		return (Tail){.timeline = timeline};
+	tail.has_news = true;
+	tail.latest = span.latest;
 	if (span.has_news)
 	{
 		tail.group = *group;
 		if (group->laid == NULL)
 			timeline->marks->size = 0;
 		tail.laid = timeline_lay_out(timeline, &tail.group);
-		tail.first = find_first(&tail, done);
+		tail.first = done != NULL ? tail_find(&tail, *done, false) : 0;
 		tail.final = min_u32(count_final(&tail, span.latest), count_undoubted(&tail));
 	}
-	if (flush || (!(is_sliding && span.has_news) && has_gone_blank(&tail, done, span)))
+	has_ended = has_gone_blank(&tail, done, span);
+
+	/* The last samples' stretches reach into the gap, as they would if readings came after it. */
+	if (has_ended && span.has_news && width > 0)
+	{
+		uint64 blanks =
+			grid_steps_between(timeline->grid, time_of(&tail, tail.group.count - 1), span.latest) -
+			1;
+
+		append_gap(&tail, Min(blanks, width));
+		has_ended = blanks >= width;
+	}
+	if (flush || has_ended)
 	{
 		tail.is_complete = true;
 		tail.final = tail.laid.length;
@@ -204,7 +272,7 @@ tail_after(const Tail *tail, uint32 element)
 {
 	if (tail->timeline->grid != NULL)
 		return element + 1;
-	for (size_t sample = sample_at(tail, element);; sample++)
+	for (size_t sample = tail_sample_at(tail, element);; sample++)
 	{
 		CHECK_FOR_INTERRUPTS();
 		if (!ties_with_next(tail, sample))
@@ -224,7 +292,7 @@ tail_done_at(const Tail *tail, uint32 next_start)
 		return NULL;
 
 	/* A time cannot point into a gap that was shortened, or between the rows that share it. */
-	sample = sample_at(tail, next_start - 1);
+	sample = tail_sample_at(tail, next_start - 1);
 	steps = is_joined_to_last(tail, sample + 1) ? next_start - 1 - tail->laid.elements[sample] : 0;
 	for (; ties_with_next(tail, sample); sample--)
 	{

@@ -1,25 +1,23 @@
 /* sdtw_watch: reports each new occurrence of a shape in a table of samples, once. */
 #include "postgres.h"
 
+#include <float.h>
+
 #include "miscadmin.h"
 
 #include "cpu/base/kernels.h"
 #include "engine/base/clock.h"
-#include "pg/search/result_rows.h"
+#include "pg/watch/passes.h"
 #include "pg/watch/progress.h"
-#include "pg/watch/tail.h"
+#include "pg/watch/standing_query.h"
 
-typedef struct Watch
+typedef struct WatchCall
 {
-	const Request *request;
-	bool is_sliding;
-	bool flush;
-	Timeline *timeline;
-	Progress *progress;
+	Watch watch;
+	ProgressRows *progress;
 	Bookmark bookmark; /* of the current series */
-	ResultRows *alerts;
-	Statistics *statistics;
-} Watch;
+	bool has_null_key;
+} WatchCall;
 
 static void
 require_argument(const Arguments *arguments, Argument argument, const char *hint)
@@ -59,86 +57,57 @@ watch_options(const Arguments *arguments)
 	return options;
 }
 
-static void
-count_scan(Statistics *statistics, const AlertScan *scan, Rounding rounding, double seconds)
-{
-	statistics->rows += scan->count > 0;
-	statistics->samples += (int64) scan->count * scan->options.channels;
-	statistics->cells += (double) scan->count * scan->options.channels * scan->point_count;
-	statistics->kernel_seconds += seconds;
-	statistics->losses.lossy += rounding.is_lossy;
-}
-
 static const Time *
 find_done(void *argument, NullableDatum key)
 {
-	Watch *watch = argument;
+	WatchCall *call = argument;
 
-	watch->bookmark = progress_find(watch->progress, key);
-	return watch->bookmark.done;
-}
-
-static Tail
-lay_out_group(const Watch *watch, SampleGroup *group)
-{
-	Series shape = {.channels = group->channels, .length = group->count > 0};
-	Problem problem;
-
-	if (!check_channels(&shape, watch->request->options.channels, "the query", &problem))
-		report_problem(ERROR, key_describe("series", group->key_type, group->key), &problem);
-	return tail_lay_out(watch->timeline, group, watch->bookmark.done, watch->is_sliding,
-	                    watch->flush && !group->is_continued);
+	call->bookmark = progress_find(call->progress, key);
+	call->has_null_key = key.isnull;
+	return time_or_null(&call->bookmark.ledger->tail.after);
 }
 
 static void
-watch_series(void *argument, SampleGroup *group)
+choose_rows(void *argument, SeriesRows *rows)
 {
-	Watch *watch = argument;
-	char *key = group->key.isnull ? NULL : unconstify(char *, watch->bookmark.key);
-	Tail tail = lay_out_group(watch, group);
-	double began = clock_seconds();
-	Rounding rounding;
-	AlertScan scan = score_tail(watch->request, &tail, &rounding);
-	uint64 offset = tail.laid.offset + tail.first;
-	uint32 from = 0;
-	Match alert;
+	WatchCall *call = argument;
 
-	while (next_alert(&scan, &current_host, &from, &alert))
-	{
-		result_rows_add(
-			watch->alerts,
-			&(KeyedMatch){
-				.cost = alert.cost, offset + alert.start, offset + alert.end, tail.laid.tag, key});
-		from = tail_after(&tail, tail.first + alert.end) - tail.first;
-	}
-	count_scan(watch->statistics, &scan, rounding, clock_seconds() - began);
-	watch->statistics->losses.overlapping += group->left_out;
-	progress_advance(watch->progress, &watch->bookmark, tail_done_at(&tail, tail.first + from),
-	                 group->is_continued);
-	group->done = watch->bookmark.done;
+	watch_series(&call->watch, call->bookmark.ledger,
+	             call->has_null_key ? NULL : call->bookmark.key, rows);
+	progress_advance(call->progress, &call->bookmark);
 }
 
 static void
-watch_source(Watch *watch, const Source *source)
+visit_group(void *call, SampleGroup *group)
 {
+	watch_group(&((WatchCall *) call)->watch, group);
+}
+
+static void
+watch_source(WatchCall *call, const Source *source)
+{
+	Watch *watch = &call->watch;
 	BestMatches *best = best_matches_create(watch->request);
-	uint32 width = request_purpose(watch->request).width;
-
-	/* At the end of a series, a sample's stretch is shifted back to stay inside. */
-	uint32 lookback = !watch->is_sliding ? 0 : watch->flush ? width : width / 2;
 	double began = clock_seconds();
 
+	watch->source = source;
 	watch->statistics = &best->statistics;
-	watch->timeline = source->table->timeline;
-	watch->timeline->longest_gap = width;
+	source->table->timeline->longest_gap = request_purpose(watch->request).width;
 	result_rows_add_query(watch->alerts, NULL);
-	result_rows_locate_in(watch->alerts, source);
-	source->layout->follow(source, &(Follower){find_done, watch_series, watch, lookback, true});
+	source->layout->follow(source, &(Follower){find_done, visit_group, call, watch_lookback(watch),
+	                                           true, choose_rows});
 
 	best->statistics.readers = Max(source->table->readers, 1);
 	best->statistics.read_seconds = clock_seconds() - began - best->statistics.kernel_seconds;
 	statistics_note_device(&best->statistics, false, best_kernels()->name);
 	result_rows_end_request(watch->alerts, best);
+	faults_warn(source->table->faults);
+	if (watch->flush && watch->held_count > 0)
+		ereport(
+			NOTICE,
+			errmsg("%lld series could not be flushed to the end", (long long) watch->held_count),
+			errdetail("Another transaction may be writing the rows that are missing there."),
+			errhint("Call again once it has ended."));
 }
 
 /* A standing query may be set up before its table has rows. */
@@ -162,29 +131,36 @@ Datum
 sdtw_watch(PG_FUNCTION_ARGS)
 {
 	Arguments arguments = arguments_of_call(fcinfo);
+	Writers *writers = writers_find();
 	Options options = watch_options(&arguments);
-	Watch watch = {
-		request_for_query(options, arguments.given[ARGUMENT_QUERY]),
-		options.normalization == NORMALIZATION_SLIDING,
-		DatumGetBool(argument_or(&arguments, ARGUMENT_FLUSH, BoolGetDatum(false))),
-	};
+	const Request *request = request_for_query(options, arguments.given[ARGUMENT_QUERY]);
+	WatchCall call = {
+		{.request = request,
+	     .flush = DatumGetBool(argument_or(&arguments, ARGUMENT_FLUSH, BoolGetDatum(false))),
+	     .writers = writers}};
+	Faults faults = {CurrentMemoryContext,
+	                 .greatest_value =
+	                     options.normalization == NORMALIZATION_NONE ? MAX_MAGNITUDE : FLT_MAX};
+	Oid progress = DatumGetObjectId(argument_value(&arguments, ARGUMENT_PROGRESS));
+	TimedTable *table;
 	Source source;
 
 	PreventCommandIfReadOnly("sdtw_watch()");
-	watch.alerts = result_rows_begin(fcinfo, &options, ORDER_BY_TIME);
+	call.watch.alerts = result_rows_begin(fcinfo, &options, ORDER_BY_TIME);
 	if (!has_argument(&arguments, ARGUMENT_SOURCE))
 		return (Datum) 0;
 
-	source = timed_source_argument(&arguments);
-	if (watch.request != NULL && !source.table->has_chunks)
-		check_columns(watch.request, source.table);
-	watch.progress = progress_open(DatumGetObjectId(argument_value(&arguments, ARGUMENT_PROGRESS)),
-	                               source.table);
-	if (watch.request != NULL)
+	table = timed_table_open(&arguments);
+	table->faults = &faults;
+	source = timed_source(table);
+	if (request != NULL)
 	{
-		watch_source(&watch, &source);
-		progress_save(watch.progress);
-		result_rows_end(watch.alerts);
+		if (!table->has_chunks)
+			check_columns(request, table);
+		call.progress = progress_open(progress, table, standing_query_record(request, table));
+		watch_source(&call, &source);
+		progress_save(call.progress);
+		result_rows_end(call.watch.alerts);
 	}
 	source_close(&source);
 	return (Datum) 0;
