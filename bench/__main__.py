@@ -6,6 +6,7 @@ import sys
 import time
 
 from bench import (
+    contests,
     harness,
     heartbeats,
     joins,
@@ -44,6 +45,7 @@ ANYWHERE = [
     search.core_walk,
     search.core_sensor,
     search.core_awkward,
+    contests.core_scales,
     search.cores_default,
     search.cores_all,
     search.cores_short_rows,
@@ -60,6 +62,8 @@ ANYWHERE = [
     sensors.incidents,
     watch.watch,
     heartbeats.heartbeats,
+    contests.speeds,
+    contests.labels,
     whole.nearest,
     whole.distances,
     whole.kmeans,
@@ -86,6 +90,7 @@ ON_A_GPU = [
     search.gpu_awkward,
     search.gpu_many,
     search.gpu_first,
+    contests.gpu_scales,
     layouts.chunks_gpu,
     service.paper,
     service.users,

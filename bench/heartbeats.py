@@ -21,11 +21,11 @@ OPTIONS = {
 } | {"'shape'": "normalization => 'shape'"}
 
 
-def premature_beats(record: str) -> NDArray[np.int64]:
+def labelled_beats(record: str, kind: str) -> NDArray[np.int64]:
     """Their positions, counted from 1. One label is a bare quote, which would derail a CSV reader."""
     lines = (DATA / "ecg" / f"{record}_beats.csv").read_text().splitlines()
     labels = (line.split(",") for line in lines)
-    return np.array([int(sample) + 1 for sample, symbol in labels if symbol == "V"], np.int64)
+    return np.array([int(sample) + 1 for sample, symbol in labels if symbol == kind], np.int64)
 
 
 def excerpts(signal: Signal, positions: NDArray[np.int64]) -> list[Signal]:
@@ -54,7 +54,7 @@ def heartbeats() -> None:
     """The share of the best 100 matches, in the other records, that contain a premature beat."""
     harness.require_data()
     signals = {record: read_ecg(record) for record in RECORDS}
-    beats = {record: premature_beats(record) for record in RECORDS}
+    beats = {record: labelled_beats(record, "V") for record in RECORDS}
     chosen = {record: at for record, at in beats.items() if len(at) >= MIN_BEATS}
     middles = {
         record: excerpts(signals[record], at[[(len(at) - 1) // 2]])[0]
