@@ -74,6 +74,7 @@ ANYWHERE = [
     shards.shard_speed,
     slices.slices,
     loading.load,
+    loading.load_text,
     loading.load_memory,
     memory.agg_memory,
     memory.service_memory,

@@ -6,6 +6,7 @@ import struct
 import subprocess
 import sys
 import tempfile
+import time
 import uuid
 from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
@@ -80,6 +81,29 @@ def load() -> None:
                     f"{ours:.0f} ms",
                     f"bare COPY: {bare:.0f} ms; ratio {ours / bare:.2f}",
                 )
+
+
+def load_text() -> None:
+    """This process's CPU time for text files of each layout, with 20 million samples in the first."""
+    import pandas as pd
+
+    import gpusdtw
+
+    walk = np.random.default_rng(1).normal(size=SAMPLES).cumsum().round(3)
+    times = pd.date_range("2024-01-01", periods=SAMPLES // 100, freq="s").repeat(10)
+    readings = {"id": np.arange(len(times)) % 10, "time": times, "value": walk[: len(times)]}
+    frames = {
+        "one column": pd.DataFrame({"value": walk}),
+        "a series on each line": pd.DataFrame(walk[: SAMPLES // 10].reshape(-1, 500)),
+        "keys and times": pd.DataFrame(readings),
+    }
+    with connect() as db, tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "samples.csv")
+        for layout, frame in frames.items():
+            frame.to_csv(path, index=False)
+            start = time.process_time()
+            loaded = gpusdtw.connect(db).load("loaded", path, if_exists="replace", quiet=True)
+            report(f"{loaded.samples:,} samples, {layout}", f"{time.process_time() - start:.1f} s")
 
 
 def write_pod5(path: Path, signals: Iterable[NDArray[np.int16]]) -> None:

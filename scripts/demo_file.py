@@ -35,7 +35,7 @@ def number(name: str) -> int | None:
 
 def read(path: str) -> list[Series]:
     options: Any = {name: os.environ.get(name.upper()) or None for name in OPTIONS}
-    options["header"] = number("HEADER")
+    options |= {"header": number("HEADER"), "footer": number("FOOTER")}
     notes: list[str] = []
     try:
         series = list(read_all(path, options, lambda _, note: notes.append(note)))
@@ -89,7 +89,7 @@ def main() -> None:
 
     with gpusdtw.connect() as db:
         db.sql("CREATE EXTENSION IF NOT EXISTS gpusdtw")
-        db.load("signals", alike)
+        db.load("signals", alike, one_per_row=False, repeated_times="keep")
         db.sql(
             "CREATE TABLE stretch AS SELECT %s AS samples",
             [first.samples[..., start - 1 : start - 1 + length]],
@@ -119,14 +119,15 @@ def main() -> None:
 def in_our_terms(message: object) -> str:
     """The loader names its options as its command spells them."""
     variables = {flag(name): name.upper() for name in OPTIONS}
-    pattern = rf"({'|'.join(variables)})(?: (?=values|times|series|day-|month-|year-|ucr|cp1252|utf-16|[.,]|\d)|\b)"
+    pattern = rf"({'|'.join(variables)})(?: (?=values|times|series|day-|month-|year-|ucr|cp1252|utf-16|first|keep|gaps|skip|number|spreadsheet|[.,'+]|\d)|\b)"
     return re.sub(
-        pattern, lambda found: variables[found[1]] + "=" * found[0].endswith(" "), str(message)
+        pattern,
+        lambda found: variables[found[1]] + "=" * found[0].endswith(" "),
+        str(message).replace(" --as-arrays", ""),
     )
 
 
 if __name__ == "__main__":
-    warnings.filterwarnings("ignore", ".*--one-per-row")
     warnings.showwarning = lambda message, *_, **__: print(
         f"warning: {in_our_terms(message)}", file=sys.stderr
     )

@@ -111,6 +111,7 @@ def is_flattened(exact: Samples) -> bool:
     """Whether rounding to float32 would lose the shape of a row of this matrix, or overflow.
 
     These are the two tests under "Rounding" in docs/reference/series.md, without their exceptions.
+    The second is also made at each level, since a window sees only one.
     """
     if exact.size == 0:
         return False
@@ -127,8 +128,24 @@ def is_flattened(exact: Samples) -> bool:
         if ((worst > ranges / 1000) & (ranges > 0)).any():
             return True
         steps = np.abs(np.diff(exact))
-        distorted = np.count_nonzero(np.abs(np.diff(errors)) > steps / 8, axis=1)
-        return bool(((distorted > 1) & (4 * distorted > np.count_nonzero(steps > 0, axis=1))).any())
+        is_distorted = np.abs(np.diff(errors)) > steps / 8
+        distorted = np.count_nonzero(is_distorted, axis=1)
+        if ((distorted > 1) & (4 * distorted > np.count_nonzero(steps > 0, axis=1))).any():
+            return True
+        rows = np.flatnonzero(distorted > 1)
+        return any(has_flattened_level(exact[at], steps[at], is_distorted[at]) for at in rows)
+
+
+def has_flattened_level(row: Samples, steps: Samples, is_distorted: NDArray[np.bool_]) -> bool:
+    """Whether the second test holds for the steps at one order of magnitude, as after a jump."""
+    places = np.flatnonzero(is_distorted)
+    places = places[steps[places] > 1e-12 * np.abs(row[places])]  # not float64's own noise
+    for octave in np.unique(np.frexp(row[places[1:][np.diff(places) <= 4]])[1]):
+        is_there = np.frexp(row[:-1])[1] == octave
+        distorted = np.count_nonzero(is_there[places])
+        if distorted > 1 and 4 * distorted > np.count_nonzero(steps[is_there] > 0):
+            return True
+    return False
 
 
 @functools.lru_cache(64)

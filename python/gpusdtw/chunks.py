@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 
@@ -30,6 +30,7 @@ class End:
 
     at: datetime | float
     rate: float
+    units: Sequence[str | None] | None = None
 
 
 def later(start: datetime | float, samples: int, rate: float) -> datetime | float:
@@ -52,12 +53,15 @@ def stored_size(session: Session, table: Relation) -> int | None:
 def stored_ends(session: Session, table: Relation) -> dict[str, End]:
     """By the text of each key."""
     statement = sql.SQL(
-        """SELECT id::text, started_at, coalesce(array_length(samples, array_ndims(samples)), 0), rate::float8
+        """SELECT id::text, started_at, coalesce(array_length(samples, array_ndims(samples)), 0), rate::float8, {1}
            FROM {0} JOIN (SELECT id, max(started_at) AS started_at FROM {0} GROUP BY id) AS last
            USING (id, started_at) WHERE rate > 0"""
-    ).format(table.identifier)
+    ).format(table.identifier, sql.SQL("units" if table.types.get("units") == "text[]" else "NULL"))
     rows = session.rows(statement, binary=True)
-    return {key: End(later(start, length, rate), rate) for key, start, length, rate in rows}
+    return {
+        key: End(later(start, length, rate), rate, units)
+        for key, start, length, rate, units in rows
+    }
 
 
 def elapsed(one: Series) -> NDArray[np.float64]:

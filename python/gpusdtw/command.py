@@ -30,14 +30,24 @@ TEXT: Options = {
     "variable": (str, "the name of an array in a .mat or .npz file"),
     "layout": (str, "what each row holds: values (one sample), times (a time too) or series"),
     "header": (int, "the number of lines above the data"),
+    "footer": (int, "the number of lines below the data"),
+    "empty_lines": (str, "gaps or skip, for a file that has only samples"),
+    "missing": (str, "what stands for a gap, such as -99999 or ?; repeat it for several"),
     "separator": (str, "one character, tab or space"),
     "decimal": (str, "the decimal mark: . or ,"),
     "date_order": (str, "day-first, month-first or year-first, for dates such as 01/02/2024"),
+    "time_format": (
+        str,
+        "how times are spelled, as in '%%d.%%m.%%Y %%H:%%M'; or number, or spreadsheet",
+    ),
+    "time_zone": (str, "the zone of times that have none, such as Europe/Paris or +05:30"),
+    "repeated_times": (str, "first, last, mean or keep, for readings of a series at one time"),
+    "empty_series": (str, "skip or keep, for series that have only gaps"),
     "encoding": (str, "such as cp1252 or utf-16; by default, UTF-8"),
 }
 ROLES: Options = {
     "key_column": (str, "the column that tells the series apart"),
-    "time_column": (str, "the column of times"),
+    "time_column": (str, "the column of times; repeat it if a time has several"),
     "label_column": (str, "the column of class labels"),
 }
 CHUNKS: Options = {
@@ -81,10 +91,13 @@ FORMULA = re.compile(r"[\t\r\n]|\s*[-=+@\uff0d\uff1d\uff0b\uff20]")
 NUMBER = re.compile(r"-[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]+)?")
 
 
-def add(parser: argparse.ArgumentParser, title: str, options: Options) -> None:
+def add(
+    parser: argparse.ArgumentParser, title: str, options: Options, repeated: Iterable[str] = ()
+) -> None:
     group = parser.add_argument_group(title)
     for name, (kind, description) in options.items():
-        group.add_argument(flag(name), type=kind, help=description, metavar="X")
+        action = "append" if name in repeated else "store"
+        group.add_argument(flag(name), action=action, type=kind, help=description, metavar="X")
 
 
 def given(arguments: argparse.Namespace, names: Iterable[str]) -> dict[str, Any]:
@@ -138,8 +151,16 @@ def make_parser() -> argparse.ArgumentParser:
 
     loading = command("load", load, "Load files into a table, in one transaction.")
     loading.add_argument("files", nargs="+", metavar="FILE")
+    layouts = loading.add_mutually_exclusive_group()
+    for name, one_per_row, description in (
+        ("--one-per-row", True, "store each timed reading as a row, as uneven ones are by default"),
+        ("--as-arrays", False, "store each series as an array, even if that loses uneven times"),
+    ):
+        layouts.add_argument(
+            name, dest="one_per_row", action="store_const", const=one_per_row, help=description
+        )
     loading.add_argument(
-        "--one-per-row", action="store_true", help="store each timed reading as a row"
+        "--known-readings", metavar="X", help="skip or add the readings that the table has already"
     )
     loading.add_argument("--key", help="the key of one file's series, in place of the file's name")
     existing = loading.add_mutually_exclusive_group()
@@ -155,7 +176,7 @@ def make_parser() -> argparse.ArgumentParser:
             help=f"{description}, if it exists",
         )
     add(loading, "a recording in chunks", CHUNKS)
-    add(loading, "reading the files", ROLES | TEXT)
+    add(loading, "reading the files", ROLES | TEXT, ("missing", "time_column"))
 
     searching = command("search", search, "Find where the series in a file occur in a table.")
     searching.add_argument("query", metavar="FILE")
@@ -169,7 +190,7 @@ def make_parser() -> argparse.ArgumentParser:
         "--length", type=int, help="its number of samples; by default, all the rest"
     )
     add(searching, "the search", SEARCH)
-    add(searching, "reading the file", TEXT)
+    add(searching, "reading the file", TEXT, ("missing",))
 
     repeating = command("motifs", motifs, "Find the shapes that repeat in a table.")
     unusual = command("discords", discords, "Find the most unusual shapes in a table.")
@@ -181,7 +202,9 @@ def make_parser() -> argparse.ArgumentParser:
 
 
 def load(db: Database, arguments: argparse.Namespace) -> None:
-    options = given(arguments, ["column", "if_exists", "one_per_row", *CHUNKS, *ROLES, *TEXT])
+    options = given(
+        arguments, ["column", "if_exists", "one_per_row", "known_readings", *CHUNKS, *ROLES, *TEXT]
+    )
     if arguments.key is not None and (len(arguments.files) > 1 or arguments.key_column):
         raise InputError("--key names the series of one file. Load the others with --append.")
     files = arguments.files if arguments.key is None else {arguments.key: arguments.files[0]}

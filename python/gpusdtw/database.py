@@ -74,7 +74,8 @@ class Database:
         data: Data,
         *,
         if_exists: Literal["fail", "append", "replace"] = "fail",
-        one_per_row: bool = False,
+        one_per_row: bool | None = None,
+        known_readings: Literal["skip", "add"] | None = None,
         chunk_size: int | None = None,
         rate: float | None = None,
         quiet: bool = False,
@@ -82,24 +83,27 @@ class Database:
     ) -> Loaded:
         """Stores arrays by key, an array of series, a DataFrame, or the files at some paths.
 
+        Readings with uneven times are stored one to a row, unless `one_per_row` is False.
         With `chunk_size`, a row holds at most so many samples, and appending extends a recording.
         Unless it is `quiet`, it prints what it took as the header, key, time and values.
         """
-        last_note = None
+        said: set[str] = set()
 
         def say(name: str, note: str) -> None:
-            nonlocal last_note
-            if not quiet and note != last_note:
+            if not quiet and (gist := note.partition("; first samples")[0]) not in said:
                 print(f"{name}: {note}", file=sys.stderr)
-            last_note = note
+                said.add(gist)
 
-        read = functools.partial(formats.read_all, data, options, say, one_per_row)
+        read = functools.partial(formats.read_all, data, options, say)
         try:
-            return loader.load(self._session, table, read, if_exists, one_per_row, chunk_size, rate)
+            return loader.load(
+                self._session, table, read, if_exists, one_per_row, chunk_size, rate, known_readings
+            )
         except InputError as error:
             if "--" in str(error):
                 error.add_note(
-                    "In Python, an option such as --time-column is the argument time_column."
+                    "In Python, an option such as --time-column is the argument time_column, "
+                    "and --as-arrays is one_per_row=False."
                 )
             raise
 

@@ -4,33 +4,32 @@ The series are not known ahead. So the table is made to fit the first of them, a
 same transaction, when a later one needs a wider type or another column.
 """
 
+import contextlib
 import functools
 import itertools
 import math
-import struct
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from datetime import UTC, datetime
+from dataclasses import dataclass, replace
+from datetime import datetime, tzinfo
 from operator import attrgetter
 from typing import Any
 
 import numpy as np
 import psycopg
 from psycopg import sql
-from psycopg.pq import Format
 
-from gpusdtw import chunks, progress
-from gpusdtw.arrays import array_elements, array_header, check_size, is_flattened
+from gpusdtw import appending, chunks, progress
+from gpusdtw.arrays import check_size, is_flattened
+from gpusdtw.copying import FLOAT8, SIGNATURE, Encoder, Schema, value_columns
 from gpusdtw.errors import InputError, warn
-from gpusdtw.formats.base import Series
+from gpusdtw.formats import checks
+from gpusdtw.formats.base import Key, Series, Source
 from gpusdtw.relations import Relation, TableName, identify
 from gpusdtw.session import Session, trusted
-
-# The type of each column, by its name.
-Schema = dict[str, str]
+from gpusdtw.spool import Spool
 
 TIMESTAMP, TIMESTAMPTZ = "timestamp without time zone", "timestamp with time zone"
-FLOAT8 = "double precision"
 
 # Each type can hold the values of those before it.
 WIDENINGS = [
@@ -46,11 +45,6 @@ BATCH_SAMPLES = 1 << 15
 BATCH_SERIES = 1000
 WRITE_BYTES = 1 << 16
 
-SIGNATURE = b"PGCOPY\n\xff\r\n\0" + bytes(8)
-SIZE = struct.Struct(">i")
-NULL = SIZE.pack(-1)
-EPOCH = np.datetime64("2000-01-01", "us")
-
 
 @dataclass(frozen=True)
 class Loaded:
@@ -58,10 +52,12 @@ class Loaded:
     rows: int
     samples: int
     columns: Schema
+    notes: tuple[str, ...] = ()  # what the load decided
 
     def __repr__(self) -> str:
         columns = ", ".join(f"{name} {type_name}" for name, type_name in self.columns.items())
-        return f"Loaded {self.samples:,} samples in {self.rows:,} row{'s' * (self.rows != 1)} into {self.table} ({columns})"
+        summary = f"Loaded {self.samples:,} samples in {self.rows:,} row{'s' * (self.rows != 1)} into {self.table} ({columns})"
+        return "\n".join((summary, *self.notes))
 
 
 def batches(series: Iterable[Series]) -> Iterator[list[Series]]:
@@ -135,18 +131,6 @@ def series_schema(batch: Sequence[Series], known: Schema) -> Schema:
     }
 
 
-def value_columns(one: Series) -> list[str]:
-    if one.samples.ndim == 1:
-        return ["value"]
-    names = one.channels or [None] * len(one.samples)
-    columns = [name or f"value_{number}" for number, name in enumerate(names, 1)]
-    if len({"id", "at", "label", *columns}) < len(columns) + 3:
-        raise InputError(
-            f"the values cannot be stored in columns named {', '.join(columns)}. Rename them."
-        )
-    return columns
-
-
 def readings_schema(batch: Sequence[Series], known: Schema) -> Schema:
     schema = {"id": key_type(batch)}
     for one in batch:
@@ -164,100 +148,35 @@ def readings_schema(batch: Sequence[Series], known: Schema) -> Schema:
     return schema
 
 
-def dumper(session: Session, type_name: str) -> Callable[[Any], Any]:
-    """Keys may be numbers in a column of text, and times may lack a zone in a column of UTC."""
-    connection = session.connection
-    oid = connection.adapters.types.get_oid(type_name)
-    dump = connection.adapters.get_dumper_by_oid(oid, Format.BINARY)(type(None), connection).dump
-    conversions: dict[str, Callable[[Any], Any]] = {
-        "text": lambda value: dump(str(value)),
-        "text[]": lambda value: dump(list(value)),
-        TIMESTAMPTZ: lambda value: dump(value if value.tzinfo else value.replace(tzinfo=UTC)),
-    }
-    return conversions.get(type_name, dump)
+def declared(schema: Schema) -> sql.Composable:
+    columns = (
+        sql.SQL("{} {}").format(sql.Identifier(name), trusted(schema[name])) for name in schema
+    )
+    return sql.SQL(", ").join(columns)
 
 
-class Encoder:
-    """Makes the rows of one COPY."""
-
-    def __init__(self, session: Session, schema: Schema) -> None:
-        self.schema = schema
-        self.start = struct.pack(">h", len(schema))
-        self.others = [
-            name
-            for name in schema
-            if name != "samples" and (name in ("id", "label") or "samples" in schema)
-        ]
-        self.dumpers = [
-            ("key" if name == "id" else name, dumper(session, schema[name])) for name in self.others
-        ]
-
-    def fields(self, one: Series) -> list[bytes]:
-        """Those in `others`, of which the key is the first."""
-        fields = []
-        for name, dump in self.dumpers:
-            data = None if (value := getattr(one, name)) is None else dump(value)
-            fields.append(NULL if data is None else SIZE.pack(len(data)) + data)
-        return fields
-
-    def series(self, batch: Sequence[Series]) -> Iterator[bytes]:
-        itemsize = 4 if self.schema["samples"] == "real[]" else 8
-
-        # Short series are converted together. Only the last of a batch can be long.
-        short = np.concatenate(
-            [np.empty(0, np.float32), *(one.samples for one in batch[:-1])], axis=None
-        )
-        elements, offset = b"".join(array_elements(short, itemsize)), 0
-        for number, one in enumerate(batch, 1):
-            header, size = (
-                array_header(one.samples.shape, itemsize),
-                one.samples.size * (4 + itemsize),
-            )
-            key, *details = self.fields(one)
-            start = (self.start, key, SIZE.pack(len(header) + size), header)
-            if number == len(batch):
-                yield from start
-                yield from array_elements(one.samples, itemsize)
-                yield from details
-            else:
-                yield b"".join((*start, elements[offset : offset + size], *details))
-                offset += size
-
-    def readings(self, batch: Sequence[Series]) -> Iterator[bytes]:
-        return map(self.rows_of_readings, batch)
-
-    def rows_of_readings(self, one: Series) -> bytes:
-        assert one.times is not None
-        fields = dict(zip(self.others, self.fields(one), strict=True))
-        numbers: dict[str, Any] = dict(
-            zip(value_columns(one), np.atleast_2d(one.samples), strict=True)
-        )
-        is_stamped = one.times.dtype.kind == "M"
-        numbers["at"] = (
-            (one.times.astype(EPOCH.dtype) - EPOCH).astype(np.int64) if is_stamped else one.times
-        )
-
-        # Every row is this one, but for its numbers.
-        row, offsets = self.start, {}
-        for name in self.schema:
-            if name in numbers:
-                offsets[name] = len(row) + 4
-            row += struct.pack(">iq", 8, 0) if name in numbers else fields.get(name, NULL)
-        rows = np.tile(np.frombuffer(row, np.uint8), (len(one.times), 1))
-        for name, offset in offsets.items():
-            rows[:, offset : offset + 8].view(">f8" if self.schema[name] == FLOAT8 else ">i8")[
-                :, 0
-            ] = numbers[name]
-        return rows.tobytes()
+def uneven_error(one: Series, table: str) -> InputError:
+    return InputError(
+        f"the times of {one.key!r} are uneven, and {table} holds arrays, which would lose them. Load "
+        "it into another table, or pass --as-arrays to keep only their order. If the clocks were "
+        "changed, name their zone with --time-zone."
+    )
 
 
 class Loader:
     def __init__(
-        self, session: Session, table: TableName, if_exists: str, one_per_row: bool
+        self,
+        session: Session,
+        table: TableName,
+        if_exists: str,
+        one_per_row: bool | None,
+        known: str | None,
     ) -> None:
         if if_exists not in ("fail", "append", "replace"):
             raise InputError(f"unknown if_exists {if_exists!r}. Use 'fail', 'append' or 'replace'.")
-        self.session, self.one_per_row = session, one_per_row
+        if known not in (None, "skip", "add"):
+            raise InputError(f"unknown --known-readings {known!r}. Use 'skip' or 'add'.")
+        self.session, self.one_per_row, self.known = session, one_per_row, known
         self.table = identify(session, table)
         self.name = self.table.as_string(session.connection)
         ((self.exists,),) = session.rows(
@@ -282,6 +201,10 @@ class Loader:
         self.schema: Schema = {}  # the columns that are being written
         self.rows = self.samples = 0
         self.channel_counts: set[int] = set()
+        self.notes: dict[str, None] = {}
+        self.spans: dict[Key, tuple[Any, Any]] = {}  # of each key's readings so far
+        self.has_overlaps = False
+        self.skipped = 0
 
     @property
     def has_chunks(self) -> bool:
@@ -299,7 +222,76 @@ class Loader:
             )
         self.primary_key, self.chunk_size = chunks.PRIMARY_KEY, size
         ends = {} if self.appended is None else chunks.stored_ends(self.session, self.appended)
-        return chunks.cut(series, size, rate, ends)
+        units = {key: end.units for key, end in ends.items() if end.units}
+        if self.kept is not None and self.kept["started_at"] == TIMESTAMPTZ:
+            series = map(self.in_session_zone, series)
+        return chunks.cut(checks.in_one_unit(series, units), size, rate, ends)
+
+    def laid_out(self, series: Iterable[Series]) -> Iterator[Series]:
+        """Settles `one_per_row` before it yields a series, and refuses those that do not suit it."""
+        series, is_open = iter(series), self.one_per_row is None
+        with Spool() as waiting:
+            if is_open and self.kept is not None:
+                self.one_per_row = "samples" not in self.kept and "at" in self.kept
+            elif is_open:
+                # Series with even times suit both layouts, so they wait for one that does not.
+                for one in series:
+                    if one.times is None or not checks.is_even(one.times):
+                        self.one_per_row = one.times is not None
+                        series = itertools.chain([one], series)
+                        break
+                    waiting.add(None, one)
+                if self.one_per_row:
+                    self.notes[
+                        f"The times of {one.key!r} are uneven, so each reading has a row."
+                    ] = None
+            if self.one_per_row:
+                for one in checks.in_one_unit(itertools.chain(waiting.values(None), series), {}):
+                    yield self.as_readings(one, is_open)
+                return
+            yield from waiting.values(None)
+        for one in series:
+            if is_open and one.times is not None and not checks.is_even(one.times):
+                raise uneven_error(one, self.name)
+            yield one
+
+    def as_readings(self, one: Series, is_open: bool) -> Series:
+        """A search puts the readings of one time in order of value, and not in the file's."""
+        if one.times is None or len(one.times) == 0:
+            return one
+        times = one.times.astype("datetime64[us]") if one.times.dtype.kind == "M" else one.times
+        if (ties := times[1:] == times[:-1]).any():
+            problem = f"the series {one.key!r} has several readings at {checks.shown(times[ties.argmax()])}"
+            if (ties & (one.times[1:] != one.times[:-1])).any():
+                raise InputError(
+                    f"{problem}, to the microsecond, which is all that a timestamp holds. Pass "
+                    "--as-arrays, or give the times as numbers."
+                )
+            if is_open:
+                raise InputError(
+                    f"{problem}. Pass --as-arrays to keep their order, or --one-per-row to keep their times."
+                )
+            warn(f"{problem}. A search without a step takes such readings in order of value.")
+        return replace(one, times=times)
+
+    @functools.cached_property
+    def session_zone(self) -> tzinfo:
+        """PostgreSQL shows an offset as <+05>-05, or as POSIX does, with the opposite sign."""
+        name = self.session.connection.info.parameter_status("TimeZone") or "UTC"
+        self.notes[
+            f"Times with no zone were taken as {name}, the session's. --time-zone names another."
+        ] = None
+        if fixed := re.fullmatch(r"(?:<.*>|UTC)?([-+]?)(\d\d?)(?::(\d\d))?", name):
+            name = f"{'+' if fixed[1] == '-' else '-'}{int(fixed[2]):02}:{fixed[3] or '00'}"
+        return checks.zone_named(name)
+
+    def in_session_zone(self, one: Series) -> Series:
+        """For a column of timestamptz. It is the rule of `since`, and of SQL."""
+        has_local_times = one.times is not None and one.times.dtype.kind == "M" and not one.is_utc
+        if has_local_times or (isinstance(one.started_at, datetime) and not one.started_at.tzinfo):
+            source = Source(f"the series {one.key!r}", one.key, {}, lambda _: None)
+            return checks.in_zone(source, one, self.session_zone)
+        return one
 
     def run(self, template: str, *parts: sql.Composable) -> None:
         self.session.rows(trusted(template).format(self.table, *parts))
@@ -317,47 +309,72 @@ class Loader:
             }
             if self.kept is not None:
                 wanted = {name: self.kept_type(name, new) for name, new in wanted.items()}
+                self.check_real_columns(batch)
             return wanted
 
         for schema, group in itertools.groupby(batches(series), schema_for):
             if self.kept is None:
                 (self.widen if self.schema else self.create)(schema)
             self.schema = schema
-            self.copy(group, count)
+            with self.explained():
+                self.store(group, count)
         if not self.schema:
             raise InputError("there are no series to load.")
+        if self.known is not None and not self.one_per_row:
+            raise InputError(
+                "--known-readings applies only to a table with one reading in each row."
+            )
         if self.kept is None:
+            if self.has_overlaps:
+                self.skipped += appending.settle_overlaps(self.session, self.table, self.known)
             if self.one_per_row:
                 self.run("CREATE INDEX ON {} (id, at)")
             self.run("ANALYZE {} (id, at)" if self.one_per_row else "ANALYZE {} (id)")
+        if self.skipped:
+            self.notes[
+                f"Readings that were known already, and were left out: {self.skipped:,}."
+            ] = None
+            self.samples -= self.skipped * max(self.channel_counts)
         if len(self.channel_counts) > 1 and not self.one_per_row:
             warn(
                 f"The series in {self.name} have {' or '.join(map(str, sorted(self.channel_counts)))} "
                 "channels, and one search needs them all alike. Choose channels with --column, or search a view."
             )
-        return Loaded(self.name, self.rows, self.samples, self.schema)
+        columns = {name: (self.kept or self.schema)[name] for name in self.schema}
+        return Loaded(self.name, self.rows - self.skipped, self.samples, columns, tuple(self.notes))
 
     def kept_type(self, name: str, needed: str) -> str:
-        """A table that the user has is never altered."""
+        """The type in which to send a column. A table that the user has is never altered."""
         assert self.kept is not None
-        column = sql.Identifier(name).as_string(self.session.connection)
-        if name not in self.kept:
-            change = f"ADD {column} {needed}"
-        elif wider(name, self.kept[name], needed) != self.kept[name]:
-            change = f"ALTER {column} TYPE {needed}"
-        else:
-            return self.kept[name]
-        raise InputError(
+        kept = self.kept.get(name)
+        if kept is None:
+            raise self.too_narrow("ADD {} {}", name, needed)
+        is_own = any(kept in types and needed in types for types in WIDENINGS)
+        if self.one_per_row and name != "id" and kept in ("integer", "bigint", "text"):
+            is_own = False  # whether these numbers fit is not known from their type
+        if not is_own and kept != needed and appending.can_cast(name, needed, kept):
+            return f"{FLOAT8}[]" if name == "samples" else needed
+        if wider(name, kept, needed) != kept:
+            raise self.too_narrow("ALTER {} TYPE {}", name, needed)
+        return kept
+
+    def too_narrow(self, change: str, name: str, needed: str) -> InputError:
+        change = change.format(sql.Identifier(name).as_string(self.session.connection), needed)
+        return InputError(
             f"the table {self.name} cannot hold these series. First run: ALTER TABLE {self.name} {change}"
         )
+
+    def check_real_columns(self, batch: Sequence[Series]) -> None:
+        assert self.kept is not None
+        for one in batch if self.one_per_row else ():
+            for name, channel in zip(value_columns(one), np.atleast_2d(one.samples), strict=True):
+                if self.kept[name] == "real" and is_flattened(channel[None]):
+                    raise self.too_narrow("ALTER {} TYPE {}", name, FLOAT8)
 
     def create(self, schema: Schema) -> None:
         if self.exists:
             self.run("DROP TABLE {}")
-        columns = sql.SQL(", ").join(
-            sql.SQL("{} {}").format(sql.Identifier(name), trusted(type_name))
-            for name, type_name in schema.items()
-        )
+        columns = declared(schema)
         if self.one_per_row:
             self.run("CREATE TABLE {} ({})", columns)
         else:
@@ -375,7 +392,7 @@ class Loader:
             elif type_name == self.schema[name]:
                 continue
             elif type_name == TIMESTAMPTZ:
-                change = "ALTER {1} TYPE {2} USING {1} AT TIME ZONE 'UTC'"
+                change, _ = "ALTER {1} TYPE {2}", self.session_zone  # which the cast applies
             else:
                 change = "ALTER {1} TYPE {2}" + ", ALTER {1} SET STORAGE EXTERNAL" * (
                     name == "samples"
@@ -388,24 +405,54 @@ class Loader:
         self.samples += samples
         self.rows += sum(shape[-1] for shape in shapes) if self.one_per_row else len(batch)
         self.channel_counts |= {math.prod(shape[:-1]) for shape in set(shapes)}
+        for one in batch if self.one_per_row else ():
+            if one.times is not None and len(one.times):
+                first, last = one.times[0], one.times[-1]
+                least, most = self.spans.get(one.key, (first, last))
+                self.has_overlaps |= one.key in self.spans and bool(first <= most and least <= last)
+                self.spans[one.key] = min(first, least), max(last, most)
         return samples
 
-    def copy(self, group: Iterable[list[Series]], count: Callable[[int], object]) -> None:
+    def store(self, group: Iterable[list[Series]], count: Callable[[int], object]) -> None:
+        if self.appended is None or not (
+            (self.one_per_row and self.known != "add")
+            or not self.schema.items() <= self.appended.types.items()
+            or appending.refuses_copy(self.session, self.appended)
+        ):
+            self.copy(self.table, group, count)
+            return
+        stage = appending.Stage(self.session, self.appended, self.schema)
+        stage.create(declared(self.schema))
+        self.copy(appending.STAGE, group, count)
+        if self.has_overlaps:
+            self.skipped += appending.settle_overlaps(self.session, appending.STAGE, self.known)
+        values = [name for name in self.schema if name not in ("id", "at", "label")]
+        self.skipped += stage.insert(values if self.one_per_row else [], self.known)
+
+    def copy(
+        self, table: sql.Identifier, group: Iterable[list[Series]], count: Callable[[int], object]
+    ) -> None:
         encoder = Encoder(self.session, self.schema)
         encode = encoder.readings if self.one_per_row else encoder.series
         columns = sql.SQL(", ").join(map(sql.Identifier, self.schema))
-        statement = sql.SQL("COPY {} ({}) FROM STDIN (FORMAT binary)").format(self.table, columns)
+        statement = sql.SQL("COPY {} ({}) FROM STDIN (FORMAT binary)").format(table, columns)
+        with self.session.cursor() as cursor, cursor.copy(statement) as copy:
+            pending = bytearray(SIGNATURE)
+            for batch in group:
+                if self.schema.get("at" if self.one_per_row else "started_at") == TIMESTAMPTZ:
+                    batch = list(map(self.in_session_zone, batch))
+                for piece in encode(batch):
+                    pending += piece
+                    if len(pending) >= WRITE_BYTES:
+                        copy.write(pending)
+                        pending = bytearray()
+                count(self.tally(batch))
+            copy.write(pending + b"\xff\xff")
+
+    @contextlib.contextmanager
+    def explained(self) -> Iterator[None]:
         try:
-            with self.session.cursor() as cursor, cursor.copy(statement) as copy:
-                pending = bytearray(SIGNATURE)
-                for batch in group:
-                    for piece in encode(batch):
-                        pending += piece
-                        if len(pending) >= WRITE_BYTES:
-                            copy.write(pending)
-                            pending = bytearray()
-                    count(self.tally(batch))
-                copy.write(pending + b"\xff\xff")
+            yield
         except psycopg.errors.NotNullViolation as error:
             if not self.has_chunks or error.diag.column_name not in ("started_at", "rate"):
                 raise
@@ -419,6 +466,8 @@ class Loader:
                     f"two chunks of a recording start at one time. {error.diag.message_detail} "
                     "Leave out what has been loaded, or load it under another key."
                 ) from None
+            if self.one_per_row:
+                raise InputError(f"a reading is there twice. {error.diag.message_detail}") from None
             raise InputError(
                 f"two series have one key. {error.diag.message_detail} Give the files different names, "
                 "or choose another column with --key-column. A column that repeats can be the --label-column."
@@ -430,16 +479,17 @@ def load(
     table: TableName,
     read: Callable[[bool], Iterable[Series]],
     if_exists: str = "fail",
-    one_per_row: bool = False,
+    one_per_row: bool | None = False,
     chunk_size: int | None = None,
     rate: float | None = None,
+    known_readings: str | None = None,
 ) -> Loaded:
-    """`read` is told whether the series will be cut into chunks."""
+    """`read` is told whether the series will be cut into chunks. If `one_per_row` is None, they choose."""
     with session.transaction(), progress.counting("load", session.shows_progress) as count:
-        loader = Loader(session, table, if_exists, one_per_row)
+        loader = Loader(session, table, if_exists, one_per_row, known_readings)
         size = loader.chunk_size if chunk_size is None else chunk_size
         if size is not None:
             return loader.load(loader.in_chunks(read(True), size, rate), count)
         if rate is not None:
             raise InputError("--rate applies only to chunks. Pass --chunk-size too.")
-        return loader.load(read(False), count)
+        return loader.load(loader.laid_out(read(False)), count)

@@ -96,7 +96,7 @@ def loaded(cluster):
         ("1 2  3\n4 5 6\n", {"SEPARATOR": "space"}, [("1", [1, 2, 3]), ("2", [4, 5, 6])]),
         ("a,b,c\n1,2,3\n4,5,6\n", {}, [("1", [1, 2, 3]), ("2", [4, 5, 6])]),
         ("1,2,3\n" * 4, {"LAYOUT": "Series"}, [(key, [1, 2, 3]) for key in "1234"]),
-        ("3,9\n1,8\n3,7\n", {"LAYOUT": "times"}, [("1", [8, 9, 7])]),
+        ("3,9\n1,8\n3,7\n", {"LAYOUT": "times", "REPEATED_TIMES": "keep"}, [("1", [8, 9, 7])]),
         (TIMED.replace(",", ";"), {}, [("1", VALUES)]),
     ],
 )
@@ -163,7 +163,7 @@ def test_a_long_file_with_a_few_repeated_times(cluster, demo):
     stamps = [str(time).replace("T", " ") for time in times]
     values = np.random.default_rng(1).integers(30000, size=1000).tolist()
     lines = [f"{stamp},{value}" for stamp, value in zip(stamps, values, strict=True)]
-    status, output = demo("\n".join(["timestamp,value", *lines]))
+    status, output = demo("\n".join(["timestamp,value", *lines]), REPEATED_TIMES="keep")
     assert status == 0, output
     assert f"{stamps[450]} | {stamps[549]} |    0.000" in output
     assert loaded(cluster) == [("1", [values[at] for at in np.argsort(times, kind="stable")])]
@@ -177,9 +177,10 @@ def test_the_taxi_file_needs_no_option(demo, public_data):
     )
 
 
-def test_a_few_repeated_times_are_kept(cluster, demo, public_data):
+def test_a_few_repeated_times_are_kept_if_asked(cluster, demo, public_data):
     text = (DATA / "sensors/machine_temperature_system_failure.csv").read_text()
-    assert demo(text)[0] == 0
+    assert re.search("line 10151: .*line 10139.*REPEATED_TIMES=keep", demo(text)[1])
+    assert demo(text, REPEATED_TIMES="keep")[0] == 0
     assert len(loaded(cluster)[0][1]) == len(text.splitlines()) - 1
 
 

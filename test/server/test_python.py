@@ -66,7 +66,7 @@ def test_the_table_widens_to_fit_later_series(client, monkeypatch):
     assert client.load("t", series).samples == 5
     assert stored(client) == [
         ("007", [], noon.replace(tzinfo=UTC), None, None, None),
-        ("1", [1, 2], noon.replace(tzinfo=UTC), None, None, None),
+        ("1", [1, 2], noon.replace(hour=3, tzinfo=UTC), None, None, None),
         (str(1 << 40), counter, None, 2, ["mV"], "x"),
     ]
     assert rows(
@@ -85,6 +85,12 @@ def test_the_table_widens_to_fit_later_series(client, monkeypatch):
         ([100000001, 100000003, np.inf, 100000002], "double precision[]"),
         (1e9 + np.random.default_rng(1).integers(20, size=70_000).cumsum(), "double precision[]"),
         ([[1, 2, 3], [48.1000001, 48.1000003, 48.1000002]], "double precision[]"),
+        (
+            [0, 40, 10, 90, 20, 70, 30, 80, 5, 60, 15, 50, *(1e8 + np.array([1, 3, 2, 0]))],
+            "double precision[]",
+        ),
+        ([*range(500), *(1e6 + np.array([0.01, 0.03, 0.02, 0, 0.01])), 9e9], "double precision[]"),
+        (np.sin(np.arange(70_000) / 3000), "real[]"),
         ([1e300, 1], "double precision[]"),
         ([1e-50, 3e-50], "double precision[]"),
     ],

@@ -11,7 +11,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from test_python import PEAK, rows, run  # noqa: F401
 
-from gpusdtw import InputError, Notice, Series, arrays
+from gpusdtw import InputError, Notice, Series, arrays, loader
 
 pytestmark = pytest.mark.filterwarnings("error::gpusdtw.Notice")
 
@@ -156,6 +156,7 @@ def test_the_command_loads_extends_and_searches_chunks(client, run, tmp_path, mo
     (tmp_path / "2.csv").write_text("5\n0\n9\n")
     (tmp_path / "peak.csv").write_text("0\n5\n0\n")
     monkeypatch.setattr(arrays, "MAX_ROW_BYTES", 3 * 8)
+    monkeypatch.setattr(loader, "BATCH_SAMPLES", 3)
     assert "--chunk-size" in run("load 1.csv --table t")[2]
     assert run("load 1.csv --table t --key bed --chunk-size 3")[0] == 0
     assert run("load 2.csv --table t --key bed --append")[0] == 0

@@ -68,6 +68,13 @@ def contents(series):
                 '"%B %d, %Y"',
                 "%Y/%m/%dT%H:%M:%S.%f",
                 "%d %b %Y",
+                '"%a, %b %d, %Y"',
+                "%A %d %B %Y %H:%M",
+                "%d Sept. %Y",
+                "%Y-%b-%d",
+                "%Y%m%d",
+                "%Y%m%dT%H%M",
+                "%Y%m%d%H%M%S",
             ],
         ),
         pd.Series(VALUES, DAYS).to_csv(),
@@ -95,6 +102,7 @@ LONG = "sensor,time,a,b\nx,1,5,6\ny,1,7,8\nx,2,1,\ny,2,3,4\n"
         (pd.Series([5, 8, 2]).to_csv(), {}, {"f": [5, 8, 2]}),
         (pd.Series([5, None, 2], name="v").to_csv(index=False), {}, {"f": [5, None, 2]}),
         (pd.DataFrame({"time": [1, 2], "v": [8, 3]}).to_csv(), {}, {"f": [8, 3]}),
+        ("A title,,,\n,,,\nid,1,2,3\n7,5,8,2\n", {}, {7: [5, 8, 2]}),
         ("id,1,2,3\n7,5,8,2\n9,4,4,7\n", {}, {7: [5, 8, 2], 9: [4, 4, 7]}),
         ("id,1,2,3\na,5,8,2\n007,4,4,7\n", {}, {"a": [5, 8, 2], "007": [4, 4, 7]}),
         ("a,1,2,3\nb,5,,6,7\n", {}, {"a": [1, 2, 3], "b": [5, None, 6, 7]}),
@@ -187,52 +195,47 @@ def test_it_says_what_it_took(read):
     ]
 
 
-def test_readings_at_one_time_keep_the_order_of_the_file(read):
-    with pytest.warns(Notice) as warned:
-        (series,) = read("2024-01-02,9\n2024-01-02,3\n2024-01-02,5\n2024-01-01,7\n")
-    assert series.samples.tolist() == [7, 9, 3, 5]
-    assert "sorted by time" in str(warned[0].message)
-    assert "2 readings have the time of the one before" in str(warned[1].message)
-
-
-def test_a_key_that_is_typed_in_two_ways_gets_a_warning(read):
-    with pytest.warns(Notice, match="'north' and 'NORTH'"):
-        assert contents(read("id,v\nnorth,1\nNORTH,2\nnorth,3\n")) == {
-            "north": [1, 3],
-            "NORTH": [2],
-        }
+def test_a_key_that_is_typed_in_two_ways_is_refused(read):
+    text = "id,v\nnorth,1\nNORTH,2\nnorth,3\n"
+    with pytest.raises(InputError, match=r"'north' and 'NORTH'.*--key-column"):
+        read(text)
+    assert contents(read(text, key_column="id")) == {"north": [1, 3], "NORTH": [2]}
 
 
 @pytest.mark.parametrize(
     "text",
     [
-        "0\n0.5\n1.5\n",
         "a,1,2,3\nb,0.5,1,2\n",
         "value\nabout 12\n5\n",
         "value\n?\n5\n",
         'A title\n""\n5\n',
         "country,1990,1995,2000,2005,2010\nChad,4,1,6,2,2\n",
+        "Rate,500\na,4,5,6\nb,5,4,3\n",
     ],
 )
-def test_a_line_that_could_be_header_or_data_gets_a_warning(read, text):
+def test_a_line_that_could_be_header_or_data_is_refused(read, text):
+    with pytest.raises(InputError, match="--header"):
+        read(text)
+
+
+@pytest.mark.parametrize("text", ["0\n0.5\n1.5\n", 'v\n""\n5\n'])
+def test_a_first_sample_that_pandas_might_have_meant_otherwise_gets_a_warning(read, text):
     with pytest.warns(Notice, match="--header"):
         read(text)
 
 
 @pytest.mark.parametrize("last", ["Total,9,9,9", "end", "c,1,2,3,4"])
-def test_an_odd_row_among_series_gets_a_warning(read, last):
-    with pytest.warns(Notice, match="line 4: it is unlike the other rows"):
-        read(f"id,1,2,3\na,4,5,6\nb,5,4,3\n{last}\n")
+def test_an_odd_row_among_series_is_refused(read, last):
+    text = f"id,1,2,3\na,4,5,6\nb,5,4,3\n{last}\n"
+    with pytest.raises(InputError, match=r"line 4: .*unlike the other.*--footer"):
+        read(text)
+    assert contents(read(text, footer=1)) == {"a": [4, 5, 6], "b": [5, 4, 3]}
+    assert len(read(text, footer=0, layout="series", empty_series="keep")) == 3
 
 
-def test_a_detail_above_series_gets_a_warning(read):
-    with pytest.warns(Notice, match="line 1: it is unlike the other rows"):
-        read("Rate,500\na,4,5,6\nb,5,4,3\n")
-
-
-def test_a_ucr_file_with_another_name_gets_a_warning(read):
+def test_a_ucr_file_with_another_name_is_refused(read):
     text = "1,0.5,6.5,7.5\n2,8.5,9.5,1.5\n1,3.5,2.5,1.5\n"
-    with pytest.warns(Notice, match="--format ucr"):
+    with pytest.raises(InputError, match="--format ucr"):
         read(text)
     assert contents(read(text, format="ucr"))[2] == [8.5, 9.5, 1.5]
     assert contents(read(text, layout="series", column="1-"))[2] == [2, 8.5, 9.5, 1.5]
@@ -259,6 +262,7 @@ def test_a_ts_file_that_lacks_something(read, text, message):
 
 def test_a_file_that_stops_being_plain_loses_no_line(read, monkeypatch):
     monkeypatch.setattr(formats.lines, "BLOCK_CHARACTERS", 20)
+    monkeypatch.setattr(formats.text, "CHUNK_CELLS", 12)
     lines = ["A title that fills a block", "t,v", *(f"{n},{n / 2}" for n in range(40))]
     lines[30] = '\n28,"14"'
     assert contents(read("\n".join(lines))) == {"f": [n / 2 for n in range(40)]}
@@ -266,8 +270,25 @@ def test_a_file_that_stops_being_plain_loses_no_line(read, monkeypatch):
         read("\n".join([*lines, "40,x"]))
 
 
+@pytest.mark.parametrize("separator", ",\t ")
+@pytest.mark.parametrize("odd", ["{},1,a,b", "{},1,a,b,c,d", "{}", "{},1", "{},x,a", ",1,a,b"])
+def test_a_damaged_line_is_named_wherever_it_is_in_a_chunk(read, monkeypatch, separator, odd):
+    """pandas pads short rows, and some versions cut a long one that starts a chunk."""
+    monkeypatch.setattr(formats.text, "CHUNK_CELLS", 12)
+    monkeypatch.setattr(formats.text, "HEAD_ROWS", 5)
+    lines = ["t,v,note", *(f"{n},{n % 3},a{n}" for n in range(24))]
+    lines[2], lines[14], lines[15] = '1,1,"two\nlines"', "  ", '14,2,"and\ntwo"'
+    for at in (19, 20, 21):
+        text = "\n".join([*lines[:at], odd.format(at - 1), *lines[at + 1 :]])
+        with pytest.raises(InputError, match=f"line {at + 3}: "):
+            read(text.replace(",", separator), separator=separator)
+
+
 def test_zones_give_utc(read):
-    (series,) = read("2024-03-10T01:00-05:00,1\n2024-03-10 03:00:00 -0400,2\n2024-03-10 08:00,3\n")
+    text = "2024-03-10T01:00-05:00,1\n2024-03-10 03:00:00 -0400,2\n2024-03-10 08:00,3\n"
+    with pytest.raises(InputError, match=r"line 3: .*no zone.*--time-zone"):
+        read(text)
+    (series,) = read(text, time_zone="UTC")
     assert (series.started_at, series.rate) == (
         datetime(2024, 3, 10, 6, tzinfo=UTC),
         pytest.approx(1 / 3600),

@@ -17,6 +17,7 @@ from gpusdtw.errors import Error, InputError
 from gpusdtw.formats.archives import read_ts, read_tsf
 from gpusdtw.formats.audio import read_audio
 from gpusdtw.formats.base import Key, ReadOptions, Series, Source, as_key, flag
+from gpusdtw.formats.checks import CHECK_OPTIONS, checked
 from gpusdtw.formats.edf import read_edf
 from gpusdtw.formats.frames import read_frame, read_parquet
 from gpusdtw.formats.matrices import read_array, read_npy
@@ -31,8 +32,9 @@ from gpusdtw.formats.weka import read_arff
 FilePath = str | os.PathLike[str]
 Data = FilePath | pd.DataFrame | ArrayLike | Series | Mapping[Any, Any] | Iterable[Any]
 
-TABLE_OPTIONS = ("column", "key_column", "time_column", "label_column", "layout", "date_order")
-TEXT_OPTIONS = (*TABLE_OPTIONS, "header", "separator", "decimal", "encoding")
+ROLE_OPTIONS = ("column", "key_column", "time_column", "label_column", "layout")
+TABLE_OPTIONS = (*ROLE_OPTIONS, "date_order", "time_format", "footer")
+TEXT_OPTIONS = (*TABLE_OPTIONS, "header", "empty_lines", "separator", "decimal", "encoding")
 ARRAY_OPTIONS = ("column", "layout")
 
 
@@ -74,7 +76,6 @@ def read_all(
     data: Data,
     options: ReadOptions,
     say: Callable[[str, str], None],
-    in_pieces: bool = False,
     in_chunks: bool = False,
 ) -> Iterator[Series]:
     """`say` is given the name of each source, and how it was understood."""
@@ -82,15 +83,14 @@ def read_all(
         raise TypeError(f"unexpected argument {unknown.pop()!r}")
 
     def source(name: str, key: Key, is_alone: bool) -> Source:
-        return Source(
-            name, key, options, lambda note: say(name, note), Path(), is_alone, in_pieces, in_chunks
-        )
+        return Source(name, key, options, lambda note: say(name, note), Path(), is_alone, in_chunks)
 
     if isinstance(data, list | tuple) and data and isinstance(data[0], int | float | np.number):
         data = np.asarray(data)
     if isinstance(data, np.ndarray) and (data.dtype != object or data.ndim > 1):
         check_options(options, ARRAY_OPTIONS, "an array")
-        yield from read_array(source("the array", 0, True), data)
+        whole = source("the array", 0, True)
+        yield from checked(whole, read_array(whole, data), is_read=False)
         return
 
     items: Iterable[tuple[Any, Any]]
@@ -109,12 +109,12 @@ def read_all(
 
     if options.get("format") in (None, "wfdb") and not isinstance(data, Mapping):
         items = each_record_once(items)
+    given = source("the data", 0, is_alone)
     for key, item in items:
         if isinstance(item, Series):
-            yield replace(
-                item,
-                key=as_key(item.key),
-                samples=as_samples(item.samples, f"the series {item.key!r}"),
+            samples = as_samples(item.samples, f"the series {item.key!r}")
+            yield from checked(
+                given, [replace(item, key=as_key(item.key), samples=samples)], is_read=False
             )
         elif isinstance(item, str | os.PathLike):
             path = (
@@ -124,24 +124,28 @@ def read_all(
             )
             name = as_key(key if isinstance(data, Mapping) else unzipped(path).stem)
             file, is_empty = replace(source(str(path), name, is_alone), path=path), True
-            for series in read_file(file):
+            if format_of(file) == "parquet":
+                file = replace(file, line_word="row")
+            for series in checked(file, read_file(file)):
                 is_empty = False
                 yield series
-            if is_empty:
+            if is_empty and options.get("empty_series") is None:
                 raise file.error("the file has no data.")
         elif isinstance(item, pd.DataFrame | pd.Series):
             check_options(options, TABLE_OPTIONS, "a DataFrame")
             name = "the DataFrame" if is_single else f"the DataFrame {key!r}"
-            yield from read_frame(source(name, as_key(key), is_alone), item)
+            frame = replace(source(name, as_key(key), is_alone), line_word="row")
+            yield from checked(frame, read_frame(frame, item))
         else:
             if has_options:
                 check_options(options, (), "arrays by key")
-            yield Series(as_key(key), as_samples(item, f"the series {key!r}"))
+            one = Series(as_key(key), as_samples(item, f"the series {key!r}"))
+            yield from checked(given, [one], is_read=False)
 
 
 def check_options(options: ReadOptions, used: Collection[str], subject: str) -> None:
     for name, value in options.items():
-        if value is not None and name not in used:
+        if value is not None and name not in used and name not in CHECK_OPTIONS:
             raise InputError(f"{flag(name)} is not used with {subject}.")
 
 

@@ -1,17 +1,20 @@
 """What every reader takes and gives."""
 
+import functools
 import re
 import unicodedata
-from collections.abc import Callable, Sequence
+import uuid
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, tzinfo
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import Any, Literal, TypedDict
 
 from numpy.typing import NDArray
 
 from gpusdtw.arrays import Samples, check_size
 from gpusdtw.errors import InputError, warn
+from gpusdtw.formats.cells import tidy
 
 Key = int | str
 ColumnName = str | int
@@ -25,13 +28,20 @@ class ReadOptions(TypedDict, total=False):
     variable: str | None
     column: ColumnName | Sequence[ColumnName] | None
     key_column: ColumnName | None
-    time_column: ColumnName | None
+    time_column: ColumnName | Sequence[ColumnName] | None
     label_column: ColumnName | None
     layout: str | None
     header: int | None
+    footer: int | None
+    empty_lines: str | None
+    missing: str | float | Sequence[str | float] | None
     separator: str | None
     decimal: str | None
     date_order: str | None
+    time_format: str | None
+    time_zone: str | tzinfo | None
+    repeated_times: str | None
+    empty_series: str | None
     encoding: str | None
 
 
@@ -46,9 +56,10 @@ class Series:
     units: Sequence[str | None] | None = None  # one for each channel
     channels: Sequence[str | None] | None = None
     label: str | None = None
-    times: NDArray[Any] | None = None  # of each sample: numbers, or datetime64[us]
+    times: NDArray[Any] | None = None  # of each sample: numbers, or datetime64 in us or ns
     is_utc: bool = False  # whether those times came with a time zone
     line: int | None = None  # where a text file has the series
+    lines: NDArray[Any] | None = None  # where a table has each reading, until it is checked
 
 
 @dataclass(frozen=True)
@@ -61,14 +72,15 @@ class Source:
     say: Callable[[str], None]  # is told how the source was understood
     path: Path = Path()
     is_alone: bool = True  # whether nothing else is being loaded with it
-    in_pieces: bool = False  # whether timed readings may come as several Series with one key
     in_chunks: bool = False  # whether its series will be cut, and so need not fit in a row
+    line_word: str = "line"  # what messages call a line of it
 
     def check_size(self, channels: int, length: int) -> None:
         check_size(channels, 0 if self.in_chunks else length, self.name)
 
     def error(self, problem: str, line: int | None = None) -> InputError:
-        return InputError(f"{self.name}{'' if line is None else f', line {line}'}: {problem}")
+        place = "" if line is None else f", {self.line_word} {line}"
+        return InputError(f"{self.name}{place}: {problem}")
 
     def warn(self, doubt: str, line: int | None = None) -> None:
         warn(str(self.error(doubt, line)))
@@ -84,6 +96,17 @@ class Source:
             choices = " or ".join(map(repr, allowed))
             raise InputError(f"unknown {flag(option)} {value!r}. Use {choices}.")
         return None if value is None else str(value).lower()
+
+    def count(self, option: Literal["header", "footer"]) -> int | None:
+        lines = self.options.get(option)
+        if lines is not None and (not isinstance(lines, int) or lines < 0):
+            raise InputError(f"{flag(option)} counts the lines to skip.")
+        return lines
+
+    @functools.cached_property
+    def missing(self) -> frozenset[str]:
+        """What --missing says stands for a gap."""
+        return frozenset(tidy(str(mark)) for mark in each_of(self.options.get("missing")))
 
     def find(self, wanted: ColumnName, names: Sequence[str | None]) -> list[int]:
         """The indexes that a name, a number from 1, or a range such as 4-9 or 4- stands for."""
@@ -103,15 +126,21 @@ class Source:
                 return list(range(first - 1, last))
         raise self.error(f"there is no column {text!r}. The columns are {listed(names)}.")
 
-    def chosen(self, names: Sequence[str | None]) -> list[int] | None:
-        """The indexes that --column asks for."""
-        wanted = self.options.get("column")
+    def chosen(self, names: Sequence[str | None], option: str = "column") -> list[int] | None:
+        """The indexes that an option asks for."""
+        wanted = self.options.get(option)
         if wanted is None:
             return None
-        each = [wanted] if isinstance(wanted, str | int) else list(wanted)
-        if not each:
-            raise InputError("--column names no column.")
-        return [at for one in each for at in self.find(one, names)]
+        if not each_of(wanted):
+            raise InputError(f"{flag(option)} names no column.")
+        return [at for one in each_of(wanted) for at in self.find(one, names)]
+
+
+def each_of(value: Any) -> list[Any]:
+    """Of an option that may be repeated."""
+    if value is None:
+        return []
+    return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
 
 
 def flag(option: str) -> str:
@@ -132,6 +161,10 @@ def as_key(value: object) -> Key:
     """A whole number becomes an int, unless that would change how it is spelled, as in 007."""
     if isinstance(value, float) and value.is_integer():
         value = int(value)
+    elif isinstance(value, bytes):
+        text = value.decode(errors="surrogateescape")
+        binary = uuid.UUID(bytes=value) if len(value) == 16 else value.hex()
+        value = text if text.isprintable() else binary
     text = unicodedata.normalize("NFC", str(value))
     return int(text) if re.fullmatch(r"0|-?[1-9][0-9]{0,18}", text) else text
 

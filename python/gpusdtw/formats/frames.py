@@ -2,37 +2,35 @@
 
 import functools
 import itertools
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from gpusdtw.arrays import Samples, as_samples
 from gpusdtw.extras import require
-from gpusdtw.formats import cells
 from gpusdtw.formats.base import Series, Source, as_key, without_extra_axis
-from gpusdtw.formats.cells import BadCell, Kind
-from gpusdtw.formats.layout import Head, Plan, choose
-from gpusdtw.formats.readings import Readings, to_series
-from gpusdtw.formats.text import HEAD_LINES, date_order_of
+from gpusdtw.formats.cells import Kind, usual_kind
+from gpusdtw.formats.layout import HEAD_ROWS, Head, Plan, choose, joined_levels
+from gpusdtw.formats.readings import Chunks, Table, as_numbers, as_texts
+from gpusdtw.formats.time_columns import TIME_NAME
 
 CHUNK_CELLS = 1 << 18
-
-# Gives the rows in chunks, from the first, each time that it is called.
-Chunks = Callable[[], Iterator[pd.DataFrame]]
 
 
 def read_frame(source: Source, data: "pd.DataFrame | pd.Series[Any]") -> Iterator[Series]:
     frame = data.to_frame() if isinstance(data, pd.Series) else data
+    if isinstance(frame.columns, pd.MultiIndex):
+        frame = frame.set_axis(joined_levels(list(zip(*frame.columns, strict=True))), axis=1)
     if not frame.index.equals(pd.RangeIndex(len(frame))) or frame.index.name is not None:
         names = ["" if name is None else name for name in frame.index.names]
         frame = frame.reset_index(names=names, allow_duplicates=True)
-    step = max(CHUNK_CELLS // max(frame.shape[1], 1), HEAD_LINES)
+    step = max(CHUNK_CELLS // max(frame.shape[1], 1), HEAD_ROWS)
     return read_chunks(
-        source, lambda: (frame.iloc[at : at + step] for at in range(0, len(frame), step))
+        source,
+        len(frame),
+        lambda: (frame.iloc[at : at + step] for at in range(0, len(frame), step)),
     )
 
 
@@ -41,11 +39,16 @@ def read_parquet(source: Source) -> Iterator[Series]:
         source.path, buffer_size=1 << 20, pre_buffer=False
     ) as file:
         names = file.schema_arrow.names
-        index = [
-            name
-            for name in (file.schema_arrow.pandas_metadata or {}).get("index_columns", ())
-            if name in names
+        indexes = (file.schema_arrow.pandas_metadata or {}).get("index_columns", ())
+        index = [name for name in indexes if name in names]
+
+        # pandas stores a RangeIndex as its bounds, which another program may have left stale.
+        ranges = [
+            pd.RangeIndex(it["start"], it["stop"], it["step"], name=it["name"] or "")
+            for it in indexes
+            if isinstance(it, dict) and (it["name"], it["start"], it["step"]) != (None, 0, 1)
         ]
+        ranges = [it for it in ranges if len(it) == file.metadata.num_rows]
         order = index + [name for name in names if name not in index]
         groups = [file.metadata.row_group(at) for at in range(file.metadata.num_row_groups)]
         values = sum(
@@ -54,19 +57,23 @@ def read_parquet(source: Source) -> Iterator[Series]:
         step = max(CHUNK_CELLS * file.metadata.num_rows // max(values, 1), 1)
 
         def chunks() -> Iterator[pd.DataFrame]:
+            first = 0
             for batch in file.iter_batches(step):
-                frame = batch.to_pandas(ignore_metadata=True, date_as_object=False)
-                yield frame[order].rename(columns={"__index_level_0__": ""})
+                frame = batch.to_pandas(ignore_metadata=True, date_as_object=False)[order]
+                for numbers in ranges:
+                    frame.insert(0, numbers.name, numbers[first : first + len(frame)], True)
+                first += len(frame)
+                yield frame.rename(columns={"__index_level_0__": ""})
 
-        yield from read_chunks(source, chunks)
+        yield from read_chunks(source, file.metadata.num_rows, chunks)
 
 
-def kind_of(column: "pd.Series[Any]") -> Kind:
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        return "text"
-    if column.dtype.kind in "iufm":
-        return "number"
+def kind_of(column: "pd.Series[Any]", missing: frozenset[str]) -> Kind:
+    if column.dtype.kind in "iufmM":
+        return "time" if column.dtype.kind == "M" else "number"
     present = column.dropna()
+    if missing:
+        present = present[[cell not in missing for cell in as_texts(present)]]
     inferred = pd.api.types.infer_dtype(present)
     if present.empty:
         return "empty"
@@ -76,16 +83,8 @@ def kind_of(column: "pd.Series[Any]") -> Kind:
         return "number"
     if isinstance(present.iloc[0], list | tuple | np.ndarray):
         return "array"
-    spelled = Counter(cells.kind_of(str(cell)) for cell in present).most_common(1)[0][0]
-    return "time" if spelled == "time" else "text"
-
-
-def to_numbers(column: "pd.Series[Any]") -> NDArray[Any]:
-    """Durations become seconds."""
-    if column.dtype.kind == "m":
-        column = column.dt.total_seconds()
-    is_whole = column.dtype.kind in "iu" and not column.hasnans
-    return column.to_numpy(np.int64) if is_whole else column.to_numpy(np.float64, na_value=np.nan)
+    spelled = usual_kind(as_texts(present))
+    return spelled if spelled in ("time", "clock") else "text"
 
 
 def to_samples(source: Source, frame: pd.DataFrame) -> Samples:
@@ -97,22 +96,40 @@ def to_samples(source: Source, frame: pd.DataFrame) -> Samples:
         raise source.error(f"the values are not all numbers: {error}") from None
 
 
-def read_chunks(source: Source, chunks: Chunks) -> Iterator[Series]:
-    top = next(chunks(), pd.DataFrame()).head(HEAD_LINES)
+def read_chunks(source: Source, rows: int, unnumbered: Chunks) -> Iterator[Series]:
+    rows -= source.count("footer") or 0
+
+    def chunks() -> Iterator[pd.DataFrame]:
+        first = 0
+        for frame in unnumbered():
+            if numbers := range(first, min(first + len(frame), rows)):
+                yield frame.iloc[: len(numbers)].set_axis(pd.RangeIndex(first, numbers.stop))
+            first += len(frame)
+
+    top = next(chunks(), pd.DataFrame()).head(HEAD_ROWS)
     if top.empty:
         raise source.error("there is no data.")
+    kinds = [kind_of(column, source.missing) for _, column in top.items()]
+    names: list[str | None] = [str(name) for name in top.columns]
+    for at, dtype in enumerate(top.dtypes):
+        if dtype.kind == "m" and "time" in kinds and TIME_NAME.fullmatch(names[at] or ""):
+            kinds[at] = "clock"
     head = Head(
-        [str(name) for name in top.columns],
-        [kind_of(column) for _, column in top.items()],
-        lambda at: top.iloc[:, at].astype(str).tolist(),
-        lambda at: to_numbers(top.iloc[:, at]),
+        names,
+        kinds,
+        functools.cache(lambda at: as_texts(top.iloc[:, at])),
+        lambda at: as_numbers(
+            pd.to_numeric(top.iloc[:, at], errors="coerce")
+            if top.dtypes.iloc[at].kind == "O"
+            else top.iloc[:, at]
+        ),
         len(top),
     )
     plan = choose(source, head)
     source.say(f"header: the names of the columns; {plan.describe(head)}")
     if plan.layout == "series":
         return whole_series(source, head, plan, chunks)
-    return to_series(source, head, plan, readings(source, head, plan, chunks))
+    return Table(source, head, plan, chunks).series()
 
 
 def whole_series(source: Source, head: Head, plan: Plan, chunks: Chunks) -> Iterator[Series]:
@@ -151,42 +168,3 @@ def from_lists(source: Source, row: Sequence[Any]) -> Samples:
         channels[0] if len(channels) == 1 else channels, f"{source.name}: a series"
     )
     return without_extra_axis(samples) if samples.ndim == 2 else samples
-
-
-def readings(source: Source, head: Head, plan: Plan, chunks: Chunks) -> Iterator[Readings]:
-    @functools.cache
-    def date_order(at: int) -> str | None:
-        return date_order_of(
-            source,
-            head.cells(at)[0],
-            lambda: (str(cell) for frame in chunks() for cell in frame.iloc[:, at]),
-        )
-
-    first = 1
-    for frame in chunks():
-        chunk = Readings(
-            range(first, first + len(frame)), to_samples(source, frame.iloc[:, plan.values]).T
-        )
-        first += len(frame)
-        chunk.keys, chunk.labels = (
-            None if at is None else frame.iloc[:, at].tolist() for at in (plan.key, plan.label)
-        )
-        if plan.time is not None:
-            times = frame.iloc[:, plan.time]
-            if isinstance(times.dtype, pd.PeriodDtype):
-                times = times.dt.to_timestamp()
-            if head.kinds[plan.time] == "number":
-                chunk.times = to_numbers(times)
-            elif times.dtype.kind == "M":
-                chunk.is_utc = times.dt.tz is not None
-                chunk.times = (times.dt.tz_convert(None) if chunk.is_utc else times).to_numpy(
-                    "datetime64[us]"
-                )
-            else:
-                try:
-                    chunk.times, chunk.is_utc = cells.to_times(
-                        [str(cell) for cell in times], date_order(plan.time)
-                    )
-                except BadCell as bad:
-                    raise source.error(bad.problem, chunk.lines[bad.index]) from None
-        yield chunk

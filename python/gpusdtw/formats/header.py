@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpusdtw.errors import InputError
-from gpusdtw.formats.base import Source
+from gpusdtw.formats.base import Source, each_of
 from gpusdtw.formats.cells import BadCell, Kind, kind_of, tidy, to_numbers
-from gpusdtw.formats.layout import INDEX_NAME, KEY_NAME, LABEL_NAME, TIME_NAME
+from gpusdtw.formats.layout import INDEX_NAME, KEY_NAME, LABEL_NAME, joined_levels
 from gpusdtw.formats.lines import Record
+from gpusdtw.formats.time_columns import TIME_NAME
 
 # Titles and details of an export end within this many lines.
 MOST_PREAMBLE_LINES = 100
@@ -55,13 +55,12 @@ def is_data(cells: Sequence[str]) -> bool:
 
 
 def find_header(source: Source, records: Sequence[Record]) -> Header:
-    skipped = source.options.get("header")
-    if skipped is None:
-        start = find_data(source, records)
-    elif not isinstance(skipped, int) or skipped < 0:
-        raise InputError("--header counts the lines to skip.")
-    else:
+    skipped = source.count("header")
+    is_toa5 = len(records) > 3 and records[0][1][0] == "TOA5"
+    if skipped is not None:
         start = sum(number <= skipped for number, _ in records)
+    else:
+        start = 4 if is_toa5 else find_data(source, records)
     if start == len(records):
         raise source.error("the file has no data. Check --header and --separator.")
 
@@ -72,56 +71,56 @@ def find_header(source: Source, records: Sequence[Record]) -> Header:
 
     # R leaves out the name of the first column, which holds the names of the rows.
     above = [
-        (
-            number,
-            [""] * (len(cells) == width - 1 > 1)
-            + [tidy(cell).strip("'#").strip() for cell in cells],
-        )
-        for number, cells in records[:start]
-        if len(cells) >= max(width - (width > 2), 1)
-        and not (cells[0].startswith("# ") and len(cells) == 1)
+        (number, [""] * (len(cells) == width - 1 > 1) + list(map(as_name, cells)))
+        for number, cells in (records[1:3] if is_toa5 else records[:start])
+        if len(cells) >= width - (width > 2) and not (cells[0].startswith("# ") and len(cells) == 1)
     ]
+
+    # pandas writes a line for each level of the names, and then one with the name of the index.
+    if len(above) > 2 and width > filled(above[-1][1]) == 1:
+        levels = [cells[1:width] for _, cells in above[:-1] if filled(cells) == width]
+        if len(levels) > 1:
+            header.line, header.names = above[0][0], [above[-1][1][0], *joined_levels(levels)]
+            return header
+
     # A spreadsheet pads a title with empty cells.
     longest = max(map(len, body))
-    above = [
-        (number, cells) for number, cells in above if min(width, 2) <= filled(cells) <= longest
-    ][-3:]
+    above = [line for line in above if min(width, 2) <= filled(line[1]) <= longest][-4:]
     if above:
-        best = max(range(len(above)), key=lambda at: (*merit(above[at][1]), at))
-        if width == 1 and not is_unit(above[-1][1][0]):
-            best = len(above) - 1
+        wanted = {str(name).casefold() for name in each_of(source.options.get("column"))}
+        best = max(range(len(above)), key=lambda at: (*merit(above[at][1], wanted), at))
+        if is_toa5 or (width == 1 and not is_unit(above[-1][1][0])):
+            best = 0 if is_toa5 else len(above) - 1
         header.line, names = above[best]
         header.width = max(width, filled(names))
         header.names = names[: header.width]
         if best + 1 < len(above):
-            header.units = [
-                *(unit.strip("()[]") for unit in above[best + 1][1]),
-                *[""] * header.width,
-            ]
+            header.units = [unit.strip("()[]") for unit in above[best + 1][1]] + [""] * header.width
     return header
+
+
+def as_name(cell: str) -> str:
+    return tidy(cell).strip("'#").strip()
 
 
 def is_unit(cell: str) -> bool:
     return re.fullmatch(r"[(\[].*[)\]]|.{0,3}", cell) is not None
 
 
-def merit(names: Sequence[str]) -> tuple[int, int, int]:
+def merit(names: Sequence[str], wanted: set[str]) -> tuple[int, ...]:
     """A row of names is fuller than a row of groups above it, and wordier than one of units below."""
-    known = sum(
-        bool(name and (KEY_NAME.fullmatch(name) or TIME_NAME.fullmatch(name))) for name in names
-    )
-    return sum(map(bool, names[1:])), min(known, 1), not all(map(is_unit, names))
+    is_asked_for = any(name.casefold() in wanted for name in names if not name.isdigit())
+    is_known = any(KEY_NAME.fullmatch(name) or TIME_NAME.fullmatch(name) for name in names)
+    return is_asked_for, len(set(names[1:]) - {""}), is_known, not all(map(is_unit, names))
 
 
 def find_data(source: Source, records: Sequence[Record]) -> int:
     """The index of the first row of data."""
-    rows = [cells for _, cells in records]
+    rows = [row for _, row in records]
+    if source.missing:
+        rows = [["NA" if tidy(cell) in source.missing else cell for cell in row] for row in rows]
     data = [at for at, cells in enumerate(rows[: MOST_PREAMBLE_LINES + 1]) if is_data(cells)]
-    start = (
-        data[0]
-        if data
-        else next((at for at, cells in enumerate(rows) if is_data(cells)), len(rows))
-    )
+    start = next((at for at, cells in enumerate(rows) if is_data(cells)), len(rows))
 
     # Details such as "Rate,500" look like data, but they begin with a word, and a header follows them.
     # So does a title that is just a date or a number.
@@ -136,22 +135,21 @@ def find_data(source: Source, records: Sequence[Record]) -> int:
             break
 
     if start + 1 < len(rows) and (
-        start == 0 or len(rows[start - 1]) < len(rows[start]) or rows[start][0] == ""
+        start == 0 or filled(rows[start - 1]) < filled(rows[start]) or rows[start][0] == ""
     ):
         if is_numbered(rows[start], rows[start + 1 :]):
             return start + 1
         check_first_row(source, records[start], rows[start + 1 :])
     if 0 < start < len(rows) and len(rows[start]) == 1:
-        advice = "--header names the lines to skip."
+        advice = "Pass --header: the number of lines to skip."
         if start > 1 and SPOILT_VALUE.fullmatch(rows[start - 1][0]):
-            source.warn(
-                f"it was taken as a header, but may be a value. {advice}", records[start - 1][0]
-            )
+            problem = f"it may be a header, or a value that --missing should name. {advice}"
+            raise source.error(problem, records[start - 1][0])
         if not filled(rows[start]):
-            source.warn(
-                f"it was taken as a gap, but may be an empty row under a title. {advice}",
-                records[start][0],
-            )
+            doubt = f"it may be a gap, or an empty row under a title. {advice}"
+            if " " in rows[start - 1][0].strip() or start > 1:
+                raise source.error(doubt, records[start][0])
+            source.warn(doubt, records[start][0])  # pandas writes a name and a first gap so
     return start
 
 
@@ -165,10 +163,11 @@ def check_first_row(source: Source, record: Record, below: Sequence[Sequence[str
         f"it counts up from {''.join(numbers[:1])}, as a header of column numbers does. Pass "
         "--header: the lines to skip, or 0 if this one is data."
     )
-    if counts and cells[0] == "0" and len(cells) > 2:
-        raise source.error(doubt, line)
     is_axis = rises_evenly(numbers) and not any(rises_evenly(row[1:]) for row in below[:10])
-    if is_axis or (counts and have_fractions(below)):
+    is_unlike = counts and have_fractions(below)
+    if is_axis or (counts and len(cells) > 2 and (cells[0] == "0" or is_unlike)):
+        raise source.error(doubt, line)
+    if is_unlike:  # many signals start at 0
         source.warn(f"{doubt} It was taken as data.", line)
 
 
@@ -209,10 +208,8 @@ def is_numbered(cells: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
         return False
     if cells[0] == "" and len(words) == 1:
         return all(row[0].strip() for row in below)
-    if words and all(
-        any(name.fullmatch(word) for name in (KEY_NAME, TIME_NAME, LABEL_NAME, INDEX_NAME)) and word
-        for word in words
-    ):
+    roles = (KEY_NAME, TIME_NAME, LABEL_NAME, INDEX_NAME)
+    if words and all(word and any(role.fullmatch(word) for role in roles) for word in words):
         return all(row[0].strip() != cells[0] for row in below)
     if kind_of(cells[0]) == "text" and kind_of(below[0][0]) != "text":
         return True

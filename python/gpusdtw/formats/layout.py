@@ -16,15 +16,15 @@ from gpusdtw.arrays import MAX_CHANNELS
 from gpusdtw.errors import ManyColumnsError
 from gpusdtw.formats.base import Source, listed
 from gpusdtw.formats.cells import Kind
+from gpusdtw.formats.time_columns import TIME_NAME, complete_time, find_time
+
+HEAD_ROWS = 1000
 
 KEY_NAME = re.compile(
     r"(.*[ _])?(id|key|name)|series|sensor|device|station|patient|subject|record|read|channel", re.I
 )
-TIME_NAME = re.compile(
-    r"(elapsed[ _]?|date[ _]?|unix[ _]?)?time([ _]?stamp)?([ _].*)?|date|t|ts|at|epoch|seconds|year",
-    re.I,
-)
 LABEL_NAME = re.compile(r"label|class|target", re.I)
+UNIT_NAME = re.compile(r"units?|uom", re.I)
 INDEX_NAME = re.compile(r"index|unnamed: 0|", re.I)
 NAME_AND_UNIT = re.compile(r"(.+?) *[(\[](.+)[)\]]")
 
@@ -38,7 +38,7 @@ class Head:
 
     names: list[str | None]  # None without a header, and empty for an index
     kinds: list[Kind]
-    cells: Callable[[int], Sequence[Any]]  # of the column with this index
+    cells: Callable[[int], Sequence[str]]  # of the column with this index
     numbers: Callable[[int], NDArray[Any]]  # likewise, for a column of numbers
     rows: int  # that the head has
     units: list[str | None] = field(default_factory=list)
@@ -52,6 +52,9 @@ class Head:
 
     def of_kind(self, kind: Kind, among: Sequence[int]) -> list[int]:
         return [at for at in among if self.kinds[at] == kind]
+
+    def is_index(self, at: int) -> bool:
+        return self.named(INDEX_NAME, [at]) is not None
 
     def repeats(self, at: int) -> bool:
         return len(set(self.cells(at))) < self.rows
@@ -78,30 +81,32 @@ class Plan:
     layout: str = "values"
     values: list[int] = field(default_factory=list)
     key: int | None = None
-    time: int | None = None
-    clock: int | None = None  # the time of day, where `time` has only the date
     label: int | None = None
+    time: list[int] = field(default_factory=list)  # whose cells together spell a time or a date
+    clock: list[int] = field(
+        default_factory=list
+    )  # the time of day, or its hour, minute and second
+    is_time_a_number: bool = False
     is_time_guessed: bool = False
+    unit: int | None = None
+    watched: list[int] = field(default_factory=list)  # whose changes within a series are checked
 
     def unused(self, head: Head) -> list[int]:
-        used = {self.key, self.time, self.clock, self.label, *self.values}
+        used = {self.key, self.label, *self.time, *self.clock, *self.values}
         return [at for at in range(len(head.names)) if at not in used]
 
     def describe(self, head: Head) -> str:
         def columns(*indexes: int | None) -> str:
             present = [at for at in indexes if at is not None]
-            return (
-                f"column{'s' * (len(present) > 1)} {listed(head.names, present)}"
-                if present
-                else "none"
-            )
+            noun = "columns" if len(present) > 1 else "column"
+            return f"{noun} {listed(head.names, present)}" if present else "none"
 
         is_series = self.layout == "series"
         keyless = "the number of the row" if is_series else "the name of the source"
         parts = [
             f"layout: {self.layout}",
             f"key: {keyless if self.key is None else columns(self.key)}",
-            f"time: {columns(self.time, self.clock)}",
+            f"time: {columns(*self.time, *self.clock)}",
             f"values: {columns(*self.values)}",
         ]
         if self.label is not None:
@@ -109,6 +114,12 @@ class Plan:
         if unused := self.unused(head):
             parts.append(f"left out: {columns(*unused)}")
         return "; ".join(parts)
+
+
+def joined_levels(levels: Sequence[Sequence[object]]) -> list[str]:
+    """The names of columns that have several, from the levels that tell them apart."""
+    telling = [level for level in levels if len(set(level) - {""}) > 1] or levels[:1]
+    return [" ".join(map(str, parts)).strip() for parts in zip(*telling, strict=True)]
 
 
 def are_positions(names: Sequence[str | None]) -> bool:
@@ -126,10 +137,9 @@ def choose(source: Source, head: Head) -> Plan:
         wanted: Any = source.options.get(option)
         return None if wanted is None else source.find(wanted, head.names)[0]
 
-    plan = Plan(
-        "values", source.chosen(head.names) or [], named("key_column"), named("time_column")
-    )
-    plan.label = named("label_column")
+    plan = Plan(values=source.chosen(head.names) or [])
+    plan.key, plan.label = named("key_column"), named("label_column")
+    plan.time = source.chosen(head.names, "time_column") or []
     layout = source.word("layout", "values", "times", "series")
     if layout == "series" or (layout is None and looks_like_series(head, plan)):
         plan_series(source, head, plan)
@@ -145,7 +155,7 @@ def choose(source: Source, head: Head) -> Plan:
 
 def looks_like_series(head: Head, plan: Plan) -> bool:
     free = plan.unused(head)
-    if plan.time is not None:
+    if plan.time:
         return False
     if head.of_kind("array", plan.values or free):
         return True
@@ -158,31 +168,23 @@ def looks_like_series(head: Head, plan: Plan) -> bool:
         return True
     if len(head.names) < 3:
         return False
-    if all(name is None for name in head.names):
-        return (
-            len(numbers) > 1
-            and head.rows <= len(head.names)
-            and not 0 < len(plan.values) <= MOST_NUMBERED_CHANNELS
-        )
-    if plan.values:
-        return len(numbers) > MOST_NUMBERED_CHANNELS and are_positions(
-            [head.names[at] for at in numbers]
-        )
     names = [head.names[at] for at in numbers]
+    is_wide = len(numbers) > 1 and head.rows <= len(head.names)
+    if all(name is None for name in head.names):
+        return is_wide and not 0 < len(plan.values) <= MOST_NUMBERED_CHANNELS
+    if plan.values:
+        return len(numbers) > MOST_NUMBERED_CHANNELS and are_positions(names)
     if any(are_positions(part) for part in (names, names[1:], names[:-1], names[2:], names[1:-1])):
         return True
-    return (
-        len(numbers) > 1
-        and head.kinds[0] == "text"
-        and not head.repeats(0)
-        and head.rows <= len(head.names)
-    )
+    return is_wide and head.kinds[0] == "text" and not head.repeats(0)
 
 
 def plan_series(source: Source, head: Head, plan: Plan) -> None:
     plan.layout = "series"
-    if plan.time is not None:
-        raise source.error("--time-column is not used where each row holds a whole series.")
+    if plan.time or source.options.get("time_format"):
+        raise source.error(
+            "--time-column and --time-format are not used where each row holds a whole series."
+        )
     if plan.label is None:
         plan.label = head.named(LABEL_NAME, plan.unused(head))
     free = [at for at in plan.unused(head) if head.kinds[at] != "array"]
@@ -206,12 +208,8 @@ def plan_series(source: Source, head: Head, plan: Plan) -> None:
         free = [at for at in plan.unused(head) if at > 0 or not has_names_first(head)]
         plan.values = head.of_kind("array", free) or [at for at in free if at not in words]
         check_samples(source, head, plan, [at for at in free if at in words])
-    if (
-        len(plan.values) > 1
-        and head.of_kind("array", plan.values)
-        and source.options.get("column") is None
-    ):
-        raise many_columns(source, head, plan.values)
+        if len(plan.values) > 1 and head.of_kind("array", plan.values):
+            raise many_columns(source, head, plan.values)
 
 
 def check_samples(source: Source, head: Head, plan: Plan, words: Sequence[int]) -> None:
@@ -226,80 +224,64 @@ def check_samples(source: Source, head: Head, plan: Plan, words: Sequence[int]) 
     if head.names[0] is None and plan.label is None and head.kinds[:2] == ["number"] * 2:
         is_whole = [(head.numbers(at) % 1 == 0).all() for at in plan.values[:4]]
         if plan.values[0] == 0 and is_whole[0] and not any(is_whole[1:]) and head.repeats(0):
-            source.warn(
-                "column 1 has whole numbers that repeat, and was taken as samples. If it holds "
-                "labels, pass --format ucr. If not, pass --layout series --column 1-"
+            raise source.error(
+                "column 1 has whole numbers that repeat. If it holds labels, pass --format ucr. If "
+                "it holds samples, pass --layout series --column 1-"
             )
 
 
 def has_names_first(head: Head) -> bool:
     """Whether the first column of whole series says which series each is."""
-    if head.kinds[0] in ("text", "time", "clock") or head.named(INDEX_NAME, [0]) is not None:
-        return True
-    return (
-        head.kinds[0] == "number"
-        and are_positions(head.names[1:])
-        and not are_positions(head.names)
-    )
+    if head.kinds[0] != "number" or head.is_index(0):
+        return head.kinds[0] not in ("empty", "array") or head.is_index(0)
+    return are_positions(head.names[1:]) and not are_positions(head.names)
 
 
 def plan_readings(source: Source, head: Head, plan: Plan, layout: str | None) -> None:
-    if layout == "values" and plan.time is not None:
+    if layout == "values" and plan.time:
         raise source.error("--time-column is not used with --layout values.")
     if plan.key is None:
-        keys = [
-            at
-            for at in plan.unused(head)
-            if head.named(KEY_NAME, [at]) is not None and head.repeats(at)
-        ]
-        others = [at for at in head.of_kind("number", plan.unused(head)) if at not in keys]
-        are_times = (
-            head.named(TIME_NAME, [at]) is not None or (at == 0 and head.rises(at)) for at in others
-        )
-        if not plan.values and all(are_times):
+        free = plan.unused(head)
+        keys = [at for at in free if head.named(KEY_NAME, [at]) is not None and head.repeats(at)]
+        others = [at for at in head.of_kind("number", free) if at not in keys]
+        untimed = [at for at in others if head.named(TIME_NAME, [at]) is None]
+        if not plan.values and (not untimed or (untimed == [0] and head.rises(0))):
             keys = [at for at in keys if head.kinds[at] != "number"]
         if len(keys) > 1:
             raise source.error(
-                f"{listed(head.names, keys)} could each be the key. Pass --key-column."
+                f"{listed(head.names, keys)} may each be the key. Pass --key-column."
             )
         plan.key = keys[0] if keys else None
-    if plan.time is None and layout != "values":
-        find_time(head, plan, layout == "times")
-    if plan.time is not None:
+    if not plan.time and layout != "values":
+        time = find_time(source, head, plan, layout == "times")
+        plan.time = [] if time is None else [time]
+    if plan.time:
         plan.layout = "times"
-        if head.kinds[plan.time] == "time" and (clocks := head.of_kind("clock", plan.unused(head))):
-            plan.clock = clocks[0] if ":" not in str(head.cells(plan.time)[0]) else None
-    elif layout == "times":
-        raise source.error(
-            "no column holds times. Name it with --time-column, or check --separator."
-        )
+        complete_time(source, head, plan)
+    elif layout == "times" or source.options.get("time_format"):
+        raise source.error("no column holds times. Pass --time-column, or check --separator.")
 
     if not plan.values:
         numbers = head.of_kind("number", plan.unused(head))
-        if len(numbers) > 1 and (index := head.named(INDEX_NAME, numbers[:1])) is not None:
-            numbers.remove(index)
+        if len(numbers) > 1 and head.is_index(numbers[0]):
+            del numbers[0]
         if len(numbers) > 1:
             raise many_columns(source, head, numbers)
         plan.values = numbers
-        if numbers and plan.time is None and layout is None:
+        if numbers and not plan.time and layout is None:
             check_not_times(source, head, plan)
 
-    # Text that recurs tells series apart. Loaded as one, they would be mixed up.
-    if plan.key is None and layout is None:
-        for at in head.of_kind("text", plan.unused(head)):
-            is_beside_repeats = (
-                plan.time is not None and head.repeats(plan.time) and plan.clock is None
-            )
-            takes_turns = plan.time is None and all(
-                a != b for a, b in itertools.pairwise(head.cells(at))
-            )
-            if 1 < len(set(head.cells(at))) < head.rows and (
-                is_beside_repeats or takes_turns or head.names[at] is None
-            ):
-                raise source.error(
-                    f"column {listed(head.names, [at])} may tell several series apart. If so, name it "
-                    f"with --key-column. To load them as one, pass --layout {plan.layout}."
-                )
+    free = plan.unused(head)
+    plan.unit = head.named(UNIT_NAME, head.of_kind("text", free))
+    plan.watched = [at for at in (plan.label, plan.unit) if at is not None]
+    if layout is None and source.options.get("repeated_times") is None:
+        plan.watched += [at for at in free if at != plan.unit and may_be_key(head, plan, at)]
+
+
+def may_be_key(head: Head, plan: Plan, at: int) -> bool:
+    if head.kinds[at] == "number" and plan.time:
+        return all(map(str.isdigit, head.cells(at))) and 2 * len(set(head.cells(at))) <= head.rows
+    return head.kinds[at] == "text" and head.repeats(at) and (bool(plan.time) or plan.key is None)
 
 
 def check_not_times(source: Source, head: Head, plan: Plan) -> None:
@@ -312,30 +294,6 @@ def check_not_times(source: Source, head: Head, plan: Plan) -> None:
             f"only column {listed(head.names, [only])} holds numbers, and they look like times. There "
             f"are none in {listed(head.names, after)}. Name the values with --column."
         )
-
-
-def find_time(head: Head, plan: Plan, is_expected: bool) -> None:
-    free = plan.unused(head)
-    numbers = head.of_kind("number", free)
-    if times := head.of_kind("time", free):
-        named = head.named(TIME_NAME, times)
-        plan.time = times[0] if named is None else named
-    elif len(numbers) + len(plan.values) >= 2 and numbers:
-        plan.time = head.named(TIME_NAME, numbers)
-        first = numbers[0]
-        if (
-            len(numbers) == 2
-            and plan.time == numbers[1]
-            and head.rises(first)
-            and not head.rises(numbers[1])
-        ):
-            plan.time = None  # these are durations, such as response times
-        is_index = head.named(INDEX_NAME, [first]) is not None
-        if plan.time is None and is_expected:
-            plan.time = first
-        elif plan.time is None and not plan.values and not (is_index and head.counts(first)):
-            plan.time = first if (len(numbers) == 2 or is_index) and head.rises(first) else None
-            plan.is_time_guessed = plan.time is not None
 
 
 def many_columns(source: Source, head: Head, candidates: Sequence[int]) -> ManyColumnsError:

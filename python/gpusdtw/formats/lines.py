@@ -2,8 +2,10 @@
 
 import csv
 import gzip
+import io
 import itertools
 import re
+import statistics
 from collections.abc import Iterator, Sequence
 
 from gpusdtw.errors import InputError
@@ -16,85 +18,80 @@ Record = tuple[int, list[str]]  # the number of its first line, and its cells
 SPACES = " "
 SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": SPACES}
 BLANKS = " \t\n\N{NO-BREAK SPACE}"
-BLOCK_CHARACTERS = 1 << 18
+BLOCK_CHARACTERS = 1 << 16
 
 
-def read_lines(source: Source) -> Iterator[Line]:
-    return itertools.chain.from_iterable(
-        enumerate(lines, first) for first, lines in read_blocks(source)
-    )
-
-
-def read_blocks(source: Source) -> Iterator[tuple[int, list[str]]]:
-    """Some lines at a time, after the number of the first."""
+def decode(source: Source) -> Iterator[Line]:
+    """Some whole lines at a time, after the number of the first."""
     encoding = source.options.get("encoding") or "utf-8"
     advice = f"this is not {encoding} text. Name its encoding, as in --encoding cp1252 or --encoding utf-16."
     opener = gzip.open if source.path.suffix.lower() == ".gz" else open
     number = 1
     try:
         with opener(source.path, "rt", encoding=encoding) as file:
-            while lines := file.readlines(BLOCK_CHARACTERS):
-                if number == 1:
-                    lines[0] = lines[0].removeprefix("\ufeff")
-                if "\0" in "".join(lines):
-                    first = next(at for at, line in enumerate(lines, number) if "\0" in line)
-                    raise source.error(f"there is a NUL, so {advice}", first)
-                yield number, lines
-                number += len(lines)
+            while text := file.read(BLOCK_CHARACTERS) + file.readline():
+                if "\0" in text:
+                    line = number + text.count("\n", 0, text.index("\0"))
+                    raise source.error(f"there is a NUL, so {advice}", line)
+                yield number, text.removeprefix("\ufeff") if number == 1 else text
+                number += text.count("\n")
     except UnicodeError:
         raise source.error(advice) from None
     except LookupError:
         raise InputError(f"unknown --encoding {encoding!r}.") from None
 
 
-def read_records(source: Source, separator: str, first_line: int = 1) -> Iterator[Record]:
-    """Leaves out the lines that have nothing in them but separators. Cells keep their spaces."""
-    lines = itertools.islice(read_lines(source), first_line - 1, None)
-    nothing = separator + BLANKS
+def last_line(source: Source) -> int:
+    """The last that has something in it and is not in the footer."""
+    filled = ((number, text.rstrip(BLANKS + ",;|")) for number, text in decode(source))
+    last = max((number + text.count("\n") for number, text in filled if text), default=0)
+    return last - (source.count("footer") or 0)
 
-    def continuation(start: int) -> Iterator[str]:
-        yield from (line for _, line in lines)
+
+def read_blocks(source: Source, first: int = 1) -> Iterator[Line]:
+    """As `decode`, from the line `first` up to the footer."""
+    last = last_line(source) if source.count("footer") else None
+    for number, text in decode(source):
+        if number < first or last is not None:
+            end = None if last is None else max(last + 1 - number, 0)
+            text = "".join(io.StringIO(text).readlines()[max(first - number, 0) : end])
+        if text:
+            yield max(number, first), text
+
+
+def read_lines(source: Source, first: int = 1) -> Iterator[Line]:
+    for number, text in read_blocks(source, first):
+        yield from enumerate(text.removesuffix("\n").split("\n"), number)
+
+
+def read_records(source: Source, separator: str, first: int = 1) -> Iterator[Record]:
+    """A blank line has no cells. Cells keep their spaces."""
+    lines = read_lines(source, first)
+
+    def continued(start: int, line: str) -> Iterator[str]:
+        yield (line.strip(" \t").replace("\t", " ") if separator == SPACES else line) + "\n"
+        yield from (line + "\n" for _, line in lines)
         raise source.error("a quotation mark is never closed.", start)
 
     for number, line in lines:
-        if not line.strip(nothing):
-            continue
-        if '"' not in line:
+        if '"' in line:
+            rows = csv.reader(continued(number, line), delimiter=separator, skipinitialspace=True)
+            try:
+                yield number, next(rows)
+            except csv.Error:
+                raise source.error("a quotation mark is never closed.", number) from None
+        elif separator == SPACES and line.strip(BLANKS):
+            yield number, line.split() if line.isascii() else re.findall("[^ \t]+", line)
+        else:
             yield (
                 number,
-                line.split() if separator == SPACES and line.isascii() else split(line, separator),
+                line.split(separator) if separator in line.strip(" ") or line.strip(BLANKS) else [],
             )
-            continue
-        text = itertools.chain(
-            [line.strip(" \t\n") + "\n" if separator == SPACES else line], continuation(number)
-        )
-        try:
-            cells = next(csv.reader(text, delimiter=separator, skipinitialspace=True))
-        except csv.Error:
-            raise source.error("a quotation mark is never closed.", number) from None
-        if len(cells) == 1 or any(cells):
-            yield number, cells
 
 
-def plain_columns(lines: Sequence[str], separator: str, width: int) -> list[list[str]] | None:
-    """A quick way to the columns, if every line has just `width` cells and none is quoted or empty."""
-    text = "".join(lines).removesuffix("\n")
-    if (
-        separator == SPACES
-        or '"' in text
-        or not all(map(str.strip, lines, itertools.repeat(separator + BLANKS)))
-    ):
-        return None
-    if set(map(str.count, lines, itertools.repeat(separator))) != {width - 1}:
-        return None
-    cells = text.replace("\n", separator).split(separator)
-    return [cells[at::width] for at in range(width)]
-
-
-def split(line: str, separator: str) -> list[str]:
-    if separator == SPACES:
-        return re.split("[ \t]+", line.strip(" \t\n"))
-    return line.rstrip("\n").split(separator)
+def is_empty(cells: Sequence[str]) -> bool:
+    """One empty cell was quoted, which is how pandas writes a gap."""
+    return len(cells) != 1 and not any(map(str.strip, cells))
 
 
 def find_separator(source: Source) -> str:
@@ -104,21 +101,32 @@ def find_separator(source: Source) -> str:
         if len(separator) != 1 or separator in '"\r\n':
             raise InputError(f"unknown --separator {asked!r}. Use one character, tab or space.")
         return separator
-    lines = (
-        line[:500].strip("\n")
-        for number, line in read_lines(source)
-        if number > (source.options.get("header") or 0)
+    lines = (line[:500] for _, line in read_lines(source, (source.count("header") or 0) + 1))
+    top = list(itertools.islice(filter(str.strip, lines), 150))
+    sample = [line for line in top if re.search(r"\d", line)][-20:]
+    shares = {separator: share_of_data(sample, separator) for separator in "\t;|, "}
+
+    # Spaces may be inside the cells, as in 10 janv. 2024. Then the names show the separator.
+    fits = [it for it in shares if shares[it] and names_fit(top[0], sample, it)]
+    if fits and SPACES not in fits:
+        del shares[SPACES]
+    return max(shares, key=shares.__getitem__)
+
+
+def split(line: str, separator: str) -> list[str]:
+    return next(csv.reader([line.strip()], delimiter=separator, skipinitialspace=True), [])
+
+
+def names_fit(first: str, lines: Sequence[str], separator: str) -> bool:
+    widths = [len(split(line, separator)) for line in lines] or [0]
+    return not re.search(r"\d", first) and 1 < len(split(first, separator)) == statistics.mode(
+        widths
     )
-    sample = list(itertools.islice((line for line in lines if re.search(r"\d", line)), 100))
-    return max("\t;|, ", key=lambda separator: share_of_data(sample[-20:], separator))
 
 
 def share_of_data(lines: Sequence[str], separator: str) -> float:
     """If the lines have no separator at all, the comma wins."""
-    rows = [
-        next(csv.reader([line.strip()], delimiter=separator, skipinitialspace=True), [])
-        for line in lines
-    ]
+    rows = [split(line, separator) for line in lines]
     if 2 * sum(len(row) > 1 for row in rows) < len(rows) + (separator == SPACES):
         return 0.01 if separator == "," else 0
     cells = [cell for row in rows for cell in row if cell]

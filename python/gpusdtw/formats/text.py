@@ -1,112 +1,103 @@
 """CSV, TSV and the UCR archive's files. A file is read twice: its first lines, and then all of it."""
 
 import functools
+import io
 import itertools
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from gpusdtw.errors import InputError
-from gpusdtw.formats import cells
+from gpusdtw.formats import cells, lines
 from gpusdtw.formats.base import Series, Source, as_key
 from gpusdtw.formats.cells import BadCell, Kind
 from gpusdtw.formats.header import filled, find_header
-from gpusdtw.formats.layout import KEY_NAME, Head, Plan, choose
-from gpusdtw.formats.lines import Record, find_separator, plain_columns, read_blocks, read_records
-from gpusdtw.formats.readings import Readings, to_series
+from gpusdtw.formats.layout import HEAD_ROWS, KEY_NAME, Head, Plan, choose
+from gpusdtw.formats.lines import Record, is_empty
+from gpusdtw.formats.readings import TOTAL, Table, not_a_number, total_error
 
-HEAD_LINES = 1000
 HEAD_CELLS = 50_000
-CHUNK_CELLS = 10_000
+CHUNK_CELLS = 1 << 18
+GAPS = ["", "NA", "NaN", "nan"]  # the usual ones, for pandas. cells.py knows the others.
 SPOILT_NUMBER = re.compile(r"\W*\d[\d.,]*\D{0,6}")
+
+# Earlier versions of pandas round the last digit wrongly unless they are asked not to.
+IS_EXACT = [int(part) for part in pd.__version__.split(".")[:2]] >= [3, 1]
+EXACTLY: dict[str, Any] = {} if IS_EXACT else {"float_precision": "round_trip"}
+
+
+class Stream(io.TextIOBase):
+    """Hands decoded text to pandas."""
+
+    def __init__(self, blocks: Iterator[lines.Line]) -> None:
+        self.blocks, self.has_quotes = blocks, False
+
+    def read(self, size: int | None = -1, /) -> str:
+        _, text = next(self.blocks, (0, ""))
+        self.has_quotes |= '"' in text
+        return text
 
 
 class TextTable:
     def __init__(self, source: Source) -> None:
         self.source = source
         self.decimal = source.word("decimal", ".", ",")
-        self.separator = find_separator(source)
+        self.separator = lines.find_separator(source)
         if self.decimal == self.separator == "," and source.options.get("separator") is None:
-            self.separator = "," if self.has_quoted_cells() else ";"
+            has_quoted_cells = any("," in cell for _, row in self.first_records() for cell in row)
+            self.separator = "," if has_quoted_cells else ";"
         records = self.first_records()
         self.header = find_header(source, records)
-        self.has_preamble = sum(n < self.header.first_line for n, _ in records) > (
-            self.header.line is not None
-        )
-        self.sample = [record for record in records if record[0] >= self.header.first_line]
+        above = [line for line, _ in records if line < self.header.first_line]
+        self.has_preamble = len(above) > (self.header.line is not None)
+        self.sample = records[len(above) :]
         self.ends_in_separator = all(len(row) > 1 and not row[-1].strip() for _, row in self.sample)
-        self.empty_lines = 0
+        self.empty_lines = source.word("empty_lines", "gaps", "skip")
+        if self.empty_lines == "gaps":
+            self.header.first_line = max(above, default=0) + 1
+        self.skipped = 0
+        self.takes_any_row = source.word("layout", "values", "times", "series") == "series"
+        self.column = functools.cache(self.first_cells)
         self.check_for_split_numbers()
 
-    def has_quoted_cells(self) -> bool:
-        return any("," in cell for _, row in self.first_records() for cell in row)
+    def records(self, first_line: int) -> Iterator[Record]:
+        return lines.read_records(self.source, self.separator, first_line)
 
     def first_records(self) -> list[Record]:
         records, size = [], 0
-        skipped = self.source.options.get("header") or 0
-        for record in read_records(self.source, self.separator):
-            records.append(record)
+        skipped = self.source.count("header") or 0
+        for record in self.records(1):
+            records += [] if is_empty(record[1]) else [record]
             size += len(record[1])
-            if record[0] > skipped + 10 and (
-                len(records) > HEAD_LINES + skipped or size > HEAD_CELLS
-            ):
+            is_enough = len(records) > HEAD_ROWS + skipped or size > HEAD_CELLS
+            if is_enough and records and record[0] > skipped + 10:
                 break
         return records
 
-    def records(self, first_line: int) -> Iterator[Record]:
-        expected = first_line
-        for record in read_records(self.source, self.separator, first_line):
-            self.empty_lines += record[0] - expected
-            expected = record[0] + 1
-            yield record
-
-    def chunks(self, width: int) -> Iterator[tuple[Sequence[int], Sequence[Sequence[str]]]]:
-        """The numbers and the columns of some lines at a time."""
-        start = self.header.first_line
-        for first, block in read_blocks(self.source):
-            if lines := block[start - first :]:
-                if (columns := plain_columns(lines, self.separator, width)) is None:
-                    break
-                yield range(start, start + len(lines)), columns
-                start += len(lines)
-        else:
-            return
-
-        records = self.records(start)
-        while chunk := list(itertools.islice(records, max(CHUNK_CELLS // width, 1))):
-            numbers, rows = zip(*chunk, strict=True)
-            if set(map(len, rows)) != {width}:
-                for record in chunk:
-                    if not filled(record[1]) <= width <= len(record[1]):
-                        raise self.wrong_width(record, width)
-            yield numbers, list(zip(*rows, strict=False))
-
-    def column(self, at: int) -> list[str]:
-        return [row[at].strip() for _, row in self.sample if at < len(row)]
-
-    def kind(self, at: int) -> Kind:
-        """That of most cells, so that a damaged cell is an error and does not hide its column."""
-        found = Counter(map(cells.kind_of, self.column(at)))
-        del found["empty"]
-        return max(found, key=lambda kind: (found[kind], kind != "text"), default="empty")
+    def first_cells(self, at: int) -> list[str]:
+        found = (row[at].strip() for _, row in self.sample if at < len(row))
+        return ["" if cell in self.source.missing else cell for cell in found]
 
     def kinds(self, width: int) -> list[Kind]:
         """A signal may start with a long gap, so a column that looks empty is followed further."""
-        kinds = [self.kind(at) for at in range(width)]
-        rest = read_records(self.source, self.separator, self.sample[-1][0])
+        kinds = [cells.usual_kind(self.column(at)) for at in range(width)]
+        rest = self.records(self.sample[-1][0])
         empty = {at for at, kind in enumerate(kinds) if kind == "empty"}
         while empty and (record := next(rest, None)):
             for at in [at for at in empty if at < len(record[1]) and record[1][at]]:
-                kinds[at] = cells.kind_of(record[1][at])
+                if record[1][at].strip() not in self.source.missing:
+                    kinds[at] = cells.kind_of(record[1][at])
                 if kinds[at] != "empty":
                     empty.remove(at)
         return kinds
 
     def head(self) -> Head:
-        names = self.header.names
+        names, rows = self.header.names, len(self.sample)
         width = len(names) if names else max(filled(row) for _, row in self.sample) or 1
         kinds = self.kinds(width)
         if kinds == ["empty"] or (names and "number" not in kinds and kinds[-1] == "empty"):
@@ -116,36 +107,24 @@ class TextTable:
         if kinds.count("number") < 2 and self.source.options.get("column") is None:
             for at in range(width > 1, width):
                 is_key = names is not None and KEY_NAME.fullmatch(names[at])
-                spoilt = [SPOILT_NUMBER.fullmatch(cell) for cell in self.column(at)]
-                if kinds[at] == "text" and not is_key and 2 * sum(map(bool, spoilt)) > len(spoilt):
-                    kinds[at] = "number"
-        self.decimal = self.decimal or self.find_decimal(
-            [at for at, kind in enumerate(kinds) if kind == "number"]
-        )
+                if kinds[at] == "text" and not is_key:
+                    spoilt = [bool(SPOILT_NUMBER.fullmatch(cell)) for cell in self.column(at)]
+                    kinds[at] = "number" if 2 * sum(spoilt) > len(spoilt) else "text"
+        numeric = [at for at, kind in enumerate(kinds) if kind == "number"]
+        self.decimal = self.decimal or self.find_decimal(numeric)
 
         def numbers(at: int) -> np.ndarray:
-            column = [
-                cell
-                for cell in self.column(at)
-                if (self.decimal or ".") in cells.decimal_marks(cell)
-            ]
-            return cells.to_number_times(column, self.decimal)
+            is_number = cells.NUMBERS[self.decimal or "."].fullmatch
+            found = [cell for cell in self.column(at) if is_number(cells.tidy(cell))]
+            return cells.to_numbers(found, self.decimal or ".", whole=True)
 
-        units = [unit or None for unit in self.header.units or ()]
-        return Head(
-            [*names] if names else [None] * width,
-            kinds,
-            self.column,
-            numbers,
-            len(self.sample),
-            units,
-        )
+        head = Head([*names] if names else [None] * width, kinds, self.column, numbers, rows)
+        head.units = [unit or None for unit in self.header.units or ()]
+        return head
 
     def find_decimal(self, columns: Sequence[int]) -> str | None:
-        marked = ((n, row[at]) for n, row in self.sample for at in columns[:100] if at < len(row))
-        found = {
-            (n, cell): cells.decimal_marks(cell) for n, cell in marked if "." in cell or "," in cell
-        }
+        some = ((n, row[at]) for n, row in self.sample for at in columns[:100] if at < len(row))
+        found = {(n, it): cells.decimal_marks(it) for n, it in some if "." in it or "," in it}
         votes = Counter(marks for marks in found.values() if len(marks) == 1)
         if votes:
             return votes.most_common(1)[0][0]
@@ -164,25 +143,18 @@ class TextTable:
     def check_for_split_numbers(self) -> None:
         """One column with decimal commas looks like two of whole numbers."""
         options = self.source.options
-        is_settled = any(
-            options.get(name) is not None
-            for name in ("separator", "decimal", "layout", "column", "time_column")
-        )
-        lines = [",".join(row).strip() for _, row in self.sample]
-        pairs = [line.split(",") for line in lines if "," in line]
+        settling = ("separator", "decimal", "layout", "column", "time_column")
+        is_settled = any(options.get(name) is not None for name in settling)
+        texts = [",".join(row).strip() for _, row in self.sample]
+        pairs = [text.split(",") for text in texts if "," in text]
         if is_settled or self.separator != "," or len(self.header.names or "") > 1 or not pairs:
             return
-        if any(len(row) > 2 for _, row in self.sample) or all(
-            filled(row) < 2 for _, row in self.sample
-        ):
+        rows = [row for _, row in self.sample]
+        if max(map(len, rows)) > 2 or max(map(filled, rows)) < 2:
             return
-        if not all(
-            "," in cells.decimal_marks(line) or cells.kind_of(line) == "empty" for line in lines
-        ):
+        if not all("," in cells.decimal_marks(it) or cells.kind_of(it) == "empty" for it in texts):
             return
-        if len(pairs) == len(lines) and not any(
-            re.match(r"0\d", fraction) for _, fraction in pairs
-        ):
+        if len(pairs) == len(texts) and not any(re.match(r"0\d", part) for _, part in pairs):
             steps = np.diff(cells.to_numbers([whole for whole, _ in pairs], ",")).tolist()
             step, count = Counter(steps or [1]).most_common(1)[0]
             is_regular = step > 0 and 2 * count > len(steps) and (count > 1 or step == 1)
@@ -191,9 +163,9 @@ class TextTable:
             is_padded = any(re.fullmatch(r"\d+0", fraction) for _, fraction in pairs)
             if is_regular or (is_padded and len({len(fraction) for _, fraction in pairs}) > 1):
                 return
-        at = next(at for at, line in enumerate(lines) if "," in line)
+        at = next(at for at, text in enumerate(texts) if "," in text)
         raise self.source.error(
-            f"{lines[at]!r} may be one number with a decimal comma, or a time and a value. "
+            f"{texts[at]!r} may be one number with a decimal comma, or a time and a value. "
             "Pass --decimal , for the first, or --layout times for the second.",
             self.sample[at][0],
         )
@@ -202,111 +174,147 @@ class TextTable:
         head = self.head()
         plan = choose(self.source, head)
         if plan.layout == "series":
-            yield from self.whole_series(head, plan)
+            series = self.whole_series(head, plan)
         else:
-            yield from to_series(self.source, head, plan, self.readings(head, plan))
+            chunks = functools.partial(self.chunks, head, plan)
+            series = Table(self.source, head, plan, chunks, self.decimal).series()
+        shown = ""
+        for one in series:
+            shown = shown or ", ".join(f"{value:.10g}" for value in one.samples.flat[:3])
+            yield one
         parts = [self.header.describe(self.has_preamble), plan.describe(head)]
         parts += ["decimal mark: comma"] * (self.decimal == ",")
-        parts += [f"empty lines skipped: {self.empty_lines}"] * (self.empty_lines > 0)
+        parts += [f"empty lines skipped: {self.skipped}"] * (self.skipped > 0)
+        parts += [f"first samples: {shown}"] * (self.header.line is None or plan.layout == "values")
         self.source.say("; ".join(parts))
 
     def wrong_width(self, record: Record, width: int) -> InputError:
         return self.source.error(
-            f"it has {len(record[1])} cells, not {width}. Check --separator, --decimal, "
-            "--layout and --header (the lines to skip).",
+            f"it has {len(record[1])} cells, not {width}. Check --separator, --decimal and "
+            "--layout, and --header and --footer (the lines to skip).",
             record[0],
         )
 
-    def whole_series(self, head: Head, plan: Plan) -> Iterator[Series]:
-        width = len(head.names)
-        is_ragged = plan.values[-1] == width - 1 and (
-            self.header.names is None or self.source.options.get("column") is None
-        )
-        has_warned = False
-        for count, (line, row) in enumerate(self.records(self.header.first_line), 1):
-            if (
-                self.ends_in_separator
-                and not row[-1].strip()
-                and (self.header.names is None or len(row) > width)
+    def chunks(self, head: Head, plan: Plan) -> Iterator[pd.DataFrame]:
+        """pandas reads the file. It pads short rows and counts no lines, so where a chunk shows a
+        sign of either, that chunk's lines are looked at too."""
+        width = max(self.header.width, max(plan.values) + 1)
+        columns = range(max(width, *(len(row) for _, row in self.sample)) + 1)
+        spelled = {plan.key, *plan.watched} | set([] if plan.is_time_a_number else plan.time)
+        numeric = set(head.of_kind("number", range(len(head.kinds)))) - spelled
+        numeric = (set() if self.decimal == "," else numeric) | set(columns[width:])
+        self.skipped = 0
+        stream = Stream(lines.read_blocks(self.source, self.header.first_line))
+        records, unseen, line = self.records(self.header.first_line), 0, self.header.first_line
+        try:
+            for frame in pd.read_csv(
+                stream,  # type: ignore[call-overload]
+                sep=r"\s+" if self.separator == lines.SPACES else self.separator,
+                names=columns,
+                index_col=False,
+                dtype={at: object for at in columns if at not in numeric},
+                dtype_backend="numpy_nullable",
+                keep_default_na=False,
+                na_values={at: GAPS if at in numeric and at < width else [""] for at in columns},
+                skipinitialspace=True,
+                skip_blank_lines=False,
+                chunksize=max(CHUNK_CELLS // len(columns), 1),
+                low_memory=False,
+                **EXACTLY,
             ):
+                texts = (frame[at].dropna() for at in columns if frame[at].dtype.kind == "O")
+                is_plain = (
+                    not frame[width - 1].hasnans
+                    and not any(frame[at].count() for at in columns[width:])
+                    and not (width == 1 and frame[0].dtype.kind == "O")
+                    and not (stream.has_quotes and any("\n" in "".join(it) for it in texts))
+                )
+                if is_plain:
+                    frame.index = pd.RangeIndex(line, line + len(frame))
+                    line, unseen = line + len(frame), unseen + len(frame)
+                else:
+                    seen = list(itertools.islice(records, unseen, unseen + len(frame)))
+                    frame.index, unseen = pd.Index([number for number, _ in seen]), 0
+                    line = seen[-1][0] + 1 + "".join(seen[-1][1]).count("\n")
+                    frame = frame.drop(list(self.lines_to_skip(seen, plan, width)))
+                if len(frame):
+                    yield frame
+        except pd.errors.ParserError:
+            list(self.lines_to_skip(records, plan, width))
+            raise
+
+    def lines_to_skip(self, records: Iterable[Record], plan: Plan, width: int) -> Iterator[int]:
+        """Refuses a row of another width. An empty one may be a gap if rows hold only samples."""
+        for line, row in records:
+            if not is_empty(row):
+                if len(row) != width and not filled(row) <= width <= len(row):
+                    raise self.wrong_width((line, row), width)
+                continue
+            may_be_gap = len(plan.values) == width and (width == 1 or len(row) >= width)
+            if may_be_gap and self.empty_lines != "skip" and line < self.last_line:
+                if self.empty_lines == "gaps":
+                    continue
+                if not self.is_double_spaced or (line - self.header.first_line) % 2 == 0:
+                    raise self.source.error(
+                        "it is empty, and may stand for a missing sample. Pass --empty-lines gaps or "
+                        "--empty-lines skip. If the data has ended, pass --footer.",
+                        line,
+                    )
+            self.skipped += 1
+            yield line
+
+    @functools.cached_property
+    def last_line(self) -> int:
+        return lines.last_line(self.source)
+
+    @functools.cached_property
+    def is_double_spaced(self) -> bool:
+        return len(self.sample) > 2 and set(np.diff([line for line, _ in self.sample])) == {2}
+
+    def whole_series(self, head: Head, plan: Plan) -> Iterator[Series]:
+        """Rows may differ in length and have a million cells, which no DataFrame suits."""
+        source, width, count = self.source, len(head.names), 0
+        has_names, first = self.header.names is not None, plan.values[0]
+        are_chosen = has_names and source.options.get("column") is not None
+        is_ragged = plan.values[-1] == width - 1 and not are_chosen
+        is_rest = is_ragged and plan.values == list(range(first, width))
+        full = width if has_names else 0
+        for line, row in self.records(self.header.first_line):
+            if is_empty(row):
+                self.skipped += 1
+                continue
+            count += 1
+            if self.ends_in_separator and not row[-1].strip() and len(row) > full:
                 row.pop()
             if not is_ragged and filled(row) > width:
                 raise self.wrong_width((line, row), width)
-            values = [row[at] for at in plan.values if at < len(row)] + row[width:] * is_ragged
+            named = (
+                row[first:width] if is_rest else [row[at] for at in plan.values if at < len(row)]
+            )
+            values = named + row[width:] if is_ragged and len(row) > width else named
             try:
-                samples = cells.to_numbers(values, self.decimal)
+                samples = cells.to_numbers(values, self.decimal, source.missing)
             except BadCell as bad:
-                raise self.source.error(bad.problem, line) from None
-            is_misfit = self.header.names is not None and len(samples) != len(plan.values)
-            is_short = len(samples) < min(len(plan.values), 2)
-            if not has_warned and (is_misfit or is_short or row[0].strip().lower() == "total"):
-                has_warned = True
-                self.source.warn("it is unlike the other rows, but is loaded as a series.", line)
+                raise not_a_number(source, bad, line) from None
+            if first > 0 and TOTAL.fullmatch(row[0]) and source.count("footer") != 0:
+                raise total_error(source, row[0], line)
+            is_misfit = has_names and len(samples) != len(plan.values)
+            if (is_misfit or len(samples) < min(len(plan.values), 2)) and not self.takes_any_row:
+                raise source.error(
+                    "it is unlike the other rows. Leave it out with --header or --footer (the lines "
+                    "to skip), or pass --layout series to load it as a series.",
+                    line,
+                )
             key, label = (
                 row[at].strip() if at is not None and at < len(row) else ""
                 for at in (plan.key, plan.label)
             )
             if plan.key is not None and not key:
-                raise self.source.error("the key is missing.", line)
+                raise source.error("the key is missing.", line)
             is_index = plan.key is not None and head.names[plan.key] == "" and key.isdecimal()
-            if plan.key is None or is_index:
-                yield Series(
-                    self.source.numbered(int(key or count)), samples, label=label or None, line=line
-                )
-            else:
-                yield Series(as_key(key), samples, label=label or None, line=line)
-
-    def readings(self, head: Head, plan: Plan) -> Iterator[Readings]:
-        date_order = functools.cache(lambda: self.date_order(plan.time or 0))
-        for lines, columns in self.chunks(max(self.header.width, max(plan.values) + 1)):
-            try:
-                readings = Readings(
-                    lines,
-                    np.array([cells.to_numbers(columns[at], self.decimal) for at in plan.values]),
-                )
-                if plan.time is not None and head.kinds[plan.time] == "number":
-                    readings.times = cells.to_number_times(columns[plan.time], self.decimal)
-                elif plan.time is not None:
-                    times: Sequence[str] = columns[plan.time]
-                    if plan.clock is not None:
-                        times = [
-                            f"{day.strip()} {clock.strip()}"
-                            for day, clock in zip(times, columns[plan.clock], strict=True)
-                        ]
-                    readings.times, readings.is_utc = cells.to_times(times, date_order())
-            except BadCell as bad:
-                raise self.source.error(bad.problem, lines[bad.index]) from None
-            if plan.key is not None:
-                readings.keys = [cell.strip() or None for cell in columns[plan.key]]
-            if plan.label is not None:
-                readings.labels = [cell.strip() or None for cell in columns[plan.label]]
-            yield readings
-
-    def date_order(self, at: int) -> str | None:
-        def every_date() -> Iterator[str]:
-            records = read_records(self.source, self.separator, self.header.first_line)
-            return (row[at] for _, row in records if at < len(row))
-
-        return date_order_of(self.source, self.column(at)[0], every_date)
-
-
-def date_order_of(
-    source: Source, first: str, every_date: Callable[[], Iterator[str]]
-) -> str | None:
-    order = source.word("date_order", "day-first", "month-first", "year-first")
-    if order is None and cells.needs_date_order(first):
-        order = cells.find_date_order(every_date())
-        if order != "month-first" and cells.may_start_with_year(every_date()):
-            raise source.error(
-                f"{first!r} may have the year, the day or the month first. Pass --date-order "
-                "year-first, --date-order day-first or --date-order month-first."
-            )
-        if order is None:
-            raise source.error(
-                f"{first!r} may have the day or the month first, and no other date tells which. "
-                "Pass --date-order day-first or --date-order month-first."
-            )
-    return order
+            is_numbered = plan.key is None or is_index
+            name = source.numbered(int(key or count)) if is_numbered else as_key(key)
+            yield Series(name, samples, label=label or None, line=line)
 
 
 def read_text(source: Source) -> Iterator[Series]:
@@ -316,19 +324,15 @@ def read_text(source: Source) -> Iterator[Series]:
 def read_ucr(source: Source) -> Iterator[Series]:
     """Each line has a label and a series, which the archive pads with NaN if the lengths differ."""
     table = TextTable(source)
-    is_like_the_archive = (
-        table.header.names is None and table.header.width > 2 and table.kind(0) != "time"
-    )
-    if source.options.get("format") is None and (
-        not is_like_the_archive
-        or source.word("layout", "values", "times", "series") in ("values", "times")
-    ):
+    is_timed = cells.usual_kind(table.column(0)) == "time"
+    is_unlike = table.header.names is not None or table.header.width < 3 or is_timed
+    has_samples = source.options.get("layout") in ("values", "times")
+    if source.options.get("format") is None and (is_unlike or has_samples):
         yield from table.series()
         return
     label = source.options.get("label_column") or 1
-    table.source = replace(
-        source, options=source.options | {"layout": "series", "label_column": label}
-    )
+    options = source.options | {"layout": "series", "label_column": label}
+    table.source = replace(source, options=options)
     for series in table.series():
         present = np.flatnonzero(~np.isnan(series.samples))
         series.samples = series.samples[: present[-1] + 1 if len(present) else 0]
