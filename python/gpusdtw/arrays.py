@@ -128,22 +128,21 @@ def is_flattened(exact: Samples) -> bool:
         if ((worst > ranges / 1000) & (ranges > 0)).any():
             return True
         steps = np.abs(np.diff(exact))
-        is_distorted = np.abs(np.diff(errors)) > steps / 8
-        distorted = np.count_nonzero(is_distorted, axis=1)
-        if ((distorted > 1) & (4 * distorted > np.count_nonzero(steps > 0, axis=1))).any():
-            return True
-        rows = np.flatnonzero(distorted > 1)
-        return any(has_flattened_level(exact[at], steps[at], is_distorted[at]) for at in rows)
+        places = np.flatnonzero(np.abs(np.diff(errors)) > steps / 8)
+        rows, places = np.divmod(places, max(steps.shape[1], 1))
+        suspects = np.flatnonzero(np.bincount(rows) > 1)
+        return any(is_distorted(exact[at], steps[at], places[rows == at]) for at in suspects)
 
 
-def has_flattened_level(row: Samples, steps: Samples, is_distorted: NDArray[np.bool_]) -> bool:
-    """Whether the second test holds for the steps at one order of magnitude, as after a jump."""
-    places = np.flatnonzero(is_distorted)
+def is_distorted(row: Samples, steps: Samples, places: NDArray[np.intp]) -> bool:
+    """Whether these places are over a quarter of the steps, in all or at one order of magnitude."""
+    if len(places) > 1 and 4 * len(places) > np.count_nonzero(steps > 0):
+        return True
     places = places[steps[places] > 1e-12 * np.abs(row[places])]  # not float64's own noise
-    for octave in np.unique(np.frexp(row[places[1:][np.diff(places) <= 4]])[1]):
+    for octave in set(np.frexp(row[places[1:][np.diff(places) <= 8]])[1].tolist()):
         is_there = np.frexp(row[:-1])[1] == octave
-        distorted = np.count_nonzero(is_there[places])
-        if distorted > 1 and 4 * distorted > np.count_nonzero(steps[is_there] > 0):
+        count = np.count_nonzero(is_there[places])
+        if count > 1 and 4 * count > np.count_nonzero(steps[is_there] > 0):
             return True
     return False
 

@@ -236,6 +236,11 @@ STOCKS = "Price,Close,Close,Low / Ticker,A,B,A / Date,,, / 2024-01-02,1,3,0 / 20
 @pytest.mark.parametrize(
     ("text", "options", "expected"),
     [
+        (
+            "id,v / a0cb4333-8db8-49ca-8ee0-c1458a6893c6,5 / 10.0.0.12,6 / 10.0.0.13,7",
+            {},
+            [5, 6, 7],
+        ),
         (WIND, {"column": "v"}, [1, 3, 2, 4]),
         (
             "date,wd,v / 2024-01-01,N,1 / 2024-01-02,S,3 / 2024-01-03,N,2",

@@ -140,7 +140,8 @@ def read_all(
             if has_options:
                 check_options(options, (), "arrays by key")
             one = Series(as_key(key), as_samples(item, f"the series {key!r}"))
-            yield from checked(given, [one], is_read=False)
+            is_plain = one.samples.ndim == 1 and not has_options  # so no check applies
+            yield from [one] if is_plain else checked(given, [one], is_read=False)
 
 
 def check_options(options: ReadOptions, used: Collection[str], subject: str) -> None:

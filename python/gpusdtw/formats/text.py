@@ -52,6 +52,7 @@ class TextTable:
             has_quoted_cells = any("," in cell for _, row in self.first_records() for cell in row)
             self.separator = "," if has_quoted_cells else ";"
         records = self.first_records()
+        self.records = functools.partial(lines.read_records, source, self.separator)
         self.header = find_header(source, records)
         above = [line for line, _ in records if line < self.header.first_line]
         self.has_preamble = len(above) > (self.header.line is not None)
@@ -65,13 +66,10 @@ class TextTable:
         self.column = functools.cache(self.first_cells)
         self.check_for_split_numbers()
 
-    def records(self, first_line: int) -> Iterator[Record]:
-        return lines.read_records(self.source, self.separator, first_line)
-
     def first_records(self) -> list[Record]:
         records, size = [], 0
         skipped = self.source.count("header") or 0
-        for record in self.records(1):
+        for record in lines.read_records(self.source, self.separator):
             records += [] if is_empty(record[1]) else [record]
             size += len(record[1])
             is_enough = len(records) > HEAD_ROWS + skipped or size > HEAD_CELLS
@@ -233,35 +231,38 @@ class TextTable:
                     frame.index = pd.RangeIndex(line, line + len(frame))
                     line, unseen = line + len(frame), unseen + len(frame)
                 else:
-                    seen = list(itertools.islice(records, unseen, unseen + len(frame)))
-                    frame.index, unseen = pd.Index([number for number, _ in seen]), 0
-                    line = seen[-1][0] + 1 + "".join(seen[-1][1]).count("\n")
-                    frame = frame.drop(list(self.lines_to_skip(seen, plan, width)))
+                    seen = itertools.islice(records, unseen, unseen + len(frame))
+                    numbers, line = self.line_numbers(seen, plan, width)
+                    frame, unseen = frame.set_axis(numbers)[numbers > 0], 0
                 if len(frame):
                     yield frame
         except pd.errors.ParserError:
-            list(self.lines_to_skip(records, plan, width))
+            self.line_numbers(records, plan, width)
             raise
 
-    def lines_to_skip(self, records: Iterable[Record], plan: Plan, width: int) -> Iterator[int]:
-        """Refuses a row of another width. An empty one may be a gap if rows hold only samples."""
+    def line_numbers(self, records: Iterable[Record], plan: Plan, width: int) -> tuple[Any, int]:
+        """Of each row, or 0 to skip it; and of the next line. Refuses a row of another width."""
+        numbers, line, row = [], 0, [""]
         for line, row in records:
-            if not is_empty(row):
+            if (len(row) == width and row[0].strip()) or not is_empty(row):
                 if len(row) != width and not filled(row) <= width <= len(row):
                     raise self.wrong_width((line, row), width)
-                continue
-            may_be_gap = len(plan.values) == width and (width == 1 or len(row) >= width)
-            if may_be_gap and self.empty_lines != "skip" and line < self.last_line:
-                if self.empty_lines == "gaps":
-                    continue
-                if not self.is_double_spaced or (line - self.header.first_line) % 2 == 0:
-                    raise self.source.error(
-                        "it is empty, and may stand for a missing sample. Pass --empty-lines gaps or "
-                        "--empty-lines skip. If the data has ended, pass --footer.",
-                        line,
-                    )
-            self.skipped += 1
-            yield line
+                numbers.append(line)
+            elif len(plan.values) == width <= max(len(row), 1) and self.is_gap(line):
+                numbers.append(line)
+            else:
+                numbers.append(0)
+                self.skipped += 1
+        return np.array(numbers), line + 1 + "".join(row).count("\n")
+
+    def is_gap(self, line: int) -> bool:
+        """Of an empty line among rows that hold only samples."""
+        if self.empty_lines or line >= self.last_line:
+            return self.empty_lines == "gaps" and line < self.last_line
+        if self.is_double_spaced and (line - self.header.first_line) % 2:
+            return False
+        advice = "Pass --empty-lines gaps or --empty-lines skip, or --footer if the data has ended."
+        raise self.source.error(f"it is empty, and may stand for a missing sample. {advice}", line)
 
     @functools.cached_property
     def last_line(self) -> int:
@@ -278,7 +279,7 @@ class TextTable:
         are_chosen = has_names and source.options.get("column") is not None
         is_ragged = plan.values[-1] == width - 1 and not are_chosen
         is_rest = is_ragged and plan.values == list(range(first, width))
-        full = width if has_names else 0
+        full, roles = width if has_names else 0, (plan.key, plan.label)
         for line, row in self.records(self.header.first_line):
             if is_empty(row):
                 self.skipped += 1
@@ -305,10 +306,7 @@ class TextTable:
                     "to skip), or pass --layout series to load it as a series.",
                     line,
                 )
-            key, label = (
-                row[at].strip() if at is not None and at < len(row) else ""
-                for at in (plan.key, plan.label)
-            )
+            key, label = ("" if at is None else "".join(row[at : at + 1]).strip() for at in roles)
             if plan.key is not None and not key:
                 raise source.error("the key is missing.", line)
             is_index = plan.key is not None and head.names[plan.key] == "" and key.isdecimal()

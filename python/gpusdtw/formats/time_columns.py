@@ -20,8 +20,10 @@ YEAR, MONTH, DAY, HOUR, MINUTE, SECOND = (
     for names in "year|yr|yy|yyyy month|mon|mo|mm day|dy|dd hour|hr|hh minute|min|mn|mm second|sec|ss".split()  # noqa: SIM905
 )
 
-# Text with a year, a date or a time of day in it.
-TIMELIKE = re.compile(r"\d:\d\d|(?<!\d)(19|20)\d\d(?!\d)|\d[-/.]\w+[-/.]\d\d")
+# Text with a time of day in it, a year at either end, or a date at its start.
+TIMELIKE = re.compile(
+    r"\d:\d\d|^(19|20)\d\d\D|\b(19|20)\d\d$|^\d\d?[-/. ]+(\d\d?|[^\W\d]+)[-/. ]+\d\d(\d\d)?\b(?!\.\d)"
+)
 AFTER_MIDNIGHT = re.compile(r"[1-9]0?:|:0?[1-9]|\d{8}\D?0*[1-9]")
 
 # The years 1968 to 2077, as a spreadsheet counts its days.
