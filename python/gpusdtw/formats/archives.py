@@ -13,6 +13,7 @@ from gpusdtw.arrays import Samples
 from gpusdtw.formats.base import Series, Source, as_key, listed, without_extra_axis
 from gpusdtw.formats.cells import BadCell, tidy, to_numbers
 from gpusdtw.formats.lines import read_lines
+from gpusdtw.formats.times import to_times
 
 Line = tuple[int, str]
 
@@ -59,7 +60,7 @@ def to_samples(source: Source, cells: Sequence[str], line: int) -> Samples:
         ) from None
 
 
-def to_times(source: Source, cells: Sequence[str], line: int) -> tuple[NDArray[Any], bool]:
+def to_timestamps(source: Source, cells: Sequence[str], line: int) -> tuple[NDArray[Any], bool]:
     """Numbers or dates, and whether those have a zone."""
     texts = [tidy(cell) for cell in cells]
     for kind in (np.int64, np.float64):
@@ -67,14 +68,15 @@ def to_times(source: Source, cells: Sequence[str], line: int) -> tuple[NDArray[A
             return np.array(texts, kind), False
         except (ValueError, OverflowError):
             pass
-    times = pd.to_datetime(texts, format="ISO8601", utc=True, errors="coerce")
-    if times.hasnans:
-        bad = texts[int(times.isna().argmax())]
-        raise source.error(f"{bad[:40]!r} is not a time. Write it as in 2024-01-31 23:30.", line)
-    zoned = {bool(re.search(r":\d\d[\d.]* ?(Z|[-+][\d:]+)$", text)) for text in texts}
-    if len(zoned) > 1:
+    try:
+        times, is_zoned = to_times(texts, None)
+    except BadCell as bad:
+        raise source.error(
+            f"{texts[bad.index][:40]!r} is not a time. Write it as in 2024-01-31 23:30.", line
+        ) from None
+    if is_zoned.any() != is_zoned.all():
         raise source.error("only some of its times have a zone.", line)
-    return times.tz_localize(None).to_numpy("datetime64[us]"), True in zoned
+    return times, bool(is_zoned.any())
 
 
 def timed_channels(
@@ -89,7 +91,7 @@ def timed_channels(
     readings = [reading for channel in channels for reading in channel]
     if not readings:
         raise source.error("it has no readings, or its label is missing.", line)
-    times, is_utc = to_times(source, [time for time, _ in readings], line)
+    times, is_utc = to_timestamps(source, [time for time, _ in readings], line)
     distinct, places = np.unique(times, return_inverse=True)
     rows = np.repeat(np.arange(len(channels)), list(map(len, channels)))
     if len(np.unique(rows * len(distinct) + places)) < len(readings):
