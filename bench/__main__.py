@@ -53,6 +53,7 @@ ANYWHERE = [
     peers.dtaidistance,
     peers.ucr_suite,
     plain_sql.plain,
+    plain_sql.missing_k,
     layouts.readings,
     layouts.readings_mixed,
     layouts.readings_columns,

@@ -136,3 +136,53 @@ def plain() -> None:
 def plain_on_gpu() -> None:
     """A billion samples that the GPU has cached, and a million short rows."""
     compare_all("gpu", 13_334)
+
+
+def missing_k() -> None:
+    """LIMIT and WHERE beside the arguments that they stand for, in CPU time on one core."""
+    name = harness.ecg_table(100, 100_000)
+    search = f"SELECT * FROM sdtw_search(%(query)b::float8[], '{name}'"
+    one_key = f"SELECT * FROM sdtw_search(%(query)b::float8[], 'one_of_{name}'"
+    pairs = {
+        "LIMIT 50": (f"{search}) LIMIT 50", f"{search}, k => 50)"),
+        "WHERE distance <": (
+            f"{search}) WHERE distance < %(within)s",
+            f"{search}, max_distance => %(within)s)",
+        ),
+        "WHERE key =": (f"{search}) WHERE key = '7'", f"{one_key}, k => 10)"),
+        "WHERE start_pos < a tenth, LIMIT 50": (
+            f"{search}) WHERE start_pos < 10000 LIMIT 50",
+            f"{search}, k => 50)",
+        ),
+    }
+    with connect("cpu", cores=1) as db:
+
+        def measure(statement: str, values: dict[str, object]) -> tuple[float, Matches]:
+            began = harness.cpu_ms(db)
+            found = db.execute(statement.encode(), values, prepare=False).fetchall()
+            return harness.cpu_ms(db) - began, found
+
+        db.execute(
+            f"CREATE TEMP VIEW one_of_{name} AS SELECT * FROM {name} WHERE id = '7'".encode()
+        )
+        queries = [harness.ecg_like((1 << 30) + seed, 256).tolist() for seed in range(3)]
+        cases: list[dict[str, object]] = [
+            {
+                "query": query,
+                "within": measure(f"{search}, k => 50)", {"query": query})[1][-1][1] + 1e-9,
+            }
+            for query in queries
+        ]
+        for title, statements in pairs.items():
+            times = []
+            for values in cases:
+                runs = [measure(text, values) for text in statements * 5]
+                assert "start_pos" in title or all(found == runs[0][1] for _, found in runs)
+                times.append([min(elapsed for elapsed, _ in runs[side::2]) for side in (0, 1)])
+            chosen, named = np.exp(np.log(times).mean(axis=0))
+            report(
+                title,
+                f"{chosen:.1f} ms",
+                f"argument: {named:.1f} ms; ratio {chosen / named:.2f},"
+                f" at worst {max(a / b for a, b in times):.2f}",
+            )

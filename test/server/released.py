@@ -70,6 +70,7 @@ TABLES = """
 SHAPE = "(SELECT samples FROM shapes WHERE id = 1)"
 SIGNAL = "(SELECT samples FROM signals WHERE id = 1)"
 ZSCORE = "/*, normalization => 'zscore'*/"
+TEN = "/*, k => 10*/"
 NO_GAP = "/*, max_gap => 'infinity'*/"
 TIMES = "start_at/*::text*/, end_at/*::text*/"
 PAIR = "key, start_pos, start_at/*::text*/, other_key, other_start_pos, other_start_at/*::text*/, distance"
@@ -133,6 +134,12 @@ STATEMENTS = {
     "dtw_search": f"""
         SELECT * FROM dtw_search({SHAPE}, 'signals') UNION ALL
         SELECT * FROM dtw_search({SHAPE}, 'signals', 3, 'samples', 'label', 3, 'zscore', 'manhattan', 0.5, 9999)""",
+    "limit_without_k": f"""
+        (SELECT key, distance FROM sdtw_search({SHAPE}, 'signals'{ZSCORE}{TEN}) LIMIT 50) UNION ALL
+        (SELECT key, distance FROM sdtw_search({SHAPE}, 'signals', per_row => 3{ZSCORE}) LIMIT 50) UNION ALL
+        SELECT key, distance FROM dtw_search('{{0,3}}', 'points'{TEN}) WHERE distance < 99 UNION ALL
+        SELECT key, distance FROM sdtw_search_samples('{{0,3,0}}', 'readings', 'value', 'at', 'id'{ZSCORE}{TEN})
+        WHERE key = '2'""",
     "dtw_search_batch": """
         SELECT * FROM dtw_search_batch('shapes', 'signals') UNION ALL
         SELECT * FROM dtw_search_batch('shapes', 'signals', 3, 'samples', 'label', 'samples', 'id', 3, 'zscore', 'manhattan', 0.5, 9999)""",

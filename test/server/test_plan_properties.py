@@ -1,4 +1,7 @@
-"""Random statements return the same rows with the planner's nodes as without."""
+"""Random statements return the same rows with the planner's nodes as without.
+
+Those whose search has no k return what the same statement does with an unlimited one.
+"""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -6,7 +9,16 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 from cluster import NO_GPU, Cluster
-from plans import BATCHED, FUNCTION, find_node, literal, outcome, plain_outcome, plan_nodes
+from plans import (
+    BATCHED,
+    FUNCTION,
+    find_node,
+    literal,
+    outcome,
+    plain_outcome,
+    plan_nodes,
+    without_nodes,
+)
 
 from bench.tables import create_table, one_row
 
@@ -36,6 +48,9 @@ SCHEMA = """
     INSERT INTO parted SELECT * FROM plain;
     CREATE TABLE guarded AS SELECT * FROM plain
         UNION ALL VALUES (900, 1, '{{1,2},{3,4}}'::real[]), (901, 2, '{1,2,3e20}'), (902, 3, '{{{1}}}');
+    CREATE TABLE examples AS SELECT id, samples FROM plain WHERE id IN (3, 4, 6);
+    CREATE TABLE readings AS
+        SELECT id, at, value FROM plain, unnest(samples[:30]) WITH ORDINALITY AS s (value, at);
     CREATE VIEW barrier WITH (security_barrier) AS SELECT * FROM guarded WHERE id < 900;
     CREATE VIEW stacked AS SELECT * FROM plain WHERE id < 30 UNION ALL SELECT * FROM plain WHERE id >= 40;
     ALTER TABLE guarded ENABLE ROW LEVEL SECURITY;
@@ -88,6 +103,44 @@ MATCH_CONDITIONS = [
     "m.end_pos IN (SELECT at FROM notes)",
     "(m.distance < 1 OR e.id < 9)",
 ]
+# Conditions on a search function's rows: those that bound the distance, and the others.
+UPPER_BOUNDS = [
+    *[it.format(d="m.distance") for it in DISTANCE_CONDITIONS if it != "{d} > 0"],
+    "(m.distance < 1 AND m.key < '3' OR m.distance < 2 AND m.key >= '3')",
+    "((SELECT false) OR m.distance < 1.5)",
+]
+OTHER_CONDITIONS = [
+    "m.distance > 1",
+    "((SELECT true) OR m.distance < 1)",
+    "m.key = '7'",
+    "m.key = '07'",
+    "m.key IN ('15', '30', 'none', NULL)",
+    "(m.key = '3' OR m.key = ANY (ARRAY(SELECT at::text FROM notes)))",
+    "m.key = ANY (NULL::text[])",
+    "m.key::integer = 45",
+    "m.key::bigint IN (2, 101, 10000000000)",
+    "m.key LIKE '1%'",
+    "length(m::text) % 2 = 0",
+    "random() < 2",
+    "current_user = 'plan_reader'",
+    "m.key IN (SELECT id::text FROM notes)",
+    "m.key NOT IN (SELECT id::text FROM notes)",
+    "NOT EXISTS (SELECT FROM notes WHERE id::text = m.key)",
+    "EXISTS (SELECT FROM notes n LEFT JOIN people p ON p.person = n.at WHERE n.id::text = m.key"
+    " AND n.id IN (SELECT id FROM guarded))",
+]
+# What a statement may do with the rows of a subquery, whose first column is `d`.
+OUTER_QUERIES = [
+    *["{}"] * 6,
+    "SELECT * FROM ({}) s (d) WHERE d > 1",
+    "SELECT * FROM ({}) s (d, key) WHERE key::text LIKE '%1%' AND d < 3",
+    "SELECT * FROM (SELECT * FROM ({}) s (d) ORDER BY 1) t WHERE d >= 2",
+    "SELECT * FROM (({0}) UNION ALL ({0})) s (d) WHERE d > 1",
+    "SELECT * FROM (({0}) UNION ALL ({0}) ORDER BY 1) s (d) WHERE d > 1",
+    "SELECT * FROM (({0}) UNION ({0})) s (d) WHERE d > 1",
+    "WITH s (d) AS ({}) SELECT * FROM s JOIN people ON person > d",
+    "SELECT person FROM people WHERE EXISTS (SELECT FROM ({}) s (d) WHERE d > person / 3.0)",
+]
 MATCH_JOINS = [
     *[", {call} m"] * 6,
     " CROSS JOIN LATERAL {call} m LEFT JOIN notes n ON n.id = e.id",
@@ -107,6 +160,7 @@ NORMALIZATIONS = [
     "normalization => 'shape'",
 ]
 COUNTS = ["", ", k => 1", ", k => 3", ", k => 50", ", per_row => 2", ", max_distance => 1.5"]
+LABELLED = ["'plain'", "'readings', value_column => 'value', time_column => 'at'"]
 PAIR_OPTIONS = ["", ", radius => 2", ", normalization => 'zscore'", ", 1, 'none', 'manhattan', 0.5"]
 ODD_QUERIES = ["NULL::real[]", "'{}'", "'{1,NULL}'", "'{0,0}'", "'{1e20}'", "'{1e-20}'"]
 PLANNER_SETTINGS = [
@@ -204,7 +258,7 @@ class Generator:
             self.pick(columns + ["p.age, p.name"] * ("people" in join)),
             join.format(table=self.table()),
             self.sometimes(0.5, ROW_CONDITIONS)
-            + [it.format(d=distance) for it in self.sometimes(0.1, DISTANCE_CONDITIONS)],
+            + [it.format(d=distance) for it in self.sometimes(0.5, DISTANCE_CONDITIONS)],
         )
 
     def function(self):
@@ -225,6 +279,49 @@ class Generator:
             [it.format(d="m.distance") for it in self.sometimes(0.4, DISTANCE_CONDITIONS)],
         )
 
+    def without_k(self):
+        """A statement, and one that names k and has the same meaning."""
+        mode = self.pick(NORMALIZATIONS)
+        call = self.pick(
+            [
+                f"sdtw_search({self.query()}, '{self.table()}', key_column => 'id', {mode}",
+                f"dtw_search({self.query()}, '{self.table()}', key_column => 'id'",
+                f"sdtw_label('examples', {self.pick(LABELLED)}, key_column => 'id'",
+                f"sdtw_search_samples({self.query()}, 'readings', 'value', 'at', 'id', {mode}",
+            ]
+        )
+        numbered = self.pick(["", "", "", "WITH ORDINALITY"])
+        bounds = self.sometimes(0.3, UPPER_BOUNDS)
+        conditions = bounds + self.sometimes(0.6, OTHER_CONDITIONS)
+        conditions += self.sometimes(0.2, OTHER_CONDITIONS)
+        where = f"WHERE {' AND '.join(self.random.permutation(conditions))}" if conditions else ""
+        written = f"{call}{self.pick(['', '', ', k => (SELECT NULL::integer)'])}) {numbered} m"
+        statement = self.around("m.distance", "m.key", "m::text", "<rows>", [])
+        if not statement.order and statement.select.endswith("m::text FROM <rows>"):
+            statement.limit = self.pick(["", "LIMIT 25", "LIMIT 4 OFFSET 9", "LIMIT ALL"])
+
+        # The conditions are tested on the numbered rows, since an IN may change their order.
+        columns = ["key", "distance"] + ["start_pos", "end_pos"] * call.startswith("sdtw")
+        columns += ["start_at", "end_at"] * ("samples" in call or "label" in call)
+        columns = ["query_key"] * ("label" in call) + columns + ["ordinality"] * bool(numbered)
+        every = f"{call}, k => 2147483647) WITH ORDINALITY"
+        is_limited = (
+            statement.limit
+            and statement.select.endswith("m::text FROM <rows>")
+            and "1 DESC" not in statement.order
+        )
+        best = f"""(
+            SELECT m.* FROM (SELECT ordinality AS place, {", ".join(columns)} FROM {every}) e,
+                LATERAL (SELECT {", ".join(columns)}) m
+            {where} ORDER BY place LIMIT {"ALL" if bounds or is_limited else 10}) m"""
+        outer = self.pick(OUTER_QUERIES)
+        if statement.limit and statement.order and outer != "{}":
+            statement.order += ", 2" + ", 3" * ("m::text" in statement.select)
+        return [
+            Statement(statement.select.replace("<rows>", rows), statement.order, statement.limit)
+            for rows in (f"{written} {where}", best)
+        ] + [outer]
+
     def statement(self):
         return self.pick([self.matches, self.matches, self.nearest, self.function])()
 
@@ -233,9 +330,10 @@ def bag(rows):
     return Counter(repr(row) for row in rows)
 
 
-def check(db, statement):
+def check(db, statement, reference=None):
+    reference = reference or statement
     text = str(statement)
-    found, expected = outcome(db, text), plain_outcome(db, text)
+    found, expected = outcome(db, text), plain_outcome(db, str(reference))
     if isinstance(expected, str) or isinstance(found, str):
         assert any(query in text for query in ODD_QUERIES), (text, found, expected)
         # Without the nodes, a bad query is an error even if a later join drops every row.
@@ -248,7 +346,7 @@ def check(db, statement):
     if bag(found) != bag(expected):
         # LIMIT and OFFSET may choose other rows among those that tie.
         assert "LIMIT" in statement.limit or "OFFSET" in statement.limit, text
-        assert not bag(found) - bag(plain_outcome(db, statement.select)), text
+        assert not bag(found) - bag(plain_outcome(db, reference.select)), text
 
 
 def check_statements(db, seeds):
@@ -269,6 +367,26 @@ def check_statements(db, seeds):
 
 def test_same_rows(cpu):
     check_statements(cpu, range(300))
+
+
+def check_missing_k(db, seeds):
+    db.execute(SCHEMA)
+    for seed in seeds:
+        written, unlimited, outer = Generator(seed).without_k()
+        if outer != "{}":
+            written, unlimited = (Statement(outer.format(it)) for it in (written, unlimited))
+        check(db, written, unlimited)
+        with without_nodes(db):
+            check(db, written, unlimited)
+
+
+def test_a_missing_k_is_an_unlimited_one(cpu):
+    check_missing_k(cpu, range(60))
+
+
+@pytest.mark.long
+def test_a_missing_k_in_many_statements(cpu):
+    check_missing_k(cpu, range(60, 1200))
 
 
 @pytest.fixture(scope="module")

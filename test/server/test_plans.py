@@ -132,9 +132,73 @@ def test_a_function_is_called_once_for_all_rescans(cpu):
     assert (node["Actual Loops"], node["Rows Searched"]) == (5, 40)
 
 
+@pytest.mark.parametrize("k", ["", ", 30"])
+@pytest.mark.parametrize("rest", ["LIMIT x % 5 + 1", "ORDER BY distance LIMIT x % 5 + 1"])
+def test_and_for_all_limits_of_a_lateral_subquery(cpu, k, rest):
+    statement = f"""
+        SELECT x, distance FROM generate_series(1, 50) x,
+            LATERAL (SELECT * FROM dtw_search('{{0,50,0}}', 'peaks'{k}) {rest}) m"""
+    assert outcome(cpu, statement) == [(x, n) for x in range(1, 51) for n in range(x % 5 + 1)]
+    assert find_node(cpu, statement, "Custom Scan", "ANALYZE,")["Rows Searched"] == 40
+
+
+WITHIN = "SELECT id, samples <~~> '{{0,50,0}}' FROM {} e WHERE samples <~~> '{{0,50,0}}' < 30"
+
+
+@pytest.mark.parametrize("table", ["peaks", "ranged_peaks"])
+@pytest.mark.parametrize(
+    ("rest", "bound", "rows"),
+    [
+        ("ORDER BY 1", ["distance < 30"], first(30)),
+        ("AND id > 3 ORDER BY 2 LIMIT 5", ["nearest 5", "distance < 30"], first(5, 4)),
+        ("AND samples <~~> '{0,50,0}' > 3 ORDER BY 2 LIMIT 5", ["distance < 30"], first(5, 4)),
+        ("AND id IN (SELECT id + 25 FROM peaks) ORDER BY 2", ["distance < 30"], first(5, 25)),
+    ],
+)
+def test_a_bound_on_the_distance_of_whole_series(cpu, table, rest, bound, rows):
+    statement = f"{WITHIN.format(table)} {rest}"
+    nodes = plan_nodes(cpu, statement)
+    assert bound in [node.get("Bound") for node in nodes]
+    assert not any("dtw" in node.get("Filter", "") for node in nodes if "Relation Name" in node)
+    assert outcome(cpu, statement) == rows
+
+
+def test_a_policy_on_the_distance_still_hides_rows_from_other_conditions(cpu):
+    with cpu.transaction(force_rollback=True):
+        cpu.execute("""
+            ALTER TABLE peaks ENABLE ROW LEVEL SECURITY;
+            CREATE POLICY near ON peaks USING (samples <~~> '{0,50,0}' < 3);
+            SET ROLE pg_read_all_data
+        """)
+        assert outcome(cpu, "SELECT count(*) FROM peaks") == [(3,)]
+        assert outcome(cpu, "SELECT count(*) FROM peaks WHERE 1 / (id - 7) < 9") == [(3,)]
+
+
+@pytest.mark.parametrize("bad", ["{{1,2},{3,4}}", "{1,2e20}", "{1,1e300}"])
+@pytest.mark.parametrize("select", [MATCHES, WITHIN], ids=["matches", "within"])
+def test_a_statement_that_stops_early(db, select, bad):
+    """The bad row is the 21st, so it is in a batch with earlier ones."""
+    db.execute(f"""
+        CREATE TEMP TABLE mixed AS
+            SELECT n AS id, CASE n WHEN 20 THEN '{bad}' ELSE ARRAY[0, 50 + n, 0]::float8[] END AS samples
+            FROM generate_series(0, 99) n
+    """)
+    select = select.format("mixed")
+    assert find_node(db, select) is not None
+    db.execute(f"DO $$ DECLARE r record; BEGIN {select} INTO r; ASSERT r.id = 0; END $$")
+    assert last_search(db)["rows"] == 1
+    cut = f"WITH m AS MATERIALIZED ({select}) SELECT * FROM m LIMIT "
+    assert find_node(db, cut + "3", options="ANALYZE,")["Rows Searched"] == 9
+    assert outcome(db, cut + "20") == first(20)
+    assert outcome(db, cut + "21") == plain_outcome(db, cut + "21")
+    assert "series" in outcome(db, cut + "21")
+
+
 @pytest.mark.parametrize(
     "statement",
     [
+        WITHIN.format("peaks") + " FOR UPDATE",
+        "DECLARE updatable CURSOR FOR " + WITHIN.format("peaks"),
         MATCHES.format("peaks") + " ORDER BY 2 LIMIT 3 FOR UPDATE OF e",
         NEAREST.format("peaks") + " ORDER BY 2 LIMIT 3 FOR SHARE",
         MATCHES.format("peaks") + " LIMIT 3",
@@ -213,6 +277,17 @@ def test_an_index_on_the_distance_is_still_used(cpu):
         assert [node["Node Type"] for node in nodes] == ["Limit", "Index Scan"]
         join = NEAREST.format("peaks") + " JOIN generate_series(1, 9) id USING (id)"
         assert find_node(cpu, join + " ORDER BY 2 LIMIT 3") is None
+
+
+def test_unless_most_partitions_would_be_sorted(cpu):
+    """The planner then merges sorted partitions, as TimescaleDB does with compressed chunks."""
+    statement = NEAREST.format("ranged_peaks") + " WHERE id > 16 ORDER BY 2 LIMIT 5"
+    with cpu.transaction(force_rollback=True):
+        cpu.execute("CREATE INDEX ON low_peaks ((samples <~~> '{0,50,0}'))")
+        assert find_node(cpu, statement)["Bound"] == ["nearest 5"]
+        assert outcome(cpu, statement) == first(5, 17)
+        cpu.execute("CREATE INDEX ON high_peaks ((samples <~~> '{0,50,0}'))")
+        assert find_node(cpu, statement) is None
 
 
 @pytest.mark.parametrize(
@@ -343,6 +418,22 @@ def test_workers_divide_a_small_heap_of_toasted_rows(cpu, toasted_peaks, select)
         assert scan["Parallel Aware"]
         assert outcome(cpu, statement) == first(3, start)
         assert last_search(cpu)["rows"] == 5000 - start
+
+
+@pytest.mark.parametrize(("table", "rows"), [("toasted_peaks", 5000), ("many_peaks", 10000)])
+def test_workers_search_within_a_distance(cpu, toasted_peaks, long_rows, table, rows):
+    statement = WITHIN.format(table) + " ORDER BY 1"
+    assert find_node(cpu, statement)["Parallel Aware"]
+    assert outcome(cpu, statement) == first(30)
+    assert last_search(cpu)["rows"] == rows
+
+
+def test_workers_search_for_a_missing_k(cpu, long_rows):
+    select = "SELECT key::integer, distance FROM dtw_search('{0,50,0}', 'many_peaks', key_column => 'id')"
+    statement = f"{select} WHERE key LIKE '%00' LIMIT 12"
+    assert outcome(cpu, statement) == [(n, n) for n in range(100, 1300, 100)]
+    assert outcome(cpu, f"{select} WHERE key = '7000'") == first(1, 7000)
+    assert last_search(cpu)["rows"] == 1
 
 
 def test_a_statement_that_is_not_batched_keeps_to_its_workers(cpu, toasted_peaks):

@@ -307,6 +307,24 @@ def test_readings_and_chunks_are_searched_on_their_shards(timed, shards):
     assert found == label(timed, "shapes", "one_readings", **options)
 
 
+def test_a_missing_k_is_supplied_on_the_shards(timed, shards):
+    for call, source, whole in [
+        ("sdtw_search('{1,5,2,0}', '%s', key_column => 'id'%s)", "spread", "single"),
+        ("sdtw_search_samples('{1,5,2,0}', '%s', 'b', 'at', 'id'%s)", "readings", "one_readings"),
+        ("sdtw_search_samples('{1,5,2,0}', '%s', key_column => 'id'%s)", "chunks", "one_chunks"),
+    ]:
+        for rest, limit in [("", 30), ("WHERE end_pos % 9 = 0", 12), ("WHERE key = '3'", 10)]:
+            before = aggregates_run(shards[1])
+            expected, found = (
+                timed.execute(f"SELECT m::text FROM {call % it} m {rest} LIMIT {limit}").fetchall()
+                for it in [(whole, ", k => 99999"), (source, "")]
+            )
+            assert (found, len(found)) == (expected, limit)
+            assert aggregates_run(shards[1]) > before
+        assert last_search(timed)["rows"] == 1
+    assert pulls(timed) == []
+
+
 def test_a_notice_about_times_is_given_once_for_all_shards(timed):
     timed.execute("""
         UPDATE one_readings SET b = NULL;

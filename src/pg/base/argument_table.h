@@ -29,6 +29,9 @@ ARGUMENT(ARGUMENT_KEYS, "keys", TEXTARRAYOID, 0)
 ARGUMENT(ARGUMENT_SINCE, "since", TEXTOID, 0)
 ARGUMENT(ARGUMENT_UNTIL, "until", TEXTOID, 0)
 
+/* No function declares it. A plan node passes a text[] or a bigint[], as a Const in `context`. */
+ARGUMENT(ARGUMENT_WANTED_KEYS, "the keys in WHERE", ANYARRAYOID, 0)
+
 /* The options of a search. */
 ARGUMENT(ARGUMENT_K, "k", INT4OID, OF_SDTW_AGG)
 ARGUMENT(ARGUMENT_RADIUS, "radius", INT4OID, OF_SDTW_AGG | OF_DTW_AVERAGE)

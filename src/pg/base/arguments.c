@@ -132,6 +132,13 @@ quarter_of_length(const Arguments *arguments)
 	return (NullableDatum){Int32GetDatum((int32) ((length + 3) / 4))};
 }
 
+static NullableDatum
+ten_unless_bounded(const Arguments *arguments)
+{
+	return (NullableDatum){Int32GetDatum(10), has_argument(arguments, ARGUMENT_MAX_DISTANCE) ||
+	                                              has_argument(arguments, ARGUMENT_PER_ROW)};
+}
+
 static void
 add_old_defaults(Arguments *arguments, const char *symbol)
 {
@@ -154,6 +161,9 @@ arguments_of_call(FunctionCallInfo fcinfo)
 	for (int at = 0; at < PG_NARGS(); at++)
 		if (declaration->positions[at] != UNNAMED_ARGUMENT)
 			arguments.given[declaration->positions[at]] = fcinfo->args[at];
+	if (fcinfo->context != NULL && IsA(fcinfo->context, Const))
+		arguments.given[ARGUMENT_WANTED_KEYS] =
+			(NullableDatum){((const Const *) fcinfo->context)->constvalue, false};
 	if (declaration->old_symbol != NULL)
 		add_old_defaults(&arguments, declaration->old_symbol);
 	return arguments;

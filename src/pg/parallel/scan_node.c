@@ -1,6 +1,7 @@
 /*
  * The search functions' reader: a node at the top of a SELECT of keys and series. The statement's
- * parameter is the request. Each reader returns its best matches, as one bytea.
+ * parameter is the request. Each reader returns its best matches, as one bytea. The node's detail
+ * says whether the rows are only those of some keys.
  */
 #include "postgres.h"
 
@@ -151,6 +152,10 @@ put_readers_on_top(PlannerInfo *root, RelOptInfo *rows, RelOptInfo *top)
 	/* Readings are never TOASTed, and an index or a partition may hold all that are wanted. */
 	if (readers->kind == &run_node)
 		bulk.bytes = Min(bulk.pages, rows->cheapest_total_path->total_cost) * BLCKSZ;
+	if (readers->kind == &scan_node && readers->detail)
+		bulk.bytes =
+			measure_holders(root, rows, lsecond_node(TargetEntry, root->processed_tlist)->expr)
+				.bytes;
 	if (readers->kind == &chunk_node)
 		child = divide_keys(root, rows, lthird_node(TargetEntry, root->processed_tlist)->expr, bulk,
 		                    &division);
@@ -233,7 +238,7 @@ scan_with_workers(const Source *source, const Request *request)
 	statement = statement_parse(psprintf("SELECT %s, %s FROM %s%s", source->key, source->series,
 	                                     source->relation, source->filter),
 	                            source->relation, bytea_parameter(request));
-	if (!plan_with_readers(statement, &scan_node, 0))
+	if (!plan_with_readers(statement, &scan_node, source->is_narrowed))
 		return NULL;
 
 	/* Otherwise the reader starts it, before its own workers. */

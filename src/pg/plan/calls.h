@@ -12,7 +12,7 @@
 
 typedef enum CallKind
 {
-	CALL_OF_SOURCE, /* sdtw_search and its kin */
+	CALL_OF_SOURCE, /* sdtw_search and its kin, whose key is the column before the distance */
 	CALL_OF_BATCH,  /* the same, for a relation of queries */
 	CALL_OF_SERIES, /* sdtw_match */
 	CALL_OF_PAIR    /* dtw_distance and its operator */
@@ -27,7 +27,10 @@ typedef struct SearchFunction
 	AttrNumber distance_column; /* of a function that returns rows */
 } SearchFunction;
 
-/* Returns NULL for any other function, and for one that has been given settings or a definer. */
+/*
+ * Returns NULL for any other function. A Batched Search makes no call, so it is also NULL for
+ * sdtw_match and dtw_distance if they have been given settings or a definer.
+ */
 extern const SearchFunction *search_function(Oid id);
 
 /* The function's call that a FROM item consists of, or NULL. */
@@ -36,11 +39,20 @@ extern FuncExpr *search_call_of(const RangeTblEntry *item);
 /* Counts from 0, or returns -1 if the function lacks that argument. */
 extern int position_of_argument(Oid id, Argument argument);
 
+extern bool is_pair_call(const Node *expression);
+
+/* Whether the call names none of the arguments that take the place of the default k. */
+extern bool takes_default_k(const Arguments *arguments);
+
+/* False if one of those is a constant other than NULL. */
+extern bool may_take_default_k(const FuncExpr *call);
+
 typedef struct Call
 {
 	const SearchFunction *function;
 	FunctionCallInfo fcinfo;
-	List *arguments; /* their ExprStates */
+	List *arguments;      /* their ExprStates */
+	FmgrInfo declaration; /* fcinfo's has no room for ours if the function has settings */
 } Call;
 
 /* Raises the executor's error if the user may not run the function. */
@@ -49,7 +61,7 @@ extern Call *call_begin(Oid id, List *arguments, PlanState *node);
 /* Fills in fcinfo, with values in the current memory context. */
 extern Arguments call_evaluate(Call *call, ExprContext *context);
 
-/* Raises the errors that the function would, and gives its NOTICE about the normalization. */
+/* Raises the errors that the function would. */
 extern Options call_options(const Call *call, const Arguments *arguments);
 
 extern NullableDatum call_invoke(Call *call);

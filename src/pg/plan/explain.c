@@ -43,7 +43,7 @@ is_shown(Argument argument, const Node *value)
 static void
 explain_options(const NodeState *node, List *context, ExplainState *es)
 {
-	const Argument *positions = argument_positions(node->call->fcinfo->flinfo);
+	const Argument *positions = argument_positions(&node->call->declaration);
 	List *options = NIL;
 	ListCell *cell;
 
@@ -64,15 +64,21 @@ static void
 explain_bound(const NodeState *node, List *context, ExplainState *es)
 {
 	const Bounds *bounds = &node->recipe.bounds;
+	const Choice *choice = &node->recipe.choice;
 	List *parts = NIL;
 	ListCell *cell;
 
-	if (bounds->limit_is_bound)
+	if (bounds->limit_is_bound || (choice->has_limit && bounds->limit != NIL))
 		parts = list_make1(psprintf("nearest %s%s%s", show(linitial(bounds->limit), context),
 		                            list_length(bounds->limit) > 1
 		                                ? psprintf(" + %s", show(lsecond(bounds->limit), context))
 		                                : "",
 		                            bounds->keeps_ties ? " with ties" : ""));
+
+	if (choice->max_distance != NULL)
+		parts = lappend(parts, psprintf("distance <= %s", show(choice->max_distance, context)));
+	if (choice->keys != NULL)
+		parts = lappend(parts, psprintf("keys %s", show(choice->keys, context)));
 
 	/* A Search Function, which has no child, leaves these to its filter. */
 	if (outerPlanState(node) != NULL)
@@ -113,12 +119,19 @@ explain_node(CustomScanState *scan, List *ancestors, ExplainState *es)
 {
 	const NodeState *node = (const NodeState *) scan;
 	List *context = set_deparse_context_plan(es->deparse_cxt, scan->ss.ps.plan, ancestors);
+	Statistics statistics = node->statistics;
 
 	explain_options(node, context, es);
 	explain_bound(node, context, es);
 	if (node->recipe.gate != NIL)
 		ExplainPropertyText("One-Time Filter",
 		                    show((Node *) make_ands_explicit(node->recipe.gate), context), es);
-	if (es->analyze && node->statistics.readers > 0)
-		explain_statistics(&node->statistics, es);
+	if (node->recipe.choice.conditions != NIL)
+		ExplainPropertyText(
+			"Choice", show((Node *) make_ands_explicit(node->recipe.choice.conditions), context),
+			es);
+	if (node->unfinished != NULL)
+		statistics_add_run(&statistics, node->unfinished);
+	if (es->analyze && statistics.readers > 0)
+		explain_statistics(&statistics, es);
 }

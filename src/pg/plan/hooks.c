@@ -11,6 +11,7 @@
 
 #include "pg/base/settings.h"
 #include "pg/parallel/scan.h"
+#include "pg/plan/choosing_select.h"
 #include "pg/plan/node.h"
 #include "pg/plan/search_path.h"
 #include "pg/plan/statement_shape.h"
@@ -50,9 +51,12 @@ plan_relation(PlannerInfo *root, RelOptInfo *rel, Index index, RangeTblEntry *it
 {
 	if (next_relation_hook != NULL)
 		next_relation_hook(root, rel, index, item);
-	if (!may_use_nodes(rel))
+
+	/* What a choosing SELECT means does not depend on the setting. */
+	if (is_chosen_from(item) ? !IS_DUMMY_REL(rel) : may_use_nodes(rel))
+		plan_function(root, rel, item);
+	if (!may_use_nodes(rel) || (only_reads_rows(root) && plan_threshold(root, rel)))
 		return;
-	plan_function(root, rel, item);
 	if (may_be_searched(root, rel))
 		offer_divided_scan(root, rel);
 	if (may_be_batched(root, rel))

@@ -80,7 +80,7 @@ needs_every_row(PlannerInfo *root, const RelOptInfo *top, const SearchDraft *dra
 	return root->tuple_fraction <= 0 || (query->hasAggs && query->groupClause == NIL) ||
 	       (key != NULL && reads_column((Node *) key->expr, distance)) ||
 	       (root->query_pathkeys != NIL && presorted_paths(top, root->query_pathkeys) == NIL) ||
-	       (is_cursor && draft->recipe.bounds.tests_distance);
+	       (is_cursor && draft->recipe.bounds.may_want_more);
 }
 
 static bool

@@ -6,7 +6,6 @@
  */
 #include "postgres.h"
 
-#include "optimizer/clauses.h"
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/tlist.h"
@@ -19,38 +18,59 @@ FuncExpr *
 nearest_call(const PlannerInfo *root)
 {
 	const TargetEntry *key = root->parse->limitCount != NULL ? first_sort_key(root) : NULL;
-	const SearchFunction *function;
 
-	if (key == NULL || !IsA(key->expr, FuncExpr) || !is_sorted_by(root, key->expr))
-		return NULL;
-	function = search_function(((const FuncExpr *) key->expr)->funcid);
-	return function != NULL && function->kind == CALL_OF_PAIR ? (FuncExpr *) key->expr : NULL;
+	return key != NULL && is_sorted_by(root, key->expr) && is_pair_call((Node *) key->expr)
+	           ? (FuncExpr *) key->expr
+	           : NULL;
 }
 
-/* The path that a sorted path takes its order from. */
-static const Path *
-source_of_order(const Path *path)
+static List *
+sources_of_order(const Path *path)
 {
-	for (;;)
-		if (IsA(path, NestPath) || IsA(path, MergePath))
-			path = ((const JoinPath *) path)->outerjoinpath;
-		else if (IsA(path, GatherMergePath))
-			path = ((const GatherMergePath *) path)->subpath;
-		else
-			return path;
+	if (IsA(path, NestPath) || IsA(path, MergePath))
+		return list_make1(((const JoinPath *) path)->outerjoinpath);
+	if (IsA(path, GatherMergePath))
+		return list_make1(((const GatherMergePath *) path)->subpath);
+	if (IsA(path, MergeAppendPath))
+		return ((const MergeAppendPath *) path)->subpaths;
+	if (IsA(path, AppendPath))
+		return ((const AppendPath *) path)->subpaths;
+	return IsA(path, CustomPath) ? ((const CustomPath *) path)->custom_paths : NIL;
+}
+
+/* The share of a path's rows that come in the order of the first key, with no Sort. */
+static double
+share_in_order(const Path *path, List *keys)
+{
+	List *sources = sources_of_order(path);
+	double rows = 0;
+	double rows_in_order = 0;
+	ListCell *cell;
+
+	if (IsA(path, SortPath) || path->pathkeys == NIL || linitial(path->pathkeys) != linitial(keys))
+		return 0;
+	foreach (cell, sources)
+	{
+		const Path *source = lfirst(cell);
+
+		rows += source->rows;
+		rows_in_order += source->rows * share_in_order(source, keys);
+	}
+	return sources == NIL ? 1 : rows_in_order / Max(rows, 1);
 }
 
 /*
  * An index on the distance, or a foreign server that sorts by it, does better than a search. A Sort
- * does not, and the planner offers one below the joins for any table that workers could read.
+ * does not. The planner offers one below the joins for any table that workers could read, and
+ * TimescaleDB offers one for each compressed chunk.
  */
 static bool
 has_order_at_source(const PlannerInfo *root, const RelOptInfo *top)
 {
 	ListCell *cell;
 
-	foreach (cell, presorted_paths(top, root->sort_pathkeys))
-		if (!IsA(source_of_order(lfirst(cell)), SortPath))
+	foreach (cell, top->pathlist)
+		if (share_in_order(lfirst(cell), root->sort_pathkeys) >= 0.5)
 			return true;
 	return false;
 }
@@ -77,15 +97,12 @@ plan_nearest(PlannerInfo *root, RelOptInfo *top)
 
 	if (call == NULL)
 		return false;
-	draft.results = list_make1(call);
 	draft.recipe.bounds = bounds_of_limit(root);
 	draft.recipe.bounds.limit_is_bound = true;
 
 	if (draft.recipe.bounds.limit == NIL || !limit_counts_rows(root) ||
 	    root->sort_pathkeys == NIL || has_order_at_source(root, top) ||
-	    contain_subplans((Node *) call) ||
-	    !draft_take_call(&draft, call, contain_var_clause(linitial(call->args)) ? 0 : 1) ||
-	    !contain_var_clause((Node *) draft.series) || !hold_other_targets(root, &draft))
+	    !draft_take_pair(&draft, call) || !hold_other_targets(root, &draft))
 		return false;
 
 	draft.output = create_empty_pathtarget();

@@ -5,6 +5,7 @@
 #include "executor/executor.h"
 #include "miscadmin.h"
 
+#include "pg/base/settings.h"
 #include "pg/plan/node.h"
 
 void
@@ -69,13 +70,6 @@ node_evaluate_bounds(const NodeState *node)
 	return (Wanted){evaluate_limit(node->limit, context), Min(at_most, below)};
 }
 
-bool
-takes_default_k(const Arguments *arguments)
-{
-	return !has_argument(arguments, ARGUMENT_K) && !has_argument(arguments, ARGUMENT_PER_ROW) &&
-	       !has_argument(arguments, ARGUMENT_MAX_DISTANCE);
-}
-
 void
 node_notice_cut(NodeState *node, Wanted wanted, int64 found)
 {
@@ -83,24 +77,31 @@ node_notice_cut(NodeState *node, Wanted wanted, int64 found)
 	const Bounds *bounds = &node->recipe.bounds;
 	const char *hint;
 
-	if (node->has_noticed || (bounds->limit_is_bound && wanted.limit <= function->default_k))
+	if (!gpusdtw_enable_nodes || node->has_noticed ||
+	    (bounds->limit_is_bound && wanted.limit <= function->default_k))
 		return;
 	if (wanted.limit != UNBOUNDED && wanted.limit > found)
 		hint = psprintf("Pass k => %u to fill the LIMIT", wanted.limit);
 	else if (wanted.max_distance < INFINITY)
 		hint = psprintf("Pass max_distance => %.15g to get every match within that distance",
 		                wanted.max_distance);
-	else if (bounds->tests_distance)
-		hint = "Pass a larger k, or max_distance, to apply the condition to more matches";
+	else if (bounds->may_want_more)
+		hint =
+			"Pass a larger k, or max_distance, to give the statement more matches to choose from";
 	else
 		return;
 	node->has_noticed = true;
-	ereport(NOTICE,
-	        errmsg("%s stopped at its default k of %u, so the statement may be missing matches",
-	               function->symbol, function->default_k),
-	        errdetail("LIMIT and WHERE choose only among the matches that it returns for each %s.",
-	                  function->kind == CALL_OF_SERIES ? "series" : "query"),
-	        errhint("%s, or k => %u to keep these rows.", hint, function->default_k));
+	ereport(
+		NOTICE,
+		errmsg("%s stopped at its default k of %u, so the statement may be missing matches",
+	           function->symbol, function->default_k),
+		function->kind == CALL_OF_SOURCE
+			? errdetail(
+				  "Only the SELECT that has it as its one FROM item can choose among all matches, and its LIMIT counts only if the rows are in order of distance.")
+			: errdetail(
+				  "LIMIT and WHERE choose only among the matches that it returns for each %s.",
+				  function->kind == CALL_OF_SERIES ? "series" : "query"),
+		errhint("%s, or k => %u to keep these rows.", hint, function->default_k));
 }
 
 /* ExecScan would take a node that scans no table for a join that EvalPlanQual must check again. */

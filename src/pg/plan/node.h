@@ -26,7 +26,8 @@ typedef struct NodeState
 	List *limit; /* these three are the ExprStates of the recipe's bounds */
 	List *at_most;
 	List *below;
-	Statistics statistics; /* of all its runs, for EXPLAIN ANALYZE */
+	Statistics statistics;        /* of all its runs, for EXPLAIN ANALYZE */
+	const Statistics *unfinished; /* or NULL; those of a run that may yet go on */
 	bool has_noticed;
 	bool (*next)(struct NodeState *node); /* fills the scan slot, or returns false at the end */
 } NodeState;
@@ -41,8 +42,6 @@ typedef struct Wanted
 extern void node_begin(NodeState *node, bool (*next)(NodeState *node));
 
 extern Wanted node_evaluate_bounds(const NodeState *node);
-
-extern bool takes_default_k(const Arguments *arguments);
 
 /*
  * For a run that took the default k, and in which a k-th match was within max_distance. It gives

@@ -18,16 +18,21 @@ enum
 	LIMIT,
 	AT_MOST,
 	BELOW,
-	GATE
+	GATE,
+	MAX_DISTANCE,
+	KEYS,
+	CONDITIONS
 };
 
 static List *
 expressions_of(const Recipe *recipe)
 {
 	const Bounds *bounds = &recipe->bounds;
+	const Choice *choice = &recipe->choice;
 
-	return list_make5(recipe->arguments, bounds->limit, bounds->at_most, bounds->below,
-	                  recipe->gate);
+	return list_concat(
+		list_make5(recipe->arguments, bounds->limit, bounds->at_most, bounds->below, recipe->gate),
+		list_make3(choice->max_distance, choice->keys, choice->conditions));
 }
 
 CustomPath *
@@ -81,6 +86,9 @@ recipe_of_plan(const CustomScan *plan)
 	recipe.bounds.at_most = list_nth(expressions, AT_MOST);
 	recipe.bounds.below = list_nth(expressions, BELOW);
 	recipe.gate = list_nth(expressions, GATE);
+	recipe.choice.max_distance = list_nth(expressions, MAX_DISTANCE);
+	recipe.choice.keys = list_nth(expressions, KEYS);
+	recipe.choice.conditions = list_nth(expressions, CONDITIONS);
 	return recipe;
 }
 

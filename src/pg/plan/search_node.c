@@ -1,6 +1,6 @@
 /*
- * It searches all its rows before it returns the first. So no link to the service is open while a
- * cursor waits, or while the plan above runs a search of its own.
+ * It searches its rows in portions, and each portion to its end before it returns a row. So no link
+ * to the service is open while a cursor waits, or while the plan above runs a search of its own.
  */
 #include "postgres.h"
 
@@ -23,14 +23,20 @@
 /* Of the matches that have not been stored with their rows. */
 #define MOST_MATCH_BYTES ((size_t) 4 << 20)
 
+/* Where the statement may stop early, the first portion is one row, and they grow by this factor.
+ */
+#define PORTION_GROWTH 8
+#define ALL_ROWS PG_INT64_MAX
+
 typedef struct SearchState
 {
 	NodeState node;
 	ExprState *gate;
 
 	/* Of one run. */
+	struct RowSearch *rows; /* NULL unless some are left to search, or an error to raise */
 	MemoryContext found_context;
-	FoundRows *found; /* NULL until the rows have been searched */
+	FoundRows *found; /* in the last portion; NULL before the first */
 	double cutoff;    /* no match that is further than this is needed */
 } SearchState;
 
@@ -43,6 +49,9 @@ typedef struct RowSearch
 	MemoryContext context;
 	MemoryContext row_context;
 	bool is_pair; /* it stands in for dtw_distance */
+	bool has_begun;
+	bool has_read_all;
+	int64 portion; /* the rows of the next one */
 
 	/* These three are NULL if each row is passed to the function instead. */
 	const Request *request;
@@ -103,6 +112,8 @@ store_matches(void *argument, BestMatches *best)
 
 		matches[at] = (FoundMatch){distance_of_cost(best->options.metric, match->cost),
 		                           (int32) match->start + 1, (int32) match->end + 1};
+		if (best->refusal != NULL && match->tag > best->refusal->tag)
+			break;
 		if (at + 1 == best->count || match[1].tag != match->tag)
 		{
 			HeldRow *row = held_rows_get(&rows->held, match->tag);
@@ -188,10 +199,20 @@ begin_search(RowSearch *rows)
 		rows->best->spill_argument = rows;
 		rows->best->refuse_row = rows->is_pair ? refuse_pair : NULL;
 		rows->best->refusal_argument = rows;
-		rows->search = search_begin(rows->request, NO_KEY_TYPE, rows->best);
+		rows->best->defers_refusal = rows->portion != ALL_ROWS;
 	}
+	rows->has_begun = true;
 	MemoryContextSwitchTo(caller);
 	return rows->request != NULL || rows->is_pair;
+}
+
+static void
+begin_batches(RowSearch *rows)
+{
+	MemoryContext caller = MemoryContextSwitchTo(rows->context);
+
+	rows->search = search_begin(rows->request, NO_KEY_TYPE, rows->best);
+	MemoryContextSwitchTo(caller);
 }
 
 static void
@@ -205,18 +226,21 @@ store_if_null(RowSearch *rows, const HeldRow *row)
 
 /*
  * Until k matches have been found, no row is dropped for being too far. So a row without a match
- * then has a NULL distance, and may be needed to fill the limit. Afterwards no such row is needed.
+ * then has a NULL distance, and may be needed to fill the limit. Afterwards no such row is needed,
+ * and none passes a bound on the distance.
  */
 static void
 release_rows(RowSearch *rows, int64 least_open_tag)
 {
 	const Cutoff *cutoff = &rows->best->cutoffs[0];
+	const Bounds *bounds = &rows->node->recipe.bounds;
 	HeldRows *held = &rows->held;
 	int64 end = Min(least_open_tag, held->next_tag);
 
 	if (rows->best->count > 0)
 		store_matches(rows, rows->best);
-	if (rows->is_pair && cutoff->count < cutoff->k)
+	if (rows->is_pair && bounds->at_most == NIL && bounds->below == NIL &&
+	    cutoff->count < cutoff->k)
 		for (int64 tag = held->first_tag; tag < end; tag += (int64) held_rows_get(held, tag)->size)
 			store_if_null(rows, held_rows_get(held, tag));
 	held_rows_release(held, end);
@@ -247,8 +271,7 @@ search_row(RowSearch *rows, int64 tag, NullableDatum series)
 	if (rows->held.next_tag - rows->held.first_tag > MOST_HELD_BYTES)
 	{
 		finish_batches(rows);
-		MemoryContextSwitchTo(rows->context);
-		rows->search = search_begin(rows->request, NO_KEY_TYPE, rows->best);
+		begin_batches(rows);
 	}
 }
 
@@ -280,22 +303,39 @@ add_row(RowSearch *rows, TupleTableSlot *row, NullableDatum series)
 	MemoryContextReset(rows->row_context);
 }
 
+static bool
+is_refused(const RowSearch *rows)
+{
+	return rows->best != NULL && rows->best->refusal != NULL;
+}
+
 /* Returns false if it was to rely on the cache, and could not. */
 static bool
-search_child(SearchState *state, RowSearch *rows, bool relies_on_cache)
+search_portion(SearchState *state, RowSearch *rows, bool relies_on_cache)
 {
 	NullableDatum series;
 	TupleTableSlot *row = reader_next_row(&state->node.reader, &series);
+	int64 left = rows->portion;
 
 	/* Like a call, it has no errors to raise until there is a row. */
-	if (row == NULL || !begin_search(rows))
+	rows->has_read_all = row == NULL || (!rows->has_begun && !begin_search(rows));
+	if (rows->has_read_all)
 		return true;
+	if (rows->request != NULL)
+		begin_batches(rows);
 	if (relies_on_cache && (rows->search == NULL || !search_rely_on_cache(rows->search)))
 		return false;
-	for (; row != NULL; row = reader_next_row(&state->node.reader, &series))
+	do
 		add_row(rows, row, series);
+	while (--left > 0 && !is_refused(rows) &&
+	       (row = reader_next_row(&state->node.reader, &series)) != NULL);
+	rows->has_read_all = row == NULL;
+
+	/* A call for each row gains nothing from larger portions. */
 	if (rows->request == NULL)
 		return true;
+	if (rows->portion != ALL_ROWS)
+		rows->portion *= PORTION_GROWTH;
 	finish_batches(rows);
 	state->cutoff = distance_of_cost(rows->best->options.metric, rows->best->cutoffs[0].value);
 	rows->report.statistics = rows->best->statistics;
@@ -330,40 +370,97 @@ publish(Reader *reader, const Report *report)
 		node_notice_cut(node, node_evaluate_bounds(node), report->matches);
 }
 
-static bool
-run(Reader *reader, bool relies_on_cache)
+static void
+end_run(SearchState *state, bool is_reported)
 {
-	SearchState *state = (SearchState *) reader;
-	ScanState *scan = &reader->scan.ss;
+	Report report = state->rows->report;
+
+	MemoryContextDelete(state->rows->context);
+	state->rows = NULL;
+	state->node.unfinished = NULL;
+	if (is_reported)
+		reader_report(&state->node.reader, &report);
+}
+
+static bool
+run_portion(SearchState *state, bool relies_on_cache)
+{
+	RowSearch *rows = state->rows;
 	MemoryContext caller = MemoryContextSwitchTo(state->found_context);
-	MemoryContext context = new_context("gpusdtw row search");
-	RowSearch rows = {
-		&state->node, .held = {backend_host(context), state->node.recipe.held_columns},
-		.context = context, .is_pair = state->node.call->function->kind == CALL_OF_PAIR};
 	bool is_complete;
 
-	state->found = rows.found = found_rows_create(scan->ss_ScanTupleSlot->tts_tupleDescriptor,
-	                                              list_length(state->node.recipe.held_columns));
-	state->cutoff = INFINITY;
+	forget_rows(state);
+	state->found = rows->found =
+		found_rows_create(state->node.reader.scan.ss.ss_ScanTupleSlot->tts_tupleDescriptor,
+	                      list_length(state->node.recipe.held_columns));
 	MemoryContextSwitchTo(caller);
-	is_complete = !ExecQual(state->gate, scan->ps.ps_ExprContext) ||
-	              search_child(state, &rows, relies_on_cache);
-	MemoryContextDelete(context);
-	if (is_complete)
-		reader_report(reader, &rows.report);
-	else
+	is_complete = rows->has_read_all || search_portion(state, rows, relies_on_cache);
+	if (!is_complete)
 		forget_rows(state);
+	if (!is_complete || (rows->has_read_all && !is_refused(rows)))
+		end_run(state, is_complete);
 	return is_complete;
 }
 
+static bool
+begin_run(SearchState *state, int64 portion, bool relies_on_cache)
+{
+	NodeState *node = &state->node;
+	PlanState *plan = &node->reader.scan.ss.ps;
+	MemoryContext context = AllocSetContextCreate(plan->state->es_query_cxt, "gpusdtw row search",
+	                                              ALLOCSET_DEFAULT_SIZES);
+
+	state->rows = MemoryContextAlloc(context, sizeof(RowSearch));
+	*state->rows = (RowSearch){node,
+	                           .held = {backend_host(context), node->recipe.held_columns},
+	                           .context = context,
+	                           .is_pair = node->call->function->kind == CALL_OF_PAIR,
+	                           .has_read_all = !ExecQual(state->gate, plan->ps_ExprContext),
+	                           .portion = portion};
+	state->cutoff = INFINITY;
+	node->unfinished = &state->rows->report.statistics;
+	return run_portion(state, relies_on_cache);
+}
+
+static bool
+run_whole(Reader *reader, bool relies_on_cache)
+{
+	return begin_run((SearchState *) reader, ALL_ROWS, relies_on_cache);
+}
+
+/* Readers that share their rows must report before any of them is shut down. */
 static bool
 next_match(NodeState *node)
 {
 	SearchState *state = (SearchState *) node;
 
 	if (state->found == NULL)
-		run(&node->reader, false);
-	return found_rows_next(state->found, state->cutoff, node->reader.scan.ss.ss_ScanTupleSlot);
+		begin_run(state, node->recipe.may_stop_early && node->reader.sharing == NULL ? 1 : ALL_ROWS,
+		          false);
+	while (!found_rows_next(state->found, state->cutoff, node->reader.scan.ss.ss_ScanTupleSlot))
+	{
+		if (state->rows == NULL)
+			return false;
+		if (is_refused(state->rows))
+		{
+			state->rows->best->defers_refusal = false;
+			best_matches_refuse_row(state->rows->best, *state->rows->best->refusal);
+		}
+		run_portion(state, false);
+	}
+	return true;
+}
+
+/* A statement that has stopped early did not lack matches. */
+static void
+stop(SearchState *state)
+{
+	forget_rows(state);
+	if (state->rows == NULL)
+		return;
+	state->rows->report.took_default_k = false;
+	state->rows->report.statistics.longest_window = 0;
+	end_run(state, true);
 }
 
 static void
@@ -380,7 +477,7 @@ begin(CustomScanState *scan, EState *estate, int flags)
 	node_begin(&state->node, next_match);
 	reader->division = state->node.recipe.division;
 	reader->series_column = state->node.recipe.series_column;
-	reader->search = run;
+	reader->search = run_whole;
 	reader->publish = publish;
 	state->gate = ExecInitQual(state->node.recipe.gate, &scan->ss.ps);
 	state->found_context = new_context("gpusdtw found rows");
@@ -389,14 +486,14 @@ begin(CustomScanState *scan, EState *estate, int flags)
 static void
 end(CustomScanState *scan)
 {
-	forget_rows((SearchState *) scan);
+	stop((SearchState *) scan);
 	ExecEndNode(outerPlanState(scan));
 }
 
 static void
 rescan(CustomScanState *scan)
 {
-	forget_rows((SearchState *) scan);
+	stop((SearchState *) scan);
 	if (outerPlanState(scan)->chgParam == NULL)
 		ExecReScan(outerPlanState(scan));
 }

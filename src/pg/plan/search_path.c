@@ -28,6 +28,15 @@ draft_take_call(SearchDraft *draft, const FuncExpr *call, int series_argument)
 }
 
 bool
+draft_take_pair(SearchDraft *draft, FuncExpr *call)
+{
+	draft->results = list_make1(call);
+	return !contain_subplans((Node *) call) &&
+	       draft_take_call(draft, call, contain_var_clause(linitial(call->args)) ? 0 : 1) &&
+	       contain_var_clause((Node *) draft->series);
+}
+
+bool
 draft_hold_columns(SearchDraft *draft, Node *expression)
 {
 	ListCell *cell;
@@ -93,6 +102,7 @@ create_search_path(PlannerInfo *root, RelOptInfo *top, const SearchDraft *draft,
 	ListCell *cell;
 
 	child = with_series(root, draft, child);
+	recipe.may_stop_early = !recipe.bounds.limit_is_bound && !reads_all_rows_first(root);
 	recipe.skips_jit = root->query_level == 1 && limit_counts_rows(root);
 	recipe.series_column = column_of(child->pathtarget, draft->series);
 	foreach (cell, draft->held)
@@ -119,6 +129,16 @@ create_search_path(PlannerInfo *root, RelOptInfo *top, const SearchDraft *draft,
 	return path;
 }
 
+/* Workers would search rows that such a statement never reads, and raise their errors. */
+static bool
+is_cut_short(const PlannerInfo *root)
+{
+	for (; root != NULL && !reads_all_rows_first(root); root = root->parent_root)
+		if (root->parse->limitCount != NULL)
+			return true;
+	return false;
+}
+
 /* Returns NULL if there should be no workers. */
 static Path *
 create_parallel_path(PlannerInfo *root, RelOptInfo *top, const SearchDraft *draft)
@@ -138,7 +158,10 @@ create_parallel_path(PlannerInfo *root, RelOptInfo *top, const SearchDraft *draf
 void
 use_batched_search(PlannerInfo *root, RelOptInfo *top, const SearchDraft *draft)
 {
-	Path *path = top->consider_parallel ? create_parallel_path(root, top, draft) : NULL;
+	bool may_have_workers = top->consider_parallel && !is_cut_short(root);
+	List *parts = draft->input->partial_pathlist;
+	Path *path =
+		may_have_workers && !IS_OTHER_REL(top) ? create_parallel_path(root, top, draft) : NULL;
 
 	set_cheapest(draft->input);
 	if (path == NULL)
@@ -146,6 +169,17 @@ use_batched_search(PlannerInfo *root, RelOptInfo *top, const SearchDraft *draft)
 			create_search_path(root, top, draft, draft->recipe, draft->input->cheapest_total_path);
 	top->pathlist = list_make1(path);
 	top->partial_pathlist = NIL;
+
+	/* The workers of a partition are those of its table, and each searches by itself. */
+	if (may_have_workers && IS_OTHER_REL(top) && parts != NIL && path->parallel_safe)
+	{
+		const Path *part = linitial(parts);
+
+		path = create_search_path(root, top, draft, draft->recipe, linitial(parts));
+		path->parallel_workers = part->parallel_workers;
+		path->rows = clamp_row_est(path->rows * part->rows / draft->input->rows);
+		top->partial_pathlist = list_make1(path);
+	}
 	set_cheapest(top);
 
 	/* Or the planner would drop that path, and make new ones from those of the partitions. */

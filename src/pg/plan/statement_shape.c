@@ -7,6 +7,7 @@
 #include "nodes/nodeFuncs.h"
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
+#include "optimizer/pathnode.h"
 #include "optimizer/paths.h"
 #include "optimizer/restrictinfo.h"
 #include "utils/fmgroids.h"
@@ -19,11 +20,12 @@ static const struct
 {
 	Oid function;
 	int distance_side;
-	bool is_strict;
+	BoundKind kind;
 } comparisons[] = {
-	{F_FLOAT8LE, 0, false},  {F_FLOAT8LT, 0, true},   {F_FLOAT8GE, 1, false},
-	{F_FLOAT8GT, 1, true},   {F_FLOAT84LE, 0, false}, {F_FLOAT84LT, 0, true},
-	{F_FLOAT48GE, 1, false}, {F_FLOAT48GT, 1, true},
+	{F_FLOAT8LE, 0, BOUND_AT_MOST},  {F_FLOAT8LT, 0, BOUND_BELOW},  {F_FLOAT8EQ, 0, BOUND_EQUAL},
+	{F_FLOAT8GE, 1, BOUND_AT_MOST},  {F_FLOAT8GT, 1, BOUND_BELOW},  {F_FLOAT8EQ, 1, BOUND_EQUAL},
+	{F_FLOAT84LE, 0, BOUND_AT_MOST}, {F_FLOAT84LT, 0, BOUND_BELOW}, {F_FLOAT84EQ, 0, BOUND_EQUAL},
+	{F_FLOAT48GE, 1, BOUND_AT_MOST}, {F_FLOAT48GT, 1, BOUND_BELOW}, {F_FLOAT48EQ, 1, BOUND_EQUAL},
 };
 
 bool
@@ -113,8 +115,8 @@ as_float8(Node *number)
 	                             InvalidOid, COERCE_IMPLICIT_CAST);
 }
 
-static bool
-take_bound(const Expr *condition, const Var *distance, Bounds *bounds)
+Node *
+compared_bound(const Expr *condition, const Expr *distance, BoundKind *kind)
 {
 	const OpExpr *comparison = (const OpExpr *) condition;
 	Oid function = IsA(condition, OpExpr) ? get_opcode(comparison->opno) : InvalidOid;
@@ -122,17 +124,17 @@ take_bound(const Expr *condition, const Var *distance, Bounds *bounds)
 	for (size_t at = 0; at < lengthof(comparisons); at++)
 	{
 		int side = comparisons[at].distance_side;
-		List **list = comparisons[at].is_strict ? &bounds->below : &bounds->at_most;
 
 		if (function == comparisons[at].function &&
 		    equal(list_nth(comparison->args, side), distance) &&
 		    is_same_for_all_rows(list_nth(comparison->args, 1 - side)))
 		{
-			*list = lappend(*list, as_float8(list_nth(comparison->args, 1 - side)));
-			return true;
+			if (kind != NULL)
+				*kind = comparisons[at].kind;
+			return as_float8(list_nth(comparison->args, 1 - side));
 		}
 	}
-	return false;
+	return NULL;
 }
 
 bool
@@ -146,7 +148,7 @@ reads_column(Node *expression, const Var *column)
 }
 
 List *
-take_distance_bounds(List *restrictions, const Var *distance, Bounds *bounds)
+take_distance_bounds(List *restrictions, const Expr *distance, Bounds *bounds)
 {
 	List *others = NIL;
 	ListCell *cell;
@@ -154,9 +156,18 @@ take_distance_bounds(List *restrictions, const Var *distance, Bounds *bounds)
 	foreach (cell, restrictions)
 	{
 		RestrictInfo *restriction = lfirst(cell);
+		BoundKind kind;
+		Node *bound = compared_bound(restriction->clause, distance, &kind);
 
-		bounds->tests_distance |= reads_column((Node *) restriction->clause, distance);
-		if (!restriction->pseudoconstant && !take_bound(restriction->clause, distance, bounds))
+		if (restriction->pseudoconstant)
+			continue;
+		bounds->may_want_more |= IsA(distance, Var) &&
+		                         reads_column((Node *) restriction->clause, (const Var *) distance);
+		if (bound != NULL && kind == BOUND_BELOW)
+			bounds->below = lappend(bounds->below, bound);
+		else if (bound != NULL)
+			bounds->at_most = lappend(bounds->at_most, bound);
+		if (bound == NULL || kind == BOUND_EQUAL)
 			others = lappend(others, restriction);
 	}
 	return others;
@@ -192,4 +203,44 @@ ordered_conditions(PlannerInfo *root, List *restrictions)
 		ordered = list_insert_nth(ordered, place, restriction);
 	}
 	return extract_actual_clauses(ordered, false);
+}
+
+bool
+reads_all_rows_first(const PlannerInfo *root)
+{
+	return root->parse->sortClause != NIL || root->parse->hasAggs;
+}
+
+static const RelOptInfo *
+first_unplanned(const PlannerInfo *root, RelOptInfo *rel)
+{
+	const RangeTblEntry *item = root->simple_rte_array[rel->relid];
+	const RelOptInfo *found = NULL;
+	ListCell *cell;
+
+	if (item->rtekind != RTE_SUBQUERY || IS_DUMMY_REL(rel))
+		return NULL;
+	if (!item->inh)
+		return rel->subroot == NULL ? rel : NULL;
+	foreach (cell, root->append_rel_list)
+	{
+		const AppendRelInfo *link = lfirst(cell);
+
+		if (found == NULL && link->parent_relid == rel->relid)
+			found = first_unplanned(root, root->simple_rel_array[link->child_relid]);
+	}
+	return found;
+}
+
+/* The planner takes them in order, and the branches of a UNION ALL in the place of that union. */
+const RelOptInfo *
+subquery_in_planning(const PlannerInfo *root)
+{
+	const RelOptInfo *found = NULL;
+
+	for (int at = 1; found == NULL && at < root->simple_rel_array_size; at++)
+		if (root->simple_rel_array[at] != NULL &&
+		    root->simple_rel_array[at]->reloptkind == RELOPT_BASEREL)
+			found = first_unplanned(root, root->simple_rel_array[at]);
+	return found;
 }

@@ -25,16 +25,33 @@ extern bool limit_counts_rows(const PlannerInfo *root);
 /* Fills in the limit and keeps_ties. Whether that is a bound is for the caller to say. */
 extern Bounds bounds_of_limit(const PlannerInfo *root);
 
+typedef enum BoundKind
+{
+	BOUND_AT_MOST,
+	BOUND_BELOW,
+	BOUND_EQUAL
+} BoundKind;
+
+/* The float8 that the condition keeps the distance within, or NULL. `kind` may be NULL. */
+extern Node *compared_bound(const Expr *condition, const Expr *distance, BoundKind *kind);
+
 /*
  * Takes the RestrictInfos on a function's rows. Adds those that are upper bounds on the distance to
- * `bounds`, and returns the others that differ from row to row.
+ * `bounds`, and returns those that say more than that about a row.
  */
-extern List *take_distance_bounds(List *restrictions, const Var *distance, Bounds *bounds);
+extern List *take_distance_bounds(List *restrictions, const Expr *distance, Bounds *bounds);
 
 /* Whether the expression reads that column, or its whole row. */
 extern bool reads_column(Node *expression, const Var *column);
 
 /* The RestrictInfos' conditions that differ from row to row, in the order of a scan's tests. */
 extern List *ordered_conditions(PlannerInfo *root, List *restrictions);
+
+/* Whether this query level sorts or aggregates its rows, so that it cannot stop at the first few.
+ */
+extern bool reads_all_rows_first(const PlannerInfo *root);
+
+/* For an outer query: the subquery in its FROM clause that is being planned now, or NULL. */
+extern const RelOptInfo *subquery_in_planning(const PlannerInfo *root);
 
 #endif

@@ -14,6 +14,7 @@
 
 #include "pg/base/series.h"
 #include "pg/plan/calls.h"
+#include "pg/plan/choosing_select.h"
 
 /* Guesses, for a relation that has not been analyzed and for sdtw_match with a max_distance. */
 #define USUAL_RELATION_ROWS 100
@@ -93,7 +94,8 @@ estimate_rows(SupportRequestRows *request)
 		function != NULL ? matches_of(request, function) : count_of(given(request, ARGUMENT_K), -1);
 	if (rows < 0)
 		return false;
-	if (given(request, ARGUMENT_QUERIES) != NULL)
+	if (given(request, ARGUMENT_QUERIES) != NULL &&
+	    (function == NULL || function->kind == CALL_OF_BATCH))
 		rows *= rows_of(given(request, ARGUMENT_QUERIES));
 	request->rows = clamp_row_est(rows);
 	return true;
@@ -128,5 +130,6 @@ gpusdtw_uncast_support(PG_FUNCTION_ARGS)
 		    is_numeric_array_type(exprType((Node *) cast->arg)))
 			lfirst(cell) = cast->arg;
 	}
+	mark_choosing_select(((SupportRequestSimplify *) request)->root, call);
 	PG_RETURN_POINTER(call);
 }

@@ -483,6 +483,15 @@ has_cut_ties(Batch *batch, const JobMatches *found, const BestMatches *best)
 	return better < best->options.k && worst <= best->cutoffs[0].value;
 }
 
+static void
+move_row(Batch *batch, uint32 from, uint32 to)
+{
+	batch->rows[to] = batch->rows[from];
+	batch->keys[to] = batch->keys[from];
+	if (batch->has_ids)
+		batch->ids[to] = batch->ids[from];
+}
+
 /* The last of the waiting rows take the places of those that are done. */
 static void
 drop_job_rows(Batch *batch)
@@ -490,12 +499,7 @@ drop_job_rows(Batch *batch)
 	uint32 last = batch->row_count + batch->waiting_rows - 1;
 
 	for (uint32 row = 0; row < Min(batch->row_count, batch->waiting_rows); row++)
-	{
-		batch->rows[row] = batch->rows[last - row];
-		batch->keys[row] = batch->keys[last - row];
-		if (batch->has_ids)
-			batch->ids[row] = batch->ids[last - row];
-	}
+		move_row(batch, last - row, row);
 	batch->row_count = batch->waiting_rows;
 	batch->waiting_rows = 0;
 }
@@ -521,16 +525,29 @@ add_matches(Batch *batch, const JobMatches *found, BestMatches *best)
 	MemoryContextSwitchTo(caller);
 }
 
+/* The job is void. If the error is deferred, the rows before the bad one are left to run again. */
+static void
+refuse_row(Batch *batch, const RowKey *key, BestMatches *best)
+{
+	int64 tag = key->tag;
+	uint32 count = batch->row_count + batch->waiting_rows;
+
+	best_matches_refuse_row(best, (Refusal){tag, NULL,
+	                                        key_describe("series", batch->key_type, key->value),
+	                                        *problem_of_magnitude(NULL)});
+	batch->row_count = batch->waiting_rows = 0;
+	for (uint32 row = 0; row < count; row++)
+		if (batch->keys[row].tag < tag)
+			move_row(batch, row, batch->row_count++);
+}
+
 void
 batch_report(Batch *batch, const Request *request, const JobMatches *found, BestMatches *best)
 {
 	Assert(!found->needs_ranks);
 	if (found->row_out_of_range != NO_ROW)
-		best_matches_refuse_row(
-			best, NULL,
-			key_describe("series", batch->key_type, batch->keys[found->row_out_of_range].value),
-			problem_of_magnitude(NULL));
-	if (reached_own_k(batch, request, found))
+		refuse_row(batch, &batch->keys[found->row_out_of_range], best);
+	else if (reached_own_k(batch, request, found))
 		best->is_crowded = true;
 	else if (has_cut_ties(batch, found, best))
 		batch->seeks_ties = true;

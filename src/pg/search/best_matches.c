@@ -215,13 +215,35 @@ best_matches_clear(BestMatches *best)
 		drop(best, &best->list[--best->count]);
 }
 
-void
-best_matches_refuse_row(const BestMatches *best, const ArrayType *series, const char *subject,
-                        const Problem *problem)
+static const Refusal *
+copy_refusal(Refusal refusal, MemoryContext context)
 {
-	if (best->refuse_row != NULL)
-		best->refuse_row(best->refusal_argument, series, problem);
-	report_problem(ERROR, subject, problem);
+	MemoryContext caller = MemoryContextSwitchTo(context);
+	Refusal *copy = palloc(sizeof(Refusal));
+	const char *hint = refusal.problem.hint;
+
+	*copy = (Refusal){refusal.tag,
+	                  NULL,
+	                  pstrdup(refusal.subject),
+	                  {refusal.problem.sqlstate, pstrdup(refusal.problem.complaint),
+	                   hint != NULL ? pstrdup(hint) : NULL}};
+	if (refusal.series != NULL)
+		copy->series = DatumGetArrayTypePCopy(PointerGetDatum(refusal.series));
+	MemoryContextSwitchTo(caller);
+	return copy;
+}
+
+void
+best_matches_refuse_row(BestMatches *best, Refusal refusal)
+{
+	if (!best->defers_refusal)
+	{
+		if (best->refuse_row != NULL)
+			best->refuse_row(best->refusal_argument, refusal.series, &refusal.problem);
+		report_problem(ERROR, refusal.subject, &refusal.problem);
+	}
+	if (best->refusal == NULL || refusal.tag < best->refusal->tag)
+		best->refusal = copy_refusal(refusal, best->memory.context);
 }
 
 bytea *

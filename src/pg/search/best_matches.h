@@ -37,6 +37,15 @@ typedef struct SharedCutoffs
 
 extern void shared_cutoffs_init(SharedCutoffs *shared);
 
+/* The error for a bad row. */
+typedef struct Refusal
+{
+	int64 tag;
+	const ArrayType *series; /* or NULL if it has been let go */
+	const char *subject;
+	Problem problem;
+} Refusal;
+
 typedef struct BestMatches
 {
 	BackendHost memory;
@@ -71,6 +80,10 @@ typedef struct BestMatches
 	void (*refuse_row)(void *argument, const ArrayType *series, const Problem *problem);
 	void *refusal_argument;
 
+	/* If this is set, a bad row is skipped, and the caller raises the error of the least tag. */
+	bool defers_refusal;
+	const Refusal *refusal; /* or NULL */
+
 	bool has_ties;   /* rows have tied for a last place */
 	bool is_crowded; /* max_distance has let many matches through */
 	Statistics statistics;
@@ -94,9 +107,8 @@ extern void best_matches_sort(BestMatches *best);
 /* Empties the list, but keeps the cutoffs. */
 extern void best_matches_clear(BestMatches *best);
 
-/* Raises the error for a bad row. */
-extern void best_matches_refuse_row(const BestMatches *best, const ArrayType *series,
-                                    const char *subject, const Problem *problem);
+/* Raises the error for a bad row, unless it defers that. */
+extern void best_matches_refuse_row(BestMatches *best, Refusal refusal);
 
 extern bytea *best_matches_serialize(BestMatches *best);
 

@@ -268,8 +268,10 @@ count_losses(Search *search, const Series *series, const float *values)
 static void
 refuse_piece(const Search *search, const Piece *piece, const Problem *problem)
 {
-	best_matches_refuse_row(search->best, piece->series.array,
-	                        key_describe("series", search->key_type, piece->key.value), problem);
+	best_matches_refuse_row(search->best,
+	                        (Refusal){piece->key.tag, piece->series.array,
+	                                  key_describe("series", search->key_type, piece->key.value),
+	                                  *problem});
 }
 
 /* A long series of floats is a batch of its own, which this process searches where it lies. */
@@ -289,7 +291,10 @@ add_open_piece(Search *search, Piece *piece, const ValueId *id)
 	if (is_in_place)
 		series->has_gap = options->is_whole && !is_sample(greatest_magnitude(values, series->size));
 	else if (!series_read(series, options, values, &problem))
+	{
 		refuse_piece(search, piece, &problem);
+		return;
+	}
 	count_losses(search, series, values);
 	empty_channel = options->is_whole ? 0 : empty_channel_of_row(series, values);
 	statistics_note_empty_channel(&search->best->statistics, empty_channel);
@@ -315,7 +320,10 @@ fetch_piece(Search *search, Piece *piece, const ValueId *id)
 
 	if (!piece_open(piece, &problem) ||
 	    !check_channels(&piece->series, search->request->options.channels, "the query", &problem))
+	{
 		refuse_piece(search, piece, &problem);
+		return;
+	}
 	if (id == NULL)
 		count_work(search, piece->series.size);
 	if (piece->series.length > 0)

@@ -7,6 +7,7 @@
 #include "pg/source/columns.h"
 #include "pg/source/passed_rows.h"
 #include "pg/source/source.h"
+#include "pg/source/wanted_keys.h"
 
 typedef struct ArrayReader
 {
@@ -124,17 +125,20 @@ open_stored(Oid id, ColumnChoice choice)
 	Relation relation = open_relation(id);
 	char kind = relation->rd_rel->relkind;
 	int series = series_column(relation, &choice);
+	List *key = key_columns(relation, &choice, series);
 	Source source = {
 		.layout = &arrays_layout,
 		.id = id,
 		.relation = relation_sql(id),
 		.series = column_names(relation, list_make1_int(series)),
-		.filter = "",
+		.filter =
+			choice.wanted_keys != NULL ? wanted_keys_sql(*choice.wanted_keys, relation, key) : "",
 		.is_table = kind == RELKIND_RELATION || kind == RELKIND_PARTITIONED_TABLE ||
 	                kind == RELKIND_MATVIEW,
 	};
 
-	source.key = key_sql(relation, key_columns(relation, &choice, series), &source.key_type);
+	source.is_narrowed = source.filter[0] != '\0';
+	source.key = key_sql(relation, key, &source.key_type);
 	relation_close(relation, NoLock);
 	return source;
 }

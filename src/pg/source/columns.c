@@ -4,6 +4,8 @@
 #include "catalog/dependency.h"
 #include "catalog/pg_constraint.h"
 #include "catalog/pg_type.h"
+#include "executor/executor.h"
+#include "funcapi.h"
 #include "parser/parse_relation.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
@@ -120,6 +122,35 @@ key_sql(Relation relation, const List *columns, KeyType *type)
 	}
 	*type = key_type_of(RECORDOID);
 	return psprintf("ROW(%s)", column_names(relation, columns));
+}
+
+/*
+ * Keys that are parsed can be compared with those that are selected only if their columns have the
+ * same types and collations.
+ */
+int32
+row_key_modifier(Relation relation, const List *columns)
+{
+	TupleDesc row_type = CreateTemplateTupleDesc(list_length(columns));
+
+	for (int at = 0; at < row_type->natts; at++)
+	{
+		Form_pg_attribute column = column_at(relation, list_nth_int(columns, at));
+
+		TupleDescInitEntry(row_type, (AttrNumber) (at + 1), NULL, getBaseType(column->atttypid), -1,
+		                   0);
+		TupleDescInitEntryCollation(row_type, (AttrNumber) (at + 1), column->attcollation);
+	}
+	return BlessTupleDesc(row_type)->tdtypmod;
+}
+
+NullableDatum
+part_of_key(const List *columns, NullableDatum key, int at)
+{
+	if (list_length(columns) > 1)
+		key.value = GetAttributeByNum(DatumGetHeapTupleHeader(key.value), (AttrNumber) (at + 1),
+		                              &key.isnull);
+	return key;
 }
 
 /* A domain's constraints are for stored values, and its operators are those of its base type. */

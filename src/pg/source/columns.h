@@ -26,6 +26,10 @@ extern char *column_names(Relation relation, const List *numbers);
 /* NULL for no column, and a row for several. */
 extern char *key_sql(Relation relation, const List *columns, KeyType *type);
 
+/* For a key of several columns: the modifier of its row type, and its values, counted from 0. */
+extern int32 row_key_modifier(Relation relation, const List *columns);
+extern NullableDatum part_of_key(const List *columns, NullableDatum key, int at);
+
 /* For conditions on a relation whose alias is `source`. None depends on the search path. */
 extern char *column_sql(const FormData_pg_attribute *column);
 extern char *columns_sql(Relation relation, const List *numbers);

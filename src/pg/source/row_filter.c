@@ -74,7 +74,7 @@ add_key_part(RowFilter *filter, const TimedTable *table, int at)
 
 	for (const NullableDatum *key = table->chosen; key < table->chosen + table->chosen_count; key++)
 	{
-		NullableDatum part = key_part(table, *key, at);
+		NullableDatum part = part_of_key(table->key, *key, at);
 
 		CHECK_FOR_INTERRUPTS();
 		has_null |= key->isnull;

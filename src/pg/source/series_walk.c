@@ -287,7 +287,7 @@ pass_key(const SeriesWalk *walk)
 
 	for (int at = 0; at < list_length(walk->table->key); at++)
 	{
-		NullableDatum part = key_part(walk->table, walk->key, at);
+		NullableDatum part = part_of_key(walk->table->key, walk->key, at);
 
 		parameters[at].value = part.value;
 		parameters[at].isnull = part.isnull;

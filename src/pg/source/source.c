@@ -12,7 +12,10 @@ arrays_argument(const Arguments *arguments, Argument relation, Argument series, 
 {
 	return arrays_open(DatumGetObjectId(argument_value(arguments, relation)),
 	                   (ColumnChoice){arguments->given[series], arguments->given[key],
-	                                  argument_name(series), argument_name(key)});
+	                                  argument_name(series), argument_name(key),
+	                                  relation == ARGUMENT_SOURCE
+	                                      ? &arguments->given[ARGUMENT_WANTED_KEYS]
+	                                      : NULL});
 }
 
 Source

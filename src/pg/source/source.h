@@ -22,7 +22,8 @@ typedef struct Source
 	/* Only for a layout that has its series in rows. */
 	char *series;
 	char *key;
-	char *filter;  /* a WHERE clause, or empty */
+	char *filter;     /* a WHERE clause, or empty */
+	bool is_narrowed; /* by that filter, to a list of keys */
 	bool is_table; /* plain, partitioned or materialized, so reading it twice gives the same rows */
 } Source;
 
@@ -64,7 +65,8 @@ typedef struct ColumnChoice
 	NullableDatum series;
 	NullableDatum key;
 	const char *series_argument;
-	const char *key_argument; /* NULL if there is none: then only a primary key is a key */
+	const char *key_argument;         /* NULL if there is none: then only a primary key is a key */
+	const NullableDatum *wanted_keys; /* or NULL */
 } ColumnChoice;
 
 /* The layouts. Like all that open a source, they check the arguments but read no row. */

@@ -15,6 +15,7 @@
 #include "pg/source/columns.h"
 #include "pg/source/passed_rows.h"
 #include "pg/source/timed_table.h"
+#include "pg/source/wanted_keys.h"
 
 Form_pg_attribute
 key_column(const TimedTable *table, int at)
@@ -22,36 +23,16 @@ key_column(const TimedTable *table, int at)
 	return column_at(table->relation, list_nth_int(table->key, at));
 }
 
-NullableDatum
-key_part(const TimedTable *table, NullableDatum key, int at)
-{
-	if (list_length(table->key) > 1)
-		key.value = GetAttributeByNum(DatumGetHeapTupleHeader(key.value), (AttrNumber) (at + 1),
-		                              &key.isnull);
-	return key;
-}
-
-/*
- * A key of several columns is a row. Those that are parsed can be compared with those that are
- * selected only if their columns have the same types and collations.
- */
+/* A key of several columns is a row. */
 static void
 describe_row_key(TimedTable *table)
 {
-	TupleDesc row_type = CreateTemplateTupleDesc(list_length(table->key));
-
 	table->key_hash = F_HASH_RECORD;
-	for (int at = 0; at < row_type->natts; at++)
-	{
-		Form_pg_attribute column = key_column(table, at);
-
-		TupleDescInitEntry(row_type, (AttrNumber) (at + 1), NULL, getBaseType(column->atttypid), -1,
-		                   0);
-		TupleDescInitEntryCollation(row_type, (AttrNumber) (at + 1), column->attcollation);
-		if (!OidIsValid(lookup_type_cache(column->atttypid, TYPECACHE_HASH_PROC)->hash_proc))
+	for (int at = 0; at < list_length(table->key); at++)
+		if (!OidIsValid(
+				lookup_type_cache(key_column(table, at)->atttypid, TYPECACHE_HASH_PROC)->hash_proc))
 			table->key_hash = InvalidOid;
-	}
-	table->key_modifier = BlessTupleDesc(row_type)->tdtypmod;
+	table->key_modifier = row_key_modifier(table->relation, table->key);
 	table->key_sql = psprintf("ROW(%s)", columns_sql(table->relation, table->key));
 }
 
@@ -86,6 +67,15 @@ check_choosable(const TimedTable *table)
 }
 
 static void
+set_chosen(TimedTable *table, NullableDatum *keys, int count)
+{
+	qsort_arg(keys, count, sizeof(NullableDatum), key_order_compare_elements, table->order);
+	table->chosen = keys;
+	table->chosen_count = (int) qunique_arg(keys, count, sizeof(NullableDatum),
+	                                        key_order_compare_elements, table->order);
+}
+
+static void
 choose_keys(TimedTable *table, ArrayType *keys)
 {
 	ArrayIterator iterator = array_create_iterator(keys, 0, NULL);
@@ -104,10 +94,24 @@ choose_keys(TimedTable *table, ArrayType *keys)
 		else if (may_have_null_key(table))
 			chosen[count++] = ABSENT;
 	}
-	qsort_arg(chosen, count, sizeof(NullableDatum), key_order_compare_elements, table->order);
-	table->chosen = chosen;
-	table->chosen_count = (int) qunique_arg(chosen, count, sizeof(NullableDatum),
-	                                        key_order_compare_elements, table->order);
+	set_chosen(table, chosen, count);
+}
+
+static void
+keep_wanted_keys(TimedTable *table, NullableDatum argument)
+{
+	int count;
+	int kept = 0;
+	NullableDatum *wanted = parse_wanted_keys(argument, table->relation, table->key, &count);
+
+	if (wanted == NULL)
+		return;
+	for (int at = 0; at < count; at++)
+		if (table->chosen == NULL ||
+		    bsearch_arg(&wanted[at], table->chosen, table->chosen_count, sizeof(NullableDatum),
+		                key_order_compare_elements, table->order) != NULL)
+			wanted[kept++] = wanted[at];
+	set_chosen(table, wanted, kept);
 }
 
 static NullableDatum
@@ -144,6 +148,7 @@ begin_table(Relation relation, char *name, const Arguments *arguments)
 	                                                            : C_COLLATION_OID);
 	if (has_argument(arguments, ARGUMENT_KEYS))
 		choose_keys(table, DatumGetArrayTypeP(argument_value(arguments, ARGUMENT_KEYS)));
+	keep_wanted_keys(table, arguments->given[ARGUMENT_WANTED_KEYS]);
 	table->since = parse_bound(table, arguments, ARGUMENT_SINCE);
 	table->until = parse_bound(table, arguments, ARGUMENT_UNTIL);
 	table->timeline = timeline_create(table->time.atttypid, arguments);

@@ -72,7 +72,6 @@ extern NullableDatum timed_table_parse_key(const TimedTable *table, Argument arg
 
 /* The key's columns are counted from 0. */
 extern Form_pg_attribute key_column(const TimedTable *table, int at);
-extern NullableDatum key_part(const TimedTable *table, NullableDatum key, int at);
 
 /* A key of several columns is part of a primary key, so it has no NULL. */
 static inline bool
