@@ -124,6 +124,7 @@ OTHER_CONDITIONS = [
     "random() < 2",
     "current_user = 'plan_reader'",
     "m.key IN (SELECT id::text FROM notes)",
+    "m.key IN (VALUES ('15'), ('30'), ('45'))",
     "m.key NOT IN (SELECT id::text FROM notes)",
     "NOT EXISTS (SELECT FROM notes WHERE id::text = m.key)",
     "EXISTS (SELECT FROM notes n LEFT JOIN people p ON p.person = n.at WHERE n.id::text = m.key"

@@ -56,7 +56,8 @@ is_same_select(const Query *written, const Query *query)
 
 /*
  * Finds the written conditions among the query's. One with a subquery may have changed, as when it
- * has been a join. Returns false if one is missing.
+ * has been a join, or PostgreSQL 18 has made an array of its VALUES. Returns false if one is
+ * missing.
  */
 static bool
 find_written(const Query *written, List *conditions, List **own)
@@ -73,7 +74,8 @@ find_written(const Query *written, List *conditions, List **own)
 		else
 			return false;
 	foreach (cell, rest)
-		if (changed > 0 && checkExprHasSubLink(lfirst(cell)))
+		if (changed > 0 &&
+		    (checkExprHasSubLink(lfirst(cell)) || IsA(lfirst(cell), ScalarArrayOpExpr)))
 		{
 			rest = foreach_delete_current(rest, cell);
 			changed--;

@@ -101,8 +101,11 @@ lower_columns(Node *node, Lowering *lowering)
 		return false;
 	}
 	if (IsA(node, Query))
-		return query_tree_walker((Query *) node, lower_columns,
-		                         &(Lowering){lowering->items, lowering->depth + 1}, 0);
+	{
+		Lowering deeper = {lowering->items, lowering->depth + 1};
+
+		return query_tree_walker((Query *) node, lower_columns, &deeper, 0);
+	}
 	return expression_tree_walker(node, lower_columns, lowering);
 }
 
