@@ -61,6 +61,7 @@ ANYWHERE = [
     layouts.chunks_core,
     layouts.chunks_long,
     sensors.incidents,
+    sensors.sketches,
     watch.watch,
     heartbeats.heartbeats,
     contests.speeds,

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bench.harness import connect, report
-from bench.tables import Connection, one_row
+from bench.tables import Connection, create_table, one_row
 
 Incident = tuple[str, float, float]  # the sensor, and the first and last second
 
@@ -41,7 +41,7 @@ def plant_incidents(db: Connection, days: int) -> list[Incident]:
 
 
 def count_found(db: Connection, planted: list[Incident], options: str) -> int:
-    """An incident is found if it shares half of their joint span with one of the best matches."""
+    """Among as many of the best matches as there are incidents."""
     matches = db.execute(
         f"""
         SELECT key, start_at::float8, end_at::float8
@@ -49,6 +49,11 @@ def count_found(db: Connection, planted: list[Incident], options: str) -> int:
         """.encode(),
         [incident(np.linspace(0, 1, INCIDENT_SECONDS // 60)).tolist()],
     ).fetchall()
+    return count_matched(planted, matches)
+
+
+def count_matched(planted: list[Incident], matches: list[Incident]) -> int:
+    """An incident counts if it shares half of their joint span with one of the matches."""
     return sum(
         any(
             key == sensor
@@ -70,6 +75,35 @@ def incidents() -> None:
         ]:
             on_grid = count_found(db, planted, f"{mode}, step => '60', max_gap => '1200'")
             report(mode, f"{on_grid} found", f"without step: {count_found(db, planted, mode)}")
+
+
+def plant_bumps(db: Connection, noise: float) -> list[Incident]:
+    """Makes `bumps`: 20 series of noise, each with five raised cosines of 6 to 60 samples."""
+    random = np.random.default_rng(1)
+    series = random.normal(0, noise, (20, 5, 2000))
+    planted: list[Incident] = []
+    for key, part in np.ndindex(series.shape[:2]):
+        length = round(3 * 2 * 10 ** random.random())
+        start = int(random.integers(100, 1800))
+        series[key, part, start : start + length] += 5 * np.hanning(length)
+        planted.append((str(key), 2000 * part + start, 2000 * part + start + length))
+    create_table(db, "bumps", enumerate(series.reshape(20, -1)))
+    return planted
+
+
+def sketches() -> None:
+    """The precision with which {0,5,0} finds 100 bumps of 2 to 20 times its length."""
+    scales, floor = ", min_scale => 2, max_scale => 20", ", min_deviation => 1"
+    with connect() as db:
+        for noise in (0.1, 0.25, 0.5):
+            planted = plant_bumps(db, noise)
+            for options in ("", floor, scales, scales + floor, ", max_scale => 20" + floor):
+                statement = f"""
+                    SELECT key, start_pos - 1, end_pos
+                    FROM sdtw_search('{{0,5,0}}', 'bumps', {len(planted)}{options})
+                """
+                found = count_matched(planted, db.execute(statement.encode()).fetchall())
+                report(f"noise of {noise}{options}", f"{found / len(planted):.2f}")
 
 
 def rows_read(db: Connection, tables: str = ".*") -> int:

@@ -3,6 +3,8 @@
 #ifndef GPUSDTW_NORMALIZER_H
 #define GPUSDTW_NORMALIZER_H
 
+#include <algorithm>
+
 #include "norm/splicer.h"
 #include "vendors/runtime.h"
 
@@ -29,8 +31,14 @@ class Normalizer
 	void upload(Queue &queue, const Job &job, const Stream &stream)
 	{
 		queue.upload(samples.reserve(job.sample_count), job.samples, job.sample_count);
-		if (job.part_count > 0)
+		if (is_spliced(job))
 			splicer.splice(queue, job, samples.data());
+		if (has_gains(job))
+		{
+			std::copy_n(job.kept_channels, job.options.channels,
+			            kept_channels.host.reserve(job.options.channels));
+			kept_channels.upload(queue, job.options.channels);
+		}
 		cut_spans(job, stream);
 		spans.upload(queue, span_count);
 		long_rows.upload(queue, long_row_count);
@@ -50,6 +58,9 @@ class Normalizer
 			launch(queue, copy_kernel, stream, out_of_range.gpu.data());
 		else if (span_count > 0)
 			launch(queue, settle_kernel);
+		if (has_gains(job))
+			launch(queue, weigh_kernel, kept_channels.gpu.data(), plane, stream,
+			       out_of_range.gpu.data());
 		if (job.options.normalization == NORMALIZATION_NONE)
 			queue.download(out_of_range.host.data(), out_of_range.gpu.data(), 1);
 		queue.wait();
@@ -61,7 +72,7 @@ class Normalizer
 	{
 		Residence residence = residence_of(job, row);
 
-		if (job.part_count > 0)
+		if (is_spliced(job))
 			return splicer.samples_of(row);
 		return residence.filled ? residence.samples : samples.data() + job.rows[row].offset;
 	}
@@ -79,15 +90,22 @@ class Normalizer
 	Buffer<Tally, Place::GPU> tallies;
 	Table<Span> spans;
 	Table<LongRow> long_rows;
+	Table<KeptChannel> kept_channels;
 	Table<uint32_t> out_of_range;
 	uint32_t span_count = 0;
 	uint32_t long_row_count = 0;
 	uint32_t longest_row = 0;
 	uint32_t plane = 0;
 
+	// A window gets its gains once it is z-scored.
+	static bool has_gains(const Job &job)
+	{
+		return job.kept_channels != nullptr && !has_windows(&job.options);
+	}
+
 	static Residence residence_of(const Job &job, uint32_t row)
 	{
-		return job.residences != nullptr && job.part_count == 0 ? job.residences[row] : Residence{};
+		return job.residences != nullptr && !is_spliced(job) ? job.residences[row] : Residence{};
 	}
 
 	// Where the row must be copied to, or NULL.

@@ -249,6 +249,31 @@ __launch_bounds__(NORMALIZER_THREADS)
 		atomicMin(row_out_of_range, span.row);
 }
 
+// Follows the normalizing. It lowers *row_out_of_range as copy_kernel does, for the products.
+__global__ void
+__launch_bounds__(NORMALIZER_THREADS)
+	weigh_kernel(const Span *spans, uint32_t span_count, const KeptChannel *channels,
+                 uint32_t plane, float *stream, uint32_t *row_out_of_range)
+{
+	if (team_index() >= span_count)
+		return;
+
+	const Span span = spans[team_index()];
+	const float gain = channels[span.column / plane].gain;
+	bool out_of_range = false;
+
+	for (uint32_t at = span.column + team_slot(); at < span.column + span.length;
+	     at += ZSCORE_SLOTS)
+	{
+		const float value = stream[at];
+
+		stream[at] = value * gain;
+		out_of_range |= is_sample(value) && fabsf(value * gain) > MAX_MAGNITUDE;
+	}
+	if (out_of_range)
+		atomicMin(row_out_of_range, span.row);
+}
+
 INLINE void
 fill_residence(const Span &span)
 {

@@ -187,6 +187,8 @@ __launch_bounds__(BAND_THREADS)
 				[&](const FocusedGroup &other, uint32_t first, float *sums)
 				{ *sums += CoreRanges<METRIC, MEMBER_VALUES>(scan, channel, other, first).cost; })
 				.at[0];
+		if (channel > 0)
+			ahead *= relative_weights(&scan)[channel];
 		__syncthreads();
 	}
 	if (ahead > room)

@@ -31,6 +31,11 @@ struct Groupwise
 		{
 			EACH(Ints, this->at[lane] && other.at[lane]);
 		}
+
+		INLINE Ints operator|(Ints other) const
+		{
+			EACH(Ints, this->at[lane] || other.at[lane]);
+		}
 	};
 
 	struct Floats : Several<float, COUNT>

@@ -341,16 +341,18 @@ __launch_bounds__(SIEVE_THREADS, 4)
 		const float pivot = summarize_tile(scan, channel, site, tile.summary);
 		const OwnGroups::PowerSums core = OwnGroups::measure_core(&scan.groups, summary);
 		const OwnGroups::EdgeRange edges = OwnGroups::measure_edges(&scan.groups, summary);
-		const OwnGroups::GroupLens lens = OwnGroups::lens_of_blocks(&scan, core, edges, pivot);
+		const OwnGroups::GroupMoments moments =
+			OwnGroups::moments_of_blocks(&scan, core, edges, pivot);
 		const OwnGroups::Floats none = OwnGroups::splat(INFINITY);
 		OwnGroups::Floats excess = OwnGroups::choose(
 			core.values < none, OwnGroups::load_lanes(tile.excess + threadIdx.x), none);
 
-		is_flat = is_flat & (edges.low == edges.high);
-		if (OwnGroups::any_set(is_flat))
-			is_flat = is_flat & OwnGroups::is_flat_group(&scan, summary, edges);
+		is_flat = OwnGroups::keep_flat_groups(&scan, summary, edges, moments, is_flat);
 		if (channel + 1 == scan.options.channels)
 			excess = OwnGroups::choose(is_flat, none, excess);
+
+		const OwnGroups::GroupLens lens = OwnGroups::focus_lens(&scan, moments);
+
 		UNROLL
 		for (uint32_t pack = 0; pack < FIRST_PACKS; pack++)
 			excess = add_pack<METRIC, OwnGroups>(scan, early, channel, pack, summary, lens, excess);

@@ -26,20 +26,28 @@ struct Alignment
 	const Interleaved scores;
 	const Interleaved band;
 
+	// False if the window has a gap, or too little deviation.
 	INLINE bool zscore(Excerpt window) const
 	{
 		bool is_whole = true;
+		bool deviates = false;
 
 		for (size_t channel = 0; channel < rule.channels && is_whole; channel++)
 		{
 			const float *samples = window.samples + channel * window.stride;
-			float *own = &scores[channel * scan.points];
+			const Interleaved own = {&scores[channel * scan.points]};
+			const float gain = channel_gains(&scan)[channel];
+			const Scale scale =
+				scan.factor == 1
+					? zscore_window(samples, scan.points, 1, own.first, BAND_THREADS)
+					: zscore_window(samples, scan.points, scan.factor, own.first, BAND_THREADS);
 
-			is_whole = scan.factor == 1
-			               ? zscore_window(samples, scan.points, 1, own, BAND_THREADS)
-			               : zscore_window(samples, scan.points, scan.factor, own, BAND_THREADS);
+			is_whole = fabs(scale.mean) < INFINITY;
+			deviates |= has_deviation(scale.factor, scan.factor, scan.options.min_deviation);
+			for (uint32_t at = 0; gain != 1 && at < scan.points; at++)
+				own[at] *= gain;
 		}
-		return is_whole;
+		return is_whole && deviates;
 	}
 
 	// The LB_Keogh of some columns.

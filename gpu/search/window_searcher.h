@@ -148,7 +148,7 @@ class WindowSearcher
 
 	void upload_query(const WindowScan &given)
 	{
-		const size_t size = table_offset(&given, TABLE_PADDED, 0) + padded_length(&given);
+		const size_t size = tables_size(&given);
 		const size_t padded = PaddedPoints::place(padded_length(&given));
 		const size_t pack_count = size_t{given.groups.pack_count} * given.options.channels;
 		float *own = std::copy_n(given.tables, size, tables.host.reserve(size + 2 * padded));

@@ -6,6 +6,7 @@ CREATE FUNCTION @extschema@.sdtw_search(
     normalization text DEFAULT NULL, metric text DEFAULT 'euclidean',
     max_distance float8 DEFAULT NULL, per_row integer DEFAULT NULL, penalty float8 DEFAULT 0,
     radius integer DEFAULT NULL, width integer DEFAULT NULL, warping text DEFAULT 'free',
+    weights float8[] DEFAULT NULL, min_deviation float8 DEFAULT NULL, min_similarity float8 DEFAULT NULL,
     min_scale float8 DEFAULT NULL, max_scale float8 DEFAULT NULL)
     RETURNS TABLE (key text, distance float8, start_pos integer, end_pos integer)
     AS 'MODULE_PATHNAME' LANGUAGE C STABLE COST 10000 ROWS 10 SUPPORT @extschema@.gpusdtw_uncast_support;
@@ -18,6 +19,7 @@ CREATE FUNCTION @extschema@.sdtw_search_batch(
     normalization text DEFAULT NULL, metric text DEFAULT 'euclidean',
     max_distance float8 DEFAULT NULL, per_row integer DEFAULT NULL, penalty float8 DEFAULT 0,
     radius integer DEFAULT NULL, width integer DEFAULT NULL, warping text DEFAULT 'free',
+    weights float8[] DEFAULT NULL, min_deviation float8 DEFAULT NULL, min_similarity float8 DEFAULT NULL,
     min_scale float8 DEFAULT NULL, max_scale float8 DEFAULT NULL)
     RETURNS TABLE (query_key text, key text, distance float8, start_pos integer, end_pos integer)
     AS 'MODULE_PATHNAME' LANGUAGE C STABLE COST 10000 SUPPORT @extschema@.gpusdtw_uncast_support;
@@ -28,6 +30,7 @@ CREATE FUNCTION @extschema@.sdtw_match(
     normalization text DEFAULT NULL, metric text DEFAULT 'euclidean',
     max_distance float8 DEFAULT NULL, per_row integer DEFAULT NULL, penalty float8 DEFAULT 0,
     radius integer DEFAULT NULL, width integer DEFAULT NULL, warping text DEFAULT 'free',
+    weights float8[] DEFAULT NULL, min_deviation float8 DEFAULT NULL, min_similarity float8 DEFAULT NULL,
     min_scale float8 DEFAULT NULL, max_scale float8 DEFAULT NULL)
     RETURNS TABLE (distance float8, start_pos integer, end_pos integer)
     AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE PARALLEL SAFE COST 100 ROWS 1
@@ -46,6 +49,7 @@ CREATE FUNCTION @extschema@.sdtw_search_samples(
     keys @extschema@.series_argument[] DEFAULT NULL, since @extschema@.series_argument DEFAULT NULL,
     until @extschema@.series_argument DEFAULT NULL,
     value_columns name[] DEFAULT NULL, rate @extschema@.series_argument DEFAULT NULL,
+    weights float8[] DEFAULT NULL, min_deviation float8 DEFAULT NULL, min_similarity float8 DEFAULT NULL,
     min_scale float8 DEFAULT NULL, max_scale float8 DEFAULT NULL)
     RETURNS TABLE (
         key text, distance float8, start_pos integer, end_pos integer,
@@ -65,6 +69,7 @@ CREATE FUNCTION @extschema@.sdtw_label(
     step @extschema@.series_argument DEFAULT NULL, origin @extschema@.series_argument DEFAULT NULL,
     keys @extschema@.series_argument[] DEFAULT NULL, since @extschema@.series_argument DEFAULT NULL,
     until @extschema@.series_argument DEFAULT NULL,
+    weights float8[] DEFAULT NULL, min_deviation float8 DEFAULT NULL, min_similarity float8 DEFAULT NULL,
     min_scale float8 DEFAULT NULL, max_scale float8 DEFAULT NULL)
     RETURNS TABLE (
         query_key text, key text, distance float8, start_pos integer, end_pos integer,

@@ -1,6 +1,7 @@
 #include "cpu/end_costs.h"
 
 #include "cpu/cpu_device.h"
+#include "engine/base/weights.h"
 #include "engine/search/window_plan.h"
 
 /* Computes the columns [from, to), as if a gap came before them unless they are windows' ends. */
@@ -40,8 +41,10 @@ cost_windows(const Run *run, const WindowMethods *methods, float *costs)
 }
 
 bool
-compute_end_costs(const Kernels *kernels, Host *host, const Job *job, float *costs)
+compute_end_costs(const Kernels *kernels, Host *host, const Job *given, float *costs)
 {
+	const Job weighed = weigh_job(given, host);
+	const Job *job = &weighed;
 	SearchDevice *device = cpu_device_create(kernels, host);
 	Run run = {job, &device->base, host, stream_lay_out(job, host)};
 	uint32_t row_out_of_range;

@@ -8,6 +8,6 @@
  * The job has one row and one query, and its width is not BY_QUERY. A cost above the query's bound
  * may be given as any other that is. Returns false if a sample is out of range.
  */
-extern bool compute_end_costs(const Kernels *kernels, Host *host, const Job *job, float *costs);
+extern bool compute_end_costs(const Kernels *kernels, Host *host, const Job *given, float *costs);
 
 #endif

@@ -91,6 +91,15 @@ add_rival(Signal kind, uint32_t length, float multiplier)
 	return values;
 }
 
+float *
+add_gains(void)
+{
+	const JobQuery *last = &queries[job.query_count - 1];
+
+	job.options.gains_offset = last->offset + last->length * job.options.channels;
+	return points + job.options.gains_offset;
+}
+
 /* Ranks repeat, and are not in the rows' order. */
 float *
 add_row(Signal kind, uint32_t length)
@@ -301,8 +310,8 @@ check_case(uint32_t number, uint32_t row_out_of_range)
 {
 	static float scratch[MAX_VALUES];
 	Match *next = expected;
-	bool has_float64 =
-		job.options.channels == 1 && !has_windows(&job.options) && !job.options.is_whole;
+	bool has_float64 = job.options.channels == 1 && job.options.gains_offset == 0 &&
+	                   !has_windows(&job.options) && !job.options.is_whole;
 
 	if (!admit_case(case_cells()))
 		return false;

@@ -55,6 +55,9 @@ extern float *add_row(Signal kind, uint32_t length);
 /* Adds a query that competes with the one before. */
 extern float *add_rival(Signal kind, uint32_t length, float multiplier);
 
+/* After the last query. Returns the gains, for the caller to fill. */
+extern float *add_gains(void);
+
 extern void add_gaps(float *values, uint32_t length);
 
 /* A sawtooth, which is flat if its period is 1, with a few gaps and spikes. */

@@ -178,6 +178,62 @@ test_random(uint32_t cases, Normalization first_mode, uint32_t mode_count, Warpi
 	end_group(group);
 }
 
+/* In every mode. Flat stretches have the cost of their weights, unless they lack the deviation. */
+static void
+test_weights(uint32_t cases)
+{
+	for (uint32_t number = 0; number < cases; number++)
+	{
+		Signal kind = number / 5 % SIGNAL_KINDS;
+
+		begin_case(number + 11000000, 1);
+		job.options.normalization = number % 5;
+		job.options.warping = has_windows(&job.options) ? WARPING_FREE : pick(2);
+		job.options.k = 1 + pick(8);
+		job.options.per_row = pick(3) == 0 ? 1 + pick(3) : UNBOUNDED;
+		job.options.channels = 1 + pick(5);
+		job.options.radius = pick(4);
+		if (has_windows(&job.options) && pick(2) == 0)
+			job.options.min_deviation = 0.173F * (float) (1 + pick(8));
+		for (uint32_t count = 1 + pick(2); count > 0; count--)
+			add_query(kind, 1 + pick(50));
+		if (has_windows(&job.options) && pick(3) == 0)
+			add_rival(kind, 1 + pick(50), 0.6F);
+		pick_gains();
+		add_random_rows(kind, 3000 / job.options.channels);
+		if (pick(2) == 0)
+			repeat_values(add_row(kind, 200), 200 * job.options.channels, 1, pick(3));
+		if (number % 20 < 5)
+			add_row(kind, 4200);
+		prunes_always = pick(2) == 0;
+		check_case(number, NO_ROW);
+	}
+	prunes_always = false;
+	end_group("weights and least deviations");
+}
+
+/* A value's range counts with its gain, and not at all if that is 0. */
+static void
+test_weighted_range(void)
+{
+	for (uint32_t number = 0; number < 3; number++)
+	{
+		float *gains;
+
+		begin_case(number, 2);
+		job.options.normalization = NORMALIZATION_NONE;
+		job.options.channels = 2;
+		add_query(SIGNAL_NOISE, 5);
+		gains = add_gains();
+		gains[0] = (float) number;
+		gains[1] = 2;
+		add_row(SIGNAL_NOISE, 100);
+		add_row(SIGNAL_NOISE, 5000)[4500] = number == 0 ? FLT_MAX : MAX_MAGNITUDE;
+		check_case(number, number == 2 ? 1 : NO_ROW);
+	}
+	end_group("extreme values with weights");
+}
+
 /* Many channels, and queries of several waves and passes, in every mode. */
 static void
 test_channels(void)
@@ -384,6 +440,8 @@ main(int argc, char **argv)
 		test_full_lanes();
 	test_range();
 	test_channels();
+	test_weights(cases);
+	test_weighted_range();
 	test_widths();
 	test_windows(cases);
 	test_evenly_spaced_matches();

@@ -60,19 +60,31 @@ typedef struct Point
 } Point;
 
 static float
-add_costs(const Options *options, Point a, Point b, float best)
+gain_of(const Job *job, size_t channel)
 {
-	float sums[2] = {best, 0}; /* of the first channel, and of the others */
+	return job->options.gains_offset > 0 ? job->points[job->options.gains_offset + channel] : 1;
+}
+
+static float
+add_costs(const Job *job, Point a, Point b, float best)
+{
+	const Options *options = &job->options;
+	float sums[2] = {best, 0}; /* of the first channel that takes part, and of the others */
+	float *sum = sums;
 
 	for (size_t channel = 0; channel < options->channels; channel++)
 	{
-		float difference = a.values[channel * a.length] - b.values[channel * b.length];
-		float *sum = &sums[channel > 0];
+		float gain = gain_of(job, channel);
+		float difference =
+			a.values[channel * a.length] * gain - b.values[channel * b.length] * gain;
 
+		if (gain == 0)
+			continue;
 		if (!isfinite(difference))
 			return INFINITY;
 		*sum = options->metric == METRIC_EUCLIDEAN ? fmaf(difference, difference, *sum)
 		                                           : *sum + fabsf(difference);
+		sum = &sums[1];
 	}
 	return sums[0] + sums[1];
 }
@@ -104,10 +116,9 @@ best_in_row(const Job *job, uint32_t query, uint32_t row, const float *samples)
 				from = (Path){before_warp[i - 1].cost + penalty, before_warp[i - 1].start};
 			if (i > 0 && before_warp[i].cost + penalty < from.cost)
 				from = (Path){before_warp[i].cost + penalty, before_warp[i].start};
-			from.cost = add_costs(&job->options, point, sample, from.cost);
+			from.cost = add_costs(job, point, sample, from.cost);
 			if (before_warp == paired)
-				paired[i] =
-					(Path){add_costs(&job->options, point, sample, diagonal.cost), diagonal.start};
+				paired[i] = (Path){add_costs(job, point, sample, diagonal.cost), diagonal.start};
 			diagonal = column[i];
 			column[i] = from;
 		}
@@ -167,7 +178,7 @@ is_in_band(uint32_t i, uint32_t j, Point a, Point b, uint64_t radius)
 
 /* Row i of the matrix, which has a border, is rows[i % kept]. */
 static float
-fill_matrix(const Options *options, Point a, Point b, uint32_t radius, float *rows, size_t kept)
+fill_matrix(const Job *job, Point a, Point b, uint32_t radius, float *rows, size_t kept)
 {
 	size_t width = (size_t) b.length + 1;
 	uint32_t first = 1;
@@ -182,18 +193,18 @@ fill_matrix(const Options *options, Point a, Point b, uint32_t radius, float *ro
 		first += !is_in_band(i, first, a, b, radius);
 		row[first - 1] = INFINITY;
 		for (uint32_t j = first; j <= b.length && is_in_band(i, j, a, b, radius); j++)
-			row[j] = add_costs(options, (Point){a.values + i - 1, a.length},
-			                   (Point){b.values + j - 1, b.length},
-			                   fminf(above[j - 1], fminf(above[j], row[j - 1]) + options->penalty));
+			row[j] = add_costs(
+				job, (Point){a.values + i - 1, a.length}, (Point){b.values + j - 1, b.length},
+				fminf(above[j - 1], fminf(above[j], row[j - 1]) + job->options.penalty));
 	}
 	return rows[a.length % kept * width + b.length];
 }
 
 static float
-whole_cost(const Options *options, Point a, Point b, uint32_t radius)
+whole_cost(const Job *job, Point a, Point b, uint32_t radius)
 {
 	float *rows = calloc(2 * ((size_t) b.length + 1), sizeof(float));
-	float cost = fill_matrix(options, a, b, radius, rows, 2);
+	float cost = fill_matrix(job, a, b, radius, rows, 2);
 
 	free(rows);
 	return cost;
@@ -208,7 +219,7 @@ reference_path(const Job *job, uint32_t (*path)[2], float *cost)
 	float *matrix = calloc((a.length + 1) * width, sizeof(float));
 	uint32_t count = 0;
 
-	*cost = fill_matrix(&job->options, a, b, job->options.radius, matrix, a.length + 1);
+	*cost = fill_matrix(job, a, b, job->options.radius, matrix, a.length + 1);
 	for (uint32_t i = a.length, j = b.length; i > 0 && j > 0; count++)
 	{
 		float diagonal = matrix[(i - 1) * width + j - 1];
@@ -226,6 +237,22 @@ reference_path(const Job *job, uint32_t (*path)[2], float *cost)
 	}
 	free(matrix);
 	return count;
+}
+
+/* Of the means of `count` blocks, in two passes. */
+static double
+window_deviation(const float *values, uint32_t count, uint32_t factor)
+{
+	double first = sum_block(values, 0, factor);
+	double mean = 0;
+	double squares = 0;
+
+	for (uint32_t at = 0; at < count; at++)
+		mean += sum_block(values, at, factor) - first;
+	mean /= count;
+	for (uint32_t at = 0; at < count; at++)
+		squares += pow(sum_block(values, at, factor) - first - mean, 2);
+	return sqrt(squares / count) / factor;
 }
 
 /* Writes the cost of the window that ends at each sample, with nothing pruned. */
@@ -247,20 +274,26 @@ cost_windows(const Job *job, uint32_t query, const float *samples, float *costs)
 		for (uint32_t end = length - 1; end < row->length; end++)
 		{
 			bool has_gap = false;
+			bool is_quiet = job->options.min_deviation > 0;
 
 			for (size_t channel = 0; channel < job->options.channels; channel++)
 			{
 				const float *window =
 					samples + row->offset + channel * row->length + end + 1 - length;
 
+				if (gain_of(job, channel) == 0)
+					continue;
 				reference_zscore_window(window, count, factor, scores + channel * count);
+				is_quiet = is_quiet &&
+				           window_deviation(window, count, factor) < job->options.min_deviation;
 				for (uint32_t at = 0; at < length; at++)
 					has_gap |= !isfinite(window[at]);
 			}
 			costs[row->offset + end] =
-				has_gap ? INFINITY
-						: (float) factor * whole_cost(&job->options, (Point){points, count},
-			                                          (Point){scores, count}, radius / factor);
+				has_gap || is_quiet
+					? INFINITY
+					: (float) factor * whole_cost(job, (Point){points, count},
+			                                      (Point){scores, count}, radius / factor);
 		}
 	free(scores);
 	free(points);
@@ -274,10 +307,13 @@ best_window(const Job *job, uint32_t query, uint32_t row, const float *samples, 
 	float multiplier = job->queries[query].multiplier;
 	uint32_t since_gap = 0;
 	Match best = {query, row, INFINITY, 0, 0};
+	const float *marked = samples + offset; /* the first channel that takes part */
 
+	for (size_t channel = 0; gain_of(job, channel) == 0; channel++)
+		marked += job->rows[row].length;
 	for (uint32_t end = 0; end < job->rows[row].length; end++)
 	{
-		since_gap = isfinite(samples[offset + end]) ? since_gap + 1 : 0;
+		since_gap = isfinite(marked[end]) ? since_gap + 1 : 0;
 		if (since_gap >= length && costs[offset + end] * multiplier < best.cost)
 			best = (Match){query, row, costs[offset + end] * multiplier, end + 1 - length, end};
 	}
@@ -314,7 +350,7 @@ best_match(const Job *job, uint32_t query, uint32_t row, const float *samples, c
 
 	if (job->options.is_whole)
 		return (Match){query, row,
-		               whole_cost(&job->options, (Point){job->points + own->offset, own->length},
+		               whole_cost(job, (Point){job->points + own->offset, own->length},
 		                          (Point){samples + job->rows[row].offset, job->rows[row].length},
 		                          job->options.radius)};
 	return costs != NULL ? best_of_contest(job, query, row, samples, costs)
@@ -361,7 +397,9 @@ reference_search(const Job *job, uint32_t query, float *samples, Match *matches)
 
 		matches[count++] = next;
 		for (uint32_t j = next.start; j <= next.end; j++)
-			samples[job->rows[next.row].offset + j] = NAN;
+			for (size_t channel = 0; channel < job->options.channels; channel++)
+				samples[job->rows[next.row].offset + channel * job->rows[next.row].length + j] =
+					NAN;
 		if (++taken[next.row] == job->options.per_row || job->options.is_whole)
 			best[next.row].cost = INFINITY;
 		else if (count < job->options.k)

@@ -12,6 +12,7 @@ extern void reference_slide(const float *values, uint32_t count, uint32_t width,
 /*
  * One query's matches, in order, from float32 costs. After each match its row is searched again
  * from the start. `samples` stands for job->samples, normalized, and gets gaps at the matches.
+ * The job's gains are applied here.
  */
 extern uint32_t reference_search(const Job *job, uint32_t query, float *samples, Match *matches);
 

@@ -174,9 +174,89 @@ test_block_means(void)
 	end_group("the means of blocks");
 }
 
-/* Long cases of every kind, where the reference would be too slow. */
+/* Some channel takes part. In a few cases the gains are at the ends of their range. */
+void
+pick_gains(void)
+{
+	static const float choices[] = {0, 0, 1, 0.1F, 0.7F, 1.3F, 9, 4e-5F, 3e4F};
+	uint32_t count = lengthof(choices) - (pick(4) == 0 ? 0 : 2);
+	float *gains = add_gains();
+
+	for (uint32_t channel = 0; channel < job.options.channels; channel++)
+		gains[channel] = choices[pick(count)];
+	gains[pick(job.options.channels)] = choices[2 + pick(count - 2)];
+}
+
+/* Stretches of every length, each so loud that its deviation may be on either side of 1. */
 static void
-test_bound_changes_nothing(uint32_t cases)
+vary_loudness(float *values, uint32_t count, uint32_t length)
+{
+	static const float factors[] = {0, 1e-3F, 0.1F, 0.5F, 0.9F, 1, 1.1F, 2, 10};
+
+	for (uint32_t at = 0; at < count;)
+	{
+		float factor = factors[pick(lengthof(factors))];
+
+		for (uint32_t end = min_u32(at + 1 + pick(6 * length), count); at < end; at++)
+			values[at] *= factor;
+	}
+}
+
+/* A square wave's deviation is exact, so each of its windows is at the edge or a bit beyond it. */
+static void
+test_edge_of_deviation(void)
+{
+	static const uint32_t lengths[] = {6, 32, 100, 512};
+
+	for (uint32_t number = 0; number < 6 * lengthof(lengths); number++)
+	{
+		uint32_t length = lengths[number / 6];
+		float height = number % 6 < 2 ? 1 : number % 6 < 4 ? 3 : 0.375F;
+		float *values;
+
+		begin_case(number, 3);
+		job.options.normalization = NORMALIZATION_SHAPE;
+		job.options.radius = 1;
+		job.options.min_deviation = number % 2 == 0 ? height : nextafterf(height, INFINITY);
+		add_query(SIGNAL_NOISE, length);
+		values = add_row(SIGNAL_NOISE, 1600);
+		for (uint32_t at = 0; at < 1600; at++)
+			values[at] = 1000 + (at / divide_up(length, SHAPE_POINTS) % 2 == 0 ? height : -height);
+		expected->cost = NAN;
+		if (check_case(number, NO_ROW))
+			record_check(&accuracy, isnan(expected->cost) == (number % 2 != 0));
+	}
+	end_group("windows at the edge of the least deviation");
+}
+
+/* Noise that is all too quiet needs no alignment, though there is never a limit. */
+static void
+test_quiet_noise(void)
+{
+	for (uint32_t number = 0; number < 2; number++)
+	{
+		double earlier_windows = windows;
+		double earlier_aligned = aligned_windows;
+
+		begin_case(number, 5);
+		job.options.normalization = NORMALIZATION_SHAPE;
+		job.options.channels = 1 + number;
+		job.options.min_deviation = 3;
+		add_query(SIGNAL_WALK, 64 + 300 * number);
+		add_row(SIGNAL_NOISE, 20000);
+		check_without_bounds(number, false);
+		record_check(&accuracy,
+		             aligned_windows - earlier_aligned < (windows - earlier_windows) / 20);
+	}
+	end_group("quiet noise");
+}
+
+/*
+ * Long cases of every kind, where the reference would be too slow. If they are refined, they have
+ * weights, a least deviation, or both.
+ */
+static void
+test_bound_changes_nothing(uint32_t cases, bool is_refined, const char *group)
 {
 	static const float levels[] = {0, 0, 0, 1e3F, 1e6F};
 	double earlier_windows = windows;
@@ -196,17 +276,23 @@ test_bound_changes_nothing(uint32_t cases)
 		job.options.normalization = NORMALIZATION_WINDOW + number % 2;
 		job.options.k = pick(6) == 0 ? UNBOUNDED : 1 + pick(8);
 		job.options.per_row = job.options.k == UNBOUNDED || pick(4) == 0 ? 1 + pick(3) : UNBOUNDED;
-		job.options.channels = pick(5) == 0 ? 2 + pick(2) : 1;
+		job.options.channels = pick(is_refined ? 2 : 5) == 0 ? 2 + pick(2) : 1;
 		length = 16 + pick(pick(3) > 0 ? 120 : number % 2 == 0 ? 400 : 1100);
 		job.options.radius = pick(2) == 0 ? BY_QUERY : pick(pick(4) == 0 ? 40 : 6);
 		rows = 1 + pick(2) * pick(pick(3) == 0 ? 40 : 4);
 		level = levels[pick(lengthof(levels))];
 		query = add_query(kind, length);
+		if (is_refined && number / 6 % 3 != 0)
+			job.options.min_deviation = 0.2F * (float) (1 + pick(10));
+		if (is_refined && number / 6 % 3 != 1)
+			pick_gains();
 		for (uint32_t row = 0; row < rows; row++)
 		{
 			uint32_t count = length + pick(24000 / rows / job.options.channels);
 			float *values = add_row(kind, count);
 
+			if (job.options.min_deviation > 0)
+				vary_loudness(values, count * job.options.channels, length);
 			for (uint32_t at = 0; at < count * job.options.channels; at++)
 				values[at] += level;
 			disturb(values, count * job.options.channels, query, length);
@@ -216,7 +302,7 @@ test_bound_changes_nothing(uint32_t cases)
 	if (cases >= 20)
 		record_check(&accuracy,
 		             aligned_windows - earlier_aligned < (windows - earlier_windows) / 2);
-	end_group("windows with and without the group bound");
+	end_group(group);
 }
 
 /* Up to five queries, of which some have one length, one factor or one multiplier. */
@@ -312,7 +398,10 @@ test_windows(uint32_t cases)
 	test_tied_windows();
 	test_shape_lengths();
 	test_block_means();
-	test_bound_changes_nothing(cases);
+	test_bound_changes_nothing(cases, false, "windows with and without the group bound");
+	test_bound_changes_nothing(cases / 2, true, "refined windows with and without the group bound");
+	test_edge_of_deviation();
+	test_quiet_noise();
 	test_contests(cases / 2);
 	test_bounded_contests(cases / 8);
 }

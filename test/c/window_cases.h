@@ -4,6 +4,9 @@
 
 #include <stdint.h>
 
+/* Gives the case in hand random gains, after its last query. */
+extern void pick_gains(void);
+
 extern void test_windows(uint32_t cases);
 
 #endif

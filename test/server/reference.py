@@ -26,18 +26,23 @@ def normalize(series, normalization, width=None):
     return np.array([scale.get(normalization, np.array)(channel) for channel in series])
 
 
-def cell_costs(query, series, power):
+def add_channels(costs, weights):
+    """Sums over the first axis. No weights are all ones."""
+    return costs.sum(axis=0) if weights is None else np.tensordot(weights, costs, 1)
+
+
+def cell_costs(query, series, power, weights=None):
     """[time of the series][time of the query]; a gap costs infinity."""
-    costs = (abs(series[:, :, None] - query[:, None, :]) ** power).sum(axis=0)
+    costs = add_channels(abs(series[:, :, None] - query[:, None, :]) ** power, weights)
     return np.where(np.isfinite(costs), costs, math.inf).tolist()
 
 
-def best_match(query, series, power, penalty):
+def best_match(query, series, power, penalty, weights=None):
     """The cheapest (cost, end, start), 1-based, or None."""
     step = penalty**power
     column = [(math.inf, 0)] * query.shape[1]
     found = []
-    for j, costs in enumerate(cell_costs(query, series, power), 1):
+    for j, costs in enumerate(cell_costs(query, series, power, weights), 1):
         previous, column = column, []
         for i, own in enumerate(costs):
             cost, start = 0, j
@@ -51,12 +56,12 @@ def best_match(query, series, power, penalty):
     return min(found, default=None)
 
 
-def best_limited_path(query, series, power, penalty):
+def best_limited_path(query, series, power, penalty, weights=None):
     """The cost and the 1-based path of the best match under limited warping, or None.
 
     Such a path is a chain of moves: a step in both series, and then at most one in either alone.
     """
-    costs, step = cell_costs(query, series, power), penalty**power
+    costs, step = cell_costs(query, series, power, weights), penalty**power
     points, samples = query.shape[1], series.shape[1]
     nothing = (math.inf, [])
     best = {(0, j): (0, []) for j in range(samples)}
@@ -73,16 +78,16 @@ def best_limited_path(query, series, power, penalty):
     return found if found[0] < math.inf else None
 
 
-def best_limited_match(query, series, power, penalty):
-    found = best_limited_path(query, series, power, penalty)
+def best_limited_match(query, series, *options):
+    found = best_limited_path(query, series, *options)
     return found and (found[0], found[1][-1][1], found[1][0][1])
 
 
-def best_path(query, series, power, penalty, radius):
+def best_path(query, series, power, penalty, radius, weights=None):
     """The cost of aligning them end to end, and the 1-based path."""
     points, samples = query.shape[1], series.shape[1]
     radius = math.inf if radius is None else radius
-    costs = cell_costs(query, series, power)
+    costs = cell_costs(query, series, power, weights)
     total = collections.defaultdict(lambda: math.inf, {(0, 0): 0})
     before = {}
     below, above = radius + max(points - samples, 0), radius + max(samples - points, 0)
@@ -105,14 +110,16 @@ def window_cost(query, window, channels, *options):
     return best_path(*pair, *options)[0]
 
 
-def best_window(query, series, power, penalty, radius):
+def best_window(query, series, power, penalty, radius, weights=None, min_deviation=0):
     length = query.shape[1]
     found = []
     for end in range(length, series.shape[1] + 1):
         window = series[:, end - length : end]
-        if np.isfinite(window).all():
+        if np.isfinite(window).all() and window.std(axis=1).max() >= min_deviation:
             pair = query.tobytes(), window.tobytes(), len(query)
-            found.append((window_cost(*pair, power, penalty, radius), end, end - length + 1))
+            found.append(
+                (window_cost(*pair, power, penalty, radius, weights), end, end - length + 1)
+            )
     return min(found, default=None)
 
 
@@ -122,8 +129,8 @@ def block_means(values, factor):
     return values[..., : count * factor].reshape(*values.shape[:-1], count, factor).mean(axis=-1)
 
 
-def shape_costs(query, series, power, penalty, radius):
-    """Of the window at every start, or infinity if it has a gap. All windows are aligned at once."""
+def shape_costs(query, series, power, penalty, radius, weights=None, min_deviation=0):
+    """Of the window at every start, or infinity if it takes no part. All are aligned at once."""
     length = query.shape[1]
     factor = math.ceil(length / 256)
     windows = np.lib.stride_tricks.sliding_window_view(series, length, axis=1)
@@ -135,11 +142,14 @@ def shape_costs(query, series, power, penalty, radius):
     for i in range(count):
         above, row = row, {}
         band = range(max(i - radius, 0), min(i + radius + 1, count))
-        costs = (abs(scores[:, :, band] - points[:, i, None, None]) ** power).sum(axis=0)
+        costs = add_channels(abs(scores[:, :, band] - points[:, i, None, None]) ** power, weights)
         for j, cost in zip(band, costs.T, strict=True):
             warped = np.minimum(above.get(j, math.inf), row.get(j - 1, math.inf)) + step
             row[j] = cost + np.minimum(above.get(j - 1, math.inf), warped)
-    return np.where(np.isfinite(windows).all(axis=(0, 2)), factor * row[count - 1], math.inf)
+    is_loud = block_means(windows, factor).std(axis=2).max(axis=0) >= min_deviation
+    return np.where(
+        np.isfinite(windows).all(axis=(0, 2)) & is_loud, factor * row[count - 1], math.inf
+    )
 
 
 def best_shape(query, series, *options):
@@ -151,8 +161,18 @@ def best_shape(query, series, *options):
     return (float(costs[start]), start + length, start + 1) if costs[start] < math.inf else None
 
 
-def as_channels(values):
-    return np.atleast_2d(np.asarray(values, dtype=np.float32)).astype(float)
+def as_channels(values, weights=None):
+    """Without those of weight 0."""
+    channels = np.atleast_2d(np.asarray(values, dtype=np.float32)).astype(float)
+    return channels if weights is None else channels[np.flatnonzero(weights)]
+
+
+def kept_weights(weights):
+    return weights and tuple(filter(None, weights))
+
+
+def similarity(distance, query, weights):
+    return 1 - distance**2 / (2 * query.shape[1] * (sum(weights) if weights else len(query)))
 
 
 def align(a, b, radius=None, metric="euclidean", penalty=0):
@@ -174,32 +194,37 @@ def search(
     radius=None,
     width=None,
     warping="free",
+    weights=None,
+    min_deviation=None,
+    min_similarity=None,
 ):
     """Rows are (key, values). Returns (key, distance, start, end), in order."""
-    query = as_channels(query)
+    query, kept = as_channels(query, weights), kept_weights(weights)
     width = width or query.shape[1]
     radius = query.shape[1] * 5 // 100 if radius is None else radius
     power = 2 if metric == "euclidean" else 1
     query = normalize(query, normalization, width)
-    if k is None and per_row is None and max_distance is None:
+    if k is None and per_row is None and max_distance is None and min_similarity is None:
         k = 10
     matches = []
     for key, values in rows:
-        series = normalize(as_channels(values), normalization, width)
+        series = normalize(as_channels(values, weights), normalization, width)
         for _ in range(min(limit for limit in (k, per_row, series.size) if limit is not None)):
             if normalization == "shape":
-                match = best_shape(query, series, power, penalty, radius)
+                match = best_shape(query, series, power, penalty, radius, kept, min_deviation or 0)
             elif normalization == "window":
-                match = best_window(query, series, power, penalty, radius)
+                match = best_window(query, series, power, penalty, radius, kept, min_deviation or 0)
             elif warping == "limited":
-                match = best_limited_match(query, series, power, penalty)
+                match = best_limited_match(query, series, power, penalty, kept)
             else:
-                match = best_match(query, series, power, penalty)
+                match = best_match(query, series, power, penalty, kept)
             if match is None:
                 break
             cost, end, start = match
             distance = math.sqrt(cost) if metric == "euclidean" else cost
             if max_distance is not None and distance > max_distance:
+                break
+            if min_similarity is not None and similarity(distance, query, kept) < min_similarity:
                 break
             matches.append((str(key), distance, start, end))
             series[:, start - 1 : end] = math.nan
@@ -211,14 +236,14 @@ def resample(query, length):
     return as_channels([np.interp(places, range(len(channel)), channel) for channel in query])
 
 
-def scaled_windows(query, series, power, penalty, radius, min_scale, max_scale):
+def scaled_windows(query, series, power, penalty, radius, min_scale, max_scale, *others):
     """The (distance, end, start) of every window at every length, under 'shape'."""
     given = query.shape[1]
     scales = [2 ** (i / 4) for i in range(-20, 21) if min_scale <= 2 ** (i / 4) <= max_scale]
     for length in {math.floor(given * scale + 0.5) for scale in scales}:
         if 2 <= length <= series.shape[1]:
             band = length // 20 if radius is None else radius * length // given
-            costs = shape_costs(resample(query, length), series, power, penalty, band)
+            costs = shape_costs(resample(query, length), series, power, penalty, band, *others)
             distances = (costs * given / length) ** (1 / power)
             distances *= 1 + abs(math.log2(length / given)) / 2
             yield from ((d, at + length, at + 1) for at, d in enumerate(distances) if d < math.inf)
@@ -237,18 +262,27 @@ def label(
     min_scale=1,
     max_scale=1,
     is_per_point=True,
+    weights=None,
+    min_deviation=0,
+    min_similarity=-math.inf,
 ):
     """Returns (query key, key, distance, start, end), in order. 'window' must equal 'shape'."""
     power = 2 if metric == "euclidean" else 1
     matches = []
     for key, values in rows:
-        series, offers, own = as_channels(values), [], []
+        series, offers, own = as_channels(values, weights), [], []
         for name, points in queries:
-            query = as_channels(points)
+            query, kept = as_channels(points, weights), kept_weights(weights)
             assert normalization == "shape" or query.shape[1] * max_scale <= 256
             unit = query.shape[1] ** (1 / power) if is_per_point else 1
-            found = scaled_windows(query, series, power, penalty, radius, min_scale, max_scale)
-            offers += [(distance / unit, end, start, name) for distance, end, start in found]
+            found = scaled_windows(
+                query, series, power, penalty, radius, min_scale, max_scale, kept, min_deviation
+            )
+            offers += [
+                (distance / unit, end, start, name)
+                for distance, end, start in found
+                if similarity(distance, query, kept) >= min_similarity
+            ]
         for distance, end, start, name in sorted(offers):
             if distance <= max_distance and all(end < it[3] or start > it[4] for it in own):
                 own.append((name, str(key), float(distance), start, end))

@@ -46,6 +46,12 @@ def draw_case(seed):
         "radius": [None, 0, 3][random.integers(3)],
         **[{"k": 5}, {"per_row": 2}, {"max_distance": 1e9}, {"k": 3, "per_row": 2}][seed // 2 % 4],
     }
+    if seed % 3 == 0:
+        options["weights"] = [[0.0, 2.0], [0.3, 4.0]][seed // 3 % 2]
+    if seed % 5 < 2:
+        options["min_deviation"] = 2.5
+    if seed % 6 in (0, 2):
+        options["min_similarity"] = 0.3
     return queries, [*rows, ("short", queries[0][1][:, :3])], options
 
 

@@ -17,7 +17,7 @@ from plans import FUNCTION, find_node, literal
 from bench.tables import PROJECT, last_search, one_row
 
 SHIPPED = ["sdtw_search", "sdtw_search unbounded", "sliding", "limited", "window", "shape", "shape batch",
-           "sdtw_search_batch", "dtw_search", "dtw_search_batch", "dtw_classify", "sdtw_label", "scales"]  # fmt: skip
+           "sdtw_search_batch", "dtw_search", "dtw_search_batch", "dtw_classify", "sdtw_label", "scales", "weights"]  # fmt: skip
 
 
 @pytest.fixture(scope="module")
@@ -290,6 +290,7 @@ def test_readings_and_chunks_are_searched_on_their_shards(timed, shards):
         ("readings", "value_column => 'a', step => '2 h', origin => '01/04/2024 01:00'", 1),
         ("readings", "value_column => 'a', keys => '{NULL,2,5}', since => '02/04/2024'", 1),
         ("chunks", "k => 30", 1),
+        ("chunks", "weights => '{0.3}', min_deviation => 1, min_similarity => 0.6", 1),
         ("chunks", "k => 30, min_scale => 0.7, max_scale => 1.5", 1),
         ("chunks", "rate => '4', since => '31/03/2024 00:00:40', until => '31/03/2024 00:04'", 1),
         ("chunks", "step => '1 s', normalization => 'sliding'", 1),

@@ -3,6 +3,8 @@
 #include <stdatomic.h>
 #include <string.h>
 
+#include "engine/base/weights.h"
+
 /* The work of one task: a fraction of a millisecond, and a whole number of chunks. */
 #define SPAN_SAMPLES (64 * ZSCORE_CHUNK)
 #define SPAN_CHUNKS (SPAN_SAMPLES / ZSCORE_CHUNK)
@@ -247,10 +249,13 @@ normalize_row(Rows *rows, uint32_t index)
 	for (size_t channel = 0; channel < job->options.channels; channel++)
 	{
 		float *plane = rows->result + channel * plane_size(rows->stream->length);
+		float *values = plane + starts[index];
+		KeptChannel kept = kept_channel(job, channel);
 
 		if (!normalize_channel(rows->kernels, rows->host, &job->options,
-		                       job->samples + row->offset + channel * row->length, row->length,
-		                       plane + starts[index]))
+		                       job->samples + row->offset + (size_t) kept.number * row->length,
+		                       row->length, values) ||
+		    (kept.gain != 1 && !apply_gain(values, row->length, kept.gain, values)))
 			note_out_of_range(rows, index);
 		fill_with_gaps(plane, starts[index] + row->length,
 		               starts[index + 1] + (index + 1 == job->row_count ? STREAM_MARGIN : 0));

@@ -36,14 +36,42 @@ typedef struct Work
 	Cell *cells;
 } Work;
 
+/* A row's channels must follow one another, so they are copied if any between them are dropped. */
+static void
+gather_channels(CpuWindows *windows, const Job *job, Excerpt *rows)
+{
+	size_t size = 0;
+	float *place;
+
+	for (uint32_t row = 0; row < job->row_count; row++)
+		size += (size_t) rows[row].stride * job->options.channels;
+	place = buffer_reserve(windows->host, &windows->sample_buffer, size, sizeof(float));
+	for (uint32_t row = 0; row < job->row_count; row++)
+	{
+		const float *stored = job->samples + job->rows[row].offset;
+		size_t length = rows[row].stride;
+
+		rows[row].samples = place;
+		for (uint32_t channel = 0; channel < job->options.channels; channel++, place += length)
+			memcpy(place, stored + kept_channel(job, channel).number * length,
+			       length * sizeof(float));
+		host_check(windows->host);
+	}
+}
+
 void
 cpu_windows_load(CpuWindows *windows, const Job *job, const Stream *stream)
 {
 	Excerpt *rows =
 		buffer_reserve(windows->host, &windows->row_buffer, job->row_count, sizeof(Excerpt));
+	size_t first = kept_channel(job, 0).number;
+	uint32_t last = job->options.channels - 1;
 
 	for (uint32_t row = 0; row < job->row_count; row++)
-		rows[row] = (Excerpt){job->samples + job->rows[row].offset, job->rows[row].length};
+		rows[row] = (Excerpt){job->samples + job->rows[row].offset + first * job->rows[row].length,
+		                      job->rows[row].length};
+	if (kept_channel(job, last).number != first + last)
+		gather_channels(windows, job, rows);
 	windows->rows = (RowTable){rows, stream->row_starts, job->row_count};
 	windows->blocks = stream->length / BLOCK_COLUMNS;
 	windows->comb_factor = 0;

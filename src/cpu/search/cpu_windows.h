@@ -19,7 +19,8 @@ typedef struct CpuWindows
 	Excerpt combs;
 	uint32_t comb_starts[2];
 
-	AlignedBuffer row_buffer, comb_buffer, task_buffer, minimum_buffer, result_buffer;
+	AlignedBuffer row_buffer, sample_buffer, comb_buffer, task_buffer, minimum_buffer,
+		result_buffer;
 } CpuWindows;
 
 extern void cpu_windows_load(CpuWindows *windows, const Job *job, const Stream *stream);

@@ -69,15 +69,20 @@ focus_groups(const WindowScan *scan, WindowLanes *groups, float *scratch)
 	for (uint32_t channel = scan->options.channels; channel-- > 0 && any_set(room >= 0);)
 	{
 		const Floats *core = values + scan->groups.size;
+		float weight = relative_weights(scan)[channel];
+		Floats own_room = room * (1 / weight);
 		GroupLens lens;
 		Floats cost;
 
 		load_values(groups, channel, scan->points + scan->groups.size - 1, values);
 		lens = focus_channel(scan, values);
 		cost = scan->options.metric == METRIC_EUCLIDEAN
-		           ? bound_core(scan, METRIC_EUCLIDEAN, channel, lens, core, room)
-		           : bound_core(scan, METRIC_MANHATTAN, channel, lens, core, room);
-		room -= channel > 0 ? cost : choose(cost <= room, splat(0), splat(INFINITY));
+		           ? bound_core(scan, METRIC_EUCLIDEAN, channel, lens, core, own_room)
+		           : bound_core(scan, METRIC_MANHATTAN, channel, lens, core, own_room);
+		if (channel > 0)
+			room -= cost * weight;
+		else
+			room -= choose(cost <= room, splat(0), splat(INFINITY));
 		store_lanes(groups->lens[0], lens.mean);
 		store_lanes(groups->lens[1], lens.mean_reach);
 		store_lanes(groups->lens[2], lens.gain);

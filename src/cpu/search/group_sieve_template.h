@@ -171,20 +171,19 @@ open_groups(const WindowScan *scan, uint32_t channel, uint32_t first, GroupTile 
 	EdgeRange edges = measure_edges(&scan->groups, summary);
 	Floats excess =
 		choose(core.values < INFINITY, load_lanes(tile->excess + first), splat(INFINITY));
-	Ints is_flat = (edges.low == edges.high) & (excess <= 0);
+	GroupMoments moments = moments_of_blocks(scan, core, edges, tile->pivot);
+	Ints is_flat = excess <= 0;
 	Ints *was_flat = (Ints *) (tile->is_flat + first);
 
-	((GroupLens *) tile->lenses)[first / LANES] = lens_of_blocks(scan, core, edges, tile->pivot);
+	((GroupLens *) tile->lenses)[first / LANES] = focus_lens(scan, moments);
 	if (channel > 0)
 		is_flat &= *was_flat;
-	if (any_set(is_flat))
+	is_flat = keep_flat_groups(scan, summary, edges, moments, is_flat);
+	if (channel + 1 == scan->options.channels && any_set(is_flat))
 	{
-		is_flat &= is_flat_group(scan, summary, edges);
-		if (channel + 1 == scan->options.channels)
-		{
+		if (scan->groups.flat_cost < INFINITY)
 			tile->flat[first / LANES / 64] |= UINT64_C(1) << first / LANES % 64;
-			excess = choose(is_flat, splat(INFINITY), excess);
-		}
+		excess = choose(is_flat, splat(INFINITY), excess);
 	}
 	*was_flat = is_flat;
 	return excess;

@@ -19,15 +19,18 @@ sum_block(const Floats *samples, size_t factor, size_t half)
 	return sum;
 }
 
-/* As zscore_window, in each lane. Returns, for each, NaN if it has a gap and otherwise 0. */
+/*
+ * As zscore_window, in each lane, and gives the factors of their scales. Returns, for each, NaN if
+ * it has a gap and otherwise 0.
+ */
 SPECIALIZED Floats
-zscore_windows(const Floats *samples, uint32_t count, size_t factor, Floats *scores)
+zscore_windows(const Floats *samples, uint32_t count, size_t factor, Floats *scores,
+               double *restrict factors)
 {
 	Doubles first[2] = {sum_block(samples, factor, 0), sum_block(samples, factor, 1)};
 	Doubles sums[2] = {{0}, {0}};
 	Doubles squares[2] = {{0}, {0}};
 	double means[LANES];
-	double factors[LANES];
 	Floats gaps = splat(0);
 
 	for (size_t at = 1; at < count; at++)
@@ -103,6 +106,7 @@ align_windows(const WindowScan *scan, Host *host, const WindowLanes *windows, fl
 	                 (float *) (samples + scan->length)};
 	Lanes lanes = lanes_of(&bundle);
 	Floats gaps = splat(0);
+	Floats is_quiet = splat(scan->options.min_deviation > 0 ? NAN : 0); /* as `gaps` is */
 
 	bundle.options.radius = scan->radius;
 	for (int lane = 0; lane < LANES; lane++)
@@ -113,13 +117,21 @@ align_windows(const WindowScan *scan, Host *host, const WindowLanes *windows, fl
 	for (size_t channel = 0; channel < scan->options.channels; channel++)
 	{
 		Floats *scores = lanes.samples + channel * lanes.stride;
+		float gain = channel_gains(scan)[channel];
+		double factors[LANES];
 
 		load_values(windows, channel, count * scan->factor, samples);
-		gaps += scan->factor == 1 ? zscore_windows(samples, count, 1, scores)
-		                          : zscore_windows(samples, count, scan->factor, scores);
+		gaps += scan->factor == 1 ? zscore_windows(samples, count, 1, scores, factors)
+		                          : zscore_windows(samples, count, scan->factor, scores, factors);
+		for (int lane = 0; scan->options.min_deviation > 0 && lane < LANES; lane++)
+			if (has_deviation(factors[lane], scan->factor, scan->options.min_deviation))
+				is_quiet[lane] = 0;
+		for (size_t at = 0; gain != 1 && at < count; at++)
+			scores[at] *= gain;
 		for (size_t at = count; at < lanes.stride; at++)
 			scores[at] = splat(INFINITY);
 	}
+	gaps += is_quiet;
 	if (scan->options.metric == METRIC_EUCLIDEAN)
 		bound_windows(scan, METRIC_EUCLIDEAN, lanes, gaps);
 	else

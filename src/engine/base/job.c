@@ -54,7 +54,9 @@ options_are_valid(const Options *options)
 	       options->per_row >= 1 && options->channels >= 1 && options->channels <= MAX_CHANNELS &&
 	       options->width >= 1 && -MOST_SCALE_STEPS <= options->first_scale &&
 	       options->first_scale <= options->last_scale && options->last_scale <= MOST_SCALE_STEPS &&
-	       (!options->is_whole || options->normalization <= NORMALIZATION_ZSCORE) &&
+	       options->min_deviation >= 0 &&
+	       (!options->is_whole ||
+	        (options->normalization <= NORMALIZATION_ZSCORE && options->gains_offset == 0)) &&
 	       (options->warping == WARPING_FREE ||
 	        (options->warping == WARPING_LIMITED && !options->is_whole && !has_windows(options)));
 }
@@ -79,5 +81,6 @@ queries_are_valid(const JobQuery *queries, uint32_t count, const Options *option
 		    (query->rival > 0 &&
 		     !(has_windows(options) && query > queries && query->rival == query[-1].rival + 1)))
 			return false;
-	return true;
+	return options->gains_offset == 0 ||
+	       (uint64_t) options->gains_offset + options->channels == point_count;
 }

@@ -75,6 +75,9 @@ typedef struct Options
 	/* A request has each query at 2^(i/4) times its length, for every i from one to the other. */
 	int32_t first_scale;
 	int32_t last_scale;
+
+	uint32_t gains_offset; /* in Job.points, after the queries (weights.h); 0 if there are none */
+	float min_deviation;   /* that a window's points must have in some channel; or 0 */
 } Options;
 
 typedef struct Row
@@ -119,6 +122,12 @@ typedef struct Residence
 	bool filled;    /* if so, the row is not in Job.samples; if not, loading the job fills it */
 } Residence;
 
+typedef struct KeptChannel
+{
+	uint32_t number; /* in a stored array */
+	float gain;
+} KeptChannel;
+
 typedef struct Job
 {
 	Options options;
@@ -135,6 +144,10 @@ typedef struct Job
 	/* If there are any, all the rows are spliced. Only a GPU takes such a job. */
 	uint32_t part_count;
 	const Part *parts;
+
+	/* Only weigh_job sets these. The options' channels are then those that it has kept. */
+	const KeptChannel *kept_channels;
+	uint32_t dropped_channels; /* the stored arrays still have them */
 } Job;
 
 typedef struct Match
@@ -171,6 +184,14 @@ static inline const Row *
 stored_array(const Job *job, uint32_t number)
 {
 	return job->part_count > 0 ? &job->parts[number].stored : &job->rows[number];
+}
+
+static inline KeptChannel
+kept_channel(const Job *job, uint32_t channel)
+{
+	KeptChannel plain = {channel, 1};
+
+	return job->kept_channels != NULL ? job->kept_channels[channel] : plain;
 }
 
 /* Whether a match is as long as the query, and is z-scored by its own samples. */

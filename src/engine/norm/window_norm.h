@@ -34,8 +34,9 @@ scale_of_points(double first, uint32_t count, double sum, double squares)
 	return scale;
 }
 
-/* Writes `count` z-scores, `stride` apart, which may replace the samples. False if it has a gap. */
-ON_ANY_DEVICE bool
+/* Writes `count` z-scores, `stride` apart, which may replace the samples. Returns the points'
+ * scale. */
+ON_ANY_DEVICE Scale
 zscore_window(const float *samples, uint32_t count, uint32_t factor, float *scores, size_t stride)
 {
 	const size_t length = (size_t) count * factor;
@@ -78,7 +79,14 @@ zscore_window(const float *samples, uint32_t count, uint32_t factor, float *scor
 		if (!is_measured)
 			scale = scale_of_points(first, count, sum, squares);
 	}
-	return fabs(scale.mean) < INFINITY;
+	return scale;
+}
+
+/* Whether the means of a window's blocks have that deviation, given the factor of its scale. */
+ON_ANY_DEVICE bool
+has_deviation(double inverse, uint32_t factor, float deviation)
+{
+	return deviation == 0 || (inverse > 0 && inverse * ((double) deviation * factor) <= 1);
 }
 
 /*

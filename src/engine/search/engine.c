@@ -1,5 +1,7 @@
 #include "engine/search/engine.h"
 
+#include "engine/base/weights.h"
+
 /* How many of the next queries can use one stream: under sliding, each width needs its own. */
 static uint32_t
 count_alike(const Job *job, uint32_t first)
@@ -14,8 +16,10 @@ count_alike(const Job *job, uint32_t first)
 }
 
 JobMatches
-engine_run(const Job *job, SearchDevice *device, Host *host)
+engine_run(const Job *given, SearchDevice *device, Host *host)
 {
+	const Job weighed = weigh_job(given, host);
+	const Job *job = &weighed;
 	Job loaded = *job;
 	Device *base = &device->base;
 	Run run = {.job = job,

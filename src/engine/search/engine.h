@@ -21,6 +21,6 @@ typedef struct SearchDevice
 } SearchDevice;
 
 /* The job needs at least one row and one query. The matches are in the host's memory. */
-extern JobMatches engine_run(const Job *job, SearchDevice *device, Host *host);
+extern JobMatches engine_run(const Job *given, SearchDevice *device, Host *host);
 
 #endif

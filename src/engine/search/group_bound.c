@@ -21,6 +21,12 @@ group_size(uint32_t points, uint32_t radius)
 	return size;
 }
 
+double
+score_error(const GroupPlan *plan, uint32_t points)
+{
+	return 4 * (plan->size + 9) * 0x1p-24 * sqrt(points);
+}
+
 GroupPlan
 group_plan_create(uint32_t points, uint32_t radius, Metric metric, bool has_bounds)
 {

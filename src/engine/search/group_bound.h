@@ -25,6 +25,14 @@
  *    wider, and with one range for each edge. Each window's own path lies in that band, and pays at
  *    least as much in each cell. Further channels add only their LB_Keogh.
  *
+ * The bounds see no gains. Each is a sum of parts that bound what one channel pays on any path, and
+ * a weight multiplies that, so each part is multiplied by its channel's weight instead. The weights
+ * are taken relative to the first channel's, whose alignment therefore needs none.
+ *
+ * The sieve also sets aside the groups that are flat in every channel, since their cost is known.
+ * Under a least deviation that cost is infinite, and any channel that is sure to lack it is as
+ * good as flat.
+ *
  * group_template.h has the arithmetic that the devices share, and the account of its rounding.
  */
 #ifndef GPUSDTW_GROUP_BOUND_H
@@ -98,7 +106,8 @@ typedef struct GroupPlan
 
 	/*
 	 * The bounds multiply every z-score by a power of two, so that no two differ by more than 1. A
-	 * GPU can clamp a result to [0, 1] for nothing. Their costs are then multiplied by `cost_unit`.
+	 * GPU can clamp a result to [0, 1] for nothing. With the first channel's weight taken out,
+	 * their costs are then those of the windows times `cost_unit`.
 	 */
 	float shrink;
 	float cost_unit;
@@ -109,6 +118,7 @@ typedef struct GroupPlan
 
 	float flat_cost;    /* of a window whose points are all equal, with the factor */
 	uint32_t flat_step; /* between windows that end at most a block of the stream apart */
+	float quiet;        /* a little under the options' least deviation */
 
 	/* So many times one for each channel, with those that are likely to cost most first. */
 	uint32_t pack_count;
@@ -127,6 +137,9 @@ first_reached_block(const GroupPlan *plan, uint32_t radius, uint32_t run)
 {
 	return (run - min_u32(run, radius)) / plan->size;
 }
+
+/* How much too large a difference of z-scores may be in a bound: see group_template.h. */
+extern double score_error(const GroupPlan *plan, uint32_t points);
 
 /* The sizes alone. group_terms.h adds what depends on the query. */
 extern GroupPlan group_plan_create(uint32_t points, uint32_t radius, Metric metric,

@@ -8,6 +8,7 @@
  * lesser(a, b), greater(a, b)   b if a is NaN
  * positive_part(a)              0 if a is negative or NaN, and otherwise a; above 1 it may be 1
  * rough_inverse_root(a)         within ROOT_ERROR / 2
+ * any_set(mask)
  * is_even(a)                    whether its last bit is clear
  *
  * Rounding. With u = 2^-24, the bounds hold in float32 for these reasons.
@@ -21,8 +22,9 @@
  *   is not a multiple of s the blur. Moving each value by the blur moves the mean and the deviation
  *   by no more, so focus_lens widens the mean by twice the blur, and the deviation by it once.
  * - What is left of each error is a multiple of s, or of a z-score, which is at most sqrt(n). With
- *   the rounding of the exact z-scores, that is under 4 (B + 8) u sqrt(n) in each difference that
- *   a bound pays for. The scan's limit has room for that, and for the rounding of sums of costs.
+ *   the rounding of the exact z-scores and of their products with a gain, that is under
+ *   4 (B + 9) u sqrt(n) in each difference that a bound pays for. The scan's limit has room for
+ *   that, and for the rounding of sums of costs. The plan's `quiet` has that room too.
  * - If the variance is lost in its error, or its squares may have overflowed or underflowed, the
  *   reach of the lens' mean is NaN. Every difference through it then counts as zero.
  */
@@ -69,14 +71,32 @@ typedef struct PowerSums
 	Floats squares;
 } PowerSums;
 
-LANEWISE GroupLens
-focus_lens(const WindowScan *scan, MomentRanges ranges, Floats pivot, Floats power,
-           uint32_t additions)
+/* The ranges of a group's moments, and how far rounding may have moved them. */
+typedef struct GroupMoments
+{
+	MomentRanges ranges;
+	Floats doubt; /* of a variance */
+	Floats blur;
+} GroupMoments;
+
+LANEWISE GroupMoments
+with_errors(const WindowScan *scan, MomentRanges ranges, Floats pivot, Floats power,
+            uint32_t additions)
 {
 	float growth = (float) (additions + 8) * UNIT_ROUNDOFF;
-	Floats doubt = power * (4 * growth);
-	Floats blur = fused(magnitude(pivot), splat(scan->factor > 1 ? 4 * UNIT_ROUNDOFF : 0),
-	                    power * rough_inverse_root(power) * (2 * growth));
+	GroupMoments moments = {ranges, power * (4 * growth),
+	                        fused(magnitude(pivot), splat(scan->factor > 1 ? 4 * UNIT_ROUNDOFF : 0),
+	                              power * rough_inverse_root(power) * (2 * growth))};
+
+	return moments;
+}
+
+LANEWISE GroupLens
+focus_lens(const WindowScan *scan, GroupMoments moments)
+{
+	MomentRanges ranges = moments.ranges;
+	Floats doubt = moments.doubt;
+	Floats blur = moments.blur;
 	Floats high_variance = ranges.high_variance + doubt;
 	Floats low_gain = rough_inverse_root(high_variance) * (1 - ROOT_ERROR);
 	Floats high_gain = rough_inverse_root(ranges.low_variance - doubt) * (1 + ROOT_ERROR);
@@ -167,8 +187,9 @@ focus_next_window(const WindowScan *scan, GroupFocus focus, Floats leaving, Floa
 LANEWISE GroupLens
 lens_of_focus(const WindowScan *scan, GroupFocus focus, Floats pivot)
 {
-	return focus_lens(scan, focus.ranges, pivot, focus.all_squares * scan->groups.per_point,
-	                  scan->points + 4 * scan->groups.size);
+	return focus_lens(scan, with_errors(scan, focus.ranges, pivot,
+	                                    focus.all_squares * scan->groups.per_point,
+	                                    scan->points + 4 * scan->groups.size));
 }
 
 /* The z-scores of a group's values [first, end), which lie `stride` apart. */
@@ -314,8 +335,8 @@ measure_edges(const GroupPlan *plan, const float *summary)
  *
  *     (1 - f) the core's variance + f mean(e^2) - f^2 mean(e)^2
  */
-LANEWISE GroupLens
-lens_of_blocks(const WindowScan *scan, PowerSums core, EdgeRange edges, float pivot)
+LANEWISE GroupMoments
+moments_of_blocks(const WindowScan *scan, PowerSums core, EdgeRange edges, float pivot)
 {
 	const GroupPlan *plan = &scan->groups;
 	float share = plan->edge_share;
@@ -329,7 +350,7 @@ lens_of_blocks(const WindowScan *scan, PowerSums core, EdgeRange edges, float pi
 	                       fused(near * near, splat(share * (1 - share)), variance),
 	                       fused(far * far, splat(share), variance)};
 
-	return focus_lens(scan, ranges, splat(pivot), core.squares, plan->size + 4 * plan->bunch);
+	return with_errors(scan, ranges, splat(pivot), core.squares, plan->size + 4 * plan->bunch);
 }
 
 /* Whether every window of the group has only equal points, and no gap. */
@@ -347,6 +368,29 @@ is_flat_group(const WindowScan *scan, const float *summary, EdgeRange edges)
 	is_flat = (edges.low == edges.high) & (sum < splat(INFINITY));
 	if (scan->factor > 1)
 		is_flat = is_flat & is_even(edges.low);
+	return is_flat;
+}
+
+/* Whether every window of the group that has no gap is sure to lack the options' deviation. */
+LANEWISE Ints
+is_quiet_group(const WindowScan *scan, GroupMoments moments)
+{
+	Floats room = greater(splat(scan->groups.quiet) - moments.blur, splat(0));
+
+	return moments.ranges.high_variance + moments.doubt + splat(1e-30F) < room * room;
+}
+
+/* Of the groups that may still be set aside, those that this channel does not rule out for it. */
+LANEWISE Ints
+keep_flat_groups(const WindowScan *scan, const float *summary, EdgeRange edges,
+                 GroupMoments moments, Ints may_be_flat)
+{
+	Ints is_flat = may_be_flat & (edges.low == edges.high);
+
+	if (any_set(is_flat))
+		is_flat = is_flat & is_flat_group(scan, summary, edges);
+	if (scan->groups.quiet > 0)
+		is_flat = is_flat | (may_be_flat & is_quiet_group(scan, moments));
 	return is_flat;
 }
 

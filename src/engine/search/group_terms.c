@@ -21,6 +21,7 @@ typedef struct TermList
 	float sign;
 	const float *points;
 	const float *floors; /* L, or U for the mirrored terms */
+	float weight;
 	RankedTerm *terms;
 	uint32_t count;
 	uint32_t packed;
@@ -33,6 +34,7 @@ add_term(TermList *list, SieveTerm term, float usual_score)
 
 	term.threshold *= list->scan->groups.shrink;
 	term.cap *= list->scan->groups.shrink;
+	term.weight *= list->weight;
 	list->terms[list->count++] = (RankedTerm){shortfall * fabsf(shortfall) * term.weight, term};
 }
 
@@ -143,7 +145,8 @@ flat_cost(const WindowScan *scan)
 
 		for (uint32_t channel = 0; channel < scan->options.channels; channel++)
 		{
-			float point = query_table(scan, TABLE_POINTS, channel)[at];
+			float point =
+				query_table(scan, TABLE_POINTS, channel)[at] * channel_gains(scan)[channel];
 			float *sum = &sums[channel > 0];
 
 			*sum = scan->options.metric == METRIC_EUCLIDEAN ? fmaf(point, point, *sum)
@@ -166,9 +169,11 @@ group_plan_terms(WindowScan *scan, Host *host)
 	for (uint32_t channel = 0; channel < scan->options.channels; channel++)
 	{
 		const float *points = query_table(scan, TABLE_POINTS, channel);
+		float weight = relative_weights(scan)[channel];
 		TermList sides[2] = {
-			{scan, 1, points, query_table(scan, TABLE_LOWS, channel), terms},
-			{scan, -1, points, query_table(scan, TABLE_HIGHS, channel), terms + most_terms}};
+			{scan, 1, points, query_table(scan, TABLE_LOWS, channel), weight, terms},
+			{scan, -1, points, query_table(scan, TABLE_HIGHS, channel), weight,
+		     terms + most_terms}};
 
 		list_terms(&sides[0]);
 		list_terms(&sides[1]);
@@ -180,7 +185,8 @@ group_plan_terms(WindowScan *scan, Host *host)
 	}
 	host_release(host, terms);
 	plan->packs = packs;
-	plan->flat_cost = flat_cost(scan);
+	plan->flat_cost = scan->options.min_deviation > 0 ? INFINITY : flat_cost(scan);
+	plan->quiet = scan->options.min_deviation * (float) (1 - 2 * score_error(plan, scan->points));
 	plan->flat_step = max_u32(BLOCK_COLUMNS / scan->factor, 1);
 
 	/* With no radius, each window's path is a diagonal of the group's band. */

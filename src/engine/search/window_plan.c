@@ -3,21 +3,41 @@
 #include <float.h>
 #include <string.h>
 
+#include "engine/base/weights.h"
 #include "engine/search/band.h"
 #include "engine/search/group_terms.h"
 
+static double
+weight_of(const WindowScan *scan, uint32_t channel)
+{
+	double gain = channel_gains(scan)[channel];
+
+	return scan->options.metric == METRIC_EUCLIDEAN ? gain * gain : gain;
+}
+
+static double
+total_weight(const WindowScan *scan)
+{
+	double sum = 0;
+
+	for (uint32_t channel = 0; channel < scan->options.channels; channel++)
+		sum += weight_of(scan, channel);
+	return sum;
+}
+
 /*
  * Each difference that a bound pays for may be too large by `error` (group_template.h). The weights
- * of a bound's terms, like the cells of a path, add up to at most twice the points. So a bound is
- * too large by at most that many errors: in its sum, or under Euclidean costs in its root, by the
- * triangle inequality. The bound's own sum rounds, and so does the window's.
+ * of a bound's terms, like the cells of a path, add up to at most twice the points in each channel,
+ * times its weight. So a bound is too large by at most that many errors: in its sum, or under
+ * Euclidean costs in its root, by the triangle inequality.
+ * The bound's own sum rounds, and so does the window's.
  */
 float
 limit_for_cost(const WindowScan *scan, float cost)
 {
-	double error = 4 * (scan->groups.size + 8) * 0x1p-24 * sqrt(scan->points);
-	double terms = 2.0 * scan->points * scan->options.channels;
-	double growth = rounding_growth(terms);
+	double error = score_error(&scan->groups, scan->points);
+	double terms = 2.0 * scan->points * total_weight(scan);
+	double growth = rounding_growth(2.0 * scan->points * scan->options.channels);
 	double exact = cost * growth / scan->factor;
 	double limit = scan->options.metric == METRIC_EUCLIDEAN
 	                   ? pow(sqrt(exact) + error * sqrt(terms), 2)
@@ -72,7 +92,7 @@ fill_sketch(const WindowScan *scan, uint32_t channel)
 static void
 fill_tables(WindowScan *scan, Host *host, const float *points)
 {
-	size_t size = table_offset(scan, TABLE_PADDED, 0) + padded_length(scan);
+	size_t size = tables_size(scan);
 	float *tables = host_allocate(host, size, sizeof(float));
 	uint32_t *queue = host_allocate(host, scan->points, sizeof(uint32_t));
 
@@ -90,6 +110,29 @@ fill_tables(WindowScan *scan, Host *host, const float *points)
 		host_check(host);
 	}
 	host_release(host, queue);
+}
+
+static void
+fill_weights(WindowScan *scan, const Job *job)
+{
+	for (uint32_t channel = 0; channel < scan->options.channels; channel++)
+	{
+		((float *) channel_gains(scan))[channel] = kept_channel(job, channel).gain;
+		((float *) relative_weights(scan))[channel] =
+			(float) (weight_of(scan, channel) / weight_of(scan, 0));
+	}
+	scan->groups.cost_unit = (float) (scan->groups.cost_unit / weight_of(scan, 0));
+}
+
+/* Once the bounds of groups are made. Rounding is monotone, so the envelope is still the points'.
+ */
+static void
+apply_gains(const WindowScan *scan)
+{
+	for (uint32_t channel = 0; channel < scan->options.channels; channel++)
+		for (QueryTable table = TABLE_POINTS; table <= TABLE_HIGHS; table++)
+			apply_gain(query_table(scan, table, channel), scan->points,
+			           channel_gains(scan)[channel], own_table(scan, table, channel));
 }
 
 /* In samples. A radius that was given grows and shrinks with the query. */
@@ -119,8 +162,11 @@ window_scan_create(const Run *run, const JobQuery *query)
 	                       ? run->stream.length
 	                       : round_up(run->stream.length / scan.factor + 1, BLOCK_COLUMNS);
 	fill_tables(&scan, run->host, run->job->points + query->offset);
+	fill_weights(&scan, run->job);
 	if (scan.groups.core_blocks > 0)
 		group_plan_terms(&scan, run->host);
+	if (run->job->kept_channels != NULL)
+		apply_gains(&scan);
 	scan.limit = limit_for_cost(&scan, query->bound);
 	return scan;
 }

@@ -2,7 +2,9 @@
  * What a device needs to compare a query with every window of the rows, under 'window' or 'shape'.
  *
  * A window has `length` samples, and is compared as `points` blocks of `factor` samples each. Its
- * cost is that of aligning their z-scores (window_norm.h) with the query's, times the factor.
+ * cost is that of aligning their z-scores (window_norm.h) with the query's, times the factor. Both
+ * have each channel's gain (weights.h). A window that lacks the options' deviation in every channel
+ * costs infinity, as one with a gap does, so every lower bound holds for it too.
  *
  * Windows are ruled out in groups (group_bound.h). A group's windows start one point apart, so
  * under 'shape' the device lays out the rough mean of the block at every column as `factor` combs,
@@ -12,12 +14,14 @@
 #ifndef GPUSDTW_WINDOW_SCAN_H
 #define GPUSDTW_WINDOW_SCAN_H
 
+#include <float.h>
+
 #include "engine/base/row_table.h"
 #include "engine/norm/window_norm.h"
 #include "engine/search/course.h"
 #include "engine/search/group_bound.h"
 
-/* Each of these has `points` floats for each channel. */
+/* Each of these has `points` floats for each channel. Only the first three have its gain. */
 typedef enum QueryTable
 {
 	TABLE_POINTS,
@@ -88,6 +92,26 @@ padded_length(const WindowScan *scan)
 	                STRIP_COLUMNS);
 }
 
+/* After the tables come each channel's gain, and then its weight over that of the first. */
+ON_ANY_DEVICE size_t
+tables_size(const WindowScan *scan)
+{
+	return table_offset(scan, TABLE_PADDED, 0) + padded_length(scan) +
+	       2 * (size_t) scan->options.channels;
+}
+
+ON_ANY_DEVICE const float *
+channel_gains(const WindowScan *scan)
+{
+	return query_table(scan, TABLE_PADDED, 0) + padded_length(scan);
+}
+
+ON_ANY_DEVICE const float *
+relative_weights(const WindowScan *scan)
+{
+	return channel_gains(scan) + scan->options.channels;
+}
+
 ON_ANY_DEVICE uint32_t
 column_of_place(const WindowScan *scan, uint32_t place)
 {
@@ -109,12 +133,15 @@ row_of_group(const WindowScan *scan, uint32_t place)
 	return row_of_column(&scan->rows, column_of_place(scan, place + scan->groups.size - 1));
 }
 
-/* In the units of the bounds. */
+/* In the units of the bounds, and finite. */
 ON_ANY_DEVICE float
 limit_of_group(const WindowScan *scan, uint32_t place)
 {
-	return scan->groups.cost_unit *
-	       (scan->row_limits != NULL ? scan->row_limits[row_of_group(scan, place)] : scan->limit);
+	float limit =
+		scan->groups.cost_unit *
+		(scan->row_limits != NULL ? scan->row_limits[row_of_group(scan, place)] : scan->limit);
+
+	return limit < FLT_MAX ? limit : FLT_MAX;
 }
 
 ON_ANY_DEVICE bool

@@ -9,6 +9,8 @@
 #include "catalog/pg_type.h"
 #include "funcapi.h"
 #include "lib/stringinfo.h"
+#include "miscadmin.h"
+#include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
@@ -170,11 +172,37 @@ arguments_of_call(FunctionCallInfo fcinfo)
 }
 
 static Datum
+array_of_json(Argument argument, const JsonbValue *value)
+{
+	JsonbContainer *list = value->val.binary.data;
+	bool is_valid = value->type == jbvBinary && JsonContainerIsArray(list);
+	int count = is_valid ? (int) JsonContainerSize(list) : 0;
+	Datum *numbers = palloc(count * sizeof(Datum));
+
+	for (int at = 0; is_valid && at < count; at++)
+	{
+		const JsonbValue *item = getIthJsonbValueFromContainer(list, at);
+
+		CHECK_FOR_INTERRUPTS();
+		is_valid = item->type == jbvNumeric;
+		if (is_valid)
+			numbers[at] = DirectFunctionCall1(numeric_float8, NumericGetDatum(item->val.numeric));
+	}
+	if (!is_valid)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+		        errmsg("option \"%s\" must be an array of numbers", argument_name(argument)));
+	return PointerGetDatum(construct_array(numbers, count, FLOAT8OID, sizeof(float8),
+	                                       FLOAT8PASSBYVAL, TYPALIGN_DOUBLE));
+}
+
+static Datum
 datum_of_json(Argument argument, const JsonbValue *value)
 {
 	Oid type = table[argument].type;
 	Datum number;
 
+	if (type == FLOAT8ARRAYOID)
+		return array_of_json(argument, value);
 	Assert(type == TEXTOID || type == FLOAT8OID || type == INT4OID);
 	if (value->type != (type == TEXTOID ? jbvString : jbvNumeric))
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),

@@ -3,7 +3,11 @@
 #include <float.h>
 #include <math.h>
 
+#include "utils/array.h"
+
+#include "engine/base/weights.h"
 #include "pg/base/options.h"
+#include "pg/base/rounding.h"
 
 const char *const metric_words[] = {"euclidean", "manhattan", NULL};
 const char *const normalization_words[] = {"none", "zscore", "sliding", "window", "shape", NULL};
@@ -29,11 +33,17 @@ greatest_cost_within(Metric metric, double distance)
 	return cost;
 }
 
+bool
+has_threshold(const Arguments *arguments)
+{
+	return has_argument(arguments, ARGUMENT_MAX_DISTANCE) ||
+	       has_argument(arguments, ARGUMENT_MIN_SIMILARITY);
+}
+
 static Options
 common_options(const Arguments *arguments, uint32 default_k)
 {
-	bool is_bounded =
-		has_argument(arguments, ARGUMENT_PER_ROW) || has_argument(arguments, ARGUMENT_MAX_DISTANCE);
+	bool is_bounded = has_argument(arguments, ARGUMENT_PER_ROW) || has_threshold(arguments);
 	double penalty = number_argument(arguments, ARGUMENT_PENALTY, 0);
 	Options options = {.channels = 1};
 
@@ -54,10 +64,19 @@ common_options(const Arguments *arguments, uint32 default_k)
 static void
 check_unused_arguments(const Arguments *arguments, const Options *options)
 {
-	if (has_argument(arguments, ARGUMENT_RADIUS) && !has_windows(options))
+	static const Argument of_windows[] = {ARGUMENT_RADIUS, ARGUMENT_MIN_DEVIATION,
+	                                      ARGUMENT_MIN_SIMILARITY};
+
+	for (size_t at = 0; at < lengthof(of_windows) && !has_windows(options); at++)
+		if (has_argument(arguments, of_windows[at]))
+			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			        errmsg("%s applies only to normalization \"shape\" or \"window\"",
+			               argument_name(of_windows[at])),
+			        errhint("Leave it out, or use normalization => 'shape' or 'window'."));
+	if (has_argument(arguments, ARGUMENT_MIN_SIMILARITY) && options->metric != METRIC_EUCLIDEAN)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-		        errmsg("radius applies only to normalization \"shape\" or \"window\""),
-		        errhint("Leave it out, or use normalization => 'shape' or 'window'."));
+		        errmsg("min_similarity applies only to metric \"euclidean\""),
+		        errhint("Leave the metric out, or pass max_distance instead."));
 	if (has_argument(arguments, ARGUMENT_WIDTH) && options->normalization != NORMALIZATION_SLIDING)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 		        errmsg("width applies only to normalization \"sliding\""),
@@ -69,6 +88,68 @@ check_unused_arguments(const Arguments *arguments, const Options *options)
 		           normalization_words[options->normalization]),
 			errhint(
 				"Leave warping out, and limit it with radius, or use normalization => 'none', 'sliding' or 'zscore'."));
+}
+
+static float
+deviation_argument(const Arguments *arguments)
+{
+	double deviation = number_argument(arguments, ARGUMENT_MIN_DEVIATION, 0);
+
+	if (deviation > 0 && deviation < LEAST_MIN_DEVIATION)
+		ereport(
+			ERROR, errcode(ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE),
+			errmsg("min_deviation is out of range"),
+			errhint("It must be 0 or at least %g. Scale smaller values up.", LEAST_MIN_DEVIATION));
+	return deviation > FLT_MAX ? INFINITY : (float) deviation;
+}
+
+double
+similarity_argument(const Arguments *arguments)
+{
+	double similarity;
+
+	if (!has_argument(arguments, ARGUMENT_MIN_SIMILARITY))
+		return -INFINITY;
+	similarity = DatumGetFloat8(argument_value(arguments, ARGUMENT_MIN_SIMILARITY));
+	if (!(fabs(similarity) <= 1))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+		        errmsg("min_similarity must be between -1 and 1"),
+		        errhint("It is on the scale of a correlation, so 0.9 asks for close matches."));
+	return similarity;
+}
+
+Weights
+weights_argument(const Arguments *arguments)
+{
+	Weights weights = {0};
+	ArrayType *array;
+
+	if (!has_argument(arguments, ARGUMENT_WEIGHTS))
+		return weights;
+	array = DatumGetArrayTypeP(argument_value(arguments, ARGUMENT_WEIGHTS));
+	if (ARR_NDIM(array) != 1 || array_contains_nulls(array))
+		ereport(
+			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg("weights must be a list of numbers, with one for each channel"),
+			errhint(
+				"For example, '{1,0,2}' leaves out the second channel, and counts the third twice."));
+	weights.count = ARR_DIMS(array)[0];
+	weights.list = (const double *) ARR_DATA_PTR(array);
+	for (uint32 at = 0; at < weights.count; at++)
+	{
+		double weight = weights.list[at];
+
+		if (weight != 0 && !(weight >= MIN_WEIGHT && weight <= MAX_WEIGHT))
+			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			        errmsg("weight %u is out of range", at + 1),
+			        errhint("Each must be 0, or between %g and %g.", MIN_WEIGHT, MAX_WEIGHT));
+		weights.sum += weight;
+	}
+	if (weights.sum == 0)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+		        errmsg("weights must not all be 0"),
+		        errhint("A channel of weight 0 takes no part, and at least one must."));
+	return weights;
 }
 
 double
@@ -135,6 +216,7 @@ subsequence_options(const Arguments *arguments, uint32 default_k)
 
 	mode.normalization =
 		word_argument(arguments, ARGUMENT_NORMALIZATION, normalization_words, NORMALIZATION_SHAPE);
+	mode.metric = word_argument(arguments, ARGUMENT_METRIC, metric_words, METRIC_EUCLIDEAN);
 	mode.warping = word_argument(arguments, ARGUMENT_WARPING, warping_words, WARPING_FREE);
 	check_unused_arguments(arguments, &mode);
 	if (has_argument(arguments, ARGUMENT_WIDTH) &&
@@ -145,6 +227,7 @@ subsequence_options(const Arguments *arguments, uint32 default_k)
 	options = common_options(arguments, default_k);
 	options.normalization = mode.normalization;
 	options.warping = mode.warping;
+	options.min_deviation = deviation_argument(arguments);
 	read_scales(arguments, &options);
 	return options;
 }

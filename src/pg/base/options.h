@@ -18,6 +18,22 @@ extern Options subsequence_options(const Arguments *arguments, uint32 default_k)
 extern Options label_options(const Arguments *arguments);
 extern Options whole_options(const Arguments *arguments, uint32 default_k);
 
+/* Whether the call has max_distance, or min_similarity, which stands for one. */
+extern bool has_threshold(const Arguments *arguments);
+
+typedef struct Weights
+{
+	uint32 count; /* 0 if the call has none */
+	const double *list;
+	double sum;
+} Weights;
+
+/* At least one is not 0, and each is in range. */
+extern Weights weights_argument(const Arguments *arguments);
+
+/* -Infinity if the call has none. */
+extern double similarity_argument(const Arguments *arguments);
+
 /* The multiple of a query's length, for a step between Options' first_scale and last_scale. */
 extern double scale_of_step(int step);
 

@@ -20,6 +20,9 @@
 /* Float64 arithmetic, such as averaging thousands of equal values, leaves about this much noise. */
 #define FLOAT64_NOISE 1e-12
 
+/* A channel for windows is scaled up to a range of this power of two, and any other to 1. */
+#define WINDOW_RANGE_EXPONENT (-40)
+
 /* The difference between two neighbours, and how much rounding changed it. */
 typedef struct Step
 {
@@ -151,7 +154,7 @@ has_lost_steps(ExactChannel *channel)
  * factor is a power of two, which saves values that are too small for a float and changes no other.
  */
 static void
-take_level_off(ExactChannel *channel)
+take_level_off(ExactChannel *channel, int range_exponent)
 {
 	double low = INFINITY;
 	double high = -INFINITY;
@@ -166,7 +169,7 @@ take_level_off(ExactChannel *channel)
 		high = Max(high, value);
 	}
 	channel->level = Min(Max(0, low), high);
-	channel->factor = ldexp(1, -Min(Max(ilogb(high - low), DBL_MIN_EXP), 0));
+	channel->factor = ldexp(1, Max(range_exponent - Max(ilogb(high - low), DBL_MIN_EXP), 0));
 }
 
 Rounding
@@ -178,7 +181,9 @@ choose_level(ExactChannel *channel, Normalization normalization)
 		return (Rounding){0};
 	if (normalization == NORMALIZATION_NONE)
 		return (Rounding){.is_lossy = true};
-	take_level_off(channel);
+	take_level_off(channel, has_windows(&(Options){.normalization = normalization})
+	                            ? WINDOW_RANGE_EXPONENT
+	                            : 0);
 
 	/* Now the range is kept, and the z-scores of a whole series could hold no finer steps. */
 	return (Rounding){true, normalization != NORMALIZATION_ZSCORE && has_lost_steps(channel),

@@ -7,6 +7,12 @@
 
 #include "engine/base/job.h"
 
+/*
+ * For windows, a channel is scaled only if its deviations are all below this, and they then stay
+ * below it. So a min_deviation of at least this chooses the same windows either way.
+ */
+#define LEAST_MIN_DEVIATION 1e-12
+
 typedef struct Rounding
 {
 	bool is_levelled; /* the values were shifted and scaled, which normalizing will undo */

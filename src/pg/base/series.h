@@ -92,4 +92,7 @@ extern const Problem problem_of_overflow;
 /* For a magnitude above MAX_MAGNITUDE. The hint is NULL for the usual one. */
 extern const Problem *problem_of_magnitude(const char *hint);
 
+#define WEIGHTED_MAGNITUDE_HINT                                                                    \
+	"Values count with their weights. Scale either down, or use normalization => 'zscore'."
+
 #endif

@@ -37,6 +37,7 @@ typedef struct OpenScan
 typedef struct BatchSearch
 {
 	Options options;
+	const Arguments *arguments;
 	Source queries;
 	Source source;
 	Oid schema;
@@ -126,7 +127,7 @@ begin_request(BatchSearch *batch, uint32 most_points)
 	batch->builder_context =
 		AllocSetContextCreate(batch->context, "gpusdtw request", ALLOCSET_DEFAULT_SIZES);
 	caller = MemoryContextSwitchTo(batch->builder_context);
-	batch->builder = request_begin(batch->options, most_points);
+	batch->builder = request_begin(batch->options, batch->arguments, most_points);
 	batch->most_points = most_points;
 	MemoryContextSwitchTo(caller);
 }
@@ -197,10 +198,17 @@ add_query(void *argument, Piece *piece)
 }
 
 void
-scan_for_queries(Source source, Source queries, Options options, Oid schema, ResultRows *rows)
+scan_for_queries(Source source, Source queries, Options options, const Arguments *arguments,
+                 Oid schema, ResultRows *rows)
 {
-	BatchSearch batch = {
-		options, queries, source, schema, rows, CurrentMemoryContext, scan_is_brief(&source)};
+	BatchSearch batch = {options,
+	                     arguments,
+	                     queries,
+	                     source,
+	                     schema,
+	                     rows,
+	                     CurrentMemoryContext,
+	                     scan_is_brief(&source)};
 
 	begin_request(&batch, batch.is_brief ? EARLY_REQUEST_POINTS : FULL_REQUEST_POINTS);
 	source_read(&queries, (Purpose){options.normalization, 1}, add_query, &batch);

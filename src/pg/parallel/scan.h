@@ -10,8 +10,8 @@
 extern void scan_source(Source *source, const Request *request, Oid schema, ResultRows *rows);
 
 /* The same for each of a relation of queries. A bad one gives a warning and no matches. */
-extern void scan_for_queries(Source source, Source queries, Options options, Oid schema,
-                             ResultRows *rows);
+extern void scan_for_queries(Source source, Source queries, Options options,
+                             const Arguments *arguments, Oid schema, ResultRows *rows);
 
 /* Reads every row in this process, and returns the search for the caller to end. */
 extern Search *scan_alone(const Source *source, const Request *request, BestMatches *best);

@@ -23,7 +23,8 @@ static const SearchFunction functions[] = {
 	{"dtw_distance", CALL_OF_PAIR, true, UNBOUNDED, InvalidAttrNumber},
 };
 
-static const Argument counting_arguments[] = {ARGUMENT_K, ARGUMENT_MAX_DISTANCE, ARGUMENT_PER_ROW};
+static const Argument counting_arguments[] = {ARGUMENT_K, ARGUMENT_MAX_DISTANCE,
+                                              ARGUMENT_MIN_SIMILARITY, ARGUMENT_PER_ROW};
 
 /* The symbol, unlike the name, is the same in every declaration and in every schema. */
 static const SearchFunction *

@@ -154,7 +154,7 @@ bounded_options(const NodeState *node, Options options, Wanted wanted)
 static const Request *
 request_for_pair(Options options, NullableDatum query)
 {
-	RequestBuilder builder = request_begin(options, 0);
+	RequestBuilder builder = request_begin(options, NULL, 0);
 	Series series;
 	Problem problem;
 
@@ -177,7 +177,7 @@ make_request(RowSearch *rows)
 			request_for_pair(options, node->call->fcinfo->args[1 - node->recipe.series_argument]);
 	else
 	{
-		rows->request = request_for_query(options, arguments.given[ARGUMENT_QUERY]);
+		rows->request = request_for_query(options, &arguments);
 		rows->report.took_default_k = takes_default_k(&arguments);
 	}
 }

@@ -76,7 +76,8 @@ matches_of(const SupportRequestRows *request, const SearchFunction *function)
 		                     (is_of_series ? 1 : rows_of(given(request, ARGUMENT_SOURCE))));
 	if (k != NULL)
 		return Min(most, count_of(k, function->default_k));
-	if (given(request, ARGUMENT_MAX_DISTANCE) != NULL)
+	if (given(request, ARGUMENT_MAX_DISTANCE) != NULL ||
+	    given(request, ARGUMENT_MIN_SIMILARITY) != NULL)
 		return Min(most, is_of_series ? USUAL_MATCHES_IN_SERIES : USUAL_MATCHES_IN_RELATION);
 	return per_row != NULL ? most : function->default_k;
 }

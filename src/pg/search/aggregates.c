@@ -229,7 +229,8 @@ begin_sdtw_agg(FunctionCallInfo fcinfo)
 
 	/* To find more matches than this would only delay the error. */
 	options.k = Min(options.k, TOO_MANY_FOR_JSON);
-	request = request_for_query(options, fcinfo->args[QUERY_ARGUMENT]);
+	arguments.given[ARGUMENT_QUERY] = fcinfo->args[QUERY_ARGUMENT];
+	request = request_for_query(options, &arguments);
 	state = create_state(fcinfo, request);
 
 	/* Matches whose keys alone cannot fit are an error, however many one batch brings. */

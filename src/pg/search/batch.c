@@ -425,7 +425,7 @@ count_rows(const Batch *batch, const Request *request, const JobMatches *found,
 {
 	const Options *options = &request->options;
 	uint64 samples = job_samples(batch);
-	double cells = (double) samples * request->point_count / batch->channels;
+	double cells = (double) samples * request_query_points(request) / batch->channels;
 
 	statistics->rows += batch->row_count;
 	statistics->samples += (int64) samples;
@@ -531,10 +531,11 @@ refuse_row(Batch *batch, const RowKey *key, BestMatches *best)
 {
 	int64 tag = key->tag;
 	uint32 count = batch->row_count + batch->waiting_rows;
+	const char *hint = batch->options.gains_offset > 0 ? WEIGHTED_MAGNITUDE_HINT : NULL;
 
 	best_matches_refuse_row(best, (Refusal){tag, NULL,
 	                                        key_describe("series", batch->key_type, key->value),
-	                                        *problem_of_magnitude(NULL)});
+	                                        *problem_of_magnitude(hint)});
 	batch->row_count = batch->waiting_rows = 0;
 	for (uint32 row = 0; row < count; row++)
 		if (batch->keys[row].tag < tag)

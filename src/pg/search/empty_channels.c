@@ -15,6 +15,16 @@ typedef struct Census
 	bool is_filled[MAX_CHANNELS];
 } Census;
 
+static Census
+begin_census(uint32 channels, const float *gains)
+{
+	Census census = {channels};
+
+	for (uint32 channel = 0; gains != NULL && channel < channels; channel++)
+		census.filled_count += census.is_filled[channel] = gains[channel] == 0;
+	return census;
+}
+
 static void
 mark_filled(Census *census, const float *values, uint32 length)
 {
@@ -37,21 +47,21 @@ first_empty(const Census *census)
 }
 
 uint32
-empty_channel_of_row(const Series *series, const float *values)
+empty_channel_of_row(const Series *series, const float *values, const float *gains)
 {
 	Census census;
 
 	if (series->channels < 2)
 		return 0;
-	census = (Census){series->channels};
+	census = begin_census(series->channels, gains);
 	mark_filled(&census, values, series->length);
 	return first_empty(&census);
 }
 
 uint32
-empty_channel_of_recording(Recording *recording)
+empty_channel_of_recording(Recording *recording, const float *gains)
 {
-	Census census = {recording->channels};
+	Census census = begin_census(recording->channels, gains);
 	float *values;
 
 	if (census.channels < 2)

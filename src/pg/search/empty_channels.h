@@ -6,9 +6,9 @@
 
 /*
  * Each returns the first such channel, counted from 1, or 0 if there is none or if all are empty.
- * They read a channel only up to its first sample.
+ * They read a channel only up to its first sample, and pass over one whose gain is 0.
  */
-extern uint32 empty_channel_of_row(const Series *series, const float *values);
-extern uint32 empty_channel_of_recording(Recording *recording);
+extern uint32 empty_channel_of_row(const Series *series, const float *values, const float *gains);
+extern uint32 empty_channel_of_recording(Recording *recording, const float *gains);
 
 #endif

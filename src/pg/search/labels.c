@@ -78,9 +78,10 @@ add_label(RequestBuilder *builder, Label *label, const Label *leader, ResultRows
 
 /* Of rivals that tie, the first wins. So they go in the order of their keys. */
 const Request *
-request_for_labels(Options options, const Source *queries, ResultRows *rows)
+request_for_labels(Options options, const Arguments *arguments, const Source *queries,
+                   ResultRows *rows)
 {
-	RequestBuilder builder = request_begin(options, 0);
+	RequestBuilder builder = request_begin(options, arguments, 0);
 	MemoryContext caller = enter_scratch("gpusdtw labels");
 	Labels labels = {CurrentMemoryContext, queries->key_type};
 	ListCell *cell;

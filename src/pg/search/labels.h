@@ -8,6 +8,7 @@
  * Makes one contest of a relation of queries, and names them in `rows`. A bad one is an error,
  * since the others would take its matches. Returns NULL if there is nothing to search for.
  */
-extern const Request *request_for_labels(Options options, const Source *queries, ResultRows *rows);
+extern const Request *request_for_labels(Options options, const Arguments *arguments,
+                                         const Source *queries, ResultRows *rows);
 
 #endif

@@ -18,11 +18,17 @@ own_stamp(void)
 }
 
 RequestBuilder
-request_begin(Options options, uint32 expected_points)
+request_begin(Options options, const Arguments *arguments, uint32 expected_points)
 {
-	RequestBuilder builder = {options};
+	RequestBuilder builder = {options, .min_similarity = -INFINITY};
 	Request header = {.stamp = own_stamp(), .options = options};
 
+	header.options.max_cost = 0; /* it rises to each query's bound */
+	if (arguments != NULL)
+	{
+		builder.weights = weights_argument(arguments);
+		builder.min_similarity = similarity_argument(arguments);
+	}
 	initStringInfo(&builder.bytes);
 	initStringInfo(&builder.queries);
 	enlargeStringInfo(&builder.bytes, (int) (expected_points * sizeof(float)));
@@ -101,6 +107,42 @@ check_points(const Series *query, const float *points, Normalization normalizati
 	       check_magnitude(magnitude, query->has_underflow, problem);
 }
 
+static float
+gain_of(const RequestBuilder *builder, size_t channel)
+{
+	double weight = builder->weights.list[channel];
+
+	return (float) (builder->options.metric == METRIC_EUCLIDEAN ? sqrt(weight) : weight);
+}
+
+/* A channel that takes no part becomes zeros, whatever it held. */
+static bool
+fit_weights(const RequestBuilder *builder, const Series *query, float *points, Problem *problem)
+{
+	uint32 count = builder->weights.count;
+
+	if (count > 0 && count != query->channels)
+		return complain(problem, ERRCODE_ARRAY_SUBSCRIPT_ERROR,
+		                psprintf("has %u channel%s, but weights has %u", query->channels,
+		                         query->channels == 1 ? "" : "s", count),
+		                "Pass a weight for each channel. The dimensions are [channel][time].");
+	for (size_t channel = 0; channel < count; channel++, points += query->length)
+	{
+		float gain = gain_of(builder, channel);
+		float magnitude = greatest_magnitude(points, query->length);
+
+		if (gain == 0)
+			memset(points, 0, query->length * sizeof(float));
+		else if (builder->options.normalization == NORMALIZATION_NONE && is_sample(magnitude) &&
+		         magnitude * gain > MAX_MAGNITUDE)
+		{
+			*problem = *problem_of_magnitude(WEIGHTED_MAGNITUDE_HINT);
+			return false;
+		}
+	}
+	return true;
+}
+
 bool
 request_can_take(const RequestBuilder *builder, const Series *query, uint32 most_points)
 {
@@ -140,12 +182,23 @@ multiplier_of(const RequestBuilder *builder, uint32 given, uint32 length)
 	return (float) (handicap * (builder->are_rivals ? 1 : given) / length);
 }
 
+/* Where queries compete, their costs are those of one point. */
+static float
+bound_of(const RequestBuilder *builder, const Series *query)
+{
+	double weight = builder->weights.count > 0 ? builder->weights.sum : query->channels;
+	double points = builder->are_rivals ? 1 : query->length;
+	double distance = sqrt(2 * points * weight * (1 - builder->min_similarity));
+
+	return Min(builder->options.max_cost, greatest_cost_within(METRIC_EUCLIDEAN, distance));
+}
+
 /* For the points that have been reserved, which are the query at that length. */
 static void
 list_query(RequestBuilder *builder, const Series *query, uint32 length, uint32 scale_number)
 {
 	Request *request = (Request *) builder->bytes.data;
-	JobQuery listed = plain_query(request->point_count, length, builder->options.max_cost);
+	JobQuery listed = plain_query(request->point_count, length, bound_of(builder, query));
 
 	listed.given_length = query->length;
 	listed.multiplier = multiplier_of(builder, query->length, length);
@@ -153,6 +206,7 @@ list_query(RequestBuilder *builder, const Series *query, uint32 length, uint32 s
 	appendBinaryStringInfo(&builder->queries, (const char *) &listed, sizeof(listed));
 	builder->bytes.len += (int) (sizeof(float) * length * query->channels);
 	request->options.channels = query->channels;
+	request->options.max_cost = Max(request->options.max_cost, listed.bound);
 	request->point_count += length * query->channels;
 	request->query_count++;
 }
@@ -194,6 +248,7 @@ request_add(RequestBuilder *builder, Series *query, Problem *problem)
 		return false;
 	points = reserve_points(builder, query->size);
 	if (!series_read(query, options, points, problem) ||
+	    !fit_weights(builder, query, points, problem) ||
 	    !check_points(query, points, options->normalization, problem))
 		return false;
 	add_lengths(builder, query, &lengths, points);
@@ -207,20 +262,42 @@ request_add_prepared(RequestBuilder *builder, const Series *query)
 	list_query(builder, query, query->length, 0);
 }
 
+static void
+add_gains(RequestBuilder *builder)
+{
+	uint32 count = builder->weights.count;
+	float *gains = reserve_points(builder, count);
+	Request *request = (Request *) builder->bytes.data;
+	bool is_needed = false;
+
+	for (uint32 channel = 0; channel < count; channel++)
+	{
+		gains[channel] = gain_of(builder, channel);
+		is_needed |= gains[channel] != 1;
+	}
+	if (!is_needed)
+		return;
+	builder->bytes.len += (int) (count * sizeof(float));
+	request->options.gains_offset = request->point_count;
+	request->point_count += count;
+}
+
 const Request *
 request_end(RequestBuilder *builder)
 {
 	if (builder->queries.len == 0 || builder->options.k == 0 || builder->options.per_row == 0)
 		return NULL;
+	add_gains(builder);
 	appendBinaryStringInfo(&builder->bytes, builder->queries.data, builder->queries.len);
 	SET_VARSIZE(builder->bytes.data, builder->bytes.len);
 	return (const Request *) builder->bytes.data;
 }
 
 const Request *
-request_for_query(Options options, NullableDatum query)
+request_for_query(Options options, const Arguments *arguments)
 {
-	RequestBuilder builder = request_begin(options, 0);
+	RequestBuilder builder = request_begin(options, arguments, 0);
+	NullableDatum query = arguments->given[ARGUMENT_QUERY];
 	Series series;
 	Problem problem;
 
@@ -313,7 +390,8 @@ is_sound(const Request *request)
 		return false;
 	for (uint32 at = 0; at < request->query_count; at++)
 		listed_points += (uint64) request_queries(request)[at].length * request->options.channels;
-	return listed_points == request->point_count &&
+	return listed_points == request_query_points(request) &&
+	       gains_are_valid(request_gains(request), request->options.channels) &&
 	       greatest_magnitude(request->points, request->point_count) <= MAX_MAGNITUDE;
 }
 

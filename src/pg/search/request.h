@@ -4,6 +4,7 @@
 
 #include "lib/stringinfo.h"
 
+#include "engine/base/weights.h"
 #include "pg/base/options.h"
 #include "pg/source/source.h"
 #include "service/protocol.h"
@@ -33,7 +34,7 @@ typedef struct Request
 	Stamp stamp;
 	Options options;
 	uint32 query_count;
-	uint32 point_count;
+	uint32 point_count;                  /* with any gains, which come last */
 	float points[FLEXIBLE_ARRAY_MEMBER]; /* and then a JobQuery for each query */
 } Request;
 
@@ -41,6 +42,26 @@ static inline const JobQuery *
 request_queries(const Request *request)
 {
 	return (const JobQuery *) (request->points + request->point_count);
+}
+
+/* Of all the queries' channels. */
+static inline uint32
+request_query_points(const Request *request)
+{
+	return request->options.gains_offset > 0 ? request->options.gains_offset : request->point_count;
+}
+
+/* One for each channel, or NULL if they are all 1. */
+static inline const float *
+request_gains(const Request *request)
+{
+	return gains_among(request->points, &request->options);
+}
+
+static inline bool
+takes_part(const Request *request, size_t channel)
+{
+	return request_gains(request) == NULL || request_gains(request)[channel] != 0;
 }
 
 static inline bool
@@ -55,6 +76,8 @@ extern uint32 request_reach(const Request *request);
 typedef struct RequestBuilder
 {
 	Options options;
+	Weights weights;
+	double min_similarity;
 	StringInfoData bytes;
 	StringInfoData queries;
 
@@ -62,8 +85,12 @@ typedef struct RequestBuilder
 	bool are_rivals;
 } RequestBuilder;
 
-/* It takes the room for so many points at once, and grows if it needs more. */
-extern RequestBuilder request_begin(Options options, uint32 expected_points);
+/*
+ * The arguments, unless they are NULL, give the weights and min_similarity. It takes the room for
+ * so many points at once, and grows if it needs more.
+ */
+extern RequestBuilder request_begin(Options options, const Arguments *arguments,
+                                    uint32 expected_points);
 
 /* False if the query should go into another request. */
 extern bool request_can_take(const RequestBuilder *builder, const Series *query,
@@ -81,8 +108,8 @@ extern const Request *request_end(RequestBuilder *builder);
 /* So far, with one for each scale. */
 extern uint32 request_query_count(const RequestBuilder *builder);
 
-/* The above for one query, with an error if it is bad. */
-extern const Request *request_for_query(Options options, NullableDatum query);
+/* The above for the argument `query`, with an error if it is bad. */
+extern const Request *request_for_query(Options options, const Arguments *arguments);
 
 /* How to read a source for all its queries. */
 extern Purpose request_purpose(const Request *request);

@@ -79,7 +79,8 @@ struct Search
 static double
 mean_query_length(const Request *request)
 {
-	return (double) request->point_count / request->options.channels / request->query_count;
+	return (double) request_query_points(request) / request->options.channels /
+	       request->query_count;
 }
 
 /* About what each sample of a row of this length costs. */
@@ -296,8 +297,11 @@ add_open_piece(Search *search, Piece *piece, const ValueId *id)
 		return;
 	}
 	count_losses(search, series, values);
-	empty_channel = options->is_whole ? 0 : empty_channel_of_row(series, values);
-	statistics_note_empty_channel(&search->best->statistics, empty_channel);
+	empty_channel = options->is_whole ? 0 : empty_channel_of_row(series, values, NULL);
+	if (empty_channel > 0)
+		statistics_note_empty_channel(
+			&search->best->statistics,
+			empty_channel_of_row(series, values, request_gains(search->request)));
 
 	/* dtw_distance is NULL for a row with a gap, even if its other values are out of range. */
 	if (series->has_gap && search->best->refuse_row != NULL)
@@ -494,7 +498,9 @@ add_recording(Search *search, const Piece *piece)
 		refuse_piece(search, piece, &problem);
 	losses->lossy += recording->rounding.is_lossy;
 	losses->overlapping += recording->left_out;
-	statistics_note_empty_channel(&search->best->statistics, empty_channel_of_recording(recording));
+	statistics_note_empty_channel(
+		&search->best->statistics,
+		empty_channel_of_recording(recording, request_gains(search->request)));
 	if (size > search->counted_ahead)
 		count_work(search, size - search->counted_ahead);
 	search->counted_ahead = Max(search->counted_ahead - size, 0);

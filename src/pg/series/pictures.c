@@ -1,4 +1,4 @@
-/* series_sparkline and sdtw_svg. Both draw the first channel. */
+/* series_sparkline and sdtw_svg. Both draw the first channel that takes part. */
 #include "postgres.h"
 
 #include "mb/pg_wchar.h"
@@ -176,11 +176,15 @@ check_match(const Request *request, const Series *series, const float *values, i
 
 	for (int64 at = 0; is_match && at < (end - start) * series->channels; at++)
 	{
-		float value = values[at / (end - start) * series->length + start + at % (end - start)];
+		size_t channel = at / (end - start);
+		float value = values[channel * series->length + start + at % (end - start)];
+		float gain = request_gains(request) != NULL ? request_gains(request)[channel] : 1;
 
+		if (gain == 0)
+			continue;
 		is_match = is_sample(value);
 		if (is_match && request->options.normalization == NORMALIZATION_NONE &&
-		    fabsf(value) > MAX_MAGNITUDE)
+		    fabsf(value) * Max(gain, 1) > MAX_MAGNITUDE)
 			report_problem(ERROR, "the series", problem_of_magnitude(NULL));
 	}
 	if (!is_match ||
@@ -208,6 +212,7 @@ find_partners(const Request *request, const Series *series, const float *values,
 	uint32 scaled_length = is_window ? length : series->length;
 	float *scaled_values = palloc0((series->size + MAX_LANES) * sizeof(float));
 	uint32 *partners = palloc(length * sizeof(uint32));
+	const float *query = request->points;
 	WarpingPath path = {0};
 	Pair pair;
 
@@ -216,9 +221,19 @@ find_partners(const Request *request, const Series *series, const float *values,
 		       scaled_length * sizeof(float));
 	options.width = query_width(&options, length);
 	normalize_query(best_kernels(), &current_host, &options, scaled_values, scaled_length);
+	if (request_gains(request) != NULL)
+	{
+		float *weighed = palloc(request_query_points(request) * sizeof(float));
+
+		options.normalization = NORMALIZATION_NONE;
+		weigh_channels(&options, request_gains(request), query, length, weighed);
+		options.channels = weigh_channels(&options, request_gains(request), scaled_values,
+		                                  scaled_length, scaled_values);
+		query = weighed;
+	}
 	options.radius = is_window ? query_radius(&options, length) / factor : UNBOUNDED;
 	pair = pair_in_backend(
-		options, (Side){request->points, points, length},
+		options, (Side){query, points, length},
 		(Side){scaled_values + start - first, (end - start) / factor, scaled_length});
 	pair_trace(&pair, &path);
 	for (uint32 at = path.length; at-- > 0;)
@@ -243,6 +258,7 @@ draw_match(const Request *request, const Arguments *arguments)
 		series_values_under(request->options.normalization,
 	                        argument_value(arguments, ARGUMENT_SERIES), "the series", &series);
 	int64 context = Max(end - start, (int64) query.length) / 2 + 1;
+	size_t drawn = 0;
 	StringInfoData svg;
 	Lane below;
 	Lane above;
@@ -250,12 +266,16 @@ draw_match(const Request *request, const Arguments *arguments)
 	double middle;
 
 	check_match(request, &series, values, start, end);
-	below = make_lane(values, Max(start - context, 0), Min(end + context, (int64) series.length),
-	                  MARGIN, PICTURE_WIDTH - MARGIN, SERIES_TOP);
+	while (!takes_part(request, drawn))
+		drawn++;
+	below = make_lane(values + drawn * series.length, Max(start - context, 0),
+	                  Min(end + context, (int64) series.length), MARGIN, PICTURE_WIDTH - MARGIN,
+	                  SERIES_TOP);
 	half = Min(below.step * Max(query.length - 1, 1), PICTURE_WIDTH - 2 * MARGIN) / 2;
 	middle = (x_of(&below, start) + x_of(&below, end - 1)) / 2;
 	middle = Min(Max(middle, MARGIN + half), PICTURE_WIDTH - MARGIN - half);
-	above = make_lane(points, 0, query.length, middle - half, middle + half, QUERY_TOP);
+	above = make_lane(points + drawn * query.length, 0, query.length, middle - half, middle + half,
+	                  QUERY_TOP);
 
 	initStringInfo(&svg);
 	appendStringInfo(
@@ -282,8 +302,8 @@ Datum
 sdtw_svg(PG_FUNCTION_ARGS)
 {
 	Arguments arguments = arguments_of_call(fcinfo);
-	const Request *request = request_for_query(subsequence_options(&arguments, DEFAULT_SINGLE_K),
-	                                           arguments.given[ARGUMENT_QUERY]);
+	const Request *request =
+		request_for_query(subsequence_options(&arguments, DEFAULT_SINGLE_K), &arguments);
 
 	if (request == NULL || !has_argument(&arguments, ARGUMENT_SERIES) ||
 	    !has_argument(&arguments, ARGUMENT_START_POS) ||

@@ -16,7 +16,7 @@ search_for_one(FunctionCallInfo fcinfo, OptionsReader read_options,
 	Arguments arguments = arguments_of_call(fcinfo);
 	Options options = read_options(&arguments, DEFAULT_K);
 	ResultRows *rows = result_rows_begin(fcinfo, &options, ORDER_BY_DISTANCE);
-	const Request *request = request_for_query(options, arguments.given[ARGUMENT_QUERY]);
+	const Request *request = request_for_query(options, &arguments);
 
 	if (has_argument(&arguments, ARGUMENT_SOURCE))
 	{
@@ -46,8 +46,8 @@ search_for_each(FunctionCallInfo fcinfo, OptionsReader read_options)
 		Source source = source_argument(&arguments);
 
 		result_rows_locate_in(rows, &source);
-		scan_for_queries(source, queries, options, get_func_namespace(fcinfo->flinfo->fn_oid),
-		                 rows);
+		scan_for_queries(source, queries, options, &arguments,
+		                 get_func_namespace(fcinfo->flinfo->fn_oid), rows);
 		source_close(&source);
 	}
 	result_rows_end(rows);
@@ -101,7 +101,7 @@ sdtw_label(PG_FUNCTION_ARGS)
 	{
 		Source queries = queries_argument(&arguments);
 		Source source = any_source_argument(&arguments);
-		const Request *request = request_for_labels(options, &queries, rows);
+		const Request *request = request_for_labels(options, &arguments, &queries, rows);
 
 		result_rows_locate_in(rows, &source);
 		if (request != NULL)
@@ -116,8 +116,8 @@ static BestMatches *
 match_one_series(FunctionCallInfo fcinfo)
 {
 	Arguments arguments = arguments_of_call(fcinfo);
-	const Request *request = request_for_query(subsequence_options(&arguments, DEFAULT_SINGLE_K),
-	                                           arguments.given[ARGUMENT_QUERY]);
+	const Request *request =
+		request_for_query(subsequence_options(&arguments, DEFAULT_SINGLE_K), &arguments);
 	Piece piece = piece_of_array((RowKey){ABSENT}, arguments.given[ARGUMENT_SERIES]);
 	BestMatches *best;
 	Search *search;

@@ -133,7 +133,7 @@ sdtw_watch(PG_FUNCTION_ARGS)
 	Arguments arguments = arguments_of_call(fcinfo);
 	Writers *writers = writers_find();
 	Options options = watch_options(&arguments);
-	const Request *request = request_for_query(options, arguments.given[ARGUMENT_QUERY]);
+	const Request *request = request_for_query(options, &arguments);
 	WatchCall call = {
 		{.request = request,
 	     .flush = DatumGetBool(argument_or(&arguments, ARGUMENT_FLUSH, BoolGetDatum(false))),

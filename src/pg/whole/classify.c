@@ -120,7 +120,8 @@ find_neighbours(FunctionCallInfo fcinfo, const Arguments *arguments, Options opt
 
 	source.filter = psprintf(" WHERE %s IS DISTINCT FROM NULL", source.key);
 	error_context_stack = &explanation;
-	scan_for_queries(source, queries, options, get_func_namespace(fcinfo->flinfo->fn_oid), rows);
+	scan_for_queries(source, queries, options, arguments,
+	                 get_func_namespace(fcinfo->flinfo->fn_oid), rows);
 	error_context_stack = explanation.previous;
 }
 

@@ -110,7 +110,7 @@ visit_costs(Options options, const Series *queries, uint32 query_count, const Se
 	for (uint32 query = 0; query < query_count;)
 	{
 		MemoryContext caller = enter_scratch("gpusdtw costs");
-		RequestBuilder builder = request_begin(options, 0);
+		RequestBuilder builder = request_begin(options, NULL, 0);
 		CostVisit visit = {visitor, argument, query};
 
 		while (query < query_count &&
