@@ -40,6 +40,7 @@ def lines(text):
         ("year,month,day,hour,pm", "%Y,%-m,%-d,%-H", {}),
         ("No,Hour,DAY,Month,Year,wd,pm", "7,%H.0,%d,%b,%Y,N", {"column": "pm"}),
         ("#YY,MM,DD,hh,mm,pm", "%Y,%m,%d,%H,%M", {}),
+        ("yy,mon,day,hr,pm", "%y,%b,%d,%H", {}),
         ("year,month,day,time,pm", "%Y,%m,%d,%H:%M", {}),
         ("Jahr,Monat,Tag,Stunde,pm", "%Y,%m,%d,%H", {"time_column": "1-4"}),
         ("date,time,pm", "%F,%T", {}),
@@ -241,6 +242,9 @@ STOCKS = "Price,Close,Close,Low / Ticker,A,B,A / Date,,, / 2024-01-02,1,3,0 / 20
             {},
             [5, 6, 7],
         ),
+        ("x,v / 1704888000,5 / 1704887000,3 / 1704886000,1", {"column": "v"}, [1, 3, 5]),
+        ("hour,v / 2,5 / 1,3 / 0,1", {"column": "v"}, [1, 3, 5]),
+        ("Jan 10 9h 2024,5 / Jan 9 9h 2024,3", {"time_format": "%b %d %Hh %Y"}, [3, 5]),
         (WIND, {"column": "v"}, [1, 3, 2, 4]),
         (
             "date,wd,v / 2024-01-01,N,1 / 2024-01-02,S,3 / 2024-01-03,N,2",
@@ -284,6 +288,11 @@ def test_the_units_of_several_header_lines(read):
     assert read(lines(STOCK), column="Close")[0].units is None
 
 
+def test_a_column_of_dictionaries_is_left_out():
+    for times in ({}, {"at": NIGHT}):
+        assert contents(gpusdtw.read(pd.DataFrame({"v": PM, "notes": [{}] * 3} | times))) == {0: PM}
+
+
 def test_a_frame_takes_the_same_options():
     frame = pd.DataFrame({("Close", "A"): np.float32([1, -999.9, 3, 4]), ("Low", "A"): 0})
     found = gpusdtw.read(frame, column="Close", missing=-999.9, footer=1)
@@ -298,6 +307,10 @@ def test_a_frame_takes_the_same_options():
         ("n,kwh / 0,1 / 1,3 / 2,2 / Yhteensä,6", {"column": "kwh"}, "line 5: 'Yhteensä'.*--footer"),
         ("n,kwh / 0,1 / 1,3 / 2,2 / ,6", {"column": "kwh"}, "line 5: .*--footer"),
         ("month,kwh / Jan,1 / Feb,3 / TOTAL:,4 / Mar,2", {}, "line 4: 'TOTAL:'.*--footer"),
+        ("h,kwh / 23,1 / 0,3 / 1,2 / Somme,6", {"column": "kwh"}, "line 5: 'Somme'.*--footer"),
+        ("day,kwh / Mon,1 / Tue,3 / Total (kWh),4", {}, "line 4: .*--footer"),
+        ("x,v / Jan-24,5 / Dec-23,3", {}, "'x' looks like times"),
+        ("x,v / 10 Jan,5 / 9 Jan,3", {}, "'x' looks like times"),
         ("id,kwh / a,1 / a,3 / Sum,4", {}, "line 4: 'Sum'.*--footer"),
         ("1 / 2 /  / 3 / 4", {}, "line 3: .*--empty-lines"),
         ("v / 1.5 / \t / 3", {}, "line 3: .*--empty-lines"),

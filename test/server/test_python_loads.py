@@ -154,6 +154,24 @@ def test_row_level_security_applies(client):
         assert (stored(client), stored(client, "u")) == ([("a", NOON, 0)], [("a", [1])])
 
 
+def test_a_role_that_may_only_insert_is_told_what_it_needs(client):
+    with client.connection.transaction(force_rollback=True):
+        client.sql("""
+            CREATE ROLE writer; GRANT USAGE ON SCHEMA client TO writer;
+            CREATE TABLE t (id text, at timestamp, value float8); GRANT INSERT ON t TO writer;
+            SET LOCAL ROLE writer
+        """)
+        with pytest.raises(InputError, match=r"permission denied.*--known-readings add"):
+            append(client, readings([0]))
+        database = client.connection.info.dbname
+        client.sql(
+            f"RESET ROLE; REVOKE TEMP ON DATABASE {database} FROM public; SET LOCAL ROLE writer"
+        )
+        with pytest.raises(InputError, match="grant TEMPORARY"):
+            append(client, readings([0]))
+        assert append(client, readings([0]), known_readings="add").rows == 1
+
+
 def test_a_recording_keeps_its_unit(client):
     client.load("t", Series(1, [1], 1, units=["uV"]), chunk_size=9)
     append(client, Series(1, [2], units=["µV"]))

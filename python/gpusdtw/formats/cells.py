@@ -26,7 +26,7 @@ def number_pattern(point: str, group: str) -> re.Pattern[str]:
 NUMBERS = {".": number_pattern(".", ","), ",": number_pattern(",", ".")}
 
 # Each group is named after its directive in strptime, but for the two that --date-order settles.
-MONTH = (
+MONTH_NAME = (
     "(?P<b>jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?"
     r"|(sept?|septem|octo?|novem|decem)(ber)?|nov|dec)\.?"
 )
@@ -37,9 +37,9 @@ DATES = (
     r"(?P<Y>\d{4})[-/.](?P<m>\d\d?)[-/.](?P<d>\d\d?)",
     r"(?P<first>\d\d?)[-/.](?P<other>\d\d?)[-/.](?P<Y>\d{4}|\d\d)",
     r"(?P<Y>\d{4})[-/](?P<m>\d\d?)",
-    rf"(?P<Y>\d{{4}})[-/ ]{MONTH}([-/ ](?P<d>\d\d?))?",
-    rf"(?P<d>\d\d?)\.?[-/ ]?{MONTH}[-/ ]?(?P<Y>\d{{4}}|\d\d)",
-    rf"{MONTH}[-/ ]((?P<d>\d\d?),?[-/ ])?(?P<Y>\d{{4}})",
+    rf"(?P<Y>\d{{4}})[-/ ]{MONTH_NAME}([-/ ](?P<d>\d\d?))?",
+    rf"(?P<d>\d\d?)\.?[-/ ]?{MONTH_NAME}[-/ ]?(?P<Y>\d{{4}}|\d\d)",
+    rf"{MONTH_NAME}[-/ ]((?P<d>\d\d?),?[-/ ])?(?P<Y>\d{{4}})",
 )
 # Ten digits that start with 18 are the seconds since 1970.
 DIGITS = re.compile(

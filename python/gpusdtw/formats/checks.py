@@ -37,7 +37,8 @@ def checked(source: Source, series: Iterable[Series], is_read: bool = True) -> I
         if one.times is not None:
             one = in_time_order(source, one, repeats, counts)
             one = with_start_and_rate(one) if is_read else one
-        if not has_a_sample(source, one, counts):
+        is_looked_at = is_read or empty == "skip" or one.samples.ndim > 1
+        if is_looked_at and not has_a_sample(source, one, counts):
             if empty == "skip":
                 counts["series with no sample, left out"] += 1
                 continue

@@ -44,11 +44,9 @@ class Head:
     units: list[str | None] = field(default_factory=list)
 
     def named(self, pattern: re.Pattern[str], among: Sequence[int]) -> int | None:
-        for at in among:
-            name = self.names[at]
-            if name is not None and pattern.fullmatch(NAME_AND_UNIT.sub(r"\1", name)):
-                return at
-        return None
+        names = ((at, name) for at in among if (name := self.names[at]) is not None)
+        found = (at for at, name in names if pattern.fullmatch(NAME_AND_UNIT.sub(r"\1", name)))
+        return next(found, None)
 
     def of_kind(self, kind: Kind, among: Sequence[int]) -> list[int]:
         return [at for at in among if self.kinds[at] == kind]
@@ -83,9 +81,7 @@ class Plan:
     key: int | None = None
     label: int | None = None
     time: list[int] = field(default_factory=list)  # whose cells together spell a time or a date
-    clock: list[int] = field(
-        default_factory=list
-    )  # the time of day, or its hour, minute and second
+    clock: list[int] = field(default_factory=list)  # a time of day, or hour, minute and second
     is_time_a_number: bool = False
     is_time_guessed: bool = False
     unit: int | None = None
@@ -176,14 +172,15 @@ def looks_like_series(head: Head, plan: Plan) -> bool:
         return len(numbers) > MOST_NUMBERED_CHANNELS and are_positions(names)
     if any(are_positions(part) for part in (names, names[1:], names[:-1], names[2:], names[1:-1])):
         return True
-    return is_wide and head.kinds[0] == "text" and not head.repeats(0)
+    has_keys = head.kinds[0] == "text" and head.named(TIME_NAME, [0]) is None
+    return is_wide and has_keys and not head.repeats(0)
 
 
 def plan_series(source: Source, head: Head, plan: Plan) -> None:
     plan.layout = "series"
     if plan.time or source.options.get("time_format"):
         raise source.error(
-            "--time-column and --time-format are not used where each row holds a whole series."
+            "--time-column and --time-format are not used with rows of whole series."
         )
     if plan.label is None:
         plan.label = head.named(LABEL_NAME, plan.unused(head))
@@ -248,9 +245,7 @@ def plan_readings(source: Source, head: Head, plan: Plan, layout: str | None) ->
         if not plan.values and (not untimed or (untimed == [0] and head.rises(0))):
             keys = [at for at in keys if head.kinds[at] != "number"]
         if len(keys) > 1:
-            raise source.error(
-                f"{listed(head.names, keys)} may each be the key. Pass --key-column."
-            )
+            raise source.error(f"{listed(head.names, keys)} may be the key. Pass --key-column.")
         plan.key = keys[0] if keys else None
     if not plan.time and layout != "values":
         time = find_time(source, head, plan, layout == "times")

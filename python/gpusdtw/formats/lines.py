@@ -80,13 +80,12 @@ def read_records(source: Source, separator: str, first: int = 1) -> Iterator[Rec
                 yield number, next(rows)
             except csv.Error:
                 raise source.error("a quotation mark is never closed.", number) from None
-        elif separator == SPACES and line.strip(BLANKS):
+        elif not line.strip(BLANKS) and separator not in line.strip(" "):
+            yield number, []
+        elif separator == SPACES:
             yield number, line.split() if line.isascii() else re.findall("[^ \t]+", line)
         else:
-            yield (
-                number,
-                line.split(separator) if separator in line.strip(" ") or line.strip(BLANKS) else [],
-            )
+            yield number, line.split(separator)
 
 
 def is_empty(cells: Sequence[str]) -> bool:
@@ -107,8 +106,9 @@ def find_separator(source: Source) -> str:
     shares = {separator: share_of_data(sample, separator) for separator in "\t;|, "}
 
     # Spaces may be inside the cells, as in 10 janv. 2024. Then the names show the separator.
+    is_spelled = source.options.get("time_format") is not None
     fits = [it for it in shares if shares[it] and names_fit(top[0], sample, it)]
-    if fits and SPACES not in fits:
+    if (fits and SPACES not in fits) or (is_spelled and sorted(shares.values())[-2] >= 0.5):
         del shares[SPACES]
     return max(shares, key=shares.__getitem__)
 
@@ -118,10 +118,8 @@ def split(line: str, separator: str) -> list[str]:
 
 
 def names_fit(first: str, lines: Sequence[str], separator: str) -> bool:
-    widths = [len(split(line, separator)) for line in lines] or [0]
-    return not re.search(r"\d", first) and 1 < len(split(first, separator)) == statistics.mode(
-        widths
-    )
+    width = statistics.mode([len(split(line, separator)) for line in lines] or [0])
+    return not re.search(r"\d", first) and 1 < len(split(first, separator)) == width
 
 
 def share_of_data(lines: Sequence[str], separator: str) -> float:

@@ -22,7 +22,10 @@ from gpusdtw.spool import Spool
 # Gives the rows in chunks, from the first, each time that it is called. Their index is their line.
 Chunks = Callable[[], Iterator[pd.DataFrame]]
 
-TOTAL = re.compile(r"\W*((grand|sub)\W?)?(totals?|sum|summe|gesamt|average|avg|mean)\W*", re.I)
+TOTAL = re.compile(
+    r"\W*((grand|sub)\W?)?(totals?|sum|summe|gesamt\w*|average|avg|mean)\W*(\(.*\))?", re.I
+)
+FULL_YEARS = {f"{year % 100:0{width}}": str(year) for year in range(1969, 2069) for width in (1, 2)}
 SPREADSHEET_EPOCH = np.datetime64("1899-12-30", "us")
 
 
@@ -108,7 +111,11 @@ class Table:
     def coded(self, frame: pd.DataFrame, at: int) -> NDArray[np.int32]:
         """A number for each distinct value, the same in every chunk, and -1 for none."""
         known = self.codes.setdefault(at, {})
-        codes, values = pd.factorize(frame.iloc[:, at].to_numpy(object))
+        column = frame.iloc[:, at]
+        try:
+            codes, values = pd.factorize(column.to_numpy(object))
+        except TypeError:  # its cells are dictionaries
+            codes, values = pd.factorize(np.array(as_texts(column), object))
         keys = (as_key(value.strip() if isinstance(value, str) else value) for value in values)
         table = [-1 if key == "" else known.setdefault(key, len(known)) for key in keys]
         return np.array([*table, -1], np.int32)[codes]
@@ -134,6 +141,9 @@ class Table:
         if len(columns) == 1 and self.head.kinds[self.plan.time[0]] != "number":
             return columns[0]
 
+        if len(columns) > 1 and not spelling:
+            columns[0] = [FULL_YEARS.get(year.strip(), year) for year in columns[0]]
+
         # As a number, 00:30 has lost the zeros that tell it from 03:00.
         words = spelling.split() if len(spelling.split()) == len(columns) else [""] * len(columns)
         widths = [len(word) * bool(re.fullmatch("(%[ymdHMS])+", word)) for word in words]
@@ -148,7 +158,7 @@ class Table:
         def dates() -> Iterator[str]:
             return (text for frame in self.chunks() for text in self.time_texts(frame))
 
-        first = "-".join(next(filter(None, self.head.cells(at)), "") for at in self.plan.time)
+        first = next(filter(None, self.head.cells(self.plan.time[0])), "")
         return find_date_order(self.source, first, dates)
 
     def times(self, frame: pd.DataFrame) -> tuple[NDArray[Any], NDArray[np.bool_]]:
@@ -306,19 +316,23 @@ class Table:
         if self.plan.time or self.source.count("footer") == 0:
             return
         for at, kind in enumerate(self.head.kinds):
-            if at in self.plan.values or (kind != "text" and at > 0):
+            if at in self.plan.values or not (kind == "text" or (kind, at) == ("number", 0)):
                 continue
             column = frame.iloc[:, at]
-            if kind == "number" and self.is_first_column_an_index:
-                odd = (
-                    column[pd.to_numeric(column, errors="coerce").isna()].astype(object).fillna("")
-                )
-                marks = (item for item in odd.items() if cells.kind_of(str(item[1])) != "number")
-            else:
-                rare = (
-                    column.drop_duplicates(keep=False) if column.dtype.kind == "O" else column[:0]
-                )
+            if kind == "text":
+                rare = pd.Series(as_texts(column), column.index, object).drop_duplicates(keep=False)
                 marks = (item for item in rare.items() if TOTAL.fullmatch(str(item[1])))
+            elif self.is_first_column_an_index:
+                odd = column[pd.to_numeric(column, errors="coerce").isna()]
+                texts = zip(odd.index, as_texts(odd), strict=True)
+                marks = (item for item in texts if cells.kind_of(item[1]) != "number")
+            else:
+                last = zip(column.index[-1:], as_texts(column.iloc[-1:]), strict=True)
+                marks = (
+                    item
+                    for item in last
+                    if cells.kind_of(item[1]) == "text" and item[1][:1].isalpha()
+                )
             for line, cell in marks:
                 raise total_error(self.source, cell, line)  # type: ignore[arg-type]
 

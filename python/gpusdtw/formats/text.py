@@ -32,14 +32,22 @@ EXACTLY: dict[str, Any] = {} if IS_EXACT else {"float_precision": "round_trip"}
 
 
 class Stream(io.TextIOBase):
-    """Hands decoded text to pandas."""
+    """Hands decoded text to pandas. It `is_regular` while each line is a row of `width` cells."""
 
-    def __init__(self, blocks: Iterator[lines.Line]) -> None:
+    def __init__(self, blocks: Iterator[lines.Line], separator: str, width: int) -> None:
         self.blocks, self.has_quotes = blocks, False
+        self.row = (separator * (width - 1) + "\n").encode()
+        self.others = bytes(set(range(256)) - set(f'{separator}\n"'.encode()))
+        self.empty = re.compile(rf"\n[\s{re.escape(separator)}]")
+        self.is_regular = separator != lines.SPACES
 
     def read(self, size: int | None = -1, /) -> str:
         _, text = next(self.blocks, (0, ""))
         self.has_quotes |= '"' in text
+        if text and self.is_regular:
+            marks = text.removesuffix("\n").encode().translate(None, self.others) + b"\n"
+            is_full = marks == self.row * marks.count(b"\n")
+            self.is_regular = is_full and not self.empty.search("\n" + text)
         return text
 
 
@@ -140,9 +148,8 @@ class TextTable:
 
     def check_for_split_numbers(self) -> None:
         """One column with decimal commas looks like two of whole numbers."""
-        options = self.source.options
         settling = ("separator", "decimal", "layout", "column", "time_column")
-        is_settled = any(options.get(name) is not None for name in settling)
+        is_settled = any(self.source.options.get(name) is not None for name in settling)
         texts = [",".join(row).strip() for _, row in self.sample]
         pairs = [text.split(",") for text in texts if "," in text]
         if is_settled or self.separator != "," or len(self.header.names or "") > 1 or not pairs:
@@ -186,12 +193,9 @@ class TextTable:
         parts += [f"first samples: {shown}"] * (self.header.line is None or plan.layout == "values")
         self.source.say("; ".join(parts))
 
-    def wrong_width(self, record: Record, width: int) -> InputError:
-        return self.source.error(
-            f"it has {len(record[1])} cells, not {width}. Check --separator, --decimal and "
-            "--layout, and --header and --footer (the lines to skip).",
-            record[0],
-        )
+    def wrong_width(self, line: int, row: list[str], width: int) -> InputError:
+        advice = "Check --separator, --decimal, --layout, --header and --footer."
+        return self.source.error(f"it has {len(row)} cells, not {width}. {advice}", line)
 
     def chunks(self, head: Head, plan: Plan) -> Iterator[pd.DataFrame]:
         """pandas reads the file. It pads short rows and counts no lines, so where a chunk shows a
@@ -201,9 +205,9 @@ class TextTable:
         spelled = {plan.key, *plan.watched} | set([] if plan.is_time_a_number else plan.time)
         numeric = set(head.of_kind("number", range(len(head.kinds)))) - spelled
         numeric = (set() if self.decimal == "," else numeric) | set(columns[width:])
-        self.skipped = 0
-        stream = Stream(lines.read_blocks(self.source, self.header.first_line))
-        records, unseen, line = self.records(self.header.first_line), 0, self.header.first_line
+        self.skipped, line = 0, self.header.first_line
+        stream = Stream(lines.read_blocks(self.source, line), self.separator, width)
+        records, unseen = self.records(line), 0
         try:
             for frame in pd.read_csv(
                 stream,  # type: ignore[call-overload]
@@ -221,7 +225,7 @@ class TextTable:
                 **EXACTLY,
             ):
                 texts = (frame[at].dropna() for at in columns if frame[at].dtype.kind == "O")
-                is_plain = (
+                is_plain = stream.is_regular or (
                     not frame[width - 1].hasnans
                     and not any(frame[at].count() for at in columns[width:])
                     and not (width == 1 and frame[0].dtype.kind == "O")
@@ -246,7 +250,7 @@ class TextTable:
         for line, row in records:
             if (len(row) == width and row[0].strip()) or not is_empty(row):
                 if len(row) != width and not filled(row) <= width <= len(row):
-                    raise self.wrong_width((line, row), width)
+                    raise self.wrong_width(line, row, width)
                 numbers.append(line)
             elif len(plan.values) == width <= max(len(row), 1) and self.is_gap(line):
                 numbers.append(line)
@@ -288,11 +292,9 @@ class TextTable:
             if self.ends_in_separator and not row[-1].strip() and len(row) > full:
                 row.pop()
             if not is_ragged and filled(row) > width:
-                raise self.wrong_width((line, row), width)
-            named = (
-                row[first:width] if is_rest else [row[at] for at in plan.values if at < len(row)]
-            )
-            values = named + row[width:] if is_ragged and len(row) > width else named
+                raise self.wrong_width(line, row, width)
+            values = row[first:] if is_rest else [row[at] for at in plan.values if at < len(row)]
+            values += row[width:] if is_ragged and not is_rest else []
             try:
                 samples = cells.to_numbers(values, self.decimal, source.missing)
             except BadCell as bad:

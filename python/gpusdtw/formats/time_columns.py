@@ -4,8 +4,10 @@ import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from gpusdtw.formats.base import Source, listed
-from gpusdtw.formats.cells import DIGITS
+from gpusdtw.formats.cells import DIGITS, MONTH_NAME
 
 if TYPE_CHECKING:
     from gpusdtw.formats.layout import Head, Plan
@@ -23,7 +25,10 @@ YEAR, MONTH, DAY, HOUR, MINUTE, SECOND = (
 # Text with a time of day in it, a year at either end, or a date at its start.
 TIMELIKE = re.compile(
     r"\d:\d\d|^(19|20)\d\d\D|\b(19|20)\d\d$|^\d\d?[-/. ]+(\d\d?|[^\W\d]+)[-/. ]+\d\d(\d\d)?\b(?!\.\d)"
+    rf"|^(\d\d?\W?)?{MONTH_NAME}(\W?\d\d?\b|(?<=\d\W...)$)",
+    re.I,
 )
+EPOCH = re.compile(r"1\d{9}(\d{3}){0,3}(\.\d*)?")  # from 2001 to 2033, in s, ms, us or ns
 AFTER_MIDNIGHT = re.compile(r"[1-9]0?:|:0?[1-9]|\d{8}\D?0*[1-9]")
 
 # The years 1968 to 2077, as a spreadsheet counts its days.
@@ -77,9 +82,18 @@ def find_time(source: Source, head: "Head", plan: "Plan", is_expected: bool) -> 
         return None
     first = (clocks or spare)[0]
     if plan.values:
-        may_be = head.named(SPAN_NAME, [first]) is not None
+        is_epoch = all(map(EPOCH.fullmatch, head.cells(first)))
+        may_be = is_epoch or head.named(SPAN_NAME, [first]) is not None
     else:
         may_be = not head.counts(first) if head.is_index(first) else len(numbers) == 2
+    if (
+        may_be
+        and plan.values
+        and not clocks
+        and head.rows > 2
+        and (np.diff(head.numbers(first)) < 0).all()
+    ):
+        return first  # the newest is first
     if not (is_expected or clocks or (may_be and head.rises(first))):
         return None
     plan.is_time_guessed = not is_expected
