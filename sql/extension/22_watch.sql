@@ -10,7 +10,8 @@ CREATE FUNCTION @extschema@.sdtw_watch(
     origin @extschema@.series_argument DEFAULT NULL,
     keys @extschema@.series_argument[] DEFAULT NULL, since @extschema@.series_argument DEFAULT NULL,
     until @extschema@.series_argument DEFAULT NULL, flush boolean DEFAULT false,
-    value_columns name[] DEFAULT NULL, rate @extschema@.series_argument DEFAULT NULL)
+    value_columns name[] DEFAULT NULL, rate @extschema@.series_argument DEFAULT NULL,
+    weights float8[] DEFAULT NULL, min_deviation float8 DEFAULT NULL, min_similarity float8 DEFAULT NULL)
     RETURNS TABLE (key text, distance float8,
         start_at @extschema@.series_time, end_at @extschema@.series_time)
     AS 'MODULE_PATHNAME' LANGUAGE C VOLATILE PARALLEL UNSAFE COST 10000 ROWS 10

@@ -73,22 +73,32 @@ def test_they_are_near_float64(db, seed):
     assert expected or seed >= 18
 
 
+ROWS = "'pump_rows', value_columns => '{a,b,c}'"
+
+
+def store_layouts(db, rows):
+    """Three channels as arrays, as readings, and in two chunks."""
+    length = rows[0][1].shape[1]
+    create_table(db, "pumps", rows)
+    db.execute(f"""
+        DROP TABLE IF EXISTS pump_chunks;
+        CREATE VIEW pump_rows AS SELECT id, at, samples[1][at] a, samples[2][at] b, samples[3][at] c
+            FROM pumps, generate_series(1, {length}) at;
+        CREATE TABLE pump_chunks (id text, at integer, samples real[]);
+        ALTER TABLE pump_chunks ALTER samples SET STORAGE EXTERNAL;
+        INSERT INTO pump_chunks SELECT id, at, samples[:][at:at + {length // 2 - 1}]
+            FROM pumps, generate_series(1, {length}, {length // 2}) at
+    """)
+
+
 @pytest.fixture
 def pumps(db):
-    """Three channels as arrays, readings and chunks. The second is mostly gaps."""
+    """The second channel is half gaps."""
     random = np.random.default_rng(1)
     rows = [(key, wander(random, 3, 1400)) for key in range(2)]
     for _, values in rows:
         values[1, 1::2] = np.nan
-    create_table(db, "pumps", rows)
-    db.execute("""
-        DROP TABLE IF EXISTS pump_chunks;
-        CREATE VIEW pump_rows AS SELECT id, at, samples[1][at] a, samples[2][at] b, samples[3][at] c
-            FROM pumps, generate_series(1, 1400) at;
-        CREATE TABLE pump_chunks (id text, at integer, samples real[]);
-        ALTER TABLE pump_chunks ALTER samples SET STORAGE EXTERNAL;
-        INSERT INTO pump_chunks SELECT id, at, samples[:][at:at + 699] FROM pumps, generate_series(1, 1400, 700) at
-    """)
+    store_layouts(db, rows)
     return rows
 
 
@@ -111,7 +121,7 @@ def test_every_way_to_ask_gives_the_same_bits(db, device, pumps, options):
     for statement in [
         f"* FROM sdtw_search({points}, 'pumps'{rest})",
         f"{columns} FROM sdtw_search_batch('shapes', 'pumps'{rest}) WHERE query_key = 'q'",
-        f"{columns} FROM sdtw_search_samples({points}, 'pump_rows', value_columns => '{{a,b,c}}', time_column => 'at'{rest})",
+        f"{columns} FROM sdtw_search_samples({points}, {ROWS}, time_column => 'at'{rest})",
         f"* FROM sdtw_matches((SELECT sdtw_agg(id, samples, {points}, '{json.dumps(options)}') FROM pumps))",
         joined,
         chunks,
@@ -132,6 +142,79 @@ def test_a_cached_row_serves_any_weights(db, device, pumps, mode):
         found = search(db, query, "pumps", normalization=mode, weights=weights)
         assert last_search(db)["cache_hits"] == (2 if device == "gpu" and turn > 0 else 0)
         assert found == search(db, query[kept], "narrow", normalization=mode)
+
+
+def test_the_similarity_counts_as_k(cpu):
+    create_table(cpu, "cases", [(1, [0, 5, 0] * 12 + [1, 2, 3])])
+    statement = "SELECT * FROM sdtw_search('{0,5,0}', 'cases', min_similarity => 0.99)"
+    counts = [len(cpu.execute(statement + rest).fetchall()) for rest in ("", " LIMIT 50")]
+    assert counts == [12, 12]
+
+
+def alerts(db, query, source, options, until=(61, 130, None)):
+    """Of a new standing query, whose last call flushes."""
+    db.execute(
+        "DROP TABLE IF EXISTS progress; CREATE TABLE progress (key text PRIMARY KEY, done_at text)"
+    )
+    statement = f"""
+        SELECT key, distance, start_at::integer, end_at::integer FROM sdtw_watch({array(query)}, {source},
+            time_column => 'at', key_column => 'id', progress => 'progress', until => %s::text, flush => %s{named(options)})
+    """
+    return sorted(row for it in until for row in db.execute(statement, (it, it is None)))
+
+
+@pytest.mark.parametrize("device", ["cpu"])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"min_deviation": 1.5, "min_similarity": 0.9},
+        {"normalization": "none", "max_distance": 9},
+        {"normalization": "sliding", "max_distance": 3.5},
+    ],
+    ids=["shape", "none", "sliding"],
+)
+def test_a_standing_query_alerts_as_the_reference_matches(db, options):
+    """The copies are far apart, so the rules of an alert and of a search agree."""
+    random = np.random.default_rng(5)
+    query = (4 * random.normal(size=(3, 20))).astype("f4")
+    values = (random.normal(size=(3, 200)) / 4).astype("f4")
+    for start, gain in [(10, 1), (50, 1), (90, 1), (150, 0.2)]:
+        values[:, start : start + 20] = gain * (query + values[:, start : start + 20])
+    values[0] = query[0] = np.nan
+    values[0, 5:140:7] = 1e30
+    store_layouts(db, [(0, values)])
+    options = {**options, "weights": [0.0, 0.5, 3.0]}
+    warping = {"warping": "limited"} if "max_distance" in options else {}
+    found = reference.search(query, [(0, values)], **options, **warping)
+    assert len(found) >= 3
+    chunks = "'pump_chunks', 'samples', rate => 1"
+    for source in (ROWS, f"{ROWS}, step => 1", chunks):
+        assert alerts(db, query, source, options) == near(sorted(found)), source
+
+
+@pytest.mark.parametrize("device", ["cpu"])
+def test_a_silent_metric_of_weight_0_holds_no_alert_back(db, notices):
+    values = np.full((3, 100), 9.0)
+    values[0, 10:13], values[0, 50], values[1, 1:], values[2, 11] = [0, 5, 0], 9e13, np.nan, 1e20
+    store_layouts(db, [(0, values)])
+    options = {"normalization": "none", "max_distance": 1, "weights": [4.0, 0.0, 0.0]}
+    source = f"{ROWS}, step => 1, max_gap => 1000"
+    assert alerts(db, [[0, 5, 0]] * 3, source, options, until=[99]) == [("0", 0, 11, 13)]
+    assert [it[1] for it in notices if it[0] == "WARNING"] == [
+        'the series with key "0" has a value that is out of range, at 51'
+    ]
+
+
+@pytest.mark.parametrize("device", ["cpu"])
+def test_a_progress_table_keeps_its_weights_and_deviation(db, pumps):
+    query = pumps[0][1][:, :8:2]
+    alerts(db, query, ROWS, {"max_distance": 1}, until=[20])
+    statement = f"SELECT sdtw_watch({array(query)}, {ROWS}, time_column => 'at', key_column => 'id', progress => 'progress', until => 30"
+    db.execute(f"{statement}, min_similarity => 0.9, weights => '{{1,1,1}}', min_deviation => 0)")
+    for name, value in [("weights", "'{1,0,1}'"), ("min_deviation", 1)]:
+        with pytest.raises(psycopg.Error) as caught:
+            db.execute(f"{statement}, min_similarity => 0.9, {name} => {value})")
+        assert name in f"{caught.value.diag.message_primary} {caught.value.diag.message_detail}"
 
 
 def test_a_dead_channel_of_weight_0_needs_no_notice(db, notices):

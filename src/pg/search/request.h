@@ -64,6 +64,16 @@ takes_part(const Request *request, size_t channel)
 	return request_gains(request) == NULL || request_gains(request)[channel] != 0;
 }
 
+static inline size_t
+first_kept_channel(const Request *request)
+{
+	size_t channel = 0;
+
+	while (!takes_part(request, channel))
+		channel++;
+	return channel;
+}
+
 static inline bool
 is_one_contest(const Request *request)
 {

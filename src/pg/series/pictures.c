@@ -258,7 +258,7 @@ draw_match(const Request *request, const Arguments *arguments)
 		series_values_under(request->options.normalization,
 	                        argument_value(arguments, ARGUMENT_SERIES), "the series", &series);
 	int64 context = Max(end - start, (int64) query.length) / 2 + 1;
-	size_t drawn = 0;
+	size_t drawn = first_kept_channel(request);
 	StringInfoData svg;
 	Lane below;
 	Lane above;
@@ -266,8 +266,6 @@ draw_match(const Request *request, const Arguments *arguments)
 	double middle;
 
 	check_match(request, &series, values, start, end);
-	while (!takes_part(request, drawn))
-		drawn++;
 	below = make_lane(values + drawn * series.length, Max(start - context, 0),
 	                  Min(end + context, (int64) series.length), MARGIN, PICTURE_WIDTH - MARGIN,
 	                  SERIES_TOP);

@@ -41,6 +41,6 @@ faults_warn(const Faults *faults)
 		WARNING, errcode(ERRCODE_DATA_EXCEPTION), errmsg("%s", strVal(linitial(faults->sentences))),
 		others->len > 0 ? errdetail("%s", others->data) : 0,
 		errhint(
-			"A value above %g in magnitude counts as a gap, and any other such row is left out.",
-			faults->greatest_value));
+			"A value above %g in magnitude%s counts as a gap, and any other such row is left out.",
+			faults->greatest_value, faults->gains != NULL ? ", with or without its weight," : ""));
 }

@@ -122,7 +122,7 @@ is_wanted_on_grid(const Reader *reader, Backtrack *back, const Sample *sample)
 		return false;
 	caller = MemoryContextSwitchTo(reader->series_context);
 	for (int channel = 0; channel < (int) back->group.channels; channel++)
-		if (fabs(values[channel]) <= reader->table->faults->greatest_value)
+		if (is_in_range(reader->table->faults, channel, values[channel]))
 			back->anchored = bms_add_member(back->anchored, channel);
 	MemoryContextSwitchTo(caller);
 	back->is_far_enough = bms_num_members(back->anchored) == (int) back->group.channels;

@@ -91,7 +91,8 @@ screen_values(const Pass *pass, SampleGroup *group)
 		CHECK_FOR_INTERRUPTS();
 		for (size_t channel = 0; channel < group->channels; channel++)
 		{
-			if (fabs(values[channel]) <= faults->greatest_value || !isfinite(values[channel]))
+			if (!takes_part(pass->watch->request, channel) ||
+			    is_in_range(faults, channel, values[channel]) || !isfinite(values[channel]))
 				continue;
 			values[channel] = NAN;
 			if (group->laid != NULL)
@@ -102,6 +103,30 @@ screen_values(const Pass *pass, SampleGroup *group)
 				            psprintf("has a value that is out of range, at %s",
 				                     timeline_print(timeline, time, 0)));
 		}
+	}
+}
+
+/*
+ * Each channel of weight 0 becomes a copy of one that takes part. It then makes no gap, hole or
+ * reading of its own, and holds no sample back.
+ */
+static void
+mute_channels(const Request *request, SampleGroup *group)
+{
+	const LaidSeries *laid = group->laid;
+	size_t kept = first_kept_channel(request);
+
+	for (size_t channel = 0; group->count > 0 && channel < group->channels; channel++)
+	{
+		if (takes_part(request, channel))
+			continue;
+		CHECK_FOR_INTERRUPTS();
+		for (const Sample *sample = group->samples; sample < group->samples + group->count;
+		     sample++)
+			sample_values(group, sample)[channel] = sample_values(group, sample)[kept];
+		if (laid != NULL)
+			memcpy(laid->values + channel * laid->length, laid->values + kept * laid->length,
+			       laid->length * sizeof(double));
 	}
 }
 
@@ -116,6 +141,7 @@ lay_out_group(const Pass *pass, SampleGroup *group)
 	if (!check_channels(&shape, watch->request->options.channels, "the query", &problem))
 		report_problem(ERROR, key_describe("series", group->key_type, group->key), &problem);
 	screen_values(pass, group);
+	mute_channels(watch->request, group);
 	tail =
 		tail_lay_out(pass->ledger->timeline, group, time_or_null(&pass->opening->after),
 	                 sliding_width(watch), watch->flush && !group->is_continued && !group->is_cut);

@@ -224,6 +224,20 @@ count_final_samples(const Request *request, const Tail *tail)
 	return end - tail->first;
 }
 
+/* The rule for limited warping computes some cells again, from the values that the kernels had. */
+static void
+weigh_scan(const Request *request, AlertScan *scan)
+{
+	const float *gains = request_gains(request);
+	float *points = palloc(request_query_points(request) * sizeof(float));
+	float *samples = unconstify(float *, scan->samples);
+
+	weigh_channels(&request->options, gains, scan->points, scan->point_count, points);
+	scan->points = points;
+	scan->options.channels =
+		weigh_channels(&request->options, gains, samples, scan->count, samples);
+}
+
 AlertScan
 score_tail(const Request *request, const Tail *tail, uint32 end, Rounding *rounding)
 {
@@ -263,5 +277,7 @@ score_tail(const Request *request, const Tail *tail, uint32 end, Rounding *round
 	}
 	if (is_rounded && has_windows(&request->options))
 		cost_levelled_windows(request, tail, stretches, costs, rounding);
+	if (request_gains(request) != NULL)
+		weigh_scan(request, &scan);
 	return scan;
 }

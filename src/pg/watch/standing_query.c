@@ -95,6 +95,7 @@ print_argument(const Request *request, const TimedTable *table, Argument argumen
 	{
 		case ARGUMENT_PROGRESS:
 		case ARGUMENT_MAX_DISTANCE:
+		case ARGUMENT_MIN_SIMILARITY:
 		case ARGUMENT_KEYS:
 		case ARGUMENT_SINCE:
 		case ARGUMENT_UNTIL:
@@ -131,9 +132,16 @@ print_argument(const Request *request, const TimedTable *table, Argument argumen
 			return timeline->grid != NULL ? print_number(grid_duration(timeline->grid, 1)) : NULL;
 		case ARGUMENT_ORIGIN:
 			return timeline->grid != NULL ? print_origin(timeline) : NULL;
+		case ARGUMENT_WEIGHTS:
+			given.isnull = request_gains(request) == NULL;
+			break;
+		case ARGUMENT_MIN_DEVIATION:
+			given.isnull = options->min_deviation == 0;
+			break;
 		default:
-			return key_to_text(key_type_of(argument_types[argument]), given);
+			break;
 	}
+	return key_to_text(key_type_of(argument_types[argument]), given);
 }
 
 Jsonb *

@@ -47,8 +47,10 @@ watch_options(const Arguments *arguments)
 	Options options;
 
 	require_argument(arguments, ARGUMENT_PROGRESS, "Name the table that holds the progress.");
-	require_argument(arguments, ARGUMENT_MAX_DISTANCE,
-	                 "Pass the greatest distance that should give an alert.");
+	if (!has_threshold(arguments))
+		require_argument(
+			arguments, ARGUMENT_MAX_DISTANCE,
+			"Pass the greatest distance that should give an alert, or else min_similarity.");
 	if (has_argument(arguments, ARGUMENT_NORMALIZATION))
 		check_normalization(text_argument(arguments, ARGUMENT_NORMALIZATION));
 	options = subsequence_options(arguments, UNBOUNDED);
@@ -157,6 +159,8 @@ sdtw_watch(PG_FUNCTION_ARGS)
 	{
 		if (!table->has_chunks)
 			check_columns(request, table);
+		if (options.normalization == NORMALIZATION_NONE)
+			faults.gains = request_gains(request);
 		call.progress = progress_open(progress, table, standing_query_record(request, table));
 		watch_source(&call, &source);
 		progress_save(call.progress);
