@@ -309,7 +309,7 @@ def test_readings_and_chunks_are_searched_on_their_shards(timed, shards):
 
 
 def test_a_missing_k_is_supplied_on_the_shards(timed, shards):
-    for call, source, whole in [
+    for function, source, whole in [
         ("sdtw_search('{1,5,2,0}', '%s', key_column => 'id'%s)", "spread", "single"),
         ("sdtw_search_samples('{1,5,2,0}', '%s', 'b', 'at', 'id'%s)", "readings", "one_readings"),
         ("sdtw_search_samples('{1,5,2,0}', '%s', key_column => 'id'%s)", "chunks", "one_chunks"),
@@ -317,7 +317,9 @@ def test_a_missing_k_is_supplied_on_the_shards(timed, shards):
         for rest, limit in [("", 30), ("WHERE end_pos % 9 = 0", 12), ("WHERE key = '3'", 10)]:
             before = aggregates_run(shards[1])
             expected, found = (
-                timed.execute(f"SELECT m::text FROM {call % it} m {rest} LIMIT {limit}").fetchall()
+                timed.execute(
+                    f"SELECT m::text FROM {function % it} m {rest} LIMIT {limit}"
+                ).fetchall()
                 for it in [(whole, ", k => 99999"), (source, "")]
             )
             assert (found, len(found)) == (expected, limit)
