@@ -177,6 +177,20 @@ def test_a_hole_waits_only_for_the_writers_that_were_open(db, sessions, source, 
     assert source.watch(db) == [("a", 127, 131)]
 
 
+@pytest.mark.parametrize("time", ["integer", "float8"])
+@pytest.mark.parametrize("first", [45, 47, 51])
+def test_a_point_waits_for_the_rows_that_it_averages(db, writer, time, first):
+    """The point at tick 50 has ten rows, and each call sees some of them."""
+    source = Source(time=time).create(db)
+    grid = f", step => {10 * float(TIMES[time][1]):g}, origin => {source.at(0)}"
+    source.write(db, 1, level(first - 1))
+    with writer.transaction():
+        source.write(writer, first, [LEVEL + 25] * 4)
+        source.write(db, first + 4, level(200))
+        assert source.watch(db, [LEVEL, LEVEL + 10, LEVEL], more=grid) == []
+    assert source.watch(db, [LEVEL, LEVEL + 10, LEVEL], more=grid) == [("a", 40, 60)]
+
+
 def test_a_writer_counts_before_its_first_row_and_after_the_snapshot(db, writer):
     source = Source().create(db)
     source.write(db, 1, level(50))
@@ -220,6 +234,17 @@ def test_the_time_before_the_first_row_is_open_from_since(db, source):
     source.write(db, 30, [*SHAPE, *level(62), *SHAPE[:3]], "b")
     assert source.watch(db) == [("b", 30, 34), ("b", 97, 101)]
     assert source.watch(db, more=", flush => true") == []
+
+
+def test_what_a_backlog_leaves_of_a_gap_stays_open(db, source):
+    """Even in a series that is too young to have a done_at."""
+    source.write(db, 1, level(3), "b")
+    source.write(db, 40, level(2), "b")
+    alerts = source.watch(db)
+    for first, values in [(4, level(30)), (42, level(30)), (34, [*SHAPE, LEVEL])]:
+        source.write(db, first, values, "b")
+        alerts += source.watch(db)
+    assert alerts == [("b", 34, 38)]
 
 
 def test_a_backlog_repeats_no_alert_at_its_ends(db, source):
@@ -315,6 +340,7 @@ class Batch(NamedTuple):
     values: list
     fate: str  # prompt, backlog, or rolled back and then a backlog
     channels: tuple = (0, 1)
+    was_seen: bool = False  # by a call, as a gap
 
 
 def draw_series(rng, key):
@@ -352,12 +378,21 @@ def feed(rng, source, mode, db, writers):
     series = {key: draw_series(rng, key) for key in "ab"}
     due = sorted((it for own, _ in series.values() for it in own), key=lambda it: it.first)
     backlog, alerts, held = [], [], {}
+    committed = set()
     future = itertools.count(FAR, FAR)
 
     def end(writer):
         batch = held.pop(writer)
         writer.execute("ROLLBACK" if batch.fate == "rolled back" else "COMMIT")
         backlog.extend([batch] * (batch.fate == "rolled back"))
+        if batch.fate != "rolled back":
+            ticks = range(batch.first, batch.first + len(batch.values))
+            committed.update(itertools.product(batch.key, batch.channels, ticks))
+
+    def seen(batch):
+        ends = (batch.first - 1, batch.first + len(batch.values))
+        is_gap = committed.issuperset(itertools.product(batch.key, (0, 1), ends))
+        return batch._replace(was_seen=batch.was_seen or is_gap)
 
     def begin(batch):
         if len(held) == len(writers):
@@ -380,7 +415,7 @@ def feed(rng, source, mode, db, writers):
             end(rng.choice(list(held)))
         elif action < 0.66 and backlog:
             batch = backlog.pop(rng.randrange(len(backlog)))
-            size = rng.choice([4, 11, 99])
+            size = rng.choice([4, 11, 99]) if batch.was_seen else 99
             rest = batch._replace(first=batch.first + size, values=batch.values[size:])
             backlog.extend([rest] * bool(rest.values))
             begin(batch._replace(values=batch.values[:size], fate="prompt"))
@@ -391,6 +426,7 @@ def feed(rng, source, mode, db, writers):
                 source.watch(db, QUERY, mode)
         elif action > 0.75:
             alerts += source.watch(db, QUERY, mode)
+            backlog[:] = map(seen, backlog)
 
     # A commit elsewhere on the server can hold a series back for one call.
     for _ in range(2):

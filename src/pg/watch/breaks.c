@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "catalog/pg_type.h"
 #include "miscadmin.h"
 
 #include "pg/time/outages.h"
@@ -171,6 +172,63 @@ end_break(const Survey *survey, Break found, Time point, int64 partial_rows, Bre
 		offer(survey, found);
 }
 
+/* Between the times of two rows on a grid. It is 0 where the points have not kept those. */
+static double
+step_to_row(const Tail *tail, size_t row)
+{
+	const Timeline *timeline = tail->timeline;
+	Time earlier = tail->rows[row - 1];
+	Time later = tail->rows[row];
+
+	if (has_whole_times(&timeline->clock))
+		return (double) ((uint64) later.original - (uint64) earlier.original);
+	if (timeline->clock.base_type == NUMERICOID || grid_is_far(timeline->grid, earlier) ||
+	    grid_is_far(timeline->grid, later))
+		return 0;
+	return float_of_order(later.original) - float_of_order(earlier.original);
+}
+
+/* The longest step that shows no row to be missing from a point, or infinity if no step can. */
+static double
+usual_row_step(const Tail *tail)
+{
+	double point_step = grid_duration(tail->timeline->grid, 1);
+	double shortest = INFINITY;
+
+	for (size_t row = 1; row < tail->row_count; row++)
+	{
+		double step = step_to_row(tail, row);
+
+		CHECK_FOR_INTERRUPTS();
+		shortest = step > 0 ? Min(shortest, step) : shortest;
+	}
+	return HOLE_FACTOR * shortest < point_step ? HOLE_FACTOR * shortest : INFINITY;
+}
+
+/*
+ * For the point of rows [first, next), once a later one has a row. Rows may be missing from it, or
+ * from either point. So may the points that were interpolated towards it change.
+ */
+static void
+survey_point(const Survey *survey, size_t first, size_t next, double usual_step)
+{
+	const Tail *tail = survey->tail;
+	const Grid *grid = tail->timeline->grid;
+	Time point = tail->rows[first];
+	Time later = tail->rows[next];
+	size_t last = next - grid_has_gap(grid, point, later, grid_steps_between(grid, point, later));
+	uint32 element;
+
+	while (first < last && step_to_row(tail, first + 1) <= usual_step)
+		first++;
+	if (first == last || tail->laid.length == 0)
+		return;
+	element = tail_find(tail, point, true);
+	if (element > 0)
+		element = tail->laid.elements[tail_sample_at(tail, element - 1)] + 1;
+	offer(survey, (Break){moment_of(point), moment_of(later), element});
+}
+
 /* A chunk has all the channels, so no later one can bring what it lacks. */
 static void
 survey_points(const Survey *survey)
@@ -179,6 +237,7 @@ survey_points(const Survey *survey)
 	Break found = {survey->after};
 	Break partial = {0};
 	bool has_start = is_after(tail->timeline, tail->rows[0], time_or_null(&survey->after));
+	double usual_step = usual_row_step(tail);
 	size_t sample = 0;
 
 	for (size_t at = 0, end; at < tail->row_count; at = end)
@@ -203,6 +262,8 @@ survey_points(const Survey *survey)
 		found = (Break){moment_of(point),
 		                .element = sample > 0 ? tail->laid.elements[sample - 1] + 1 : 0};
 		has_start = true;
+		if (usual_step < INFINITY && end < tail->row_count)
+			survey_point(survey, at, end, usual_step);
 	}
 	found.is_gap = found.has_room = true;
 	if (has_start && found.rows > 0 && found.element < tail->final)

@@ -7,7 +7,8 @@
 
 /*
  * A gap, or else a hole, which a search bridges. Without a grid, a hole is a step that is over 1.5
- * times the shortest of the 15 before it. On a grid, it is any point that lacks a reading.
+ * times the shortest of the 15 before it. On a grid, it is any point that lacks a reading,
+ * and such a step between rows that are closer together than the points.
  */
 typedef struct Break
 {
@@ -16,7 +17,7 @@ typedef struct Break
 	uint32 element; /* the first that a row there could change */
 	bool is_gap;
 	bool is_long;  /* a hole that is no outage only because other long steps came just before it */
-	bool has_room; /* for rows; otherwise it is a part of a hole that is given later */
+	bool has_room; /* for rows; otherwise it only shows that a point may lack some */
 	int64 rows;    /* between its ends, which have only the other channels */
 } Break;
 

@@ -121,7 +121,8 @@ parse_state(Ledger *ledger, JsonbContainer *state)
 	ledger->tail = parse_opening(ledger, state);
 	ledger->tail.after = done;
 	ledger->since = ledger_parse_moment(ledger, done.is_set ? find_text(state, "since") : NULL);
-	is_set_back = !done.is_set || is_earlier(ledger, &done, &ledger->tail.alerted_to);
+	is_set_back = ledger->tail.alerted_to.is_set &&
+	              is_after(ledger->timeline, ledger->tail.alerted_to.time, time_or_null(&done));
 	if (is_set_back)
 		ledger->tail.alerted_to = done;
 	if (is_earlier(ledger, &done, &ledger->since))

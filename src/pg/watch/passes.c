@@ -27,6 +27,7 @@ typedef struct Pass
 	bool is_finished;
 	bool is_held;
 	bool is_cut;
+	int64 left_out;
 } Pass;
 
 /* Of 'sliding', whose samples depend on their neighbours; otherwise 0. */
@@ -285,8 +286,7 @@ moment_at(const Ledger *ledger, const Tail *tail, uint32 element)
 	return ledger_parse_moment(ledger, timeline_print(tail->timeline, time, steps));
 }
 
-/* A series' passes come in order of time, so the alerts are returned in the order of their numbers.
- */
+/* A series' passes come in order of time, so its alerts are sorted by their numbers. */
 static void
 give_alert(const Pass *pass, const Tail *tail, const Match *alert)
 {
@@ -342,6 +342,8 @@ open_break(void *argument, const Break *found)
 	    (found->before.is_set &&
 	     !is_after(ledger->timeline, found->before.time, time_or_null(&parent->after))))
 		return;
+	if (!found->after.is_set && !ledger->tail.after.is_set && !pass->bookmark.is_set)
+		return;
 	if (is_left_over(pass, found))
 	{
 		/* Rows may arrive in it unannounced, and their holes have not been seen. */
@@ -367,6 +369,7 @@ note_since(const Pass *pass)
 
 	since->is_set = !table->since.isnull &&
 	                timeline_place(table->timeline, table->since.value, &since->time, &problem);
+	pass->ledger->is_changed = true;
 }
 
 void
@@ -388,7 +391,8 @@ watch_group(Watch *watch, SampleGroup *group)
 	scan = score_pass(pass, &tail, bounds);
 	next_start = find_alerts(&tail, &scan, bounds, &alerts);
 	watch->statistics->kernel_seconds += clock_seconds() - began;
-	watch->statistics->losses.overlapping += group->left_out;
+	watch->statistics->losses.overlapping += Max(group->left_out - pass->left_out, 0);
+	pass->left_out = Max(pass->left_out, group->left_out);
 
 	pass->is_finished =
 		bounds.has_reached_end && (scan.is_complete || next_start >= bounds.changed_end);
@@ -396,8 +400,7 @@ watch_group(Watch *watch, SampleGroup *group)
 	             ledger_parse_moment(ledger, tail_done_at(&tail, next_start)));
 	if (!ledger->tail.after.is_set && pass->bookmark.is_set)
 		note_since(pass);
-	if (ledger->tail.after.is_set || pass->bookmark.is_set)
-		visit_breaks(&tail, pass->opening->after, open_break, pass);
+	visit_breaks(&tail, pass->opening->after, open_break, pass);
 	foreach (cell, alerts)
 		give_alert(pass, &tail, lfirst(cell));
 	ledger->is_changed |=
@@ -490,11 +493,14 @@ watch_series(Watch *watch, Ledger *ledger, const char *key, SeriesRows *rows)
 	bool is_held = false;
 	ListCell *cell;
 
+	/* This call may see nothing but one gap, which is then no reason to doubt max_gap. */
+	if (ledger->tail.after.is_set && list_length(ledger->openings) < MOST_OPEN_GAPS)
+		ledger->timeline->has_short_step = true;
 	foreach (cell, ledger->openings)
 	{
 		Opening *opening = lfirst(cell);
-		bool is_ahead =
-			!opening->before.is_set || is_earlier(ledger, &ledger->tail.after, &opening->before);
+		bool is_ahead = !opening->before.is_set || is_after(ledger->timeline, opening->before.time,
+		                                                    time_or_null(&ledger->tail.after));
 		bool is_new = opening->kind != OPENING_UNFINISHED;
 
 		if (is_new && !has_been_written(ledger, opening, rows))

@@ -1,6 +1,7 @@
 /*
  * An argument is recorded unless it is named here as free, and a NULL one has no member. So a new
- * option needs no code here, and the records of earlier releases stay equal to today's.
+ * option whose SQL default is NULL needs no code here, and the records of earlier releases stay
+ * equal to today's.
  */
 #include "postgres.h"
 

@@ -185,8 +185,13 @@ has_gone_blank(const Tail *tail, const Time *done, Span span)
 static int
 compare_times(const void *a, const void *b, void *timeline)
 {
+	const Time *first = a;
+	const Time *second = b;
+	int order = timeline_compare(timeline, *first, *second);
+
 	CHECK_FOR_INTERRUPTS();
-	return timeline_compare(timeline, *(const Time *) a, *(const Time *) b);
+	return order != 0 ? order
+	                  : (first->original > second->original) - (first->original < second->original);
 }
 
 /* Most groups run forward or backward in time, and the sort is quick for rows that are in order. */
