@@ -20,7 +20,7 @@ SHAPE = [0, 5, 9, 5, 0]
 QUERY = [*[LEVEL] * 3, 0, 5, 9, 3, 7, 1, *[LEVEL] * 3]
 MODES = ["NULL", "'none'", "'window'", "'sliding', width => 3"]
 FAR = 1_000_000
-START = datetime.datetime(2026, 1, 1, tzinfo=datetime.timezone.utc)
+START = datetime.datetime(2026, 1, 1, tzinfo=datetime.UTC)
 TIMES = {
     "integer": (lambda tick: tick, "1", "1"),
     "numeric": (lambda tick: tick / 4, "0.25", "4"),
