@@ -46,6 +46,9 @@ TABLES = """
         FROM signals, unnest(samples[:60]) WITH ORDINALITY AS s (value, n) WHERE n <> 30;
     CREATE TABLE outage AS
         SELECT n + 1000 * (n / 30) AS at, value FROM readings WHERE id = 1;
+    CREATE TABLE daily AS
+        SELECT (timestamp '2024-09-26' + n * interval '1 day') AT TIME ZONE 'Pacific/Auckland' AS at, value
+        FROM readings WHERE id = 1 AND n < 9;
     CREATE TABLE points AS SELECT id || ' ' || n AS id, ARRAY[value, id] AS point FROM readings WHERE n < 9;
     CREATE TABLE centroids AS SELECT * FROM dtw_kmeans('signals', 2, radius => 5, max_iterations => 2);
     CREATE TABLE saved AS SELECT sdtw_agg(id, samples, '{0,3,6,0}') AS matches FROM signals;
@@ -183,6 +186,9 @@ STATEMENTS_OF_0_2 = {
         SELECT key, distance, {TIMES} FROM sdtw_search_samples(
             '{{0,3,6,0}}', 'readings', 'value', 'at', 'id', step => '2 days', origin => '2024-01-02',
             keys => '{{1,2}}', since => '2024-01-05', until => '2024-02-20'{ZSCORE})""",
+    "clock_change": """
+        SELECT distance, start_pos FROM sdtw_search_samples(
+            '{0,3,6}', 'daily', 'value', 'at', normalization => 'none', step => '1 day'/*, origin => '0'*/)""",
     "outage_on_grid": f"""
         SELECT start_pos, {TIMES} FROM sdtw_search_samples({SHAPE}, 'outage', 'value', 'at', step => '1'{ZSCORE})""",
     "outage_in_profiles": f"""

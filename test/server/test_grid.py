@@ -7,6 +7,7 @@ import math
 import random
 from decimal import Decimal
 from fractions import Fraction
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import psycopg
@@ -167,9 +168,8 @@ def test_values_with_a_high_level_keep_their_shape(db, notices):
     assert found(db, [1, 3, 5, 2], step="1", normalization="window") == near(
         [("a", 0.0, 1, 4, "0", "3")]
     )
+    assert found(db, 1e9 + np.array([3, 5]), step="1", k=1) == [("a", 0, 2, 3, "1", "2")]
     assert notices == []
-    found(db, [1, 3, 5, 2], step="1")
-    assert [severity for severity, _, _ in notices] == ["WARNING"]
 
 
 @pytest.mark.parametrize("kind", ["real", "float8"])
@@ -179,6 +179,39 @@ def test_float_times_with_a_decimal_step(db, kind):
         *((n, f"0.{n + 2}", n) for n in range(1, 5)),
         (8, "1", 9),
     ]
+
+
+@pytest.mark.parametrize("kind", ["timestamptz", "timestamp"])
+@pytest.mark.parametrize(
+    ("first", "days"), [("2024-09-27", 1), ("2024-04-05", 1), ("2024-09-18", 7)]
+)
+def test_a_clock_change_merges_or_skips_no_day_in_silence(db, kind, first, days):
+    """Midnight in Auckland is noon in UTC, or an hour before. The timestamps are in UTC."""
+    values = [1, 5, 2, 8, 3]
+    start = datetime.datetime.fromisoformat(first).replace(tzinfo=ZoneInfo("Pacific/Auckland"))
+    times = [
+        str((start + datetime.timedelta(days * n, seconds=n)).astimezone(datetime.UTC))
+        for n in range(5)
+    ]
+    load_series(db, kind, zip(times, values, strict=True))
+    with pytest.raises(psycopg.DataError, match="without origin") as error:
+        points_of(db, step=f"{days} days")
+    for origin in (times[0], error.value.diag.message_hint.split("'")[1]):
+        assert [row[2] for row in points_of(db, step=f"{days} days", origin=origin)] == values
+    assert [row[2] for row in points_of(db, step=f"{days} days", origin="0")] != values
+
+
+def test_other_readings_need_no_origin_for_a_daily_step(db):
+    start = datetime.datetime(2024, 3, 28, tzinfo=ZoneInfo("Europe/Berlin"))
+    load_series(db, "timestamptz", [(str(start + datetime.timedelta(n)), n + 1) for n in range(6)])
+    assert [row[2] for row in points_of(db, step="1 day")] == [1, 2, 3, 4, 5, 6]
+    hours = [*range(14), *range(36, 60)]
+    load_series(
+        db,
+        "timestamptz",
+        [(str(start + datetime.timedelta(hours=n, minutes=50)), 1) for n in hours],
+    )
+    assert len(points_of(db, step="1 day")) == 3
 
 
 def test_days_have_24_hours_in_step_but_not_in_max_gap(db):

@@ -131,10 +131,13 @@ def test_averaging_a_stuck_sensor_loses_nothing(db, notices):
 
 
 @pytest.mark.parametrize("zeros", [[0], [len(COUNTER)], range(0, len(COUNTER), 19)])
-def test_a_counter_that_is_reset_cannot_keep_them(db, notices, zeros):
-    store(db, "integer", np.insert(1e8 + COUNTER, zeros, 0), COUNTER)
-    search(db, COUNTER[:12], "t", normalization="window")
-    assert messages(notices) == [LOST + "1 series"]
+def test_so_does_a_counter_that_is_reset(db, notices, zeros):
+    counter = np.insert(1e8 + COUNTER, zeros, 0)
+    store(db, "integer", counter)
+    start = int(np.flatnonzero(counter == 1e8 + COUNTER[1997])[0])
+    found = search(db, COUNTER[1997:2009], "t", k=1, normalization="window")
+    assert found == near([("0", 0.0, start + 1, start + 12)])
+    assert notices == []
 
 
 @pytest.mark.parametrize(
@@ -143,17 +146,15 @@ def test_a_counter_that_is_reset_cannot_keep_them(db, notices, zeros):
         ("series_smooth(samples, 3) FROM t WHERE id = 0", "the series"),
         ("series_filter(samples, '{1,-1}') FROM t WHERE id = 0", "the series"),
         ("series_resample(samples, 9) FROM t WHERE id = 0", "the series"),
-        ("series_to_bytes(samples, 'float64') FROM t WHERE id = 0", "the series"),
+        ("series_to_bytes(samples) FROM t WHERE id = 0", "the series"),
         ("series_agg(n, 1e8 + n, 1) FROM generate_series(1, 3) n", "the series"),
         (f"series_from_bytes('\\x{(1e9 + WALK).tobytes().hex()}', 'float64')", "the series"),
-        ("samples <~~> '{1}' FROM t WHERE id = 0", "the first series"),
-        ("dtw_path('{1}', samples) FROM t WHERE id = 0", "the second series"),
-        ("sdtw_match('{100000001,100000003}', '{1}', 1, 'none')", "the query"),
-        ("sdtw_match('{1}', samples, 1, 'none') FROM t WHERE id = 0", "1 series"),
-        ("sdtw_search('{1}', 't', normalization => 'none')", "2 series"),
-        ("""sdtw_agg(id, samples, '{1}', '{"normalization": "none"}') FROM t""", "2 series"),
-        ("sdtw_search_samples('{1}', 'v', 'value', 'at', normalization => 'none')", "2 series"),
-        ("dtw_search('{1}', 't')", "2 series"),
+        (
+            "(samples || 0::float8) <~~> (samples || 1::float8) FROM t WHERE id = 0",
+            "the pair of series",
+        ),
+        ("sdtw_match(samples || 0::float8, '{1}', 1, 'none') FROM t WHERE id = 0", "the query"),
+        ("dtw_discords('t', 5)", "2 series"),
         ("dtw_kmeans('t', 2)", "2 series"),
         ("dtw_average(samples) FROM t", "2 series"),
     ],
@@ -161,9 +162,6 @@ def test_a_counter_that_is_reset_cannot_keep_them(db, notices, zeros):
 )
 def test_one_warning_where_the_level_must_stay(db, notices, call, subject):
     store(db, "float8", 1e9 + WALK[:50], WALK[:50], 1e8 + WALK[:50])
-    db.execute(
-        "CREATE TEMP VIEW v AS SELECT id, at, value FROM t, unnest(samples) WITH ORDINALITY s (value, at)"
-    )
     db.execute(f"SELECT {call}")
     assert [it[:2] for it in notices] == [("WARNING", LOST + subject)]
 
@@ -174,9 +172,9 @@ def test_the_cache_serves_no_row_that_depends_on_the_normalization(db, notices):
     for _ in range(2):
         found = search(db, WALK[100:130], "t", k=1, normalization="window")
         assert found == near([("0", 0.0, 101, 130)])
-        assert search(db, [1e9], "t", k=1, normalization="none")[0][:2] == ("0", 0)
+        assert search(db, [1e9], "t", k=1, normalization="none")[0][:2] == ("0", min(abs(WALK)))
     assert last_search(db)["cache_hits"] == 1
-    assert messages(notices) == [LOST + "1 series"] * 2
+    assert notices == []
 
 
 @pytest.mark.parametrize("device", ["cpu", "gpu"])

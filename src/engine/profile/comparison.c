@@ -46,7 +46,10 @@ Comparison
 comparison_begin(const ProfileJob *job, Profiler *profiler, Host *host, ShareReporter report)
 {
 	WindowTable *table = window_table_build(job, host);
-	Comparison comparison = {table, profiler, host,
+	Comparison comparison = {job,
+	                         table,
+	                         profiler,
+	                         host,
 	                         .scans = host_allocate(host, MAX_BATCH_SCANS, sizeof(NeighbourScan)),
 	                         .report = report};
 

@@ -12,6 +12,7 @@ typedef void (*ShareReporter)(Host *host, double share);
 
 typedef struct Comparison
 {
+	const ProfileJob *job;
 	WindowTable *table;
 	Profiler *profiler;
 	Host *host;
@@ -82,19 +83,6 @@ has_neighbour(const WindowTable *table, uint32_t window)
 {
 	return table->kinds[window] != WINDOW_ABSENT &&
 	       nearest_window(table->nearest[window]) != NO_WINDOW;
-}
-
-/* The windows that share a sample with this one are [first_overlap, end_of_overlaps). */
-static inline uint32_t
-first_overlap(const WindowTable *table, uint32_t window)
-{
-	return window - min_u32(window, table->length - 1);
-}
-
-static inline uint32_t
-end_of_overlaps(const WindowTable *table, uint32_t window)
-{
-	return min_u32(window + table->length, end_of_subjects(table));
 }
 
 #endif

@@ -45,9 +45,10 @@ share_neighbour(const DiscordSearch *search, uint32_t window)
 {
 	const WindowTable *table = search->table;
 	WindowPair found = pair_with_nearest(table, window);
+	uint32_t end = end_of_overlaps(search->comparison->job, window);
 	uint32_t count = 0;
 
-	for (uint32_t at = first_overlap(table, window); at < end_of_overlaps(table, window); at++)
+	for (uint32_t at = first_overlap(search->comparison->job, window); at < end; at++)
 	{
 		int64_t other = (int64_t) found.neighbour + at - window;
 
@@ -106,12 +107,13 @@ find_discords(Comparison *comparison, uint32_t k, WindowPair *discords)
 			continue_tour(&search, window);
 		else
 		{
+			uint32_t end = end_of_overlaps(comparison->job, window);
+
 			discords[count++] = pair_with_nearest(table, window);
 			note_progress(comparison, (double) count / k);
 
 			/* They leave the queue, but remain the neighbours of others. */
-			for (uint32_t at = first_overlap(table, window); at < end_of_overlaps(table, window);
-			     at++)
+			for (uint32_t at = first_overlap(comparison->job, window); at < end; at++)
 				table->nearest[at] = NO_NEAREST;
 		}
 	return count;

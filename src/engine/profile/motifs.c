@@ -33,11 +33,11 @@ typedef struct MotifSearch
 } MotifSearch;
 
 static void
-mark_overlaps(const WindowTable *table, bool *is_taken, uint32_t window)
+mark_overlaps(const ProfileJob *job, bool *is_taken, uint32_t window)
 {
-	uint32_t first = first_overlap(table, window);
+	uint32_t first = first_overlap(job, window);
 
-	memset(is_taken + first, true, end_of_overlaps(table, window) - first);
+	memset(is_taken + first, true, end_of_overlaps(job, window) - first);
 }
 
 /* Takes motifs from the known pairs alone. If they are too few, an earlier limit stays. */
@@ -57,8 +57,8 @@ lower_limit(MotifSearch *search)
 
 		if (is_taken[window] || is_taken[pair.neighbour])
 			continue;
-		mark_overlaps(table, is_taken, window);
-		mark_overlaps(table, is_taken, pair.neighbour);
+		mark_overlaps(search->comparison->job, is_taken, window);
+		mark_overlaps(search->comparison->job, is_taken, pair.neighbour);
 		limit = nearest_of(pair.cost, NO_WINDOW);
 		count++;
 	}
@@ -119,10 +119,12 @@ search_again(MotifSearch *search, uint32_t window)
 }
 
 static void
-withdraw_overlaps(WindowTable *table, uint32_t window)
+withdraw_overlaps(const Comparison *comparison, uint32_t window)
 {
-	for (uint32_t at = first_overlap(table, window); at < end_of_overlaps(table, window); at++)
-		window_table_withdraw(table, at);
+	uint32_t end = end_of_overlaps(comparison->job, window);
+
+	for (uint32_t at = first_overlap(comparison->job, window); at < end; at++)
+		window_table_withdraw(comparison->table, at);
 }
 
 /* It stops early if searching windows again has cost as much as another round would. */
@@ -142,8 +144,8 @@ take_motifs(MotifSearch *search)
 			WindowPair motif = pair_with_nearest(table, window);
 
 			search->motifs[search->count++] = motif;
-			withdraw_overlaps(table, motif.window);
-			withdraw_overlaps(table, motif.neighbour);
+			withdraw_overlaps(search->comparison, motif.window);
+			withdraw_overlaps(search->comparison, motif.neighbour);
 		}
 	window_queue_destroy(&queue);
 }

@@ -39,7 +39,7 @@ profile_job_is_valid(const ProfileJob *job)
 			return false;
 		has_reference_start |= stretch->start == shape->reference_start;
 		end += stretch->length;
-		end_place = stretch->place + stretch->length;
+		end_place = stretch->place + stretch->length - (shape->length - 1);
 	}
 	return end == shape->sample_count && has_reference_start;
 }
@@ -66,4 +66,30 @@ stretch_at(const ProfileJob *job, size_t sample)
 		if (first[count / 2].start <= sample)
 			first += count / 2;
 	return first;
+}
+
+uint32_t
+first_overlap(const ProfileJob *job, uint32_t window)
+{
+	const ProfileStretch *stretch = stretch_at(job, window);
+	uint64_t place = stretch->place + (window - stretch->start);
+
+	place -= place < job->shape.length ? place : job->shape.length - 1;
+	while (stretch > job->stretches && stretch->place > place &&
+	       stretch[-1].place + stretch[-1].length > stretch->place)
+		stretch--;
+	return stretch->start + (uint32_t) (place > stretch->place ? place - stretch->place : 0);
+}
+
+uint32_t
+end_of_overlaps(const ProfileJob *job, uint32_t window)
+{
+	const ProfileStretch *last = job->stretches + job->shape.stretch_count - 1;
+	const ProfileStretch *stretch = stretch_at(job, window);
+	uint64_t end = stretch->place + (window - stretch->start) + job->shape.length;
+
+	while (stretch < last && stretch[1].place < end)
+		stretch++;
+	return stretch->start +
+	       min_u32((uint32_t) (end - stretch->place), stretch->length - job->shape.length + 1);
 }

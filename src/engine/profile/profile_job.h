@@ -2,7 +2,8 @@
  * A profile job compares windows with each other, for their nearest neighbours, motifs or discords.
  *
  * Its samples are stretches without gaps, laid end to end in the order in which ties are settled.
- * A window is named by the index of its first sample.
+ * A window is named by the index of its first sample. A stretch may go on from the one before it,
+ * at another level. It then repeats that one's last `length` - 1 samples, with their places.
  */
 #ifndef GPUSDTW_PROFILE_JOB_H
 #define GPUSDTW_PROFILE_JOB_H
@@ -82,5 +83,9 @@ extern double profile_pair_count(const ProfileJob *job);
 
 /* The one that holds the sample. */
 extern const ProfileStretch *stretch_at(const ProfileJob *job, size_t sample);
+
+/* The windows that share a sample with this one are among [first_overlap, end_of_overlaps). */
+extern uint32_t first_overlap(const ProfileJob *job, uint32_t window);
+extern uint32_t end_of_overlaps(const ProfileJob *job, uint32_t window);
 
 #endif

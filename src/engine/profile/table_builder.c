@@ -119,8 +119,14 @@ find_first_later(const ProfileJob *job, WindowTable *table)
 		uint64_t first;
 
 		own += window == own->start + own->length;
-		place = own->place + (window - own->start) + job->shape.exclusion + 1;
-		while (later < last && later->place + later->length <= place)
+		place = own->place + (window - own->start);
+
+		/* The absent windows before a stretch that goes on from this one must not run ahead of it.
+		 */
+		if (own < last && own[1].place < place)
+			place = own[1].place;
+		place += job->shape.exclusion + UINT64_C(1);
+		while (later < last && (later->place + later->length <= place || later[1].place <= place))
 			later++;
 		first = later->start + (place > later->place ? place - later->place : 0);
 		table->first_later[window] = table->reference_start > 0 ? table->reference_start

@@ -22,3 +22,7 @@ OLD_DEFAULT("sdtw_watch", "max_gap", "CASE WHEN time_column IS NOT NULL AND step
 OLD_DEFAULT("dtw_discords", "normalization", "'window'", text_if(true, "window"))
 OLD_DEFAULT("dtw_motifs", "exclusion", "(length + 3) / 4", quarter_of_length(arguments))
 OLD_DEFAULT("series_to_bytes", "interleaved", "false", (NullableDatum){BoolGetDatum(false)})
+OLD_DEFAULT("dtw_discords", "origin", "CASE WHEN step IS NOT NULL THEN '0' END", text_if(has_argument(arguments, ARGUMENT_STEP), "0"))
+OLD_DEFAULT("dtw_motifs", "origin", "CASE WHEN step IS NOT NULL THEN '0' END", text_if(has_argument(arguments, ARGUMENT_STEP), "0"))
+OLD_DEFAULT("sdtw_search_samples", "origin", "CASE WHEN step IS NOT NULL THEN '0' END", text_if(has_argument(arguments, ARGUMENT_STEP), "0"))
+OLD_DEFAULT("sdtw_watch", "origin", "CASE WHEN step IS NOT NULL THEN '0' END", text_if(has_argument(arguments, ARGUMENT_STEP), "0"))

@@ -14,6 +14,10 @@
 #define MAX_PROBES 32
 #define SAMPLES_PER_PROBE 32
 
+/* A detail is lost if a value moves by this much of the range of three neighbours. */
+#define DETAIL_TOLERANCE 0x1p-6
+#define DETAIL_BLOCK 256
+
 /* Where a step is this small beside many others, the curve has settled and has no shape left. */
 #define SETTLED_STEP 1e-3
 
@@ -46,15 +50,14 @@ error_of(const ExactChannel *channel, double value)
 	return (float) moved - moved;
 }
 
-/* Whether rounding is small in any channel that holds the value and has at least this range. */
-static bool
+bool
 is_wide(double range, double value)
 {
 	return range * RANGE_TOLERANCE > (fabs(value) + FLT_MIN) * FLT_EPSILON && range < INFINITY;
 }
 
 /* Normalizing would magnify noise. Whole numbers have none, however many digits they have. */
-static bool
+bool
 is_change(double from, double to)
 {
 	if (from == to || !isfinite(to - from))
@@ -62,8 +65,9 @@ is_change(double from, double to)
 	return fabs(to - from) > fabs(from) * FLOAT64_NOISE || (from == rint(from) && to == rint(to));
 }
 
+/* A flat channel has no shape to lose, but may be moved so far that it equals another. */
 static bool
-has_lost_range(ExactChannel *channel)
+has_lost_range(ExactChannel *channel, bool *is_displaced)
 {
 	double low = INFINITY;
 	double high = -INFINITY;
@@ -71,7 +75,8 @@ has_lost_range(ExactChannel *channel)
 	double first = channel->count > 0 ? exact_at(channel, 0) : 0;
 
 	/* The ends of most channels settle it. */
-	if (channel->count > 0 && is_wide(fabs(exact_at(channel, channel->count - 1) - first), first))
+	if (channel->count > 0 &&
+	    is_wide(fabs(exact_at(channel, channel->count - 1) - first), first - channel->level))
 		return false;
 	for (size_t at = 0; at < channel->count; at++)
 	{
@@ -82,9 +87,10 @@ has_lost_range(ExactChannel *channel)
 		low = Min(low, value);
 		high = Max(high, value);
 		error = Max(error, fabs(error_of(channel, value)));
-		if (is_wide(high - low, value))
+		if (is_wide(high - low, value - channel->level))
 			return false;
 	}
+	*is_displaced = low == high && error >= 0.5;
 	return is_change(low, high) && error > (high - low) * RANGE_TOLERANCE;
 }
 
@@ -156,38 +162,101 @@ has_lost_steps(ExactChannel *channel)
 static void
 take_level_off(ExactChannel *channel, int range_exponent)
 {
-	double low = INFINITY;
-	double high = -INFINITY;
+	ValueSpan span = EMPTY_SPAN;
 
 	for (size_t at = 0; at < channel->count; at++)
-	{
-		double value = exact_at(channel, at);
+		span = span_with(span, exact_at(channel, at));
+	channel->level = Min(Max(0, span.low), span.high);
+	channel->factor =
+		ldexp(1, Max(range_exponent - Max(ilogb(span.high - span.low), DBL_MIN_EXP), 0));
+}
 
-		if (!isfinite(value))
-			continue;
-		low = Min(low, value);
-		high = Max(high, value);
-	}
-	channel->level = Min(Max(0, low), high);
-	channel->factor = ldexp(1, Max(range_exponent - Max(ilogb(high - low), DBL_MIN_EXP), 0));
+ValueSpan
+span_of(const double *values, size_t count)
+{
+	ValueSpan span = EMPTY_SPAN;
+
+	for (size_t at = 0; at < count; at++)
+		span = span_with(span, values[at]);
+	return span;
+}
+
+double
+span_level(ValueSpan span)
+{
+	double level = Min(Max(0, span.low), span.high);
+
+	return span.low <= span.high && fabs(level) > span.high - span.low ? level : 0;
+}
+
+Rounding
+judge_rounding(ExactChannel *channel)
+{
+	bool is_displaced = false;
+	bool is_lossy = has_lost_range(channel, &is_displaced) || has_lost_steps(channel);
+
+	return (Rounding){.is_lossy = is_lossy,
+	                  .needs_level = is_lossy || is_displaced,
+	                  .is_coarse = is_lossy || is_displaced};
 }
 
 Rounding
 choose_level(ExactChannel *channel, Normalization normalization)
 {
+	Rounding rounding;
+
 	channel->level = 0;
 	channel->factor = 1;
-	if (!has_lost_range(channel) && !has_lost_steps(channel))
-		return (Rounding){0};
+	rounding = judge_rounding(channel);
 	if (normalization == NORMALIZATION_NONE)
-		return (Rounding){.is_lossy = true};
+		return rounding;
+	if (!rounding.is_lossy)
+		return (Rounding){.is_coarse = rounding.is_coarse};
 	take_level_off(channel, has_windows(&(Options){.normalization = normalization})
 	                            ? WINDOW_RANGE_EXPONENT
 	                            : 0);
+	return (Rounding){.is_levelled = true,
+	                  .is_coarse = has_lost_steps(channel),
+	                  .exponent = ilogb(channel->factor)};
+}
 
-	/* Now the range is kept, and the z-scores of a whole series could hold no finer steps. */
-	return (Rounding){true, normalization != NORMALIZATION_ZSCORE && has_lost_steps(channel),
-	                  ilogb(channel->factor)};
+/* It rules out most stretches, in a loop that can be vectorized. */
+static bool
+has_close_neighbours(const double *values, size_t count, double level)
+{
+	int64 is_found = 0;
+
+	for (size_t at = 2; at < count; at++)
+	{
+		double steps = fabs(values[at] - values[at - 1]) + fabs(values[at - 1] - values[at - 2]);
+
+		is_found |=
+			(steps > 0) & (steps < fabs(values[at] - level) * (2 * FLT_EPSILON / DETAIL_TOLERANCE));
+	}
+	return is_found;
+}
+
+bool
+has_lost_detail(const ExactChannel *channel)
+{
+	for (size_t first = 0; first + 2 < channel->count; first += DETAIL_BLOCK)
+	{
+		const double *values = channel->held + first;
+		size_t count = Min(DETAIL_BLOCK + 2, channel->count - first);
+
+		if (!has_close_neighbours(values, count, channel->level))
+			continue;
+		for (const double *three = values; three + 2 < values + count; three++)
+		{
+			ValueSpan span = span_of(three, 3);
+			double most = (span.high - span.low) * channel->factor * DETAIL_TOLERANCE;
+
+			if (has_close_neighbours(three, 3, channel->level) && is_change(span.low, span.high) &&
+			    Max(fabs(error_of(channel, span.low)), fabs(error_of(channel, span.high))) > most)
+				return true;
+		}
+	}
+	return false;
 }
 
 void
@@ -197,14 +266,29 @@ round_from_level(const double *exact, float *values, size_t count, double level,
 		values[at] = (float) ((exact[at] - level) * factor);
 }
 
+static Rounding
+round_again(ExactChannel *channel, float *values, Normalization normalization)
+{
+	Rounding rounding = choose_level(channel, normalization);
+
+	if (rounding.is_levelled)
+		round_from_level(channel->held, values, channel->count, channel->level, channel->factor);
+	return rounding;
+}
+
 Rounding
 keep_shape(const double *exact, float *values, size_t count, Normalization normalization)
 {
-	ExactChannel channel = {count, exact, 0, count};
-	Rounding rounding = choose_level(&channel, normalization);
+	return round_again(&(ExactChannel){count, exact, 0, count}, values, normalization);
+}
 
-	if (rounding.is_levelled)
-		round_from_level(exact, values, count, channel.level, channel.factor);
+Rounding
+keep_details(const double *exact, float *values, size_t count, Normalization normalization)
+{
+	ExactChannel channel = {count, exact, 0, count};
+	Rounding rounding = round_again(&channel, values, normalization);
+
+	rounding.is_coarse = rounding.is_coarse || has_lost_detail(&channel);
 	return rounding;
 }
 

@@ -5,6 +5,8 @@
 #ifndef GPUSDTW_ROUNDING_H
 #define GPUSDTW_ROUNDING_H
 
+#include <math.h>
+
 #include "engine/base/job.h"
 
 /*
@@ -16,7 +18,9 @@
 typedef struct Rounding
 {
 	bool is_levelled; /* the values were shifted and scaled, which normalizing will undo */
-	bool is_lossy;    /* the shape is lost */
+	bool is_lossy;    /* the shape is lost; only under 'none' */
+	bool needs_level; /* likewise, or it is flat and has moved by a whole unit */
+	bool is_coarse;   /* either of those, or some part of it may have lost its shape */
 	int exponent;     /* of the power of two that they were scaled by; the last channel's */
 } Rounding;
 
@@ -27,6 +31,10 @@ typedef struct Rounding
  */
 extern Rounding keep_shape(const double *exact, float *values, size_t count,
                            Normalization normalization);
+
+/* The same, but it reads every sample, and so finds a channel that is coarse only in part. */
+extern Rounding keep_details(const double *exact, float *values, size_t count,
+                             Normalization normalization);
 
 /* A channel that need not be in memory all at once. */
 typedef struct ExactChannel
@@ -47,12 +55,46 @@ extern Rounding choose_level(ExactChannel *channel, Normalization normalization)
 extern void round_from_level(const double *exact, float *values, size_t count, double level,
                              double factor);
 
+/* What keep_details adds, for a channel that is all held and has its level and factor. */
+extern bool has_lost_detail(const ExactChannel *channel);
+
+/* As under 'none', but with the level and the factor that it has. */
+extern Rounding judge_rounding(ExactChannel *channel);
+
+/* The least and the greatest of some values, other than gaps. */
+typedef struct ValueSpan
+{
+	double low;
+	double high;
+} ValueSpan;
+
+#define EMPTY_SPAN ((ValueSpan){INFINITY, -INFINITY})
+
+static inline ValueSpan
+span_with(ValueSpan span, double value)
+{
+	return isfinite(value) ? (ValueSpan){Min(span.low, value), Max(span.high, value)} : span;
+}
+
+extern ValueSpan span_of(const double *values, size_t count);
+
+/* Its point that is nearest to zero, or 0 if taking that off would gain no precision. */
+extern double span_level(ValueSpan span);
+
+/* Whether rounding is small in any channel that holds the value and has at least this range. */
+extern bool is_wide(double range, double value);
+
+/* Whether two values differ by more than the noise of float64. */
+extern bool is_change(double from, double to);
+
 /* For a series with one more channel. */
 static inline Rounding
 add_rounding(Rounding series, Rounding channel)
 {
 	return (Rounding){series.is_levelled || channel.is_levelled,
-	                  series.is_lossy || channel.is_lossy, channel.exponent};
+	                  series.is_lossy || channel.is_lossy,
+	                  series.needs_level || channel.needs_level,
+	                  series.is_coarse || channel.is_coarse, channel.exponent};
 }
 
 extern void warn_if_lossy(Rounding rounding, const char *subject);

@@ -67,8 +67,8 @@ series_open(Datum array, Series *series, Problem *problem)
 }
 
 /*
- * Reads a numeric and moves past it. Returns false if a double cannot hold it. The cast to float8
- * does the same, but raises an error of its own.
+ * Reads a numeric and moves past it. If a double cannot hold it, this gives the greatest that can
+ * and returns false, where the cast to float8 would raise an error of its own.
  */
 static bool
 read_numeric(const char **element, double *value, bool *has_underflow)
@@ -79,6 +79,8 @@ read_numeric(const char **element, double *value, bool *has_underflow)
 	*value = strtod(digits, NULL);
 	*has_underflow |= *value == 0 && strpbrk(digits, "123456789") != NULL;
 	fits = !isinf(*value) || strstr(digits, "Infinity") != NULL;
+	if (!fits)
+		*value = copysign(DBL_MAX, *value);
 	pfree(digits);
 	*element += INTALIGN(VARSIZE_ANY(*element));
 	CHECK_FOR_INTERRUPTS();
@@ -192,6 +194,7 @@ read_as_doubles(const ArrayType *array, uint32 count, double *values, bool *has_
 {
 	const char *elements = ARR_DATA_PTR(array);
 	Oid type = element_type(array);
+	bool fits = true;
 
 	for (uint32 at = 0; at < count; at++)
 		if (type == FLOAT8OID)
@@ -204,9 +207,9 @@ read_as_doubles(const ArrayType *array, uint32 count, double *values, bool *has_
 			values[at] = ((const int32 *) elements)[at];
 		else if (type == INT8OID)
 			values[at] = (double) ((const int64 *) elements)[at];
-		else if (!read_numeric(&elements, &values[at], has_underflow))
-			return false;
-	return true;
+		else
+			fits &= read_numeric(&elements, &values[at], has_underflow);
+	return fits;
 }
 
 /* How many of the elements from `first` on are not NULL. */
@@ -228,7 +231,7 @@ keep_shapes(Series *series, const double *exact, Normalization normalization, fl
 		uint32 count = count_present(ARR_NULLBITMAP(series->array), first, series->length);
 
 		series->rounding =
-			add_rounding(series->rounding, keep_shape(exact, values, count, normalization));
+			add_rounding(series->rounding, keep_details(exact, values, count, normalization));
 		exact += count;
 		values += count;
 	}
@@ -277,6 +280,32 @@ series_read(Series *series, const Options *options, float *values, Problem *prob
 	return true;
 }
 
+const double *
+exact_values(const Series *series, bool is_lenient)
+{
+	const bits8 *bitmap = ARR_NULLBITMAP(series->array);
+	uint32 present = count_present(bitmap, 0, series->size);
+	double *values;
+	int overflows = 0;
+
+	if (series->exact != NULL)
+		return series->exact;
+	values = allocate_array(series->size, sizeof(double));
+	read_as_doubles(series->array, present, values, &(bool){false});
+	for (size_t at = 0; at < present; at++)
+		overflows |= (fabsf((float) values[at]) == INFINITY) & (fabs(values[at]) < INFINITY);
+	for (uint32 at = series->size; bitmap != NULL && at > present; at--)
+		values[at - 1] = att_isnull(at - 1, bitmap) ? NAN : values[--present];
+	return overflows && !is_lenient ? NULL : values;
+}
+
+bool
+series_has_reals(const Series *series)
+{
+	return series->exact == NULL &&
+	       (series->values != NULL || element_type(series->array) == FLOAT4OID);
+}
+
 Rounding
 round_channel(const double *exact, uint32 count, Normalization normalization, const char *subject,
               float *values)
@@ -287,7 +316,7 @@ round_channel(const double *exact, uint32 count, Normalization normalization, co
 }
 
 float *
-series_values_under(Normalization normalization, Datum array, const char *subject, Series *series)
+series_read_under(Normalization normalization, Datum array, const char *subject, Series *series)
 {
 	Problem problem;
 	float *values;
@@ -297,6 +326,14 @@ series_values_under(Normalization normalization, Datum array, const char *subjec
 	values = palloc(series->size * sizeof(float));
 	if (!series_read(series, &(Options){.normalization = normalization}, values, &problem))
 		report_problem(ERROR, subject, &problem);
+	return values;
+}
+
+float *
+series_values_under(Normalization normalization, Datum array, const char *subject, Series *series)
+{
+	float *values = series_read_under(normalization, array, subject, series);
+
 	warn_if_lossy(series->rounding, subject);
 	return values;
 }

@@ -12,8 +12,9 @@ typedef struct Series
 	ArrayType *array; /* or NULL, if it has only the values */
 	float *values;    /* NULL unless they are floats that can be used where they are */
 	uint32 channels;
-	uint32 length; /* of a channel */
-	uint32 size;   /* of them all */
+	uint32 length;       /* of a channel */
+	uint32 size;         /* of them all */
+	const double *exact; /* NULL, or what `values` were rounded from */
 
 	/* These are set by series_read. */
 	bool has_underflow; /* a value too small for a float became 0 */
@@ -45,14 +46,26 @@ extern bool series_read(Series *series, const Options *options, float *values, P
 extern bool read_as_doubles(const ArrayType *array, uint32 count, double *values,
                             bool *has_underflow);
 
+/*
+ * The values of an open series, with NaN for a NULL. Returns NULL if a float cannot hold one,
+ * unless it is lenient. Then a value that a double cannot hold either is given as the greatest that
+ * can.
+ */
+extern const double *exact_values(const Series *series, bool is_lenient);
+
+/* Whether an open series was stored as floats, and so was rounded before we saw it. */
+extern bool series_has_reals(const Series *series);
+
 /* Rounds one channel as series_read would, or raises an error about `subject`. */
 extern Rounding round_channel(const double *exact, uint32 count, Normalization normalization,
                               const char *subject, float *values);
 
 /*
  * Opens and reads it, for a caller that will normalize the values so, or raises an error about
- * `subject`. It warns if rounding loses the shape.
+ * `subject`. The second also warns if rounding loses the shape.
  */
+extern float *series_read_under(Normalization normalization, Datum array, const char *subject,
+                                Series *series);
 extern float *series_values_under(Normalization normalization, Datum array, const char *subject,
                                   Series *series);
 

@@ -50,6 +50,7 @@ statistics_add(Statistics *total, const Statistics *part)
 	total->losses.lossy += part->losses.lossy;
 	total->losses.too_small += part->losses.too_small;
 	total->losses.overlapping += part->losses.overlapping;
+	total->losses.rounded_queries += part->losses.rounded_queries;
 }
 
 void
@@ -62,7 +63,8 @@ statistics_add_run(Statistics *total, const Statistics *run)
 	total->losses = (Losses){Max(before.losses.with_gaps, run->losses.with_gaps),
 	                         Max(before.losses.lossy, run->losses.lossy),
 	                         Max(before.losses.too_small, run->losses.too_small),
-	                         Max(before.losses.overlapping, run->losses.overlapping)};
+	                         Max(before.losses.overlapping, run->losses.overlapping),
+	                         Max(before.losses.rounded_queries, run->losses.rounded_queries)};
 }
 
 double
@@ -91,6 +93,12 @@ warn_of_losses(const Losses *losses)
 	if (losses->lossy > 0)
 		warn_if_lossy((Rounding){.is_lossy = true},
 		              psprintf("%lld series", (long long) losses->lossy));
+	if (losses->rounded_queries > 0)
+		ereport(
+			WARNING, errcode(ERRCODE_WARNING),
+			errmsg("the query is rounded to float32, as the series were when they were stored"),
+			errdetail("That loses its changes, which are too small beside its values."),
+			errhint("Store the series as float8, or subtract their level before you store them."));
 	if (losses->too_small > 0)
 		warn_of_small_distances();
 	if (losses->overlapping > 0)

@@ -8,13 +8,14 @@
 #define GAP_HINT                                                                                   \
 	"series_trim removes the gaps at the ends of a series, and series_fill fills those inside."
 
-/* Readers count these, and the caller is told once. All but the last count series. */
+/* Readers count these, and the caller is told once. The first three count series. */
 typedef struct Losses
 {
-	int64 with_gaps;   /* left out of a whole-series search */
-	int64 lossy;       /* as in Rounding */
-	int64 too_small;   /* for their distance to zeros to be computed */
-	int64 overlapping; /* samples that were left out of their chunks */
+	int64 with_gaps;       /* left out of a whole-series search */
+	int64 lossy;           /* as in Rounding */
+	int64 too_small;       /* for their distance to zeros to be computed */
+	int64 overlapping;     /* samples that were left out of their chunks */
+	int64 rounded_queries; /* not 0 if one that needs its level off was compared with a real[] */
 } Losses;
 
 /* The times are summed over all the processes that took part. */

@@ -159,7 +159,7 @@ request_for_pair(Options options, NullableDatum query)
 	Problem problem;
 
 	if (query.isnull || !series_open(query.value, &series, &problem) ||
-	    !request_add(&builder, &series, &problem) || series.rounding.is_lossy)
+	    !request_add(&builder, &series, &problem) || series.rounding.needs_level)
 		return NULL;
 	return request_end(&builder);
 }

@@ -5,6 +5,7 @@
 #include "miscadmin.h"
 
 #include "engine/norm/zscore.h"
+#include "pg/base/levels.h"
 #include "pg/profile/stretches.h"
 
 /* More than any exclusion, so that the windows of different series are always neighbours. */
@@ -18,6 +19,7 @@ typedef struct KeptSeries
 	const char *key;      /* or NULL */
 	double min_deviation; /* in the units of its samples, which may have been scaled */
 	float *samples;       /* of its stretches, end to end */
+	double *exact;        /* the same before rounding, if they are coarse under 'none' */
 	uint32 sample_count;
 	uint32 first_stretch;
 	uint32 stretch_count;
@@ -40,9 +42,10 @@ refuse_above(uint64 count, uint32 limit, const char *things)
 		        errhint("Take fewer series or a shorter period, or resample them."));
 }
 
-/* Moves the stretches that can hold a window to the front of the values. */
+/* Appends the stretches that can hold a window to the series' samples, which may be the values. */
 static void
-cut_at_gaps(Stretches *stretches, float *values, uint32 count, KeptSeries *series)
+cut_at_gaps(Stretches *stretches, const float *values, uint32 from, uint32 count,
+            KeptSeries *series)
 {
 	ProfileShape *shape = &stretches->job.shape;
 
@@ -59,17 +62,59 @@ cut_at_gaps(Stretches *stretches, float *values, uint32 count, KeptSeries *serie
 		stretches->list =
 			host_reserve(&stretches->memory.host, stretches->list, &stretches->capacity,
 		                 shape->stretch_count + 1, sizeof(Stretch));
-		stretches->list[shape->stretch_count++] = (Stretch){first, end - first};
-		memmove(values + series->sample_count, values + first, (end - first) * sizeof(float));
+		stretches->list[shape->stretch_count++] = (Stretch){from + first, end - first};
+		memmove(series->samples + series->sample_count, values + first,
+		        (end - first) * sizeof(float));
 		series->sample_count += end - first;
 		series->stretch_count++;
 	}
 }
 
+/* For a series whose windows need different levels. Returns false if these do not. */
+static bool
+cut_at_levels(Stretches *stretches, const Series *series, KeptSeries *kept)
+{
+	uint32 width = stretches->job.shape.length;
+	ExactSeries exact = exact_series(series);
+	LevelPlan plan = plan_levels(&exact, width);
+	size_t capacity = series->size;
+
+	for (size_t group = 0; plan.is_needed && group < plan.count; group++)
+	{
+		uint32 from = (uint32) plan.starts[group];
+		uint32 count = (uint32) plan.starts[group + 1] - from + plan.width - 1;
+		float *values = allocate_array(count, sizeof(float));
+
+		round_stretch_from(&exact, from, count, &plan.levels[group], values);
+		kept->samples = host_reserve(&current_host, kept->samples, &capacity,
+		                             kept->sample_count + count, sizeof(float));
+		cut_at_gaps(stretches, values, from, count, kept);
+		pfree(values);
+	}
+	return plan.is_needed;
+}
+
+static double *
+keep_exact(Stretches *stretches, const Series *series, const KeptSeries *kept)
+{
+	const double *exact = exact_values(series, false);
+	double *all = host_allocate(&stretches->memory.host, kept->sample_count, sizeof(double));
+
+	for (uint32 at = 0, done = 0; at < kept->stretch_count; at++)
+	{
+		const Stretch *stretch = &stretches->list[kept->first_stretch + at];
+
+		memcpy(all + done, exact + stretch->element, stretch->length * sizeof(double));
+		done += stretch->length;
+	}
+	return all;
+}
+
 static void
-keep_series(Stretches *stretches, KeptSeries series, NullableDatum key, const float *values)
+keep_series(Stretches *stretches, KeptSeries series, NullableDatum key)
 {
 	Host *host = &stretches->memory.host;
+	const float *values = series.samples;
 
 	series.samples = host_allocate(host, series.sample_count, sizeof(float));
 	memcpy(series.samples, values, series.sample_count * sizeof(float));
@@ -100,35 +145,41 @@ stretches_add(Stretches *stretches, Piece *piece, const char *subject)
 	                   .first_stretch = stretches->job.shape.stretch_count};
 	Series *series = &piece->series;
 	Problem problem;
-	float *values;
+	bool is_raw = options.normalization == NORMALIZATION_NONE;
 	float magnitude;
 
 	if (!piece_open(piece, &problem) || !check_one_channel(series, &problem))
 		report_problem(ERROR, subject, &problem);
-	values = allocate_array(series->size, sizeof(float));
-	if (!series_read(series, &options, values, &problem))
+	kept.samples = allocate_array(series->size, sizeof(float));
+	if (!series_read(series, &options, kept.samples, &problem))
 		report_problem(ERROR, subject, &problem);
-	piece_close(piece);
 	stretches->statistics.losses.lossy += series->rounding.is_lossy;
 	if (piece->recording != NULL)
 		stretches->statistics.losses.overlapping += piece->recording->left_out;
 	stretches->statistics.rows++;
 	stretches->statistics.samples += series->size;
 
-	cut_at_gaps(stretches, values, series->size, &kept);
-	magnitude = greatest_magnitude(values, kept.sample_count);
-	if (options.normalization == NORMALIZATION_NONE && magnitude > MAX_MAGNITUDE)
+	kept.min_deviation = stretches->min_deviation;
+	if (is_raw || !series->rounding.is_coarse || !cut_at_levels(stretches, series, &kept))
+	{
+		cut_at_gaps(stretches, kept.samples, 0, series->size, &kept);
+		kept.min_deviation = ldexp(kept.min_deviation, series->rounding.exponent);
+	}
+	if (is_raw && series->rounding.is_coarse)
+		kept.exact = keep_exact(stretches, series, &kept);
+	piece_close(piece);
+	magnitude = greatest_magnitude(kept.samples, kept.sample_count);
+	if (is_raw && magnitude > MAX_MAGNITUDE)
 		report_problem(
 			ERROR, subject,
 			problem_of_magnitude("Scale the values down, or use normalization => 'window'."));
 	stretches->magnitude = Max(stretches->magnitude, magnitude);
 	stretches->has_underflow |= series->has_underflow;
-	kept.min_deviation = ldexp(stretches->min_deviation, series->rounding.exponent);
 	if (kept.stretch_count > 0)
-		keep_series(stretches, kept, piece->key.value, values);
+		keep_series(stretches, kept, piece->key.value);
 	else
 		stretches->windowless_series++;
-	pfree(values);
+	pfree(kept.samples);
 }
 
 static void
@@ -187,6 +238,8 @@ positions_between(const Stretch *earlier, const Stretch *later)
 
 	if (earlier->series != later->series)
 		return SERIES_SPACING;
+	if (later->element < earlier->element + earlier->length)
+		return later->element - earlier->element;
 	positions = place_in(later, 0).position - place_in(earlier, 0).position;
 	return Min(Max(positions, (int64) earlier->length), (int64) SERIES_SPACING);
 }
@@ -227,6 +280,23 @@ lay_out(Stretches *stretches)
 	stretches->job.samples = samples;
 }
 
+static void
+take_level_off(Stretches *stretches)
+{
+	RoundedSeries *all = allocate_array(stretches->series_count, sizeof(RoundedSeries));
+	double level;
+
+	for (size_t at = 0; at < stretches->series_count; at++)
+	{
+		const KeptSeries *series = &stretches->series[at];
+
+		all[at] = (RoundedSeries){series->samples, series->exact, series->sample_count};
+	}
+	if (share_levels(all, stretches->series_count, 1, &level))
+		stretches->statistics.losses.lossy = 0;
+	pfree(all);
+}
+
 bool
 stretches_finish(Stretches *stretches, bool has_reference)
 {
@@ -241,6 +311,7 @@ stretches_finish(Stretches *stretches, bool has_reference)
 		problem.hint = "Scale the values up, or use normalization => 'window'.";
 		report_problem(ERROR, "the data", &problem);
 	}
+	take_level_off(stretches);
 	qsort_interruptible(stretches->series, count, sizeof(KeptSeries), compare_series,
 	                    stretches->list);
 	if (stretches->series[0].is_reference || stretches->has_reference_window != has_reference)

@@ -143,7 +143,7 @@ batch_add_part(Batch *batch, Part part, const ValueId *id)
 bool
 may_be_cached(const Series *series, const float *values)
 {
-	return !series->has_gap && !series->rounding.is_levelled && !series->rounding.is_lossy &&
+	return !series->has_gap && !series->rounding.is_levelled && !series->rounding.is_coarse &&
 	       !is_too_small(METRIC_EUCLIDEAN, series, values);
 }
 

@@ -237,6 +237,116 @@ add_lengths(RequestBuilder *builder, const Series *query, const Lengths *lengths
 		pfree(given);
 }
 
+typedef struct ExactQuery
+{
+	uint32 offset;
+	uint32 size;
+	double values[FLEXIBLE_ARRAY_MEMBER];
+} ExactQuery;
+
+/* A copy of the query that was added last, with zeros in a channel that takes no part. */
+static ExactQuery *
+copy_exact_query(const RequestBuilder *builder, const Series *query)
+{
+	const double *values = exact_values(query, false);
+	ExactQuery *copy =
+		MemoryContextAllocHuge(GetMemoryChunkContext(builder->bytes.data),
+	                           offsetof(ExactQuery, values) + query->size * sizeof(double));
+
+	copy->offset = ((const Request *) builder->bytes.data)->point_count - query->size;
+	copy->size = query->size;
+	memcpy(copy->values, values, query->size * sizeof(double));
+	for (size_t channel = 0; channel < builder->weights.count; channel++)
+		if (gain_of(builder, channel) == 0)
+			memset(copy->values + channel * query->length, 0, query->length * sizeof(double));
+	if (values != query->exact)
+		pfree(unconstify(double *, values));
+	return copy;
+}
+
+/* The series decide whether the query's level is taken off, so its exact values go with it. */
+static void
+keep_exact_query(RequestBuilder *builder, Series *query)
+{
+	ExactQuery *copy = copy_exact_query(builder, query);
+	ExactSeries exact = {query->channels, query->length, copy->values};
+	double levels[MAX_CHANNELS];
+	MemoryContext caller;
+
+	query->rounding = rounding_from(&exact, NULL);
+	if (!find_levels(&exact, levels))
+	{
+		pfree(copy);
+		return;
+	}
+	caller = MemoryContextSwitchTo(GetMemoryChunkContext(copy));
+	builder->exact_queries = lappend(builder->exact_queries, copy);
+	MemoryContextSwitchTo(caller);
+	((Request *) builder->bytes.data)->needs_levels |= query->rounding.needs_level;
+	query->rounding.is_lossy = query->rounding.is_lossy && rounding_from(&exact, levels).is_lossy;
+}
+
+/* Like a series, a query may need several levels under 'sliding'. */
+static void
+slide_exact_query(RequestBuilder *builder, const Series *query)
+{
+	ExactQuery *copy = copy_exact_query(builder, query);
+	ExactSeries exact = {query->channels, query->length, copy->values};
+	LevelPlan plan = plan_levels(&exact, query_width(&builder->options, query->length));
+
+	if (plan.is_needed)
+		slide_by_plan(&exact, &plan, 0, query->length,
+		              ((Request *) builder->bytes.data)->points + copy->offset);
+	pfree(copy);
+}
+
+static void
+append_exact_points(RequestBuilder *builder)
+{
+	uint32 count = ((const Request *) builder->bytes.data)->point_count;
+	double *points = allocate_array(count, sizeof(double));
+	ListCell *cell;
+
+	for (uint32 at = 0; at < count; at++)
+		points[at] = ((const Request *) builder->bytes.data)->points[at];
+	foreach (cell, builder->exact_queries)
+	{
+		const ExactQuery *query = lfirst(cell);
+
+		memcpy(points + query->offset, query->values, query->size * sizeof(double));
+	}
+	((Request *) builder->bytes.data)->exact_count = count;
+	appendBinaryStringInfo(&builder->bytes, (const char *) points, (int) (count * sizeof(double)));
+	list_free_deep(builder->exact_queries);
+	pfree(points);
+}
+
+ExactSeries
+request_exact_query(const Request *request, uint32 number)
+{
+	const JobQuery *query = &request_queries(request)[number];
+	const char *exact = (const char *) (request_queries(request) + request->query_count);
+	size_t size = (size_t) query->length * request->options.channels;
+	double *values = allocate_array(size, sizeof(double));
+
+	for (size_t at = 0; at < size; at++)
+		values[at] = request->points[query->offset + at];
+	if (request->exact_count > 0)
+		memcpy(values, exact + query->offset * sizeof(double), size * sizeof(double));
+	return (ExactSeries){request->options.channels, query->length, values};
+}
+
+const Request *
+request_without_levels(const Request *request, double *levels)
+{
+	Request *copy = memcpy(palloc(VARSIZE(request)), request, VARSIZE(request));
+	ExactSeries query = request_exact_query(request, 0);
+
+	find_levels(&query, levels);
+	round_stretch_from(&query, 0, (uint32) query.length, levels, copy->points);
+	return copy;
+}
+
 bool
 request_add(RequestBuilder *builder, Series *query, Problem *problem)
 {
@@ -252,6 +362,10 @@ request_add(RequestBuilder *builder, Series *query, Problem *problem)
 	    !check_points(query, points, options->normalization, problem))
 		return false;
 	add_lengths(builder, query, &lengths, points);
+	if (options->normalization == NORMALIZATION_NONE && !series_has_reals(query))
+		keep_exact_query(builder, query);
+	else if (options->normalization == NORMALIZATION_SLIDING && query->rounding.is_coarse)
+		slide_exact_query(builder, query);
 	return true;
 }
 
@@ -289,6 +403,8 @@ request_end(RequestBuilder *builder)
 		return NULL;
 	add_gains(builder);
 	appendBinaryStringInfo(&builder->bytes, builder->queries.data, builder->queries.len);
+	if (builder->exact_queries != NIL)
+		append_exact_points(builder);
 	SET_VARSIZE(builder->bytes.data, builder->bytes.len);
 	return (const Request *) builder->bytes.data;
 }
@@ -384,7 +500,10 @@ is_sound(const Request *request)
 	if (VARSIZE(request) < offsetof(Request, points) || request->query_count < 1 ||
 	    request->query_count > MAX_JOB_QUERIES || !options_are_valid(&request->options) ||
 	    VARSIZE(request) != offsetof(Request, points) + request->point_count * sizeof(float) +
-	                            request->query_count * sizeof(JobQuery) ||
+	                            request->query_count * sizeof(JobQuery) +
+	                            request->exact_count * sizeof(double) ||
+	    (request->exact_count != 0 && request->exact_count != request->point_count) ||
+	    (request->needs_levels && request->options.normalization != NORMALIZATION_NONE) ||
 	    !queries_are_valid(request_queries(request), request->query_count, &request->options,
 	                       request->point_count))
 		return false;

@@ -5,6 +5,7 @@
 #include "lib/stringinfo.h"
 
 #include "engine/base/weights.h"
+#include "pg/base/levels.h"
 #include "pg/base/options.h"
 #include "pg/source/source.h"
 #include "service/protocol.h"
@@ -34,7 +35,9 @@ typedef struct Request
 	Stamp stamp;
 	Options options;
 	uint32 query_count;
-	uint32 point_count;                  /* with any gains, which come last */
+	uint32 point_count;  /* with any gains, which come last */
+	uint32 needs_levels; /* some query needs its level taken off it, and off the series */
+	uint32 exact_count;  /* 0 or point_count: the doubles that follow the queries, unaligned */
 	float points[FLEXIBLE_ARRAY_MEMBER]; /* and then a JobQuery for each query */
 } Request;
 
@@ -90,6 +93,7 @@ typedef struct RequestBuilder
 	double min_similarity;
 	StringInfoData bytes;
 	StringInfoData queries;
+	List *exact_queries; /* under 'none', those that have a level */
 
 	/* The caller sets this if all the queries are to be one contest, with costs for each point. */
 	bool are_rivals;
@@ -120,6 +124,12 @@ extern uint32 request_query_count(const RequestBuilder *builder);
 
 /* The above for the argument `query`, with an error if it is bad. */
 extern const Request *request_for_query(Options options, const Arguments *arguments);
+
+/* Under 'none', a copy of the query. It is exact if it has a level. */
+extern ExactSeries request_exact_query(const Request *request, uint32 number);
+
+/* Under 'none', a copy without its first query's levels. The caller takes them off the series. */
+extern const Request *request_without_levels(const Request *request, double *levels);
 
 /* How to read a source for all its queries. */
 extern Purpose request_purpose(const Request *request);

@@ -11,6 +11,7 @@
 #include "engine/norm/zscore.h"
 #include "pg/base/settings.h"
 #include "pg/search/empty_channels.h"
+#include "pg/search/levelled.h"
 #include "pg/search/search.h"
 #include "pg/search/splices.h"
 
@@ -41,9 +42,6 @@
 /* Reading this takes about as long as starting and ending parallel workers. */
 #define MOST_UNCACHED_BYTES ((int64) 8 << 20)
 
-#define UNCUT_HINT                                                                                 \
-	"Use normalization => 'shape', or limited warping with 'none' or 'sliding'. Or pass since and until."
-
 /* TOASTed rows that will be fetched only if the cache does not have them. */
 typedef struct Deferred
 {
@@ -61,6 +59,7 @@ struct Search
 	const Request *request;
 	KeyType key_type;
 	BestMatches *best;
+	Leveller leveller;
 	Jobs *jobs;
 	Deferred *deferred;
 	double points;       /* that are compared, of an average query */
@@ -140,7 +139,8 @@ search_begin(const Request *request, KeyType key_type, BestMatches *best)
 	Search *search = palloc(sizeof(Search));
 	double length = mean_query_length(request);
 
-	*search = (Search){context, request, key_type, best};
+	*search = (Search){
+		context, request, key_type, best, {request, key_type, best, backend_host(context)}};
 	search->points = length / query_factor(&request->options, (uint32) length);
 	search->jobs = jobs_begin(request, key_type, best,
 	                          has_windows(&request->options) &&
@@ -235,7 +235,9 @@ search_rely_on_cache(Search *search)
 {
 	search->relies_on_cache = true;
 	count_work(search, STAGING_FLOATS);
-	search->fetchable_bytes = jobs_have_cache(search->jobs) ? MOST_UNCACHED_BYTES : -1;
+	search->fetchable_bytes = !needs_exact_rows(&search->leveller) && jobs_have_cache(search->jobs)
+	                              ? MOST_UNCACHED_BYTES
+	                              : -1;
 	return !has_given_up(search);
 }
 
@@ -261,7 +263,6 @@ count_losses(Search *search, const Series *series, const float *values)
 	Losses *losses = &search->best->statistics.losses;
 
 	losses->with_gaps += series->has_gap;
-	losses->lossy += series->rounding.is_lossy;
 	if (search->seeks_zeros)
 		losses->too_small += is_too_small(search->request->options.metric, series, values);
 }
@@ -305,6 +306,8 @@ add_open_piece(Search *search, Piece *piece, const ValueId *id)
 
 	/* dtw_distance is NULL for a row with a gap, even if its other values are out of range. */
 	if (series->has_gap && search->best->refuse_row != NULL)
+		return;
+	if (search_levelled(&search->leveller, piece, values))
 		return;
 	if (id != NULL &&
 	    (batch->cache_room == 0 || empty_channel > 0 || !may_be_cached(series, values)))
@@ -496,11 +499,12 @@ add_recording(Search *search, const Piece *piece)
 	if (!check_channels(&(Series){.channels = recording->channels, .length = 1},
 	                    search->request->options.channels, "the query", &problem))
 		refuse_piece(search, piece, &problem);
-	losses->lossy += recording->rounding.is_lossy;
 	losses->overlapping += recording->left_out;
 	statistics_note_empty_channel(
 		&search->best->statistics,
 		empty_channel_of_recording(recording, request_gains(search->request)));
+	if (search_levelled(&search->leveller, piece, NULL))
+		return;
 	if (size > search->counted_ahead)
 		count_work(search, size - search->counted_ahead);
 	search->counted_ahead = Max(search->counted_ahead - size, 0);
@@ -523,7 +527,7 @@ search_add(Search *search, Piece *piece)
 		add_recording(search, piece);
 		return;
 	}
-	if (!piece_find_id(piece, &id))
+	if (needs_exact_rows(&search->leveller) || !piece_find_id(piece, &id))
 	{
 		fetch_piece(search, piece, NULL);
 		return;

@@ -29,6 +29,21 @@ can_be_cut(const Request *request)
 }
 
 Sections *
+sections_allocate(const Request *request, uint32 reach, int count)
+{
+	Sections *sections = palloc(sizeof(Sections));
+
+	*sections =
+		(Sections){backend_host(CurrentMemoryContext),
+	               request,
+	               reach,
+	               allocate_array(count, sizeof(Section)),
+	               count,
+	               .witnesses = {FLT_MAX, Min(request->options.k, request->options.per_row)}};
+	return sections;
+}
+
+Sections *
 sections_create(const Request *request, uint64 length)
 {
 	const Options *options = &request->options;
@@ -42,11 +57,7 @@ sections_create(const Request *request, uint64 length)
 
 	if (length <= longest || !can_be_cut(request))
 		return NULL;
-	sections = palloc(sizeof(Sections));
-	*sections = (Sections){backend_host(CurrentMemoryContext), request, reach,
-	                       .count = (int) ((length - 1) / longest + 1),
-	                       .witnesses = {FLT_MAX, Min(options->k, options->per_row)}};
-	sections->list = allocate_array(sections->count, sizeof(Section));
+	sections = sections_allocate(request, reach, (int) ((length - 1) / longest + 1));
 	step = length / sections->count;
 	for (int at = 0; at < sections->count; at++)
 	{
@@ -182,6 +193,8 @@ compare_sections(Datum a, Datum b, void *unused)
 		return first.cost < second.cost ? 1 : -1;
 	if (first.end != second.end)
 		return first.end < second.end ? 1 : -1;
+	if (first.start != second.start && ((const Section *) DatumGetPointer(a))->all->taken_samples)
+		return first.start < second.start ? 1 : -1;
 	return (a < b) - (a > b);
 }
 
@@ -194,7 +207,31 @@ move_borders(const Sections *sections, Section *section, const KeyedMatch *match
 		section[1].from = Max(section[1].from, match->end + 1);
 }
 
-/* A section that is searched again finds the matches that it has given already first. */
+/*
+ * Returns false if the match has lost a sample to a better one, so that its section must be
+ * searched again. Within borders, that finds the matches that it has given already first.
+ */
+static bool
+take_match(Sections *sections, Section *section, const KeyedMatch *match)
+{
+	if (sections->taken_samples == NULL)
+	{
+		if (match->start < section->from || match->end >= section->to)
+			return false;
+		move_borders(sections, section, match);
+	}
+	for (uint64 at = match->start; sections->taken_samples != NULL && at <= match->end; at++)
+		if (is_sample_taken(sections, at))
+		{
+			section->taken = 0;
+			return false;
+		}
+	for (uint64 at = match->start; sections->taken_samples != NULL && at <= match->end; at++)
+		sections->taken_samples[at / BITS_PER_BYTE] |= 1 << at % BITS_PER_BYTE;
+	section->taken++;
+	return true;
+}
+
 void
 sections_choose(Sections *sections, KeyedMatch like, BestMatches *best, SectionSearch search_again,
                 void *argument)
@@ -211,15 +248,13 @@ sections_choose(Sections *sections, KeyedMatch like, BestMatches *best, SectionS
 		KeyedMatch match = next_match(section, like);
 
 		CHECK_FOR_INTERRUPTS();
-		if (match.cost > best_matches_bound(best, 0))
+		if (match.cost > best_matches_bound(best, like.query))
 			break;
-		if (match.start < section->from || match.end >= section->to)
+		if (!take_match(sections, section, &match))
 			search_again(argument, section);
 		else
 		{
 			best_matches_add(best, match);
-			move_borders(sections, section, &match);
-			section->taken++;
 			taken++;
 		}
 		if (section->taken < section->match_count)

@@ -12,6 +12,9 @@
 
 #include "pg/search/best_matches.h"
 
+#define UNCUT_HINT                                                                                 \
+	"Use normalization => 'shape', or limited warping with 'none' or 'sliding'. Or pass since and until."
+
 typedef struct Section
 {
 	struct Sections *all;
@@ -36,10 +39,19 @@ typedef struct Sections
 	/* Alignments so far apart that each stands for a match of its own, at no greater cost. */
 	Cutoff witnesses;
 	uint64 next_witness;
+
+	/*
+	 * NULL, or a bit for each sample that a match has taken. Then the sections may overlap in any
+	 * way. They keep their borders, and whoever searches one must make gaps of those samples.
+	 */
+	bits8 *taken_samples;
 } Sections;
 
 /* Returns NULL if the series must be searched whole, or is short enough for that. */
 extern Sections *sections_create(const Request *request, uint64 length);
+
+/* With room for so many sections, which the caller lists. */
+extern Sections *sections_allocate(const Request *request, uint32 reach, int count);
 
 /* Writes the samples for the section's job. Under 'sliding', they are normalized already. */
 extern void section_read(const Section *section, Recording *recording, float *values);
@@ -47,10 +59,16 @@ extern void section_read(const Section *section, Recording *recording, float *va
 extern void section_shape_job(const Section *section, Options *options, JobQuery *query);
 extern void section_keep_matches(Section *section, const JobMatches *found);
 
+static inline bool
+is_sample_taken(const Sections *sections, uint64 at)
+{
+	return sections->taken_samples[at / BITS_PER_BYTE] >> at % BITS_PER_BYTE & 1;
+}
+
 /* It must have kept the section's new matches when it returns. */
 typedef void (*SectionSearch)(void *argument, Section *section);
 
-/* Once every section has been searched, adds the series' matches to `best`. */
+/* Once every section has been searched, adds the matches of the query that `like` names. */
 extern void sections_choose(Sections *sections, KeyedMatch like, BestMatches *best,
                             SectionSearch search_again, void *argument);
 

@@ -134,10 +134,17 @@ write_series(const Arguments *arguments, Format format)
 {
 	size_t size = format_sizes[format];
 	Series series;
-	const float *values = series_values(argument_value(arguments, ARGUMENT_SERIES), &series);
+	const float *values = series_read_under(
+		NORMALIZATION_NONE, argument_value(arguments, ARGUMENT_SERIES), "the series", &series);
 	bool is_interleaved = interleaved_argument(arguments, &series);
 	bytea *bytes = palloc(VARHDRSZ + series.size * size);
+	const double *exact = NULL;
 
+	/* Other series keep the bytes that indexes and generated columns have stored. */
+	if (format == FORMAT_FLOAT64 && series.rounding.is_lossy)
+		exact = exact_values(&series, false);
+	else
+		warn_if_lossy(series.rounding, "the series");
 	SET_VARSIZE(bytes, VARHDRSZ + series.size * size);
 	for (size_t place = 0; place < series.size; place++)
 	{
@@ -148,7 +155,7 @@ write_series(const Arguments *arguments, Format format)
 
 		CHECK_FOR_INTERRUPTS();
 		if (format == FORMAT_FLOAT64)
-			element.wide = values[at];
+			element.wide = exact != NULL ? exact[at] : values[at];
 		else if (format == FORMAT_INT16)
 			element.whole = whole_value(values[at], at);
 		memcpy(VARDATA(bytes) + place * size, &element, size);

@@ -245,6 +245,37 @@ find_partners(const Request *request, const Series *series, const float *values,
 	return partners;
 }
 
+/*
+ * Reads the series, without the match's levels if its shape would be lost. Under 'none' they are
+ * the query's, as in a search, and the request is replaced by one that has lost them too.
+ */
+static const float *
+read_around_match(const Request **request, Datum array, int64 start, int64 end, Series *series)
+{
+	const Options *options = &(*request)->options;
+	double levels[MAX_CHANNELS];
+	bool is_lost = (*request)->needs_levels;
+	float *values = series_read_under(options->normalization, array, "the series", series);
+	ExactSeries exact;
+
+	check_match(*request, series, values, start, end);
+	if (series_has_reals(series) || !(is_lost || series->rounding.is_coarse) ||
+	    options->normalization == NORMALIZATION_ZSCORE)
+		return values;
+	exact = exact_series(series);
+	for (size_t channel = 0; channel < series->channels; channel++)
+	{
+		ExactSeries match = {1, end - start, exact.values + channel * series->length + start};
+
+		is_lost |= find_levels(&match, &levels[channel]) && rounding_from(&match, NULL).is_lossy;
+	}
+	if (is_lost && options->normalization == NORMALIZATION_NONE)
+		*request = request_without_levels(*request, levels);
+	if (is_lost)
+		round_stretch_from(&exact, 0, series->length, levels, values);
+	return values;
+}
+
 static char *
 draw_match(const Request *request, const Arguments *arguments)
 {
@@ -254,9 +285,8 @@ draw_match(const Request *request, const Arguments *arguments)
 	Series series;
 	const float *points = series_values_under(
 		NORMALIZATION_ZSCORE, argument_value(arguments, ARGUMENT_QUERY), "the query", &query);
-	const float *values =
-		series_values_under(request->options.normalization,
-	                        argument_value(arguments, ARGUMENT_SERIES), "the series", &series);
+	const float *values = read_around_match(&request, argument_value(arguments, ARGUMENT_SERIES),
+	                                        start, end, &series);
 	int64 context = Max(end - start, (int64) query.length) / 2 + 1;
 	size_t drawn = first_kept_channel(request);
 	StringInfoData svg;
@@ -265,7 +295,6 @@ draw_match(const Request *request, const Arguments *arguments)
 	double half;
 	double middle;
 
-	check_match(request, &series, values, start, end);
 	below = make_lane(values + drawn * series.length, Max(start - context, 0),
 	                  Min(end + context, (int64) series.length), MARGIN, PICTURE_WIDTH - MARGIN,
 	                  SERIES_TOP);

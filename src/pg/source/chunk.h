@@ -58,10 +58,4 @@ extern bool chunk_ends_before(const Chunk *chunk, Datum time);
 /* As series_open, but fetches only the array's header, which is all that `array` then has. */
 extern bool open_header(Datum array, Series *series, Problem *problem);
 
-/*
- * The values of an open array, with NaN for a NULL. Returns NULL if a float cannot hold one, unless
- * it is lenient. Then a value that a double cannot hold either is given as the greatest that can.
- */
-extern const double *exact_values(const Series *series, bool is_lenient);
-
 #endif

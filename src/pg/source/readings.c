@@ -501,10 +501,13 @@ yield_group(Timeline *timeline, Purpose purpose, bool may_round, SampleGroup *gr
 		for (uint32 at = 0; at < laid.length; at++)
 			values[at] = (float) exact[at];
 		if (may_round)
-			own = keep_shape(exact, values, laid.length, purpose.normalization);
+			own = keep_details(exact, values, laid.length, purpose.normalization);
 		*rounding = add_rounding(*rounding, own);
 	}
-	pfree(laid.values);
+	if (may_round && (rounding->is_coarse || purpose.normalization == NORMALIZATION_NONE))
+		piece.series.exact = laid.values;
+	else
+		pfree(laid.values);
 	visit(argument, &piece);
 }
 

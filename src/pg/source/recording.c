@@ -29,6 +29,7 @@ recording_create(const TimedTable *table)
 
 	*recording = (Recording){table,
 	                         type != FLOAT4OID && type != INT2OID,
+	                         type == FLOAT4OID,
 	                         spool_create((size_t) work_mem * 1024),
 	                         spool_create((size_t) work_mem * 1024),
 	                         new_context("gpusdtw recording"),
@@ -48,9 +49,9 @@ recording_close(Recording *recording)
 void
 recording_begin(Recording *recording, NullableDatum key)
 {
-	*recording = (Recording){recording->table,   recording->may_round, recording->segments,
-	                         recording->store,   recording->context,   recording->open_context,
-	                         .lookup = NO_LOOKUP};
+	*recording = (Recording){recording->table,        recording->may_round, recording->has_reals,
+	                         recording->segments,     recording->store,     recording->context,
+	                         recording->open_context, .lookup = NO_LOOKUP};
 	recording->segments->size = recording->store->size = 0;
 	MemoryContextReset(recording->context);
 	recording->key =
@@ -366,6 +367,27 @@ recording_read(Recording *recording, uint64 from, uint32 length, float *values)
 			read_cut(&cuts, channel, values + (size_t) channel * length + (cuts.element - from));
 }
 
+static void
+read_exact(void *argument, uint64 from, uint32 length, double *values)
+{
+	Recording *recording = argument;
+	Cuts cuts = cuts_begin(recording, from, length);
+
+	while (cuts_next(&cuts))
+		for (size_t channel = 0; channel < recording->channels; channel++)
+			memcpy(values + channel * length + (cuts.element - from),
+			       cuts.is_gap
+			           ? &(double){NAN}
+			           : cut_exact(&cuts) + channel * cuts.segment.stored_length + cuts.skip,
+			       cuts.length * sizeof(double));
+}
+
+ExactSeries
+recording_exact(Recording *recording)
+{
+	return (ExactSeries){recording->channels, recording->length, NULL, read_exact, recording};
+}
+
 uint32
 recording_array_length(const Recording *recording, const char *hint)
 {
@@ -385,6 +407,13 @@ recording_read_whole(Recording *recording)
 
 	recording_read(recording, 0, series.length, series.values);
 	series.rounding = recording->rounding;
+	if (series.rounding.is_coarse)
+	{
+		double *exact = allocate_array(series.size, sizeof(double));
+
+		read_exact(recording, 0, series.length, exact);
+		series.exact = exact;
+	}
 	return series;
 }
 
@@ -443,6 +472,40 @@ hold_present(ExactChannel *exact, size_t at)
 		pass_cut((PresentValues *) exact, at);
 }
 
+/* A chunk with a lost detail is never cached, so only the others are read, with their joints. */
+static bool
+has_lost_detail_in_chunks(Recording *recording, size_t channel)
+{
+	Cuts cuts = cuts_begin(recording, 0, recording->length);
+	double joint[4] = {NAN, NAN};
+	ExactChannel part = {.level = recording->levels[channel],
+	                     .factor = recording->factors[channel]};
+
+	while (cuts_next(&cuts))
+	{
+		const double *values;
+
+		if (cuts.is_gap || cuts.segment.is_cached)
+		{
+			joint[0] = joint[1] = NAN;
+			continue;
+		}
+		values = cut_exact(&cuts) + channel * cuts.segment.stored_length + cuts.skip;
+		joint[2] = values[0];
+		joint[3] = cuts.length > 1 ? values[1] : NAN;
+		for (int is_joint = 0; is_joint < 2; is_joint++)
+		{
+			part.held = is_joint ? joint : values;
+			part.count = is_joint ? lengthof(joint) : cuts.length;
+			if (has_lost_detail(&part))
+				return true;
+		}
+		joint[0] = cuts.length > 1 ? values[cuts.length - 2] : joint[1];
+		joint[1] = values[cuts.length - 1];
+	}
+	return false;
+}
+
 void
 recording_keep_shape(Recording *recording, Normalization normalization)
 {
@@ -466,5 +529,7 @@ recording_keep_shape(Recording *recording, Normalization normalization)
 		recording->rounding = add_rounding(recording->rounding, rounding);
 		recording->levels[channel] = present.exact.level;
 		recording->factors[channel] = present.exact.factor;
+		if (!recording->rounding.is_coarse && normalization != NORMALIZATION_ZSCORE)
+			recording->rounding.is_coarse = has_lost_detail_in_chunks(recording, channel);
 	}
 }

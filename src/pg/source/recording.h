@@ -7,6 +7,7 @@
 #ifndef GPUSDTW_RECORDING_H
 #define GPUSDTW_RECORDING_H
 
+#include "pg/base/levels.h"
 #include "pg/source/chunk.h"
 #include "pg/source/timed_table.h"
 
@@ -39,6 +40,7 @@ typedef struct Recording
 {
 	const TimedTable *table;
 	bool may_round; /* a float cannot hold every value of the column's type */
+	bool has_reals;
 	Spool *segments;
 	Spool *store;
 	MemoryContext context; /* of one series */
@@ -77,7 +79,7 @@ extern void recording_begin(Recording *recording, NullableDatum key);
 extern void recording_add(Recording *recording, const Chunk *chunk);
 extern void recording_end(Recording *recording);
 
-/* Decides how it is rounded, as keep_shape would for one array. It reads only a few chunks. */
+/* Decides how it is rounded, as keep_details would for one array. It reads few cached chunks. */
 extern void recording_keep_shape(Recording *recording, Normalization normalization);
 
 /* The length, or an error if no array could hold it. */
@@ -86,6 +88,9 @@ extern uint32 recording_array_length(const Recording *recording, const char *hin
 /* Writes all of one channel, and then the next. */
 extern void recording_read(Recording *recording, uint64 from, uint32 length, float *values);
 extern Series recording_read_whole(Recording *recording);
+
+/* The same values, before they are rounded. */
+extern ExactSeries recording_exact(Recording *recording);
 
 /* A stretch of a recording, taken chunk by chunk. */
 typedef struct Cuts

@@ -17,6 +17,10 @@
 /* Up to this, a double holds the number of a point and the half that rounds it. */
 #define MAX_FLOAT_POINT 0x1p51
 
+/* Readings are daily if they keep their time of day within a clock change and some jitter. */
+#define JITTER (15 * USECS_PER_MINUTE)
+#define MOST_DRIFT (USECS_PER_HOUR + JITTER)
+
 struct Grid
 {
 	Clock *clock;
@@ -26,7 +30,8 @@ struct Grid
 	/* For integers, dates and timestamps, in the type's own unit. */
 	bool is_whole;
 	int64 step;
-	int64 phase; /* the time of point 0, from 0 to step - 1 */
+	int64 phase;         /* the time of point 0, from 0 to step - 1 */
+	bool may_split_days; /* the step is whole days of timestamps, and nobody chose the origin */
 
 	/* For numerics and floats. The Datums are numerics. */
 	double rough_origin;
@@ -205,8 +210,10 @@ grid_create(Clock *clock, const Arguments *arguments)
 	grid->step = parse_whole_step(clock, step);
 	grid->rough_step = (double) grid->step;
 	require(grid->step > 0, BAD_STEP, NULL);
-	if (origin != NULL)
+	if (origin != NULL && strcmp(origin, "0") != 0)
 		set_whole_origin(grid, origin);
+	grid->may_split_days = origin == NULL && grid->step % USECS_PER_DAY == 0 &&
+	                       (clock->base_type == TIMESTAMPOID || clock->base_type == TIMESTAMPTZOID);
 	return grid;
 }
 
@@ -361,6 +368,45 @@ grid_has_gap(const Grid *grid, Time earlier, Time later, uint64 steps)
 		return clock_has_gap(grid->clock, time_of_whole_point(grid, earlier.order),
 		                     time_of_whole_point(grid, later.order));
 	return steps > grid->gap_steps;
+}
+
+void
+grid_check_days(const Grid *grid, const SampleGroup *sorted)
+{
+	const Sample *last = sorted->samples;
+	const Sample *misplaced = NULL;
+	size_t daily = 0;
+	size_t others = 0;
+
+	for (size_t at = 1; grid->may_split_days && at < sorted->count; at++)
+	{
+		const Sample *sample = &sorted->samples[at];
+		uint64 elapsed = (uint64) sample->time.original - (uint64) last->time.original;
+		uint64 steps = (elapsed + MOST_DRIFT) / grid->step;
+
+		/* The metrics of one reading may come in several rows. */
+		if (elapsed <= JITTER)
+			continue;
+		if (steps == 0 || (elapsed + MOST_DRIFT) % grid->step > 2 * MOST_DRIFT)
+			others++;
+		else
+		{
+			daily++;
+			if (misplaced == NULL && grid_steps_between(grid, last->time, sample->time) != steps &&
+			    !grid_has_gap(grid, last->time, sample->time, steps))
+				misplaced = sample;
+		}
+		last = sample;
+	}
+	if (misplaced != NULL && daily > others)
+		ereport(
+			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg("without origin, readings of %s would share a point of the grid or skip one",
+		           key_describe("series", sorted->key_type, sorted->key)),
+			errdetail(
+				"They lie halfway between two points, so a clock change or a delay moves them to the other."),
+			errhint("Pass the time of any reading as origin, such as origin => '%s'.",
+		            clock_print(grid->clock, misplaced->time.original)));
 }
 
 double

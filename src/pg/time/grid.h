@@ -11,7 +11,7 @@
 
 #include "pg/base/arguments.h"
 #include "pg/base/problem.h"
-#include "pg/time/times.h"
+#include "pg/time/samples.h"
 
 /* Stands for any distance that is too great to count. */
 #define MANY_STEPS PG_UINT64_MAX
@@ -37,6 +37,12 @@ extern uint64 grid_steps_between(const Grid *grid, Time earlier, Time later);
 
 /* Whether two points that are so many steps apart have a gap between them, rather than a line. */
 extern bool grid_has_gap(const Grid *grid, Time earlier, Time later, uint64 steps);
+
+/*
+ * Raises an error if the grid is of days from the default origin, and these readings, which come
+ * about a step apart, lie so near the edge between two points that some share one or skip one.
+ */
+extern void grid_check_days(const Grid *grid, const SampleGroup *sorted);
 
 /* The time that so many steps take, as clock_step would give it. */
 extern double grid_duration(const Grid *grid, uint64 steps);

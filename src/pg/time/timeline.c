@@ -309,7 +309,10 @@ timeline_lay_out(Timeline *timeline, SampleGroup *group)
 	if (group->least_step == 0)
 		timeline_sort(timeline, group);
 	if (timeline->grid != NULL)
+	{
+		grid_check_days(timeline->grid, group);
 		average_points(timeline, group);
+	}
 	series.elements = allocate_array(group->count, sizeof(uint32));
 	measure(timeline, group, series.elements);
 	series.length = series.elements[group->count - 1] + 1;

@@ -243,14 +243,12 @@ score_pass(const Pass *pass, const Tail *tail, Bounds bounds)
 	uint32 barred =
 		next_alert->is_set ? tail_find(tail, next_alert->time, true) : tail->laid.length;
 	uint64 wanted = Min((uint64) bounds.changed_end + 2 * (uint64) reach_of(watch), barred);
-	Rounding rounding;
-	AlertScan scan = score_tail(watch->request, tail, (uint32) wanted, &rounding);
+	AlertScan scan = score_tail(watch->request, tail, (uint32) wanted);
 
 	scan.is_complete |= barred < tail->laid.length && tail->first + scan.count >= barred;
 	watch->statistics->rows += scan.count > 0;
 	watch->statistics->samples += (int64) scan.count * scan.options.channels;
 	watch->statistics->cells += (double) scan.count * scan.options.channels * scan.point_count;
-	watch->statistics->losses.lossy += rounding.is_lossy;
 	return scan;
 }
 

@@ -6,6 +6,7 @@
  */
 #include "postgres.h"
 
+#include <float.h>
 #include <math.h>
 
 #include "miscadmin.h"
@@ -65,7 +66,7 @@ query_length(const Request *request)
 
 /* If rounding loses the shape of this part, it writes the part without its level. */
 static bool
-level_part(const Stretch *stretch, uint32 from, uint32 length, float *levelled, Rounding *rounding)
+level_part(const Stretch *stretch, uint32 from, uint32 length, float *levelled)
 {
 	Stretch part = {stretch->exact + from, stretch->values + from, length};
 	Rounding own = keep_shape(part.exact, part.values, length, NORMALIZATION_WINDOW);
@@ -73,7 +74,6 @@ level_part(const Stretch *stretch, uint32 from, uint32 length, float *levelled, 
 	CHECK_FOR_INTERRUPTS();
 	if (!own.is_levelled)
 		return false;
-	*rounding = (Rounding){true, rounding->is_lossy || own.is_lossy};
 	memcpy(levelled, part.values, length * sizeof(float));
 	round_stretch(&part);
 	return true;
@@ -105,7 +105,7 @@ cost_ends(const Request *request, const float *samples, uint32 count, float *cos
 /* If some channel of the window needs levelling, it writes them all, `plane` floats apart. */
 static bool
 level_window(const Request *request, const Stretch *stretches, uint32 from, float *window,
-             size_t plane, Rounding *rounding)
+             size_t plane)
 {
 	uint32 length = query_length(request);
 	bool is_levelled[MAX_CHANNELS];
@@ -115,7 +115,7 @@ level_window(const Request *request, const Stretch *stretches, uint32 from, floa
 	{
 		is_levelled[channel] =
 			stretches[channel].is_rounded &&
-			level_part(&stretches[channel], from, length, window + channel * plane, rounding);
+			level_part(&stretches[channel], from, length, window + channel * plane);
 		is_needed |= is_levelled[channel];
 	}
 	for (size_t channel = 0; is_needed && channel < request->options.channels; channel++)
@@ -131,7 +131,7 @@ level_window(const Request *request, const Stretch *stretches, uint32 from, floa
 /* Lays the windows that need it side by side, with a gap after each, and scores them again. */
 static void
 cost_levelled_windows(const Request *request, const Tail *tail, const Stretch *stretches,
-                      float *costs, Rounding *rounding)
+                      float *costs)
 {
 	uint32 length = query_length(request);
 	uint32 stride = length + 1;
@@ -149,7 +149,7 @@ cost_levelled_windows(const Request *request, const Tail *tail, const Stretch *s
 
 		since_gap = tail_is_gap(tail, tail->first + end) ? 0 : since_gap + 1;
 		if (since_gap >= length && level_window(request, stretches, end + 1 - length,
-		                                        row + (size_t) count * stride, plane, rounding))
+		                                        row + (size_t) count * stride, plane))
 			ends[count++] = end;
 		if (count == 0 || (count < room && end + 1 < stretches->length))
 			continue;
@@ -164,8 +164,7 @@ cost_levelled_windows(const Request *request, const Tail *tail, const Stretch *s
 
 /* Writes the z-scores of `count` elements, which come after `before` others. */
 static void
-slide_stretch(Options options, const Stretch *stretch, uint32 before, uint32 count, float *result,
-              Rounding *rounding)
+slide_stretch(Options options, const Stretch *stretch, uint32 before, uint32 count, float *result)
 {
 	Pyramid extent = {.length = stretch->length};
 	Framing framing = sliding_framing(&extent, options.width);
@@ -180,7 +179,7 @@ slide_stretch(Options options, const Stretch *stretch, uint32 before, uint32 cou
 		uint32 start = window_start(&extent, framing, at);
 		Tally tally = {0};
 
-		if (!is_sample(scores[at]) || !level_part(stretch, start, framing.width, window, rounding))
+		if (!is_sample(scores[at]) || !level_part(stretch, start, framing.width, window))
 			continue;
 		tally_add(&tally, window, 0, framing.width);
 		scores[at] = scaled(window[at - start], tally_scale(tally));
@@ -192,7 +191,7 @@ slide_stretch(Options options, const Stretch *stretch, uint32 before, uint32 cou
 
 /* Returns the z-scores of `count` elements from the tail's first. */
 static float *
-slide_tail(const Request *request, const Tail *tail, uint32 count, Rounding *rounding)
+slide_tail(const Request *request, const Tail *tail, uint32 count)
 {
 	Options options = request->options;
 	uint32 width = query_width(&options, query_length(request));
@@ -203,8 +202,7 @@ slide_tail(const Request *request, const Tail *tail, uint32 count, Rounding *rou
 
 	options.width = width;
 	for (size_t channel = 0; channel < options.channels; channel++)
-		slide_stretch(options, &stretches[channel], before, count, scores + channel * count,
-		              rounding);
+		slide_stretch(options, &stretches[channel], before, count, scores + channel * count);
 	pfree(stretches->values);
 	return scores;
 }
@@ -238,8 +236,34 @@ weigh_scan(const Request *request, AlertScan *scan)
 		weigh_channels(&request->options, gains, samples, scan->count, samples);
 }
 
+/* The rows must not decide this, so it is enough if floats skip whole numbers at its level. */
+static bool
+needs_levels(const Request *request)
+{
+	ExactSeries query = request_exact_query(request, 0);
+
+	return request->needs_levels ||
+	       (has_narrow_channel(&query) &&
+	        greatest_magnitude(request->points, request->point_count) >= 2 / FLT_EPSILON);
+}
+
+/* Returns the request that then goes with the stretches. */
+static const Request *
+take_levels_off(const Request *request, const Stretch *stretches)
+{
+	double levels[MAX_CHANNELS];
+
+	request = request_without_levels(request, levels);
+	for (size_t channel = 0; channel < request->options.channels; channel++)
+		for (uint32 at = 0; at < stretches->length; at++)
+			if (isfinite(stretches[channel].exact[at]))
+				stretches[channel].values[at] =
+					(float) (stretches[channel].exact[at] - levels[channel]);
+	return request;
+}
+
 AlertScan
-score_tail(const Request *request, const Tail *tail, uint32 end, Rounding *rounding)
+score_tail(const Request *request, const Tail *tail, uint32 end)
 {
 	uint32 final = count_final_samples(request, tail);
 	uint32 count = Min(final, end - Min(end, tail->first));
@@ -250,15 +274,19 @@ score_tail(const Request *request, const Tail *tail, uint32 end, Rounding *round
 	bool is_rounded = false;
 	float *costs;
 
-	*rounding = (Rounding){0};
 	if (scan.count == 0)
 		return scan;
 	if (normalization == NORMALIZATION_SLIDING)
-		scan.samples = slide_tail(request, tail, scan.count, rounding);
+		scan.samples = slide_tail(request, tail, scan.count);
 	else
 	{
 		stretches = stretches_of_tail(tail, tail->first, tail->first + scan.count);
 		scan.samples = stretches->values;
+	}
+	if (normalization == NORMALIZATION_NONE && needs_levels(request))
+	{
+		request = take_levels_off(request, stretches);
+		scan.points = request->points;
 	}
 
 	scan.costs = costs = allocate_array(scan.count, sizeof(float));
@@ -266,17 +294,9 @@ score_tail(const Request *request, const Tail *tail, uint32 end, Rounding *round
 		report_problem(ERROR, key_describe("series", tail->group.key_type, tail->group.key),
 		               problem_of_magnitude(problem_of_overflow.hint));
 	for (size_t channel = 0; stretches != NULL && channel < tail->laid.channels; channel++)
-	{
-		const Stretch *stretch = &stretches[channel];
-
-		is_rounded |= stretch->is_rounded;
-		if (stretch->is_rounded && normalization == NORMALIZATION_NONE)
-			rounding->is_lossy |=
-				keep_shape(stretch->exact, stretch->values, stretch->length, normalization)
-					.is_lossy;
-	}
+		is_rounded |= stretches[channel].is_rounded;
 	if (is_rounded && has_windows(&request->options))
-		cost_levelled_windows(request, tail, stretches, costs, rounding);
+		cost_levelled_windows(request, tail, stretches, costs);
 	if (request_gains(request) != NULL)
 		weigh_scan(request, &scan);
 	return scan;

@@ -51,7 +51,6 @@ extern char *tail_done_at(const Tail *tail, uint32 next_start);
  * The scan has the final samples from the tail's first, and none from `end` on. They are in the
  * current memory context.
  */
-extern AlertScan score_tail(const Request *request, const Tail *tail, uint32 end,
-                            Rounding *rounding);
+extern AlertScan score_tail(const Request *request, const Tail *tail, uint32 end);
 
 #endif

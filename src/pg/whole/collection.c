@@ -49,6 +49,8 @@ add_usable(Collection *collection, const char *key, Piece *piece, const char *su
 	caller = MemoryContextSwitchTo(collection->memory.context);
 	is_usable = prepare_series(given, options, subject, &magnitude, &member.series);
 	member.key = is_usable && key != NULL ? pstrdup(key) : NULL;
+	if (is_usable && given->rounding.is_coarse && options->normalization == NORMALIZATION_NONE)
+		member.exact = exact_values(given, false);
 	MemoryContextSwitchTo(caller);
 	if (!is_usable)
 		return false;

@@ -7,8 +7,9 @@
 
 typedef struct Member
 {
-	Series series; /* prepared */
-	char *key;     /* or NULL */
+	Series series;       /* prepared */
+	char *key;           /* or NULL */
+	const double *exact; /* only if it is coarse, and not normalized */
 } Member;
 
 typedef struct Collection

@@ -5,6 +5,7 @@
 #include "common/pg_prng.h"
 
 #include "cpu/search/barycenter.h"
+#include "pg/base/levels.h"
 #include "pg/base/options.h"
 #include "pg/base/returning.h"
 #include "pg/whole/collection.h"
@@ -16,6 +17,8 @@ typedef struct Clustering
 	Collection all;
 	Series *centroids;
 	uint32 centroid_count;
+	double levels[MAX_CHANNELS]; /* that have been taken off the members and the centroids */
+	bool is_levelled;
 
 	/* For each member: its nearest centroid, the first among equals, and the cost of that. */
 	uint32 *clusters;
@@ -66,6 +69,42 @@ seed_centroids(Clustering *clustering, uint32 k, uint64 seed)
 }
 
 static void
+take_levels_off(Clustering *clustering)
+{
+	Collection *all = &clustering->all;
+	RoundedSeries *members = allocate_array(all->count, sizeof(RoundedSeries));
+
+	for (size_t at = 0; at < all->count; at++)
+		members[at] =
+			(RoundedSeries){all->series[at].values, all->members[at].exact, all->series[at].length};
+	clustering->is_levelled =
+		share_levels(members, all->count, all->options.channels, clustering->levels);
+	if (clustering->is_levelled)
+		all->statistics.losses.lossy = 0;
+	pfree(members);
+}
+
+/* Gives the centroid its levels back. Returns whether that loses its shape. */
+static bool
+restore_levels(const Clustering *clustering, Series *centroid)
+{
+	double *exact = allocate_array(centroid->length, sizeof(double));
+	bool is_lossy = false;
+
+	for (size_t channel = 0; channel < centroid->channels; channel++)
+	{
+		float *values = centroid->values + channel * centroid->length;
+
+		for (uint32 at = 0; at < centroid->length; at++)
+			exact[at] = values[at] + clustering->levels[channel];
+		is_lossy |= round_channel(exact, centroid->length, NORMALIZATION_NONE, "a centroid", values)
+		                .is_lossy;
+	}
+	pfree(exact);
+	return is_lossy;
+}
+
+static void
 read_centroids(Clustering *clustering, uint32 k, Oid relation)
 {
 	const NullableDatum column = {DirectFunctionCall1(namein, CStringGetDatum("centroid"))};
@@ -81,6 +120,17 @@ read_centroids(Clustering *clustering, uint32 k, Oid relation)
 		        errmsg("k is %u, but the number of initial centroids is %zu", k, initial.count));
 	if (!check_channels(initial.series, clustering->all.options.channels, "each series", &problem))
 		report_problem(ERROR, "each initial centroid", &problem);
+	for (uint32 at = 0; clustering->is_levelled && at < k; at++)
+	{
+		Series *centroid = &initial.series[at];
+
+		centroid->exact = initial.members[at].exact;
+		round_stretch_from(
+			&(ExactSeries){centroid->channels, centroid->length, exact_values(centroid, false)}, 0,
+			centroid->length, clustering->levels, centroid->values);
+		centroid->exact = NULL;
+		initial.statistics.losses.lossy = 0;
+	}
 	statistics_add(&clustering->all.statistics, &initial.statistics);
 	clustering->centroids = initial.series;
 	clustering->centroid_count = k;
@@ -232,6 +282,7 @@ dtw_kmeans(PG_FUNCTION_ARGS)
 	int k = count_argument(&arguments, ARGUMENT_K, 1, 0);
 	int iterations = count_argument(&arguments, ARGUMENT_MAX_ITERATIONS, 0, DEFAULT_ITERATIONS);
 	Clustering clustering = {.centroids = NULL};
+	Rounding rounding = {0};
 	int found = 0;
 
 	InitMaterializedSRF(fcinfo, MAT_SRF_USE_EXPECTED_DESC);
@@ -240,6 +291,7 @@ dtw_kmeans(PG_FUNCTION_ARGS)
 	clustering.all = collection_read(source_argument(&arguments), options, "series");
 	if (clustering.all.count == 0)
 		return (Datum) 0;
+	take_levels_off(&clustering);
 	clustering.costs = unreached_costs(&clustering.all);
 	if (!has_argument(&arguments, ARGUMENT_INITIAL))
 		seed_centroids(&clustering, k, DatumGetInt64(argument_or(&arguments, ARGUMENT_SEED, 0)));
@@ -247,6 +299,9 @@ dtw_kmeans(PG_FUNCTION_ARGS)
 		read_centroids(&clustering, k,
 		               DatumGetObjectId(argument_value(&arguments, ARGUMENT_INITIAL)));
 	iterate(&clustering, iterations);
+	for (uint32 at = 0; clustering.is_levelled && at < clustering.centroid_count; at++)
+		rounding.is_lossy |= restore_levels(&clustering, &clustering.centroids[at]);
+	warn_if_lossy(rounding, "a centroid, though not of the series that are clustered");
 
 	for (uint32 cluster = 0; cluster < clustering.centroid_count; cluster++)
 		if (clustering.starts[cluster] < clustering.starts[cluster + 1])

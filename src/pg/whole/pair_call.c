@@ -3,6 +3,7 @@
 
 #include <float.h>
 
+#include "pg/base/levels.h"
 #include "pg/base/options.h"
 #include "pg/base/returning.h"
 #include "pg/client/dispatcher.h"
@@ -50,8 +51,10 @@ read_pair(FunctionCallInfo fcinfo, PairCall *call)
 	    (is_too_small(call->options.metric, &given[0], call->sides[0].values) ||
 	     is_too_small(call->options.metric, &given[1], call->sides[1].values)))
 		warn_of_small_distances();
-	for (int at = 0; at < 2; at++)
-		warn_if_lossy(given[at].rounding, subjects[at]);
+	if ((given[0].rounding.needs_level || given[1].rounding.needs_level) &&
+	    round_pair((ExactSeries[]){exact_series(&given[0]), exact_series(&given[1])},
+	               (float *[]){call->sides[0].values, call->sides[1].values}))
+		warn_if_lossy((Rounding){.is_lossy = true}, "the pair of series");
 	call->options.channels = given[0].channels;
 	return true;
 }
