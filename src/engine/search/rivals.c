@@ -39,6 +39,7 @@ rivals_create(const Run *run, const WindowMethods *methods)
 		Rival *rival = &rivals.list[at];
 
 		*rival = (Rival){first + at, count_windows(job, first[at].length)};
+		host_check(run->host);
 		if (rival->windows == 0)
 			continue;
 		rival->scan = window_scan_create(run, rival->query);

@@ -139,10 +139,10 @@ apply_gains(const WindowScan *scan)
 static uint32_t
 scaled_radius(Options options, const JobQuery *query)
 {
+	uint64_t scaled = (uint64_t) options.radius * query->length / query->given_length;
+
 	if (options.radius != BY_QUERY)
-		options.radius = (uint32_t) fmin(
-			(double) ((uint64_t) options.radius * query->length / query->given_length),
-			query->length);
+		options.radius = scaled < query->length ? (uint32_t) scaled : query->length;
 	return query_radius(&options, query->length);
 }
 

@@ -22,7 +22,7 @@ typedef struct WindowSearch
 	const Rival *rival;
 	const WindowScan *scan;
 	Witnesses *witnesses;
-	float *row_limits;
+	float *row_limits; /* NULL unless the limits are divided by row */
 	double aligned_windows;
 	ScoredBlocks blocks;
 } WindowSearch;
@@ -40,7 +40,7 @@ send_limits(WindowSearch *search)
 	                (limit == FLT_MAX ||
 	                 multiplied_cost(search->rival, limit * (float) search->scan->factor) >=
 	                     limits->highest));
-	for (uint32_t row = 0; limits->of_rows != NULL && row < run->job->row_count; row++)
+	for (uint32_t row = 0; search->row_limits != NULL && row < run->job->row_count; row++)
 		search->row_limits[row] = limit_of_rival(search->rival, limits->of_rows[row]);
 	run_check(run, search->methods->set_limits(run->device, limit, search->row_limits));
 }

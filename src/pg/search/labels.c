@@ -5,7 +5,7 @@
 #include "pg/search/labels.h"
 
 /* A contest cannot be split, so every job has all of these, at every scale and in every channel. */
-#define MOST_LABEL_POINTS (4 * STAGING_FLOATS)
+#define MOST_LABEL_POINTS (UINT32_C(1) << 24)
 
 typedef struct Label
 {
