@@ -169,6 +169,23 @@ def test_max_distance_is_of_the_returned_distance(cpu):
             assert run(max_distance=np.nextafter(best[count - 1][2], 0).item()) == best[: count - 1]
 
 
+def test_a_select_chooses_among_all_labels(cpu):
+    create_walks(cpu, "walks", 3, 1000)
+    create_walks(cpu, "shapes", 3, 20, seed=2)
+    for source in ("'walks'", "'walks_samples', value_column => 'value', time_column => 'at'"):
+        select = f"SELECT * FROM sdtw_label('shapes', {source}, max_scale => 1.2"
+        every = cpu.execute(f"{select}, max_distance => 9)").fetchall()
+        for rest, expected in [
+            ("", every[:10]),
+            ("LIMIT 30 OFFSET 5", every[5:35]),
+            (f"WHERE distance <= {every[40][2]!r}", every[:41]),
+            ("WHERE query_key = '1' LIMIT 15", [it for it in every if it[0] == "1"][:15]),
+            ("WHERE key = '2' ORDER BY distance", [it for it in every if it[1] == "2"][:10]),
+        ]:
+            assert len(expected) >= 10
+            assert cpu.execute(f"{select}) {rest}").fetchall() == expected, rest
+
+
 def test_the_gpus_cache_serves_them(gpu, cpu):
     create_walks(gpu, "walks", 3, 1100)
     create_walks(gpu, "shapes", 2, 20, seed=2)
