@@ -57,16 +57,18 @@ def draw_case(seed):
 
 @gpu_in_long_tests
 def test_they_are_near_float64(db):
+    counts = []
     for seed in range(80 if LONG else 8):
         queries, rows, options = draw_case(seed)
         create_table(db, "cases", rows)
         create_table(db, "shapes", queries)
         labelled = reference.label(queries, rows, **options)
-        assert len(labelled) >= 2
+        counts.append(len(labelled))
         assert [it[:5] for it in label(db, "shapes", "cases", **options)] == near(labelled), seed
         query = queries[0][1]
         expected = reference.scaled_search(query, rows, **options)
         assert search(db, query, "cases", **options) == near(expected), seed
+    assert np.median(counts) >= 3
 
 
 def test_merging_each_querys_best_would_be_wrong(db):
