@@ -8,6 +8,7 @@
 #include "engine/base/radix_sort.h"
 #include "pg/base/settings.h"
 #include "pg/search/batch.h"
+#include "pg/search/empty_channels.h"
 #include "pg/source/piece.h"
 
 /* Beside searching a row this long, printing its key costs nothing. */
@@ -144,7 +145,8 @@ bool
 may_be_cached(const Series *series, const float *values)
 {
 	return !series->has_gap && !series->rounding.is_levelled && !series->rounding.is_coarse &&
-	       !is_too_small(METRIC_EUCLIDEAN, series, values);
+	       !is_too_small(METRIC_EUCLIDEAN, series, values) &&
+	       (series->channels < 2 || has_every_channel(series, values));
 }
 
 /* Writes all that is stored of a row or a part, which has that number among the ids. */

@@ -58,13 +58,33 @@ empty_channel_of_row(const Series *series, const float *values, const float *gai
 	return first_empty(&census);
 }
 
+bool
+has_every_channel(const Series *series, const float *values)
+{
+	Census census = begin_census(series->channels, NULL);
+
+	mark_filled(&census, values, series->length);
+	return census.filled_count == census.channels;
+}
+
+static bool
+has_cached_chunk(Recording *recording)
+{
+	Cuts cuts = cuts_begin(recording, 0, recording->length);
+
+	while (cuts_next(&cuts))
+		if (!cuts.is_gap && cuts.segment.is_cached && cuts.length == cuts.segment.stored_length)
+			return true;
+	return false;
+}
+
 uint32
 empty_channel_of_recording(Recording *recording, const float *gains)
 {
 	Census census = begin_census(recording->channels, gains);
 	float *values;
 
-	if (census.channels < 2)
+	if (census.channels < 2 || has_cached_chunk(recording))
 		return 0;
 	values = palloc(sizeof(float) * STRETCH_LENGTH * census.channels);
 	for (uint64 from = 0; from < recording->length && census.filled_count < census.channels;

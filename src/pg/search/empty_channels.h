@@ -11,4 +11,7 @@
 extern uint32 empty_channel_of_row(const Series *series, const float *values, const float *gains);
 extern uint32 empty_channel_of_recording(Recording *recording, const float *gains);
 
+/* Only such a row or chunk of several channels is cached, so a cached one need not be read. */
+extern bool has_every_channel(const Series *series, const float *values);
+
 #endif

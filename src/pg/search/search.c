@@ -1,41 +1,18 @@
 /* Gathers pieces into batches, of which each becomes a row. */
 #include "postgres.h"
 
-#include <float.h>
-#include <math.h>
-
 #include "utils/memutils.h"
 
 #include "engine/base/clock.h"
-#include "engine/base/stream.h"
 #include "engine/norm/zscore.h"
 #include "pg/base/settings.h"
 #include "pg/search/empty_channels.h"
 #include "pg/search/levelled.h"
 #include "pg/search/search.h"
 #include "pg/search/splices.h"
+#include "pg/search/workload.h"
 
 #define CACHE_LINE_BYTES 64
-#define MAX_BATCH_ROWS (UINT32_C(1) << 17)
-
-/* What normalizing a sample costs on the CPU, beside a cell of the recurrence. */
-#define CELLS_PER_SAMPLE 16
-
-/* A match takes a few traces, whose cells cost several times as much as those of a score. */
-#define CELLS_PER_TRACED_CELL 8
-
-/*
- * The most matches of a job where every pair of a query and a whole row is sure to be one. A batch
- * still gets enough rows to fill the CPU's lanes.
- */
-#define MAX_BATCH_PAIRS (UINT32_C(1) << 16)
-#define MIN_PAIRED_ROWS 64
-
-/* A GPU's work for about 15 ms. More from the cache at once would only make others wait. */
-#define CACHED_JOB_CELLS 1e11
-
-/* Up to so many in all its queries, a window search's kernels are about as quick as its reading. */
-#define MOST_LIGHT_POINTS 1024
 
 #define FIRST_JOB_DIVISOR 8
 
@@ -62,11 +39,8 @@ struct Search
 	Leveller leveller;
 	Jobs *jobs;
 	Deferred *deferred;
-	double points;       /* that are compared, of an average query */
-	uint32 sample_limit; /* of a batch, cached ones included */
-	uint32 row_limit;
-	bool seeks_zeros;         /* no other query is so small that its costs can all underflow */
-	double uncounted_matches; /* of each query, that the expected work does not include yet */
+	Workload workload;
+	bool seeks_zeros;     /* no other query is so small that its costs can all underflow */
 	double counted_ahead; /* samples that it does include, of recordings that are still to come */
 	double began;
 	double set_aside_at; /* or 0 */
@@ -74,47 +48,6 @@ struct Search
 	bool relies_on_cache;
 	int64 fetchable_bytes; /* once this is negative, the search has given up */
 };
-
-static double
-mean_query_length(const Request *request)
-{
-	return (double) request_query_points(request) / request->options.channels /
-	       request->query_count;
-}
-
-/* About what each sample of a row of this length costs. */
-static double
-cells_per_sample(const Search *search, double length)
-{
-	const Request *request = search->request;
-	double points = search->points;
-	double band = 2.0 * request->options.radius + 1 + fabs(length - points);
-
-	return request->query_count * (request->options.is_whole ? Min(points, band) : points);
-}
-
-/* A whole row gives each query at most one match. batch_seal limits the matches of other rows. */
-static void
-limit_batches(Search *search)
-{
-	const Request *request = search->request;
-	double cells = cells_per_sample(search, search->points);
-
-	/* A query's further scales add little, since they share its limit. */
-	double scales = request->options.last_scale - request->options.first_scale + 1;
-	double samples = Max(CACHED_JOB_CELLS * scales / cells, STAGING_FLOATS);
-	uint32 query_matches = MAX_BATCH_MATCHES / request->query_count;
-
-	search->sample_limit =
-		gpusdtw_verify ? STAGING_FLOATS : (uint32) Min(samples, MAX_JOB_SAMPLES / 2.0);
-	search->row_limit = divide_up(MAX_BATCH_ROWS, request->options.channels);
-	if (request->options.k > query_matches && request->options.is_whole)
-		search->row_limit = Min(search->row_limit, query_matches);
-	if (request->options.is_whole && request->options.k == UNBOUNDED &&
-	    request->options.max_cost == FLT_MAX)
-		search->row_limit =
-			Min(search->row_limit, Max(MAX_BATCH_PAIRS / request->query_count, MIN_PAIRED_ROWS));
-}
 
 static bool
 has_query_of_zeros(const Request *request)
@@ -137,20 +70,14 @@ search_begin(const Request *request, KeyType key_type, BestMatches *best)
 	MemoryContext context = new_context("gpusdtw search");
 	MemoryContext caller = MemoryContextSwitchTo(context);
 	Search *search = palloc(sizeof(Search));
-	double length = mean_query_length(request);
 
 	*search = (Search){
 		context, request, key_type, best, {request, key_type, best, backend_host(context)}};
-	search->points = length / query_factor(&request->options, (uint32) length);
-	search->jobs = jobs_begin(request, key_type, best,
-	                          has_windows(&request->options) &&
-	                              cells_per_sample(search, length) <= MOST_LIGHT_POINTS);
-	limit_batches(search);
+	search->workload = workload_of(request);
+	search->jobs = jobs_begin(request, key_type, best, search->workload.is_light);
 	search->seeks_zeros =
 		request->options.normalization == NORMALIZATION_NONE && has_query_of_zeros(request);
 	search->fetchable_bytes = PG_INT64_MAX;
-	if (!request->options.is_whole && request->options.k != UNBOUNDED)
-		search->uncounted_matches = request->options.k;
 	search->began = clock_seconds();
 	MemoryContextSwitchTo(caller);
 	return search;
@@ -160,7 +87,7 @@ search_begin(const Request *request, KeyType key_type, BestMatches *best)
 static int64
 samples_left(const Search *search, const Batch *batch)
 {
-	int64 limit = search->sample_limit;
+	int64 limit = search->workload.sample_limit;
 
 	if (batch->cached_samples > 0)
 		limit = Min(limit, batch->cache_room);
@@ -175,7 +102,7 @@ samples_left(const Search *search, const Batch *batch)
 static bool
 is_at_limit(const Search *search, const Batch *batch, uint32 size)
 {
-	return batch->row_count >= search->row_limit || size > samples_left(search, batch);
+	return batch->row_count >= search->workload.row_limit || size > samples_left(search, batch);
 }
 
 static void
@@ -200,28 +127,10 @@ make_room(Search *search, uint32 size)
 	return jobs_batch(search->jobs);
 }
 
-/* Tracing many matches can cost far more than scoring. They are about a query's length apart. */
-static double
-count_matches(Search *search, double length)
-{
-	const Request *request = search->request;
-	double points = mean_query_length(request);
-	double matches = Min(search->uncounted_matches, Min(length / points, request->options.per_row));
-
-	search->uncounted_matches -= matches;
-	return matches * request->options.channels * cells_per_sample(search, length) *
-	       (search->points + BLOCK_COLUMNS) * CELLS_PER_TRACED_CELL;
-}
-
 static void
 count_work(Search *search, double samples)
 {
-	const Request *request = search->request;
-	double length = samples / request->options.channels;
-
-	jobs_expect(search->jobs, samples * (cells_per_sample(search, length) + CELLS_PER_SAMPLE));
-	if (search->uncounted_matches > 0)
-		jobs_expect(search->jobs, count_matches(search, length));
+	jobs_expect(search->jobs, workload_cells(&search->workload, samples));
 }
 
 static bool
@@ -286,7 +195,6 @@ add_open_piece(Search *search, Piece *piece, const ValueId *id)
 	bool is_in_place = !batch->is_staged && batch->row_count == 0 &&
 	                   series->size >= PRIVATE_BATCH_SAMPLES && series->values != NULL;
 	float *values = is_in_place ? series->values : batch_reserve(batch, series->size);
-	uint32 empty_channel;
 	Problem problem;
 
 	prefetch_next_row(series, values + series->size);
@@ -298,8 +206,7 @@ add_open_piece(Search *search, Piece *piece, const ValueId *id)
 		return;
 	}
 	count_losses(search, series, values);
-	empty_channel = options->is_whole ? 0 : empty_channel_of_row(series, values, NULL);
-	if (empty_channel > 0)
+	if (!options->is_whole)
 		statistics_note_empty_channel(
 			&search->best->statistics,
 			empty_channel_of_row(series, values, request_gains(search->request)));
@@ -309,8 +216,7 @@ add_open_piece(Search *search, Piece *piece, const ValueId *id)
 		return;
 	if (search_levelled(&search->leveller, piece, values))
 		return;
-	if (id != NULL &&
-	    (batch->cache_room == 0 || empty_channel > 0 || !may_be_cached(series, values)))
+	if (id != NULL && (batch->cache_room == 0 || !may_be_cached(series, values)))
 		id = NULL;
 	batch_add(batch, piece->key, series->length, id);
 	if (is_in_place)

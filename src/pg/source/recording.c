@@ -442,6 +442,7 @@ pass_cut(PresentValues *present, size_t wanted)
 	const Cuts *cuts = &present->cuts;
 	size_t first;
 	const double *all;
+	const bits8 *bitmap;
 	double *kept;
 
 	exact->first += exact->held_count;
@@ -452,13 +453,14 @@ pass_cut(PresentValues *present, size_t wanted)
 		return true;
 	first = (size_t) present->channel * cuts->segment.stored_length + cuts->skip;
 	exact->held = all = cut_exact(cuts) + first;
-	if (!cuts->segment.has_nulls)
+	bitmap = ARR_NULLBITMAP(cuts->recording->open.array);
+	if (!cuts->segment.has_nulls || bitmap == NULL)
 		return true;
 	exact->held = kept =
 		MemoryContextAllocHuge(cuts->recording->open_context, cuts->length * sizeof(double));
 	exact->held_count = 0;
 	for (size_t at = 0; at < cuts->length; at++)
-		if (!att_isnull(first + at, ARR_NULLBITMAP(cuts->recording->open.array)))
+		if (!att_isnull(first + at, bitmap))
 			kept[exact->held_count++] = all[at];
 	return true;
 }
