@@ -114,6 +114,7 @@ OTHER_CONDITIONS = [
     "((SELECT true) OR m.distance < 1)",
     "m.key = '7'",
     "m.key = '07'",
+    "(m.key = '7' OR m.key IN ((SELECT '8'), (SELECT '9')) OR m.key = '15')",
     "m.key IN ('15', '30', 'none', NULL)",
     "(m.key = '3' OR m.key = ANY (ARRAY(SELECT at::text FROM notes)))",
     "m.key = ANY (NULL::text[])",

@@ -8,6 +8,7 @@
 #include "catalog/pg_collation.h"
 #include "catalog/pg_opfamily.h"
 #include "catalog/pg_type.h"
+#include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
@@ -85,6 +86,7 @@ bound_of_value(Node *value)
 
 static Expr *bound_of(Expr *condition, const Var *distance);
 
+/* NOLINTBEGIN(misc-no-recursion): it follows a tree, and checks the stack */
 static Expr *
 bound_of_cases(const CaseExpr *condition, const Var *distance)
 {
@@ -112,6 +114,7 @@ bound_of(Expr *condition, const Var *distance)
 	List *bounds = NIL;
 	ListCell *cell;
 
+	check_stack_depth();
 	if (value != NULL)
 		return bound_of_value(value);
 	if (is_same_for_all_rows((Node *) condition))
@@ -131,6 +134,7 @@ bound_of(Expr *condition, const Var *distance)
 	}
 	return extreme(is_orclause(condition) ? IS_GREATEST : IS_LEAST, bounds);
 }
+/* NOLINTEND(misc-no-recursion) */
 
 /* Returns text or bigint if the operator tests that `side` is the key as that type. */
 static Oid
@@ -177,6 +181,21 @@ keys_of_equality(const OpExpr *test, const Var *key)
 	return NULL;
 }
 
+/* A long chain of equalities stays one flat array. It changes the first list. */
+static Node *
+both_lists(Node *first, Node *second)
+{
+	ArrayExpr *both;
+
+	if (!IsA(first, ArrayExpr) || !IsA(second, ArrayExpr))
+		return (Node *) makeFuncExpr(F_ARRAY_CAT, exprType(first), list_make2(first, second),
+		                             exprCollation(first), InvalidOid, COERCE_EXPLICIT_CALL);
+	both = (ArrayExpr *) first;
+	both->elements = list_concat(both->elements, ((ArrayExpr *) second)->elements);
+	return first;
+}
+
+/* NOLINTBEGIN(misc-no-recursion): it follows a tree, and checks the stack */
 /* An array of all the keys that can pass, or NULL if the condition does not list them. */
 static Node *
 keys_of(Expr *condition, const Var *key)
@@ -184,6 +203,7 @@ keys_of(Expr *condition, const Var *key)
 	Node *all = NULL;
 	ListCell *cell;
 
+	check_stack_depth();
 	if (IsA(condition, OpExpr))
 		return keys_of_equality((OpExpr *) condition, key);
 	if (IsA(condition, ScalarArrayOpExpr))
@@ -192,7 +212,7 @@ keys_of(Expr *condition, const Var *key)
 		Oid type = type_of_key_test(test->opno, test->inputcollid, linitial(test->args), key);
 
 		return test->useOr && OidIsValid(type) && is_same_for_all_rows(lsecond(test->args))
-		           ? cast_to(lsecond(test->args), get_array_type(type))
+		           ? cast_to(copyObject((Node *) lsecond(test->args)), get_array_type(type))
 		           : NULL;
 	}
 	if (!is_andclause(condition) && !is_orclause(condition))
@@ -206,13 +226,11 @@ keys_of(Expr *condition, const Var *key)
 		else if (keys == NULL || (all != NULL && exprType(all) != exprType(keys)))
 			return NULL;
 		else
-			all = all == NULL ? keys
-			                  : (Node *) makeFuncExpr(F_ARRAY_CAT, exprType(keys),
-			                                          list_make2(all, keys), exprCollation(keys),
-			                                          InvalidOid, COERCE_EXPLICIT_CALL);
+			all = all != NULL ? both_lists(all, keys) : keys;
 	}
 	return all;
 }
+/* NOLINTEND(misc-no-recursion) */
 
 Choice
 choice_of(List *conditions, const Var *key, const Var *distance)

@@ -9,6 +9,7 @@
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
+#include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/restrictinfo.h"
@@ -84,6 +85,7 @@ find_written(const Query *written, List *conditions, List **own)
 	return changed == 0;
 }
 
+/* NOLINTBEGIN(misc-no-recursion): it follows a tree, and checks the stack */
 /* Of the SELECTs in a set operation, the query is the one that has most of its conditions. */
 static bool
 find_select(const Query *written, const Query *query, List *conditions, List **own)
@@ -91,6 +93,7 @@ find_select(const Query *written, const Query *query, List *conditions, List **o
 	bool is_found = false;
 	ListCell *cell;
 
+	check_stack_depth();
 	if (written->setOperations == NULL)
 		return is_same_select(written, query) && find_written(written, conditions, own);
 	foreach (cell, written->rtable)
@@ -107,6 +110,7 @@ find_select(const Query *written, const Query *query, List *conditions, List **o
 	}
 	return is_found;
 }
+/* NOLINTEND(misc-no-recursion) */
 
 /*
  * The planner adds an outer query's conditions to a copy of a subquery that it cannot merge. That

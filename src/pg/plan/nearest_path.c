@@ -6,6 +6,7 @@
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/tlist.h"
@@ -38,6 +39,7 @@ sources_of_order(const Path *path)
 	return IsA(path, CustomPath) ? ((const CustomPath *) path)->custom_paths : NIL;
 }
 
+/* NOLINTBEGIN(misc-no-recursion): it follows a tree, and checks the stack */
 /* The share of a path's rows that come in the order of the first key, with no Sort. */
 static double
 share_in_order(const Path *path, List *keys)
@@ -47,6 +49,7 @@ share_in_order(const Path *path, List *keys)
 	double rows_in_order = 0;
 	ListCell *cell;
 
+	check_stack_depth();
 	if (IsA(path, SortPath) || path->pathkeys == NIL || linitial(path->pathkeys) != linitial(keys))
 		return 0;
 	foreach (cell, sources)
@@ -58,6 +61,7 @@ share_in_order(const Path *path, List *keys)
 	}
 	return sources == NIL ? 1 : rows_in_order / Max(rows, 1);
 }
+/* NOLINTEND(misc-no-recursion) */
 
 /*
  * An index on the distance, or a foreign server that sorts by it, does better than a search. A Sort

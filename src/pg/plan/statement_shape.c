@@ -3,6 +3,7 @@
 #include "access/sysattr.h"
 #include "catalog/pg_operator.h"
 #include "catalog/pg_type.h"
+#include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/cost.h"
@@ -211,6 +212,7 @@ reads_all_rows_first(const PlannerInfo *root)
 	return root->parse->sortClause != NIL || root->parse->hasAggs;
 }
 
+/* NOLINTBEGIN(misc-no-recursion): it follows a tree, and checks the stack */
 static const RelOptInfo *
 first_unplanned(const PlannerInfo *root, RelOptInfo *rel)
 {
@@ -218,6 +220,7 @@ first_unplanned(const PlannerInfo *root, RelOptInfo *rel)
 	const RelOptInfo *found = NULL;
 	ListCell *cell;
 
+	check_stack_depth();
 	if (item->rtekind != RTE_SUBQUERY || IS_DUMMY_REL(rel))
 		return NULL;
 	if (!item->inh)
@@ -231,6 +234,7 @@ first_unplanned(const PlannerInfo *root, RelOptInfo *rel)
 	}
 	return found;
 }
+/* NOLINTEND(misc-no-recursion) */
 
 /* The planner takes them in order, and the branches of a UNION ALL in the place of that union. */
 const RelOptInfo *

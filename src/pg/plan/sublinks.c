@@ -1,6 +1,7 @@
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
+#include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/prep.h"
@@ -21,27 +22,31 @@ is_from_sublink(const Node *node)
 Index
 only_item_of(const Node *from)
 {
-	if (IsA(from, RangeTblRef))
-		return ((const RangeTblRef *) from)->rtindex;
-	if (is_from_sublink(from))
-		return only_item_of(((const JoinExpr *) from)->larg);
-	if (IsA(from, FromExpr) && list_length(((const FromExpr *) from)->fromlist) == 1)
-		return only_item_of(linitial(((const FromExpr *) from)->fromlist));
-	return 0;
+	while (!IsA(from, RangeTblRef))
+		if (is_from_sublink(from))
+			from = ((const JoinExpr *) from)->larg;
+		else if (IsA(from, FromExpr) && list_length(((const FromExpr *) from)->fromlist) == 1)
+			from = linitial(((const FromExpr *) from)->fromlist);
+		else
+			return 0;
+	return ((const RangeTblRef *) from)->rtindex;
 }
 
+/* NOLINTBEGIN(misc-no-recursion): it follows a tree, and checks the stack */
 List *
 conjuncts_of(Node *condition)
 {
 	List *conjuncts = NIL;
 	ListCell *cell;
 
+	check_stack_depth();
 	if (!is_andclause(condition))
 		return condition != NULL ? list_make1(condition) : NIL;
 	foreach (cell, ((BoolExpr *) condition)->args)
 		conjuncts = list_concat(conjuncts, conjuncts_of(lfirst(cell)));
 	return conjuncts;
 }
+/* NOLINTEND(misc-no-recursion) */
 
 /* It keeps a place in a range table, so that the items after it keep their numbers. */
 static RangeTblEntry *
@@ -111,6 +116,7 @@ lower_columns(Node *node, Lowering *lowering)
 
 static bool restore_in(Query *query, Node **from, Index item);
 
+/* NOLINTBEGIN(misc-no-recursion): it follows a tree, and checks the stack */
 /* The planner expects no such join in a query that it has yet to plan. */
 static Query *
 subquery_of(Query *query, JoinExpr *join)
@@ -118,6 +124,7 @@ subquery_of(Query *query, JoinExpr *join)
 	Query *subquery = makeNode(Query);
 	Lowering lowering = {0};
 
+	check_stack_depth();
 	restore_in(query, &join->rarg, EVERY_ITEM);
 #if PG_VERSION_NUM >= 160000
 	lowering.items = get_relids_in_jointree(join->rarg, true, true);
@@ -158,6 +165,7 @@ sublink_of(Query *query, JoinExpr *join)
 	}
 	return sublink;
 }
+/* NOLINTEND(misc-no-recursion) */
 
 static Node *
 condition_of(const JoinExpr *join, SubLink *sublink)
@@ -195,6 +203,7 @@ count_constant(int64 count)
 	                          FLOAT8PASSBYVAL);
 }
 
+/* NOLINTBEGIN(misc-no-recursion): it follows a tree, and checks the stack */
 /* Returns whether it has restored any join whose subquery had only that item. */
 static bool
 restore_in(Query *query, Node **from, Index item)
@@ -204,6 +213,7 @@ restore_in(Query *query, Node **from, Index item)
 	SubLink *sublink;
 	ListCell *cell;
 
+	check_stack_depth();
 	if (IsA(*from, FromExpr))
 		foreach (cell, ((FromExpr *) *from)->fromlist)
 			has_restored |= restore_in(query, (Node **) &lfirst(cell), item);
@@ -223,6 +233,7 @@ restore_in(Query *query, Node **from, Index item)
 	*from = (Node *) makeFromExpr(list_make1(join->larg), condition_of(join, sublink));
 	return true;
 }
+/* NOLINTEND(misc-no-recursion) */
 
 bool
 restore_exists(Query *query, Index item)

@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "catalog/pg_class.h"
+#include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/appendinfo.h"
 #include "optimizer/clauses.h"
@@ -68,16 +69,19 @@ is_indexed(const RelOptInfo *rel, FuncExpr *call)
 	return false;
 }
 
+/* NOLINTBEGIN(misc-no-recursion): it follows a tree, and checks the stack */
 /* Turns an expression of the statement's table into one of its partition. */
 static Node *
 in_terms_of(PlannerInfo *root, Index item, Node *expression)
 {
 	AppendRelInfo *link = root->append_rel_array != NULL ? root->append_rel_array[item] : NULL;
 
+	check_stack_depth();
 	return link != NULL ? adjust_appendrel_attrs(
 							  root, in_terms_of(root, link->parent_relid, expression), 1, &link)
 	                    : expression;
 }
+/* NOLINTEND(misc-no-recursion) */
 
 static bool
 wants_only_nearest(PlannerInfo *root, const RelOptInfo *rel, const FuncExpr *call)
@@ -88,12 +92,14 @@ wants_only_nearest(PlannerInfo *root, const RelOptInfo *rel, const FuncExpr *cal
 	       limit_counts_rows(root) && equal(in_terms_of(root, rel->relid, (Node *) sorted), call);
 }
 
+/* NOLINTBEGIN(misc-no-recursion): it follows a tree, and checks the stack */
 /* Whether it takes its conditions and its columns from its relation. */
 static bool
 is_scan(const Path *path)
 {
 	ListCell *cell;
 
+	check_stack_depth();
 	if (!IsA(path, AppendPath))
 		return path->pathtarget == path->parent->reltarget &&
 		       (IsA(path, Path) || IsA(path, IndexPath) || IsA(path, BitmapHeapPath) ||
@@ -128,6 +134,7 @@ move_scan(Path *path, RelOptInfo *input)
 		foreach (cell, ((AppendPath *) path)->subpaths)
 			move_scan(lfirst(cell), input);
 }
+/* NOLINTEND(misc-no-recursion) */
 
 /* The same relation without the lifted conditions, and with the columns that those read. */
 static RelOptInfo *
