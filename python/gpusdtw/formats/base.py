@@ -159,6 +159,8 @@ def listed(names: Sequence[str | None], indexes: Sequence[int] | None = None) ->
 
 def as_key(value: object) -> Key:
     """A whole number becomes an int, unless that would change how it is spelled, as in 007."""
+    if type(value) is int and abs(value) < 10**19:
+        return value
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     elif isinstance(value, bytes):
