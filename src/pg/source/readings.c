@@ -452,6 +452,7 @@ read_in_one_pass(Reader *reader)
 		follow_series(follower, &reader->rows);
 		MemoryContextReset(reader->series_context);
 	}
+	reader->group = NULL;
 	if (old_rows >= MANY_OLD_ROWS)
 		advise_on_index(table, old_rows);
 }
