@@ -52,6 +52,8 @@ def random_case(seed):
         options |= {"min_similarity": 0.2, "k": None}
     else:
         options["metric"] = str(random.choice(["euclidean", "manhattan"]))
+    if options.get("metric") == "manhattan" and np.count_nonzero(weights) == 1 and seed % 2 == 1:
+        options["penalty"] = 0.3  # without one, two starts can tie exactly, and rounding chooses
     if mode in ("none", "sliding") and seed % 4 == 1:
         options["warping"] = "limited"
     query = wander(random, channels, length)
