@@ -43,6 +43,7 @@ TEXT: Options = {
     "time_zone": (str, "the zone of times that have none, such as Europe/Paris or +05:30"),
     "repeated_times": (str, "first, last, mean or keep, for readings of a series at one time"),
     "empty_series": (str, "skip or keep, for series that have only gaps"),
+    "cut_files": (str, "keep, to load what there is of a WAV or EDF file that is cut off"),
     "encoding": (str, "such as cp1252 or utf-16; by default, UTF-8"),
 }
 ROLES: Options = {

@@ -247,7 +247,7 @@ class Loader:
                     ] = None
             if self.one_per_row:
                 for one in checks.in_one_unit(itertools.chain(waiting.values(None), series), {}):
-                    yield self.as_readings(one, is_open)
+                    yield self.as_readings(one)
                 return
             yield from waiting.values(None)
         for one in series:
@@ -255,7 +255,7 @@ class Loader:
                 raise uneven_error(one, self.name)
             yield one
 
-    def as_readings(self, one: Series, is_open: bool) -> Series:
+    def as_readings(self, one: Series) -> Series:
         """A search puts the readings of one time in order of value, and not in the file's."""
         if one.times is None or len(one.times) == 0:
             return one
@@ -267,11 +267,12 @@ class Loader:
                     f"{problem}, to the microsecond, which is all that a timestamp holds. Pass "
                     "--as-arrays, or give the times as numbers."
                 )
-            if is_open:
+            if self.known != "add":
                 raise InputError(
-                    f"{problem}. Pass --as-arrays to keep their order, or --one-per-row to keep their times."
+                    f"{problem}, and a search of rows would take them in order of value. Pass "
+                    "--as-arrays to keep their order, or --repeated-times first, last or mean. To "
+                    "store them all for searches with a step, pass --known-readings add."
                 )
-            warn(f"{problem}. A search without a step takes such readings in order of value.")
         return replace(one, times=times)
 
     @functools.cached_property

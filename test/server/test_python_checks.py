@@ -49,6 +49,7 @@ def lines(text):
         ("date,time,pm", "%Y%m%d,%H:%M", {}),
         ("date,hour,pm", "%Y%m%d,%-H", {}),
         ("at,hour,pm", "%F %T,%H", {"column": "pm"}),
+        ("date,time,pm", "%F,%T", {"time_column": "time"}),
         ("MESS_DATUM,pm", "%Y%m%d%H", {}),
         ("date,time,pm", "%Y%m%d,%-H00", {"time_column": [1, 2], "time_format": "%Y%m%d %H%M"}),
         ("year,doy,h,pm", "%Y,%j,%-H", {"time_column": "1-3", "time_format": "%Y %j %H"}),
@@ -220,6 +221,53 @@ def test_readings_at_one_time(read, choice, expected):
 def test_readings_out_of_order_are_sorted(read):
     with pytest.warns(Notice, match="sorted by time"):
         assert contents(read(lines("t,v / 1,5 / 3,7 / 2,6"))) == {"f": [5, 6, 7]}
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        ["0", "1", "2", "0.5", "1.5"],
+        [f"2024-01-01 {clock}" for clock in ("10:00", "11:00", "12:00", "01:00", "02:00")],
+        [f"2023-11-05 {clock}" for clock in ("00:50", "01:20", "01:50", "01:10", "02:10")],
+        ["12/31/66", "12/31/67", "12/31/68", "12/31/69", "12/31/70"],
+        ["2024-01-05", "2024-01-04", "2024-01-03", "2024-01-09", "2024-01-01"],
+    ],
+    ids=["restart", "no pm", "put back", "century", "newest first"],
+)
+def test_a_clock_that_jumps_back_does_not_reorder_the_rows(read, times):
+    text = "time,v\n" + "".join(f"{time},{n}\n" for n, time in enumerate(times))
+    with pytest.raises(InputError, match=r"line 5: .*--layout times.*--layout values"):
+        read(text)
+    assert contents(read(text, layout="values", column="v")) == {"f": [0, 1, 2, 3, 4]}
+    with pytest.warns(Notice, match="sorted by time"):
+        assert (np.diff(read(text, layout="times")[0].times).astype(float) > 0).all()
+
+
+def test_times_that_cannot_have_been_misread_are_sorted(read):
+    frame = pd.DataFrame({"at": pd.date_range("2024", periods=5), "v": range(5)})
+    late = frame.iloc[[0, 1, 3, 4, 2]].reset_index(drop=True)
+    zoned = late.assign(at=late["at"].dt.tz_localize("UTC")).to_csv(index=False)
+    with pytest.warns(Notice, match="sorted by time"):
+        assert next(gpusdtw.read(late)).samples.tolist() == [0, 1, 2, 3, 4]
+        assert contents(read(zoned)) == {"f": [0, 1, 2, 3, 4]}
+
+
+@pytest.mark.parametrize("name", ["when", "Day", "time"])
+@pytest.mark.parametrize("options", [{}, {"column": "pm"}])
+def test_a_workbook_whose_dates_are_bare_numbers(tmp_path, name, options):
+    path = tmp_path / "f.xlsx"
+    days = [41365 + 1 / 24, 41365, 41365 - 1 / 24]
+    pd.DataFrame({name: days, "pm": PM[::-1]}).to_excel(path, index=False)
+    with pytest.raises(InputError, match="--time-format spreadsheet"):
+        list(gpusdtw.read(path, **options))
+    (series,) = gpusdtw.read(path, time_format="spreadsheet", **options)
+    assert (series.samples.tolist(), series.times.tolist()) == (PM, NIGHT)
+
+
+def test_the_summary_says_which_axis_has_the_channels():
+    notes = []
+    list(gpusdtw.formats.read_all(np.ones((5, 2, 3)), {}, lambda _, note: notes.append(note)))
+    assert notes[0].endswith("2 channels of 3 samples")
 
 
 TOA5 = """"TOA5","Mast","CR1000","4711","CR1000.Std.32","CPU:met.CR1","1234","Hourly"

@@ -92,8 +92,9 @@ def test_edf_never_joins_what_is_not_continuous(tmp_path, kind, width):
 
 def test_an_edf_file_that_is_cut_off_is_named(tmp_path):
     (tmp_path / "cut.edf").write_bytes(edf("EDF+C", 2, [0, 1])[:-3])
-    with pytest.warns(gpusdtw.Notice, match=r"cut\.edf: "):
-        assert_allclose(read(tmp_path / "cut.edf")[0].samples, [1, 2])
+    with pytest.raises(gpusdtw.InputError, match=r"cut\.edf: .*1 of its 2 .*--cut-files keep"):
+        read(tmp_path / "cut.edf")
+    assert_allclose(read(tmp_path / "cut.edf", cut_files="keep")[0].samples, [1, 2])
 
 
 def test_wav_and_flac(tmp_path):
@@ -110,8 +111,10 @@ def test_wav_and_flac(tmp_path):
     assert read(tmp_path / "a.wav", column=2)[0].samples.tolist() == [0.5, 0.25, 0]
 
     (tmp_path / "cut.wav").write_bytes((tmp_path / "a.wav").read_bytes()[:-4])
-    with pytest.warns(gpusdtw.Notice, match="cut off"):
+    with pytest.raises(gpusdtw.InputError, match=r"8 of its 12 bytes.*--cut-files keep"):
         read(tmp_path / "cut.wav")
+    (series,) = read(tmp_path / "cut.wav", cut_files="keep")
+    assert series.samples.tolist() == [[0, -1], [0.5, 0.25]]
 
 
 def test_pod5(tmp_path):

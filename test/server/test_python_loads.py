@@ -9,7 +9,7 @@ from cluster import LONG
 from numpy.testing import assert_array_equal
 from test_python import PEAK, rows, run, stored  # noqa: F401
 
-from gpusdtw import InputError, Notice, Series
+from gpusdtw import InputError, Series
 
 pytestmark = pytest.mark.filterwarnings("error::gpusdtw.Notice")
 
@@ -51,8 +51,10 @@ def test_readings_that_rows_would_put_in_order_of_value(client):
         append(client, readings([0, 0, 1]), repeated_times="keep")
     append(client, close)
     assert rows(client.sql("SELECT samples::text, round(rate) FROM t")) == [("{9,3,5}", 1e7)]
-    with pytest.warns(Notice, match="in order of value"):
-        client.load("u", readings([0, 0]), repeated_times="keep", one_per_row=True, quiet=True)
+    options = {"repeated_times": "keep", "one_per_row": True, "quiet": True}
+    with pytest.raises(InputError, match=r"in order of value.*--known-readings add"):
+        client.load("u", readings([0, 0]), **options)
+    assert client.load("u", readings([0, 0]), known_readings="add", **options).rows == 2
 
 
 def test_the_same_readings_are_not_stored_twice(client, run, tmp_path):  # noqa: F811

@@ -142,6 +142,12 @@ def test_a_wav_file_whose_size_was_never_written(tmp_path, size, riff_size, afte
     assert_array_equal(read(tmp_path / "a.wav")[0].samples, COUNTS / 32768)
 
 
+@pytest.mark.parametrize("size", [0x7FFFF000, 0x7FFFFFFF, 0x80000000, 0xFFFFFFDB])
+def test_a_streamed_wav_file_is_not_cut_off(tmp_path, size):
+    (tmp_path / "a.wav").write_bytes(wav(size))
+    assert_array_equal(read(tmp_path / "a.wav")[0].samples, COUNTS / 32768)
+
+
 @pytest.mark.parametrize("size", [2, 100, 19998])
 def test_a_wav_file_with_too_small_a_size_is_refused(tmp_path, size):
     (tmp_path / "a.wav").write_bytes(wav(size))

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from gpusdtw import InputError, Notice, formats
+from gpusdtw import InputError, formats
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -101,6 +101,8 @@ LONG = "sensor,time,a,b\nx,1,5,6\ny,1,7,8\nx,2,1,\ny,2,3,4\n"
         ),
         (pd.Series([5, 8, 2]).to_csv(), {}, {"f": [5, 8, 2]}),
         (pd.Series([5, None, 2], name="v").to_csv(index=False), {}, {"f": [5, None, 2]}),
+        (pd.Series([None, 5, 2], name="v").to_csv(index=False), {}, {"f": [None, 5, 2]}),
+        ("Channel 2\n5\n6\n", {}, {"f": [5, 6]}),
         (pd.DataFrame({"time": [1, 2], "v": [8, 3]}).to_csv(), {}, {"f": [8, 3]}),
         ("A title,,,\n,,,\nid,1,2,3\n7,5,8,2\n", {}, {7: [5, 8, 2]}),
         ("id,1,2,3\n7,5,8,2\n9,4,4,7\n", {}, {7: [5, 8, 2], 9: [4, 4, 7]}),
@@ -218,10 +220,20 @@ def test_a_line_that_could_be_header_or_data_is_refused(read, text):
         read(text)
 
 
-@pytest.mark.parametrize("text", ["0\n0.5\n1.5\n", 'v\n""\n5\n'])
-def test_a_first_sample_that_pandas_might_have_meant_otherwise_gets_a_warning(read, text):
-    with pytest.warns(Notice, match="--header"):
+@pytest.mark.parametrize("values", [[0.5, 1.5], [0.5, None, 1e-9]])
+def test_a_first_zero_may_be_what_pandas_calls_a_column(read, values):
+    text = pd.Series(values).to_csv(index=False)
+    with pytest.raises(InputError, match=r"line 1: .*--header"):
         read(text)
+    assert contents(read(text, header=1)) == {"f": values}
+    assert contents(read(text, header=0)) == {"f": [0, *values]}
+
+
+@pytest.mark.parametrize("first", ["about 1128", "Approx. 3.5", "<0.5", "~ 12", "$12", "?", "--"])
+def test_a_spoilt_first_sample_is_no_header(read, first):
+    with pytest.raises(InputError, match=r"line 1: .*--missing"):
+        read(f"{first}\n5\n6\n")
+    assert contents(read(f"{first}\n5\n6\n", missing=first)) == {"f": [None, 5, 6]}
 
 
 @pytest.mark.parametrize("last", ["Total,9,9,9", "end", "c,1,2,3,4"])

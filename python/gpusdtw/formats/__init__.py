@@ -59,8 +59,8 @@ FORMATS = {
     "npz": Format(read_npz, (".npz",), (*TABLE_OPTIONS, "variable")),
     "mat": Format(read_mat, (".mat",), (*TABLE_OPTIONS, "variable")),
     "wfdb": Format(read_wfdb, (".hea",), ("column", "encoding")),
-    "edf": Format(read_edf, (".edf", ".bdf"), ("column", "encoding")),
-    "audio": Format(read_audio, (".wav", ".rf64", ".flac"), ("column",)),
+    "edf": Format(read_edf, (".edf", ".bdf"), ("column", "encoding", "cut_files")),
+    "audio": Format(read_audio, (".wav", ".rf64", ".flac"), ("column", "cut_files")),
     "pod5": Format(read_pod5, (".pod5",), ()),
     "slow5": Format(read_slow5, (".slow5", ".blow5"), ()),
 }

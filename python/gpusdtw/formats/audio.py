@@ -22,6 +22,9 @@ LATER_CHUNK_BYTES = 1 << 20
 # Where the ds64 chunk of an RF64 file has the size of the samples.
 RF64_SIZE_AT = 28
 
+# A program that streams a plain WAV file writes about the largest size, signed or not.
+STREAMED_SIZES = (range(0x7FFF0000, 0x80010000), range(0xFFFF0000, 1 << 32))
+
 
 class Wave:
     """Where the header of a RIFF file says that the samples are."""
@@ -68,11 +71,8 @@ class Wave:
             field.pack_into(self.content, at, found)
             return True
 
-        # A program that streams a plain WAV file may write any large size.
-        if size > present and self.is_rf64:
-            raise source.error(
-                f"it is cut off: it has {present:,} of its {size:,} bytes of samples. Copy it again."
-            )
+        if self.is_rf64 or not any(size in sizes for sizes in STREAMED_SIZES):
+            source.check_cut(present, size, "bytes of samples")
         ends = (self.start + size, self.start + size + size % 2)
         if not any(map(self.has_no_samples_from, ends)):
             raise source.error(
@@ -116,8 +116,6 @@ def read_audio(source: Source) -> Iterator[Series]:
         if length == 0:
             raise source.error("it has no samples.")
         source.check_size(len(channels), length)
-        if re.search(r"^data : \d+ \(should be \d+\)", file.extra_info, re.M):
-            source.warn("the file is shorter than its header says, so it may have been cut off.")
         dtype = "float64" if file.subtype in ("PCM_32", "DOUBLE") else "float32"
         samples, done = np.empty((len(channels), length), dtype), 0
         for block in blocks(file, dtype):

@@ -42,6 +42,7 @@ class ReadOptions(TypedDict, total=False):
     time_zone: str | tzinfo | None
     repeated_times: str | None
     empty_series: str | None
+    cut_files: str | None
     encoding: str | None
 
 
@@ -84,6 +85,17 @@ class Source:
 
     def warn(self, doubt: str, line: int | None = None) -> None:
         warn(str(self.error(doubt, line)))
+
+    def check_cut(self, present: int, promised: int, what: str) -> None:
+        """Refuses a file that has less than its header says, unless that part is asked for."""
+        is_kept = self.word("cut_files", "keep")
+        if present < promised:
+            problem = f"it is cut off: it has {present:,} of its {promised:,} {what}"
+            if not is_kept:
+                raise self.error(
+                    f"{problem}. Copy it again, or pass --cut-files keep to load those."
+                )
+            self.say(problem)
 
     def numbered(self, number: int) -> Key:
         """The key of a series that has no name of its own."""

@@ -14,16 +14,12 @@ Kind = Literal["number", "time", "clock", "text", "empty", "array"]
 
 GAPS = frozenset(("", "na", "n/a", "#n/a", "<na>", "null", "none"))
 
-
-def number_pattern(point: str, group: str) -> re.Pattern[str]:
-    whole = rf"(\d+|[1-9]\d{{0,2}}([{group} ']\d{{3}})+)"
-    return re.compile(
-        rf"[-+]?(({whole}([{point}]\d*)?|[{point}]\d+)(e[-+]?\d+)?|nan|inf|infinity)", re.I
-    )
-
-
-# By the decimal mark. The other mark may divide the thousands.
-NUMBERS = {".": number_pattern(".", ","), ",": number_pattern(",", ".")}
+# By the decimal mark, which P stands for. The other mark, G, may divide the thousands.
+NUMBER = r"[-+]?(((\d+|[1-9]\d{0,2}([G ']\d{3})+)([P]\d*)?|[P]\d+)(e[-+]?\d+)?|nan|inf|infinity)"
+NUMBERS = {
+    marks[0]: re.compile(NUMBER.translate(str.maketrans("PG", marks)), re.I)
+    for marks in (".,", ",.")
+}
 
 # Each group is named after its directive in strptime, but for the two that --date-order settles.
 MONTH_NAME = (

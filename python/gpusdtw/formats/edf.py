@@ -81,10 +81,12 @@ def open_edf(source: Source) -> Any:
             content = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY))
             content[: len(header)] = header
 
-    # edfio warns of a file that is cut off, but does not name it.
+    # edfio's warnings do not name the file. A recording that was never closed has -1 records.
     with warnings.catch_warnings(record=True, action="always", category=UserWarning) as doubts:
         edf = read(content, header_encoding=header_encoding(source, header[BLOCK:]))
-    for doubt in doubts:
+    promised = int(header[236:244])
+    source.check_cut(edf.num_data_records, promised, "data records")
+    for doubt in doubts if edf.num_data_records >= promised else ():
         source.warn(str(doubt.message))
     return edf
 

@@ -12,9 +12,8 @@ from gpusdtw.arrays import Samples, as_samples
 from gpusdtw.extras import require
 from gpusdtw.formats.base import Series, Source, as_key, without_extra_axis
 from gpusdtw.formats.cells import Kind, usual_kind
-from gpusdtw.formats.layout import HEAD_ROWS, Head, Plan, choose, joined_levels
+from gpusdtw.formats.layout import HEAD_ROWS, TIME_NAME, Head, Plan, choose, joined_levels
 from gpusdtw.formats.readings import Chunks, Table, as_numbers, as_texts
-from gpusdtw.formats.time_columns import TIME_NAME
 
 CHUNK_CELLS = 1 << 18
 

@@ -15,18 +15,31 @@ from numpy.typing import NDArray
 from gpusdtw.arrays import MAX_CHANNELS
 from gpusdtw.errors import ManyColumnsError
 from gpusdtw.formats.base import Source, listed
-from gpusdtw.formats.cells import Kind
-from gpusdtw.formats.time_columns import TIME_NAME, complete_time, find_time
+from gpusdtw.formats.cells import DIGITS, MONTH_NAME, Kind
 
 HEAD_ROWS = 1000
 
 KEY_NAME = re.compile(
     r"(.*[ _])?(id|key|name)|series|sensor|device|station|patient|subject|record|read|channel", re.I
 )
+TIME_NAME = re.compile(
+    r"((elapsed|date|unix)[ _]?)?time([ _]?stamp)?([ _].*)?|date|t|ts|at|epoch|seconds|year", re.I
+)
 LABEL_NAME = re.compile(r"label|class|target", re.I)
-UNIT_NAME = re.compile(r"units?|uom", re.I)
 INDEX_NAME = re.compile(r"index|unnamed: 0|", re.I)
+SPAN_NAME = "(hour|minute|second|sec|day|week|month)s?"
+YEAR, MONTH, DAY = "year|yr|yy|yyyy", "month|mon|mo|mm", "day|dy|dd"
+HOUR, MINUTE, SECOND = "hour|hr|hh", "minute|min|mn|mm", "second|sec|ss"
 NAME_AND_UNIT = re.compile(r"(.+?) *[(\[](.+)[)\]]")
+
+# Text with a time of day in it, a year at either end, or a date at its start.
+TIMELIKE = (
+    r"\d:\d\d|^(19|20)\d\d\D|\b(19|20)\d\d$|^\d\d?[-/. ]+(\d\d?|[^\W\d]+)[-/. ]+\d\d(\d\d)?\b(?!\.\d)"
+    rf"|^(\d\d?\W?)?{MONTH_NAME}(\W?\d\d?\b|(?<=\d\W...)$)"
+)
+EPOCH = re.compile(r"1\d{9}(\d{3}){0,3}(\.\d*)?")  # from 2001 to 2033, in s, ms, us or ns
+AFTER_MIDNIGHT = re.compile(r"[1-9]0?:|:0?[1-9]|\d{8}\D?0*[1-9]")
+SPREADSHEET_DAYS = (25_000, 65_000)  # the years 1968 to 2077
 
 # More columns than this with names such as v1, v2, … are positions, and not the channels of a device.
 MOST_NUMBERED_CHANNELS = 32
@@ -36,80 +49,68 @@ MOST_NUMBERED_CHANNELS = 32
 class Head:
     """What the first rows of a table show."""
 
-    names: list[str | None]  # None without a header, and empty for an index
+    names: Sequence[str | None]  # None without a header, and empty for an index
     kinds: list[Kind]
     cells: Callable[[int], Sequence[str]]  # of the column with this index
     numbers: Callable[[int], NDArray[Any]]  # likewise, for a column of numbers
     rows: int  # that the head has
-    units: list[str | None] = field(default_factory=list)
+    units: Sequence[str] = ()
 
-    def named(self, pattern: re.Pattern[str], among: Sequence[int]) -> int | None:
+    def named(self, pattern: re.Pattern[str] | str, among: Sequence[int]) -> list[int]:
+        fits = (re.compile(pattern, re.I) if isinstance(pattern, str) else pattern).fullmatch
         names = ((at, name) for at in among if (name := self.names[at]) is not None)
-        found = (at for at, name in names if pattern.fullmatch(NAME_AND_UNIT.sub(r"\1", name)))
-        return next(found, None)
+        return [at for at, name in names if fits(NAME_AND_UNIT.sub(r"\1", name))]
 
     def of_kind(self, kind: Kind, among: Sequence[int]) -> list[int]:
         return [at for at in among if self.kinds[at] == kind]
 
-    def is_index(self, at: int) -> bool:
-        return self.named(INDEX_NAME, [at]) is not None
-
     def repeats(self, at: int) -> bool:
         return len(set(self.cells(at))) < self.rows
-
-    def counts(self, at: int) -> bool:
-        return self.kinds[at] == "number" and bool((np.diff(self.numbers(at)) == 1).all())
 
     def rises(self, at: int) -> bool:
         """A few readings may be out of order."""
         return int(np.count_nonzero(~(np.diff(self.numbers(at)) > 0))) <= self.rows // 10
 
+    def falls(self, at: int) -> bool:
+        return self.rows > 2 and bool((np.diff(self.numbers(at)) < 0).all())
+
     def channel(self, at: int) -> tuple[str | None, str | None]:
         """A column's name and unit."""
-        if match := NAME_AND_UNIT.fullmatch(self.names[at] or ""):
+        if match := NAME_AND_UNIT.fullmatch(name := self.names[at] or ""):
             return match[1], match[2]
-        name = self.names[at]
-        return None if not name or name.isdigit() else name, self.units[at] if self.units else None
+        return None if name.isdigit() else name or None, "".join(self.units[at : at + 1]) or None
 
 
 @dataclass
 class Plan:
     """The layout, and the index of the column in each role."""
 
+    values: list[int]
+    key: int | None
+    label: int | None
+    time: list[int]  # whose cells together spell a time or a date
     layout: str = "values"
-    values: list[int] = field(default_factory=list)
-    key: int | None = None
-    label: int | None = None
-    time: list[int] = field(default_factory=list)  # whose cells together spell a time or a date
     clock: list[int] = field(default_factory=list)  # a time of day, or hour, minute and second
     is_time_a_number: bool = False
     is_time_guessed: bool = False
     unit: int | None = None
     watched: list[int] = field(default_factory=list)  # whose changes within a series are checked
 
-    def unused(self, head: Head) -> list[int]:
+    def unused(self, head: Head, *kinds: Kind) -> list[int]:
+        """Of these kinds, or of any."""
         used = {self.key, self.label, *self.time, *self.clock, *self.values}
-        return [at for at in range(len(head.names)) if at not in used]
+        return [at for at, it in enumerate(head.kinds) if at not in used and it in (kinds or [it])]
 
     def describe(self, head: Head) -> str:
-        def columns(*indexes: int | None) -> str:
-            present = [at for at in indexes if at is not None]
-            noun = "columns" if len(present) > 1 else "column"
-            return f"{noun} {listed(head.names, present)}" if present else "none"
+        def columns(*indexes: Any) -> str:
+            noun = "columns" if len(indexes) > 1 else "column"
+            return f"{noun} {listed(head.names, indexes)}" if indexes else "none"
 
-        is_series = self.layout == "series"
-        keyless = "the number of the row" if is_series else "the name of the source"
-        parts = [
-            f"layout: {self.layout}",
-            f"key: {keyless if self.key is None else columns(self.key)}",
-            f"time: {columns(*self.time, *self.clock)}",
-            f"values: {columns(*self.values)}",
-        ]
-        if self.label is not None:
-            parts.append(f"label: {columns(self.label)}")
-        if unused := self.unused(head):
-            parts.append(f"left out: {columns(*unused)}")
-        return "; ".join(parts)
+        keyless = "the number of the row" if self.layout == "series" else "the name of the source"
+        text = f"layout: {self.layout}; key: {keyless if self.key is None else columns(self.key)}"
+        text += f"; time: {columns(*self.time, *self.clock)}; values: {columns(*self.values)}"
+        text += "" if self.label is None else f"; label: {columns(self.label)}"
+        return f"{text}; left out: {columns(*unused)}" if (unused := self.unused(head)) else text
 
 
 def joined_levels(levels: Sequence[Sequence[object]]) -> list[str]:
@@ -120,157 +121,138 @@ def joined_levels(levels: Sequence[Sequence[object]]) -> list[str]:
 
 def are_positions(names: Sequence[str | None]) -> bool:
     """Whether the names number the samples of a series, as 0, 1, 2 do."""
-    parts = [re.fullmatch(r"(\D*)(\d+)", name or "") for name in names]
-    if len(parts) < 2 or not all(parts):
+    parts = [part for name in names if (part := re.fullmatch(r"(\D*)(\d+)", name or ""))]
+    if not 1 < len(parts) == len(names) or (parts[0][1] and len(parts) <= MOST_NUMBERED_CHANNELS):
         return False
-    pairs = [(part[1], int(part[2])) for part in parts if part]
-    in_turn = all(a[0] == b[0] and a[1] + 1 == b[1] for a, b in itertools.pairwise(pairs))
-    return in_turn and (not pairs[0][0] or len(pairs) > MOST_NUMBERED_CHANNELS)
+    return all(a[1] == b[1] and int(a[2]) + 1 == int(b[2]) for a, b in itertools.pairwise(parts))
 
 
 def choose(source: Source, head: Head) -> Plan:
-    def named(option: str) -> int | None:
-        wanted: Any = source.options.get(option)
-        return None if wanted is None else source.find(wanted, head.names)[0]
-
-    plan = Plan(values=source.chosen(head.names) or [])
-    plan.key, plan.label = named("key_column"), named("label_column")
-    plan.time = source.chosen(head.names, "time_column") or []
+    wanted = (source.options.get("key_column"), source.options.get("label_column"))
+    key, label = (None if it is None else source.find(it, head.names)[0] for it in wanted)
+    values, time = (source.chosen(head.names, option) or [] for option in ("column", "time_column"))
+    plan = Plan(values, key, label, time)
     layout = source.word("layout", "values", "times", "series")
-    if layout == "series" or (layout is None and looks_like_series(head, plan)):
+    is_timed = time or source.options.get("time_format")
+    if is_timed and layout in ("values", "series"):
+        raise source.error(f"--time-column and --time-format are not used with --layout {layout}.")
+    if layout == "series" or (layout is None and not is_timed and looks_like_series(head, plan)):
         plan_series(source, head, plan)
     else:
         plan_readings(source, head, plan, layout)
     if not plan.values:
         raise source.error(
-            f"no column holds numbers. The columns are {listed(head.names)}. "
-            "Check --separator, --decimal and --header (the lines to skip)."
+            f"no column holds numbers. The columns are {listed(head.names)}. Choose with --column, "
+            "or check --separator, --decimal and --header (the lines to skip)."
         )
     return plan
 
 
 def looks_like_series(head: Head, plan: Plan) -> bool:
-    free = plan.unused(head)
-    if plan.time:
-        return False
-    if head.of_kind("array", plan.values or free):
+    if head.of_kind("array", plan.values or plan.unused(head)):
         return True
-    if head.of_kind("time", free):
-        return False
-    numbers = plan.values or head.of_kind("number", free)
-    if not plan.values and head.named(TIME_NAME, numbers) is not None:
+    numbers = plan.values or plan.unused(head, "number")
+    is_timed = plan.unused(head, "time") or (not plan.values and head.named(TIME_NAME, numbers))
+    if is_timed or len(head.names) < 3:
         return False
     if len(numbers) > MAX_CHANNELS:
         return True
-    if len(head.names) < 3:
-        return False
     names = [head.names[at] for at in numbers]
     is_wide = len(numbers) > 1 and head.rows <= len(head.names)
-    if all(name is None for name in head.names):
+    if head.names[0] is None:
         return is_wide and not 0 < len(plan.values) <= MOST_NUMBERED_CHANNELS
     if plan.values:
         return len(numbers) > MOST_NUMBERED_CHANNELS and are_positions(names)
-    if any(are_positions(part) for part in (names, names[1:], names[:-1], names[2:], names[1:-1])):
+    if any(map(are_positions, (names, names[1:], names[:-1], names[2:], names[1:-1]))):
         return True
-    has_keys = head.kinds[0] == "text" and head.named(TIME_NAME, [0]) is None
+    has_keys = head.kinds[0] == "text" and not head.named(TIME_NAME, [0])
     return is_wide and has_keys and not head.repeats(0)
 
 
 def plan_series(source: Source, head: Head, plan: Plan) -> None:
     plan.layout = "series"
-    if plan.time or source.options.get("time_format"):
-        raise source.error(
-            "--time-column and --time-format are not used with rows of whole series."
-        )
     if plan.label is None:
-        plan.label = head.named(LABEL_NAME, plan.unused(head))
+        plan.label = min(head.named(LABEL_NAME, plan.unused(head)), default=None)
     free = [at for at in plan.unused(head) if head.kinds[at] != "array"]
-    words = [at for at in free if head.kinds[at] in ("text", "time", "clock")]
+    words = plan.unused(head, "text", "time", "clock")
     if len(words) > 1 and not plan.values and head.names[0] is None:
         raise source.error(
             f"columns {listed(head.names, words)} hold text. Name the samples with --column, as in "
             f"--column {words[-1] + 2}-, and the key with --key-column. Or check --separator."
         )
+    is_offset = are_positions(head.names[1:]) and not are_positions(head.names)
+    has_names_first = head.named(INDEX_NAME, [0]) or (
+        is_offset if head.kinds[0] == "number" else head.kinds[0] not in ("empty", "array")
+    )
     if plan.key is None:
-        plan.key = head.named(KEY_NAME, free)
-    if plan.key is None and 0 in free and has_names_first(head):
+        plan.key = min(head.named(KEY_NAME, free), default=None)
+    if plan.key is None and 0 in free and has_names_first:
         if not head.repeats(0):
             plan.key = 0
         elif plan.label is None:
             plan.label = 0
     if plan.label is None and words == [len(head.names) - 1] and plan.key not in words:
         plan.label = words[0]
-
     if not plan.values:
-        free = [at for at in plan.unused(head) if at > 0 or not has_names_first(head)]
+        free = [at for at in plan.unused(head) if at > 0 or not has_names_first]
         plan.values = head.of_kind("array", free) or [at for at in free if at not in words]
-        check_samples(source, head, plan, [at for at in free if at in words])
-        if len(plan.values) > 1 and head.of_kind("array", plan.values):
-            raise many_columns(source, head, plan.values)
+        if len(plan.values) > 1:
+            check_samples(source, head, plan, [at for at in free if at in words])
 
 
 def check_samples(source: Source, head: Head, plan: Plan, words: Sequence[int]) -> None:
     """Of whole series, where no option has named their columns. `words` are the columns of text."""
-    if len(plan.values) < 2:
-        return
+    if head.of_kind("array", plan.values):
+        raise many_columns(source, head, plan.values)
     if among := [at for at in words if plan.values[0] < at < plan.values[-1]]:
         raise source.error(
             f"column {listed(head.names, among[:1])} holds text, among the samples. Correct it, or "
             f"name the samples with --column, as in --column {among[-1] + 2}-."
         )
     if head.names[0] is None and plan.label is None and head.kinds[:2] == ["number"] * 2:
-        is_whole = [(head.numbers(at) % 1 == 0).all() for at in plan.values[:4]]
-        if plan.values[0] == 0 and is_whole[0] and not any(is_whole[1:]) and head.repeats(0):
+        whole = [at for at in plan.values[:4] if (head.numbers(at) % 1 == 0).all()]
+        if whole == [0] and head.repeats(0):
             raise source.error(
                 "column 1 has whole numbers that repeat. If it holds labels, pass --format ucr. If "
                 "it holds samples, pass --layout series --column 1-"
             )
 
 
-def has_names_first(head: Head) -> bool:
-    """Whether the first column of whole series says which series each is."""
-    if head.kinds[0] != "number" or head.is_index(0):
-        return head.kinds[0] not in ("empty", "array") or head.is_index(0)
-    return are_positions(head.names[1:]) and not are_positions(head.names)
-
-
 def plan_readings(source: Source, head: Head, plan: Plan, layout: str | None) -> None:
-    if layout == "values" and plan.time:
-        raise source.error("--time-column is not used with --layout values.")
     if plan.key is None:
-        free = plan.unused(head)
-        keys = [at for at in free if head.named(KEY_NAME, [at]) is not None and head.repeats(at)]
-        others = [at for at in head.of_kind("number", free) if at not in keys]
-        untimed = [at for at in others if head.named(TIME_NAME, [at]) is None]
+        keys = list(filter(head.repeats, head.named(KEY_NAME, plan.unused(head))))
+        others = [at for at in plan.unused(head, "number") if at not in keys]
+        untimed = [at for at in others if not head.named(TIME_NAME, [at])]
         if not plan.values and (not untimed or (untimed == [0] and head.rises(0))):
             keys = [at for at in keys if head.kinds[at] != "number"]
         if len(keys) > 1:
             raise source.error(f"{listed(head.names, keys)} may be the key. Pass --key-column.")
-        plan.key = keys[0] if keys else None
+        plan.key = min(keys, default=None)
+    spelling = source.options.get("time_format")
     if not plan.time and layout != "values":
-        time = find_time(source, head, plan, layout == "times")
-        plan.time = [] if time is None else [time]
+        is_expected = layout == "times" or spelling in ("number", "spreadsheet")
+        plan.time = find_time(source, head, plan, is_expected)
     if plan.time:
-        plan.layout = "times"
         complete_time(source, head, plan)
-    elif layout == "times" or source.options.get("time_format"):
+    elif layout == "times" or spelling:
         raise source.error("no column holds times. Pass --time-column, or check --separator.")
+    if not spelling and layout != "values":
+        check_not_spreadsheet_days(source, head, plan)
 
     if not plan.values:
-        numbers = head.of_kind("number", plan.unused(head))
-        if len(numbers) > 1 and head.is_index(numbers[0]):
-            del numbers[0]
-        if len(numbers) > 1:
-            raise many_columns(source, head, numbers)
-        plan.values = numbers
-        if numbers and not plan.time and layout is None:
+        plan.values = plan.unused(head, "number")
+        if len(plan.values) > 1 and head.named(INDEX_NAME, plan.values[:1]):
+            del plan.values[0]
+        if len(plan.values) > 1:
+            raise many_columns(source, head, plan.values)
+        if plan.values and not plan.time and layout is None:
             check_not_times(source, head, plan)
 
-    free = plan.unused(head)
-    plan.unit = head.named(UNIT_NAME, head.of_kind("text", free))
+    plan.unit = min(head.named("units?|uom", plan.unused(head, "text")), default=None)
     plan.watched = [at for at in (plan.label, plan.unit) if at is not None]
     if layout is None and source.options.get("repeated_times") is None:
-        plan.watched += [at for at in free if at != plan.unit and may_be_key(head, plan, at)]
+        free = [at for at in plan.unused(head) if at != plan.unit]
+        plan.watched += [at for at in free if may_be_key(head, plan, at)]
 
 
 def may_be_key(head: Head, plan: Plan, at: int) -> bool:
@@ -283,8 +265,7 @@ def check_not_times(source: Source, head: Head, plan: Plan) -> None:
     """Where the values are missing or are text, the times beside them must not be taken instead."""
     (only,) = plan.values
     after = [at for at in plan.unused(head) if at > only]
-    is_timelike = head.named(TIME_NAME, [only]) is not None or (head.rows > 2 and head.rises(only))
-    if after and is_timelike:
+    if after and (head.named(TIME_NAME, [only]) or (head.rows > 2 and head.rises(only))):
         raise source.error(
             f"only column {listed(head.names, [only])} holds numbers, and they look like times. There "
             f"are none in {listed(head.names, after)}. Name the values with --column."
@@ -292,9 +273,105 @@ def check_not_times(source: Source, head: Head, plan: Plan) -> None:
 
 
 def many_columns(source: Source, head: Head, candidates: Sequence[int]) -> ManyColumnsError:
-    error = source.error(
-        f"columns {listed(head.names, candidates)} all hold numbers. Choose with --column; several "
-        "become the channels of one series. If the first holds times, pass --layout times. If each "
-        "row is a whole series or a point, pass --layout series."
+    return ManyColumnsError(
+        f"{source.name}: columns {listed(head.names, candidates)} all hold numbers. Choose with "
+        "--column; several become the channels of one series. If the first holds times, pass "
+        "--layout times. If each row is a whole series or a point, pass --layout series."
     )
-    return ManyColumnsError(*error.args)
+
+
+def looks_like_times(head: Head, at: int) -> bool:
+    pattern = re.compile(r"\d" if head.named(TIME_NAME, [at]) else TIMELIKE, re.I)
+    distinct = set(head.cells(at))
+    return 2 * sum(bool(pattern.search(cell)) for cell in distinct) > len(distinct) > 1
+
+
+def are_dates(head: Head, at: int) -> bool:
+    """Whether a column's digits spell dates, as 20240131 does. Six need a name that says so."""
+    least = 6 if re.search("date|month", head.names[at] or "", re.I) else 8
+    cells = [cell.removesuffix(".0") for cell in head.cells(at) if cell[:1].isdigit()]
+    fits = (len(cell) >= least and DIGITS.fullmatch(cell) for cell in cells)
+    return 2 * len(cells) > head.rows and all(fits)
+
+
+def find_time(source: Source, head: Head, plan: Plan, is_expected: bool) -> list[int]:
+    """The first column of the time, if there is one."""
+    numbers, texts = plan.unused(head, "number"), plan.unused(head, "text")
+    unread = [at for at in texts if looks_like_times(head, at)]
+    spare = numbers if len(numbers) + len(plan.values) > 1 else []  # one must be the values
+    digits = spare if plan.values or head.named(TIME_NAME, spare[-1:]) else spare[:-1]
+    times = plan.unused(head, "time") or (unread if source.options.get("time_format") else [])
+    if times := times or [at for at in texts + digits if are_dates(head, at)]:
+        return (head.named(TIME_NAME, times) or times)[:1]
+    named, years = head.named(TIME_NAME, spare)[:1], head.named(YEAR, spare)
+    if years and head.named(MONTH, plan.unused(head)) and all(map(head.repeats, named)):
+        return years[:1]
+    if named and (spare[1:] != named or not head.rises(spare[0]) or head.rises(spare[1])):
+        return named  # and not durations beside a column that counts the trials
+    if unread and (numbers or plan.values):
+        raise source.error(
+            f"column {listed(head.names, unread[:1])} looks like times, but {head.cells(unread[0])[0]!r} "
+            "cannot be read as one. Give their spelling as in --time-format '%d.%m.%Y %H:%M'. To "
+            "keep the order of the rows and leave it out, pass --layout values."
+        )
+    if (clocks := plan.unused(head, "clock")) or is_expected or not spare:
+        plan.is_time_guessed = not is_expected
+        return (clocks or spare)[:1]
+    first = spare[0]
+    if plan.values:
+        is_span = bool(head.named(SPAN_NAME, [first]))
+        may_be = is_span or all(map(EPOCH.fullmatch, head.cells(first)))
+        if may_be and head.falls(first):
+            return [first]
+    elif head.named(INDEX_NAME, [first]):
+        may_be = bool((np.diff(head.numbers(first)) != 1).any())
+    else:
+        may_be = len(numbers) == 2
+    plan.is_time_guessed = True
+    return [first] if may_be and head.rises(first) else []
+
+
+def add_parts(head: Head, plan: Plan, names: Sequence[str], into: list[int]) -> None:
+    """Each needs the one before it, so that a column `min` beside a date is no minute."""
+    for name in names:
+        part = head.named(name, plan.unused(head))[:1]
+        if not part or (not plan.values and plan.unused(head, "number") == part):
+            return
+        into += part
+
+
+def complete_time(source: Source, head: Head, plan: Plan) -> None:
+    """Finds the rest of a time that has several columns, and tells its date from its clock."""
+    plan.layout, spelling = "times", source.options.get("time_format")
+    if not spelling and [head.kinds[at] for at in plan.time] == ["clock"]:
+        plan.time[:0] = plan.unused(head, "time")[:1]  # only the time of day was named
+    first = plan.time[0]
+    is_number = head.kinds[first] == "number" and not are_dates(head, first)
+    if spelling:
+        plan.is_time_a_number = spelling in ("number", "spreadsheet")
+        is_date = spelling != "number" and not re.search("%[HIM]", spelling)
+    elif len(plan.time) > 1:
+        dated = 3 if is_number else 1
+        plan.time, plan.clock, is_date = plan.time[:dated], plan.time[dated:], True
+    elif is_number:
+        add_parts(head, plan, (MONTH, DAY) if head.named(YEAR, [first]) else (), plan.time)
+        plan.is_time_a_number, is_date = len(plan.time) == 1, len(plan.time) == 3
+    else:
+        is_date = not any(map(AFTER_MIDNIGHT.search, head.cells(first)))
+    if is_date and not plan.clock and head.kinds[first] != "clock":
+        plan.clock = plan.unused(head, "clock")[:1]
+        add_parts(head, plan, () if plan.clock else (HOUR, MINUTE, SECOND), plan.clock)
+
+
+def check_not_spreadsheet_days(source: Source, head: Head, plan: Plan) -> None:
+    """Of the times, or else of the first column of numbers beside the values."""
+    numbers, (least, most) = plan.unused(head, "number"), SPREADSHEET_DAYS
+    for at in head.of_kind("number", plan.time or (numbers if plan.values else numbers[:-1]))[:1]:
+        days, is_sheet = head.numbers(at), source.options.get("format") == "xlsx"
+        is_named = re.search("date|datum|stamp", head.names[at] or "", re.I)
+        may_be = is_named or (is_sheet and (plan.time or head.rises(at) or head.falls(at)))
+        if may_be and len(days) and least < days.min() and days.max() < most:
+            raise source.error(
+                f"{head.cells(at)[0]!r} in column {listed(head.names, [at])} may be a spreadsheet's "
+                "count of days. Pass --time-format spreadsheet, or --time-format number if it is not."
+            )

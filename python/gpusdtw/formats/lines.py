@@ -8,7 +8,6 @@ import re
 import statistics
 from collections.abc import Iterator, Sequence
 
-from gpusdtw.errors import InputError
 from gpusdtw.formats.base import Source
 from gpusdtw.formats.cells import kind_of
 
@@ -37,8 +36,6 @@ def decode(source: Source) -> Iterator[Line]:
                 number += text.count("\n")
     except UnicodeError:
         raise source.error(advice) from None
-    except LookupError:
-        raise InputError(f"unknown --encoding {encoding!r}.") from None
 
 
 def last_line(source: Source) -> int:
@@ -68,14 +65,14 @@ def read_records(source: Source, separator: str, first: int = 1) -> Iterator[Rec
     """A blank line has no cells. Cells keep their spaces."""
     lines = read_lines(source, first)
 
-    def continued(start: int, line: str) -> Iterator[str]:
+    def continued(line: str) -> Iterator[str]:
         yield (line.strip(" \t").replace("\t", " ") if separator == SPACES else line) + "\n"
         yield from (line + "\n" for _, line in lines)
-        raise source.error("a quotation mark is never closed.", start)
+        raise csv.Error
 
     for number, line in lines:
         if '"' in line:
-            rows = csv.reader(continued(number, line), delimiter=separator, skipinitialspace=True)
+            rows = csv.reader(continued(line), delimiter=separator, skipinitialspace=True)
             try:
                 yield number, next(rows)
             except csv.Error:
@@ -98,17 +95,19 @@ def find_separator(source: Source) -> str:
     if (asked := source.options.get("separator")) is not None:
         separator = SEPARATOR_NAMES.get(asked.lower(), asked)
         if len(separator) != 1 or separator in '"\r\n':
-            raise InputError(f"unknown --separator {asked!r}. Use one character, tab or space.")
+            raise source.error(f"unknown --separator {asked!r}. Use one character, tab or space.")
         return separator
     lines = (line[:500] for _, line in read_lines(source, (source.count("header") or 0) + 1))
     top = list(itertools.islice(filter(str.strip, lines), 150))
     sample = [line for line in top if re.search(r"\d", line)][-20:]
-    shares = {separator: share_of_data(sample, separator) for separator in "\t;|, "}
+    rows = {it: [split(line, it) for line in sample] for it in "\t;|, "}
+    shares = {it: share_of_data(rows[it], it) for it in rows}
 
     # Spaces may be inside the cells, as in 10 janv. 2024. Then the names show the separator.
-    is_spelled = source.options.get("time_format") is not None
-    fits = [it for it in shares if shares[it] and names_fit(top[0], sample, it)]
-    if (fits and SPACES not in fits) or (is_spelled and sorted(shares.values())[-2] >= 0.5):
+    names = top[0] if sample and not re.search(r"\d", top[0]) else ""
+    fits = [it for it in rows if 1 < len(split(names, it)) == statistics.mode(map(len, rows[it]))]
+    is_spelled = source.options.get("time_format") and sorted(shares.values())[-2] >= 0.5
+    if is_spelled or (any(map(shares.get, fits)) and not (SPACES in fits and shares[SPACES])):
         del shares[SPACES]
     return max(shares, key=shares.__getitem__)
 
@@ -117,15 +116,8 @@ def split(line: str, separator: str) -> list[str]:
     return next(csv.reader([line.strip()], delimiter=separator, skipinitialspace=True), [])
 
 
-def names_fit(first: str, lines: Sequence[str], separator: str) -> bool:
-    width = statistics.mode([len(split(line, separator)) for line in lines] or [0])
-    return not re.search(r"\d", first) and 1 < len(split(first, separator)) == width
-
-
-def share_of_data(lines: Sequence[str], separator: str) -> float:
+def share_of_data(rows: Sequence[Sequence[str]], separator: str) -> float:
     """If the lines have no separator at all, the comma wins."""
-    rows = [split(line, separator) for line in lines]
     if 2 * sum(len(row) > 1 for row in rows) < len(rows) + (separator == SPACES):
         return 0.01 if separator == "," else 0
-    cells = [cell for row in rows for cell in row if cell]
-    return sum(kind_of(cell) != "text" for cell in cells) / max(len(cells), 1)
+    return statistics.mean([kind_of(cell) != "text" for row in rows for cell in row if cell] or [0])

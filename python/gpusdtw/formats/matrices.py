@@ -25,7 +25,9 @@ def read_array(source: Source, array: NDArray[Any]) -> Iterator[Series]:
             "--column chooses the channels of an array of the shape (time, channels)."
         )
     elif array.ndim > 1:
-        source.say("key: the index on the first axis; values: the rest of the array")
+        has_channels = array.ndim == 3 and 1 not in array.shape[1:]
+        rest = "{} channels of {} samples".format(*array.shape[1:]) if has_channels else None
+        source.say(f"key: the index on the first axis; values: {rest or 'the rest of the array'}")
         subject = f"{source.name}: each series"
         for number, row in enumerate(array):
             samples = as_series(row, subject)

@@ -67,6 +67,7 @@ class Table:
     chunks: Chunks
     decimal: str | None = None
     codes: dict[int, dict[Key, int]] = field(default_factory=dict)  # of each column's values
+    has_typed_times: bool = False  # which no spelling can have changed
 
     def series(self) -> Iterator[Series]:
         """The rows of a key may be anywhere, so they wait in a spool until the table ends."""
@@ -203,7 +204,7 @@ class Table:
         if isinstance(column.dtype, pd.PeriodDtype):
             column = column.dt.to_timestamp()
         if column.dtype.kind == "M" and len(self.plan.time) == 1:
-            index = pd.DatetimeIndex(column)
+            index, self.has_typed_times = pd.DatetimeIndex(column), True
             exact = (index if index.tz is None else index.tz_convert(None)).to_numpy()
             return at_resolution(exact), np.full(len(exact), index.tz is not None)
         times, zoned = to_times(self.time_texts(frame), self.date_order, spelling)
@@ -228,13 +229,14 @@ class Table:
         one.channels, one.units = names if any(names) else None, units if any(units) else None
         if one.times is not None:
             self.settle_zone(one, whole["zoned"])
-            self.check_advance(one)
         for at in self.plan.watched:
             if at in (self.plan.label, self.plan.unit):
                 value = self.only_value(one, at, whole[at])
                 one.label = value if at == self.plan.label else one.label
             else:
                 self.check_is_one_series(one, at, whole[at])
+        if one.times is not None:
+            self.check_advance(one)
         return one
 
     def settle_zone(self, one: Series, zoned: NDArray[np.bool_]) -> None:
@@ -253,13 +255,27 @@ class Table:
         one.is_utc = bool(zoned.any())
 
     def check_advance(self, one: Series) -> None:
-        """Rows are never sorted by a column that was taken for times only because it rises."""
+        """Rows are never sorted by a column that was taken for times only because it rises.
+
+        Nor are rows that are mostly in order, where a clock may have been put back, wrapped or reset.
+        """
         assert one.times is not None and one.lines is not None
-        if self.plan.is_time_guessed and (falls := one.times[1:] < one.times[:-1]).any():
+        turns, rises = one.times[1:] < one.times[:-1], one.times[1:] > one.times[:-1]
+        if not self.plan.is_time_guessed:
+            turns = min(turns, rises, key=np.count_nonzero)
+            is_sure = one.is_utc or self.has_typed_times
+            if is_sure or self.source.word("layout", "times") or not turns.any():
+                return
+            is_shuffled = 3 * np.count_nonzero(turns) > len(turns)
+            if is_shuffled or len(np.unique(one.times)) < len(one.times):  # `checked` has those
+                return
+        if turns.any():
             raise self.source.error(
                 f"the time in column {listed(self.head.names, self.plan.time)} goes back. To sort the rows "
-                "by it, pass --layout times. To keep their order, pass --layout values and --column.",
-                one.lines[falls.argmax() + 1],
+                "by it, pass --layout times. To keep their order, pass --layout values and --column."
+                + " If the clocks were put back, pass --time-zone."
+                * (one.times.dtype.kind == "M"),
+                one.lines[turns.argmax() + 1],
             )
 
     def only_value(self, one: Series, at: int, codes: NDArray[np.int32]) -> str | None:

@@ -31,24 +31,16 @@ def find_date_order(source: Source, first: str, dates: Callable[[], Iterable[str
     order = source.word("date_order", *DATE_ORDERS)
     if order or source.options.get("time_format") or not any(three_numbers([first])):
         return order
-    telling = (a for a, b, _ in three_numbers(dates()) if max(int(a), int(b)) > 12)
-    if number := next(telling, None):
-        order = "day-first" if int(number) > 12 else "month-first"
+    telling = next((a for a, b, _ in three_numbers(dates()) if max(int(a), int(b)) > 12), None)
+    order = telling and ("day-first" if int(telling) > 12 else "month-first")
 
     # In 24-01-13 and 24-01-14, the last of three short numbers changes most often.
     short = itertools.takewhile(lambda date: len(date[2]) == 2, three_numbers(dates()))
     days = [date for date, _ in itertools.islice(itertools.groupby(short), 20)]
     runs = [len(list(itertools.groupby(field))) for field in zip(*days, strict=True)]
-    if order != "month-first" and runs and runs[2] > max(runs[:2]):
-        raise source.error(
-            f"{first!r} may have the year, the day or the month first. Pass --date-order "
-            "year-first, --date-order day-first or --date-order month-first."
-        )
-    if order is None:
-        raise source.error(
-            f"{first!r} may have the day or the month first, and no other date tells which. "
-            "Pass --date-order day-first or --date-order month-first."
-        )
+    if order is None or (order == "day-first" and runs and runs[2] > max(runs[:2])):
+        choices = "--date-order year-first, " * bool(runs) + "--date-order day-first or month-first"
+        raise source.error(f"no date tells which number of {first!r} is the day. Pass {choices}.")
     return order
 
 
@@ -105,12 +97,9 @@ def to_times(
         spelling, shift = (given, 0) if given else spelling_of(first, order)
         read = read_as(texts[left], spelling)
         if np.isnat(read[0]) and is_tidy:
-            raise BadCell(
-                int(left[0]),
-                f"{cells[left[0]].strip()[:40]!r} is not a time like those around it. Give their "
-                "spelling as in --time-format '%d.%m.%Y %H:%M', or check --date-order, and --header "
-                "and --footer (the lines to skip).",
-            )
+            problem = f"{cells[left[0]].strip()[:40]!r} is not a time like those around it."
+            advice = "Spell it as in --time-format '%d.%m.%Y %H:%M', or check --date-order"
+            raise BadCell(int(left[0]), f"{problem} {advice}, --header and --footer.")
         if np.isnat(read[0]):
             texts[left] = [re.sub(r"(?i)(?<=sep)t(?!e)", "", tidy(cell)) for cell in texts[left]]
             is_tidy = True

@@ -12,8 +12,8 @@ from gpusdtw.arrays import MAX_CHANNELS, as_samples
 from gpusdtw.extras import require
 from gpusdtw.formats.base import Series, Source, as_key, flag, listed
 from gpusdtw.formats.frames import read_frame
+from gpusdtw.formats.layout import TIME_NAME
 from gpusdtw.formats.matrices import read_array
-from gpusdtw.formats.time_columns import TIME_NAME
 
 Arrays = dict[str, NDArray[Any]]
 

@@ -14,8 +14,7 @@ from gpusdtw.extras import require
 from gpusdtw.formats.archives import Line, split_header, to_samples
 from gpusdtw.formats.base import Series, Source, as_key, listed, without_extra_axis
 from gpusdtw.formats.frames import read_frame
-from gpusdtw.formats.layout import KEY_NAME, LABEL_NAME
-from gpusdtw.formats.time_columns import TIME_NAME
+from gpusdtw.formats.layout import KEY_NAME, LABEL_NAME, TIME_NAME
 
 Row = tuple[int, list[str]]  # its line, and its cells, with ? for a gap
 
