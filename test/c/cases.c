@@ -347,6 +347,7 @@ check_without_bounds(uint32_t number, bool is_bounded)
 	record_check(&accuracy, heap_host_try(&heap, run_subject, subjects) == FAILURE_NONE &&
 	                            found.aligned_windows == found.windows);
 	job.options.is_exhaustive = false;
+	memset(expected_counts, 0, sizeof(expected_counts));
 	expected_counts[0] = min_u32(found.match_count, job.options.k);
 	for (uint32_t at = 0; at < expected_counts[0]; at++)
 		expected[at] = found.matches[at];

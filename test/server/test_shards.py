@@ -341,7 +341,8 @@ def test_a_notice_about_times_is_given_once_for_all_shards(timed):
         assert (matches, notices) == search_timed(timed, "one_readings", options, channels)
         assert sum(words in notice for notice in notices) == 1
     timed.execute("INSERT INTO readings VALUES ('2', '2030-01-01', 1, 1)")
-    assert search_timed(timed, "readings", "value_columns => '{a,b}'", 2)[1] == []
+    (notice,) = search_timed(timed, "readings", "value_columns => '{a,b}'", 2)[1]
+    assert notice.startswith("channel 2 of a series is all gaps")
 
 
 def test_series_that_are_cut_between_shards_are_pulled(timed, shards):

@@ -9,9 +9,8 @@ from bench.tables import one_row
 
 
 def smooth(db, values, width):
-    (result,) = one_row(
-        db, "SELECT series_to_bytes(series_smooth(%s::real[], %s))", values.tolist(), width
-    )
+    statement = "SELECT series_to_bytes(series_smooth(%s::real[], %s), interleaved => false)"
+    (result,) = one_row(db, statement, values.tolist(), width)
     return np.frombuffer(result, "<f4").reshape(values.shape)
 
 

@@ -89,10 +89,10 @@ def test_a_counter_keeps_its_shape(db, readings, notices, normalization):
     assert notices == []
 
 
-def test_the_warnings_of_a_search(db, readings, notices):
+def test_the_notices_of_a_search(db, readings, notices):
     add(db, [100_000_001, 100_000_003, 100_000_002])
     watch(db, [1, 3, 2], 1, "none", max_gap="0", flush=True)
-    assert [(severity, "step is 1." in more) for severity, _, more in notices] == [("NOTICE", True), ("WARNING", False)]  # fmt: skip
+    assert [(severity, "step is 1." in more) for severity, _, more in notices] == [("NOTICE", True)]
 
 
 def test_flush_releases_only_the_chosen_series(db, readings):
