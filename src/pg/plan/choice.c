@@ -106,6 +106,20 @@ bound_of_cases(const CaseExpr *condition, const Var *distance)
 	           : NULL;
 }
 
+/* As in `distance IN (1, 2)`. The array's values are known only when it runs. */
+static Expr *
+bound_of_array(const ScalarArrayOpExpr *test, const Var *distance)
+{
+	Expr *comparison =
+		make_opclause(test->opno, BOOLOID, false, linitial(test->args),
+	                  (Expr *) makeNullConst(FLOAT8OID, -1, InvalidOid), InvalidOid, InvalidOid);
+
+	return compared_bound(comparison, &distance->xpr, NULL) != NULL &&
+	               is_same_for_all_rows(lsecond(test->args))
+	           ? number(get_float8_infinity())
+	           : NULL;
+}
+
 /* The greatest distance that can pass, or NULL if the condition never limits it. */
 static Expr *
 bound_of(Expr *condition, const Var *distance)
@@ -119,6 +133,10 @@ bound_of(Expr *condition, const Var *distance)
 		return bound_of_value(value);
 	if (is_same_for_all_rows((Node *) condition))
 		return cases(NULL, list_make1(when(condition, NO_BOUND)), NO_MATCH);
+	if (IsA(condition, BooleanTest) && ((BooleanTest *) condition)->booltesttype == IS_TRUE)
+		return bound_of(((BooleanTest *) condition)->arg, distance);
+	if (IsA(condition, ScalarArrayOpExpr))
+		return bound_of_array((ScalarArrayOpExpr *) condition, distance);
 	if (IsA(condition, CaseExpr))
 		return bound_of_cases((CaseExpr *) condition, distance);
 	if (!is_andclause(condition) && !is_orclause(condition))
@@ -196,6 +214,24 @@ both_lists(Node *first, Node *second)
 }
 
 /* NOLINTBEGIN(misc-no-recursion): it follows a tree, and checks the stack */
+/* Whether it is sure to have at most one dimension, so that it can be joined to another. */
+static bool
+is_flat(const Node *array)
+{
+	const Const *constant = (const Const *) array;
+	const FuncExpr *call = (const FuncExpr *) array;
+
+	check_stack_depth();
+	if (IsA(array, Const))
+		return constant->constisnull || ARR_NDIM(DatumGetArrayTypeP(constant->constvalue)) <= 1;
+	if (IsA(array, ArrayCoerceExpr))
+		return is_flat((const Node *) ((const ArrayCoerceExpr *) array)->arg);
+	if (IsA(array, FuncExpr))
+		return call->funcid == F_ARRAY_CAT && is_flat(linitial(call->args)) &&
+		       is_flat(lsecond(call->args));
+	return IsA(array, ArrayExpr) && !((const ArrayExpr *) array)->multidims;
+}
+
 /* An array of all the keys that can pass, or NULL if the condition does not list them. */
 static Node *
 keys_of(Expr *condition, const Var *key)
@@ -223,7 +259,7 @@ keys_of(Expr *condition, const Var *key)
 
 		if (is_andclause(condition))
 			all = all != NULL ? all : keys;
-		else if (keys == NULL || (all != NULL && exprType(all) != exprType(keys)))
+		else if (keys == NULL || !is_flat(keys) || (all != NULL && exprType(all) != exprType(keys)))
 			return NULL;
 		else
 			all = all != NULL ? both_lists(all, keys) : keys;
