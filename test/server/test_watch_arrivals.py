@@ -324,6 +324,14 @@ def test_a_decimal_that_no_float_holds_stops_no_series(db, notices, kind, value,
     assert ("at Infinity" in str(texts), "out of range, at 1" in str(texts)) == (True, True)
 
 
+def test_a_time_that_no_float_holds_stops_no_series(db):
+    source = Source(time="numeric").create(db)
+    db.execute("INSERT INTO r SELECT 'a', at, 20 FROM unnest('{1e500,2e500,-1e500,1e-500}'::numeric[]) at")  # fmt: skip
+    for first in (1, 66):
+        source.write(db, first, [*level(30), *SHAPE, *level(30)])
+        assert source.watch(db) == [("a", first + 30, first + 34)]
+
+
 def test_a_sensor_that_turns_to_nulls_settles_under_sliding(db):
     source = Source(has_step=True).create(db)
     source.write(db, 1, [*level(30), *QUERY, *[None] * 500])

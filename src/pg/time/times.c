@@ -224,8 +224,7 @@ clock_read(Clock *clock, Datum time)
 	switch (clock->base_type)
 	{
 		case NUMERICOID:
-			return (Time){order_of_float(DatumGetFloat8(DirectFunctionCall1(numeric_float8, time))),
-			              clock_keep(clock, time)};
+			return (Time){order_of_float(float_of_decimal(time)), clock_keep(clock, time)};
 		case FLOAT8OID:
 			return (Time){order_of_float(DatumGetFloat8(time)), (int64) time};
 		case FLOAT4OID:
