@@ -171,6 +171,34 @@ def test_the_cache_changes_no_answer(db, notices):
     assert notices == []
 
 
+@pytest.mark.parametrize("device", ["gpu"])
+def test_values_that_are_close_by_chance_keep_no_series_from_the_cache(db):
+    pressure = 1013 + np.random.default_rng(6).uniform(size=600) / 5
+    pressure[300:303] = 1013.1 + np.array([0, 2e-4, 1e-4])
+    store(db, [("a", pressure)])
+    for _ in range(2):
+        assert search(db, pressure[290:310], "t", k=1)[0][2:] == (291, 310)
+    assert last_search(db)["cache_hits"] == 1
+
+
+@pytest.mark.parametrize(("length", "level"), [(3, 0), (4, 0), (4, 1.001e8), (5, 1.001e8), (9, 0)])
+def test_a_short_run_at_another_level_is_found_wherever_it_lies(db, notices, length, level):
+    query = np.array([1, 3, 2, 0, 3, 1, 0, 2, 3][:length])
+    noise = level + np.random.default_rng(7).uniform(0, 90 + level / 10, size=40)
+    store(db, [(f"{at:02}", np.insert(noise, at, 1e8 + query)) for at in range(41)])
+    expected = [(f"{at:02}", at + 1, at + length) for at in range(41)]
+    options = {"radius": 0, "max_distance": 1e-4}
+    assert sorted((it[0], *it[2:]) for it in search(db, query, "t", **options)) == expected
+    for size in (1, 3, 7):
+        db.execute(f"""
+            CREATE OR REPLACE TEMP VIEW chunks AS SELECT id, at, samples[at:at + {size - 1}] AS value
+            FROM t, generate_series(1, {40 + length}, {size}) at
+        """)
+        found = search_samples(db, query, "chunks", rate="1", **options)
+        assert sorted((it[0], *it[2:4]) for it in found) == expected
+    assert notices == []
+
+
 def test_parallel_workers_change_no_answer(db, notices):
     db.execute(f"""
         BEGIN; SET LOCAL parallel_setup_cost = 0; SET LOCAL parallel_tuple_cost = 0;

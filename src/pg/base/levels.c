@@ -16,6 +16,9 @@
 /* Below this, a window is flat to a float at any level. */
 #define LEAST_RANGE 1e-30
 
+/* A narrow window's values are within about 1e-4 of each other, so any may stand for its least. */
+#define WIDE_MARGIN 0.999
+
 /* The windows that are measured at once, and the most in a group, unless they are wider. */
 #define BLOCK_WINDOWS 4096
 #define GROUP_WINDOWS (1 << 18)
@@ -319,6 +322,37 @@ plan_window(Planner *planner, uint64 start, const ValueSpan *spans, size_t strid
 		planner->plan.is_needed |=
 			range >= LEAST_RANGE && !is_wide(range, span.low) && is_change(span.low, span.high);
 	}
+}
+
+/* No window that holds these values needs a level, if this is so of two of them. */
+static bool
+has_wide_range(const double *values, uint32 count)
+{
+	for (uint32 at = count - 1; at > 0; at--)
+		if (is_wide(fabs(values[at] - values[0]) * WIDE_MARGIN, values[0]))
+			return true;
+	return false;
+}
+
+/* Cut into tiles of half a window, a series has a whole tile in every window. */
+bool
+may_need_levels(const ExactSeries *series, uint32 width)
+{
+	uint32 tile = (uint32) (Min(width, series->length) + 1) / 2;
+	uint32 block = Max(BLOCK_WINDOWS / tile, 1) * tile;
+	bool is_wide_so_far = true;
+
+	for (uint64 from = 0; is_wide_so_far && from + tile <= series->length; from += block)
+	{
+		uint32 length = (uint32) Min(block, (series->length - from) / tile * tile);
+		double *values = read_stretch(series, from, length);
+
+		CHECK_FOR_INTERRUPTS();
+		for (size_t at = 0; is_wide_so_far && at < (size_t) series->channels * length; at += tile)
+			is_wide_so_far = has_wide_range(values + at, tile);
+		pfree(values);
+	}
+	return !is_wide_so_far;
 }
 
 LevelPlan

@@ -68,6 +68,9 @@ typedef struct LevelPlan
 	double *levels; /* for each group, of each channel */
 } LevelPlan;
 
+/* A quick test. If it is false, so is the plan's is_needed. The series must have a sample. */
+extern bool may_need_levels(const ExactSeries *series, uint32 width);
+
 /* It lives in the current memory context. The series must have a sample. */
 extern LevelPlan plan_levels(const ExactSeries *series, uint32 width);
 

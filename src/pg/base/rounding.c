@@ -14,9 +14,18 @@
 #define MAX_PROBES 32
 #define SAMPLES_PER_PROBE 32
 
-/* A detail is lost if a value moves by this much of the range of three neighbours. */
+/*
+ * A detail is lost if a value moves by this much of the range of its neighbours. Three of a noisy
+ * signal's values are often that close by chance, but five hardly ever are.
+ */
 #define DETAIL_TOLERANCE 0x1p-6
-#define DETAIL_BLOCK 256
+#define DETAIL_BLOCK 32
+
+/* Nor are four so close that a value moves by this much of their range. */
+#define GROSS_TOLERANCE 0.125
+
+/* A neighbour that differs by this much of a value is at another level. */
+#define LEVEL_JUMP 0x1p-4
 
 /* Where a step is this small beside many others, the curve has settled and has no shape left. */
 #define SETTLED_STEP 1e-3
@@ -40,6 +49,25 @@ exact_at(ExactChannel *channel, size_t at)
 	if (channel->hold != NULL && at - channel->first >= channel->held_count)
 		channel->hold(channel, at);
 	return channel->held[at - channel->first];
+}
+
+static inline int64
+bits_of(double value)
+{
+	int64 bits;
+
+	memcpy(&bits, &value, sizeof(bits));
+	return bits;
+}
+
+/* The greatest power of two that is within its magnitude. */
+static inline double
+power_below(double value)
+{
+	int64 bits = bits_of(value) & bits_of(INFINITY);
+
+	memcpy(&value, &bits, sizeof(value));
+	return value;
 }
 
 static double
@@ -220,43 +248,100 @@ choose_level(ExactChannel *channel, Normalization normalization)
 	                  .exponent = ilogb(channel->factor)};
 }
 
-/* It rules out most stretches, in a loop that can be vectorized. */
-static bool
+/*
+ * Whether rounding could matter to some three values in a row. It rules out most stretches. Signs
+ * stand for the comparisons, which the compiler would not vectorize for every x86-64.
+ */
+static pg_attribute_always_inline bool
 has_close_neighbours(const double *values, size_t count, double level)
 {
-	int64 is_found = 0;
+	int64 signs = 0;
 
 	for (size_t at = 2; at < count; at++)
 	{
 		double steps = fabs(values[at] - values[at - 1]) + fabs(values[at - 1] - values[at - 2]);
+		double limit = power_below(values[at] - level) * (FLT_EPSILON / DETAIL_TOLERANCE);
 
-		is_found |=
-			(steps > 0) & (steps < fabs(values[at] - level) * (2 * FLT_EPSILON / DETAIL_TOLERANCE));
+		signs |= bits_of(steps - limit) & bits_of(0 - steps);
 	}
-	return is_found;
+	return signs < 0;
+}
+
+/* Judges the middle three, by their range with those of the outer two that are at their level. */
+static bool
+is_lost_detail(const ExactChannel *channel, const double five[DETAIL_WIDTH])
+{
+	ValueSpan three = span_of(five + 1, DETAIL_WIDTH - 2);
+	ValueSpan all = three;
+	double error = Max(fabs(error_of(channel, three.low)), fabs(error_of(channel, three.high))) /
+	               channel->factor;
+
+	if (!isfinite(five[1] + five[2] + five[3]) || !is_change(three.low, three.high))
+		return false;
+	for (int at = 0; at < DETAIL_WIDTH; at += DETAIL_WIDTH - 1)
+	{
+		ValueSpan four = span_with(three, five[at]);
+
+		if (!(fabs(five[at] - five[2]) < fabs(five[2] - channel->level) * LEVEL_JUMP))
+			continue;
+		if (error > (four.high - four.low) * GROSS_TOLERANCE)
+			return true;
+		all = span_with(all, five[at]);
+	}
+	return error > (all.high - all.low) * DETAIL_TOLERANCE;
+}
+
+static pg_attribute_always_inline bool
+find_lost_detail(const ExactChannel *channel, const double *values, size_t count)
+{
+	for (size_t first = 0; first + DETAIL_WIDTH <= count; first += DETAIL_BLOCK)
+	{
+		size_t end = Min(first + DETAIL_BLOCK, count + 1 - DETAIL_WIDTH);
+
+		if (end == first + DETAIL_BLOCK &&
+		    !has_close_neighbours(values + first + 1, DETAIL_BLOCK + 2, channel->level))
+			continue;
+		for (size_t at = first; at < end; at++)
+			if (has_close_neighbours(values + at + 1, 3, channel->level) &&
+			    is_lost_detail(channel, values + at))
+				return true;
+	}
+	return false;
+}
+
+#ifdef __x86_64__
+__attribute__((target("avx2"))) static bool
+find_lost_detail_with_avx2(const ExactChannel *channel, const double *values, size_t count)
+{
+	return find_lost_detail(channel, values, count);
+}
+#endif
+
+/* Every float8 sample of a search comes through here. */
+static bool
+has_lost_detail(const ExactChannel *channel, const double *values, size_t count)
+{
+#ifdef __x86_64__
+	if (__builtin_cpu_supports("avx2"))
+		return find_lost_detail_with_avx2(channel, values, count);
+#endif
+	return find_lost_detail(channel, values, count);
 }
 
 bool
-has_lost_detail(const ExactChannel *channel)
+scan_details(DetailScan *scan, const double *values, size_t count)
 {
-	for (size_t first = 0; first + 2 < channel->count; first += DETAIL_BLOCK)
-	{
-		const double *values = channel->held + first;
-		size_t count = Min(DETAIL_BLOCK + 2, channel->count - first);
+	size_t taken = Min(count, DETAIL_WIDTH - 1);
+	size_t joined = scan->count + taken;
+	bool is_lost;
 
-		if (!has_close_neighbours(values, count, channel->level))
-			continue;
-		for (const double *three = values; three + 2 < values + count; three++)
-		{
-			ValueSpan span = span_of(three, 3);
-			double most = (span.high - span.low) * channel->factor * DETAIL_TOLERANCE;
-
-			if (has_close_neighbours(three, 3, channel->level) && is_change(span.low, span.high) &&
-			    Max(fabs(error_of(channel, span.low)), fabs(error_of(channel, span.high))) > most)
-				return true;
-		}
-	}
-	return false;
+	memcpy(scan->joint + scan->count, values, taken * sizeof(double));
+	is_lost = has_lost_detail(scan->channel, scan->joint, joined) ||
+	          has_lost_detail(scan->channel, values, count);
+	scan->count = Min(joined, DETAIL_WIDTH - 1);
+	memmove(scan->joint, (count > taken ? values + count : scan->joint + joined) - scan->count,
+	        scan->count * sizeof(double));
+	return is_lost;
 }
 
 void
@@ -287,8 +372,9 @@ keep_details(const double *exact, float *values, size_t count, Normalization nor
 {
 	ExactChannel channel = {count, exact, 0, count};
 	Rounding rounding = round_again(&channel, values, normalization);
+	DetailScan scan = details_begin(&channel);
 
-	rounding.is_coarse = rounding.is_coarse || has_lost_detail(&channel);
+	rounding.is_coarse = rounding.is_coarse || scan_details(&scan, exact, count) || scan_gap(&scan);
 	return rounding;
 }
 

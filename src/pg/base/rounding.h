@@ -55,8 +55,30 @@ extern Rounding choose_level(ExactChannel *channel, Normalization normalization)
 extern void round_from_level(const double *exact, float *values, size_t count, double level,
                              double factor);
 
-/* What keep_details adds, for a channel that is all held and has its level and factor. */
-extern bool has_lost_detail(const ExactChannel *channel);
+#define DETAIL_WIDTH 5
+
+/* What keep_details adds, for a channel that has its level and factor, and comes in parts. */
+typedef struct DetailScan
+{
+	const ExactChannel *channel;
+	double joint[2 * (DETAIL_WIDTH - 1)];
+	size_t count; /* of the last values, which are in the joint; 0 after a part that is skipped */
+} DetailScan;
+
+static inline DetailScan
+details_begin(const ExactChannel *channel)
+{
+	return (DetailScan){channel, {NAN}, 1};
+}
+
+/* These return whether a detail is lost. The channel's end counts as a gap. */
+extern bool scan_details(DetailScan *scan, const double *values, size_t count);
+
+static inline bool
+scan_gap(DetailScan *scan)
+{
+	return scan_details(scan, &(double){NAN}, 1);
+}
 
 /* As under 'none', but with the level and the factor that it has. */
 extern Rounding judge_rounding(ExactChannel *channel);

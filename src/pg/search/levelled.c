@@ -64,6 +64,12 @@ plan_for(SeriesTask *task, uint32 width)
 	return &task->plan;
 }
 
+static bool
+needs_plan(SeriesTask *task, uint32 width)
+{
+	return may_need_levels(&task->series, width) && plan_for(task, width)->is_needed;
+}
+
 static Method
 choose_raw_method(SeriesTask *task)
 {
@@ -92,11 +98,11 @@ begin_contest(SeriesTask *task, uint32 number)
 	if (options->normalization == NORMALIZATION_NONE)
 		task->method = choose_raw_method(task);
 	else if (options->normalization == NORMALIZATION_SLIDING &&
-	         plan_for(task, query_width(options, task->query->length))->is_needed)
+	         needs_plan(task, query_width(options, task->query->length)))
 		task->method = METHOD_SLIDING;
 	for (uint32 at = 0; has_windows(options) && at < task->query_count; at++)
 		if (task->method == METHOD_PLAIN && task->query[at].length <= task->series.length &&
-		    plan_for(task, task->query[at].length)->is_needed)
+		    needs_plan(task, task->query[at].length))
 			task->method = METHOD_WINDOWS;
 }
 

@@ -476,36 +476,22 @@ hold_present(ExactChannel *exact, size_t at)
 
 /* A chunk with a lost detail is never cached, so only the others are read, with their joints. */
 static bool
-has_lost_detail_in_chunks(Recording *recording, size_t channel)
+has_lost_detail_in_chunks(Recording *recording, size_t channel, const ExactChannel *exact)
 {
 	Cuts cuts = cuts_begin(recording, 0, recording->length);
-	double joint[4] = {NAN, NAN};
-	ExactChannel part = {.level = recording->levels[channel],
-	                     .factor = recording->factors[channel]};
+	DetailScan scan = details_begin(exact);
+	bool is_lost = false;
 
-	while (cuts_next(&cuts))
-	{
-		const double *values;
-
-		if (cuts.is_gap || cuts.segment.is_cached)
-		{
-			joint[0] = joint[1] = NAN;
-			continue;
-		}
-		values = cut_exact(&cuts) + channel * cuts.segment.stored_length + cuts.skip;
-		joint[2] = values[0];
-		joint[3] = cuts.length > 1 ? values[1] : NAN;
-		for (int is_joint = 0; is_joint < 2; is_joint++)
-		{
-			part.held = is_joint ? joint : values;
-			part.count = is_joint ? lengthof(joint) : cuts.length;
-			if (has_lost_detail(&part))
-				return true;
-		}
-		joint[0] = cuts.length > 1 ? values[cuts.length - 2] : joint[1];
-		joint[1] = values[cuts.length - 1];
-	}
-	return false;
+	while (!is_lost && cuts_next(&cuts))
+		if (cuts.is_gap)
+			is_lost = scan_gap(&scan);
+		else if (cuts.segment.is_cached)
+			scan.count = 0;
+		else
+			is_lost = scan_details(
+				&scan, cut_exact(&cuts) + channel * cuts.segment.stored_length + cuts.skip,
+				cuts.length);
+	return is_lost || scan_gap(&scan);
 }
 
 void
@@ -532,6 +518,7 @@ recording_keep_shape(Recording *recording, Normalization normalization)
 		recording->levels[channel] = present.exact.level;
 		recording->factors[channel] = present.exact.factor;
 		if (!recording->rounding.is_coarse && normalization != NORMALIZATION_ZSCORE)
-			recording->rounding.is_coarse = has_lost_detail_in_chunks(recording, channel);
+			recording->rounding.is_coarse =
+				has_lost_detail_in_chunks(recording, channel, &present.exact);
 	}
 }
