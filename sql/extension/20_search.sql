@@ -37,6 +37,17 @@ CREATE FUNCTION @extschema@.sdtw_match(
     SUPPORT @extschema@.gpusdtw_uncast_support;
 COMMENT ON FUNCTION @extschema@.sdtw_match IS 'finds where a shape occurs in one series, by default at any level and gain';
 
+CREATE FUNCTION @extschema@.sdtw_path(
+    query float8[], series float8[], start_pos integer, end_pos integer,
+    normalization text DEFAULT NULL, metric text DEFAULT 'euclidean', penalty float8 DEFAULT 0,
+    radius integer DEFAULT NULL, width integer DEFAULT NULL, warping text DEFAULT 'free',
+    weights float8[] DEFAULT NULL, min_deviation float8 DEFAULT NULL,
+    min_scale float8 DEFAULT NULL, max_scale float8 DEFAULT NULL)
+    RETURNS TABLE (query_pos integer, pos integer)
+    AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE PARALLEL SAFE COST 100 ROWS 100
+    SUPPORT @extschema@.gpusdtw_uncast_support;
+COMMENT ON FUNCTION @extschema@.sdtw_path IS 'returns the pairs of positions that a match aligns';
+
 CREATE FUNCTION @extschema@.sdtw_search_samples(
     query float8[], source regclass, value_column name DEFAULT NULL, time_column name DEFAULT NULL,
     key_column name DEFAULT NULL, k integer DEFAULT NULL,

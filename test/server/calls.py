@@ -78,6 +78,8 @@ CALLS = {name: statement for family in FAMILIES.values() for name, statement in 
 
 # These never use the service, so they join only the tests of access and cancel.
 BACKEND_CALLS = {
+    "sdtw_path": f"SELECT id, sum(query_pos * pos) FROM {{source}}, sdtw_path({QUERY}, samples, 1, cardinality(samples), 'zscore') GROUP BY id ORDER BY id",
+    "gpusdtw_paths": f"SELECT key, distance FROM gpusdtw_paths({QUERY}, '{{source}}', {ZSCORE}) ORDER BY key",
     "sdtw_watch": f"SELECT * FROM sdtw_watch({QUERY}, '{{source}}_samples', 'value', 'at', 'new_progress', 3, 'window')",
     "chunk watch": f"SELECT * FROM sdtw_watch({QUERY}, '{{source}}_chunks', 'value', 'at', 'new_progress', 3, rate => '1')",
     "gpusdtw_samples": f"SELECT * FROM gpusdtw_samples('{{source}}_samples', 'value', time_column => 'at', end_pos => cardinality({QUERY}))",

@@ -56,6 +56,11 @@ def check_only_auto_answers(cluster, message):
             with pytest.raises(CLEAR_ERRORS, match=message):
                 call(gpu, name, "noise", "shapes")
 
+        # A path is traced in the backend. That of a series with itself is the diagonal.
+        assert [it[1] for it in call(gpu, "sdtw_path", "shapes", "shapes")] == [
+            sum(at * at for at in range(513))
+        ]
+
 
 @pytest.fixture(scope="module")
 def faulty():

@@ -62,6 +62,16 @@ def test_whole_series_take_linear_memory(capped):
     assert one_row(capped, f"{diagonal} FROM dtw_path({walk}, {walk})") == (length, True)
 
 
+def test_the_path_of_a_match_takes_linear_memory(capped):
+    length = 65_536 if LONG else 42_000
+    walk = f"series_cbf({length}, 1)"
+    path = f"sdtw_path({walk}, {walk}, 1, {length}, 'zscore')"
+    assert one_row(capped, f"SELECT count(*), bool_and(query_pos = pos) FROM {path}") == (
+        length,
+        True,
+    )
+
+
 def test_running_out_of_memory_is_an_error(capped):
     with pytest.raises(psycopg.errors.OutOfMemory):
         capped.execute("SELECT sdtw_match('{1}', series_resample('{1,2}', 30000000))")

@@ -54,6 +54,7 @@ def test_the_aggregate_has_the_bytes_that_postgresql_would_give_it(cpu, count):
         "sdtw_search_samples(ARRAY[n, 2], 'few_samples', 'value', 'at', normalization => 'none')",
         "sdtw_match(ARRAY[n, 2], '{1,2,3}', 1, 'none')",
         "dtw_search(ARRAY[n, 2], 'few', 1)",
+        "sdtw_path(ARRAY[n, 2], '{1,2,3}', 1, 2)",
         "dtw_path(ARRAY[n, 2], '{1,2,3}')",
         "dtw_kmeans('few', least(n, 2))",
         "dtw_discords('few', 4, least(n, 1))",

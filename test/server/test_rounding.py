@@ -105,6 +105,7 @@ def test_searches_agree_with_those_of_the_values_without_their_level(db, notices
         "* FROM dtw_kmeans('t', 1, normalization => 'zscore')",
         """dtw_average(samples, '{"normalization": "zscore"}') FROM t""",
         "series_sparkline(samples) FROM t ORDER BY id",
+        "p.* FROM t, sdtw_path(samples[2:8], samples, 3, 9, radius => 2) p",
         "sdtw_svg(samples[3:9], samples, 3, 9) FROM t ORDER BY id",
         "sdtw_svg(samples[3:9], samples, 3, 9, NULL, 'zscore') FROM t ORDER BY id",
     ],

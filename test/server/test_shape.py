@@ -337,16 +337,16 @@ def test_a_standing_query_reports_each_long_occurrence_once(cpu, level):
     assert alerts == near(expected)
 
 
-def test_a_picture_ties_each_point_to_its_place_in_the_aligned_block(cpu):
+def test_a_picture_ties_the_middles_of_the_aligned_blocks(cpu):
     random = np.random.default_rng(1)
     query = wander(random, 515)
     series = np.interp(np.arange(515) + 20 * np.sin(np.arange(515) / 164), range(515), query)
     blocks = (reference.normalize(reference.block_means(reference.as_channels(it), 3), "zscore") for it in (query, series))  # fmt: skip
     _, path = reference.best_path(*blocks, 2, 0, 25 // 3)
-    partners = {point - 1: sample - 1 for point, sample in reversed(path)} | {171: 171}
+    partners = {point - 1: sample - 1 for point, sample in reversed(path)}
 
     (svg,) = one_row(cpu, "SELECT sdtw_svg(%s::float8[], %s::float8[], 1, 515)", query.tolist(), series.tolist())  # fmt: skip
     ties = np.array(re.findall(r"M([\d.]+) [\d.]+L([\d.]+)", re.search(r' d="(.*?)"', svg)[1]), float)  # fmt: skip
-    points, samples = np.round((ties - ties[0]) / (ties[-1] - ties[0]) * 514).astype(int).T
-    assert samples.tolist() == [3 * partners[point // 3] + point % 3 for point in points]
-    assert max(points - samples) > 9
+    points, samples = np.round((ties - ties[0]) / (ties[-1] - ties[0]) * 170).astype(int).T
+    assert samples.tolist() == [partners[point] for point in points]
+    assert max(points - samples) > 3

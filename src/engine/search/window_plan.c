@@ -135,15 +135,15 @@ apply_gains(const WindowScan *scan)
 			           channel_gains(scan)[channel], own_table(scan, table, channel));
 }
 
-/* In samples. A radius that was given grows and shrinks with the query. */
-static uint32_t
-scaled_radius(Options options, const JobQuery *query)
+uint32_t
+window_radius(Options options, const JobQuery *query)
 {
 	uint64_t scaled = (uint64_t) options.radius * query->length / query->given_length;
+	uint32_t factor = query_factor(&options, query->length);
 
 	if (options.radius != BY_QUERY)
 		options.radius = scaled < query->length ? (uint32_t) scaled : query->length;
-	return query_radius(&options, query->length);
+	return min_u32(query_radius(&options, query->length) / factor, query->length / factor - 1);
 }
 
 WindowScan
@@ -153,7 +153,7 @@ window_scan_create(const Run *run, const JobQuery *query)
 	WindowScan scan = {*options, query->length, query_factor(options, query->length)};
 
 	scan.points = scan.length / scan.factor;
-	scan.radius = min_u32(scaled_radius(*options, query) / scan.factor, scan.points - 1);
+	scan.radius = window_radius(*options, query);
 	scan.groups =
 		group_plan_create(scan.points, scan.radius, options->metric, !options->is_exhaustive);
 

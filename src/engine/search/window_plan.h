@@ -5,6 +5,9 @@
 #include "engine/search/run.h"
 #include "engine/search/window_scan.h"
 
+/* In aligned points. A radius that was given grows and shrinks with the query. */
+extern uint32_t window_radius(Options options, const JobQuery *query);
+
 /* With the limit for the query's bound, were its multiplier 1. Its arrays are in the host's memory.
  */
 extern WindowScan window_scan_create(const Run *run, const JobQuery *query);

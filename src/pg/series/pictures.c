@@ -8,8 +8,7 @@
 
 #include "cpu/norm/normalize.h"
 #include "pg/base/backend_host.h"
-#include "pg/search/request.h"
-#include "pg/whole/prepared.h"
+#include "pg/series/alignment.h"
 
 #define PICTURE_WIDTH 800
 #define PICTURE_HEIGHT 320
@@ -130,18 +129,24 @@ draw_curve(StringInfo svg, const Lane *lane, int64 from, int64 to, const char *c
 	appendStringInfoString(svg, "\"/>\n");
 }
 
+/* Some of the aligned points are tied, each to the first sample that it is aligned with. */
 static void
-draw_ties(StringInfo svg, const Lane *query, const Lane *series, int64 start,
-          const uint32 *partners)
+draw_ties(StringInfo svg, const Lane *query, const Lane *series, const Alignment *alignment)
 {
-	int64 count = Min(query->to, MAX_TIES);
+	int64 points = alignment->query->length / alignment->factor;
+	int64 count = Min(points, MAX_TIES);
+	const Place *cell = alignment->path.places;
 
 	appendStringInfoString(svg, "<path stroke=\"#ccc\" stroke-width=\"0.7\" d=\"");
 	for (int64 tie = 0; tie < count; tie++)
 	{
-		int64 i = tie * (query->to - 1) / Max(count - 1, 1);
-		int64 j = start + partners[i];
+		int64 i;
+		int64 j;
 
+		while (cell->point < tie * (points - 1) / Max(count - 1, 1))
+			cell++;
+		i = nearest_in_query(alignment, *cell);
+		j = place_in_series(alignment, *cell);
 		appendStringInfo(svg, "M%.1f %.1fL%.1f %.1f", x_of(query, i), y_of(query, query->values[i]),
 		                 x_of(series, j), y_of(series, series->values[j]));
 	}
@@ -159,135 +164,40 @@ draw_label(StringInfo svg, double x, double y, const char *anchor, char *label)
 	                 anchor, escape_xml(label));
 }
 
-static bool
-is_length_of_match(const Options *options, int64 points, int64 samples)
-{
-	if (has_windows(options))
-		return samples == points;
-	return options->warping == WARPING_FREE || (2 * samples >= points && samples < 2 * points);
-}
-
-static void
-check_match(const Request *request, const Series *series, const float *values, int64 start,
-            int64 end)
-{
-	bool is_match = start >= 0 && start < end && end <= series->length &&
-	                series->channels == request->options.channels;
-
-	for (int64 at = 0; is_match && at < (end - start) * series->channels; at++)
-	{
-		size_t channel = at / (end - start);
-		float value = values[channel * series->length + start + at % (end - start)];
-		float gain = request_gains(request) != NULL ? request_gains(request)[channel] : 1;
-
-		if (gain == 0)
-			continue;
-		is_match = is_sample(value);
-		if (is_match && request->options.normalization == NORMALIZATION_NONE &&
-		    fabsf(value) * Max(gain, 1) > MAX_MAGNITUDE)
-			report_problem(ERROR, "the series", problem_of_magnitude(NULL));
-	}
-	if (!is_match ||
-	    !is_length_of_match(&request->options, request_queries(request)->length, end - start))
-		ereport(
-			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-			errmsg("start_pos and end_pos are not those of a match in this series"),
-			errhint("Pass the query, the series, the positions and the options of one search."));
-}
-
-/*
- * Returns the first sample that each point is aligned with. Where blocks are aligned, a point keeps
- * its place in its block, and those after the last block are not warped.
- */
-static uint32 *
-find_partners(const Request *request, const Series *series, const float *values, uint32 start,
-              uint32 end)
-{
-	Options options = request->options;
-	uint32 length = request_queries(request)->length;
-	bool is_window = has_windows(&options);
-	uint32 factor = query_factor(&options, length);
-	uint32 points = length / factor;
-	uint32 first = is_window ? start : 0;
-	uint32 scaled_length = is_window ? length : series->length;
-	float *scaled_values = palloc0((series->size + MAX_LANES) * sizeof(float));
-	uint32 *partners = palloc(length * sizeof(uint32));
-	const float *query = request->points;
-	WarpingPath path = {0};
-	Pair pair;
-
-	for (size_t channel = 0; channel < series->channels; channel++)
-		memcpy(scaled_values + channel * scaled_length, values + channel * series->length + first,
-		       scaled_length * sizeof(float));
-	options.width = query_width(&options, length);
-	normalize_query(best_kernels(), &current_host, &options, scaled_values, scaled_length);
-	if (request_gains(request) != NULL)
-	{
-		float *weighed = palloc(request_query_points(request) * sizeof(float));
-
-		options.normalization = NORMALIZATION_NONE;
-		weigh_channels(&options, request_gains(request), query, length, weighed);
-		options.channels = weigh_channels(&options, request_gains(request), scaled_values,
-		                                  scaled_length, scaled_values);
-		query = weighed;
-	}
-	options.radius = is_window ? query_radius(&options, length) / factor : UNBOUNDED;
-	pair = pair_in_backend(
-		options, (Side){query, points, length},
-		(Side){scaled_values + start - first, (end - start) / factor, scaled_length});
-	pair_trace(&pair, &path);
-	for (uint32 at = path.length; at-- > 0;)
-		for (uint32 offset = 0; offset < factor; offset++)
-			partners[path.places[at].point * factor + offset] =
-				path.places[at].sample * factor + offset;
-	for (uint32 at = points * factor; at < length; at++)
-		partners[at] = at;
-	return partners;
-}
-
-/*
- * Reads the series, without the match's levels if its shape would be lost. Under 'none' they are
- * the query's, as in a search, and the request is replaced by one that has lost them too.
- */
+/* It loses the match's level, if the match would otherwise lose its shape. */
 static const float *
-read_around_match(const Request **request, Datum array, int64 start, int64 end, Series *series)
+channel_to_draw(const Series *series, float *values, size_t channel, const Alignment *alignment)
 {
-	const Options *options = &(*request)->options;
-	double levels[MAX_CHANNELS];
-	bool is_lost = (*request)->needs_levels;
-	float *values = series_read_under(options->normalization, array, "the series", series);
-	ExactSeries exact;
+	size_t first = channel * series->length;
 
-	check_match(*request, series, values, start, end);
-	if (series_has_reals(series) || !(is_lost || series->rounding.is_coarse) ||
-	    options->normalization == NORMALIZATION_ZSCORE)
-		return values;
-	exact = exact_series(series);
-	for (size_t channel = 0; channel < series->channels; channel++)
+	if (!series_has_reals(series) && series->rounding.is_coarse)
 	{
-		ExactSeries match = {1, end - start, exact.values + channel * series->length + start};
+		ExactSeries all = {1, series->length, exact_series(series).values + first};
+		ExactSeries match = {1, alignment->end - alignment->start, all.values + alignment->start};
+		double level;
 
-		is_lost |= find_levels(&match, &levels[channel]) && rounding_from(&match, NULL).is_lossy;
+		if (find_levels(&match, &level) && rounding_from(&match, NULL).is_lossy)
+			round_stretch_from(&all, 0, series->length, &level, values + first);
 	}
-	if (is_lost && options->normalization == NORMALIZATION_NONE)
-		*request = request_without_levels(*request, levels);
-	if (is_lost)
-		round_stretch_from(&exact, 0, series->length, levels, values);
-	return values;
+	return values + first;
 }
 
 static char *
 draw_match(const Request *request, const Arguments *arguments)
 {
-	int64 start = (int64) DatumGetInt32(argument_value(arguments, ARGUMENT_START_POS)) - 1;
-	int64 end = DatumGetInt32(argument_value(arguments, ARGUMENT_END_POS));
 	Series query;
 	Series series;
 	const float *points = series_values_under(
 		NORMALIZATION_ZSCORE, argument_value(arguments, ARGUMENT_QUERY), "the query", &query);
-	const float *values = read_around_match(&request, argument_value(arguments, ARGUMENT_SERIES),
-	                                        start, end, &series);
-	int64 context = Max(end - start, (int64) query.length) / 2 + 1;
+	float *values =
+		series_read_under(request->options.normalization,
+	                      argument_value(arguments, ARGUMENT_SERIES), "the series", &series);
+	float *copy = memcpy(palloc(series.size * sizeof(float)), values, series.size * sizeof(float));
+	Alignment alignment = align_arguments(request, arguments, &series, copy);
+	int64 start = alignment.start;
+	int64 end = alignment.end;
+	uint32 scaled_length = alignment.query->length;
+	int64 context = Max(end - start, (int64) scaled_length) / 2 + 1;
 	size_t drawn = first_kept_channel(request);
 	StringInfoData svg;
 	Lane below;
@@ -295,10 +205,10 @@ draw_match(const Request *request, const Arguments *arguments)
 	double half;
 	double middle;
 
-	below = make_lane(values + drawn * series.length, Max(start - context, 0),
+	below = make_lane(channel_to_draw(&series, values, drawn, &alignment), Max(start - context, 0),
 	                  Min(end + context, (int64) series.length), MARGIN, PICTURE_WIDTH - MARGIN,
 	                  SERIES_TOP);
-	half = Min(below.step * Max(query.length - 1, 1), PICTURE_WIDTH - 2 * MARGIN) / 2;
+	half = Min(below.step * Max(scaled_length - 1, 1), PICTURE_WIDTH - 2 * MARGIN) / 2;
 	middle = (x_of(&below, start) + x_of(&below, end - 1)) / 2;
 	middle = Min(Max(middle, MARGIN + half), PICTURE_WIDTH - MARGIN - half);
 	above = make_lane(points + drawn * query.length, 0, query.length, middle - half, middle + half,
@@ -311,7 +221,7 @@ draw_match(const Request *request, const Arguments *arguments)
 		"<rect width=\"100%%\" height=\"100%%\" fill=\"white\"/>\n"
 		"<g fill=\"none\" stroke-width=\"1.8\" stroke-linecap=\"round\" stroke-linejoin=\"round\">\n",
 		PICTURE_WIDTH, PICTURE_HEIGHT);
-	draw_ties(&svg, &above, &below, start, find_partners(request, &series, values, start, end));
+	draw_ties(&svg, &above, &below, &alignment);
 	draw_curve(&svg, &below, below.from, below.to, "#999");
 	draw_curve(&svg, &below, start, end, "#d95f02");
 	draw_curve(&svg, &above, 0, query.length, "#1f6fb2");
@@ -329,12 +239,9 @@ Datum
 sdtw_svg(PG_FUNCTION_ARGS)
 {
 	Arguments arguments = arguments_of_call(fcinfo);
-	const Request *request =
-		request_for_query(subsequence_options(&arguments, DEFAULT_SINGLE_K), &arguments);
+	const Request *request = request_for_alignment(&arguments);
 
-	if (request == NULL || !has_argument(&arguments, ARGUMENT_SERIES) ||
-	    !has_argument(&arguments, ARGUMENT_START_POS) ||
-	    !has_argument(&arguments, ARGUMENT_END_POS))
+	if (request == NULL)
 		PG_RETURN_NULL();
 	PG_RETURN_TEXT_P(cstring_to_text(draw_match(request, &arguments)));
 }

@@ -63,8 +63,11 @@ pair_in_backend(Options options, Side query, Side series)
 	float *room =
 		allocate_array((size_t) query.length * options.channels + MAX_LANES, sizeof(float));
 
-	return (Pair){best_kernels(), &current_host, options,
-	              reverse_query(query.values, query.length, options.channels, room), series};
+	for (size_t channel = 0; channel < options.channels; channel++)
+		reverse_query(query.values + channel * query.stride, query.length, 1,
+		              room + channel * query.length);
+	return (Pair){
+		best_kernels(), &current_host, options, {room, query.length, query.length}, series};
 }
 
 static void
