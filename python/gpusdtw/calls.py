@@ -11,7 +11,8 @@ from gpusdtw import chunks, passed
 from gpusdtw.arrays import as_series, time_index
 from gpusdtw.errors import ArgumentError
 from gpusdtw.formats import Data
-from gpusdtw.matches import Origin, Place, keep_stretches, pack
+from gpusdtw.formats.base import Series
+from gpusdtw.matches import READ_AGAIN, Origin, Place, add_similarity, keep_stretches, pack
 from gpusdtw.passed import Passed
 from gpusdtw.relations import Relation, TableName
 from gpusdtw.session import Session, as_text
@@ -21,9 +22,7 @@ Tabular = TableName | Data
 
 NAMING_TIMES = ("value_column", "value_columns", "time_column", "rate")
 
-# The options that decide which samples a match's positions and times stand for.
-READ_AGAIN = ("step", "since", "until", "rate", "max_gap")
-FOR_TIMES = ("keys", "origin", *READ_AGAIN)
+FOR_TIMES = ("keys", *READ_AGAIN)
 
 # The options that name a table's columns, and those of `load` that do the same for a DataFrame.
 READ_AS = {
@@ -151,6 +150,41 @@ def settle(
     return place
 
 
+def conclude(
+    session: Session,
+    function: str,
+    found: pd.DataFrame,
+    table: Relation,
+    other: Place,
+    options: Mapping[str, Any],
+    is_timed: bool = False,
+) -> pd.DataFrame:
+    """Settles what a search has found in the table, for the queries in `other`."""
+    place = settle(session, found, table, options, is_timed=is_timed)
+    origin = Origin.of_search(function, place, other, options)
+    if isinstance(table, Passed) and origin.needs_whole_series:
+        keys = set(map(str, found["key"].unique()))
+        for one in (one for one in table.series if str(one.key) in keys):
+            place.keep_whole(one.key, one, table.types.get("at"))
+    add_similarity(session, found, origin)
+    return origin.attach(found)
+
+
+def match(
+    session: Session, query: ArrayLike, series: ArrayLike, options: Mapping[str, Any]
+) -> pd.DataFrame:
+    samples = as_series(series, "the series")
+    found = session.call("sdtw_match", {"query": query, "series": samples, **options})
+    spans = zip(found["start_pos"], found["end_pos"], strict=True)
+    place = Place(arrays={str(start): pack(samples[..., start - 1 : end]) for start, end in spans})
+    origin = Origin.of_search("sdtw_match", place, single(query), options)
+    if origin.needs_whole_series:
+        place.keep_whole(None, Series(0, samples))
+    add_times(found, series, "start_pos", "end_pos")
+    add_similarity(session, found, origin)
+    return origin.attach(found)
+
+
 def search(
     session: Session,
     function: str,
@@ -163,12 +197,38 @@ def search(
     found = session.call(
         function, {"query": query, "source": table, **options}, None if is_timed else table.rows
     )
-    place = settle(session, found, table, options, is_timed=is_timed)
-    return Origin(place, single(query), options.get("normalization") or "none").attach(found)
+    return conclude(session, function, found, table, single(query), options, is_timed)
 
 
 def channels_of(query: ArrayLike) -> int:
     return len(np.atleast_2d(as_series(query, "the query")))
+
+
+def open_any_layout(
+    session: Session,
+    source: Tabular,
+    options: dict[str, Any],
+    channels: int,
+    expects_times: bool = False,
+) -> tuple[Relation, dict[str, Any], bool]:
+    """The source, the options that the server should get, and whether it has times."""
+    table = open_source(session, source, options, channels)
+    if isinstance(table, Passed):
+        table, expects_times = table.as_readings(), False
+        refuse_unused(table, options, FOR_TIMES)
+        options = {name: value for name, value in options.items() if name not in READ_AS}
+    if expects_times or has_times(table, options):
+        if options.get("series_column") is not None:
+            raise ArgumentError(
+                "series_column does not apply to a table with times. Name its samples with value_column."
+            )
+        return table, options, True
+    for name in FOR_TIMES:
+        if options.get(name) is not None:
+            raise ArgumentError(
+                f"{name} applies only to a table with times. If its rows are chunks, pass time_column."
+            )
+    return table, options, False
 
 
 def search_any_layout(
@@ -179,23 +239,11 @@ def search_any_layout(
     expects_times: bool = False,
 ) -> pd.DataFrame:
     with session.transaction():
-        table = open_source(session, source, options, channels_of(query))
-        if isinstance(table, Passed):
-            table, expects_times = table.as_readings(), False
-            refuse_unused(table, options, FOR_TIMES)
-            options = {name: value for name, value in options.items() if name not in READ_AS}
-        if expects_times or has_times(table, options):
-            if options.get("series_column") is not None:
-                raise ArgumentError(
-                    "series_column does not apply to a table with times. Name its samples with value_column."
-                )
-            return search(session, "sdtw_search_samples", query, table, options, is_timed=True)
-        for name in FOR_TIMES:
-            if options.get(name) is not None:
-                raise ArgumentError(
-                    f"{name} applies only to a table with times. If its rows are chunks, pass time_column."
-                )
-        return search(session, "sdtw_search", query, table, options)
+        table, options, is_timed = open_any_layout(
+            session, source, options, channels_of(query), expects_times
+        )
+        function = "sdtw_search_samples" if is_timed else "sdtw_search"
+        return search(session, function, query, table, options, is_timed)
 
 
 def search_batch(
@@ -205,9 +253,8 @@ def search_batch(
         asked = open_source(session, queries, query_options(options))
         table = open_source(session, source, options)
         found = session.call(function, {"queries": asked, "source": table, **options}, table.rows)
-        place = settle(session, found, table, options)
         other = settle(session, found, asked, query_options(options), "query_")
-    return Origin(place, other, options.get("normalization") or "none").attach(by_query(found))
+        return by_query(conclude(session, function, found, table, other, options))
 
 
 def open_beside(

@@ -24,6 +24,11 @@ from gpusdtw.session import VERSION, Session
 # The type and the help of each option, by the name of the argument that it is passed as.
 Options = dict[str, tuple[Callable[[str], Any], str]]
 
+
+def numbers(text: str) -> list[float]:
+    return [float(part) for part in text.split(",")]
+
+
 TEXT: Options = {
     "format": (str, f"{', '.join(formats.FORMATS)}; by default, the file's name decides"),
     "sheet": (str, "the name or the number of a workbook's sheet"),
@@ -68,14 +73,26 @@ SOURCE: Options = {
     "since": (str, "the earliest time to read"),
     "until": (str, "the time to stop at"),
 }
-SEARCH: Options = {
+LABEL: Options = {
     "metric": (str, "euclidean or manhattan"),
     "max_distance": (float, "the greatest distance to return"),
+    "min_similarity": (float, "the least similarity to return, from -1 to 1, such as 0.9"),
     "per_row": (int, "the most matches from one series"),
     "penalty": (float, "the cost of each step that stretches or shrinks time"),
     "radius": (int, "how far a path may stray, under shape and window"),
+    "weights": (numbers, "one for each channel, such as 1,0,2; 0 leaves a channel out"),
+    "min_deviation": (float, "leave out the windows that are flatter than this"),
+    "min_scale": (float, "the shortest match, as a multiple of the query's length, such as 0.5"),
+    "max_scale": (float, "the longest, such as 2"),
+}
+SEARCH: Options = LABEL | {
     "width": (int, "the length of the normalizing window, under sliding"),
     "warping": (str, "free or limited"),
+}
+QUERIES: Options = {
+    "queries": (str, "a table of examples, in place of files"),
+    "query_column": (str, "its column of series"),
+    "query_key_column": (str, "its column of labels"),
 }
 
 
@@ -121,7 +138,7 @@ def make_parser() -> argparse.ArgumentParser:
         command.add_argument(
             "--dsn", default="", help="a connection string; by default, PGHOST and the like apply"
         )
-        if run in (load, search):
+        if run in (load, search, label):
             command.add_argument(
                 "--column",
                 action="append",
@@ -193,6 +210,19 @@ def make_parser() -> argparse.ArgumentParser:
     add(searching, "the search", SEARCH)
     add(searching, "reading the file", TEXT, ("missing",))
 
+    labelling = command("label", label, "Find which of several examples occurs where in a table.")
+    labelling.add_argument("examples", nargs="*", metavar="FILE")
+    labelling.add_argument("--normalization", help="shape (the default) or window")
+    add(labelling, "the examples", QUERIES)
+    add(labelling, "the search", LABEL)
+    add(
+        labelling, "reading the files", {"label_column": ROLES["label_column"]} | TEXT, ("missing",)
+    )
+    for each in (searching, labelling):
+        each.add_argument(
+            "--paths", metavar="CSV", help="save each match's warping path, with its row's number"
+        )
+
     repeating = command("motifs", motifs, "Find the shapes that repeat in a table.")
     unusual = command("discords", discords, "Find the most unusual shapes in a table.")
     unusual.add_argument("--reference", metavar="TABLE", help="compare with this known-good data")
@@ -212,10 +242,11 @@ def load(db: Database, arguments: argparse.Namespace) -> None:
     print(db.load(arguments.table, files, **options))
 
 
-def search(db: Database, arguments: argparse.Namespace) -> None:
-    def say(name: str, note: str) -> None:
-        print(f"{name}: {note}", file=sys.stderr)
+def say(name: str, note: str) -> None:
+    print(f"{name}: {note}", file=sys.stderr)
 
+
+def search(db: Database, arguments: argparse.Namespace) -> None:
     reading: Any = given(arguments, ["column", *TEXT])
     queries = list(formats.read_all(arguments.query, reading, say))
     for query in queries:
@@ -239,6 +270,20 @@ def search(db: Database, arguments: argparse.Namespace) -> None:
     show(db, found, arguments)
 
 
+def label(db: Database, arguments: argparse.Namespace) -> None:
+    if bool(arguments.examples) == (arguments.queries is not None):
+        raise InputError("name the examples once: as files, or as a table with --queries.")
+    reading: Any = given(arguments, ["column", "label_column", *TEXT])
+    options = given(arguments, ["k", "keys", "normalization", *QUERIES, *SOURCE, *LABEL])
+    if arguments.examples and (unused := options.keys() & QUERIES.keys()):
+        raise InputError(f"{flag(unused.pop())} applies only with --queries. Leave it out.")
+    if arguments.examples:
+        options["queries"] = list(formats.read_all(arguments.examples, reading, say))
+    elif reading:
+        raise InputError(f"{flag(next(iter(reading)))} applies only to files. Leave it out.")
+    show(db, db.label(source=arguments.table, **options), arguments)
+
+
 def motifs(db: Database, arguments: argparse.Namespace) -> None:
     options = given(arguments, ["k", "keys", *SOURCE, *PROFILE])
     show(db, db.motifs(arguments.table, arguments.length, **options), arguments)
@@ -254,6 +299,11 @@ def show(db: Database, found: pd.DataFrame, arguments: argparse.Namespace) -> No
         print(found.to_csv(index=False), end="")
     else:
         print(as_safe_csv(found) if arguments.csv else as_table(found), end="")
+    if getattr(arguments, "paths", None):
+        with open(arguments.paths, "w", encoding="ascii") as file:
+            file.write("row,query_pos,pos\n")
+            for row, path in enumerate(db.paths(found), 1):
+                file.writelines(f"{row},{point},{pos}\n" for point, pos in path.to_numpy())
     if arguments.plot:
         db.plot(found, arguments.plot)
 
@@ -278,7 +328,7 @@ def as_table(frame: pd.DataFrame, distance_format: str = ".6g") -> str:
     """As psql prints it, but with short distances. A time or a key may need all its digits."""
     columns = []
     for name, values in frame.items():
-        float_format = distance_format if name == "distance" else ".15g"
+        float_format = distance_format if name in ("distance", "similarity") else ".15g"
         cells = [
             ""
             if is_null

@@ -10,15 +10,16 @@ import pandas as pd
 import psycopg
 from numpy.typing import ArrayLike
 
-from gpusdtw import calls, formats, loader, matches, plot, whole
+from gpusdtw import calls, formats, loader, matches, paths, plot, whole
 from gpusdtw import options as opts
-from gpusdtw.arrays import Samples, as_series
-from gpusdtw.calls import Tabular, named, single
+from gpusdtw.arrays import Samples
+from gpusdtw.calls import Tabular, named
 from gpusdtw.errors import InputError
 from gpusdtw.formats import Data
 from gpusdtw.formats.base import ReadOptions
+from gpusdtw.labels import label
 from gpusdtw.loader import Loaded
-from gpusdtw.matches import Origin, Place, pack
+from gpusdtw.matches import Origin, Stretch
 from gpusdtw.progress import is_watched
 from gpusdtw.relations import Relation, TableName
 from gpusdtw.session import Session, to_frame
@@ -168,15 +169,36 @@ class Database:
         **options: Unpack[opts.MatchOptions],
     ) -> pd.DataFrame:
         """sdtw_match: where the query occurs in one array, and when, if it has a time index."""
-        samples = as_series(series, "the series")
-        given = {**named(normalization), **options}
-        found = self._session.call("sdtw_match", {"query": query, "series": samples, **given})
-        spans = zip(found["start_pos"], found["end_pos"], strict=True)
-        source = Place(
-            arrays={str(start): pack(samples[..., start - 1 : end]) for start, end in spans}
-        )
-        calls.add_times(found, series, "start_pos", "end_pos")
-        return Origin(source, single(query), given["normalization"]).attach(found)
+        return calls.match(self._session, query, series, {**named(normalization), **options})
+
+    def match_path(
+        self,
+        query: ArrayLike,
+        series: ArrayLike,
+        start_pos: int,
+        end_pos: int,
+        *,
+        normalization: str | None = None,
+        **options: Unpack[opts.PathOptions],
+    ) -> pd.DataFrame:
+        """sdtw_path: the pairs of positions that one match aligns. For a result's rows, use `paths`."""
+        match = {"query": query, "series": series, "start_pos": start_pos, "end_pos": end_pos}
+        return self._session.call("sdtw_path", {**match, **named(normalization), **options})
+
+    def label(
+        self,
+        queries: Tabular,
+        source: Tabular,
+        *,
+        labels: str | ArrayLike | Mapping[Any, Any] | None = None,
+        normalization: str | None = None,
+        **options: Unpack[opts.LabelOptions],
+    ) -> pd.DataFrame:
+        """sdtw_label: which of the queries occurs where, in a table of any layout.
+
+        Queries in memory may have `labels`, in order or by key, which become the column `label`.
+        """
+        return label(self._session, queries, source, labels, {**named(normalization), **options})
 
     def watch(
         self,
@@ -184,7 +206,6 @@ class Database:
         source: TableName,
         progress: TableName,
         *,
-        max_distance: float,
         normalization: str | None = None,
         **options: Unpack[opts.WatchOptions],
     ) -> pd.DataFrame:
@@ -194,7 +215,7 @@ class Database:
                 "a standing query follows a table, and keeps its progress in another. To search arrays, pass max_distance to search."
             )
         with self._session.transaction():
-            own = {"progress": Relation.open(self._session, progress), "max_distance": max_distance}
+            own = {"progress": Relation.open(self._session, progress)}
             return calls.search(
                 self._session,
                 "sdtw_watch",
@@ -334,21 +355,32 @@ class Database:
 
     def samples(self, found: pd.DataFrame, *, other: bool = False) -> list[Samples]:
         """The samples of each row of a result. With `other`, those of its query or its neighbour."""
+        if other and (origin := Origin.of(found)).is_contest and origin.other.table:
+            return [path.query for path in paths.trace_all(self._session, found)]
         return [stretch.samples for stretch in matches.fetch(self._session, found, other)]
+
+    def paths(self, found: pd.DataFrame) -> list[pd.DataFrame]:
+        """sdtw_path for each row of a result, in any layout, and under its search's options."""
+        return [
+            pd.DataFrame({"query_pos": path.query_pos, "pos": path.pos})
+            for path in paths.trace_all(self._session, found)
+        ]
 
     def plot(
         self, found: pd.DataFrame, path: str | os.PathLike[str] | None = None, *, limit: int = 10
     ) -> "Figure":
-        """Draws the query over each of the first `limit` matches, and saves the picture if given a path."""
+        """Draws the warped query over each of the first `limit` matches. Given a path, it saves that."""
         Origin.of(found)
         shown = found.head(limit)
         if shown.empty:
             raise InputError("there are no matches to draw.")
-        figure = plot.draw(
-            shown,
-            len(found),
-            *(matches.fetch(self._session, shown, other) for other in (False, True)),
-        )
+        with self._session.transaction():
+            stretches = matches.fetch(self._session, shown, other=False)
+            traced = paths.trace(self._session, shown, stretches)
+            others = [Stretch(it.query) for it in traced if it is not None]
+            if len(others) < len(shown):
+                others = matches.fetch(self._session, shown, other=True)
+        figure = plot.draw(shown, len(found), stretches, others, traced)
         if path is not None:
             figure.savefig(path)
         return figure

@@ -5,7 +5,7 @@ import dataclasses
 import io
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date, datetime, timedelta
 from typing import Any
@@ -16,8 +16,9 @@ from numpy.typing import NDArray
 from psycopg import sql
 from psycopg.types.composite import RecordLoader
 
-from gpusdtw.arrays import Samples, from_float8_array
+from gpusdtw.arrays import Samples, as_series, from_float8_array
 from gpusdtw.errors import InputError
+from gpusdtw.formats.base import Series
 from gpusdtw.passed import Passed
 from gpusdtw.relations import Relation
 from gpusdtw.session import Session, as_text, placeholder, trusted
@@ -26,6 +27,16 @@ ATTRIBUTE = "gpusdtw"
 
 # Keys of these types are compared as text.
 WITHOUT_EQUALITY = ("json", "jsonpath", "xml", "point", "polygon")
+
+# The options that decide which samples a match's positions and times stand for.
+READ_AGAIN = ("step", "origin", "since", "until", "rate", "max_gap")
+
+# Those that decide its path, besides the normalization.
+ALIGNING = ("metric", "penalty", "radius", "width", "warping", "weights", "min_scale", "max_scale")
+
+# What look_up can ask of an array.
+AS_BYTES = "array_send(array_replace(({0})::float8[], NULL, 'NaN'))"
+AS_SHAPE = "ARRAY[array_length({0}, array_ndims({0})), cardinality({0})]"
 
 
 @dataclass
@@ -45,6 +56,18 @@ class Place:
     max_gap: str | None = None
     times: dict[str, str] = field(default_factory=dict)  # of `arrays`, in the same way
     spellings: dict[str, str] = field(default_factory=dict)  # the server's, by the key's repr
+    origin: str | None = None
+
+    # What paths need of series in memory, by key: packed samples and times, and whether in UTC.
+    wholes: dict[str, tuple[str, str | None, bool]] = field(default_factory=dict)
+
+    def keep_whole(self, key: object, series: Series, time_type: str | None = None) -> None:
+        """`time_type` is None unless it was searched as readings."""
+        times = None if time_type is None else series.times
+        if times is not None and time_type == "double precision":
+            times = times.astype(np.float64)
+        packed = None if times is None else pack(times)
+        self.wholes[str(key)] = pack(series.samples), packed, series.is_utc
 
     def keep_spellings(self, keys: "pd.Series[Any]", texts: "pd.Series[Any]") -> None:
         """Python does not spell every key, such as JSON or an array, as SQL reads it."""
@@ -73,6 +96,41 @@ class Origin:
     other: Place  # of the queries, or of the other window of each pair
     normalization: str
     length: int | None = None  # of each window, if the result has no end_pos
+    options: dict[str, Any] | None = None  # of a subsequence search: those in ALIGNING
+    is_contest: bool = False  # the queries competed, so the distances are those of one point
+
+    @classmethod
+    def of_search(
+        cls, function: str, source: Place, other: Place, options: Mapping[str, Any]
+    ) -> "Origin":
+        origin = cls(source, other, (options.get("normalization") or "none").lower())
+        if function.startswith("sdtw_"):
+            origin.is_contest = function == "sdtw_label"
+            origin.options = {name: as_text(options.get(name)) for name in ALIGNING}
+            if (weights := options.get("weights")) is not None:
+                origin.options["weights"] = as_series(weights, "weights").tolist()
+            if function == "sdtw_watch" and not origin.has_windows:
+                origin.options["warping"] = "limited"
+        return origin
+
+    @property
+    def has_windows(self) -> bool:
+        return self.normalization in ("shape", "window")
+
+    @property
+    def power(self) -> int:
+        """Of a difference, in the cost."""
+        return 1 if ((self.options or {}).get("metric") or "").lower() == "manhattan" else 2
+
+    @property
+    def weights(self) -> list[float] | None:
+        return (self.options or {}).get("weights")
+
+    @property
+    def needs_whole_series(self) -> bool:
+        """Whether a match's path depends on more than its own stored samples."""
+        is_wide = self.normalization in ("zscore", "sliding") or self.source.step is not None
+        return self.options is not None and is_wide
 
     def attach(self, frame: pd.DataFrame) -> pd.DataFrame:
         frame.attrs[ATTRIBUTE] = json.dumps(dataclasses.asdict(self))
@@ -154,25 +212,27 @@ def keep_stretches(
                 found[name + "at"] = [timed[str(key)][at - 1] for key, at in places]
 
 
+def cells(found: pd.DataFrame, name: str) -> list[Any]:
+    """None where the column is absent, or a position is."""
+    if name not in found:
+        return [None] * len(found)
+    is_position = name.endswith("_pos")
+    return [None if is_position and it is pd.NA else it for it in found[name].tolist()]
+
+
 def fetch(session: Session, found: pd.DataFrame, other: bool) -> list[Stretch]:
     origin = Origin.of(found)
     place = origin.other if other else origin.source
-
-    def column(name: str) -> list[Any]:
-        if not other:
-            return found[name].tolist() if name in found else [None] * len(found)
-        present = [prefix + name for prefix in ("other_", "query_") if prefix + name in found]
-        return found[present[0]].tolist() if present else [None] * len(found)
-
-    keys = column("key")
-    starts, ends = (
-        [None if at is pd.NA else at for at in column(name)] for name in ("start_pos", "end_pos")
+    prefix = "" if not other else "query_" if "query_key" in found else "other_"
+    keys, starts, ends, starts_at, ends_at = (
+        cells(found, prefix + name)
+        for name in ("key", "start_pos", "end_pos", "start_at", "end_at")
     )
     if not place.table:
         return [
             Stretch(
                 unpack(place.arrays[name]).astype(np.float64),
-                unpack(place.times[name]).tolist() if name in place.times else None,
+                pd.Index(unpack(place.times[name])).tolist() if name in place.times else None,
             )
             for name in map(stretch_name, keys, starts, ends)
         ]
@@ -182,8 +242,31 @@ def fetch(session: Session, found: pd.DataFrame, other: bool) -> list[Stretch]:
         relation = Relation.open(session, (place.table[0], place.table[1]))
         if place.time_column is None:
             return fetch_slices(session, relation, place, keys, starts, ends)
-        spans = zip(keys, starts, ends, column("start_at"), column("end_at"), strict=True)
+        spans = zip(keys, starts, ends, starts_at, ends_at, strict=True)
         return [fetch_timed(session, relation, place, *span) for span in spans]
+
+
+def add_similarity(session: Session, found: pd.DataFrame, origin: Origin) -> None:
+    """Where it is defined. It is NaN where queries of several sizes share a row's key."""
+    if origin.options is None or not origin.has_windows or origin.power != 2:
+        return
+    keys, codes = [None], np.zeros(len(found), int)
+    if "query_key" in found:
+        codes = pd.factorize(found["query_key"].map(repr))[0]
+        keys = found["query_key"].iloc[np.unique(codes, return_index=True)[1]].tolist()
+    if origin.other.table:
+        shapes = look_up(session, origin.other, keys, AS_SHAPE)
+    else:
+        queries = (unpack(origin.other.arrays[str(key)]) for key in keys)
+        shapes = [[(query.shape[-1], query.size)] for query in queries]
+
+    def unit(length: int, size: int) -> float:
+        weight = sum(origin.weights) if origin.weights else size / length
+        return weight if origin.is_contest else weight * length
+
+    units = [{unit(*shape) for shape in each if shape[0]} for each in shapes]
+    only = np.array([each.pop() if len(each) == 1 else np.nan for each in units])
+    found["similarity"] = 1 - found["distance"] ** 2 / (2 * only[codes])
 
 
 def same_key(
@@ -202,29 +285,27 @@ def same_key(
     return sql.SQL(" AND ").join([sql.SQL("true"), *equal])
 
 
-def fetch_slices(
+def look_up(
     session: Session,
-    relation: Relation,
     place: Place,
     keys: list[Any],
-    starts: list[Any],
-    ends: list[Any],
-) -> list[Stretch]:
+    asked: str,
+    spans: tuple[list[Any], list[Any]] | None = None,
+) -> list[list[Any]]:
+    """What is asked of the series, or of its span, in each of the rows that have each key."""
     if not keys:
         return []
+    relation = Relation.open(session, (place.table[0], place.table[1]))
     fields = [list(texts) for texts in zip(*map(place.key_texts, keys), strict=True)]
     names = [f"key_{at}" for at in range(len(fields))]
-    slicer, samples = session.function("series_slice"), sql.Identifier("t", place.column)
-    part: sql.Composable
-    if starts[0] is None:
-        part = samples
-    else:
-        part = sql.SQL("{}({}, m.first, m.last)").format(slicer.identifier, samples)
+    part: sql.Composable = sql.Identifier("t", place.column)
+    if spans is not None:
+        slicer = session.function("series_slice").identifier
+        part = sql.SQL("{}({}, m.first, m.last)").format(slicer, part)
     statement = sql.SQL(
-        """SELECT m.n, array_send(array_replace(({})::float8[], NULL, 'NaN'))
-           FROM unnest({}) WITH ORDINALITY AS m ({}, n) JOIN {} AS t ON {}"""
+        "SELECT m.n, {} FROM unnest({}) WITH ORDINALITY AS m ({}, n) JOIN {} AS t ON {}"
     ).format(
-        part,
+        trusted(asked).format(part),
         sql.SQL(", ").join(
             placeholder(n, "integer[]" if n <= 2 else "text[]") for n in range(1, len(names) + 3)
         ),
@@ -234,9 +315,22 @@ def fetch_slices(
             relation, place, [f"m.{name}" for name in names], any(None in texts for texts in fields)
         ),
     )
-    slices: list[list[bytes]] = [[] for _ in keys]
-    for number, data in session.rows(statement, starts, ends, *fields, binary=True):
-        slices[number - 1].append(data)
+    answers: list[list[Any]] = [[] for _ in keys]
+    for number, answer in session.rows(statement, *(spans or ([], [])), *fields, binary=True):
+        answers[number - 1].append(answer)
+    return answers
+
+
+def fetch_slices(
+    session: Session,
+    relation: Relation,
+    place: Place,
+    keys: list[Any],
+    starts: list[Any],
+    ends: list[Any],
+) -> list[Stretch]:
+    spans = None if None in starts else (starts, ends)
+    slices = look_up(session, place, keys, AS_BYTES, spans)
     for key, each in zip(keys, slices, strict=True):
         if len(each) != 1 or each[0] is None:
             raise InputError(
@@ -274,6 +368,22 @@ def steps_after(session: Session, time_type: str, time: object, step: str, count
     return session.rows(statement, as_text(time), count, step, binary=True)[0][0]
 
 
+def timed_source(relation: Relation, place: Place, key: object) -> dict[str, Any]:
+    """The arguments that read the stored samples of one series."""
+    is_single = len(place.keys) == 1
+    texts = place.key_texts(key)
+    return {
+        "source": relation,
+        "value_column": place.column or None,
+        "value_columns": place.columns,
+        "time_column": place.time_column,
+        "key_column": place.keys[0] if is_single else None,
+        "rate": place.rate,
+        "max_gap": place.max_gap,
+        "keys": texts if is_single else [tuple(texts)] if place.keys else None,
+    }
+
+
 def fetch_timed(
     session: Session,
     relation: Relation,
@@ -289,20 +399,7 @@ def fetch_timed(
     assert time_column is not None
 
     def read(**bounds: object) -> pd.DataFrame:
-        is_single = len(place.keys) == 1
-        texts = place.key_texts(key)
-        keys = texts if is_single else [tuple(texts)] if place.keys else None
-        source = {
-            "source": relation,
-            "value_column": place.column or None,
-            "value_columns": place.columns,
-            "time_column": time_column,
-            "key_column": place.keys[0] if is_single else None,
-            "rate": place.rate,
-            "max_gap": place.max_gap,
-            "keys": keys,
-        }
-        rows = session.call("gpusdtw_samples", source | bounds)
+        rows = session.call("gpusdtw_samples", timed_source(relation, place, key) | bounds)
         return rows.assign(at=relation.typed(session, rows["at"], [time_column]))
 
     def stretch(rows: pd.DataFrame) -> Stretch:

@@ -5,6 +5,7 @@ from datetime import date, timedelta
 from typing import Any, TypedDict
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 Time = str | float | date | np.datetime64
 Duration = str | float | timedelta | np.timedelta64
@@ -16,12 +17,30 @@ class CostOptions(TypedDict, total=False):
     radius: int | None
 
 
-class MatchOptions(CostOptions, total=False):
-    k: int | None
-    max_distance: float | None
-    per_row: int | None
+class AlignmentOptions(CostOptions, total=False):
+    weights: ArrayLike | None
+    min_deviation: float | None
+
+
+class ScaleOptions(AlignmentOptions, total=False):
+    min_scale: float | None
+    max_scale: float | None
+
+
+class PathOptions(ScaleOptions, total=False):
     width: int | None
     warping: str | None
+
+
+class CountOptions(TypedDict, total=False):
+    k: int | None
+    max_distance: float | None
+    min_similarity: float | None
+    per_row: int | None
+
+
+class MatchOptions(PathOptions, CountOptions, total=False):
+    pass
 
 
 class ColumnOptions(TypedDict, total=False):
@@ -62,7 +81,13 @@ class SampleOptions(MatchOptions, RowOptions, total=False):
     pass
 
 
-class WatchOptions(CostOptions, RowOptions, total=False):
+class LabelOptions(ScaleOptions, CountOptions, RowOptions, QueryColumnOptions, total=False):
+    series_column: str | None
+
+
+class WatchOptions(AlignmentOptions, RowOptions, total=False):
+    max_distance: float | None
+    min_similarity: float | None
     width: int | None
     flush: bool | None
 

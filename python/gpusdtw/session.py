@@ -236,6 +236,8 @@ def trusted(text: str) -> sql.SQL:
 
 def to_argument(value: Any, declared: str, name: str) -> object:
     """Numbers go as text, so that the server refuses 2.5 as an integer and does not round it."""
+    if isinstance(value, BinaryArray):
+        return value
     if declared == "double precision[]":
         return as_series(value, f"the argument {name}")
     if declared.endswith("[]"):

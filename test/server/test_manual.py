@@ -97,10 +97,11 @@ def test_the_arrays_in_python(client):
     temperatures = pd.Series(X[0], pd.date_range("2024-05-01", periods=90, freq="h"))
     names = {"db": client, "timedelta": timedelta, "temperatures": temperatures, "y": list("abcde")}
     names |= {"beat": X[0, 10:30], "signal": X[0], "X": X, "X_test": X[3:]}
-    found, clusters, labels, matrix, unusual = (
+    found, clusters, labels, marked, matrix, unusual = (
         eval(line, names) for line in re.findall(r"^db\..*", section, re.MULTILINE)
     )
     assert (found["start_pos"][0], len(clusters), labels["label"].tolist()) == (11, 3, ["d", "e"])
+    assert marked[["label", "start_pos"]].to_numpy().tolist() == [["a", 1]]
     assert matrix.argmin(axis=1).tolist() == [3, 4]
     assert unusual["start_at"][0] == temperatures.index[unusual["start_pos"][0] - 1]
 

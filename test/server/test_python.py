@@ -39,12 +39,12 @@ def test_from_arrays_to_a_picture(client, tmp_path):
     client.load("walks", {str(key): walk for key, walk in walks.items()})
     found = client.search(query, "walks", k=3)
     expected = reference.search(query, list(walks.items()), k=3)
-    assert rows(found) == [
+    assert rows(found.drop(columns="similarity")) == [
         (int(key), pytest.approx(cost, abs=1e-3), start, end) for key, cost, start, end in expected
     ]
     assert found["key"].dtype == np.int64
 
-    for samples, (key, _, start, end) in zip(
+    for samples, (key, _, start, end, _) in zip(
         client.samples(found[::-1]), rows(found[::-1]), strict=True
     ):
         assert_array_equal(samples, WALKS[key, start - 1 : end])

@@ -151,7 +151,7 @@ def test_channels_and_large_values(reader):
         assert rows(found) == [(0, 0, 2, 3)]
         assert reader.samples(found)[0].tolist() == [[0, 5], [1, 1]]
     counter = 10**12 + np.array([0, 40, 10, 90, 1, 3, 2, 0])
-    assert rows(reader.search([1, 3, 2, 0], counter, k=1).round(2)) == [(0, 0, 5, 8)]
+    assert rows(reader.search([1, 3, 2, 0], counter, k=1).round(2)) == [(0, 0, 5, 8, 1)]
 
 
 @pytest.mark.parametrize(

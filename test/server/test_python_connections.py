@@ -144,6 +144,6 @@ def test_csv_keeps_text_as_text(client, client_address, tmp_path, capsys):
     keys = [row[0] for row in csv.reader(io.StringIO(text, newline=""))][1:]
     assert sorted(keys) == sorted([f"'{key}" for key in formulas] + plain)
     assert '"a;=1"' in text
-    assert "\n=1+1,0.0,1,3\n" in printed("--raw-csv")
+    assert "\n=1+1,0.0,1,3,1.0\n" in printed("--raw-csv")
     frame = pd.DataFrame({"key": ["=1", None], "start_at": [-1.5, 2]})
     assert command.as_safe_csv(frame) == "key,start_at\n'=1,-1.5\n,2.0\n"

@@ -30,7 +30,9 @@ def test_several_metrics_in_each_row(client):
     client.load("t", frame, column=["a", "b"], one_per_row=True, quiet=True)
     for step in (None, timedelta(minutes=1)):
         found = client.search(WALKS[::-1, 40:60], "t", value_columns=["b", "a"], k=1, step=step)
-        assert rows(found) == [(0, pytest.approx(0, abs=1e-3), 41, 60, at[40], at[59])]
+        assert rows(found) == [
+            (0, pytest.approx(0, abs=1e-3), 41, 60, at[40], at[59], pytest.approx(1))
+        ]
         assert_array_equal(client.samples(found)[0], exact[::-1, 40:60])
     assert [axes.lines[0].get_ydata()[0] for axes in client.plot(found).axes] == [*exact[::-1, 40]]
 
@@ -62,7 +64,7 @@ def test_a_match_across_chunks_and_loads(client, walks):
     assert client.load("t", first, chunk_size=10).rows == 11
     assert client.load("t", {"a": walks[..., 105:]}, if_exists="append").rows == 20
     found = client.search(walks[..., 93:125], "t", k=1, time_column="started_at")
-    ((*match, start_at, end_at),) = rows(found)
+    ((*match, start_at, end_at, _),) = rows(found)
     assert match == ["a", pytest.approx(0, abs=1e-3), 94, 125]
     seconds = [(at - NOON).total_seconds() for at in (start_at, end_at)]
     assert seconds == pytest.approx([93 / 360, 124 / 360], abs=2e-6)
