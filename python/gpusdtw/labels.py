@@ -6,7 +6,7 @@ import pandas as pd
 
 from gpusdtw import calls, whole
 from gpusdtw.calls import Tabular
-from gpusdtw.errors import ArgumentError
+from gpusdtw.errors import ArgumentError, InputError
 from gpusdtw.passed import Passed
 from gpusdtw.relations import Relation
 from gpusdtw.session import Session
@@ -17,7 +17,13 @@ def open_examples(
 ) -> tuple[Relation, dict[str, Any]]:
     """The examples, and each label by its example's key, if they have labels beside their keys."""
     if labels is None:
-        examples = calls.open_source(session, queries, names)
+        try:
+            examples = calls.open_source(session, queries, names)
+        except InputError as error:
+            error.add_note(
+                "For several examples of a kind, pass one list of them all, and their kinds as labels."
+            )
+            raise
         if not isinstance(examples, Passed) or all(one.label is None for one in examples.series):
             return examples, {}
         given = [one.label for one in examples.series]

@@ -238,6 +238,10 @@ def to_argument(value: Any, declared: str, name: str) -> object:
     """Numbers go as text, so that the server refuses 2.5 as an integer and does not round it."""
     if isinstance(value, BinaryArray):
         return value
+    if name == "weights" and np.ndim(value) != 1:
+        raise InputError(
+            "weights must be a list with a number for each channel, in their order, such as [1, 0, 2]."
+        )
     if declared == "double precision[]":
         return as_series(value, f"the argument {name}")
     if declared.endswith("[]"):

@@ -180,6 +180,10 @@ def test_label_with_examples_in_memory_or_in_a_table(client):
         assert client.label(asked, "t", labels=labels, max_distance=0).empty
     with pytest.raises(TypeError, match="query_key_column"):
         client.label("examples", "t", labels=kinds)
+    with pytest.raises(InputError, match="their kinds as labels"):
+        client.label(pd.Series(examples, kinds), "t")
+    with pytest.raises(InputError, match="a number for each channel"):
+        client.label(examples, "t", weights={"flow": 1})
 
 
 def test_the_command(client, client_address, tmp_path, monkeypatch, capsys):
