@@ -23,6 +23,7 @@ FAMILIES = {
         "shape samples": f"SELECT * FROM sdtw_search_samples({QUERY}, '{{source}}_samples', 'value', 'at')",
         "shape aggregate": f"SELECT * FROM sdtw_matches((SELECT sdtw_agg(id, samples, {QUERY}) FROM {{source}}))",
         "weights": f"SELECT * FROM sdtw_search({QUERY}, '{{source}}', 10, weights => ARRAY[2.5], min_deviation => 0.1, min_similarity => -1)",
+        "paths": f"SELECT key, start_pos, p.* FROM sdtw_search({QUERY}, '{{source}}', 2) JOIN {{source}} ON id = key, sdtw_path({QUERY}, samples, start_pos, end_pos) p ORDER BY 1, 2, 3, 4",
         "shape joined": f"SELECT id, m.* FROM {{source}}, sdtw_match({QUERY}, samples, 3) m ORDER BY 2, 1, 3 LIMIT 5",
     },
     "contest": {

@@ -62,8 +62,9 @@ def test_whole_series_take_linear_memory(capped):
     assert one_row(capped, f"{diagonal} FROM dtw_path({walk}, {walk})") == (length, True)
 
 
+@pytest.mark.long
 def test_the_path_of_a_match_takes_linear_memory(capped):
-    length = 65_536 if LONG else 42_000
+    length = 65_536
     walk = f"series_cbf({length}, 1)"
     path = f"sdtw_path({walk}, {walk}, 1, {length}, 'zscore')"
     assert one_row(capped, f"SELECT count(*), bool_and(query_pos = pos) FROM {path}") == (

@@ -10,7 +10,7 @@ import reference
 from bench.tables import one_row
 
 MODES = ["shape", "none", "zscore", "window", "sliding"]
-SEEDS = range(40), pytest.param(range(40, 1000), marks=pytest.mark.long)
+SEEDS = range(20), pytest.param(range(20, 1000), marks=pytest.mark.long)
 
 
 def paths(db, query, series, **options):

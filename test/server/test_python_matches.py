@@ -16,8 +16,8 @@ WALKS = np.random.default_rng(7).normal(size=(2, 2, 120)).cumsum(axis=-1).astype
 QUERY = WALKS[1, :, 40:58] + np.random.default_rng(8).normal(size=(2, 18)).astype("f4") / 3
 OPTIONS = [
     {"weights": [2, 0.5], "min_scale": 0.5, "max_scale": 2, "radius": 3, "min_deviation": 0.1},
-    {"normalization": "none", "warping": "limited", "penalty": 0.3},
     {"normalization": "zscore", "metric": "manhattan", "penalty": 0.1, "weights": [0, 1]},
+    {"normalization": "none", "warping": "limited", "penalty": 0.3},
     {"normalization": "sliding", "width": 30},
 ]
 
@@ -37,7 +37,8 @@ def readings(key):
     return pd.DataFrame(WALKS[key].T, at, ["a", "b"])
 
 
-def test_the_paths_are_those_of_sdtw_path_in_every_layout(client):
+@pytest.mark.parametrize("cases", [OPTIONS[:2], pytest.param(OPTIONS[2:], marks=pytest.mark.long)])
+def test_the_paths_are_those_of_sdtw_path_in_every_layout(client, cases):
     client.load("arrays", dict(enumerate(WALKS)), quiet=True)
     client.load("chunks", dict(enumerate(WALKS)), chunk_size=50, rate=10, quiet=True)
     client.sql("""
@@ -53,7 +54,7 @@ def test_the_paths_are_those_of_sdtw_path_in_every_layout(client):
         (WALKS, {}),
         ([readings(0), readings(1)], {"value_columns": ["a", "b"]}),
     ]
-    for options in OPTIONS:
+    for options in cases:
         found = client.search(QUERY, "arrays", k=4, **options)
         expected = [
             path_cells(client.match_path(QUERY, WALKS[it.key], it.start_pos, it.end_pos, **options))

@@ -17,7 +17,7 @@ from plans import FUNCTION, find_node, literal
 from bench.tables import PROJECT, last_search, one_row
 
 SHIPPED = ["sdtw_search", "sdtw_search unbounded", "sliding", "limited", "window", "shape", "shape batch",
-           "sdtw_search_batch", "dtw_search", "dtw_search_batch", "dtw_classify", "sdtw_label", "scales", "weights"]  # fmt: skip
+           "sdtw_search_batch", "dtw_search", "dtw_search_batch", "dtw_classify", "sdtw_label", "scales", "weights", "paths"]  # fmt: skip
 
 
 @pytest.fixture(scope="module")

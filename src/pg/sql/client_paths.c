@@ -1,5 +1,4 @@
-/* For the Python package: the paths of matches, in series that are read as their search read them.
- */
+/* For the Python package: the paths of matches, in series read as their search read them. */
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
