@@ -74,9 +74,9 @@ def check_path(query, series, options, distance, start, end, path):
     sides = (reference.as_channels(it, weights) for it in (query, series))
     points, samples, radius, factor = aligned(*sides, start, end, options)
     if "warping" in options:
-        _, cells = reference.best_limited_path(points, samples, power, penalty, kept)
+        least, cells = reference.best_limited_path(points, samples, power, penalty, kept)
     else:
-        _, cells = reference.best_path(points, samples, power, penalty, radius, kept)
+        least, cells = reference.best_path(points, samples, power, penalty, radius, kept)
     given = query.shape[1]
     length = given if radius is None else end + 1 - start
 
@@ -108,7 +108,8 @@ def check_path(query, series, options, distance, start, end, path):
     total = (cost * factor * given / length) ** (1 / power) * handicap
     assert total == pytest.approx(distance, rel=1e-4, abs=1e-4)
     if power == 2 and length > 2 and "width" not in options:
-        assert path == positions(cells).tolist()
+        # Squares tie too, in the rare case that float32 cannot tell two sums apart.
+        assert path == positions(cells).tolist() or 0 < cost - least < least * 2**-23
 
 
 @pytest.mark.parametrize("seeds", SEEDS)
