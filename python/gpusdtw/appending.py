@@ -93,7 +93,10 @@ class Stage:
         declared: dict[str, str] = dict(self.session.rows(DECLARED_TYPES, str(self.table)))
         for name, sent in self.schema.items():
             is_whole = self.table.types[name].removesuffix("[]") in INTEGERS
-            if declared[name] == sent or not (is_whole or name in ("at", "started_at")):
+            rounds = (
+                is_whole or declared[name].startswith("numeric(") or name in ("at", "started_at")
+            )
+            if declared[name] == sent or not rounds:
                 continue
             column = sql.Identifier(name)
             statement = sql.SQL(

@@ -71,6 +71,7 @@ def as_samples(values: ArrayLike, subject: str) -> Samples:
 
 def as_series(values: Any, subject: str) -> Samples:
     """Also takes a DataFrame by time, and tslearn's shape (length, 1), whose last NaNs are padding."""
+    values = by_time(values)
     if isinstance(values, pd.DataFrame) and time_index(values) is not None:
         return as_samples(values.T if values.shape[1] > 1 else values.iloc[:, 0], subject)
     samples = as_samples(values, subject)
@@ -92,6 +93,13 @@ def time_index(values: object) -> "pd.Index[Any] | None":
         or index.inferred_type in ("period", "date", "datetime")
     )
     return index if is_time else None
+
+
+def by_time(values: Any) -> Any:
+    """A pandas object in the order of its time index, as `load` stores it. All else stays as it is."""
+    index = time_index(values)
+    is_kept = index is None or index.is_monotonic_increasing or index.hasnans
+    return values if is_kept else values.sort_index(kind="stable")
 
 
 def check_size(channels: int, length: int, subject: str, itemsize: int = 4) -> None:

@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from gpusdtw import chunks, passed
-from gpusdtw.arrays import as_series, time_index
+from gpusdtw.arrays import as_series, by_time, time_index
 from gpusdtw.errors import ArgumentError
 from gpusdtw.formats import Data
 from gpusdtw.formats.base import Series
@@ -338,7 +338,7 @@ def single(query: ArrayLike) -> Place:
 
 def add_times(found: pd.DataFrame, series: object, *positions: str) -> None:
     """For each column of positions, adds one of times, if the series has an index of those."""
-    if (index := time_index(series)) is not None:
+    if (index := time_index(by_time(series))) is not None:
         for name in positions:
             found[name.removesuffix("pos") + "at"] = index[found[name].to_numpy(int) - 1]
 

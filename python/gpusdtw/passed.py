@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from psycopg import sql
 
 from gpusdtw import formats
-from gpusdtw.arrays import MAX_ROW_BYTES, as_series, binary_array, time_index
+from gpusdtw.arrays import MAX_ROW_BYTES, as_series, binary_array, by_time, time_index
 from gpusdtw.errors import InputError
 from gpusdtw.formats.base import Series, as_key, without_extra_axis
 from gpusdtw.relations import Relation
@@ -220,6 +220,7 @@ def arrays_by_key(data: Any, channels: int) -> list[tuple[Any, Any]] | None:
 
 def one_series(key: Any, values: Any) -> Series:
     """As in `load`, periods count from their starts, durations are seconds, and time gives the order."""
+    values = by_time(values)
     samples = as_series(values, f"the series {key!r}")
     one = Series(as_key(key), without_extra_axis(samples) if samples.ndim == 2 else samples)
     if (index := time_index(values)) is None:
@@ -234,5 +235,4 @@ def one_series(key: Any, values: Any) -> Series:
     else:
         one.is_utc = len(index) > 0 and getattr(index[0], "tzinfo", None) is not None
         times = pd.to_datetime(index, utc=True).tz_convert(None).as_unit("us").to_numpy()
-    order = np.argsort(times, kind="stable") if np.isfinite(times).all() else slice(None)
-    return replace(one, samples=one.samples[..., order], times=times[order])
+    return replace(one, times=times)

@@ -168,7 +168,8 @@ def test_channels_and_large_values(reader):
 )
 def test_a_time_index_gives_times(reader, index):
     series = pd.Series([9, 9, *PEAK, 9], index)
-    for given in (series, series.to_frame()):
+    assert reader.distance(series[::-1], series.to_numpy(), **RAW) == 0
+    for given in (series, series.to_frame(), series[::-1]):
         assert rows(reader.match(PEAK, given, **RAW)) == [(0, 3, 5, index[2], index[4])]
     assert reader.match(PEAK, series + 1, max_distance=0, **RAW)["end_at"].empty
     assert rows(reader.profile([0, 5], 2, series, **RAW)) == [(1, 0, 3, index[2])]

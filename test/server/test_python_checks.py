@@ -54,6 +54,7 @@ def lines(text):
         ("date,time,pm", "%Y%m%d,%-H00", {"time_column": [1, 2], "time_format": "%Y%m%d %H%M"}),
         ("year,doy,h,pm", "%Y,%j,%-H", {"time_column": "1-3", "time_format": "%Y %j %H"}),
         ("when,pm", '"%a, %b %d, %Y %H:%M"', {}),
+        ("d,t,half,pm", "%F,%I:%M,%p", {"time_column": "1-3", "time_format": "%Y-%m-%d %I:%M %p"}),
         ("when,pm", "%Y-%b-%d %H:%M", {}),
         ("when,pm", "%Y%m%dT%H%M", {}),
         ("when,pm", "%Hh on %d %m %Y", {"time_format": "%Hh on %d %m %Y"}),
@@ -207,6 +208,14 @@ def test_the_hour_that_the_clocks_repeat(read):
         )
 
 
+def test_the_repeated_hour_in_rows_that_were_sorted_by_local_time(read):
+    header, *rows = FALL.split("\n")
+    text = "\n".join([header, *sorted(rows)])
+    for each in (text, newest_first(text)):
+        with pytest.warns(Notice, match="sorted by time"):
+            assert contents(read(each, time_zone="America/New_York")) == {"f": [1, 2, 3, 4, 5, 6]}
+
+
 @pytest.mark.parametrize(
     ("choice", "expected"),
     [("first", [7, 9]), ("last", [7, 6]), ("mean", [7, 6]), ("keep", [7, 9, 3, 6])],
@@ -325,6 +334,16 @@ STOCKS = "Price,Close,Close,Low / Ticker,A,B,A / Date,,, / 2024-01-02,1,3,0 / 20
         (STOCKS, {"column": "Close B"}, [3, 4]),
         ("when,v / 2024-W02,5 / 2024-W01,6", {"layout": "values"}, [5, 6]),
         ("id,v / a, / a, / NA,1 / NA,2", {"empty_series": "skip"}, [1, 2]),
+        ("id,v / a, / a,NA / a,6 / a,7", {}, [None, None, 6, 7]),
+        ("2048,2050 / 2047,1990 / 2049,2100", {"column": 2}, [2050, 1990, 2100]),
+        ("v,id / ,a / 6,a / 7,a", {}, [None, 6, 7]),
+        ("month,v / Jan, / Feb,6 / Mar,2", {"header": 1}, [None, 6, 2]),
+        ("v / 1 / 3 / 2 / 6", {"footer": 0}, [1, 3, 2, 6]),
+        ("Jahr;v / 2023;5 / 2022;1 / 2021;9", {"column": "v", "time_column": 1}, [9, 1, 5]),
+        ("Land,2023,2022,2021 / a,1,5,3", {"header": 1}, [3, 5, 1]),
+        ("id,2024-02-01,2024-01-31 / a,1,5", {"header": 1}, [5, 1]),
+        ("id,lat,d1,d2,d3 / a,50.1,1,5,3", {"column": "3-", "layout": "series"}, [1, 5, 3]),
+        ("at,v / 2024-01-01T10:00-05:00,1 / 2024-01-01T11:00+00:00,5", {}, [5, 1]),
     ],
 )
 def test_what_an_option_gives(read, text, options, expected):
@@ -357,6 +376,28 @@ def test_a_frame_takes_the_same_options():
         ("month,kwh / Jan,1 / Feb,3 / TOTAL:,4 / Mar,2", {}, "line 4: 'TOTAL:'.*--footer"),
         ("h,kwh / 23,1 / 0,3 / 1,2 / Somme,6", {"column": "kwh"}, "line 5: 'Somme'.*--footer"),
         ("day,kwh / Mon,1 / Tue,3 / Total (kWh),4", {}, "line 4: .*--footer"),
+        ("day,kwh / Mon,1 / Week total,1 / Tue,3", {}, "line 3: .*--footer"),
+        ("day,kwh / Mon,1 / Tue,3 / Wed,2 / Yhteensä,6", {}, "line 5: .*--footer"),
+        ("0.1 / 0.2 / NA / 0.4 / 0.7", {}, "line 5: .*--footer"),
+        ("id,Jan,Feb,Total / a,1,2,3", {}, "'Total' is named unlike.*--column"),
+        ("id,d1,d2,d3,y / a,1,5,3,0", {}, "'y' is named unlike.*--label-column"),
+        ("Land,2021,2022 / a,1,5", {}, "line 1: .*--header"),
+        ("Land,2020,2010,2005 / a,1,5,3", {}, "line 1: .*--header"),
+        ("month,v / Jan, / Feb,6 / Mar,2", {}, "line 2: .*gaps.*--header"),
+        ("month,v / Jan,#DIV/0! / Feb,6 / Mar,2", {}, "line 2: .*damaged.*--header"),
+        ("id,v / a,ERR / a,6 / a,7", {}, "line 2: 'ERR' is not a number"),
+        ("id,t,v / a,1,5 / a,2,6 / note / a,3, / a,4,", {}, "line 4: it has 1 cells"),
+        ("id,t,v / a,1,5 / b,x,y / a,3, / a,4,7", {}, "line 3: 'y' is not a number"),
+        ("id,a,b,c / x,1,1,1 / ,1.5,2,3 / y,3,4,5", {}, "line 3: the key is missing"),
+        ("id,a,b,c / ,1.5,2,3 / y,3,4,5", {}, "line 2: the key is missing"),
+        ("t,v / 1,1,5 / 2,2,5", {"column": "v"}, "line 2: .*decimal commas"),
+        ("t;v / " + "1;9 / " * 1010 + "2;1.020", {}, "line 1012: .*--decimal"),
+        ("Jahr;v / 2023;5 / 2022;1 / 2021;9", {"column": "v"}, "'Jahr' falls.*--time-column"),
+        ("d,t,half,v / 2024-01-01,1:00,PM,5", {}, "AM or PM.*%I"),
+        ("t,v / 1:00 PM,5", {"time_format": "%H:%M %p"}, "AM or PM.*%I"),
+        ("t,v / 2024-01-01 10:00-11:00,5 / 2024-01-01 11:00-12:00,6", {}, "'t' looks like times"),
+        ("site,sensor,v / a,x,1 / a,x,2 / b,x,3 / b,x,4", {}, "line 4: column 'site'"),
+        ("deviceId,t,v / a,1,5 / b,2,6 / a,3,7", {}, "line 3: column 'deviceId'.*--key-column"),
         ("x,v / Jan-24,5 / Dec-23,3", {}, "'x' looks like times"),
         ("x,v / 10 Jan,5 / 9 Jan,3", {}, "'x' looks like times"),
         ("id,kwh / a,1 / a,3 / Sum,4", {}, "line 4: 'Sum'.*--footer"),
@@ -381,6 +422,7 @@ def test_a_frame_takes_the_same_options():
         ("t,v,unit / 1,5,mV / 2,6,mV / 3,0.007,V", {}, "line 4: .*units: mV and V"),
         ("id,v / a,1 / a,2 / b, / b,NA", {}, "'b' has no sample.*--empty-series"),
     ],
+    ids=lambda value: str(value)[:40],
 )
 def test_what_cannot_be_sure_is_refused(read, text, options, message):
     with pytest.raises(InputError, match=message):

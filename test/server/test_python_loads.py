@@ -122,6 +122,8 @@ def test_times_with_no_zone_take_the_sessions_as_since_does(client, zone, hour):
         ("id text, at date, value real", readings([0]), 'round 2024.* ALTER "at" TYPE timestamp'),
         ("id text, at timestamp(0), value real", readings([0.001]), 'ALTER "at" TYPE timestamp'),
         ("id text, at timestamp, value integer", readings([0], [0.5]), "would round 0.5"),
+        ("id text, at timestamp, value numeric(4, 1)", readings([0], [0.25]), "would round 0.25"),
+        ("id text, samples numeric(4, 1)[]", {"a": [0.1, 2]}, '(a,"{0.1,2.0}")'),
         (
             "id text, at timestamp, value real",
             readings([0, 1, 2], 1e9 + np.array(PEAK)),

@@ -28,7 +28,10 @@ MONTH_NAME = (
 )
 WEEKDAY = r"((?P<a>(mon|tue|wed|thu|fri|sat|sun)([a-z]*day)?)\.?,? +)?"
 ZONE = r" ?(?P<z>z|utc|gmt|[-+]\d\d(:?\d\d)?)?"
-CLOCK = rf"(?P<H>\d\d?):(?P<M>\d\d)(:(?P<S>\d\d)([.,](?P<f>\d+))?)? ?(?P<p>[ap]m)?{ZONE}"
+CLOCK = (
+    r"(?!(?<!t)\d\d?:\d\d ?-\d\d:\d\d)"  # 10:00-11:00 is a span, and has no zone
+    rf"(?P<H>\d\d?):(?P<M>\d\d)(:(?P<S>\d\d)([.,](?P<f>\d+))?)? ?(?P<p>[ap]m)?{ZONE}"
+)
 DATES = (
     r"(?P<Y>\d{4})[-/.](?P<m>\d\d?)[-/.](?P<d>\d\d?)",
     r"(?P<first>\d\d?)[-/.](?P<other>\d\d?)[-/.](?P<Y>\d{4}|\d\d)",

@@ -1,5 +1,6 @@
 """What must be true of any series, whatever it was read from. All pass through `checked`."""
 
+import itertools
 import math
 import re
 from collections import Counter
@@ -109,7 +110,10 @@ def zone_of(source: Source) -> tzinfo | None:
 def to_utc(
     source: Source, local: NDArray[Any], zone: tzinfo, lines: NDArray[Any] | None
 ) -> NDArray[Any]:
-    """In the hour that the clocks show twice, a time is the earlier one until the times step back."""
+    """In the hour that the clocks show twice, a time is the earlier one until the times step back.
+
+    Rows that were sorted by their local times come in pairs, of which the first is the earlier.
+    """
     index = pd.DatetimeIndex(local)
     either = [
         index.tz_localize(zone, np.full(len(local), is_summer), "NaT").tz_convert(None).to_numpy()
@@ -123,11 +127,11 @@ def to_utc(
             "is never changed, give its offset, as in --time-zone +01:00.",
             None if lines is None else int(lines[at]),
         )
-    before = None
-    for at in np.flatnonzero(utc != later)[:: -1 if local[0] > local[-1] else 1]:
-        if before is not None and utc[at] <= utc[before] < later[at]:
+    twice = np.flatnonzero(utc != later)[:: -1 if local[0] > local[-1] else 1]
+    for before, at, after in itertools.zip_longest(twice[:-1], twice[1:], twice[2:]):
+        is_first_of_pair = after is not None and local[before] != local[at] == local[after]
+        if utc[at] <= utc[before] < later[at] and not is_first_of_pair:
             utc[at] = later[at]
-        before = at
     return np.asarray(utc, local.dtype)
 
 

@@ -12,6 +12,11 @@ from gpusdtw.formats.cells import BadCell, Kind, kind_of, tidy, to_numbers
 from gpusdtw.formats.layout import INDEX_NAME, KEY_NAME, LABEL_NAME, TIME_NAME, joined_levels
 from gpusdtw.formats.lines import Record
 
+Rows = Sequence[Sequence[str]]
+
+SKIP_ADVICE = "Pass --header: the number of lines to skip."
+YEAR = re.compile(r"(19|20)\d\d")
+
 # Titles and details of an export end within this many lines.
 MOST_PREAMBLE_LINES = 100
 
@@ -112,36 +117,60 @@ def find_data(source: Source, records: Sequence[Record]) -> int:
         is_title = filled(detail) == 1 < min(filled(rows[at - 1]), filled(rows[at]))
         if kinds(detail)[:1] not in ([], ["text"]) and not is_title:
             break
-        has_header = at - 1 not in data or is_numbered(rows[at], rows[at + 1 :])
-        if has_header and all(kinds(rows[above]) != kinds(rows[at]) for above in data[:count]):
+        is_wider = filled(rows[at - 1]) < filled(rows[at])
+        is_gap = filled(rows[at - 1]) == 1 and kinds(rows[at])[:1] == ["text"]
+        is_names = at - 1 not in data and not (is_gap and len(detail) == len(rows[at]))
+        has_header = is_names or (is_wider and is_numbered(rows[at], rows[at + 1 :]))
+        shapes = map(kinds, rows[at : at + 20] if has_header else ())
+        if has_header and not any(it in [kinds(rows[n]) for n in data[:count]] for it in shapes):
             start = at
             break
     if start == len(rows):
         return start
 
+    start = first_row(source, records, rows, start)
     (line, _), row, below = records[start], rows[start], rows[start + 1 :]
-    if below and (start == 0 or filled(rows[start - 1]) < filled(row) or row[0] == ""):
+    above = rows[start - 1] if start else []
+    if below and (not above or filled(above) < filled(row) or above[0] == row[0] == ""):
         if is_numbered(row, below):
             return start + 1
         if may_be_numbered([cell.strip() for cell in row], below):
             advice = "Pass --header: the lines to skip, or 0 if this one is data."
             raise source.error(f"it may be a header that numbers the columns. {advice}", line)
     if start > 0 and len(row) == 1:
-        name, advice = rows[start - 1][0], "Pass --header: the number of lines to skip."
-        if SPOILT_VALUE.fullmatch(name) and (start > 1 or " " not in name):
-            problem = f"it may be a header, or a value that --missing should name. {advice}"
+        if SPOILT_VALUE.fullmatch(name := above[0]) and (start > 1 or " " not in name):
+            problem = f"it may be a header, or a value that --missing should name. {SKIP_ADVICE}"
             raise source.error(problem, records[start - 1][0])
         if not filled(row) and (start > 1 or " " in name.strip()):  # else pandas' name and a gap
-            raise source.error(f"it may be a gap, or an empty row under a title. {advice}", line)
+            raise source.error(f"it may be a gap, or the end of a title. {SKIP_ADVICE}", line)
     return start
 
 
-def may_be_numbered(cells: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
+def first_row(source: Source, records: Sequence[Record], rows: Rows, start: int) -> int:
+    """A row whose values are gaps has no number to show that it is data, but its key may recur."""
+    first = rows[start]
+    texts = [at for at, kind in enumerate(kinds(first)) if kind == "text"]
+    while start and texts and len(row := rows[start - 1]) == len(first):
+        key = slice(texts[0], texts[0] + 1)
+        if not any(it[key] == row[key] and is_data(it) for it in rows[start:]):
+            values = (cell.strip("? ") for at, cell in enumerate(row) if at not in texts)
+            has_gaps = all(kind_of(cell) == "empty" or DAMAGED_VALUE.match(cell) for cell in values)
+            if has_gaps and sum(filled(it) >= filled(first) for it in rows[: start - 1]) == 1:
+                problem = f"it may be a title, or a row of gaps or damaged values. {SKIP_ADVICE}"
+                raise source.error(problem, records[start - 1][0])
+            break
+        start -= 1
+    return start
+
+
+def may_be_numbered(cells: Sequence[str], below: Rows) -> bool:
     """A row that counts up may be data, or a header that nothing else marks as one."""
     numbers = cells[kind_of(cells[0]) == "text" :]
     first = int(numbers[:1] == ["1"] and len(numbers) > 2)
     counts = bool(numbers) and numbers == [str(first + n) for n in range(len(numbers))]
     is_axis = rises_evenly(numbers) and not any(rises_evenly(row[1:]) for row in below[:10])
+    if len(numbers) > 1 and all(map(YEAR.fullmatch, numbers)):  # unless the samples are near 2000
+        is_axis |= not any(YEAR.fullmatch(cell) for row in below[:10] for cell in row)
     return is_axis or (counts and ((len(cells) > 2 and cells[0] == "0") or have_fractions(below)))
 
 
@@ -155,18 +184,18 @@ def steps_of(cells: Sequence[str]) -> list[float]:
 
 
 def rises_evenly(cells: Sequence[str]) -> bool:
-    """As years, wavelengths or rounded times do, over enough cells to rule out chance."""
+    """As wavelengths or rounded times do, over enough cells to rule out chance."""
     steps = steps_of(cells[: filled(cells)])
     return len(steps) > 3 and min(steps) > 0.8 * max(steps) > 0
 
 
-def have_fractions(rows: Sequence[Sequence[str]]) -> bool:
+def have_fractions(rows: Rows) -> bool:
     """But for those that are gaps."""
     rows = [row for row in rows if filled(row)]
     return bool(rows) and all(any(re.search(r"\d[.,e]-?\d", it) for it in row) for row in rows)
 
 
-def is_numbered(cells: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
+def is_numbered(cells: Sequence[str], below: Rows) -> bool:
     """Whether the row numbers the columns, as pandas does in ",0,1,2" and in "id,1,2,3"."""
     cells, index = [cell.strip() for cell in cells[: filled(cells)]], [row[0] for row in below]
     has_corner = cells[:1] == [""] and bool(below) and all(map(str.strip, index))

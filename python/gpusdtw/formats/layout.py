@@ -5,6 +5,7 @@ Text files, Parquet files and DataFrames all follow these rules. docs/loading.md
 
 import itertools
 import re
+import statistics
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -27,6 +28,10 @@ TIME_NAME = re.compile(
 )
 LABEL_NAME = re.compile(r"label|class|target", re.I)
 INDEX_NAME = re.compile(r"index|unnamed: 0|", re.I)
+TOTAL = re.compile(
+    r"\W*((\S+ |grand|sub\W?)?total[es]?( \S+)?|sum|summe|gesamt\w*|average|avg|mean)\W*(\(.*\))?",
+    re.I,
+)
 SPAN_NAME = "(hour|minute|second|sec|day|week|month)s?"
 YEAR, MONTH, DAY = "year|yr|yy|yyyy", "month|mon|mo|mm", "day|dy|dd"
 HOUR, MINUTE, SECOND = "hour|hr|hh", "minute|min|mn|mm", "second|sec|ss"
@@ -39,6 +44,8 @@ TIMELIKE = (
 )
 EPOCH = re.compile(r"1\d{9}(\d{3}){0,3}(\.\d*)?")  # from 2001 to 2033, in s, ms, us or ns
 AFTER_MIDNIGHT = re.compile(r"[1-9]0?:|:0?[1-9]|\d{8}\D?0*[1-9]")
+YEAR_OR_DATE = re.compile(r"\D*(19|20)\d\d(-\d\d(-\d\d([ T]\d\d:[\d:]+)?)?)?")
+HALF_DAY = re.compile(r"[ap]\.?m\.?", re.I)
 SPREADSHEET_DAYS = (25_000, 65_000)  # the years 1968 to 2077
 
 # More columns than this with names such as v1, v2, … are positions, and not the channels of a device.
@@ -209,6 +216,19 @@ def check_samples(source: Source, head: Head, plan: Plan, words: Sequence[int]) 
             f"column {listed(head.names, among[:1])} holds text, among the samples. Correct it, or "
             f"name the samples with --column, as in --column {among[-1] + 2}-."
         )
+    names = [head.names[at] or "" for at in plan.values]
+    stems = {at: re.sub(r"[-+.,\d]*\d", "0", head.names[at] or "") for at in plan.values}
+    usual = statistics.mode(stems.values())
+    alike = [at for at in plan.values if stems[at] == usual]
+    is_numbered = "0" in usual and 2 * len(alike) >= max(len(names), 3)
+    odd = [at for at in plan.values if "0" not in stems[at] and is_numbered]
+    if odd := odd or head.named(TOTAL, plan.values[:1] + plan.values[-1:]):
+        raise source.error(
+            f"column {listed(head.names, odd[:1])} is named unlike the samples beside it. Name those "
+            "with --column, as in --column 2-9, and any label with --label-column."
+        )
+    if len(alike) == len(names) and all(map(YEAR_OR_DATE.fullmatch, names)):
+        plan.values.sort(key=lambda at: head.names[at] or "")
     if head.names[0] is None and plan.label is None and head.kinds[:2] == ["number"] * 2:
         whole = [at for at in plan.values[:4] if (head.numbers(at) % 1 == 0).all()]
         if whole == [0] and head.repeats(0):
@@ -238,6 +258,12 @@ def plan_readings(source: Source, head: Head, plan: Plan, layout: str | None) ->
         raise source.error("no column holds times. Pass --time-column, or check --separator.")
     if not spelling and layout != "values":
         check_not_spreadsheet_days(source, head, plan)
+    for at in plan.unused(head, "number")[:1] if plan.values and not (plan.time or layout) else ():
+        if at < min(plan.values) and head.falls(at) and not head.named(INDEX_NAME, [at]):
+            raise source.error(
+                f"column {listed(head.names, [at])} falls, as times do that are newest first. Name "
+                "it with --time-column, or pass --layout values to keep the order of the rows."
+            )
 
     if not plan.values:
         plan.values = plan.unused(head, "number")
@@ -258,7 +284,7 @@ def plan_readings(source: Source, head: Head, plan: Plan, layout: str | None) ->
 def may_be_key(head: Head, plan: Plan, at: int) -> bool:
     if head.kinds[at] == "number" and plan.time:
         return all(map(str.isdigit, head.cells(at))) and 2 * len(set(head.cells(at))) <= head.rows
-    return head.kinds[at] == "text" and head.repeats(at) and (bool(plan.time) or plan.key is None)
+    return head.kinds[at] == "text" and head.repeats(at)
 
 
 def check_not_times(source: Source, head: Head, plan: Plan) -> None:
@@ -361,6 +387,12 @@ def complete_time(source: Source, head: Head, plan: Plan) -> None:
     if is_date and not plan.clock and head.kinds[first] != "clock":
         plan.clock = plan.unused(head, "clock")[:1]
         add_parts(head, plan, () if plan.clock else (HOUR, MINUTE, SECOND), plan.clock)
+    halves = [at for at in plan.unused(head, "text") if HALF_DAY.fullmatch(head.cells(at)[0])]
+    if (halves and not spelling) or ("%p" in (spelling or "") and "%I" not in (spelling or "")):
+        raise source.error(
+            "the times would lose their AM or PM. Pass --time-column for each of their columns, and "
+            "spell the hour with %I, as in --time-format '%Y-%m-%d %I:%M %p'."
+        )
 
 
 def check_not_spreadsheet_days(source: Source, head: Head, plan: Plan) -> None:

@@ -15,16 +15,15 @@ from numpy.typing import NDArray
 
 from gpusdtw.formats import cells, checks
 from gpusdtw.formats.base import Key, Series, Source, as_key, listed, without_extra_axis
-from gpusdtw.formats.layout import Head, Plan
+from gpusdtw.formats.layout import TOTAL, Head, Plan
 from gpusdtw.formats.times import NO_DATE, at_resolution, find_date_order, to_times
 from gpusdtw.spool import Spool
 
 # Gives the rows in chunks, from the first, each time that it is called. Their index is their line.
 Chunks = Callable[[], Iterator[pd.DataFrame]]
 
-TOTAL = re.compile(
-    r"\W*((grand|sub)\W?)?(totals?|sum|summe|gesamt\w*|average|avg|mean)\W*(\(.*\))?", re.I
-)
+# Too loose to choose the key by, but such a column must not change within a series.
+LIKE_KEY = r"(?-i:.*[a-z]I[dD])|(sensor|device|station|meter|site|patient|subject)[ _]?(id|no\.?|number|code)"
 FULL_YEARS = {f"{year % 100:0{width}}": str(year) for year in range(1969, 2069) for width in (1, 2)}
 SPREADSHEET_EPOCH = np.datetime64("1899-12-30", "us")
 
@@ -80,7 +79,9 @@ class Table:
             keys = [self.source.key] if self.plan.key is None else list(self.codes[self.plan.key])
             self.check_spellings(keys)
             for code, key in enumerate(keys if spool.offsets else ()):
-                yield self.joined(key, list(spool.values(code)))
+                one = self.joined(key, list(spool.values(code)))
+                self.check_for_sum(one, frame.index[-1])
+                yield one
 
     def numbers(self, column: "pd.Series[Any]", is_time: bool = False) -> NDArray[Any]:
         if isinstance(column.dtype, pd.CategoricalDtype):
@@ -296,7 +297,9 @@ class Table:
         """A column that was left out must not be what tells several series apart."""
         assert one.lines is not None
         changes = codes[1:] != codes[:-1]
-        if one.times is None:
+        if self.head.named(LIKE_KEY, [at]):
+            turns = changes
+        elif one.times is None:
             distinct = len(np.unique(codes))
             are_blocks = changes.sum() + 1 == distinct and codes.min() >= 0
             is_key = distinct < len(codes) and (
@@ -326,6 +329,15 @@ class Table:
                     f"the keys {other!r} and {key!r} may be one, typed in two ways. Correct it, or "
                     "name their column with --key-column to load them as two series."
                 )
+
+    def check_for_sum(self, one: Series, line: int) -> None:
+        """A spreadsheet's last row may add up the others under any name, or under none."""
+        is_plain_file = self.source.path.name and self.plan.key is None and not self.plan.time
+        if is_plain_file and self.source.count("footer") is None:
+            above, last = np.split(np.atleast_2d(one.samples)[0], [-1])
+            is_greatest = not (above >= last).any() and np.count_nonzero(above > 0) > 2
+            if is_greatest and np.isclose(np.nansum(above), last, 1e-4, 0):
+                raise total_error(self.source, f"{last[0]:.10g}", line)
 
     def check_for_totals(self, frame: pd.DataFrame) -> None:
         """Where rows have times, such a row is refused for having none."""

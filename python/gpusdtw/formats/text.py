@@ -16,9 +16,9 @@ from gpusdtw.formats import cells, lines
 from gpusdtw.formats.base import Series, Source, as_key
 from gpusdtw.formats.cells import Kind, decimal_marks, kind_of, tidy
 from gpusdtw.formats.header import filled, find_header
-from gpusdtw.formats.layout import HEAD_ROWS, KEY_NAME, Head, Plan, choose
+from gpusdtw.formats.layout import HEAD_ROWS, KEY_NAME, TOTAL, Head, Plan, choose
 from gpusdtw.formats.lines import Record, is_empty
-from gpusdtw.formats.readings import TOTAL, Table, not_a_number, total_error
+from gpusdtw.formats.readings import Table, not_a_number, total_error
 
 HEAD_CELLS = 50_000
 CHUNK_CELLS = 1 << 18
@@ -71,6 +71,14 @@ class TextTable:
         if self.separator == "," and all(source.options.get(name) is None for name in settling):
             self.check_for_split_numbers()
 
+        # A decimal comma gives each row a cell more than the header, as R's quoted names of rows do.
+        is_short = len(dict(records).get(self.header.line or 0, ())) == self.header.width - 1 > 1
+        top = itertools.islice(lines.read_lines(source, starts[0]), 100)
+        are_split = (re.fullmatch(r'([^"].*,-?\d+,\d+)?', text.strip()) for _, text in top)
+        if is_short and not source.options.get("separator") and all(are_split):
+            advice = "Put numbers with decimal commas in quotes, or else pass --separator ,"
+            raise source.error(f"it has a cell more than the header. {advice}", starts[0])
+
     def first_records(self) -> list[Record]:
         records, size, skipped = [], 0, self.source.count("header") or 0
         for line, row in lines.read_records(self.source, self.separator):
@@ -113,11 +121,11 @@ class TextTable:
                     spoilt = [bool(SPOILT_NUMBER.fullmatch(cell)) for cell in self.column(at)]
                     kinds[at] = "number" if 2 * sum(spoilt) > len(spoilt) else "text"
         numeric = [at for at, kind in enumerate(kinds) if kind == "number"]
-        self.decimal = self.decimal or self.find_decimal(numeric[:100])
+        self.decimal = self.decimal or self.find_decimal(numeric[:100], self.sample)
         return Head(names, kinds, self.column, self.numbers, len(self.sample), self.header.units)
 
-    def find_decimal(self, columns: Sequence[int]) -> str | None:
-        some = ((n, row[at]) for n, row in self.sample for at in columns if at < len(row))
+    def find_decimal(self, columns: Sequence[int], rows: Iterable[Record]) -> str | None:
+        some = ((n, row[at]) for n, row in rows for at in columns if at < len(row))
         found = {(n, it): decimal_marks(it) for n, it in some if "." in it or "," in it}
         if votes := [marks for marks in found.values() if len(marks) == 1]:
             return statistics.mode(votes)
@@ -200,6 +208,10 @@ class TextTable:
                 low_memory=False,
                 **EXACTLY,
             ):
+                fractional = [at for at in numeric if frame[at].dtype.kind == "f"]
+                if fractional and self.separator == ";" and not self.decimal:
+                    rows = itertools.islice(self.records(line), len(frame))
+                    self.decimal = self.find_decimal(fractional, rows)
                 texts = (it.dropna().to_numpy() for _, it in frame.items() if it.dtype.kind == "O")
                 if stream.is_regular or not (
                     frame[width - 1].hasnans
