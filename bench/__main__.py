@@ -72,6 +72,8 @@ ANYWHERE = [
     joins.join_one_core,
     profiles.profile_one_core,
     profiles.profile_sizes,
+    profiles.profile_channels,
+    profiles.profile_each_series,
     shards.shard_bytes,
     shards.shard_speed,
     slices.slices,

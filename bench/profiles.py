@@ -3,13 +3,14 @@
 import functools
 import importlib
 import importlib.util
+import time
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from bench.harness import Signal, connect, report, timed
+from bench.harness import Signal, connect, cpu_ms, report, timed
 from bench.reference import Doubles, banded_distances, zscores
 from bench.signals import records
 from bench.tables import Connection, create_table, one_row
@@ -123,6 +124,78 @@ def profile_sizes() -> None:
                 report(f"{function}, warped", f"{time_pairs(db, function, signal):.2f} s")
             if count <= 30_000:
                 report("series_profile, warped", f"{time_profile(db, signal, RADIUS, 1)[0]:.2f} s")
+
+
+def least_cpu_seconds(db: Connection, statements: list[str]) -> tuple[Doubles, list[Rows]]:
+    """The backend's own time for each, and its rows. They take turns, so that all meet the same load."""
+    times = np.full(len(statements), np.inf)
+    rows: list[Rows] = []
+    for _ in range(7):
+        rows.clear()
+        for at, statement in enumerate(statements):
+            began = cpu_ms(db)
+            rows.append(db.execute(statement.encode()).fetchall())
+            times[at] = min(times[at], (cpu_ms(db) - began) / 1000)
+    return times, rows
+
+
+def profile_channels() -> None:
+    """The Euclidean profile of three ECG records as channels, in CPU time on one core."""
+    channels = np.array([record[: 1 << 14] for record in records(*RECORDS)[:3]])
+    first = channels[0, :2000]
+    copies = np.array([first, 2 * first, 7 - first])
+    statement = f"SELECT distance FROM signal, series_profile(samples, {LENGTH}) WHERE id = "
+    with connect("cpu", 1) as db:
+        create_table(db, "signal", enumerate([*channels, channels, copies]))
+        times, rows = least_cpu_seconds(db, [f"{statement}'{key}'" for key in range(5)])
+    alone, seconds = times[:3].mean(), times[3]
+    ours, of_copies = (np.array(own, float).ravel() for own in rows[3:])
+    report(
+        "three channels of 16,384 samples", f"{seconds:.3f} s", f"{seconds / alone:.1f} times one"
+    )
+    if importlib.util.find_spec("stumpy") is None:
+        report("stumpy", "", "not installed")
+        return
+    importlib.import_module("numba").set_num_threads(1)
+    mstump = importlib.import_module("stumpy").mstump
+
+    # It takes the mean of the channels' distances, so it agrees only where those are equal.
+    expected = np.sqrt(3) * mstump(copies.astype(float), LENGTH)[0][-1]
+    np.testing.assert_allclose(of_copies, expected, rtol=1e-4, atol=1e-4)
+    began = time.process_time()
+    means = mstump(channels.astype(float), LENGTH)[0][-1]
+    theirs = time.process_time() - began
+    assert np.all(np.sqrt(3) * means <= ours + 1e-4) and np.all(ours <= 3 * means + 1e-4)
+    report("stumpy.mstump", f"{theirs:.1f} s", f"{theirs / seconds:.0f} times as long")
+
+
+def profile_each_series() -> None:
+    """The discords of each of many ECG excerpts, in CPU time on one core."""
+
+    def discords(source: str, length: int, options: str = "") -> str:
+        return f"SELECT * FROM dtw_discords('{source}', {length}{options})"
+
+    with connect("cpu", 1) as db:
+        parts = list(enumerate(ecg()[:100_000].reshape(20, -1), 10))
+        create_table(db, "fleet", parts)
+        for key, part in parts:
+            create_table(db, f"part_{key}", [(key, part)])
+        calls = [discords(f"part_{key}", LENGTH) for key, _ in parts]
+        times, rows = least_cpu_seconds(
+            db, [*calls, discords("fleet", LENGTH, ", each_series => true")]
+        )
+        assert rows[-1] == [row for own in rows[:-1] for row in own]
+        apart, seconds = times[:-1].sum(), times[-1]
+        report(
+            "20 series of 5,000 samples",
+            f"{seconds:.3f} s",
+            f"{seconds / apart:.2f} times 20 calls",
+        )
+
+        create_table(db, "fleet", enumerate(ecg()[:1_000_000].reshape(5000, -1)))
+        times, rows = least_cpu_seconds(db, [discords("fleet", 24, ", each_series => true")])
+        assert len(rows[0]) == 3 * 5000
+        report("5,000 series of 200 samples, length 24", f"{times[0]:.3f} s")
 
 
 def profile_on_gpu() -> None:

@@ -251,7 +251,7 @@ leap_with_care(const WindowTable *table, const SweepTerms &terms, Swath swath, L
 		{
 			const uint32_t at = lowest_bit(reaching);
 
-			if (meet_windows(table, row, row + diagonal + at, &leap.running[at]))
+			if (meet_windows(table, false, row, row + diagonal + at, &leap.running[at]))
 				leap.direct_terms += table->length;
 		}
 	}
@@ -369,16 +369,36 @@ sweep_chunk(const WindowTable *table, const SweepTerms &terms, const Swath &swat
 
 // The nearest diagonals have the most finds, so their blocks come first.
 INLINE Swath
-block_swath(const WindowTable *table, Swath swath, uint32_t block_rows)
+block_swath(const WindowTable *table, Swath swath, uint32_t block, uint32_t block_rows,
+            uint32_t diagonals)
 {
 	const uint32_t layers = divide_up(swath.end_row - swath.first_row, block_rows);
-	const uint32_t diagonal = swath.first_diagonal + blockIdx.x / layers * BLOCK_DIAGONALS;
+	const uint32_t diagonal = swath.first_diagonal + block / layers * diagonals;
 
-	swath.first_row += blockIdx.x % layers * block_rows;
+	swath.first_row += block % layers * block_rows;
 	swath.end_row = min_u32(swath.end_row, swath.first_row + block_rows);
 	return swath.first_row + diagonal < table->count
-	           ? trimmed_swath(table, swath, diagonal, BLOCK_DIAGONALS)
+	           ? trimmed_swath(table, swath, diagonal, diagonals)
 	           : Swath{};
+}
+
+// For all the threads of a block. The rows after those where a block has stopped will be swept
+// again.
+INLINE bool
+has_rows_to_sweep(const Swath &swath, const volatile uint32_t *end_row)
+{
+	return !__syncthreads_or(swath.first_row >= min_u32(swath.end_row, *end_row));
+}
+
+// Likewise, before the chunk that starts at `row`. It is also a barrier.
+INLINE bool
+stops_early(uint32_t direct_terms, uint32_t row, uint32_t *end_row)
+{
+	const bool stops = __syncthreads_or(direct_terms >= THREAD_DIRECT_TERMS);
+
+	if (stops && threadIdx.x == 0)
+		atomicMin(end_row, row);
+	return stops;
 }
 
 // A block that stops early lowers `end_row` to the first row that it has left.
@@ -388,24 +408,18 @@ __launch_bounds__(SWEEP_THREADS)
 	sweep_kernel(const WindowTable *table, Swath whole, uint32_t block_rows, uint32_t *end_row)
 {
 	__shared__ SweepTerms terms;
-	const Swath swath = block_swath(table, whole, block_rows);
+	const Swath swath = block_swath(table, whole, blockIdx.x, block_rows, BLOCK_DIAGONALS);
 	const uint32_t diagonal = swath.first_diagonal + threadIdx.x * THREAD_DIAGONALS;
 	RunningSum running[THREAD_DIAGONALS];
 	uint32_t direct_terms = 0;
 
-	// The rows after those where a block has stopped will be swept again.
-	if (__syncthreads_or(swath.first_row >=
-	                     min_u32(swath.end_row, *static_cast<volatile uint32_t *>(end_row))))
+	if (!has_rows_to_sweep(swath, end_row))
 		return;
 	start_diagonals<IS_NORMALIZED>(*table, swath.first_row, swath.first_row + diagonal, running);
 	for (uint32_t chunk = 0; swath.first_row + chunk * CHUNK_WINDOWS < swath.end_row; chunk++)
 	{
-		if (__syncthreads_or(direct_terms >= THREAD_DIRECT_TERMS))
-		{
-			if (threadIdx.x == 0)
-				atomicMin(end_row, swath.first_row + chunk * CHUNK_WINDOWS);
+		if (stops_early(direct_terms, swath.first_row + chunk * CHUNK_WINDOWS, end_row))
 			return;
-		}
 		load_terms<IS_NORMALIZED>(*table, terms, swath, chunk);
 		direct_terms += sweep_chunk<IS_NORMALIZED>(table, terms, swath, chunk, running);
 	}

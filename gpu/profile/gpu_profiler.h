@@ -5,6 +5,7 @@
 #include <list>
 
 #include "engine/profile/profiler.h"
+#include "profile/channel_kernels.h"
 #include "profile/diagonal_kernels.h"
 #include "profile/warped_kernels.h"
 #include "vendors/runtime.h"
@@ -22,9 +23,15 @@ class GpuProfiler : public Profiler
 		host_table = given;
 		table = *given;
 		table.kinds = nullptr;
-		move_to_gpu(table.size, table.values, table.first_later, table.next_candidate,
-		            table.nearest, table.means, table.weights, table.rises, table.swings,
-		            table.noises);
+		move_to_gpu(table.size, table.first_later, table.next_candidate, table.nearest);
+		move_to_gpu(planes_size(), table.values, table.means, table.weights, table.rises,
+		            table.swings, table.noises);
+		if (has_channels())
+		{
+			move_to_gpu(planes_size(), table.peak_weights);
+			move_to_gpu(table.size, table.biases);
+			channel_sums.reserve(size_t{channel_blocks()} * SWEEP_THREADS * table.channels);
+		}
 		if (table.radius > 0)
 			move_warped_terms();
 		queue.upload(gpu_table.reserve(1), &table, 1);
@@ -39,7 +46,7 @@ class GpuProfiler : public Profiler
 		}
 		breadth = min_u32(chip.processors * BLOCK_DIAGONALS, pair_blocks * PAIR_THREADS);
 		most_cells = chip.processors * PROCESSOR_LAUNCH_CELLS;
-		swath_rows = MAX_SWATH_ROWS;
+		swath_rows = MAX_SWATH_ROWS / table.channels;
 		queue.wait();
 	}
 
@@ -55,12 +62,19 @@ class GpuProfiler : public Profiler
 	void sweep_swath(Swath swath, uint32_t *end_row)
 	{
 		const uint32_t block_rows = max_u32(SWATH_LENGTHS * table.length, BLOCK_ROWS);
+		const uint32_t pieces = divide_up(swath.end_diagonal - swath.first_diagonal,
+		                                  has_channels() ? SWEEP_THREADS : BLOCK_DIAGONALS) *
+		                        divide_up(swath.end_row - swath.first_row, block_rows);
 
-		queue.launch(table.is_normalized ? sweep_kernel<true> : sweep_kernel<false>,
-		             size_t{divide_up(swath.end_diagonal - swath.first_diagonal, BLOCK_DIAGONALS)} *
-		                 divide_up(swath.end_row - swath.first_row, block_rows),
-		             SWEEP_THREADS, gpu_table.data(), swath, block_rows,
-		             start_tally(swath.end_row));
+		if (has_channels())
+			queue.launch(table.is_normalized ? channel_sweep_kernel<true>
+			                                 : channel_sweep_kernel<false>,
+			             min_u32(pieces, channel_blocks()), SWEEP_THREADS, table, swath, pieces,
+			             block_rows, channel_sums.data(), start_tally(swath.end_row));
+		else
+			queue.launch(table.is_normalized ? sweep_kernel<true> : sweep_kernel<false>, pieces,
+			             SWEEP_THREADS, gpu_table.data(), swath, block_rows,
+			             start_tally(swath.end_row));
 		*end_row = finish_tally();
 	}
 
@@ -68,7 +82,8 @@ class GpuProfiler : public Profiler
 	{
 		const uint32_t diagonals = swath.end_diagonal - swath.first_diagonal;
 
-		queue.launch(sieve_kernel, min_u32(diagonals, pair_blocks), PAIR_THREADS, table, swath,
+		queue.launch(has_channels() ? sieve_kernel<true> : sieve_kernel<false>,
+		             min_u32(diagonals, pair_blocks), PAIR_THREADS, table, swath,
 		             tiles.reserve(size_t{diagonals} * SIEVE_ROWS), start_tally(0),
 		             wide_bands.data());
 		*kept = finish_tally();
@@ -76,9 +91,9 @@ class GpuProfiler : public Profiler
 
 	void compare_kept_tiles(uint32_t first, uint32_t count)
 	{
-		queue.launch(tiles_kernel, min_u32(count * (TILE_PAIRS / PAIR_THREADS), pair_blocks),
-		             PAIR_THREADS, table, tiles.data() + first, count * TILE_PAIRS,
-		             wide_bands.data());
+		queue.launch(has_channels() ? tiles_kernel<true> : tiles_kernel<false>,
+		             min_u32(count * (TILE_PAIRS / PAIR_THREADS), pair_blocks), PAIR_THREADS, table,
+		             tiles.data() + first, count * TILE_PAIRS, wide_bands.data());
 		queue.wait();
 	}
 
@@ -91,8 +106,9 @@ class GpuProfiler : public Profiler
 	void align_pairs(WindowPair *given, uint32_t count)
 	{
 		queue.upload(pairs.reserve(count), given, count);
-		queue.launch(pairs_kernel, min_u32(divide_up(count, PAIR_THREADS), pair_blocks),
-		             PAIR_THREADS, table, pairs.data(), count, wide_bands.data());
+		queue.launch(has_channels() ? pairs_kernel<true> : pairs_kernel<false>,
+		             min_u32(divide_up(count, PAIR_THREADS), pair_blocks), PAIR_THREADS, table,
+		             pairs.data(), count, wide_bands.data());
 		queue.wait();
 		queue.download(given, pairs.data(), count);
 		queue.wait();
@@ -115,8 +131,9 @@ class GpuProfiler : public Profiler
 		const uint32_t parts = divide_up(longest, part_windows);
 
 		queue.upload(scans.reserve(count), given, count);
-		queue.launch(neighbours_kernel, min_u32(count * parts, pair_blocks), PAIR_THREADS, table,
-		             scans.data(), count, parts, part_windows, wide_bands.data());
+		queue.launch(has_channels() ? neighbours_kernel<true> : neighbours_kernel<false>,
+		             min_u32(count * parts, pair_blocks), PAIR_THREADS, table, scans.data(), count,
+		             parts, part_windows, wide_bands.data());
 		queue.wait();
 		queue.download(given, scans.data(), count);
 		queue.wait();
@@ -126,6 +143,11 @@ class GpuProfiler : public Profiler
 	// Several times what a processor holds at once, so that it need not wait for its slowest block.
 	static constexpr uint32_t PROCESSOR_PAIR_BLOCKS = 64;
 	static constexpr size_t WIDE_BAND_CELLS = size_t{1} << 26;
+
+	// A processor's blocks in a sweep of channels. Their running sums take memory, so many channels
+	// get fewer.
+	static constexpr uint32_t PROCESSOR_CHANNEL_BLOCKS = 8;
+	static constexpr uint32_t CHANNEL_SUM_BLOCKS = 256;
 
 	// About a tenth of a second's work on an H100.
 	static constexpr uint64_t PROCESSOR_LAUNCH_CELLS = uint64_t{1} << 31;
@@ -145,10 +167,27 @@ class GpuProfiler : public Profiler
 	std::list<Buffer<char, Place::GPU>> arrays;
 	Buffer<WindowTable, Place::GPU> gpu_table;
 	Table<uint32_t> tally;
+	Buffer<RunningSum, Place::GPU> channel_sums;
 	Buffer<Tile, Place::GPU> tiles;
 	Buffer<float, Place::GPU> wide_bands;
 	Buffer<WindowPair, Place::GPU> pairs;
 	Buffer<NeighbourScan, Place::GPU> scans;
+
+	bool has_channels() const
+	{
+		return table.channels > 1;
+	}
+
+	size_t planes_size() const
+	{
+		return size_t{table.size} * table.channels;
+	}
+
+	uint32_t channel_blocks() const
+	{
+		return chip.processors *
+		       std::clamp(CHANNEL_SUM_BLOCKS / table.channels, 1U, PROCESSOR_CHANNEL_BLOCKS);
+	}
 
 	// A number that the next kernel changes.
 	uint32_t *start_tally(uint32_t value)
@@ -189,8 +228,8 @@ class GpuProfiler : public Profiler
 	{
 		GroupTable &groups = table.groups;
 
-		move_lenses(table.size, table.lenses);
-		move_to_gpu(table.size, table.lows, table.highs);
+		move_lenses(planes_size(), table.lenses);
+		move_to_gpu(planes_size(), table.lows, table.highs);
 		move_lenses(groups.size, groups.lenses);
 		move_to_gpu(groups.size, groups.slopes, groups.margins);
 		move_to_gpu(size_t{groups.size} * GROUP_WINDOWS, groups.values, groups.lows, groups.highs);

@@ -2,7 +2,8 @@
 // tile in each. engine/profile/warped.h and groups.h have the bounds.
 //
 // An alignment keeps one row of its band. It takes a few rows at once, each one cell behind the row
-// above, so that only the last of them goes through memory.
+// above, so that only the last of them goes through memory. It holds only the first channel
+// of their points, and fetches the others at each step.
 #ifndef GPUSDTW_WARPED_KERNELS_H
 #define GPUSDTW_WARPED_KERNELS_H
 
@@ -66,6 +67,13 @@ struct LensedWindow
 	{
 		return sample(table, position);
 	}
+
+	INLINE LensedWindow in_channel(const WindowTable &table, uint32_t channel) const
+	{
+		const uint32_t window = window_in_channel(&table, start, channel);
+
+		return {window, lens_of(&table.lenses, window)};
+	}
 };
 
 INLINE LensedWindow
@@ -103,12 +111,20 @@ struct LensedGroup
 		return is_in_every_window(&table, position) ? sample(table, position)
 		                                            : Range{-INFINITY, INFINITY};
 	}
+
+	INLINE LensedGroup in_channel(const WindowTable &table, uint32_t channel) const;
 };
 
 INLINE LensedGroup
 lensed_group(const GroupTable &groups, uint32_t group)
 {
 	return {group, lens_of(&groups.lenses, group), groups.slopes[group], groups.margins[group]};
+}
+
+INLINE LensedGroup
+LensedGroup::in_channel(const WindowTable &table, uint32_t channel) const
+{
+	return lensed_group(table.groups, group_in_channel(&table.groups, number, channel));
 }
 
 INLINE float
@@ -131,8 +147,30 @@ difference(float point, Range sample)
 	return difference(Range{point, point}, sample);
 }
 
-// Cell k of row i is in column i + k - radius. Returns the least cell of the last of the rows.
+// Adds the squares of the channels after the first, for some rows of one column.
 template <uint32_t ROWS, class Lensed>
+INLINE void
+add_later_channels(const WindowTable &table, const Lensed &own, const Lensed &other,
+                   uint32_t first_row, uint32_t column, float *sums)
+{
+	NO_UNROLL
+	for (uint32_t channel = 1; channel < table.channels; channel++)
+	{
+		const Lensed points = own.in_channel(table, channel);
+		const auto sample = other.in_channel(table, channel).sample(table, column);
+
+		UNROLL
+		for (uint32_t row = 0; row < ROWS; row++)
+		{
+			const float gap = difference(points.point(table, first_row + row), sample);
+
+			sums[row] = fmaf(gap, gap, sums[row]);
+		}
+	}
+}
+
+// Cell k of row i is in column i + k - radius. Returns the least cell of the last of the rows.
+template <bool HAS_CHANNELS, uint32_t ROWS, class Lensed>
 INLINE float
 advance_band(const WindowTable &table, BandShape shape, const Lensed &own, const Lensed &other,
              uint32_t first_row, BandRow band)
@@ -153,13 +191,18 @@ advance_band(const WindowTable &table, BandShape shape, const Lensed &own, const
 		const auto sample = other.sample(table, first_row + step - shape.radius);
 		float above = !is_edge || step + 1 < width ? band[step + 1] : INFINITY;
 		float diagonal = corner;
+		float later[ROWS] = {};
 
+		if (HAS_CHANNELS)
+			add_later_channels<ROWS>(table, own, other, first_row, first_row + step - shape.radius,
+			                         later);
 		corner = above;
 		UNROLL
 		for (uint32_t row = 0; row < ROWS; row++)
 		{
 			const float gap = difference(points[row], sample);
-			const float cost = fmaf(gap, gap, cheapest(diagonal, lefts[row], above));
+			const float before = cheapest(diagonal, lefts[row], above);
+			const float cost = fmaf(gap, gap, HAS_CHANNELS ? before + later[row] : before);
 
 			diagonal = lefts[row];
 			lefts[row] = above = !is_edge || step - row < width ? cost : INFINITY;
@@ -185,7 +228,7 @@ advance_band(const WindowTable &table, BandShape shape, const Lensed &own, const
 }
 
 // A sum above the limit may be given as infinite.
-template <class Lensed>
+template <bool HAS_CHANNELS, class Lensed>
 INLINE float
 warped_sum(const WindowTable &table, BandShape shape, const Lensed &own, const Lensed &other,
            float limit, BandRow band)
@@ -195,20 +238,19 @@ warped_sum(const WindowTable &table, BandShape shape, const Lensed &own, const L
 	for (uint32_t cell = 0; cell <= 2 * shape.radius; cell++)
 		band[cell] = cell == shape.radius ? 0 : INFINITY;
 	for (; row + ROWS_AT_ONCE <= shape.length; row += ROWS_AT_ONCE)
-		if (advance_band<ROWS_AT_ONCE>(table, shape, own, other, row, band) > limit)
+		if (advance_band<HAS_CHANNELS, ROWS_AT_ONCE>(table, shape, own, other, row, band) > limit)
 			return INFINITY;
 	for (; row < shape.length; row++)
-		advance_band<1>(table, shape, own, other, row, band);
+		advance_band<HAS_CHANNELS, 1>(table, shape, own, other, row, band);
 	return band[shape.radius];
 }
 
-// LB_Keogh of the points of one against the envelope of the other.
+// Adds one channel's LB_Keogh, of the points of one against the envelope of the other.
 template <class Lensed>
-INLINE bool
-is_bound_within(const WindowTable &table, const Lensed &own, const Lensed &other, float limit)
+INLINE float
+add_bound(const WindowTable &table, const Lensed &own, const Lensed &other, float limit, float sum)
 {
 	uint32_t position = 0;
-	float sum = 0;
 
 	for (uint32_t end = BOUND_TERMS; end <= table.length && sum <= limit; end += BOUND_TERMS)
 	{
@@ -222,20 +264,34 @@ is_bound_within(const WindowTable &table, const Lensed &own, const Lensed &other
 			position = next_position(&table, position);
 		}
 	}
+	return sum;
+}
+
+template <bool HAS_CHANNELS, class Lensed>
+INLINE bool
+is_bound_within(const WindowTable &table, const Lensed &own, const Lensed &other, float limit)
+{
+	float sum = add_bound(table, own, other, limit, 0);
+
+	for (uint32_t channel = 1; HAS_CHANNELS && channel < table.channels && sum <= limit; channel++)
+		sum = add_bound(table, own.in_channel(table, channel), other.in_channel(table, channel),
+		                limit, sum);
 	return sum <= limit;
 }
 
 // As warped_sum, after LB_Keogh in both directions.
-template <class Lensed>
+template <bool HAS_CHANNELS, class Lensed>
 INLINE float
 bounded_sum(const WindowTable &table, BandShape shape, const Lensed &own, const Lensed &other,
             float limit, BandRow band)
 {
-	return is_bound_within(table, other, own, limit) && is_bound_within(table, own, other, limit)
-	           ? warped_sum(table, shape, own, other, limit, band)
+	return is_bound_within<HAS_CHANNELS>(table, other, own, limit) &&
+	               is_bound_within<HAS_CHANNELS>(table, own, other, limit)
+	           ? warped_sum<HAS_CHANNELS>(table, shape, own, other, limit, band)
 	           : INFINITY;
 }
 
+template <bool HAS_CHANNELS>
 __global__ void
 __launch_bounds__(PAIR_THREADS)
 	pairs_kernel(WindowTable table, WindowPair *pairs, uint32_t count, float *wide_bands)
@@ -245,12 +301,13 @@ __launch_bounds__(PAIR_THREADS)
 
 	for (uint32_t at = blockIdx.x * PAIR_THREADS + threadIdx.x; at < count;
 	     at += gridDim.x * PAIR_THREADS)
-		pairs[at].cost =
-			rounded_cost(&table, warped_sum(table, shape, lensed(table, pairs[at].window),
-		                                    lensed(table, pairs[at].neighbour), INFINITY, band));
+		pairs[at].cost = rounded_cost(
+			&table, warped_sum<HAS_CHANNELS>(table, shape, lensed(table, pairs[at].window),
+		                                     lensed(table, pairs[at].neighbour), INFINITY, band));
 }
 
 // A block takes a diagonal at a time, because the alignments along one last about equally long.
+template <bool HAS_CHANNELS>
 __global__ void
 __launch_bounds__(PAIR_THREADS)
 	sieve_kernel(WindowTable table, Swath swath, Tile *kept, uint32_t *count, float *wide_bands)
@@ -267,12 +324,14 @@ __launch_bounds__(PAIR_THREADS)
 
 		if (limit != NO_LIMIT &&
 		    (!tile_has_bound(&table, tile) ||
-		     bounded_sum(table, shape, lensed_group(table.groups, tile.row),
-		                 lensed_group(table.groups, tile.column), limit, band) <= limit))
+		     bounded_sum<HAS_CHANNELS>(table, shape, lensed_group(table.groups, tile.row),
+		                               lensed_group(table.groups, tile.column), limit,
+		                               band) <= limit))
 			kept[atomicAdd(count, 1)] = tile;
 	}
 }
 
+template <bool HAS_CHANNELS>
 __global__ void
 __launch_bounds__(PAIR_THREADS)
 	tiles_kernel(WindowTable table, const Tile *tiles, uint32_t pair_count, float *wide_bands)
@@ -286,8 +345,8 @@ __launch_bounds__(PAIR_THREADS)
 		const uint32_t row = tile.row * GROUP_WINDOWS + at / GROUP_WINDOWS % GROUP_WINDOWS;
 		const uint32_t column = tile.column * GROUP_WINDOWS + at % GROUP_WINDOWS;
 		const float limit = pair_limit(&table, row, column);
-		const float sum = bounded_sum(table, window_band(&table), lensed(table, row),
-		                              lensed(table, column), limit, band);
+		const float sum = bounded_sum<HAS_CHANNELS>(table, window_band(&table), lensed(table, row),
+		                                            lensed(table, column), limit, band);
 
 		if (sum <= limit)
 			offer_pair(&table, row, column, rounded_cost(&table, sum));
@@ -295,6 +354,7 @@ __launch_bounds__(PAIR_THREADS)
 }
 
 // Each scan is cut into `parts` of `part_windows`, of which the last ones may be empty.
+template <bool HAS_CHANNELS>
 __global__ void
 __launch_bounds__(PAIR_THREADS)
 	neighbours_kernel(WindowTable table, NeighbourScan *scans, uint32_t count, uint32_t parts,
@@ -316,7 +376,8 @@ __launch_bounds__(PAIR_THREADS)
 			const float limit = other.lens.offset == INFINITY
 			                        ? NO_LIMIT
 			                        : limit_against(&table, nearest_read(&scan.nearest), window);
-			const float sum = bounded_sum(table, window_band(&table), own, other, limit, band);
+			const float sum =
+				bounded_sum<HAS_CHANNELS>(table, window_band(&table), own, other, limit, band);
 
 			if (sum <= limit)
 				nearest_offer(&scan.nearest, nearest_of(rounded_cost(&table, sum), window));

@@ -12,7 +12,15 @@ from gpusdtw.arrays import as_series, by_time, time_index
 from gpusdtw.errors import ArgumentError
 from gpusdtw.formats import Data
 from gpusdtw.formats.base import Series
-from gpusdtw.matches import READ_AGAIN, Origin, Place, add_similarity, keep_stretches, pack
+from gpusdtw.matches import (
+    READ_AGAIN,
+    Origin,
+    Place,
+    add_similarity,
+    keep_stretches,
+    pack,
+    weights_in,
+)
 from gpusdtw.passed import Passed
 from gpusdtw.relations import Relation, TableName
 from gpusdtw.session import Session, as_text
@@ -296,7 +304,10 @@ def pairs(
             for side, prefix in zip(sides, ("", "other_"), strict=True)
         )
     default = "none" if function == "dtw_discords" else "window"
-    return Origin(place, other, options.get("normalization") or default, int(length)).attach(found)
+    normalization = options.get("normalization") or default
+    return Origin(place, other, normalization, int(length), weights=weights_in(options)).attach(
+        found
+    )
 
 
 def join(

@@ -101,6 +101,7 @@ PROFILE: Options = {
     "normalization": (str, "window or none; by default window for motifs, and none for discords"),
     "exclusion": (int, "windows of one series that start this close are not compared"),
     "min_deviation": (float, "leave out the windows that are flatter than this"),
+    "weights": LABEL["weights"],
 }
 
 
@@ -228,6 +229,11 @@ def make_parser() -> argparse.ArgumentParser:
     unusual.add_argument("--reference", metavar="TABLE", help="compare with this known-good data")
     for each in (repeating, unusual):
         each.add_argument("--length", type=int, required=True, help="the samples in a shape")
+        each.add_argument(
+            "--each-series",
+            action="store_true",
+            help="compare each series only with itself, and find k in each",
+        )
         add(each, "the comparison", PROFILE)
     return parser
 
@@ -285,12 +291,12 @@ def label(db: Database, arguments: argparse.Namespace) -> None:
 
 
 def motifs(db: Database, arguments: argparse.Namespace) -> None:
-    options = given(arguments, ["k", "keys", *SOURCE, *PROFILE])
+    options = given(arguments, ["k", "keys", "each_series", *SOURCE, *PROFILE])
     show(db, db.motifs(arguments.table, arguments.length, **options), arguments)
 
 
 def discords(db: Database, arguments: argparse.Namespace) -> None:
-    options = given(arguments, ["k", "keys", "reference", *SOURCE, *PROFILE])
+    options = given(arguments, ["k", "keys", "reference", "each_series", *SOURCE, *PROFILE])
     show(db, db.discords(arguments.table, arguments.length, **options), arguments)
 
 

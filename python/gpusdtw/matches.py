@@ -88,6 +88,11 @@ class Place:
         return [None if isinstance(it, float) and np.isnan(it) else as_text(it) for it in parts]
 
 
+def weights_in(options: Mapping[str, Any]) -> list[float] | None:
+    weights = options.get("weights")
+    return None if weights is None else as_series(weights, "weights").tolist()
+
+
 @dataclass
 class Origin:
     """What a result was found in. It is kept as JSON, which pandas can copy, compare and save."""
@@ -98,6 +103,7 @@ class Origin:
     length: int | None = None  # of each window, if the result has no end_pos
     options: dict[str, Any] | None = None  # of a subsequence search: those in ALIGNING
     is_contest: bool = False  # the queries competed, so the distances are those of one point
+    weights: list[float] | None = None
 
     @classmethod
     def of_search(
@@ -107,8 +113,7 @@ class Origin:
         if function.startswith("sdtw_"):
             origin.is_contest = function == "sdtw_label"
             origin.options = {name: as_text(options.get(name)) for name in ALIGNING}
-            if (weights := options.get("weights")) is not None:
-                origin.options["weights"] = as_series(weights, "weights").tolist()
+            origin.options["weights"] = origin.weights = weights_in(options)
             if function == "sdtw_watch" and not origin.has_windows:
                 origin.options["warping"] = "limited"
         return origin
@@ -121,10 +126,6 @@ class Origin:
     def power(self) -> int:
         """Of a difference, in the cost."""
         return 1 if ((self.options or {}).get("metric") or "").lower() == "manhattan" else 2
-
-    @property
-    def weights(self) -> list[float] | None:
-        return (self.options or {}).get("weights")
 
     @property
     def needs_whole_series(self) -> bool:

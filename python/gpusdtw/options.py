@@ -102,6 +102,8 @@ class ProfileOptions(TypedDict, total=False):
 class PairOptions(ProfileOptions, RowOptions, total=False):
     k: int | None
     series_column: str | None
+    weights: ArrayLike | None
+    each_series: bool | None
 
 
 class WholeOptions(CostOptions, total=False):

@@ -19,7 +19,8 @@ CREATE FUNCTION @extschema@.dtw_motifs(
     origin @extschema@.series_argument DEFAULT NULL,
     keys @extschema@.series_argument[] DEFAULT NULL, since @extschema@.series_argument DEFAULT NULL,
     until @extschema@.series_argument DEFAULT NULL,
-    value_columns name[] DEFAULT NULL, rate @extschema@.series_argument DEFAULT NULL)
+    value_columns name[] DEFAULT NULL, rate @extschema@.series_argument DEFAULT NULL,
+    weights float8[] DEFAULT NULL, each_series boolean DEFAULT false)
     RETURNS TABLE (
         key text, start_pos integer, start_at @extschema@.series_time,
         other_key text, other_start_pos integer, other_start_at @extschema@.series_time, distance float8)
@@ -36,7 +37,8 @@ CREATE FUNCTION @extschema@.dtw_discords(
     origin @extschema@.series_argument DEFAULT NULL,
     keys @extschema@.series_argument[] DEFAULT NULL, since @extschema@.series_argument DEFAULT NULL,
     until @extschema@.series_argument DEFAULT NULL,
-    value_columns name[] DEFAULT NULL, rate @extschema@.series_argument DEFAULT NULL)
+    value_columns name[] DEFAULT NULL, rate @extschema@.series_argument DEFAULT NULL,
+    weights float8[] DEFAULT NULL, each_series boolean DEFAULT false)
     RETURNS TABLE (
         key text, start_pos integer, start_at @extschema@.series_time,
         other_key text, other_start_pos integer, other_start_at @extschema@.series_time, distance float8)

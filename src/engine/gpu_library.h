@@ -9,7 +9,7 @@
 #define GPU_LIBRARY_SYMBOL "gpusdtw_library"
 
 /* Raise it when GpuLibrary, SearchDevice, Joiner, Profiler or what they take changes. */
-#define GPU_LIBRARY_VERSION 14
+#define GPU_LIBRARY_VERSION 15
 
 typedef struct GpuLibrary
 {

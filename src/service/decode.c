@@ -133,5 +133,5 @@ decode_profile(const void *body, size_t size, const float *staging, uint32_t sta
 	    size != sizeof(ProfileShape) + shape->stretch_count * sizeof(ProfileStretch))
 		return false;
 	*job = (ProfileJob){*shape, (const ProfileStretch *) (shape + 1), staging};
-	return shape->sample_count <= staging_floats && profile_job_is_valid(job);
+	return profile_job_is_valid(job) && profile_floats(&job->shape) <= staging_floats;
 }

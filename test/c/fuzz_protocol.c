@@ -52,16 +52,22 @@ run_profile(void *job)
 }
 
 static void
-try_profile(const uint8_t *changes, size_t size, const float *staging)
+try_profile(const uint8_t *changes, size_t size, const float *samples)
 {
 	struct
 	{
 		ProfileShape shape;
 		ProfileStretch stretches[2];
-	} sound = {{size % 3, NORMALIZATION_WINDOW, 9, 2 * (size % 2), 3, 4, 2, 120},
-	           {{0, 0, 0, 70}, {75, 0, 70, 50}}};
+	} sound = {
+		{size % 3, NORMALIZATION_WINDOW, 9, 2 * (size % 2), 3, 4, 2, 120, 0, 1 + size / 6 % 2},
+		{{0, 0, 0, 70}, {75, 0, 70, 50}}};
+	float staging[FUZZ_STAGING_FLOATS];
 	ProfileJob job;
 
+	/* Random bytes would seldom make the gains of two channels. */
+	memcpy(staging, samples, sizeof(staging));
+	staging[240] = 1;
+	staging[241] = 0.3F;
 	for (size_t at = 0; at + 1 < size && at < 4; at += 2)
 		((uint8_t *) &sound)[changes[at] % sizeof(sound)] = changes[at + 1];
 	if (!decode_profile(&sound, sizeof(sound), staging, FUZZ_STAGING_FLOATS, &job))

@@ -16,6 +16,7 @@
 #define MAX_CASE_SAMPLES 2800
 #define MAX_CASE_STRETCHES 8
 #define MAX_CASE_LENGTH 300
+#define MAX_CASE_CHANNELS 5
 
 typedef enum Twist
 {
@@ -24,16 +25,21 @@ typedef enum Twist
 	TWIST_REPEAT, /* exact copies */
 	TWIST_SINE,   /* copies up to rounding */
 	TWIST_DECAY,  /* through every magnitude, down to the denormal floats */
+	TWIST_IDLE,   /* constant for a while */
 	TWIST_KINDS
 } Twist;
 
-static float samples[MAX_CASE_SAMPLES];
+typedef double Window[MAX_CASE_CHANNELS][MAX_CASE_LENGTH];
+
+static float samples[MAX_CASE_CHANNELS][MAX_CASE_SAMPLES];
+static float gains[MAX_CASE_CHANNELS];
+static float packed[MAX_CASE_CHANNELS * (MAX_CASE_SAMPLES + 1)];
 static ProfileStretch stretches[MAX_CASE_STRETCHES];
-static ProfileJob profile = {{0}, stretches, samples};
+static ProfileJob profile = {{0}, stretches, packed};
 
 /* NaN unless the two are neighbours. */
 static float costs[MAX_CASE_SAMPLES][MAX_CASE_SAMPLES];
-static double scores[MAX_CASE_SAMPLES][MAX_CASE_LENGTH];
+static Window scores[MAX_CASE_SAMPLES];
 static bool takes_part[MAX_CASE_SAMPLES];
 static WindowPair wanted[MAX_CASE_SAMPLES];
 static WindowPairs found;
@@ -41,20 +47,12 @@ static double share_done;
 static bool has_share_fallen;
 
 static void
-add_stretch(Signal kind, Twist twist, uint32_t length, uint64_t gap)
+fill_channel(float *values, Signal kind, Twist twist, uint32_t length)
 {
-	ProfileShape *shape = &profile.shape;
-	const ProfileStretch *last =
-		shape->stretch_count > 0 ? &stretches[shape->stretch_count - 1] : NULL;
-	float *values = samples + shape->sample_count;
 	Random random = pick(UINT32_MAX) + 1;
 	uint32_t period = 2 + pick(20);
-	bool is_raw = shape->normalization == NORMALIZATION_NONE;
+	bool is_raw = profile.shape.normalization == NORMALIZATION_NONE;
 
-	stretches[shape->stretch_count++] =
-		(ProfileStretch){last != NULL ? last->place + last->length + gap : 0,
-	                     pick(6) == 0 ? 0.7001 : 0, shape->sample_count, length};
-	shape->sample_count += length;
 	signal_fill(&random, kind, values, length);
 	for (uint32_t at = 0; at < length; at++)
 		if (twist == TWIST_REPEAT)
@@ -63,32 +61,61 @@ add_stretch(Signal kind, Twist twist, uint32_t length, uint64_t gap)
 			values[at] = (float) sin(2 * M_PI * at / period);
 		else if (twist == TWIST_DECAY)
 			values[at] = (float) (values[at] * pow(1e-48, (double) at / length));
+		else if (twist == TWIST_IDLE && at > length / period && at < length - length / 4)
+			values[at] = values[at - 1];
 	if (twist == TWIST_SPIKE)
 		values[pick(length)] = pick(2) == 0 || is_raw ? 1e9F : -3e38F;
+}
+
+/* A later channel may be of another kind, or have another twist. */
+static void
+add_stretch(Signal kind, Twist twist, uint32_t length, uint64_t gap)
+{
+	ProfileShape *shape = &profile.shape;
+	const ProfileStretch *last =
+		shape->stretch_count > 0 ? &stretches[shape->stretch_count - 1] : NULL;
+
+	stretches[shape->stretch_count++] =
+		(ProfileStretch){last != NULL ? last->place + last->length + gap : 0,
+	                     pick(6) == 0 ? 0.7001 : 0, shape->sample_count, length};
+	for (uint32_t channel = 0; channel < shape->channels; channel++)
+		fill_channel(samples[channel] + shape->sample_count,
+		             channel > 0 && pick(3) == 0 ? pick(SIGNAL_KINDS) : kind,
+		             channel > 0 && pick(3) == 0 ? pick(TWIST_KINDS) : twist, length);
+	shape->sample_count += length;
+}
+
+/* Returns the deviation. */
+static long double
+score_channel(const float *values, double gain, double *result)
+{
+	uint32_t length = profile.shape.length;
+	long double mean = 0;
+	long double variance = 0;
+
+	for (uint32_t at = 0; at < length; at++)
+		mean += values[at];
+	mean /= length;
+	for (uint32_t at = 0; at < length; at++)
+		variance += (values[at] - mean) * (values[at] - mean) / length;
+	for (uint32_t at = 0; at < length; at++)
+		result[at] = gain * (profile.shape.normalization == NORMALIZATION_NONE ? values[at]
+		                     : variance > 0 ? (values[at] - mean) / sqrtl(variance)
+		                                    : 0);
+	return sqrtl(variance);
 }
 
 static void
 score_plainly(uint32_t window)
 {
 	const ProfileStretch *stretch = stretch_at(&profile, window);
-	uint32_t length = profile.shape.length;
-	long double mean = 0;
-	long double variance = 0;
 
-	takes_part[window] = window + length <= stretch->start + stretch->length;
-	if (!takes_part[window])
+	takes_part[window] = false;
+	if (window + profile.shape.length > stretch->start + stretch->length)
 		return;
-	for (uint32_t at = 0; at < length; at++)
-		mean += samples[window + at];
-	mean /= length;
-	for (uint32_t at = 0; at < length; at++)
-		variance += (samples[window + at] - mean) * (samples[window + at] - mean) / length;
-	takes_part[window] = sqrtl(variance) >= stretch->min_deviation;
-	for (uint32_t at = 0; at < length; at++)
-		scores[window][at] = profile.shape.normalization == NORMALIZATION_NONE
-		                         ? samples[window + at]
-		                     : variance > 0 ? (samples[window + at] - mean) / sqrtl(variance)
-		                                    : 0;
+	for (uint32_t channel = 0; channel < profile.shape.channels; channel++)
+		takes_part[window] |= score_channel(samples[channel] + window, gains[channel],
+		                                    scores[window][channel]) >= stretch->min_deviation;
 }
 
 static double
@@ -97,9 +124,32 @@ lesser(double a, double b)
 	return a < b ? a : b;
 }
 
+static double
+add_squares(Window a, Window b, int row, int column, double least, bool is_rounded)
+{
+	double exact = least;
+	float later = 0;
+
+	for (uint32_t channel = 0; channel < profile.shape.channels; channel++)
+	{
+		double difference = a[channel][row] - b[channel][column];
+		float rounded = (float) a[channel][row] - (float) b[channel][column];
+
+		exact += difference * difference;
+		later = channel > 0 ? fmaf(rounded, rounded, later) : 0;
+	}
+	if (is_rounded)
+	{
+		float first = (float) a[0][row] - (float) b[0][column];
+
+		return fmaf(first, first, (float) least + later);
+	}
+	return exact;
+}
+
 /* In float64, or with each cell rounded as a device rounds it. */
 static double
-align_plainly(const double *a, const double *b, bool is_rounded)
+align_plainly(Window a, Window b, bool is_rounded)
 {
 	int length = (int) profile.shape.length;
 	int radius = (int) profile.shape.radius;
@@ -116,30 +166,36 @@ align_plainly(const double *a, const double *b, bool is_rounded)
 		for (int column = first; column < length && column <= row + radius; column++)
 		{
 			double least = lesser(corner, lesser(cells[column], cells[column + 1]));
-			float rounded = (float) a[row] - (float) b[column];
 
 			corner = cells[column + 1];
-			cells[column + 1] = is_rounded ? fmaf(rounded, rounded, (float) least)
-			                               : least + (a[row] - b[column]) * (a[row] - b[column]);
+			cells[column + 1] = add_squares(a, b, row, column, least, is_rounded);
 		}
 	}
 	return cells[length];
 }
 
 static float
+seen_value(const WindowTable *table, uint32_t window, uint32_t channel, uint32_t at)
+{
+	return through_lens(lens_of(&table->lenses, window_in_channel(table, window, channel)),
+	                    samples[channel][window + at]);
+}
+
+static float
 defined_cost(const WindowTable *table, uint32_t a, uint32_t b)
 {
-	static double seen[2][MAX_CASE_LENGTH];
+	static Window seen[2];
 
 	if (table->kinds[a] == WINDOW_FLAT || table->kinds[b] == WINDOW_FLAT)
 		return table->kinds[a] == table->kinds[b] ? 0 : (float) table->length;
 	if (table->radius == 0)
-		return rounded_cost(table, direct_sum(table, a, b));
-	for (uint32_t at = 0; at < table->length; at++)
-	{
-		seen[0][at] = through_lens(lens_of(&table->lenses, a), samples[a + at]);
-		seen[1][at] = through_lens(lens_of(&table->lenses, b), samples[b + at]);
-	}
+		return rounded_cost(table, direct_total(table, a, b));
+	for (uint32_t channel = 0; channel < table->channels; channel++)
+		for (uint32_t at = 0; at < table->length; at++)
+		{
+			seen[0][channel][at] = seen_value(table, a, channel, at);
+			seen[1][channel][at] = seen_value(table, b, channel, at);
+		}
 	return rounded_cost(table, align_plainly(seen[0], seen[1], true));
 }
 
@@ -153,15 +209,15 @@ place_of(uint32_t window)
 
 /* Whether the ranges of the window's group hold all that the window's own lens shows. */
 static bool
-is_within_ranges(const WindowTable *table, uint32_t window)
+is_within_ranges(const WindowTable *table, uint32_t window, uint32_t channel)
 {
 	const GroupTable *groups = &table->groups;
-	uint32_t group = window / GROUP_WINDOWS;
+	uint32_t group = group_in_channel(groups, window / GROUP_WINDOWS, channel);
 	bool holds = true;
 
 	for (uint32_t at = 0; at < table->length; at++)
 	{
-		float seen = through_lens(lens_of(&table->lenses, window), samples[window + at]);
+		float seen = seen_value(table, window, channel, at);
 		Range range = range_through(
 			lens_of(&groups->lenses, group), groups->slopes[group], groups->margins[group],
 			groups->values[dealt_place(groups, group, window % GROUP_WINDOWS + at)]);
@@ -181,8 +237,9 @@ compare_all_pairs(void)
 	for (uint32_t a = 0; a < shape->sample_count; a++)
 	{
 		score_plainly(a);
-		if (table->radius > 0 && table->kinds[a] == WINDOW_COMPARED)
-			is_accurate &= is_within_ranges(table, a);
+		for (uint32_t channel = 0; channel < shape->channels; channel++)
+			if (table->radius > 0 && table->kinds[a] == WINDOW_COMPARED)
+				is_accurate &= is_within_ranges(table, a, channel);
 	}
 	for (uint32_t a = 0; a < shape->sample_count; a++)
 		for (uint32_t b = a; b < shape->sample_count; b++)
@@ -294,8 +351,8 @@ check_subject(Subject *subject, uint32_t count, uint32_t number)
 	else if (has_share_fallen)
 		problem = "the share done fell, or passed 1";
 	if (!record_check(&subject->outcome, problem == NULL) && subject->outcome.failures <= 3)
-		printf("# profile %u of kind %u, length %u and radius %u on %s: %s\n", number, shape->kind,
-		       shape->length, shape->radius, subject->name, problem);
+		printf("# profile %u of kind %u, length %u, radius %u and %u channels on %s: %s\n", number,
+		       shape->kind, shape->length, shape->radius, shape->channels, subject->name, problem);
 	if (subject->library != NULL)
 		subject->library->destroy_profiler(profiler);
 	heap_host_reset(&heap);
@@ -307,9 +364,15 @@ check_profile(uint32_t number)
 	ProfileShape *shape = &profile.shape;
 
 	/* The cells of short windows are cheap, and the Euclidean ones cheaper still. */
-	if (!admit_case(profile_pair_count(&profile) *
+	if (!admit_case(profile_pair_count(&profile) * shape->channels *
 	                (double) band_cells(shape->length, shape->radius) / 16))
 		return;
+	for (size_t channel = 0; channel < shape->channels; channel++)
+	{
+		memcpy(packed + channel * shape->sample_count, samples[channel],
+		       shape->sample_count * sizeof(float));
+		packed[(size_t) shape->channels * shape->sample_count + channel] = gains[channel];
+	}
 	compare_all_pairs();
 	for (shape->kind = PROFILE_NEIGHBOURS; shape->kind <= PROFILE_DISCORDS; shape->kind++)
 		if (shape->kind != PROFILE_MOTIFS || shape->reference_start == 0)
@@ -323,18 +386,26 @@ check_profile(uint32_t number)
 }
 
 static void
-begin_profile(uint32_t number, uint32_t length, uint32_t radius)
+begin_profile(uint32_t number, uint32_t channels, uint32_t length, uint32_t radius)
 {
 	profile.shape =
 		(ProfileShape){.normalization = number % 3 == 0 ? NORMALIZATION_NONE : NORMALIZATION_WINDOW,
 	                   .length = length,
 	                   .radius = min_u32(radius, length - 1),
 	                   .exclusion = pick(3) > 0 ? divide_up(length, 4) : pick(3 * length),
-	                   .k = pick(4) == 0 ? 1000 : 1 + pick(5)};
+	                   .k = pick(4) == 0 ? 1000 : 1 + pick(5),
+	                   .channels = channels};
+
+	/* Only a power of two leaves raw values that warp as float64 has them. */
+	for (uint32_t channel = 0; channel < channels; channel++)
+		gains[channel] = channels == 1 || pick(2) == 0 ? 1
+		                 : number % 3 == 0 && radius > 0
+		                     ? ldexpf(1, -(int) pick(12))
+		                     : 1 / (1.3F + (float) pick(pick(4) == 0 ? 100000 : 4));
 }
 
 static void
-test_random_profiles(uint32_t cases)
+test_random_profiles(uint32_t cases, bool has_channels)
 {
 	for (uint32_t number = 0; number < cases; number++)
 	{
@@ -342,7 +413,8 @@ test_random_profiles(uint32_t cases)
 
 		begin_case(number + 18000000, 1);
 		length = 1 + pick(pick(2) == 0 ? 6 : 24);
-		begin_profile(number, length, pick(2) * (1 + pick(pick(3) == 0 ? length : 3)));
+		begin_profile(number, has_channels ? 2 + pick(MAX_CASE_CHANNELS - 1) : 1, length,
+		              pick(2) * (1 + pick(pick(3) == 0 ? length : 3)));
 		for (uint32_t count = 1 + pick(2) * pick(4), at = 0; at < count; at++)
 			add_stretch((number + at * pick(2)) % SIGNAL_KINDS, pick(2) * pick(TWIST_KINDS),
 			            length + pick(pick(4) == 0 ? 3 : 200 / count),
@@ -351,17 +423,17 @@ test_random_profiles(uint32_t cases)
 			profile.shape.reference_start = stretches[profile.shape.stretch_count / 2].start;
 		check_profile(number);
 	}
-	end_group("random profiles");
+	end_group(has_channels ? "random profiles of channels" : "random profiles");
 }
 
 /* Windows that are long enough for the bound of a group to rule tiles out. */
 static void
-test_sieved_profiles(uint32_t cases)
+test_sieved_profiles(uint32_t cases, uint32_t channels)
 {
 	for (uint32_t number = 0; number < cases; number++)
 	{
 		begin_case(number + 18250000, 1);
-		begin_profile(number / SIGNAL_KINDS + number, 30 + pick(30), 1 + pick(3));
+		begin_profile(number / SIGNAL_KINDS + number, channels, 30 + pick(30), 1 + pick(3));
 		for (uint32_t count = 1 + pick(2), at = 0; at < count; at++)
 			add_stretch(number % SIGNAL_KINDS, pick(2) * pick(TWIST_KINDS),
 			            profile.shape.length + 200 / count + pick(50), 1);
@@ -369,12 +441,12 @@ test_sieved_profiles(uint32_t cases)
 			profile.shape.reference_start = stretches[profile.shape.stretch_count / 2].start;
 		check_profile(number);
 	}
-	end_group("sieved profiles");
+	end_group(channels > 1 ? "sieved profiles of channels" : "sieved profiles");
 }
 
 /* Several swaths, tiles and legs of a tour; and bands too wide for a GPU's shared memory. */
 static void
-test_large_profiles(uint32_t cases)
+test_large_profiles(uint32_t cases, uint32_t channels)
 {
 	static const uint32_t shapes[][3] = {{2300, 8, 0},  {700, 9, 1},   {140, 70, 33}, {2300, 64, 0},
 	                                     {1200, 20, 3}, {900, 300, 0}, {500, 101, 10}};
@@ -385,7 +457,7 @@ test_large_profiles(uint32_t cases)
 		const uint32_t *shape = shapes[number % shape_count];
 
 		begin_case(number + 18500000, 1);
-		begin_profile(number + 1, shape[1], shape[2]);
+		begin_profile(number + 1, channels, shape[1], shape[2]);
 		profile.shape.k = min_u32(profile.shape.k, 8);
 		add_stretch((number + SIGNAL_BEATS) % SIGNAL_KINDS, (number + 1) % TWIST_KINDS, shape[0],
 		            0);
@@ -394,13 +466,16 @@ test_large_profiles(uint32_t cases)
 			profile.shape.reference_start = stretches[1].start;
 		check_profile(number);
 	}
-	end_group("large profiles");
+	end_group(channels > 1 ? "large profiles of channels" : "large profiles");
 }
 
 void
 test_profiles(uint32_t cases)
 {
-	test_random_profiles(cases);
-	test_sieved_profiles(cases / 4);
-	test_large_profiles(cases / 12);
+	test_random_profiles(cases, false);
+	test_sieved_profiles(cases / 4, 1);
+	test_large_profiles(cases / 12, 1);
+	test_random_profiles(cases / 2, true);
+	test_sieved_profiles(cases / 12, 3);
+	test_large_profiles(cases / 36, 2);
 }

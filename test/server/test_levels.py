@@ -267,6 +267,40 @@ def test_profiles(db, notices, seed):
     assert notices == []
 
 
+@pytest.mark.parametrize("seed", range(24 if LONG else 2))
+def test_profiles_of_each_series_and_channel(db, notices, seed):
+    """No one level suits two series, two channels, or the channel that takes no part."""
+    random = np.random.default_rng(seed)
+    options = {"radius": seed // 2 % 2, "normalization": ["window", "none"][seed % 2]}
+    options |= {"min_deviation": 0.7, "weights": [4.0, 0.0, 1.0]}
+
+    def draw(*levels):
+        choices = [[levels[0]], LEVELS, [levels[1]]] if seed % 2 else [LEVELS] * 3
+        values = np.array([jumping(random, 60, choice) for choice in choices])
+        values[random.integers(3), random.integers(60)] = np.nan
+        return values
+
+    rows, good = ([("a", draw(5e9, -3e10)), ("b", draw(1e8, 5e9))] for _ in range(2))
+    store(db, rows)
+    store(db, good, name="good")
+    for others, more in [([None] * 2, {}), ([[row] for row in good], {"reference": "good"})]:
+        found = pairs(db, "discords", "t", 5, k=30, each_series=True, **options, **more)
+        for row, theirs in zip(rows, others, strict=True):
+            own = [pair for pair in found if pair[0] == row[0]]
+            AllPairs([row], theirs, 5, **options).check_discords(own, 30)
+    assert notices == []
+
+
+def test_a_reference_serves_two_series_of_its_key_at_different_levels(db):
+    db.execute("""
+        CREATE TEMP TABLE t (id, samples) AS
+        VALUES (1, '{5000000001,5000000004}'::float8[]), (1, '{5000000021,5000000030}');
+        CREATE TEMP TABLE good (id, samples) AS VALUES (1, '{5000000512,5000001024}'::float8[])
+    """)
+    found = pairs(db, "discords", "t", 2, key_column="id", reference="good", each_series=True)
+    assert sorted(row[-1] for row in found) == pytest.approx(np.hypot([491, 511], [994, 1020]))
+
+
 @pytest.mark.parametrize(
     ("query", "values", "mode", "span"),
     [

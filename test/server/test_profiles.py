@@ -33,24 +33,26 @@ def pairs(db, function, source, length, columns=PAIR, **options):
 
 
 def windows_of(rows, length, normalization, min_deviation):
-    """The (key, position) of each window in the order of ties, and their values."""
+    """The (key, position) of each window in the order of ties, and their values by channel."""
     places, values = [], []
     for key, series in sorted(rows, key=lambda row: row[0]):
-        for start in range(len(series) - length + 1):
-            window = np.asarray(series[start : start + length], float)
-            if np.isfinite(window).all() and window.std() >= min_deviation:
+        channels = np.atleast_2d(np.asarray(series, float))
+        for start in range(channels.shape[1] - length + 1):
+            window = channels[:, start : start + length]
+            if np.isfinite(window).all() and window.std(axis=1).max() >= min_deviation:
                 places.append((key, start + 1))
-                values.append(zscore(window) if normalization == "window" else window)
-    return places, np.reshape(values, (-1, length))
+                values.append(list(map(zscore, window)) if normalization == "window" else window)
+    return places, np.array(values)
 
 
-def all_distances(a, b, radius):
-    length = a.shape[1]
+def all_distances(a, b, radius, weights):
+    length = a.shape[2]
     costs = {(-1, -1): 0}
     for i, j in itertools.product(range(length), repeat=2):
         if abs(i - j) <= radius:
             ways = [costs[way] for way in [(i - 1, j - 1), (i - 1, j), (i, j - 1)] if way in costs]
-            costs[i, j] = np.square(a[:, i, None] - b[None, :, j]) + np.min(ways, axis=0)
+            squares = np.square(a[:, None, :, i] - b[None, :, :, j])
+            costs[i, j] = (squares * weights).sum(axis=2) + np.min(ways, axis=0)
     return np.sqrt(costs[length - 1, length - 1])
 
 
@@ -62,10 +64,26 @@ def are_within(places, distance):
 class AllPairs:
     """Judges each row by its distance, since a near-tie may be settled either way."""
 
-    def __init__(self, rows, others, length, radius, normalization, min_deviation, exclusion=None):
+    def __init__(
+        self,
+        rows,
+        others,
+        length,
+        radius,
+        normalization,
+        min_deviation,
+        exclusion=None,
+        weights=None,
+    ):
+        if weights is not None:
+            kept = np.flatnonzero(weights)
+            rows, others = (
+                side and [(key, series[kept]) for key, series in side] for side in (rows, others)
+            )
+            weights = np.take(weights, kept)
         self.places, values = windows_of(rows, length, normalization, min_deviation)
         self.others, theirs = windows_of(others or rows, length, normalization, min_deviation)
-        self.distances = all_distances(values, theirs, radius)
+        self.distances = all_distances(values, theirs, radius, 1 if weights is None else weights)
         self.overlaps = are_within(self.places, length - 1)
         if others is None:
             exclusion = math.ceil(length / 4) if exclusion is None else exclusion
@@ -139,6 +157,73 @@ def test_random_cases_agree_with_all_pairs(db, seed):
     expected.check_motifs(pairs(db, "motifs", "examined", length, k=k, **options), k)
 
 
+def draw_channels(random, length, count):
+    """A channel may stand still for a while. Gaps spare the first windows."""
+    channels = [draw_series(random, length) for _ in range(count)]
+    values = np.array([channel[: min(map(len, channels))] for channel in channels])
+    for channel in values[random.random(count) < 0.5]:
+        channel[random.integers(length + 2, length + 9) :][: 2 * length] = 3
+    return values
+
+
+@pytest.mark.parametrize("seed", range(200 if LONG else 6))
+def test_random_channels_agree_with_all_pairs(db, seed):
+    random = np.random.default_rng([seed, 1])
+    length, k, count = int(random.integers(2, 9)), int(random.choice([1, 3, 50])), 2 + seed % 3
+    options = {
+        "radius": int(random.choice([1, 2, 99])) * (seed % 2),
+        "normalization": "none" if seed % 6 in (2, 3) else "window",
+        "min_deviation": float(random.choice([0, 0.7001])),
+    }
+    rows, good = (
+        [(key, draw_channels(random, length, count)) for key in keys] for keys in ("bBa", "ba")
+    )
+    create_table(db, "pg_temp.examined", rows)
+    create_table(db, "pg_temp.good", good)
+    key, series = rows[0]
+    AllPairs(rows[:1], None, length, **options).check_profile(
+        key, profile(db, series.tolist(), length, **options)
+    )
+
+    # Other weights would round a raw spike of 1e9 by more than its neighbours' distance.
+    choices = [0, 0.25, 1, 4] if options["normalization"] == "none" else [0, 0.01, 1, 7]
+    options["weights"] = [
+        float(weight) for weight in random.permutation([1, *random.choice(choices, count - 1)])
+    ]
+
+    def check(function, others=None, **more):
+        whole, each = (
+            pairs(db, function, "examined", length, k=k, each_series=is_each, **options, **more)
+            for is_each in (False, True)
+        )
+        settings = options | {"exclusion": more.get("exclusion")}
+        getattr(AllPairs(rows, others, length, **settings), f"check_{function}")(whole, k)
+        assert [row[0] for row in each] == sorted(row[0] for row in each)
+        for row in rows:
+            own = [found for found in each if found[0] == row[0]]
+            theirs = others and [other for other in others if other[0] == row[0]]
+            if theirs == []:
+                assert own == []
+            else:
+                getattr(AllPairs([row], theirs, length, **settings), f"check_{function}")(own, k)
+
+    check("discords", good, reference="good")
+    check("discords")
+    check("motifs", exclusion=int(random.integers(2 * length)))
+
+
+def test_each_series_names_those_that_the_reference_lacks(db, notices):
+    create_table(db, "pg_temp.fleet", [("a", [1, 2]), ("b", [5, 5]), ("c", [1, 9]), ("c", [1, 7])])
+    create_table(db, "pg_temp.good", [("c", [5, 5]), ("c", [1, 3]), ("b", [5]), ("d", [1, 2])])
+    notices.clear()
+    found = pairs(db, "discords", "fleet", 2, reference="good", each_series=True)
+    assert sorted(found) == near([("c", 1, "c", 1, 4), ("c", 1, "c", 1, math.sqrt(32))])
+    assert (
+        notices[-1][1]
+        == "2 series take no part, because the reference has no window with their keys"
+    )
+
+
 def test_by_default_a_drop_in_a_noisy_pressure_is_the_first_discord(cpu):
     pressure = 1000 + np.random.default_rng(3).normal(size=3000)
     pressure[1500:1520] -= 30
@@ -193,17 +278,22 @@ def test_ties_go_to_the_first_window(db, wave, period, radius):
         assert (distance, other) == (0, next(at for at in twins if abs(at - start) > 5))
 
 
-def test_long_windows_with_close_twins(db):
+@pytest.mark.parametrize("channels", [1, pytest.param(2, marks=pytest.mark.long)])
+def test_long_windows_with_close_twins(db, channels):
     """Each twin takes a direct sum, so a GPU stops in the middle of a swath, and goes on from there."""
-    length, period = 8192, 700
+    length, period = 8192 * channels, 700
     random = np.random.default_rng(1)
     series = np.resize(random.normal(size=period), length + 2 * period - 1)
     series = (series + random.normal(size=len(series)) / 1000).astype(np.float32).astype(float)
     windows = [zscore(series[start : start + length]) for start in range(2 * period)]
     twins = [(start + period) % (2 * period) for start in range(2 * period)]
-    assert profile(db, series.tolist(), length, exclusion=10) == near(
+    assert profile(db, [series.tolist()] * channels, length, exclusion=10) == near(
         [
-            (start + 1, np.linalg.norm(windows[start] - windows[twin]), twin + 1)
+            (
+                start + 1,
+                math.sqrt(channels) * np.linalg.norm(windows[start] - windows[twin]),
+                twin + 1,
+            )
             for start, twin in enumerate(twins)
         ]
     )
@@ -242,6 +332,33 @@ def readings(cpu):
         return pairs(cpu, function, "readings", 3, "*", k=1, **columns, **options)
 
     return find
+
+
+@pytest.mark.parametrize("function", ["motifs", "discords"])
+def test_channels_in_every_layout(cpu, function):
+    values = np.random.default_rng(4).normal(size=(2, 3, 60)).cumsum(axis=2).astype(np.float32)
+    values[0, 1, 10::3] = values[1, 2, 30] = np.nan
+    create_table(cpu, "pg_temp.whole", rows := list(zip("ab", values, strict=True)))
+    cpu.execute("""
+        CREATE TEMP TABLE metrics AS
+        SELECT id, at, samples[1][at] AS x, nullif(samples[2][at], 'NaN') AS y, samples[3][at] AS z
+        FROM whole, generate_series(1, 60) AS at;
+        CREATE TEMP TABLE chunks AS
+        SELECT id, at, samples[:][at:at + 19] AS samples FROM whole, generate_series(1, 60, 20) AS at
+    """)
+    timed = {"key_column": "id", "time_column": "at"}
+    options = {"radius": 1, "normalization": "window", "min_deviation": 0, "exclusion": 7}
+    for weights in ([1.0, 0.0, 3.0], [0.0, 0.0, 9.0], [1.0, 1.0, 1.0]):
+        options["weights"] = weights
+        found = pairs(cpu, function, "whole", 8, **options)
+        getattr(AllPairs(rows, None, 8, **options), f"check_{function}")(found, 3)
+        assert (
+            pairs(cpu, function, "metrics", 8, value_columns=list("xyz"), **timed, **options)
+            == found
+        )
+        assert pairs(cpu, function, "chunks", 8, rate="1", **timed, **options) == found
+    with pytest.raises(psycopg.errors.ArraySubscriptError, match="3 channels, but weights has 2"):
+        pairs(cpu, function, "whole", 8, weights=[1.0, 2.0])
 
 
 def test_a_table_of_samples(readings):
@@ -284,8 +401,20 @@ def test_nothing_to_compare_gives_no_rows(db, notices):
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        ("series_profile('{{1,2},{3,4}}', 2)", "the series has 2 channels"),
-        ("series_profile('{1}', 1, '{{1},{3}}')", "the other series has 2 channels"),
+        (
+            "series_profile(array_fill(1, '{5,1}'), 60000)",
+            "with 5 channels, length can be at most 52428",
+        ),
+        (
+            "series_profile('{{1},{3}}', 65536, radius => 256)",
+            "and 2 channels, radius can be at most 255",
+        ),
+        ("series_profile('{{1},{3}}', 1, min_deviation => 1e-20)", "min_deviation is out of range"),
+        ("dtw_motifs('pg_class', 1, weights => '{0,0}')", "weights must not all be 0"),
+        (
+            "series_profile('{1}', 1, '{{1},{3}}')",
+            "the other series has 2 channels, but the series has 1",
+        ),
         ("series_profile('{1}', 0)", "length must be from 1 to 65536"),
         ("series_profile('{1}', NULL)", "length must be from 1 to 65536"),
         ("series_profile('{1}', 65537)", "length must be from 1 to 65536"),

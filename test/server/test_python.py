@@ -356,6 +356,18 @@ def test_the_command(run, tmp_path):
     assert run(f"{search} missing")[0] == 1
 
 
+def test_discords_of_each_series_with_channels(client, run):
+    fleet = {1: [[0, 0, 0, 0, 3], [1, 1, 1, 1, 5]], 2: [[7, 9, 7, 7], [0, 0, 0, 0]]}
+    assert rows(client.profile(fleet[1], 1, normalization="none"))[-1] == (5, 5, 1)
+    client.load("t", fleet)
+    for source in ("t", fleet):
+        found = client.discords(source, 1, k=1, weights=np.array([4, 0]), each_series=True)
+        assert rows(found[["key", "start_pos", "distance"]]) == [(1, 5, 6), (2, 2, 4)]
+    assert [axis.lines[0].get_ydata().tolist() for axis in client.plot(found).axes] == [[3], [9]]
+    output = run("discords --table t --length 1 -k 1 --weights 4,0 --each-series --csv")[1]
+    assert [line.split(",")[-1] for line in output.split()[1:]] == ["6.0", "4.0"]
+
+
 def test_the_commands_for_motifs_and_discords(client, run, tmp_path):
     client.load("t", {7: REPEATING})
     client.load("good", {1: REPEATING[:-1]})

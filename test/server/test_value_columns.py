@@ -229,9 +229,6 @@ def test_bad_input(db):
     insert(db, [(1, [1, 2, 3])])
     with pytest.raises(psycopg.errors.ArraySubscriptError, match="3 channels, but the query has 1"):
         run(db, "sdtw_search_samples", [1, 2, 3])
-    for function in ("dtw_motifs", "dtw_discords"):
-        with pytest.raises(psycopg.errors.FeatureNotSupported, match="with value_column"):
-            db.execute(f"SELECT * FROM {function}('metrics', 4, value_columns => %s)", [COLUMNS])
     insert(db, [(2, [1, 2, 1e300])])
     with pytest.raises(psycopg.errors.NumericValueOutOfRange, match='series with key "a"'):
         run(db, "sdtw_search_samples", np.eye(3))

@@ -62,17 +62,18 @@ warped_scratch_points(const WindowTable *table)
 }
 
 /*
- * A multiple of the alignment. A sweep needs bars for its rows and columns, and an alignment needs
- * six vectors and three floats a point.
+ * A multiple of the alignment. A sweep needs a strip for each channel, and then bars for its rows
+ * and columns. An alignment needs six vectors and three floats a point, in each channel.
  */
 static inline size_t
 profile_scratch_bytes(const WindowTable *table)
 {
 	size_t bars = 2 * round_up(min_u32(table->count, MAX_SWATH_ROWS), MAX_PROFILE_LANES) +
 	              MAX_TILE_DIAGONALS + MAX_STRIP_DIAGONALS;
-	size_t vectors = table->radius > 0 ? 7 * warped_scratch_points(table) : 0;
+	size_t strips = (size_t) table->channels * MAX_STRIP_DIAGONALS * sizeof(RunningSum);
+	size_t vectors = table->radius > 0 ? 7 * warped_scratch_points(table) * table->channels : 0;
 
-	return bars * sizeof(double) + vectors * MAX_PROFILE_LANES * sizeof(float);
+	return strips + bars * sizeof(double) + vectors * MAX_PROFILE_LANES * sizeof(float);
 }
 
 #endif

@@ -13,8 +13,9 @@ typedef struct LaneGroups
 } LaneGroups;
 
 SPECIALIZED LaneGroups
-groups_at(const GroupTable *groups, uint32_t first)
+groups_at(const GroupTable *groups, uint32_t first, uint32_t channel)
 {
+	first = group_in_channel(groups, first, channel);
 	return (LaneGroups){groups, first, lenses_at(&groups->lenses, first),
 	                    floats_at(groups->slopes + first), floats_at(groups->margins + first)};
 }
@@ -32,20 +33,25 @@ ranges_through(const LaneGroups *groups, const float *values, uint32_t position)
 
 /* LB_Keogh. Returns the limits, less those that it has passed. */
 SPECIALIZED Floats
-bound_rows(const WindowTable *table, const LaneGroups *rows, const LaneGroups *columns,
-           Floats limits)
+bound_rows(const WindowTable *table, uint32_t first_row, uint32_t first_column, Floats limits)
 {
 	const GroupTable *groups = &table->groups;
 	Floats sum = splat(0);
-	uint32_t position = 0;
 
-	for (uint32_t at = 0; at < table->length && any_set(sum <= limits);
-	     at++, position = next_position(table, position))
-		if (is_in_every_window(table, position))
-			sum = add_cell(ranges_through(rows, groups->values, position),
-			               (Ranges){ranges_through(columns, groups->lows, position).low,
-			                        ranges_through(columns, groups->highs, position).high},
-			               sum, true);
+	for (uint32_t channel = 0; channel < table->channels; channel++)
+	{
+		LaneGroups rows = groups_at(groups, first_row, channel);
+		LaneGroups columns = groups_at(groups, first_column, channel);
+		uint32_t position = 0;
+
+		for (uint32_t at = 0; at < table->length && any_set(sum <= limits);
+		     at++, position = next_position(table, position))
+			if (is_in_every_window(table, position))
+				sum = add_cell(ranges_through(&rows, groups->values, position),
+				               (Ranges){ranges_through(&columns, groups->lows, position).low,
+				                        ranges_through(&columns, groups->highs, position).high},
+				               sum, true);
+	}
 	return choose(sum <= limits, limits, splat(NO_LIMIT));
 }
 
@@ -74,15 +80,20 @@ bound_tiles(const WindowTable *table, Tile first, Floats limits, ProfileThread *
 {
 	Workspace work = workspace_in(thread->scratch, table);
 	BandShape shape = group_band(table);
-	LaneGroups rows = groups_at(&table->groups, first.row);
-	LaneGroups columns = groups_at(&table->groups, first.column);
+	uint64_t channels = table->channels;
 
-	limits = bound_rows(table, &rows, &columns, limits);
-	limits = bound_rows(table, &columns, &rows, limits);
-	if (!may_go_on(thread, table->length) || !any_set(limits != NO_LIMIT) ||
-	    !may_go_on(thread, band_cells(shape.length, shape.radius)))
+	limits = bound_rows(table, first.row, first.column, limits);
+	limits = bound_rows(table, first.column, first.row, limits);
+	if (!may_go_on(thread, channels * table->length) || !any_set(limits != NO_LIMIT) ||
+	    !may_go_on(thread, channels * band_cells(shape.length, shape.radius)))
 		return (Ints){0};
-	fill_ranges(table, work, &rows, &columns);
+	for (uint32_t channel = 0; channel < channels; channel++)
+	{
+		LaneGroups rows = groups_at(&table->groups, first.row, channel);
+		LaneGroups columns = groups_at(&table->groups, first.column, channel);
+
+		fill_ranges(table, work_in_channel(work, channel), &rows, &columns);
+	}
 	return align_lanes(shape, work, limits, true) <= limits;
 }
 

@@ -11,7 +11,10 @@
 /* How often a bound is checked against the limit. */
 #define BOUND_TERMS 8
 
-/* For groups, the points and the samples are the low ends of their ranges. */
+/*
+ * For groups, the points and the samples are the low ends of their ranges. All but the costs and
+ * the bounds have a plane for each channel.
+ */
 typedef struct Workspace
 {
 	Floats *points;
@@ -25,6 +28,9 @@ typedef struct Workspace
 	float *own;
 	float *own_lows;
 	float *own_highs;
+
+	size_t plane;
+	uint32_t channels;
 } Workspace;
 
 typedef struct LaneLenses
@@ -38,7 +44,8 @@ typedef struct LaneLenses
 SPECIALIZED Workspace
 workspace_in(void *scratch, const WindowTable *table)
 {
-	size_t size = warped_scratch_points(table);
+	size_t plane = warped_scratch_points(table);
+	size_t size = plane * table->channels;
 	Floats *vectors = scratch;
 	float *floats = (float *) (vectors + 6 * size);
 
@@ -50,7 +57,25 @@ workspace_in(void *scratch, const WindowTable *table)
 	                   vectors + 5 * size,
 	                   floats,
 	                   floats + size,
-	                   floats + 2 * size};
+	                   floats + 2 * size,
+	                   plane,
+	                   table->channels};
+}
+
+/* The same, from that channel's plane on. */
+SPECIALIZED Workspace
+work_in_channel(Workspace work, uint32_t channel)
+{
+	size_t first = channel * work.plane;
+
+	work.points += first;
+	work.samples += first;
+	work.high_points += first;
+	work.high_samples += first;
+	work.own += first;
+	work.own_lows += first;
+	work.own_highs += first;
+	return work;
 }
 
 SPECIALIZED Floats
@@ -102,6 +127,30 @@ add_cell(Ranges point, Ranges sample, Floats before, bool are_groups)
 	                  before);
 }
 
+/* Adds the cell's squares in the channels after the first. */
+SPECIALIZED Floats
+with_later_channels(Workspace work, size_t row, size_t column, Floats before, bool are_groups)
+{
+	Floats sum = splat(0);
+
+	if (work.channels == 1)
+		return before;
+	for (size_t first = work.plane; first < work.channels * work.plane; first += work.plane)
+		sum = add_cell(ranges_at(work.points, work.high_points, first + row, are_groups),
+		               ranges_at(work.samples, work.high_samples, first + column, are_groups), sum,
+		               are_groups);
+	return before + sum;
+}
+
+/* The caller holds the first channel of the point and of the sample. */
+SPECIALIZED Floats
+cell_cost(Workspace work, size_t row, size_t column, Ranges point, Ranges sample, Floats before,
+          bool are_groups)
+{
+	return add_cell(point, sample, with_later_channels(work, row, column, before, are_groups),
+	                are_groups);
+}
+
 /* Two rows at once, so that their chains of dependent cells overlap. Returns the lower's least. */
 SPECIALIZED Floats
 advance_two_rows(BandShape shape, Workspace work, uint32_t row, bool are_groups)
@@ -112,9 +161,11 @@ advance_two_rows(BandShape shape, Workspace work, uint32_t row, bool are_groups)
 	Ranges lower_point = ranges_at(work.points, work.high_points, row + 1, are_groups);
 	Ranges sample = ranges_at(work.samples, work.high_samples, first, are_groups);
 	Floats corner = first > 0 ? work.costs[first - 1] : splat(row == 0 ? 0 : INFINITY);
-	Floats upper = add_cell(upper_point, sample, least(corner, work.costs[first]), are_groups);
-	Floats lower =
-		row < shape.radius ? add_cell(lower_point, sample, upper, are_groups) : splat(INFINITY);
+	Floats upper = cell_cost(work, row, first, upper_point, sample,
+	                         least(corner, work.costs[first]), are_groups);
+	Floats lower = row < shape.radius
+	                   ? cell_cost(work, row + 1, first, lower_point, sample, upper, are_groups)
+	                   : splat(INFINITY);
 	Floats lowest = lower;
 
 	corner = work.costs[first];
@@ -125,8 +176,10 @@ advance_two_rows(BandShape shape, Workspace work, uint32_t row, bool are_groups)
 		Floats behind = least(upper, lower);
 
 		sample = ranges_at(work.samples, work.high_samples, column, are_groups);
-		upper = add_cell(upper_point, sample, least(least(corner, above), upper), are_groups);
-		lower = add_cell(lower_point, sample, least(behind, upper), are_groups);
+		upper = cell_cost(work, row, column, upper_point, sample,
+		                  least(least(corner, above), upper), are_groups);
+		lower =
+			cell_cost(work, row + 1, column, lower_point, sample, least(behind, upper), are_groups);
 		lowest = least(lowest, lower);
 		corner = above;
 		work.costs[column] = lower;
@@ -134,15 +187,15 @@ advance_two_rows(BandShape shape, Workspace work, uint32_t row, bool are_groups)
 	if (last + 1 < shape.length)
 	{
 		sample = ranges_at(work.samples, work.high_samples, last + 1, are_groups);
-		work.costs[last + 1] = add_cell(lower_point, sample, least(upper, lower), are_groups);
+		work.costs[last + 1] = cell_cost(work, row + 1, last + 1, lower_point, sample,
+		                                 least(upper, lower), are_groups);
 		lowest = least(lowest, work.costs[last + 1]);
 	}
 	return lowest;
 }
 
-/* If every lane is sure to end above its limit, they may all be given as infinite. */
 SPECIALIZED Floats
-align_lanes(BandShape shape, Workspace work, Floats limits, bool are_groups)
+align_rows_of_lanes(BandShape shape, Workspace work, Floats limits, bool are_groups)
 {
 	Ranges point = ranges_at(work.points, work.high_points, 0, are_groups);
 	uint32_t row = shape.length % 2;
@@ -151,9 +204,9 @@ align_lanes(BandShape shape, Workspace work, Floats limits, bool are_groups)
 	/* With an odd length, the first row is done alone. */
 	for (uint32_t column = 0; column < shape.length; column++)
 		if (row == 1 && column <= shape.radius)
-			work.costs[column] = sum =
-				add_cell(point, ranges_at(work.samples, work.high_samples, column, are_groups), sum,
-			             are_groups);
+			work.costs[column] = sum = cell_cost(
+				work, 0, column, point,
+				ranges_at(work.samples, work.high_samples, column, are_groups), sum, are_groups);
 		else
 			work.costs[column] = splat(INFINITY);
 	for (; row < shape.length; row += 2)
@@ -166,6 +219,20 @@ align_lanes(BandShape shape, Workspace work, Floats limits, bool are_groups)
 			return splat(INFINITY);
 	}
 	return work.costs[shape.length - 1];
+}
+
+/*
+ * If every lane is sure to end above its limit, they may all be given as infinite. The compiler
+ * makes a loop for one channel from the first call.
+ */
+SPECIALIZED Floats
+align_lanes(BandShape shape, Workspace work, Floats limits, bool are_groups)
+{
+	Workspace single = work;
+
+	single.channels = 1;
+	return work.channels == 1 ? align_rows_of_lanes(shape, single, limits, are_groups)
+	                          : align_rows_of_lanes(shape, work, limits, are_groups);
 }
 
 TARGET static Floats
@@ -188,7 +255,7 @@ TARGET static void
 align_pairs(const WindowTable *table, WindowPair *pairs, uint32_t count, ProfileThread *thread)
 {
 	Workspace work = workspace_in(thread->scratch, table);
-	uint64_t cells = band_cells(table->length, table->radius);
+	uint64_t cells = table->channels * band_cells(table->length, table->radius);
 
 	memset(thread->scratch, 0, (char *) work.own - (char *) thread->scratch);
 	for (uint32_t first = 0; first < count && may_go_on(thread, cells); first += LANES)
@@ -196,28 +263,34 @@ align_pairs(const WindowTable *table, WindowPair *pairs, uint32_t count, Profile
 		uint32_t lanes = min_u32(LANES, count - first);
 		Floats costs;
 
-		for (uint32_t lane = 0; lane < lanes; lane++)
-		{
-			fill_lane(table, pairs[first + lane].window, work.points, lane);
-			fill_lane(table, pairs[first + lane].neighbour, work.samples, lane);
-		}
+		for (uint32_t channel = 0; channel < table->channels; channel++)
+			for (uint32_t lane = 0; lane < lanes; lane++)
+			{
+				const WindowPair *pair = &pairs[first + lane];
+				Workspace plane = work_in_channel(work, channel);
+
+				fill_lane(table, window_in_channel(table, pair->window, channel), plane.points,
+				          lane);
+				fill_lane(table, window_in_channel(table, pair->neighbour, channel), plane.samples,
+				          lane);
+			}
 		costs = align_window_pairs(table, work, splat(INFINITY));
 		for (uint32_t lane = 0; lane < lanes; lane++)
 			pairs[first + lane].cost = rounded_cost(table, costs[lane]);
 	}
 }
 
-/* The lanes' samples against the own window's envelope. Returns those within their limits. */
-SPECIALIZED Ints
-bound_samples(const WindowTable *table, Workspace work, LaneLenses lenses, uint32_t first,
-              Floats limits)
+/* The lanes' samples against the own window's envelope. It adds one channel to the sum. */
+SPECIALIZED Floats
+bound_samples(const WindowTable *table, Workspace work, uint32_t first, Floats limits, Floats sum)
 {
+	LaneLenses lenses = lenses_at(&table->lenses, first);
 	const float *values = table->values + first;
-	Floats sums[2] = {{0}};
-	Ints within = sums[0] <= limits;
+	Floats sums[2] = {sum};
 	uint32_t position = 0;
 
-	for (uint32_t at = BOUND_TERMS; at <= table->length && any_set(within); at += BOUND_TERMS)
+	for (uint32_t at = BOUND_TERMS; at <= table->length && any_set(sum <= limits);
+	     at += BOUND_TERMS)
 	{
 		UNROLL
 		for (int term = 0; term < BOUND_TERMS; term++, position = next_position(table, position))
@@ -228,21 +301,28 @@ bound_samples(const WindowTable *table, Workspace work, LaneLenses lenses, uint3
 			                                           splat(work.own_highs[position])),
 			                            sums[term % 2]);
 		}
-		within = sums[0] + sums[1] <= limits;
+		sum = sums[0] + sums[1];
 	}
-	return within;
+	return sum;
 }
 
-/* The own window against the lanes' envelopes, from the end. It prepares their alignment. */
+/*
+ * The own window against the lanes' envelopes, from the end, in one channel. It prepares their
+ * alignment. A later channel adds to the bounds of those before it.
+ */
 SPECIALIZED bool
-bound_points(const WindowTable *table, Workspace work, LaneLenses lenses, uint32_t first,
-             Floats limits, Ints within)
+bound_points(const WindowTable *table, Workspace work, bool is_later, uint32_t first, Floats limits,
+             Ints within)
 {
+	LaneLenses lenses = lenses_at(&table->lenses, first);
 	const float *values = table->values + first;
 	const float *lows = table->lows + first;
 	const float *highs = table->highs + first;
 	Floats sum = choose(within, splat(0), splat(INFINITY));
+	Floats earlier = sum;
 
+	if (is_later)
+		earlier = work.ahead[0];
 	work.ahead[table->length] = sum;
 	for (size_t at = table->length; at-- > 0;)
 	{
@@ -251,17 +331,20 @@ bound_points(const WindowTable *table, Workspace work, LaneLenses lenses, uint32
 		sum = add_square(point - clamp(point, through_lenses(lenses, lows + at),
 		                               through_lenses(lenses, highs + at)),
 		                 sum);
-		work.ahead[at] = sum;
+		if (is_later)
+			work.ahead[at] += sum;
+		else
+			work.ahead[at] = sum;
 		work.points[at] = point;
 		work.samples[at] = through_lenses(lenses, values + at);
-		if (at % BOUND_TERMS == 0 && !any_set(sum <= limits))
+		if (at % BOUND_TERMS == 0 && !any_set(earlier + sum <= limits))
 			return false;
 	}
 	return true;
 }
 
 SPECIALIZED void
-take_own_window(const WindowTable *table, Workspace work, uint32_t window)
+take_own_channel(const WindowTable *table, Workspace work, uint32_t window)
 {
 	Lens lens = lens_of(&table->lenses, window);
 	LaneLenses same = {splat(lens.scale), splat(lens.shift), splat(lens.factor),
@@ -275,17 +358,35 @@ take_own_window(const WindowTable *table, Workspace work, uint32_t window)
 	}
 }
 
+SPECIALIZED void
+take_own_window(const WindowTable *table, Workspace work, uint32_t window)
+{
+	for (uint32_t channel = 0; channel < table->channels; channel++)
+		take_own_channel(table, work_in_channel(work, channel),
+		                 window_in_channel(table, window, channel));
+}
+
 /* Of the own window with those from `first` on. A sum above its limit may be given as infinite. */
 TARGET static Floats
 bounded_sums(const WindowTable *table, Workspace work, uint32_t first, Floats limits,
              ProfileThread *thread)
 {
-	LaneLenses lenses = lenses_at(&table->lenses, first);
-	Ints within = bound_samples(table, work, lenses, first, limits);
+	uint64_t channels = table->channels;
+	Floats sum = bound_samples(table, work, first, limits, splat(0));
+	Ints within;
 
-	if (!may_go_on(thread, table->length) || !any_set(within) ||
-	    !bound_points(table, work, lenses, first, limits, within) ||
-	    !may_go_on(thread, band_cells(table->length, table->radius)))
+	for (uint32_t channel = 1; channel < channels && any_set(sum <= limits); channel++)
+		sum = bound_samples(table, work_in_channel(work, channel),
+		                    window_in_channel(table, first, channel), limits, sum);
+	within = sum <= limits;
+	if (!may_go_on(thread, channels * table->length) || !any_set(within) ||
+	    !bound_points(table, work, false, first, limits, within))
+		return splat(INFINITY);
+	for (uint32_t channel = 1; channel < channels; channel++)
+		if (!bound_points(table, work_in_channel(work, channel), true,
+		                  window_in_channel(table, first, channel), limits, within))
+			return splat(INFINITY);
+	if (!may_go_on(thread, channels * band_cells(table->length, table->radius)))
 		return splat(INFINITY);
 	return align_window_pairs(table, work, limits);
 }

@@ -54,12 +54,13 @@ comparison_begin(const ProfileJob *job, Profiler *profiler, Host *host, ShareRep
 	                         .report = report};
 
 	check_device(&comparison, profiler->load(profiler, table));
-	comparison.sweep_pace = pace_create(
-		profiler, (uint64_t) PAIR_CELLS * (greatest_swath_rows(&comparison) + table->length));
+	comparison.sweep_pace =
+		pace_create(profiler, (uint64_t) PAIR_CELLS * table->channels *
+	                              (greatest_swath_rows(&comparison) + table->length));
 	comparison.align_pace = comparison.scan_pace = comparison.tile_pace =
-		pace_create(profiler, band_cells(table->length, table->radius));
-	comparison.sieve_pace =
-		pace_create(profiler, band_cells(group_band(table).length, group_band(table).radius));
+		pace_create(profiler, table->channels * band_cells(table->length, table->radius));
+	comparison.sieve_pace = pace_create(
+		profiler, table->channels * band_cells(group_band(table).length, group_band(table).radius));
 	return comparison;
 }
 
@@ -287,7 +288,7 @@ offer_next_neighbours(void *argument, size_t from, size_t to)
 
 		if (table->kinds[window] != WINDOW_COMPARED || table->kinds[next] != WINDOW_COMPARED)
 			continue;
-		cost = rounded_cost(table, direct_sum(table, window, next));
+		cost = rounded_cost(table, direct_total(table, window, next));
 		nearest_offer(&table->nearest[window], nearest_of(cost, next));
 		nearest_offer(&table->nearest[next], nearest_of(cost, window));
 	}
@@ -303,7 +304,7 @@ find_first_neighbours(Comparison *comparison, double end_share)
 		table->nearest[window] = NO_NEAREST;
 	if (table->reference_start == 0)
 		spread_parts(comparison->host, offer_next_neighbours, table, table->count,
-		             PART_SAMPLES / (table->length + 64));
+		             PART_SAMPLES / (table->length * table->channels + 64));
 	sweep_rows(comparison, 0, end_of_subjects(table), true);
 	if (table->radius > 0)
 		warp_nearest(comparison);

@@ -1,7 +1,7 @@
 /*
  * Euclidean costs between windows, along the diagonals of the matrix of all pairs.
  *
- * A pair's cost is defined by direct_sum and rounded_cost, which every device follows to the bit.
+ * A pair's cost is defined by direct_total and rounded_cost, which every device follows to the bit.
  * Few pairs need that sum. Along a diagonal, the covariance of windows i and j takes one step
  * (Zimmerman et al. 2019):
  *
@@ -15,6 +15,15 @@
  * pair is passed over if, even with that error, it beats neither window's nearest neighbour.
  * Otherwise the bound usually leaves only one cost that it can have. If not, the direct sum
  * decides, and the running sum starts again from that. So a device may round its steps as it likes.
+ *
+ * Several channels each have a running sum, which takes a leap of rows at a time. A pair's likeness
+ * is then their total, with the weights applied, and with each window's bias:
+ *
+ *     bias = (1 - the squared gains of the channels that are not flat) / 2, or 0 for raw values
+ *
+ * A flat channel has a weight of 0. One bound serves for the errors of a whole leap, so a window's
+ * noise and its peak weight are the greatest from there to MAX_LEAP_ROWS windows later. A direct
+ * sum does not mend the running sums, so a device starts them again if it needs many.
  */
 #ifndef GPUSDTW_DIAGONAL_H
 #define GPUSDTW_DIAGONAL_H
@@ -23,6 +32,8 @@
 
 /* A step over raw values is off by less than this much of the greatest sum that it forms. */
 #define RAW_STEP_ERROR 0x1p-50
+
+#define MAX_LEAP_ROWS 32
 
 /* The pairs (row, row + diagonal), within these ranges. The first diagonal is at least 1. */
 typedef struct Swath
@@ -96,6 +107,17 @@ direct_sum(const WindowTable *table, uint32_t row, uint32_t column)
 	return sum * (table->is_normalized ? table->length : 1);
 }
 
+ON_ANY_DEVICE double
+direct_total(const WindowTable *table, uint32_t row, uint32_t column)
+{
+	double total = 0;
+
+	for (uint32_t channel = 0; channel < table->channels; channel++)
+		total += direct_sum(table, window_in_channel(table, row, channel),
+		                    window_in_channel(table, column, channel));
+	return total;
+}
+
 /* The cost at one end of what the likeness allows: `side` is 1 for the least, or -1. */
 ON_ANY_DEVICE float
 extreme_cost(const WindowTable *table, RunningSum running, double weight, double side)
@@ -138,13 +160,14 @@ goal_for(const WindowTable *table, uint32_t window, uint32_t first_rival)
 
 /*
  * For a pair of compared windows that has reached a goal: offers each to the other. Returns whether
- * that took the direct sum.
+ * that took the direct sum. With several channels, `running` is their total.
  */
 ON_ANY_DEVICE bool
-meet_windows(const WindowTable *table, uint32_t row, uint32_t column, RunningSum *running)
+meet_windows(const WindowTable *table, bool has_channels, uint32_t row, uint32_t column,
+             RunningSum *running)
 {
 	bool is_mutual = table->reference_start == 0;
-	double weight = table->weights[row] * table->weights[column];
+	double weight = has_channels ? 1 : table->weights[row] * table->weights[column];
 	float cost = extreme_cost(table, *running, weight, 1);
 	bool is_in_doubt;
 
@@ -156,7 +179,8 @@ meet_windows(const WindowTable *table, uint32_t row, uint32_t column, RunningSum
 	is_in_doubt = cost != extreme_cost(table, *running, weight, -1);
 	if (is_in_doubt)
 	{
-		double sum = direct_sum(table, row, column);
+		double sum =
+			has_channels ? direct_total(table, row, column) : direct_sum(table, row, column);
 
 		cost = rounded_cost(table, sum);
 		running->likeness =

@@ -31,10 +31,9 @@ extremes_of(const double *values)
  * their means. A lens is also off by a few roundings of its result and of its offset.
  */
 static void
-bound_scores(const WindowTable *table, size_t group)
+bound_scores(const WindowTable *table, size_t group, size_t first)
 {
 	const GroupTable *groups = &table->groups;
-	size_t first = group * GROUP_WINDOWS;
 	Extremes means = extremes_of(table->means + first);
 	Extremes weights = extremes_of(table->weights + first);
 	double mean = (means.least + means.most) / 2;
@@ -43,7 +42,10 @@ bound_scores(const WindowTable *table, size_t group)
 		fmax(means.most - mean, mean - means.least) * weights.most * sqrt(table->length);
 	double offset = 0;
 
-	if (weights.most > MOST_DISPARITY * weights.least)
+	/* A channel that is flat throughout needs no lens. */
+	if (weights.most == 0)
+		groups->margins[group] = 0;
+	if (weights.most == 0 || weights.most > MOST_DISPARITY * weights.least)
 		return;
 	lens_focus(&groups->lenses, group, mean, 1 / (weight * sqrt(table->length)));
 	for (size_t window = first; window < first + GROUP_WINDOWS; window++)
@@ -51,6 +53,19 @@ bound_scores(const WindowTable *table, size_t group)
 	offset += fabsf(groups->lenses.offsets[group]);
 	groups->slopes[group] = (float) (weights.most / weight - 1 + LENS_ERROR);
 	groups->margins[group] = (float) (distance + LENS_ERROR * (1 + distance + offset));
+}
+
+static void
+describe_channel(const WindowTable *table, size_t group, size_t first, bool is_bounded)
+{
+	table->groups.margins[group] = INFINITY;
+	if (is_bounded && table->is_normalized)
+		bound_scores(table, group, first);
+	else if (is_bounded)
+	{
+		lens_focus(&table->groups.lenses, group, 0, 1 / table->weights[first]);
+		table->groups.margins[group] = 0;
+	}
 }
 
 /* The samples of a window that is not compared could overflow a lens, so its group has no bound. */
@@ -67,16 +82,11 @@ describe_part(void *argument, size_t from, size_t to)
 
 		for (size_t at = first; at < first + GROUP_WINDOWS && at < table->count; at++)
 			compared += table->kinds[at] == WINDOW_COMPARED;
-		groups->margins[group] = INFINITY;
 		if (compared == 0)
 			groups->lenses.offsets[group] = INFINITY;
-		else if (compared == GROUP_WINDOWS && table->is_normalized)
-			bound_scores(table, group);
-		else if (compared == GROUP_WINDOWS)
-		{
-			lens_focus(&groups->lenses, group, 0, 1);
-			groups->margins[group] = 0;
-		}
+		for (uint32_t channel = 0; channel < table->channels; channel++)
+			describe_channel(table, group_in_channel(groups, group, channel),
+			                 window_in_channel(table, first, channel), compared == GROUP_WINDOWS);
 	}
 }
 
@@ -85,8 +95,10 @@ deal_out(const WindowTable *table, const float *values, Host *host)
 {
 	float *dealt = allocate_zeros(host, table->groups.size, GROUP_WINDOWS * sizeof(float));
 
-	for (uint32_t at = 0; at < table->size - TABLE_MARGIN; at++)
-		dealt[dealt_place(&table->groups, 0, at)] = values[at];
+	for (uint32_t channel = 0; channel < table->channels; channel++)
+		for (uint32_t at = 0; at < table->size - TABLE_MARGIN; at++)
+			dealt[dealt_place(&table->groups, group_in_channel(&table->groups, 0, channel), at)] =
+				values[window_in_channel(table, at, channel)];
 	host_check(host);
 	return dealt;
 }
@@ -107,15 +119,17 @@ deal_out_values(WindowTable *table, Host *host)
 void
 describe_groups(WindowTable *table, Host *host)
 {
-	uint32_t size = divide_up(table->size, GROUP_WINDOWS) + TABLE_MARGIN;
+	uint32_t plane = divide_up(table->size, GROUP_WINDOWS) + TABLE_MARGIN;
+	uint32_t size = plane * table->channels;
 
 	table->groups = (GroupTable){
 		.count = divide_up(table->count, GROUP_WINDOWS),
+		.plane = plane,
 		.size = size,
 		.lenses = lenses_create(host, size),
 		.slopes = allocate_zeros(host, size, sizeof(float)),
 		.margins = allocate_zeros(host, size, sizeof(float)),
 	};
 	deal_out_values(table, host);
-	spread_parts(host, describe_part, table, size, PART_GROUPS);
+	spread_parts(host, describe_part, table, plane, PART_GROUPS);
 }

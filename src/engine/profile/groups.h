@@ -96,7 +96,7 @@ tile_limit(const WindowTable *table, Tile tile)
 	             limit_against(table, worst_nearest(table, tile.column), row));
 }
 
-/* If not, its pairs must be compared one by one. */
+/* If not, its pairs are compared one by one. A later channel without a bound costs nothing. */
 ON_ANY_DEVICE bool
 tile_has_bound(const WindowTable *table, Tile tile)
 {

@@ -13,10 +13,13 @@ shape_is_valid(const ProfileShape *shape)
 	       (shape->normalization == NORMALIZATION_NONE ||
 	        shape->normalization == NORMALIZATION_WINDOW) &&
 	       shape->length >= 1 && shape->length <= MAX_WINDOW_LENGTH &&
-	       shape->radius < shape->length &&
-	       band_cells(shape->length, shape->radius) <= MAX_BAND_CELLS && shape->k >= 1 &&
-	       shape->stretch_count >= 1 && shape->stretch_count <= MAX_PROFILE_STRETCHES &&
-	       shape->sample_count <= MAX_PROFILE_SAMPLES &&
+	       shape->radius < shape->length && shape->channels >= 1 &&
+	       shape->channels <= MAX_CHANNELS &&
+	       shape->length <= MAX_WINDOW_SAMPLES / shape->channels &&
+	       band_cells(shape->length, shape->radius) <= MAX_BAND_CELLS / shape->channels &&
+	       shape->k >= 1 && shape->stretch_count >= 1 &&
+	       shape->stretch_count <= MAX_PROFILE_STRETCHES &&
+	       shape->sample_count <= MAX_PROFILE_SAMPLES / shape->channels &&
 	       (shape->kind != PROFILE_MOTIFS || shape->reference_start == 0);
 }
 

@@ -4,6 +4,7 @@
  * Its samples are stretches without gaps, laid end to end in the order in which ties are settled.
  * A window is named by the index of its first sample. A stretch may go on from the one before it,
  * at another level. It then repeats that one's last `length` - 1 samples, with their places.
+ * The channels' costs are summed along one path.
  */
 #ifndef GPUSDTW_PROFILE_JOB_H
 #define GPUSDTW_PROFILE_JOB_H
@@ -12,10 +13,14 @@
 #include "engine/base/job.h"
 
 #define MAX_WINDOW_LENGTH 65536
+
+/* These two count every channel. */
+#define MAX_WINDOW_SAMPLES (UINT32_C(1) << 18)
 #define MAX_PROFILE_SAMPLES (UINT32_C(1) << 25)
+
 #define MAX_PROFILE_STRETCHES (UINT32_C(1) << 21)
 
-/* No device can be stopped within one alignment, so that must be short. */
+/* No device can be stopped within one alignment, so that must be short. Each channel counts. */
 #define MAX_BAND_CELLS (UINT32_C(1) << 26)
 
 typedef enum ProfileKind
@@ -35,11 +40,11 @@ typedef struct ProfileShape
 	uint32_t exclusion;
 	uint32_t k; /* for motifs and discords */
 	uint32_t stretch_count;
-	uint32_t sample_count;
+	uint32_t sample_count; /* of one channel */
 
 	/* If it is not 0, the windows before this sample take their neighbours from those after. */
 	uint32_t reference_start;
-	uint32_t padding;
+	uint32_t channels;
 } ProfileShape;
 
 typedef struct ProfileStretch
@@ -56,6 +61,8 @@ typedef struct ProfileJob
 {
 	ProfileShape shape;
 	const ProfileStretch *stretches;
+
+	/* One channel after another. If there are several, their gains follow, none of them above 1. */
 	const float *samples;
 } ProfileJob;
 
@@ -72,7 +79,14 @@ typedef struct WindowPairs
 	uint32_t count;
 } WindowPairs;
 
-/* At least as many as one alignment computes. */
+/* Of the samples and the gains. */
+static inline uint32_t
+profile_floats(const ProfileShape *shape)
+{
+	return shape->channels * (shape->sample_count + (shape->channels > 1));
+}
+
+/* At least as many as one alignment computes in a channel. */
 extern uint64_t band_cells(uint32_t length, uint32_t radius);
 
 /* For what comes from another process. It reads no sample. */

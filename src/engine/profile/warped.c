@@ -5,13 +5,15 @@
 Envelope
 envelope_of(const WindowTable *table, BandShape shape, Host *host)
 {
-	Envelope envelope = {allocate_zeros(host, table->size, sizeof(float)),
-	                     allocate_zeros(host, table->size, sizeof(float)),
-	                     table->size - TABLE_MARGIN};
+	size_t size = (size_t) table->size * table->channels;
+	Envelope envelope = {allocate_zeros(host, size, sizeof(float)),
+	                     allocate_zeros(host, size, sizeof(float)), table->size - TABLE_MARGIN};
 	uint32_t *queue = host_allocate(host, table->size, sizeof(uint32_t));
 
-	envelope_fill(envelope, table->values, envelope.count,
-	              band_between(shape.length, shape.length, shape.radius), queue);
+	for (size_t first = 0; first < size; first += table->size)
+		envelope_fill((Envelope){envelope.lows + first, envelope.highs + first, envelope.count},
+		              table->values + first, envelope.count,
+		              band_between(shape.length, shape.length, shape.radius), queue);
 	host_release(host, queue);
 	return envelope;
 }

@@ -3,6 +3,8 @@
  *
  * A window's values are seen through its lens, in float32. The cost of two windows is rounded_cost
  * of their DTW within the radius, where a cell is fmaf(difference, difference, least predecessor).
+ * That is the first channel's difference. The squares of the others' are summed in the same way,
+ * in order and from 0, and are added to the predecessor first.
  *
  * Two lower bounds come first: LB_Keogh of each window against the other's envelope. A lens never
  * reverses the order of two values, so a window's envelope is the table's lows and highs seen
@@ -45,12 +47,13 @@ typedef struct NeighbourScan
 	uint32_t to;
 } NeighbourScan;
 
-/* Of the table's values. It has the table's margin too. */
+/* Of the table's values. It has the table's margins and planes too. */
 extern Envelope envelope_of(const WindowTable *table, BandShape shape, Host *host);
 
 extern LensTable lenses_create(Host *host, size_t count);
 
-/* Sets a lens that z-scores with these two. With 0 and 1, it shows the values as they are. */
+/* Sets a lens that z-scores with these two. With 0 and 1, it shows the values as they are. One that
+ * is never set shows 0. */
 extern void lens_focus(const LensTable *lenses, size_t at, double mean, double deviation);
 
 ON_ANY_DEVICE BandShape

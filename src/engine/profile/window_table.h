@@ -1,4 +1,10 @@
-/* What every device is told about each window of a profile job. The host computes all of it. */
+/*
+ * What every device is told about each window of a profile job. The host computes all of it.
+ *
+ * An array that describes samples has a plane for each channel. So whatever takes a window or a
+ * group also takes one channel of it, as window_in_channel or group_in_channel numbers it. Only the
+ * first plane tells which windows are absent.
+ */
 #ifndef GPUSDTW_WINDOW_TABLE_H
 #define GPUSDTW_WINDOW_TABLE_H
 
@@ -21,8 +27,8 @@
 
 typedef enum WindowKind
 {
-	WINDOW_ABSENT,  /* it leaves its stretch, deviates too little, or has been withdrawn */
-	WINDOW_FLAT,    /* its z-scores are all 0, so its costs are known without a device */
+	WINDOW_ABSENT, /* it leaves its stretch, deviates too little, or has been withdrawn */
+	WINDOW_FLAT,   /* its only channel has z-scores of 0, so its costs are known without a device */
 	WINDOW_COMPARED /* the only kind that a device sees */
 } WindowKind;
 
@@ -39,7 +45,8 @@ typedef struct LensTable
 typedef struct GroupTable
 {
 	uint32_t count;
-	uint32_t size; /* of each array, with a margin of absent groups */
+	uint32_t plane; /* with a margin of absent groups */
+	uint32_t size;  /* of each array, with all its planes */
 	LensTable lenses;
 
 	/* A range reaches slope * |centre| + margin each way. Without a bound, that is infinite. */
@@ -56,12 +63,13 @@ typedef struct WindowTable
 {
 	uint32_t length;
 	uint32_t radius;
+	uint32_t channels;
 	uint32_t count;           /* of the windows, with the absent ones between stretches */
-	uint32_t size;            /* of each array */
+	uint32_t size;            /* of each array, or of each of its planes */
 	uint32_t reference_start; /* as in ProfileShape */
 	bool is_normalized;
 	double grid;      /* COST_GRID, or 0 for raw values, which have no natural scale */
-	double tolerance; /* more than the relative error of any float64 sum over a window */
+	double tolerance; /* above the relative error of any float64 sum over a window's channels */
 
 	float *values;
 	uint8_t *kinds;
@@ -71,12 +79,16 @@ typedef struct WindowTable
 
 	/* For Euclidean costs. diagonal.h explains these. */
 	double *means;
-	double *weights; /* 1 / |window - mean|, or 1 for raw values; NaN unless it is compared */
+	double *weights; /* gain / |window - mean|, or if raw the gain; NaN unless it is compared */
 	double *rises;
 	double *swings;
 	double *noises;
 	double start_noise;
 	double half_per_sample; /* 1 / (2 length), because a GPU divides slowly */
+
+	/* NULL for one channel. diagonal.h explains these too. */
+	double *peak_weights;
+	double *biases; /* in one plane */
 
 	/* For warped costs, and NULL if the radius is 0. warped.h explains these. */
 	LensTable lenses;
@@ -92,6 +104,18 @@ extern void window_table_withdraw(WindowTable *table, uint32_t window);
 
 /* The end of the earlier windows that are far enough to be its neighbours. */
 extern uint32_t end_of_earlier(const WindowTable *table, uint32_t window);
+
+ON_ANY_DEVICE uint32_t
+window_in_channel(const WindowTable *table, uint32_t window, uint32_t channel)
+{
+	return window + channel * table->size;
+}
+
+ON_ANY_DEVICE uint32_t
+group_in_channel(const GroupTable *groups, uint32_t group, uint32_t channel)
+{
+	return group + channel * groups->plane;
+}
 
 /* The end of the windows whose neighbours are wanted. */
 ON_ANY_DEVICE uint32_t

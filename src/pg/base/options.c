@@ -90,16 +90,22 @@ check_unused_arguments(const Arguments *arguments, const Options *options)
 				"Leave warping out, and limit it with radius, or use normalization => 'none', 'sliding' or 'zscore'."));
 }
 
-static float
-deviation_argument(const Arguments *arguments)
+void
+check_min_deviation(double deviation)
 {
-	double deviation = number_argument(arguments, ARGUMENT_MIN_DEVIATION, 0);
-
 	if (deviation > 0 && deviation < LEAST_MIN_DEVIATION)
 		ereport(
 			ERROR, errcode(ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE),
 			errmsg("min_deviation is out of range"),
 			errhint("It must be 0 or at least %g. Scale smaller values up.", LEAST_MIN_DEVIATION));
+}
+
+static float
+deviation_argument(const Arguments *arguments)
+{
+	double deviation = number_argument(arguments, ARGUMENT_MIN_DEVIATION, 0);
+
+	check_min_deviation(deviation);
 	return deviation > FLT_MAX ? INFINITY : (float) deviation;
 }
 
@@ -150,6 +156,16 @@ weights_argument(const Arguments *arguments)
 		        errmsg("weights must not all be 0"),
 		        errhint("A channel of weight 0 takes no part, and at least one must."));
 	return weights;
+}
+
+bool
+check_weight_count(const Weights *weights, uint32 channels, Problem *problem)
+{
+	return weights->count == 0 || weights->count == channels ||
+	       complain(problem, ERRCODE_ARRAY_SUBSCRIPT_ERROR,
+	                psprintf("has %u channel%s, but weights has %u", channels,
+	                         channels == 1 ? "" : "s", weights->count),
+	                "Pass a weight for each channel. The dimensions are [channel][time].");
 }
 
 double

@@ -4,6 +4,7 @@
 
 #include "engine/base/job.h"
 #include "pg/base/arguments.h"
+#include "pg/base/problem.h"
 
 /* In the order of their enums. */
 extern const char *const metric_words[];
@@ -30,6 +31,12 @@ typedef struct Weights
 
 /* At least one is not 0, and each is in range. */
 extern Weights weights_argument(const Arguments *arguments);
+
+/* Fails unless there are no weights, or one for each channel. */
+extern bool check_weight_count(const Weights *weights, uint32 channels, Problem *problem);
+
+/* Raises an error if scaling a channel could change the windows that it chooses. */
+extern void check_min_deviation(double deviation);
 
 /* -Infinity if the call has none. */
 extern double similarity_argument(const Arguments *arguments);

@@ -18,7 +18,6 @@
 typedef struct ProfileWork
 {
 	Work work;
-	Dispatcher dispatcher;
 	const ProfileJob *job;
 	Statistics *statistics;
 	WindowPairs found;
@@ -57,20 +56,20 @@ stretches_for(const Arguments *arguments, ProfileKind kind, Argument reference)
 		(uint32) number_argument(arguments, ARGUMENT_K, DEFAULT_PAIRS),
 	};
 
-	if (band_cells(length, shape.radius) > MAX_BAND_CELLS)
-		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
-		        errmsg("with a length of %u, radius can be at most %u", length,
-		               (MAX_BAND_CELLS / length - 1) / 2),
-		        errhint("Resample the series, so that its windows are shorter."));
+	check_window_size(&shape);
 	if (has_argument(arguments, reference) && has_argument(arguments, ARGUMENT_EXCLUSION))
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 		        errmsg("exclusion does not apply with %s", argument_name(reference)),
 		        errdetail("Windows of different series are always neighbours."),
 		        errhint("Leave it out."));
-	return (Stretches){backend_host(CurrentMemoryContext),
-	                   {shape},
-	                   number_argument(arguments, ARGUMENT_MIN_DEVIATION, 0),
-	                   {.readers = 1}};
+	return (Stretches){
+		backend_host(CurrentMemoryContext),
+		shape,
+		number_argument(arguments, ARGUMENT_MIN_DEVIATION, 0),
+		weights_argument(arguments),
+		has_argument(arguments, reference),
+		DatumGetBool(argument_or(arguments, ARGUMENT_EACH_SERIES, BoolGetDatum(false))),
+		{.readers = 1}};
 }
 
 static void
@@ -80,11 +79,11 @@ start(Work *work)
 	const ProfileJob *job = profile->job;
 
 	work_hang_up(work);
-	if (work_stage(work, job->shape.sample_count))
+	if (work_stage(work, profile_floats(&job->shape)))
 	{
 		double began = clock_seconds();
 
-		memcpy(work->link->staging, job->samples, job->shape.sample_count * sizeof(float));
+		memcpy(work->link->staging, job->samples, profile_floats(&job->shape) * sizeof(float));
 		work_send(work,
 		          (struct iovec[]){
 					  {(void *) &job->shape, sizeof(ProfileShape)},
@@ -148,22 +147,21 @@ expected_cells(const ProfileJob *job)
 	double windows = shape->sample_count - (shape->length - 1.0) * shape->stretch_count;
 	bool scans_all = shape->radius > 0 && shape->kind != PROFILE_DISCORDS;
 
-	return windows * band +
-	       profile_pair_count(job) * (PAIR_CELLS + (scans_all ? band / PRUNING_GAIN : 0));
+	return shape->channels *
+	       (windows * band +
+	        profile_pair_count(job) * (PAIR_CELLS + (scans_all ? band / PRUNING_GAIN : 0)));
 }
 
 /* In the service or here. If a device fails, the next starts afresh. */
 static WindowPairs
-run_profile_job(const ProfileJob *job, Statistics *statistics)
+run_profile_job(const ProfileJob *job, Dispatcher *dispatcher, Statistics *statistics)
 {
 	ProfileWork *profile = palloc(sizeof(ProfileWork));
 	double pairs = profile_pair_count(job);
 	double began;
 
-	*profile = (ProfileWork){{&profile->dispatcher, CurrentMemoryContext},
-	                         dispatcher_create(&profile_methods, expected_cells(job)),
-	                         job,
-	                         statistics};
+	dispatcher->cells = expected_cells(job);
+	*profile = (ProfileWork){{dispatcher, CurrentMemoryContext}, job, statistics};
 	start(&profile->work);
 	began = clock_seconds();
 	while (work_advance(&profile->work))
@@ -175,17 +173,32 @@ run_profile_job(const ProfileJob *job, Statistics *statistics)
 	return profile->found;
 }
 
-static WindowPairs
-compare_windows(Stretches *stretches, bool has_reference, double began)
-{
-	WindowPairs found = {0};
-	bool has_any_window = stretches_finish(stretches, has_reference);
+typedef void (*PairReturner)(FunctionCallInfo fcinfo, const LaidJob *laid, WindowPairs found);
 
+/*
+ * Each job goes where its own size suggests, so a short series never leaves the backend. They share
+ * a dispatcher, so that a device that has failed is not tried again.
+ */
+static void
+compare_windows(FunctionCallInfo fcinfo, Stretches *stretches, double began, PairReturner returner)
+{
+	Dispatcher *dispatcher = palloc(sizeof(Dispatcher));
+	MemoryContext memory = new_context("gpusdtw profile job");
+	MemoryContext caller;
+	LaidJob laid;
+
+	*dispatcher = dispatcher_create(&profile_methods, 0);
+	stretches_finish(stretches);
 	stretches->statistics.read_seconds = clock_seconds() - began;
-	if (has_any_window)
-		found = run_profile_job(&stretches->job, &stretches->statistics);
+	caller = MemoryContextSwitchTo(memory);
+	while (stretches_next_job(stretches, &laid))
+	{
+		returner(fcinfo, &laid, run_profile_job(&laid.job, dispatcher, &stretches->statistics));
+		MemoryContextReset(memory);
+	}
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(memory);
 	statistics_publish(&stretches->statistics);
-	return found;
 }
 
 static void
@@ -198,6 +211,28 @@ add_argument(Stretches *stretches, NullableDatum array, bool is_reference)
 		stretches_add(stretches, &piece, is_reference ? "the other series" : "the series");
 }
 
+static Datum
+distance_of_pair(const LaidJob *laid, WindowPair pair)
+{
+	return Float8GetDatum(laid->distance_factor * distance_of_cost(METRIC_EUCLIDEAN, pair.cost));
+}
+
+static void
+return_neighbours(FunctionCallInfo fcinfo, const LaidJob *laid, WindowPairs found)
+{
+	for (uint32 at = 0; at < found.count; at++)
+	{
+		const char *key;
+		Datum values[] = {
+			Int32GetDatum(locate_window(laid, found.pairs[at].window, &key).position),
+			distance_of_pair(laid, found.pairs[at]),
+			Int32GetDatum(locate_window(laid, found.pairs[at].neighbour, &key).position),
+		};
+
+		return_row(fcinfo, values, NULL);
+	}
+}
+
 PG_FUNCTION_INFO_V1(series_profile);
 Datum
 series_profile(PG_FUNCTION_ARGS)
@@ -205,23 +240,11 @@ series_profile(PG_FUNCTION_ARGS)
 	Arguments arguments = arguments_of_call(fcinfo);
 	Stretches stretches = stretches_for(&arguments, PROFILE_NEIGHBOURS, ARGUMENT_OTHER);
 	double began = clock_seconds();
-	WindowPairs found;
 
 	InitMaterializedSRF(fcinfo, MAT_SRF_USE_EXPECTED_DESC);
 	add_argument(&stretches, arguments.given[ARGUMENT_SERIES], false);
 	add_argument(&stretches, arguments.given[ARGUMENT_OTHER], true);
-	found = compare_windows(&stretches, has_argument(&arguments, ARGUMENT_OTHER), began);
-	for (uint32 at = 0; at < found.count; at++)
-	{
-		const char *key;
-		Datum values[] = {
-			Int32GetDatum(stretches_locate(&stretches, found.pairs[at].window, &key).position),
-			Float8GetDatum(distance_of_cost(METRIC_EUCLIDEAN, found.pairs[at].cost)),
-			Int32GetDatum(stretches_locate(&stretches, found.pairs[at].neighbour, &key).position),
-		};
-
-		return_row(fcinfo, values, NULL);
-	}
+	compare_windows(fcinfo, &stretches, began, return_neighbours);
 	return (Datum) 0;
 }
 
@@ -245,7 +268,7 @@ advise_on_length(const Stretches *stretches)
 			NOTICE,
 			errmsg_plural("%lld series takes no part, because it lacks %u samples without a gap",
 		                  "%lld series take no part, because they lack %u samples without a gap",
-		                  count, count, stretches->job.shape.length),
+		                  count, count, stretches->options.length),
 			errhint("Use a shorter length, or fill the gaps with series_fill or step."));
 }
 
@@ -253,20 +276,31 @@ advise_on_length(const Stretches *stretches)
 static void
 advise_on_reference(const Stretches *stretches)
 {
+	long long count = stretches->unreferenced_series;
+
 	if (stretches->series_count > 0 && !stretches->has_reference_window)
 		ereport(NOTICE,
 		        errmsg("there are no discords, because the reference has no window of %u samples",
-		               stretches->job.shape.length),
+		               stretches->options.length),
 		        errhint("Check that the reference has rows, and that you may see them."));
+	if (count > 0)
+		ereport(
+			NOTICE,
+			errmsg_plural(
+				"%lld series takes no part, because the reference has no window with its key",
+				"%lld series take no part, because the reference has no window with their keys",
+				count, count),
+			errhint(
+				"Add them to the reference, or leave out each_series to compare them with all of it."));
 }
 
 /* Fills the three columns of a window. */
 static void
-describe_window(FunctionCallInfo fcinfo, const Stretches *stretches, uint32 window, Datum *values,
+describe_window(FunctionCallInfo fcinfo, const LaidJob *laid, uint32 window, Datum *values,
                 bool *nulls)
 {
 	const char *key;
-	Location place = stretches_locate(stretches, window, &key);
+	Location place = locate_window(laid, window, &key);
 
 	nulls[0] = key == NULL;
 	nulls[1] = place.position > PG_INT32_MAX;
@@ -277,7 +311,7 @@ describe_window(FunctionCallInfo fcinfo, const Stretches *stretches, uint32 wind
 }
 
 static void
-return_pairs(FunctionCallInfo fcinfo, const Stretches *stretches, WindowPairs found)
+return_pairs(FunctionCallInfo fcinfo, const LaidJob *laid, WindowPairs found)
 {
 	for (uint32 at = 0; at < found.count; at++)
 	{
@@ -285,9 +319,9 @@ return_pairs(FunctionCallInfo fcinfo, const Stretches *stretches, WindowPairs fo
 		Datum values[7];
 		bool nulls[lengthof(values)] = {false};
 
-		describe_window(fcinfo, stretches, found.pairs[at].window, values, nulls);
-		describe_window(fcinfo, stretches, found.pairs[at].neighbour, values + 3, nulls + 3);
-		values[6] = Float8GetDatum(distance_of_cost(METRIC_EUCLIDEAN, found.pairs[at].cost));
+		describe_window(fcinfo, laid, found.pairs[at].window, values, nulls);
+		describe_window(fcinfo, laid, found.pairs[at].neighbour, values + 3, nulls + 3);
+		values[6] = distance_of_pair(laid, found.pairs[at]);
 		return_row(fcinfo, values, nulls);
 		leave_scratch(caller);
 	}
@@ -298,7 +332,6 @@ find_pairs(FunctionCallInfo fcinfo, ProfileKind kind)
 {
 	Arguments arguments = arguments_of_call(fcinfo);
 	Stretches stretches = stretches_for(&arguments, kind, ARGUMENT_REFERENCE);
-	bool has_reference = has_argument(&arguments, ARGUMENT_REFERENCE);
 	double began = clock_seconds();
 	Source sources[2];
 	int count = 0;
@@ -306,14 +339,14 @@ find_pairs(FunctionCallInfo fcinfo, ProfileKind kind)
 	InitMaterializedSRF(fcinfo, MAT_SRF_USE_EXPECTED_DESC);
 	if (has_argument(&arguments, ARGUMENT_SOURCE))
 		sources[count++] = any_source_argument(&arguments);
-	if (count > 0 && has_reference)
+	if (count > 0 && stretches.has_reference)
 		sources[count++] = reference_argument(arguments);
-	for (int at = 0; at < count && stretches.job.shape.k > 0; at++)
+	for (int at = 0; at < count && stretches.options.k > 0; at++)
 		stretches_read(&stretches, &sources[at], at > 0);
 	advise_on_length(&stretches);
-	if (has_reference)
+	compare_windows(fcinfo, &stretches, began, return_pairs);
+	if (stretches.has_reference)
 		advise_on_reference(&stretches);
-	return_pairs(fcinfo, &stretches, compare_windows(&stretches, has_reference, began));
 	for (int at = 0; at < count; at++)
 		source_close(&sources[at]);
 	return (Datum) 0;

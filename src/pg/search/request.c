@@ -121,11 +121,8 @@ fit_weights(const RequestBuilder *builder, const Series *query, float *points, P
 {
 	uint32 count = builder->weights.count;
 
-	if (count > 0 && count != query->channels)
-		return complain(problem, ERRCODE_ARRAY_SUBSCRIPT_ERROR,
-		                psprintf("has %u channel%s, but weights has %u", query->channels,
-		                         query->channels == 1 ? "" : "s", count),
-		                "Pass a weight for each channel. The dimensions are [channel][time].");
+	if (!check_weight_count(&builder->weights, query->channels, problem))
+		return false;
 	for (size_t channel = 0; channel < count; channel++, points += query->length)
 	{
 		float gain = gain_of(builder, channel);
