@@ -26,7 +26,7 @@ endif
 demo:
 	@scripts/setup $(if $(FILE),demo,build)
 	@$(BUILD)
-	@scripts/cluster run $(if $(FILE),$(PYTHON_IN_USE) -m scripts.demo_file,psql -X -f scripts/demo.sql)
+	@scripts/cluster local $(if $(FILE),$(PYTHON_IN_USE) -m scripts.demo_file,psql -X -f scripts/demo.sql)
 
 demo-shards:
 	@scripts/setup build
@@ -36,7 +36,7 @@ demo-shards:
 paper:
 	@scripts/setup build
 	@$(BUILD)
-	@scripts/cluster run scripts/paper "$${DIR:-.}"/query.raw "$${DIR:-.}"/reference.raw "$${DIR:-.}"/result.raw
+	@scripts/cluster local scripts/paper "$${DIR:-.}"/query.raw "$${DIR:-.}"/reference.raw "$${DIR:-.}"/result.raw
 
 test:
 	@scripts/setup test

@@ -14,7 +14,7 @@ import pandas as pd
 import psycopg
 
 from gpusdtw import calls, formats
-from gpusdtw.database import Database, connect
+from gpusdtw.database import Database, connect, local
 from gpusdtw.errors import Error, InputError, Notice
 from gpusdtw.extras import require
 from gpusdtw.formats.base import flag
@@ -136,8 +136,12 @@ def make_parser() -> argparse.ArgumentParser:
         command = commands.add_parser(name, help=description, description=description)
         command.set_defaults(run=run)
         command.add_argument("--table", required=True)
-        command.add_argument(
+        server = command.add_mutually_exclusive_group()
+        server.add_argument(
             "--dsn", default="", help="a connection string; by default, PGHOST and the like apply"
+        )
+        server.add_argument(
+            "--local", metavar="FOLDER", help="use a private cluster, which is kept in this folder"
         )
         if run in (load, search, label):
             command.add_argument(
@@ -363,7 +367,9 @@ def main(words: Sequence[str] | None = None) -> int:
             )
             if getattr(arguments, "plot", None):
                 require("matplotlib", "plot").use("agg")
-            with connect(arguments.dsn) as db:
+            with (
+                connect(arguments.dsn) if arguments.local is None else local(arguments.local) as db
+            ):
                 arguments.run(db, arguments)
             sys.stdout.flush()
     except KeyboardInterrupt:

@@ -1,8 +1,10 @@
 """The package's interface. Each method calls the SQL function that its description names."""
 
+import contextlib
 import functools
 import os
 import sys
+import weakref
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, Self, Unpack
 
@@ -20,6 +22,7 @@ from gpusdtw.formats.base import ReadOptions
 from gpusdtw.labels import label
 from gpusdtw.loader import Loaded
 from gpusdtw.matches import Origin, Stretch
+from gpusdtw.private import Keeper, provide_extension
 from gpusdtw.progress import is_watched
 from gpusdtw.relations import Relation, TableName
 from gpusdtw.session import Session, to_frame
@@ -33,9 +36,28 @@ def connect(to: str | psycopg.Connection[Any] = "", *, progress: bool | None = N
 
     Long work shows a progress bar in a terminal or a notebook, unless `progress` says otherwise.
     """
-    is_own = isinstance(to, str)
-    connection = open_connection(to) if isinstance(to, str) else to
-    return Database(Session(connection, is_watched() if progress is None else progress), is_own)
+    closing = contextlib.ExitStack()
+    if isinstance(to, str):
+        to = open_connection(to)
+        closing.callback(to.close)
+    return Database(Session(to, is_watched() if progress is None else progress), closing)
+
+
+def local(
+    folder: str | os.PathLike[str] | None = None, *, progress: bool | None = None
+) -> "Database":
+    """Starts a private cluster in the folder, or a temporary one, and connects to it.
+
+    The cluster stops once every connection that this returned for it is closed, or its process ends.
+    """
+    with contextlib.ExitStack() as closing:
+        keeper = Keeper(folder)
+        closing.callback(keeper.release)
+        db = connect(keeper.address, progress=progress)
+        closing.callback(db.close)
+        weakref.finalize(db.connection, keeper.release)
+        provide_extension(db._session)
+        return Database(db._session, closing.pop_all())
 
 
 def open_connection(address: str) -> psycopg.Connection[Any]:
@@ -53,15 +75,14 @@ class Database:
     Positions count from 1 and include both ends.
     """
 
-    def __init__(self, session: Session, owns_connection: bool) -> None:
+    def __init__(self, session: Session, closing: contextlib.ExitStack) -> None:
         self._session = session
-        self._owns_connection = owns_connection
+        self._closing = closing
         self.connection = session.connection
 
     def close(self) -> None:
         """A borrowed connection stays open."""
-        if self._owns_connection:
-            self.connection.close()
+        self._closing.close()
 
     def __enter__(self) -> Self:
         return self

@@ -30,6 +30,10 @@ class ExtensionError(Error):
     """The database lacks the extension, or has a version that is older than this package."""
 
 
+class LocalError(Error):
+    """A private cluster cannot be started. The message says what to install or change."""
+
+
 class Notice(UserWarning):
     """A NOTICE or a WARNING from the server, or a doubt about data that was loaded all the same."""
 

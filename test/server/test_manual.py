@@ -87,7 +87,7 @@ def test_the_first_lines_of_python(client, tmp_path, monkeypatch):
     samples = np.random.default_rng(1).normal(size=5000)
     names = {"connection": client.connection, "samples": samples, "beat": samples[4000:4200]}
     monkeypatch.chdir(tmp_path)
-    exec(lines.replace('"dbname=lab"', "connection"), names)
+    exec(lines.replace('local("lab")', "connect(connection)"), names)
     assert names["found"].loc[0, ["start_pos", "end_pos"]].tolist() == [4001, 4200]
 
 
