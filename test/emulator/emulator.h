@@ -1,7 +1,7 @@
 // As much of HIP as the GPU code uses, on the CPU, with EMULATED_LANES lanes to a wave.
 //
-// A launch runs at once, a block at a time. Each thread is a coroutine that runs until its next
-// shuffle or barrier, so a wave runs as far ahead of the others as the barriers allow.
+// A launch runs at once, a block at a time. Each thread is a coroutine that runs until it must
+// wait at a shuffle or barrier, so a wave runs as far ahead of the others as the barriers allow.
 #ifndef GPUSDTW_EMULATOR_H
 #define GPUSDTW_EMULATOR_H
 
@@ -11,6 +11,7 @@
 #include <cstdint>
 #include <cstring>
 #include <functional>
+#include <math.h>
 #include <utility>
 
 #define __global__ inline
@@ -33,7 +34,8 @@ struct dim3
 
 inline thread_local dim3 threadIdx, blockIdx, blockDim, gridDim;
 
-// Waits for the `width` threads around the caller, and returns what `source` among them gave.
+// Waits for the `width` threads around the caller, and returns what `source` among them gave. The
+// width is a power of two.
 uint64_t emulator_exchange(uint64_t value, uint32_t source, uint32_t width);
 void emulator_run(dim3 blocks, dim3 threads, const std::function<void()> &kernel);
 void emulator_launch(dim3 blocks, dim3 threads, const std::function<void()> &kernel);
@@ -56,13 +58,34 @@ same_bits(From from)
 	return to;
 }
 
+constexpr uint32_t EMULATED_THREADS = 256;
+
+// The fewest words that a step of the wavefront hands down, so no lane gets a step ahead.
+constexpr uint32_t UPWARD_LEAD = 8;
+
+// What a thread has given to its latest upward shuffles.
+struct UpwardShuffles
+{
+	uint32_t count;
+	int given[UPWARD_LEAD];
+};
+
+inline thread_local UpwardShuffles upward_shuffles[EMULATED_THREADS];
+
+// A wave's lanes take their turns in order, so the lower lane has already given its value. A lane
+// therefore waits for the others only before it would overwrite one, which saves most switches.
 inline int
 __shfl_up(int value, uint32_t delta)
 {
-	uint32_t lane = threadIdx.x % EMULATED_LANES;
+	UpwardShuffles *own = &upward_shuffles[threadIdx.x];
+	uint32_t slot = own->count++ % UPWARD_LEAD;
 
-	return static_cast<int>(
-		emulator_exchange(value, lane >= delta ? lane - delta : lane, EMULATED_LANES));
+	own->given[slot] = value;
+	if (threadIdx.x % EMULATED_LANES >= delta)
+		value = (own - delta)->given[slot];
+	if (slot == UPWARD_LEAD - 1)
+		emulator_exchange(0, 0, EMULATED_LANES);
+	return value;
 }
 
 template <class Number>
@@ -118,6 +141,22 @@ emulator_multiply(double a, double b, double *sums)
 
 using std::max;
 using std::min;
+
+// Every cell needs these, and the C library's would each be a call.
+inline float
+emulator_fminf(float a, float b)
+{
+	return std::isnan(b) ? a : a < b ? a : b;
+}
+
+inline float
+emulator_fmaxf(float a, float b)
+{
+	return std::isnan(b) ? a : a > b ? a : b;
+}
+
+#define fminf emulator_fminf
+#define fmaxf emulator_fmaxf
 
 inline float
 rsqrtf(float value)

@@ -9,7 +9,6 @@
 namespace
 {
 
-constexpr size_t MAX_THREADS = 256;
 constexpr size_t STACK_BYTES = size_t{64} * 1024;
 
 using Context = void *[5];
@@ -27,7 +26,7 @@ struct Thread
 
 struct Block
 {
-	std::vector<Thread> threads{MAX_THREADS};
+	std::vector<Thread> threads{EMULATED_THREADS};
 	Context launcher;
 	const std::function<void()> *kernel = nullptr;
 	bool votes[3] = {};
@@ -93,11 +92,11 @@ uint64_t
 emulator_exchange(uint64_t value, uint32_t source, uint32_t width)
 {
 	uint32_t self = threadIdx.x;
-	uint32_t first = self - self % width;
+	uint32_t first = self & ~(width - 1);
 	uint32_t slot = block.threads[self].exchanges++ % 2;
 
 	block.threads[self].given[slot] = value;
-	yield_to(first + (self + 1) % width);
+	yield_to(first + ((self + 1) & (width - 1)));
 	return block.threads[first + source].given[slot];
 }
 
@@ -128,7 +127,7 @@ __syncthreads_or(bool vote)
 void
 emulator_run(dim3 blocks, dim3 threads, const std::function<void()> &kernel)
 {
-	if (blocks.x == 0 || threads.x > MAX_THREADS || threads.x % EMULATED_LANES != 0)
+	if (blocks.x == 0 || threads.x > EMULATED_THREADS || threads.x % EMULATED_LANES != 0)
 		abort();
 	for (uint32_t index = 0; index < threads.x; index++)
 		if (block.threads[index].stack == nullptr)
@@ -140,7 +139,10 @@ emulator_run(dim3 blocks, dim3 threads, const std::function<void()> &kernel)
 	for (blockIdx.x = 0; blockIdx.x < blocks.x; blockIdx.x++)
 	{
 		for (uint32_t index = 0; index < threads.x; index++)
+		{
 			block.threads[index].exchanges = block.threads[index].barriers = 0;
+			upward_shuffles[index].count = 0;
+		}
 		block.votes[0] = false;
 		threadIdx.x = 0;
 		switch_context(block.launcher, block.threads[0].resume);
