@@ -474,8 +474,8 @@ test_profiles(uint32_t cases)
 {
 	test_random_profiles(cases, false);
 	test_sieved_profiles(cases / 4, 1);
-	test_large_profiles(cases / 12, 1);
+	test_large_profiles(max_u32(cases / 12, 3), 1);
 	test_random_profiles(cases / 2, true);
-	test_sieved_profiles(cases / 12, 3);
-	test_large_profiles(cases / 36, 2);
+	test_sieved_profiles(max_u32(cases / 12, 3), 3);
+	test_large_profiles(max_u32(cases / 36, 1), 2);
 }

@@ -42,9 +42,9 @@ test_scales(void)
 
 /* Flat and periodic rows, whose windows tie at no cost or at some, within rows and across them. */
 static void
-test_tied_windows(void)
+test_tied_windows(uint32_t cases)
 {
-	for (uint32_t number = 0; number < 120; number++)
+	for (uint32_t number = 0; number < cases; number++)
 	{
 		uint32_t period = 1 + number % 2 * (1 + number % 3);
 		uint32_t length;
@@ -395,7 +395,7 @@ void
 test_windows(uint32_t cases)
 {
 	test_scales();
-	test_tied_windows();
+	test_tied_windows(min_u32(3 * cases, 120));
 	test_shape_lengths();
 	test_block_means();
 	test_bound_changes_nothing(cases, false, "windows with and without the group bound");
@@ -403,5 +403,5 @@ test_windows(uint32_t cases)
 	test_edge_of_deviation();
 	test_quiet_noise();
 	test_contests(cases / 2);
-	test_bounded_contests(cases / 8);
+	test_bounded_contests(max_u32(cases / 8, 3));
 }
