@@ -273,6 +273,22 @@ def test_a_workbook_whose_dates_are_bare_numbers(tmp_path, name, options):
     assert (series.samples.tolist(), series.times.tolist()) == (PM, NIGHT)
 
 
+def test_a_workbook_whose_numbers_are_text(tmp_path):
+    pd.DataFrame({"at": NIGHT[:2], "v": ["1,234", "2,500"]}).to_excel(tmp_path / "f.xlsx")
+    with pytest.raises(InputError, match=r"line 2: .*--decimal"):
+        list(gpusdtw.read(tmp_path / "f.xlsx"))
+    assert contents(gpusdtw.read(tmp_path / "f.xlsx", decimal=",")) == {"f": [1.234, 2.5]}
+
+
+def test_a_numeric_label_of_an_arff_file_is_no_sample(tmp_path):
+    attributes = "".join(f"@attribute {name} real\n" for name in ("att1", "att2", "y"))
+    (path := tmp_path / "f.arff").write_text(f"@relation r\n{attributes}@data\n0.5,0.7,1\n")
+    with pytest.raises(InputError, match=r"'y' is named unlike.*--label-column"):
+        list(gpusdtw.read(path))
+    (one,) = gpusdtw.read(path, label_column="y")
+    assert (one.samples.tolist(), one.label) == ([0.5, 0.7], "1")
+
+
 def test_the_summary_says_which_axis_has_the_channels():
     notes = []
     list(gpusdtw.formats.read_all(np.ones((5, 2, 3)), {}, lambda _, note: notes.append(note)))
@@ -336,6 +352,8 @@ STOCKS = "Price,Close,Close,Low / Ticker,A,B,A / Date,,, / 2024-01-02,1,3,0 / 20
         ("id,v / a, / a, / NA,1 / NA,2", {"empty_series": "skip"}, [1, 2]),
         ("id,v / a, / a,NA / a,6 / a,7", {}, [None, None, 6, 7]),
         ("2048,2050 / 2047,1990 / 2049,2100", {"column": 2}, [2050, 1990, 2100]),
+        ("Jan,NA / Feb,6 / Mar,2", {}, [None, 6, 2]),
+        ("v,flag / null,lost / 6, / 2,", {}, [None, 6, 2]),
         ("v,id / ,a / 6,a / 7,a", {}, [None, 6, 7]),
         ("month,v / Jan, / Feb,6 / Mar,2", {"header": 1}, [None, 6, 2]),
         ("v / 1 / 3 / 2 / 6", {"footer": 0}, [1, 3, 2, 6]),
@@ -385,6 +403,7 @@ def test_a_frame_takes_the_same_options():
         ("Land,2020,2010,2005 / a,1,5,3", {}, "line 1: .*--header"),
         ("month,v / Jan, / Feb,6 / Mar,2", {}, "line 2: .*gaps.*--header"),
         ("month,v / Jan,#DIV/0! / Feb,6 / Mar,2", {}, "line 2: .*damaged.*--header"),
+        ("month,v,flag / Jan,NA, / Feb,,lost / Mar,2,", {}, "line 3: .*gaps.*--header"),
         ("id,v / a,ERR / a,6 / a,7", {}, "line 2: 'ERR' is not a number"),
         ("id,t,v / a,1,5 / a,2,6 / note / a,3, / a,4,", {}, "line 4: it has 1 cells"),
         ("id,t,v / a,1,5 / b,x,y / a,3, / a,4,7", {}, "line 3: 'y' is not a number"),

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpusdtw.formats.base import Source, each_of
-from gpusdtw.formats.cells import BadCell, Kind, kind_of, tidy, to_numbers
+from gpusdtw.formats.cells import GAPS, BadCell, Kind, kind_of, tidy, to_numbers
 from gpusdtw.formats.layout import INDEX_NAME, KEY_NAME, LABEL_NAME, TIME_NAME, joined_levels
 from gpusdtw.formats.lines import Record
 
@@ -147,19 +147,30 @@ def find_data(source: Source, records: Sequence[Record]) -> int:
 
 
 def first_row(source: Source, records: Sequence[Record], rows: Rows, start: int) -> int:
-    """A row whose values are gaps has no number to show that it is data, but its key may recur."""
-    first = rows[start]
-    texts = [at for at, kind in enumerate(kinds(first)) if kind == "text"]
-    while start and texts and len(row := rows[start - 1]) == len(first):
-        key = slice(texts[0], texts[0] + 1)
-        if not any(it[key] == row[key] and is_data(it) for it in rows[start:]):
-            values = (cell.strip("? ") for at, cell in enumerate(row) if at not in texts)
-            has_gaps = all(kind_of(cell) == "empty" or DAMAGED_VALUE.match(cell) for cell in values)
-            if has_gaps and sum(filled(it) >= filled(first) for it in rows[: start - 1]) == 1:
-                problem = f"it may be a title, or a row of gaps or damaged values. {SKIP_ADVICE}"
-                raise source.error(problem, records[start - 1][0])
-            break
-        start -= 1
+    """A row of gaps has no number to show that it is data. But it may say NA, or its key may recur."""
+    first, found = rows[start], kinds(rows[start])
+    keys = [at for at, kind in enumerate(found) if kind == "text"][:1]
+    places = [at for at, kind in enumerate(found) if kind not in ("text", "empty")]
+    rest = [row for row in rows[start:] if len(row) == len(first)]
+
+    def has_gaps(row: Sequence[str]) -> bool:
+        is_row = places and len(row) == len(first) and all(re.search(r"\w", row[n]) for n in keys)
+        values = (row[at].strip("? ") for at in places)
+        return bool(is_row) and all(it.lower() in GAPS or DAMAGED_VALUE.match(it) for it in values)
+
+    while start and len(row := rows[start - 1]) == len(first):
+        is_sure = rows.count(row) > 1 or all(
+            row[at].strip().lower() in GAPS - {""} for at in places
+        )
+        recurs = any(it[at] == row[at] and is_data(it) for at in keys for it in rest)
+        if recurs or (is_sure and has_gaps(row)):
+            start -= 1
+            continue
+        names = [it for it in rows[:start] if filled(it) >= len(found) and not has_gaps(it)]
+        if has_gaps(row) and len(names) == 1:  # under several, it is pandas' name for the index
+            problem = f"it may be a title, or a row of gaps or damaged values. {SKIP_ADVICE}"
+            raise source.error(problem, records[start - 1][0])
+        break
     return start
 
 

@@ -5,7 +5,7 @@ Text files, Parquet files and DataFrames all follow these rules. docs/loading.md
 
 import itertools
 import re
-import statistics
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -216,18 +216,11 @@ def check_samples(source: Source, head: Head, plan: Plan, words: Sequence[int]) 
             f"column {listed(head.names, among[:1])} holds text, among the samples. Correct it, or "
             f"name the samples with --column, as in --column {among[-1] + 2}-."
         )
-    names = [head.names[at] or "" for at in plan.values]
-    stems = {at: re.sub(r"[-+.,\d]*\d", "0", head.names[at] or "") for at in plan.values}
-    usual = statistics.mode(stems.values())
-    alike = [at for at in plan.values if stems[at] == usual]
-    is_numbered = "0" in usual and 2 * len(alike) >= max(len(names), 3)
-    odd = [at for at in plan.values if "0" not in stems[at] and is_numbered]
-    if odd := odd or head.named(TOTAL, plan.values[:1] + plan.values[-1:]):
-        raise source.error(
-            f"column {listed(head.names, odd[:1])} is named unlike the samples beside it. Name those "
-            "with --column, as in --column 2-9, and any label with --label-column."
-        )
-    if len(alike) == len(names) and all(map(YEAR_OR_DATE.fullmatch, names)):
+    check_names(source, names := [head.names[at] or "" for at in plan.values])
+    if (
+        all(map(YEAR_OR_DATE.fullmatch, names))
+        and len({re.sub(r"\d", "", it) for it in names}) == 1
+    ):
         plan.values.sort(key=lambda at: head.names[at] or "")
     if head.names[0] is None and plan.label is None and head.kinds[:2] == ["number"] * 2:
         whole = [at for at in plan.values[:4] if (head.numbers(at) % 1 == 0).all()]
@@ -235,6 +228,18 @@ def check_samples(source: Source, head: Head, plan: Plan, words: Sequence[int]) 
             raise source.error(
                 "column 1 has whole numbers that repeat. If it holds labels, pass --format ucr. If "
                 "it holds samples, pass --layout series --column 1-"
+            )
+
+
+def check_names(source: Source, names: Sequence[str]) -> None:
+    """Of the samples of whole series, beside which a total or a label may stand."""
+    stem, count = Counter(re.sub(r"[-+.,\d]*\d", "0", name) for name in names).most_common(1)[0]
+    is_numbered = "0" in stem and 2 * count >= max(len(names), 3)
+    for name in names:
+        if TOTAL.fullmatch(name) or (is_numbered and not re.search(r"\d", name)):
+            raise source.error(
+                f"column {name!r} is named unlike the samples beside it. Name those with --column, "
+                "as in --column 2-9, and any label with --label-column."
             )
 
 

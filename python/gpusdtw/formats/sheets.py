@@ -95,7 +95,9 @@ def read_xlsx(source: Source) -> Iterator[Series]:
     filled = [at for at, column in enumerate(columns) if any(column)]
     if not filled:
         raise source.error(f"the sheet is empty ({choice}).")
-    options = source.options | {"format": "xlsx", "separator": "tab", "decimal": decimal}
+    options = source.options | {"format": "xlsx", "separator": "tab"}
+    if any(isinstance(cell, float | timedelta) for row in rows for cell in row):
+        options["decimal"] = decimal  # else only cells of text have a mark, which must show itself
     with tempfile.NamedTemporaryFile("w", encoding="utf-8", newline="") as file:
         table = zip(*columns[filled[0] : filled[-1] + 1], strict=True)
         csv.writer(file, "excel-tab").writerows(row if any(row) else () for row in table)

@@ -14,7 +14,7 @@ from gpusdtw.extras import require
 from gpusdtw.formats.archives import Line, split_header, to_samples
 from gpusdtw.formats.base import Series, Source, as_key, listed, without_extra_axis
 from gpusdtw.formats.frames import read_frame
-from gpusdtw.formats.layout import KEY_NAME, LABEL_NAME, TIME_NAME
+from gpusdtw.formats.layout import KEY_NAME, LABEL_NAME, TIME_NAME, check_names
 
 Row = tuple[int, list[str]]  # its line, and its cells, with ? for a gap
 
@@ -197,6 +197,8 @@ def whole_series(
     )
     if not values:
         raise source.error("no attribute holds samples.")
+    if not relations and source.options.get("column") is None:
+        check_names(source, [names[at] for at in values])
 
     parts = [
         "layout: series",
