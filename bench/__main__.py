@@ -106,6 +106,7 @@ ON_A_GPU = [
     joins.join_counts,
     joins.join_matrix,
     profiles.profile_on_gpu,
+    profiles.profile_channels_on_gpu,
     shards.shard_on_gpu,
 ]
 

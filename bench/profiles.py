@@ -198,6 +198,23 @@ def profile_each_series() -> None:
         report("5,000 series of 200 samples, length 24", f"{times[0]:.3f} s")
 
 
+def profile_channels_on_gpu() -> None:
+    """The Euclidean profile of three whole ECG records as channels. Its rows stay in the server."""
+    channels = np.array(records(*RECORDS)[:3])
+    statement = f"SELECT max(distance) FROM signal, series_profile(samples, {LENGTH}) WHERE id = %s"
+    with connect("gpu") as db:
+        create_table(db, "signal", enumerate([*channels, channels]))
+        timings = [best_of(functools.partial(one_row, db, statement, key), 3) for key in "0123"]
+        *alone, seconds = (seconds for seconds, _ in timings)
+    with connect("cpu") as db:
+        assert one_row(db, statement, "3") == timings[3][1]
+    report(
+        "three channels of 650,000 samples",
+        f"{seconds:.2f} s",
+        f"{seconds / np.mean(alone):.1f} times one",
+    )
+
+
 def profile_on_gpu() -> None:
     """The Euclidean profile of 2^21 ECG samples, and warped discords and motifs of one record."""
     signal = ecg()[: 1 << 21]

@@ -224,6 +224,16 @@ def test_each_series_names_those_that_the_reference_lacks(db, notices):
     )
 
 
+def test_each_series_counts_those_that_have_no_neighbours(db, notices):
+    create_table(db, "pg_temp.fleet", [("a", [1, 2, 3]), ("b", [1, 2, 4, 6])])
+    notices.clear()
+    found = pairs(db, "motifs", "fleet", 2, normalization="none", each_series=True)
+    assert found == [("b", 1, "b", 3, 5)]
+    assert [notice[1] for notice in notices] == [
+        "1 series has no row, because none of its windows has a neighbour"
+    ]
+
+
 def test_by_default_a_drop_in_a_noisy_pressure_is_the_first_discord(cpu):
     pressure = 1000 + np.random.default_rng(3).normal(size=3000)
     pressure[1500:1520] -= 30

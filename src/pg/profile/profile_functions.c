@@ -186,6 +186,7 @@ compare_windows(FunctionCallInfo fcinfo, Stretches *stretches, double began, Pai
 	MemoryContext memory = new_context("gpusdtw profile job");
 	MemoryContext caller;
 	LaidJob laid;
+	long long empty_jobs = 0;
 
 	*dispatcher = dispatcher_create(&profile_methods, 0);
 	stretches_finish(stretches);
@@ -193,12 +194,24 @@ compare_windows(FunctionCallInfo fcinfo, Stretches *stretches, double began, Pai
 	caller = MemoryContextSwitchTo(memory);
 	while (stretches_next_job(stretches, &laid))
 	{
-		returner(fcinfo, &laid, run_profile_job(&laid.job, dispatcher, &stretches->statistics));
+		WindowPairs found = run_profile_job(&laid.job, dispatcher, &stretches->statistics);
+
+		empty_jobs += found.count == 0;
+		returner(fcinfo, &laid, found);
 		MemoryContextReset(memory);
 	}
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(memory);
 	statistics_publish(&stretches->statistics);
+
+	/* Among the rows of the others, nobody would miss them. */
+	if (stretches->each_series && empty_jobs > 0)
+		ereport(
+			NOTICE,
+			errmsg_plural("%lld series has no row, because none of its windows has a neighbour",
+		                  "%lld series have no rows, because none of their windows has a neighbour",
+		                  empty_jobs, empty_jobs),
+			errhint("Use a shorter length, or a smaller exclusion or min_deviation."));
 }
 
 static void
