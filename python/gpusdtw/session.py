@@ -249,6 +249,8 @@ def to_argument(value: Any, declared: str, name: str) -> object:
             value, Sequence | np.ndarray | pd.Series | pd.Index | set
         ) and not isinstance(value, str)
         return [as_text(item) for item in (value if is_many else [value])]
+    if declared == "integer" and isinstance(value, float) and value.is_integer():
+        value = int(value)  # pandas gives a row's positions the type of its distance
     return as_text(value)
 
 

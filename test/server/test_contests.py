@@ -112,6 +112,16 @@ def test_a_resampled_query_is_found_at_no_cost(cpu):
     ]
 
 
+def test_a_level_in_the_query_changes_no_distance_at_another_scale(cpu):
+    """Its points are exact at that level, but those between them would be rounded."""
+    query = np.array([[0, 3, 1, 2, 0], [1, 0, 0, 2, 5]]) / 8
+    rows = [(1, wander(np.random.default_rng(1), 2, 60))]
+    create_table(cpu, "cases", rows)
+    options = {"k": 3, "min_scale": 1.4, "max_scale": 3}
+    expected = near(reference.scaled_search(query, rows, **options))
+    assert search(cpu, query + np.array([[1e6], [-3e5]]), "cases", **options) == expected
+
+
 def test_scales_of_one_change_nothing(cpu):
     (_, walk), *_ = create_walks(cpu, "walks", 2, 500)
     for query, mode in [(walk[:1], "shape"), (-walk[:300], "shape"), (-walk[:30], "zscore")]:

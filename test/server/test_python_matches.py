@@ -57,8 +57,8 @@ def test_the_paths_are_those_of_sdtw_path_in_every_layout(client, cases):
     for options in cases:
         found = client.search(QUERY, "arrays", k=4, **options)
         expected = [
-            path_cells(client.match_path(QUERY, WALKS[it.key], it.start_pos, it.end_pos, **options))
-            for it in found.itertuples()
+            path_cells(client.match_path(QUERY, WALKS[int(key)], start, end, **options))
+            for key, start, end in found[["key", "start_pos", "end_pos"]].to_numpy(float)
         ]
         for source, layout in sources:
             again = client.search(QUERY, source, k=4, **options, **layout)

@@ -220,12 +220,14 @@ def test_a_progress_table_keeps_its_weights_and_deviation(db, pumps):
 
 
 def test_a_dead_channel_of_weight_0_needs_no_notice(db, notices):
-    db.execute(
-        """CREATE TEMP TABLE t AS SELECT 1 id, 0 at, '{{1,2},{NaN,NaN},{NaN,NaN}}'::real[] samples"""
-    )
+    db.execute("""
+        CREATE TEMP TABLE t AS SELECT 1 id, 0 at, '{{1,2},{NaN,NaN},{NaN,NaN}}'::real[] samples;
+        CREATE TEMP TABLE r AS SELECT at, at a, NULL::real b, NULL::real c FROM generate_series(1, 2) at
+    """)
     for call in (
         "sdtw_search(%s, 't', key_column => 'id', weights => %s)",
         "sdtw_search_samples(%s, 't', 'samples', 'at', 'id', rate => 1, weights => %s)",
+        "sdtw_search_samples(%s, 'r', time_column => 'at', value_columns => '{a,b,c}', weights => %s)",
     ):
         statement = f"SELECT count(*) FROM {call}"
         assert one_row(db, statement, "{{1,2},{1,2},{1,2}}", "{1,0,0}") == (1,) and not notices
@@ -250,6 +252,18 @@ def test_at_radius_0_the_similarity_is_the_correlation(cpu):
         "SELECT query_key, key FROM sdtw_search_batch('shapes', 'cases', radius => 0, min_similarity => 0.4)"
     )
     assert set(found) == expected and {name for name, _ in expected} == {"12", "40"}
+
+
+def test_a_matchs_own_similarity_keeps_it(cpu):
+    random = np.random.default_rng(4)
+    query, series = wander(random, 7).tolist(), wander(random, 300).tolist()
+    call = "sdtw_match(%(query)s, %(series)s, weights => '{0.3}', min_similarity => "
+    statement = f"""
+        SELECT (SELECT max(distance) FROM {call} 1 - m.distance ^ 2 / (2 * 7 * 0.3))) = distance
+        FROM {call} 0) AS m
+    """
+    kept = [it for (it,) in cpu.execute(statement, {"query": query, "series": series})]
+    assert len(kept) > 20 and all(kept)
 
 
 def test_the_stricter_of_two_thresholds_applies(cpu):

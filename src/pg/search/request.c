@@ -1,5 +1,6 @@
 #include "postgres.h"
 
+#include <float.h>
 #include <math.h>
 
 #include "access/parallel.h"
@@ -179,13 +180,17 @@ multiplier_of(const RequestBuilder *builder, uint32 given, uint32 length)
 	return (float) (handicap * (builder->are_rivals ? 1 : given) / length);
 }
 
-/* Where queries compete, their costs are those of one point. */
+/*
+ * Where queries compete, their costs are those of one point. The slack covers the rounding in a
+ * similarity that was worked out from a match's distance, so that passing it keeps that match.
+ */
 static float
 bound_of(const RequestBuilder *builder, const Series *query)
 {
 	double weight = builder->weights.count > 0 ? builder->weights.sum : query->channels;
 	double points = builder->are_rivals ? 1 : query->length;
-	double distance = sqrt(2 * points * weight * (1 - builder->min_similarity));
+	double shortfall = (1 - builder->min_similarity + DBL_EPSILON / 4) * (1 + 1e-12);
+	double distance = sqrt(2 * points * weight * shortfall);
 
 	return Min(builder->options.max_cost, greatest_cost_within(METRIC_EUCLIDEAN, distance));
 }
@@ -208,16 +213,40 @@ list_query(RequestBuilder *builder, const Series *query, uint32 length, uint32 s
 	request->query_count++;
 }
 
+/* Floats at a high level are too far apart for the values between a query's points. */
+static float *
+copy_without_levels(const Series *query, const float *points)
+{
+	float *copy = palloc(query->size * sizeof(float));
+
+	for (size_t first = 0; first < query->size; first += query->length)
+	{
+		ValueSpan span = EMPTY_SPAN;
+		float level;
+
+		for (size_t at = first; at < first + query->length; at++)
+			span = span_with(span, points[at]);
+		level = (float) span_level(span);
+		for (size_t at = first; at < first + query->length; at++)
+			copy[at] = points[at] - level;
+	}
+	return copy;
+}
+
 /* The query's points as they were given are in the reserved place. */
 static void
 add_lengths(RequestBuilder *builder, const Series *query, const Lengths *lengths, float *points)
 {
 	Options options = builder->options;
 	float *given = NULL;
+	float *lowered = NULL;
 
 	options.channels = query->channels;
 	if (lengths->sum != query->length || lengths->count > 1)
+	{
 		given = memcpy(palloc(query->size * sizeof(float)), points, query->size * sizeof(float));
+		lowered = copy_without_levels(query, points);
+	}
 	for (uint32 at = 0; at < lengths->count; at++)
 	{
 		uint32 length = lengths->list[at];
@@ -225,13 +254,16 @@ add_lengths(RequestBuilder *builder, const Series *query, const Lengths *lengths
 		if (given != NULL)
 		{
 			points = reserve_points(builder, length * query->channels);
-			resample_channels(query, given, length, points);
+			resample_channels(query, length == query->length ? given : lowered, length, points);
 		}
 		normalize_query(best_kernels(), &current_host, &options, points, length);
 		list_query(builder, query, length, at);
 	}
 	if (given != NULL)
+	{
 		pfree(given);
+		pfree(lowered);
+	}
 }
 
 typedef struct ExactQuery
@@ -437,6 +469,8 @@ request_purpose(const Request *request)
 {
 	Purpose purpose = {request->options.normalization, 1};
 
+	for (uint32 channel = 0; channel < request->options.channels; channel++)
+		purpose.is_left_out[channel] = !takes_part(request, channel);
 	for (uint32 at = 0; purpose.normalization == NORMALIZATION_SLIDING && at < request->query_count;
 	     at++)
 		purpose.width =

@@ -521,13 +521,14 @@ typedef struct Yielding
 } Yielding;
 
 static bool
-has_full_row(const SampleGroup *group)
+has_full_row(const SampleGroup *group, const bool *is_left_out)
 {
 	for (const Sample *sample = group->samples; sample < group->samples + group->count; sample++)
 	{
 		uint32 channel = 0;
 
-		while (channel < group->channels && isfinite(sample_values(group, sample)[channel]))
+		while (channel < group->channels &&
+		       (is_left_out[channel] || isfinite(sample_values(group, sample)[channel])))
 			channel++;
 		if (channel == group->channels)
 			return true;
@@ -542,7 +543,7 @@ yield_series(void *argument, SampleGroup *group)
 	TimedTable *table = yielding->table;
 
 	table->has_rows = true;
-	table->has_full_row = table->has_full_row || has_full_row(group);
+	table->has_full_row = table->has_full_row || has_full_row(group, yielding->purpose.is_left_out);
 	yield_group(table->timeline, yielding->purpose,
 	            table->timeline->grid != NULL || !table->has_narrow_values, group, yielding->visit,
 	            yielding->argument);

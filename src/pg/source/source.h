@@ -38,6 +38,8 @@ typedef struct Purpose
 	 * the visitor's argument, and is otherwise as jobs_look_up. `number` never falls between calls.
 	 */
 	const Shape *(*find_cached)(void *argument, ValueId *ids, int count, uint64 *number);
+
+	bool is_left_out[MAX_CHANNELS]; /* by its weight, so that its gaps need no notice */
 } Purpose;
 
 /* The piece lasts until it returns, and so does its memory context. */
