@@ -275,7 +275,7 @@ def open_beside(
     if is_table_name(partner) or (isinstance(partner, pd.DataFrame) and not is_frame):
         own = {*value.columns, *value.index.names} if isinstance(value, pd.DataFrame) else set()
         names = {option: name for option, name in names.items() if own >= set(np.ravel(name))}
-    return passed.read(value, names).as_readings()
+    return passed.read(value, names, np.size(options.get("weights", 1))).as_readings()
 
 
 def pairs(

@@ -359,6 +359,7 @@ def test_the_command(run, tmp_path):
 def test_discords_of_each_series_with_channels(client, run):
     fleet = {1: [[0, 0, 0, 0, 3], [1, 1, 1, 1, 5]], 2: [[7, 9, 7, 7], [0, 0, 0, 0]]}
     assert rows(client.profile(fleet[1], 1, normalization="none"))[-1] == (5, 5, 1)
+    assert client.discords(np.array(fleet[1]), 1, k=1, weights=[4, 0])["distance"].tolist() == [6]
     client.load("t", fleet)
     for source in ("t", fleet):
         found = client.discords(source, 1, k=1, weights=np.array([4, 0]), each_series=True)

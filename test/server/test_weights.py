@@ -233,6 +233,9 @@ def test_a_dead_channel_of_weight_0_needs_no_notice(db, notices):
         assert one_row(db, statement, "{{1,2},{1,2},{1,2}}", "{1,0,0}") == (1,) and not notices
         assert one_row(db, statement, "{{1,2},{1,2},{1,2}}", "{1,0,1}") == (0,)
         assert notices.pop()[1].startswith("channel 3 of a series is all gaps")
+    notices.clear()
+    call = "dtw_motifs('r', 1, time_column => 'at', value_columns => '{a,b}', key_column => 'c', weights => '{1,0}')"
+    assert one_row(db, f"SELECT count(*) FROM {call}") == (1,) and not notices
 
 
 def test_at_radius_0_the_similarity_is_the_correlation(cpu):

@@ -282,7 +282,10 @@ advise_on_length(const Stretches *stretches)
 			errmsg_plural("%lld series takes no part, because it lacks %u samples without a gap",
 		                  "%lld series take no part, because they lack %u samples without a gap",
 		                  count, count, stretches->options.length),
-			errhint("Use a shorter length, or fill the gaps with series_fill or step."));
+			errhint("Use a shorter length, or fill the gaps with series_fill or step.%s",
+		            stretches->options.channels > 1
+		                ? " To leave out a channel with its gaps, give it a weight of 0."
+		                : ""));
 }
 
 /* An empty result could otherwise be taken to mean that nothing is unusual. */

@@ -300,9 +300,13 @@ add_visited(void *argument, Piece *piece)
 void
 stretches_read(Stretches *stretches, const Source *source, bool is_reference)
 {
+	Purpose purpose = {stretches->options.normalization, 1};
+
+	for (uint32 channel = 0; channel < Min(stretches->weights.count, MAX_CHANNELS); channel++)
+		purpose.is_left_out[channel] = !takes_part(stretches, channel);
 	stretches->source = source;
 	stretches->is_reference = is_reference;
-	source_read(source, (Purpose){stretches->options.normalization, 1}, add_visited, stretches);
+	source_read(source, purpose, add_visited, stretches);
 }
 
 /* Series of one key go by their content, so that no result depends on the order of the rows. */
