@@ -2,9 +2,25 @@
 
 import collections
 import functools
+import hashlib
 import math
+import pickle
 
 import numpy as np
+
+
+def remembered(function):
+    """A test asks the same for each device. The arguments are arrays, which lru_cache refuses."""
+    answers = {}
+
+    @functools.wraps(function)
+    def ask(*arguments):
+        key = hashlib.sha1(pickle.dumps(arguments)).digest()
+        if key not in answers:
+            answers[key] = function(*arguments)
+        return answers[key]
+
+    return ask
 
 
 def zscore(values, within=None):
@@ -37,6 +53,7 @@ def cell_costs(query, series, power, weights=None):
     return np.where(np.isfinite(costs), costs, math.inf).tolist()
 
 
+@remembered
 def best_match(query, series, power, penalty, weights=None):
     """The cheapest (cost, end, start), 1-based, or None."""
     step = penalty**power
@@ -63,21 +80,29 @@ def best_limited_path(query, series, power, penalty, weights=None):
     """
     costs, step = cell_costs(query, series, power, weights), penalty**power
     points, samples = query.shape[1], series.shape[1]
-    nothing = (math.inf, [])
-    best = {(0, j): (0, []) for j in range(samples)}
+    total = [[0] * (samples + 1)] + [[math.inf] * (samples + 1) for _ in range(points)]
+    moves = {}
     for i in range(1, points + 1):
         for j in range(1, samples + 1):
-            ways = []
-            for move in ([(i, j)], [(i - 1, j), (i, j)], [(i, j - 1), (i, j)]):
-                cost, path = best.get((move[0][0] - 1, move[0][1] - 1), nothing)
-                if cost < math.inf:
-                    cost += sum(costs[b - 1][a - 1] for a, b in move) + step * (len(move) - 1)
-                ways.append((cost, path + move))
-            best[i, j] = min(ways, key=lambda way: way[0])
-    found = min((best[points, j] for j in range(1, samples + 1)), key=lambda way: way[0])
-    return found if found[0] < math.inf else None
+            own = costs[j - 1][i - 1]
+            ways = [
+                total[i - 1][j - 1] + own,
+                total[i - 2][j - 1] + (costs[j - 1][i - 2] + own + step) if i > 1 else math.inf,
+                total[i - 1][j - 2] + (costs[j - 2][i - 1] + own + step) if j > 1 else math.inf,
+            ]
+            total[i][j] = min(ways)
+            moves[i, j] = ways.index(total[i][j])
+    cost = min(total[points][1:])
+    if cost == math.inf:
+        return None
+    path, i, j = [], points, total[points].index(cost)
+    while i > 0:
+        path = [[(i, j)], [(i - 1, j), (i, j)], [(i, j - 1), (i, j)]][moves[i, j]] + path
+        i, j = path[0][0] - 1, path[0][1] - 1
+    return cost, path
 
 
+@remembered
 def best_limited_match(query, series, *options):
     found = best_limited_path(query, series, *options)
     return found and (found[0], found[1][-1][1], found[1][0][1])
@@ -110,6 +135,7 @@ def window_cost(query, window, channels, *options):
     return best_path(*pair, *options)[0]
 
 
+@remembered
 def best_window(query, series, power, penalty, radius, weights=None, min_deviation=0):
     length = query.shape[1]
     found = []
@@ -135,7 +161,11 @@ def shape_costs(query, series, power, penalty, radius, weights=None, min_deviati
     factor = math.ceil(length / 256)
     windows = np.lib.stride_tricks.sliding_window_view(series, length, axis=1)
     points = normalize(block_means(query, factor), "zscore")
-    scores = np.array([normalize(it, "zscore") for it in block_means(windows, factor)])
+    means = block_means(windows, factor)
+    with np.errstate(all="ignore"):  # a window with a gap is left out below
+        deviations = means.std(axis=2, keepdims=True)
+        scores = (means - means.mean(axis=2, keepdims=True)) / deviations
+    scores[means.min(axis=2) == means.max(axis=2)] = 0
     count, radius, step = points.shape[1], radius // factor, penalty**power
 
     row = {-1: 0}
@@ -146,12 +176,13 @@ def shape_costs(query, series, power, penalty, radius, weights=None, min_deviati
         for j, cost in zip(band, costs.T, strict=True):
             warped = np.minimum(above.get(j, math.inf), row.get(j - 1, math.inf)) + step
             row[j] = cost + np.minimum(above.get(j - 1, math.inf), warped)
-    is_loud = block_means(windows, factor).std(axis=2).max(axis=0) >= min_deviation
+    is_loud = deviations.max(axis=(0, 2)) >= min_deviation
     return np.where(
         np.isfinite(windows).all(axis=(0, 2)) & is_loud, factor * row[count - 1], math.inf
     )
 
 
+@remembered
 def best_shape(query, series, *options):
     length = query.shape[1]
     if np.isfinite(series).all(axis=0).sum() < length:
