@@ -1,6 +1,7 @@
 """The rules of every suite: which tests run, in what order, and which may be skipped."""
 
 import collections
+import gc
 import os
 import re
 
@@ -33,6 +34,11 @@ def pytest_collection_modifyitems(config, items):
         return FIRST.index(name) if name in FIRST else len(FIRST), -sizes[item.path], name
 
     items.sort(key=place)
+
+
+def pytest_collection_finish():
+    """What has been imported stays, so the collector need not walk it again and again."""
+    gc.freeze()
 
 
 def refuse_skip(report):
