@@ -2,19 +2,38 @@
 
 import psycopg
 import pytest
-from calls import ALL_CALLS, call, create_views, create_walks, search_peaks, with_peak
+from calls import (
+    ALL_CALLS,
+    call,
+    create_views,
+    create_walks,
+    gpu_in_long_tests,
+    search_peaks,
+    with_peak,
+)
 
 from bench.tables import create_table, one_row
 
 
+@pytest.fixture(scope="module")
+def tables(cluster):
+    with cluster.connect() as db:
+        create_walks(db, "private", 8, 3000)
+        create_walks(db, "shapes", 2, 20, seed=2)
+
+
 @pytest.fixture
-def reader(cluster, db, device):
-    create_walks(db, "private", 8, 3000)
-    create_walks(db, "shapes", 2, 20, seed=2)
+def reader(cluster, tables, db, device):
     db.execute("CREATE ROLE reader LOGIN; GRANT SELECT ON shapes TO reader")
     with cluster.connect(device, "reader") as reader:
         yield reader
-    db.execute("DROP OWNED BY reader CASCADE; DROP ROLE reader")
+    db.execute("""
+        DROP OWNED BY reader CASCADE;
+        DROP ROLE reader;
+        DROP VIEW IF EXISTS barrier CASCADE;
+        DROP POLICY IF EXISTS two_rows ON private;
+        ALTER TABLE private DISABLE ROW LEVEL SECURITY
+    """)
 
 
 @pytest.mark.parametrize("name", ALL_CALLS)
@@ -73,6 +92,7 @@ def test_row_level_security_holds_in_parallel_workers(db, reader, policy):
     assert search_peaks(reader, "wide") == [(str(n), n, 5, 7) for n in range(1, 30, 2)]
 
 
+@gpu_in_long_tests
 @pytest.mark.parametrize("name", ALL_CALLS)
 def test_a_search_path_cannot_capture_anything(db, reader, name):
     db.execute("GRANT SELECT ON private TO reader; GRANT CREATE ON DATABASE postgres TO reader")

@@ -60,9 +60,7 @@ def start_search(threads, db, watcher, name):
     return running
 
 
-@pytest.mark.parametrize("name", BY_FAMILY)
-@pytest.mark.parametrize("ending", ENDINGS)
-def test_after_another_session_ends_it(own, name, ending):
+def check_ending(own, name, ending):
     with own.connect(dbname="template1") as admin:
         if ending == "drop database":
             admin.execute("CREATE DATABASE doomed TEMPLATE postgres")
@@ -78,6 +76,19 @@ def test_after_another_session_ends_it(own, name, ending):
                 db.execute("SELECT 1")
                 assert holdings(pid) == before
             check_service_is_idle(own, watcher)
+
+
+@pytest.mark.parametrize("name", BY_FAMILY)
+@pytest.mark.parametrize(
+    "ending", ["cancel", "terminate", pytest.param("drop database", marks=pytest.mark.long)]
+)
+def test_after_another_session_ends_it(own, name, ending):
+    check_ending(own, name, ending)
+
+
+def test_after_its_database_is_dropped(own):
+    """That terminates the backend too, so only the long tests try it on every function."""
+    check_ending(own, "sdtw_search", "drop database")
 
 
 @pytest.mark.parametrize("name", BY_FAMILY)

@@ -79,13 +79,19 @@ def faulty():
 
 
 @pytest.fixture
-def faults(faulty):
-    """A new service has no buffers yet, and starts again at once after its first failure."""
-    faulty.control("restart")
+def running_faults(faulty):
+    """Of the service that is running."""
     with faulty.connect() as db:
         wait_for_gpu(db)
     yield faulty.faults
     faulty.faults[:MEMORY_IN_USE] = 0
+
+
+@pytest.fixture
+def faults(faulty, request):
+    """A new service has no buffers yet, and starts again at once after its first failure."""
+    faulty.control("restart")
+    return request.getfixturevalue("running_faults")
 
 
 @pytest.mark.parametrize("name", CALLS)
@@ -107,7 +113,7 @@ def test_a_failure_at_each_gpu_call_is_a_clear_error(faulty, faults, name):
     assert faulty.service_pid() == service
 
 
-@pytest.mark.parametrize("name", CALLS)
+@pytest.mark.parametrize("name", BY_FAMILY)
 def test_auto_answers_after_a_failure_at_a_gpu_call(faulty, faults, name):
     """Each try may take the emulator a second, so only the long tests make several."""
     service = faulty.service_pid()
@@ -204,10 +210,10 @@ def test_too_little_shared_memory_for_a_long_row(faulty, faults):
 
 
 @pytest.mark.parametrize("name", CALLS)
-def test_verify_catches_a_wrong_answer(faulty, faults, name):
+def test_verify_catches_a_wrong_answer(faulty, running_faults, name):
     with faulty.connect("gpu", **{"gpusdtw.verify": "on"}) as db:
         assert call(db, name, "spoilable", "spoilable_shapes")
-        faults[SPOILS_COPIES] = 1
+        running_faults[SPOILS_COPIES] = 1
         with pytest.raises(psycopg.errors.DataCorrupted, match="differ"):
             call(db, name, "spoilable", "spoilable_shapes")
 

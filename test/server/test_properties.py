@@ -142,8 +142,15 @@ def test_filter_and_resample_agree_with_numpy(cpu):
         assert resampled == pytest.approx(np.interp(places, range(len(values)), values), abs=1e-5)
 
 
-@pytest.mark.parametrize("edge", [PRIVATE_BATCH, STAGED_BATCH])
-@pytest.mark.parametrize("cores", [1, 4])
+@pytest.mark.parametrize(
+    ("edge", "cores"),
+    [
+        (PRIVATE_BATCH, 1),
+        (PRIVATE_BATCH, 4),
+        pytest.param(STAGED_BATCH, 1, marks=pytest.mark.long),
+        (STAGED_BATCH, 4),
+    ],
+)
 def test_rows_on_both_sides_of_a_batchs_size(db, edge, cores):
     lengths = [edge - 10, 10, 10, edge - 9, edge + 1]
     create_table(
