@@ -23,10 +23,12 @@ LONG = "GPUSDTW_TEST_LONG" in os.environ
 
 
 def wait_until(condition, seconds=30):
-    deadline = time.monotonic() + seconds
+    """It asks less often as the wait grows, since asking takes time from what is waited for."""
+    start = time.monotonic()
     while not (result := condition()):
-        assert time.monotonic() < deadline, "the condition never held"
-        time.sleep(0.01)
+        waited = time.monotonic() - start
+        assert waited < seconds, "the condition never held"
+        time.sleep(min(0.01 + waited / 20, 0.1))
     return result
 
 

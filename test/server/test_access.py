@@ -78,12 +78,18 @@ def test_an_overload_cannot_capture_the_scan(db, reader):
         call(db, "sdtw_search", "maybe_remote", "shapes")
 
 
+@pytest.fixture(scope="module")
+def wide(cluster):
+    with cluster.connect() as db:
+        create_table(db, "wide", ((n, with_peak(300_000, 5, 50 + n)) for n in range(30)))
+
+
 @pytest.mark.parametrize("policy", ["id::integer % 2 = 1", "id::integer IN (TABLE odd)"])
-def test_row_level_security_holds_in_parallel_workers(db, reader, policy):
-    create_table(db, "wide", ((n, with_peak(300_000, 5, 50 + n)) for n in range(30)))
+def test_row_level_security_holds_in_parallel_workers(db, reader, wide, policy):
     db.execute(f"""
         CREATE TABLE IF NOT EXISTS odd AS SELECT generate_series(1, 30, 2);
         ALTER TABLE wide ENABLE ROW LEVEL SECURITY;
+        DROP POLICY IF EXISTS odd_rows ON wide;
         CREATE POLICY odd_rows ON wide USING ({policy});
         GRANT SELECT ON wide, odd TO reader
     """)

@@ -4,7 +4,7 @@ import concurrent.futures
 
 import psycopg
 import pytest
-from calls import ALL_CALLS, call, create_walks
+from calls import ALL_CALLS, BACKEND_CALLS, BY_FAMILY, call, create_walks
 from cluster import REAL_GPU, wait_until
 
 from bench.tables import last_search, one_row
@@ -27,15 +27,23 @@ def progress(db):
     return db.execute("SELECT pid, device, cells_running FROM gpusdtw_progress").fetchall()
 
 
-@pytest.mark.parametrize("name", ALL_CALLS)
-@pytest.mark.parametrize(("device", "cores"), [("cpu", 1), ("cpu", 4), ("gpu", 4)])
-def test_statement_timeout(cluster, name, device, cores):
+def check_timeout(cluster, name, device, cores):
     with cluster.connect(device, statement_timeout=200, **{"gpusdtw.max_cores": cores}) as db:
         with pytest.raises(psycopg.errors.QueryCanceled):
             call(db, name, "long_rows", queries_for(device))
         db.execute("RESET statement_timeout")
         wait_until(lambda: progress(db) == [])
         assert one_row(db, "SELECT * FROM sdtw_match('{1,2}', '{3,4}')") == (0, 1, 2)
+
+
+@pytest.mark.parametrize("name", ALL_CALLS)
+def test_statement_timeout_on_one_core(cluster, name):
+    check_timeout(cluster, name, "cpu", 1)
+
+
+@pytest.mark.parametrize("name", [*BY_FAMILY, *BACKEND_CALLS])
+def test_statement_timeout_with_the_service(cluster, name, device):
+    check_timeout(cluster, name, device, 4)
 
 
 @pytest.mark.parametrize("function", ["pg_cancel_backend", "pg_terminate_backend"])

@@ -34,7 +34,14 @@ def tables(cluster):
         assert one_row(db, "SELECT pg_relation_size('toasted')") == (8192,)
 
 
-@pytest.mark.parametrize("source", ["toasted", "parted", "filtered"])
+@pytest.mark.parametrize(
+    ("device", "source"),
+    [
+        *(("cpu", source) for source in ("toasted", "parted", "filtered")),
+        ("gpu", "toasted"),
+        *(pytest.param("gpu", source, marks=pytest.mark.long) for source in ("parted", "filtered")),
+    ],
+)
 def test_workers_share_a_heap_of_one_page(db, source):
     db.execute("SET parallel_leader_participation = off")
     assert search_peaks(db, source, k=100) == EXPECTED
@@ -132,7 +139,7 @@ def bent_sine(cluster):
     return query
 
 
-@pytest.mark.parametrize("cores", [1, 2, 3, 8])
+@pytest.mark.parametrize("cores", [1, pytest.param(2, marks=pytest.mark.long), 3, 8])
 def test_readers_that_share_a_cutoff_keep_the_tie_for_last_place(cpu, bent_sine, cores):
     cpu.execute(f"SET gpusdtw.max_cores = {cores}")
     for workers in (1, 4):
