@@ -24,7 +24,7 @@ OBJS := $(ENGINE_OBJS) $(call objects,$(PG_SOURCES) src/service/protocol.c)
 SHLIB_LINK = -ldl -lm -Wl,--version-script=build/exports.map
 
 # These install what they need first, so they must work before there is a PostgreSQL.
-ifneq ($(filter demo demo-shards paper test test-long bench pictures lint deb dist,$(MAKECMDGOALS)),)
+ifneq ($(filter demo demo-shards paper test test-long bench pictures lint deb conda test-conda test-image dist,$(MAKECMDGOALS)),)
 include scripts/commands.mk
 else
 

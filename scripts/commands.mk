@@ -67,8 +67,17 @@ deb:
 	@$(BUILD)
 	@scripts/deb $(EXTVERSION)
 
+conda:
+	rattler-build build --recipe conda/recipe.yaml --channel conda-forge --output-dir build/conda
+
+test-conda: conda
+	@test/conda
+
+test-image:
+	@test/image
+
 dist:
 	@mkdir -p build
 	git archive --prefix=gpusdtw-$(EXTVERSION)/ -o build/gpusdtw-$(EXTVERSION).zip HEAD
 
-.PHONY: $(RUN_HERE) lint deb dist
+.PHONY: $(RUN_HERE) lint deb conda test-conda test-image dist

@@ -24,6 +24,7 @@ def test_every_file_names_the_same_version(cpu):
     versions = {
         "Makefile": version_in("Makefile", r"^EXTVERSION = (.*)"),
         "gpusdtw.control": version_in("gpusdtw.control", r"^default_version = '(.*)'"),
+        "conda recipe": version_in("conda/recipe.yaml", r'^  version: "(.*)"'),
         "Python package": gpusdtw.__version__,
         "META.json": meta["version"],
         "META.json, provides": meta["provides"]["gpusdtw"]["version"],
