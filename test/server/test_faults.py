@@ -94,7 +94,7 @@ def faults(faulty, request):
     return request.getfixturevalue("running_faults")
 
 
-@pytest.mark.parametrize("name", CALLS)
+@pytest.mark.parametrize("name", BY_FAMILY)
 def test_a_failure_at_each_gpu_call_is_a_clear_error(faulty, faults, name):
     service = faulty.service_pid()
     errors = 0

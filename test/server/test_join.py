@@ -6,6 +6,7 @@ import signal
 import numpy as np
 import psycopg
 import pytest
+from calls import gpu_in_long_tests
 from cluster import EMULATOR, REAL_GPU, Cluster, wait_for_gpu, wait_until
 
 from bench.tables import create_points, last_search, one_row, read_csv, read_points
@@ -48,6 +49,7 @@ def test_pairs_and_bits_are_those_of_plain_sql(db, cloud):
         assert counts.fetchall() == list(enumerate(np.bincount(ends, minlength=200)))
 
 
+@gpu_in_long_tests
 @pytest.mark.parametrize("name", ["cities", "letters"])
 def test_known_numbers_of_pairs(db, device, public_data, name):
     answers = [row for row in read_csv("points/expected_pairs.csv") if row["file"] == name]
