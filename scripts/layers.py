@@ -34,6 +34,7 @@ FOLDERS = [
     "src/pg/client",
     "src/pg/time",
     "src/pg/source",
+    "src/pg/index",
     "src/pg/search",
     "src/pg/parallel",
     "src/pg/whole",

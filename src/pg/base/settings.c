@@ -14,6 +14,7 @@ bool gpusdtw_verify = false;
 int gpusdtw_cache_size = -1;
 bool gpusdtw_enable_nodes = true;
 bool gpusdtw_enable_pruning = true;
+bool gpusdtw_enable_index = true;
 
 static const struct config_enum_entry device_words[] = {
 	{"auto", DEVICE_AUTO, false}, {"cpu", DEVICE_CPU, false}, {"gpu", DEVICE_GPU, false}, {NULL}};
@@ -42,6 +43,9 @@ define_settings(void)
 	DefineCustomBoolVariable("gpusdtw.enable_pruning",
 	                         "Lets a subsequence search skip what cannot hold a match.",
 	                         "The results are the same without it.", &gpusdtw_enable_pruning, true,
+	                         PGC_USERSET, GUC_EXPLAIN, NULL, NULL, NULL);
+	DefineCustomBoolVariable("gpusdtw.enable_index", "Lets readings be read from a gpusdtw index.",
+	                         "The results are the same without it.", &gpusdtw_enable_index, true,
 	                         PGC_USERSET, GUC_EXPLAIN, NULL, NULL, NULL);
 	MarkGUCPrefixReserved("gpusdtw");
 }

@@ -14,6 +14,7 @@ extern bool gpusdtw_verify;
 extern int gpusdtw_cache_size;
 extern bool gpusdtw_enable_nodes;
 extern bool gpusdtw_enable_pruning;
+extern bool gpusdtw_enable_index;
 
 extern void define_settings(void);
 

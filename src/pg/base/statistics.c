@@ -36,6 +36,8 @@ statistics_add(Statistics *total, const Statistics *part)
 	total->rows += part->rows;
 	total->samples += part->samples;
 	total->cache_hits += part->cache_hits;
+	total->index_rows += part->index_rows;
+	total->table_rows += part->table_rows;
 	total->cells += part->cells;
 	total->prunable_cells += part->prunable_cells;
 	total->skipped_cells += part->skipped_cells;

@@ -27,6 +27,8 @@ typedef struct Statistics
 	int64 rows;
 	int64 samples;
 	int64 cache_hits;
+	int64 index_rows; /* these two count the rows of a table of readings */
+	int64 table_rows;
 	double cells;
 	double prunable_cells; /* of one channel, in the searches that count what they skip */
 	double skipped_cells;  /* of those */

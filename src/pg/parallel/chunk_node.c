@@ -4,6 +4,9 @@
  * A series must be searched by one process, so the keys are hashed into shares. A reader claims a
  * share, reads all the rows to keep that share's, and searches those as a shard would. Reading a
  * row fetches no array. It returns one bytea for each share that has rows.
+ *
+ * Readings that have an index are shared in the same way, but a reader opens the table itself, and
+ * leaves its child alone. The node's detail is then the megabytes that they are worth, and else 0.
  */
 #include "postgres.h"
 
@@ -14,17 +17,22 @@
 #include "utils/fmgroids.h"
 #include "utils/typcache.h"
 
+#include "pg/index/indexed_read.h"
 #include "pg/parallel/scan.h"
 #include "pg/parallel/timed_shard.h"
 #include "pg/source/row_filter.h"
 
 #define NODE_NAME "gpusdtw Chunks"
 
+/* To read and search a packed row takes about as long as to read this much of a table. */
+#define BYTES_PER_PACKED_ROW 16
+
 typedef struct ChunkReader
 {
 	Reader reader;
 	ShardRows rows;
 	FmgrInfo hash;
+	bool is_indexed;
 	bool has_claimed;
 } ChunkReader;
 
@@ -48,6 +56,7 @@ begin(CustomScanState *scan, EState *estate, int flags)
 
 	outerPlanState(scan) = ExecInitNode(child, estate, flags);
 	reader->reader.division = linitial_int(((const CustomScan *) scan->ss.ps.plan)->custom_private);
+	reader->is_indexed = llast_int(((const CustomScan *) scan->ss.ps.plan)->custom_private) > 0;
 	for (int at = 0; at < columns->natts; at++)
 		namestrcpy(&TupleDescAttr(columns, at)->attname, psprintf("column_%d", at + 1));
 	reader->rows = (ShardRows){(const Request *) DatumGetPointer(last->value),
@@ -92,12 +101,14 @@ search_share(ChunkReader *reader, Share share)
 	reader->has_claimed = true;
 	reader->rows.rows = tuplestore_begin_heap(false, false, work_mem);
 	reader->rows.shared = reader_cutoffs(&reader->reader);
-	keep_share(reader, share);
-	if (tuplestore_tuple_count(reader->rows.rows) > 0)
+	if (!reader->is_indexed)
+		keep_share(reader, share);
+	if (reader->is_indexed || tuplestore_tuple_count(reader->rows.rows) > 0)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(context->ecxt_per_tuple_memory);
 
-		answer = timed_shard_search(&reader->rows);
+		answer = reader->is_indexed ? timed_share_search(&reader->rows, share)
+		                            : timed_shard_search(&reader->rows);
 		MemoryContextSwitchTo(caller);
 		reader->rows.is_counted = true;
 	}
@@ -137,14 +148,14 @@ const NodeKind chunk_node = {{NODE_NAME, reader_create},
                              sizeof(ChunkReader),
                              {NODE_NAME, begin, execute, end, READER_METHODS}};
 
-/* Under a grid, the notice about max_gap needs the steps of every series. */
+/* For chunks under a grid, the notice about max_gap needs the steps of every series. */
 static bool
 can_be_shared(const TimedTable *table)
 {
 	for (int at = 0; at < list_length(table->key); at++)
 		if (!OidIsValid(hash_function(key_column(table, at)->atttypid)))
 			return false;
-	return table->key != NIL && table->timeline->grid == NULL &&
+	return table->key != NIL && (table->timeline->grid == NULL || !table->has_chunks) &&
 	       (table->chosen == NULL || table->chosen_count > 1);
 }
 
@@ -155,19 +166,26 @@ keep_answer(void *answers, const NullableDatum *columns)
 }
 
 BestMatches *
-scan_chunks_with_workers(const Source *source, const Request *request, ResultRows *rows)
+scan_shares_with_workers(const Source *source, const Request *request, ResultRows *rows)
 {
 	TimedAnswers answers = {CurrentMemoryContext, source->table};
 	RowFilter filter;
 	Statement *statement;
 	BestMatches *best;
+	int megabytes = 0;
 
 	if (!can_be_shared(source->table))
 		return NULL;
+	if (!source->table->has_chunks)
+		megabytes = (int) (count_shareable_rows(source->table) * BYTES_PER_PACKED_ROW / (1 << 20));
+	if (!source->table->has_chunks && megabytes == 0)
+		return NULL;
 	filter = filter_by_time_and_key(source->table);
-	statement = statement_parse(filter.sql.data, source->relation,
-	                            timed_shard_parameters(source->table, filter.values, request));
-	if (!plan_with_readers(statement, &chunk_node, 0) || !IsA(statement->plan->planTree, Gather))
+	statement = statement_parse(
+		filter.sql.data, source->relation,
+		timed_shard_parameters(source->table, filter.values, request, megabytes > 0));
+	if (!plan_with_readers(statement, &chunk_node, megabytes) ||
+	    !IsA(statement->plan->planTree, Gather))
 		return NULL;
 	statement_visit(statement, keep_answer, &answers);
 	if (answers.overflowed)

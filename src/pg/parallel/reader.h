@@ -11,6 +11,7 @@
 #include "pg/base/statistics.h"
 #include "pg/parallel/workers.h"
 #include "pg/search/best_matches.h"
+#include "pg/source/timed_table.h"
 
 /* What some readers have done in one run. */
 typedef struct Report
@@ -48,12 +49,6 @@ extern Node *reader_create(CustomScan *plan);
 
 /* Returns the child's next row that is this reader's to search, or NULL after the last. */
 extern TupleTableSlot *reader_next_row(Reader *reader, NullableDatum *series);
-
-typedef struct Share
-{
-	uint32 number;
-	uint32 count;
-} Share;
 
 /* Only if there are workers. Each share goes to one reader. Returns false once none is left. */
 extern bool reader_claim_share(Reader *reader, Share *share);

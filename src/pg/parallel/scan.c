@@ -62,7 +62,7 @@ scan_alone(const Source *source, const Request *request, BestMatches *best)
 
 	search_read(search, source);
 	if (source->table != NULL)
-		best->statistics.readers = source->table->readers;
+		count_reading(source->table, &best->statistics);
 	return search;
 }
 
@@ -75,8 +75,8 @@ scan_source(Source *source, const Request *request, Oid schema_id, ResultRows *r
 	List *shards = list_shards(source, schema);
 	BestMatches *best = is_divisible && shards == NIL ? scan_with_workers(source, request) : NULL;
 
-	if (shards == NIL && source->table != NULL && source->table->has_chunks)
-		best = scan_chunks_with_workers(source, request, rows);
+	if (shards == NIL && source->table != NULL)
+		best = scan_shares_with_workers(source, request, rows);
 	if (best == NULL)
 	{
 		List *unsearched = list_make1(source);

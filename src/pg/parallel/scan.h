@@ -34,10 +34,12 @@ extern const NodeKind run_node;
 extern int group_with_workers(const TimedTable *table, const RowFilter *filter, bool is_narrow,
                               Grouping *grouping);
 
-/* The node for a table of chunks. Its matches go into `rows`, and only their statistics come back.
+/*
+ * The node for chunks, and for readings that have an index. Its matches go into `rows`, and only
+ * their statistics come back.
  */
 extern const NodeKind chunk_node;
-extern BestMatches *scan_chunks_with_workers(const Source *source, const Request *request,
+extern BestMatches *scan_shares_with_workers(const Source *source, const Request *request,
                                              ResultRows *rows);
 
 /*

@@ -156,7 +156,7 @@ call_for(const Source *source, char *schema, const Request *request)
 	                            quote_identifier(NameStr(table->time.attname)), count + 2,
 	                            count + 1, column_names(table->relation, sent_values(table))),
 	                   filter.sql.data + strlen(table->select),
-	                   timed_shard_parameters(table, filter.values, request)};
+	                   timed_shard_parameters(table, filter.values, request, false)};
 }
 
 static Statement *

@@ -12,6 +12,7 @@
 #include "nodes/nodeFuncs.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
+#include "utils/datum.h"
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
 
@@ -31,6 +32,24 @@ enum
 /* A reading has these, then since and until, the column of the rate, and the settings. */
 static const Argument sent_arguments[] = {ARGUMENT_MAX_GAP, ARGUMENT_STEP, ARGUMENT_ORIGIN};
 static const char *const sent_settings[] = {"TimeZone", "DateStyle", "IntervalStyle"};
+
+/* What a reader needs to open the table for itself, with the length of each one's type. */
+static const struct
+{
+	Argument argument;
+	int length;
+} share_arguments[] = {{ARGUMENT_SOURCE, sizeof(Oid)},
+                       {ARGUMENT_KEY_COLUMN, NAMEDATALEN},
+                       {ARGUMENT_TIME_COLUMN, NAMEDATALEN},
+                       {ARGUMENT_VALUE_COLUMN, NAMEDATALEN},
+                       {ARGUMENT_VALUE_COLUMNS, -1},
+                       {ARGUMENT_KEYS, -1},
+                       {ARGUMENT_WANTED_KEYS, -1},
+                       {ARGUMENT_SINCE, -1},
+                       {ARGUMENT_UNTIL, -1},
+                       {ARGUMENT_MAX_GAP, -1},
+                       {ARGUMENT_STEP, -1},
+                       {ARGUMENT_ORIGIN, -1}};
 
 /* Only a column of rates has this name on a shard. */
 #define RATE_COLUMN "rate"
@@ -85,14 +104,45 @@ reading_of(const TimedTable *table)
 	return pq_endtypsend(&bytes);
 }
 
+/* Only a worker of this server receives these, and it has the leader's settings and clock. */
+static bytea *
+share_reading_of(const TimedTable *table)
+{
+	Arguments arguments = table->arguments;
+	StringInfoData bytes;
+
+	/* To choose it again could repeat a notice. */
+	if (list_length(table->key) == 1)
+		arguments.given[ARGUMENT_KEY_COLUMN] =
+			(NullableDatum){NameGetDatum(&key_column(table, 0)->attname)};
+	pq_begintypsend(&bytes);
+	for (size_t at = 0; at < lengthof(share_arguments); at++)
+	{
+		NullableDatum given = arguments.given[share_arguments[at].argument];
+		int length = share_arguments[at].length;
+		char *end;
+
+		if (!given.isnull && length < 0)
+			given.value = PointerGetDatum(PG_DETOAST_DATUM(given.value));
+		enlargeStringInfo(&bytes, (int) datumEstimateSpace(given.value, given.isnull,
+		                                                   length == sizeof(Oid), length));
+		end = bytes.data + bytes.len;
+		datumSerialize(given.value, given.isnull, length == sizeof(Oid), length, &end);
+		bytes.len = (int) (end - bytes.data);
+	}
+	return pq_endtypsend(&bytes);
+}
+
 ParamListInfo
-timed_shard_parameters(const TimedTable *table, ParamListInfo values, const Request *request)
+timed_shard_parameters(const TimedTable *table, ParamListInfo values, const Request *request,
+                       bool is_for_share)
 {
 	int count = values->numParams;
 	ParamListInfo parameters = makeParamList(count + 2);
 
 	memcpy(parameters->params, values->params, count * sizeof(ParamExternData));
-	parameters->params[count] = bytea_parameter(reading_of(table))->params[0];
+	parameters->params[count] =
+		bytea_parameter(is_for_share ? share_reading_of(table) : reading_of(table))->params[0];
 	parameters->params[count + 1] = bytea_parameter(request)->params[0];
 	return parameters;
 }
@@ -293,6 +343,30 @@ timed_shard_search(const ShardRows *state)
 	answer = answer_from(&source, state);
 	source_close(&source);
 	AtEOXact_GUC(true, level);
+	return answer;
+}
+
+bytea *
+timed_share_search(const ShardRows *state, Share share)
+{
+	char *bytes = VARDATA_ANY(unconstify(bytea *, state->reading));
+	Arguments arguments;
+	Source source;
+	bytea *answer;
+
+	for (int at = 0; at < ARGUMENT_COUNT; at++)
+		arguments.given[at] = ABSENT;
+	for (size_t at = 0; at < lengthof(share_arguments); at++)
+	{
+		NullableDatum *given = &arguments.given[share_arguments[at].argument];
+
+		given->value = datumRestore(&bytes, &given->isnull);
+	}
+	source = timed_source_argument(&arguments);
+	source.table->share = share;
+	source.was_scanned = true;
+	answer = answer_from(&source, state);
+	source_close(&source);
 	return answer;
 }
 

@@ -7,10 +7,11 @@
 /* The aggregate takes the key, the time, the request and the reading, and then the values. */
 #define TIMED_SHARD_FIXED_ARGUMENTS 4
 
-/* The filter's values, the reading, and the request. A reading is the call's arguments about times.
+/* The filter's values, the reading, and the request. A reading is the call's arguments about times,
+ * and for timed_share_search also those that choose the table and its rows.
  */
 extern ParamListInfo timed_shard_parameters(const TimedTable *table, ParamListInfo values,
-                                            const Request *request);
+                                            const Request *request, bool is_for_share);
 
 /* Rows that hold whole series, on a shard or in a parallel reader. */
 typedef struct ShardRows
@@ -27,6 +28,9 @@ typedef struct ShardRows
 
 /* Returns the answer: the best matches, with their positions and times. */
 extern bytea *timed_shard_search(const ShardRows *state);
+
+/* The same for a share of the keys of a table of readings, which it reads itself. */
+extern bytea *timed_share_search(const ShardRows *state, Share share);
 
 /* No match is taken until it is certain that no answer has overflowed. */
 typedef struct TimedAnswers

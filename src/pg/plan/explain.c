@@ -99,6 +99,11 @@ explain_statistics(const Statistics *statistics, ExplainState *es)
 			"Device", psprintf("%s (%s)", statistics->on_gpu ? "gpu" : "cpu", statistics->device),
 			es);
 	ExplainPropertyInteger("Readers", NULL, statistics->readers, es);
+	if (statistics->index_rows + statistics->table_rows > 0)
+	{
+		ExplainPropertyInteger("Index Rows", NULL, statistics->index_rows, es);
+		ExplainPropertyInteger("Table Rows", NULL, statistics->table_rows, es);
+	}
 	ExplainPropertyInteger("Rows Searched", NULL, statistics->rows, es);
 	ExplainPropertyInteger("Samples Searched", NULL, statistics->samples, es);
 	if (statistics->prunable_cells > 0)

@@ -54,6 +54,7 @@ typedef struct Reader
 
 int (*group_in_parallel)(const TimedTable *table, const RowFilter *filter, bool is_narrow,
                          Grouping *grouping);
+bool (*read_by_index)(TimedTable *table, RowSink sink);
 
 static SampleGroup
 empty_group(const Reader *reader)
@@ -298,6 +299,12 @@ visit_copy(SeriesRows *rows, const Period *period, uint32 lookback, int64 beyond
 }
 
 static void
+group_run(void *argument, PackedRun run)
+{
+	grouping_add(((const Reader *) argument)->grouping, run);
+}
+
+static void
 group_runs(const Reader *reader)
 {
 	PackedRun run;
@@ -322,13 +329,16 @@ group_rows(Reader *reader)
 	RowFilter filter = filter_by_time_and_key(table);
 
 	reader->grouping = grouping_begin(table->order, table->key_hash);
-	if (table->held_rows == NULL)
-		table->readers =
-			group_in_parallel(table, &filter, reader->format.is_narrow, reader->grouping);
-	if (table->readers > 0)
-		return;
 	reader->packer = packer_create(reader->format);
-	visit_rows(filter.sql.data, filter.values, table->name, group_row, reader);
+	table->read_rows = table->index_rows = table->readers = 0;
+	if (!read_by_index(table, (RowSink){group_run, group_row, reader}))
+	{
+		if (table->held_rows == NULL)
+			table->readers =
+				group_in_parallel(table, &filter, reader->format.is_narrow, reader->grouping);
+		if (table->readers == 0)
+			visit_rows(filter.sql.data, filter.values, table->name, group_row, reader);
+	}
 	packer_flush(reader->packer);
 	group_runs(reader);
 }
@@ -344,6 +354,7 @@ unpack_run(const Reader *reader, RunCursor *run, int64 until, SampleGroup *group
 			run_read(run, group->channels, reader->format.is_narrow, sample_values(group, sample));
 
 		group->count += place_sample(reader, group, time, sample);
+		reader->table->read_rows++;
 	} while (run->at != NULL && run_rough_time(run) <= until);
 }
 
@@ -384,6 +395,7 @@ unpack_plain_run(const Reader *reader, RunCursor *run, int64 until, uint32 chann
 		sample++;
 	} while (cursor.at != NULL && run_rough_time(&cursor) <= until && sample < end);
 	*run = cursor;
+	reader->table->read_rows += sample - samples - (int64) group->count;
 	group->count = sample - samples;
 	group->least_step = least;
 	group->greatest_step = greatest;
@@ -596,7 +608,7 @@ readings_open(TimedTable *table)
 		if (type == NUMERICOID && table->faults != NULL)
 			name = psprintf(DECIMAL_IN_RANGE_SQL, name, name, name);
 		appendStringInfo(select, ", %s::pg_catalog.float8", name);
-		table->has_narrow_values &= type == FLOAT4OID || type == INT2OID;
+		table->has_narrow_values &= is_narrow_type(type);
 	}
 	appendStringInfo(select, " FROM %s", table->name);
 	table->select = select->data;

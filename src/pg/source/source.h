@@ -90,6 +90,21 @@ extern void yield_group(Timeline *timeline, Purpose purpose, bool may_round, Sam
 extern int (*group_in_parallel)(const TimedTable *table, const RowFilter *filter, bool is_narrow,
                                 Grouping *grouping);
 
+/* Takes readings as they come: already packed, or one by one as the layout's SELECT gives them. */
+typedef struct RowSink
+{
+	void (*take_run)(void *argument, PackedRun run);
+	RowVisitor take_row;
+	void *argument;
+} RowSink;
+
+/*
+ * Hands on the chosen readings, and counts those that an index gave. Returns false, having read
+ * none, if no index would help and the table is not shared. It too is set when the library is
+ * loaded.
+ */
+extern bool (*read_by_index)(TimedTable *table, RowSink sink);
+
 /*
  * The relation that `source` or `queries` names, which must not be NULL. It holds arrays unless the
  * call names a time column.

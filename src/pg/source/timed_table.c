@@ -207,6 +207,14 @@ timed_table_of_rows(TupleDesc columns, Tuplestorestate *rows, const Arguments *a
 }
 
 void
+count_reading(const TimedTable *table, Statistics *statistics)
+{
+	statistics->readers = Max(table->readers, 1);
+	statistics->index_rows += table->index_rows;
+	statistics->table_rows += table->read_rows - table->index_rows;
+}
+
+void
 timed_table_close(const TimedTable *table)
 {
 	timeline_close(table->timeline);

@@ -9,6 +9,7 @@
 #include "utils/rel.h"
 #include "utils/tuplestore.h"
 
+#include "pg/base/statistics.h"
 #include "pg/source/faults.h"
 #include "pg/time/timeline.h"
 
@@ -19,6 +20,13 @@ enum
 	SAMPLE_TIME,
 	SAMPLE_VALUE
 };
+
+/* One of the parts into which the keys are hashed. */
+typedef struct Share
+{
+	uint32 number;
+	uint32 count;
+} Share;
 
 typedef struct TimedTable
 {
@@ -49,8 +57,11 @@ typedef struct TimedTable
 	NullableDatum until;
 	NullableDatum *chosen; /* the keys, in order and each once; NULL if the call chooses none */
 	int chosen_count;
+	Share share; /* of readings: if there are several, it reads only these keys, and by itself */
 
-	int readers;   /* the processes that last read it, or 0 if it had no workers */
+	int readers;     /* the processes that last read it, or 0 if it had no workers */
+	int64 read_rows; /* the readings of its last pass, and how many of them an index gave */
+	int64 index_rows;
 	bool has_rows; /* these two are of the readings that have been yielded */
 	bool has_full_row;
 } TimedTable;
@@ -62,6 +73,9 @@ extern void timed_table_close(const TimedTable *table);
 /* The same for rows that are in no relation. The arguments must name all its columns. */
 extern TimedTable *timed_table_of_rows(TupleDesc columns, Tuplestorestate *rows,
                                        const Arguments *arguments);
+
+/* Adds how it was last read to the statistics. */
+extern void count_reading(const TimedTable *table, Statistics *statistics);
 
 /* Its first step. Sets the table's columns and rate, from the arguments or by default. */
 extern void choose_columns(TimedTable *table, const Arguments *arguments);

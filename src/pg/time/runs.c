@@ -80,15 +80,8 @@ static uint8 *
 pack_values(RunFormat format, const NullableDatum *columns, uint8 *at)
 {
 	for (uint32 channel = 0; channel < format.channels; channel++)
-	{
-		double value = columns[channel].isnull ? NAN : DatumGetFloat8(columns[channel].value);
-
-		if (format.is_narrow)
-			memcpy(at, &(float){(float) value}, sizeof(float));
-		else
-			memcpy(at, &value, sizeof(double));
-		at += format.is_narrow ? sizeof(float) : sizeof(double);
-	}
+		at = pack_value(columns[channel].isnull ? NAN : DatumGetFloat8(columns[channel].value),
+		                format.is_narrow, at);
 	return at;
 }
 

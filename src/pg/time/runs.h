@@ -3,10 +3,12 @@
  * runs, because it takes the times and values as they are, and refuses none.
  *
  * Its first byte is a RunTimes. Each row then has its time, and a float or a double for each
- * channel.
+ * channel. The index stores runs, so this is a stored format.
  */
 #ifndef GPUSDTW_RUNS_H
 #define GPUSDTW_RUNS_H
+
+#include "catalog/pg_type_d.h"
 
 #include "pg/base/keys.h"
 #include "pg/time/packed_times.h"
@@ -25,6 +27,12 @@ typedef struct RunFormat
 	uint32 channels;
 	bool is_narrow; /* a float holds every value exactly */
 } RunFormat;
+
+static inline bool
+is_narrow_type(Oid type)
+{
+	return type == FLOAT4OID || type == INT2OID;
+}
 
 typedef struct PackedRun
 {
@@ -52,6 +60,17 @@ extern void packer_flush(Packer *packer);
 
 /* The run lasts until the packer's next call, and as long as the last row. */
 extern bool packer_take(Packer *packer, PackedRun *run);
+
+/* Returns the place after the value. */
+static inline uint8 *
+pack_value(double value, bool is_narrow, uint8 *at)
+{
+	if (is_narrow)
+		memcpy(at, &(float){(float) value}, sizeof(float));
+	else
+		memcpy(at, &value, sizeof(double));
+	return at + (is_narrow ? sizeof(float) : sizeof(double));
+}
 
 typedef struct RunCursor
 {

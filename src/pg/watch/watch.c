@@ -99,7 +99,7 @@ watch_source(WatchCall *call, const Source *source)
 	source->layout->follow(source, &(Follower){find_done, visit_group, call, watch_lookback(watch),
 	                                           true, choose_rows});
 
-	best->statistics.readers = Max(source->table->readers, 1);
+	count_reading(source->table, &best->statistics);
 	best->statistics.read_seconds = clock_seconds() - began - best->statistics.kernel_seconds;
 	statistics_note_device(&best->statistics, false, best_kernels()->name);
 	result_rows_end_request(watch->alerts, best);

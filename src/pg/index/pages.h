@@ -1,0 +1,76 @@
+/* The index's pages, which README.md describes. Any damage that a read finds is an error. */
+#ifndef GPUSDTW_PAGES_H
+#define GPUSDTW_PAGES_H
+
+#include "storage/bufmgr.h"
+#include "utils/rel.h"
+
+#define RANGE_PAGES 512
+
+/* Of a page, after PostgreSQL's header and our own. */
+#define PAYLOAD_BYTES (BLCKSZ - 40)
+
+typedef struct RangeEntry
+{
+	uint32 heap_pages; /* so many of the range's first pages are packed; 0 if one has changed */
+	uint32 generation; /* how often it has been packed */
+	BlockNumber first; /* of its extent */
+	uint32 size;       /* in bytes */
+	int64 earliest;    /* as rough_time gives them */
+	int64 latest;
+} RangeEntry;
+
+#define ENTRIES_PER_PAGE (PAYLOAD_BYTES / sizeof(RangeEntry))
+#define MAX_DIRECTORY_PAGES (PAYLOAD_BYTES / sizeof(BlockNumber) - 1)
+#define MAX_RANGES (ENTRIES_PER_PAGE * MAX_DIRECTORY_PAGES)
+
+static inline uint32
+ranges_in(BlockNumber heap_pages)
+{
+	return heap_pages / RANGE_PAGES + (heap_pages % RANGE_PAGES > 0);
+}
+
+static inline uint32
+pages_in_range(BlockNumber heap_pages, uint32 range)
+{
+	return Min(heap_pages - range * RANGE_PAGES, RANGE_PAGES);
+}
+
+static inline uint32
+pages_for(uint32 bytes)
+{
+	return (bytes + PAYLOAD_BYTES - 1) / PAYLOAD_BYTES;
+}
+
+extern _Noreturn void report_damage(Relation index, const char *detail);
+
+/* How many of the range's first pages, up to `most`, the visibility map has as visible to all. */
+extern uint32 count_visible_pages(Relation heap, uint32 range, uint32 most);
+
+extern void create_metapage(Relation index, ForkNumber fork);
+
+/* The entries of so many ranges. One that was never packed is zeros. */
+extern RangeEntry *read_entries(Relation index, uint32 first, uint32 count);
+
+/* Withdraws the range that holds this page of the table, if the page is packed. */
+extern void mark_changed(Relation index, BlockNumber heap_page);
+
+/*
+ * Copies one page of the entry's extent to its place among `bytes`. Returns false if the range has
+ * been withdrawn since, and the page put to another use.
+ */
+extern bool read_extent_page(Relation index, uint32 range, const RangeEntry *entry, uint32 number,
+                             BufferAccessStrategy strategy, uint8 *bytes);
+
+/* The one process that may pack an index, which holds a lock on the table that excludes VACUUM. */
+typedef struct IndexWriter IndexWriter;
+
+extern IndexWriter *writer_open(Relation heap, Relation index);
+
+/*
+ * Stores the bytes, and makes the entry the range's, unless one of its pages has changed meanwhile.
+ * It sets the entry's generation and extent.
+ */
+extern void writer_store(IndexWriter *writer, uint32 range, RangeEntry entry, const uint8 *bytes);
+
+#endif
