@@ -7,6 +7,7 @@ import psycopg
 import pytest
 from calls import CALLS, call, create_walks
 from cluster import EMULATOR, NO_GPU, Cluster
+from indexes import agree, check, create_indexed, digest, search_sql
 
 from bench.tables import one_row
 
@@ -24,6 +25,7 @@ def populate(db):
         INSERT INTO stored VALUES (7, '{{1e-45,NULL},{NaN,-Infinity}}'), (8, '[0:1]={-0,3.4e38}'), (9, NULL);
         CREATE INDEX ON stored (series_znorm(samples[1:3]))
     """)
+    create_indexed(db, "readings", 300)
     for number, statement in enumerate(CALLS.values()):
         db.execute(
             f"CREATE VIEW view_{number} AS {statement.format(source='walks', queries='shapes')}"
@@ -35,7 +37,12 @@ def contents(db):
     views = [db.execute(f"TABLE view_{number}").fetchall() for number in range(len(CALLS))]
     assert all(views)
     stored = "SELECT id, pg_typeof(samples)::text, array_send(samples) FROM stored ORDER BY id"
-    return views, db.execute(stored).fetchall()
+    return views, db.execute(stored).fetchall(), digest(db, search_sql("readings"))
+
+
+def assert_index_serves(db):
+    assert agree(db, search_sql("readings")) == (300, 0)
+    assert check(db, "readings_packed")[0] == 300
 
 
 @pytest.fixture
@@ -53,6 +60,8 @@ def test_dump_and_restore(origin):
     origin.as_server("pg_restore", *origin.address(), "--exit-on-error", "-d", "restored", dump)
     with origin.connect("gpu", dbname="restored") as db:
         assert contents(db) == origin.expected
+        db.execute("VACUUM readings")
+        assert_index_serves(db)
 
 
 def test_binary_copy(origin):
@@ -89,6 +98,7 @@ def test_hot_standby_and_read_only_transactions(origin):
             with standby.connect(device) as db:
                 assert one_row(db, "SELECT pg_is_in_recovery()") == (True,)
                 assert contents(db) == origin.expected
+                assert_index_serves(db)
         assert standby.service_pid() not in (None, origin.service_pid())
 
 
@@ -117,4 +127,5 @@ def test_pg_upgrade(origin):
             "-b", programs(origin), "-d", origin.root / "data", "-D", newer.root / "data")  # fmt: skip
         newer.control("start")
         with newer.connect() as db:
+            assert_index_serves(db)
             assert contents(db) == origin.expected

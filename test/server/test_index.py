@@ -1,0 +1,397 @@
+"""A gpusdtw index changes where a search's rows come from, and nothing else."""
+
+import concurrent.futures
+import struct
+
+import psycopg
+import pytest
+from cluster import wait_until
+from indexes import (
+    COLUMNS,
+    RANGE_PAGES,
+    ROWS,
+    SPARSE,
+    USUAL,
+    agree,
+    check,
+    create_indexed,
+    digest,
+    origins,
+    search_sql,
+    without_index,
+)
+from psycopg import errors
+
+from bench.tables import last_search, one_row
+
+BY_SENSOR = "time_column => 'at', key_column => 'sensor'"
+
+
+@pytest.fixture(scope="module")
+def home(cluster):
+    """A database of its own, where no other test's snapshot holds VACUUM back."""
+    with cluster.connect() as db:
+        db.execute("CREATE DATABASE indexed")
+        db.execute("CREATE ROLE index_reader")
+    with cluster.connect(dbname="indexed") as db:
+        db.execute("CREATE EXTENSION gpusdtw")
+        create_indexed(db, "still")
+    return lambda **settings: cluster.connect("cpu", dbname="indexed", **settings)
+
+
+@pytest.fixture
+def db(home):
+    with home() as db:
+        yield db
+
+
+def count(db, table, condition="true"):
+    return one_row(db, f"SELECT count(*) FROM {table} WHERE {condition}")[0]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "condition"),
+    [
+        (USUAL, "true"),
+        (f"value_column => 'other', {BY_SENSOR}", "true"),
+        (f"{USUAL}, keys => '{{2,5,99}}'", "sensor IN (2, 5)"),
+        (f"{USUAL}, since => '100', until => '14000'", "at >= 100 AND at < 14000"),
+        (f"{USUAL}, since => '14990'", "at >= 14990"),
+        (f"{USUAL}, step => '21'", "true"),
+    ],
+)
+def test_a_vacuumed_table_is_read_from_its_index(db, arguments, condition):
+    assert check(db, "still_packed")[1] > 2 * RANGE_PAGES
+    assert agree(db, search_sql("still", arguments)) == (count(db, "still", condition), 0)
+
+
+@pytest.mark.parametrize("names", ["value,other", "other,value", "value,value"])
+def test_channels(db, names):
+    arguments = f"value_columns => '{{{names}}}', {BY_SENSOR}"
+    assert agree(db, search_sql("still", arguments, "{{1,0,1},{0,1,0}}")) == (ROWS, 0)
+
+
+def test_what_the_index_lacks_is_read_from_the_table(db):
+    db.execute("CREATE OR REPLACE VIEW some_still AS SELECT * FROM still WHERE sensor > 0")
+    assert agree(db, search_sql("some_still")) == (0, count(db, "some_still"))
+    assert agree(db, search_sql("still", f"value_column => 'note', {BY_SENSOR}")) == (0, ROWS)
+    db.execute("SET gpusdtw.enable_index = off")
+    assert origins(db, search_sql("still")) == (0, ROWS)
+
+
+@pytest.mark.parametrize("function", ["dtw_motifs", "dtw_discords"])
+def test_profiles_use_it(db, function):
+    statement = f"SELECT * FROM {function}('still'::regclass, 16, {USUAL}, until => '1000')"
+    expected = without_index(db, statement)
+    scans = "SELECT pg_stat_get_xact_numscans('still_packed'::regclass)"
+    with db.transaction():
+        before = one_row(db, scans)[0]
+        assert digest(db, statement) == expected
+        assert expected[0] > 0
+        assert one_row(db, scans)[0] == before + 1
+
+
+@pytest.mark.parametrize(
+    ("key", "time", "since", "value"),
+    [
+        ("('é' || n % 3)::text", "'2024-01-01'::timestamptz + n * interval '1.5 s'", "2024-01-01 00:01", "real"),
+        ("repeat('ab', 5000) || n % 3", "'1999-12-01'::date + n", "2000-01-02", "smallint"),
+        ("md5((n % 3)::text)::uuid", "(n - 100)::smallint", "-7", "integer"),
+        ("round(n % 3, n % 2)", "(n - 100) / 7.0", "-1.5", "numeric"),
+        ("(n % 3 - 1)::smallint", "((n - 100) / 4.0)::real", "-0", "bigint"),
+        ("n % 2 = 0", "((n - 100) / 3.0)::float8", "-1.5", "float8"),
+        ("(n % 3)::text::name", "(n / 9)::integer", "5", "real"),
+    ],
+)  # fmt: skip
+def test_types_and_nulls(db, key, time, since, value):
+    db.execute(
+        f"""DROP TABLE IF EXISTS typed;
+        CREATE TABLE typed AS SELECT CASE WHEN n % 11 > 0 THEN {key} END AS sensor,
+            CASE WHEN n > 1 THEN {time} END AS at, nullif(n * n % 17, 4)::{value} AS value
+        FROM generate_series(1, 400) AS n;
+        CREATE INDEX typed_packed ON typed USING gpusdtw (sensor, at) INCLUDE (value)"""
+    )
+    db.execute("VACUUM typed")
+    assert check(db, "typed_packed")[0] == 400
+    for bound, condition in [("since", ">="), ("until", "<")]:
+        statement = search_sql("typed", f"{USUAL}, {bound} => '{since}'", "{1,2}")
+        assert agree(db, statement) == (count(db, "typed", f"at {condition} '{since}'"), 0)
+    chosen = "keys => ARRAY[NULL, (SELECT sensor::text FROM typed LIMIT 1)]"
+    assert agree(db, search_sql("typed", f"{USUAL}, since => '{since}', {chosen}", "{1,2}"))[0] > 0
+    with pytest.raises(errors.NullValueNotAllowed, match="no time"):
+        db.execute(search_sql("typed"))
+
+
+def test_a_key_of_several_columns_or_of_none(db):
+    db.execute(
+        """CREATE TABLE sites AS SELECT 'site ' || n % 2 AS site, n % 3 AS sensor, n AS at,
+            sin(n) AS value FROM generate_series(1, 600) AS n;
+        ALTER TABLE sites ADD PRIMARY KEY (site, sensor, at);
+        CREATE INDEX ON sites USING gpusdtw (sensor, site, at) INCLUDE (value);
+        CREATE TABLE keyless AS SELECT at, value FROM sites;
+        CREATE INDEX ON keyless USING gpusdtw (at) INCLUDE (value);
+        SET enable_indexscan = off; SET enable_bitmapscan = off"""
+    )
+    db.execute("VACUUM sites, keyless")
+    columns = "value_column => 'value', time_column => 'at'"
+    assert agree(db, search_sql("sites", columns)) == (600, 0)
+    assert agree(db, search_sql("sites", USUAL)) == (600, 0)
+    assert agree(db, search_sql("keyless", columns)) == (600, 0)
+    chosen = """keys => ARRAY['("site 0",1)', '("site 1",2)']"""
+    assert agree(db, search_sql("sites", f"{columns}, {chosen}")) == (200, 0)
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        "'a', 0, 1e400",
+        "(SELECT string_agg(md5(n::text), '') FROM generate_series(1, 400) n), 0, 1",
+    ],
+)
+def test_packing_stops_before_a_row_on_which_vacuum_could_fail(db, row):
+    db.execute(
+        f"""DROP TABLE IF EXISTS awkward;
+        CREATE TABLE awkward AS SELECT 'a' AS sensor, n AS at, n % 5 + 0.5 AS value
+        FROM generate_series(1, 1000) AS n;
+        INSERT INTO awkward VALUES ({row});
+        CREATE INDEX awkward_packed ON awkward USING gpusdtw (sensor, at) INCLUDE (value)"""
+    )
+    db.execute("VACUUM awkward")
+    rows, packed, pages = check(db, "awkward_packed")
+    assert packed == pages - 1
+    assert agree(db, search_sql("awkward", f"{USUAL}, since => '1'")) == (rows, 1000 - rows)
+
+
+def test_each_kind_of_change_and_the_vacuum_after_it(db):
+    create_indexed(db, "changing", 7000)
+    statement = search_sql("changing")
+    for change in [
+        "UPDATE changing SET note = 1 WHERE at = 5",
+        "UPDATE changing SET value = 9 WHERE at = 6",
+        "DELETE FROM changing WHERE at BETWEEN 100 AND 140",
+        "INSERT INTO changing VALUES (1, -5, 1, 1)",
+        "DELETE FROM changing WHERE at > 6500",
+        "INSERT INTO changing SELECT 1, n, 1, 1 FROM generate_series(8000, 8500) n",
+    ]:
+        db.execute(change)
+        assert agree(db, statement)[1] > 0
+        db.execute("VACUUM (INDEX_CLEANUP off) changing")
+        agree(db, statement)
+        db.execute("VACUUM (INDEX_CLEANUP on) changing")
+        assert agree(db, statement)[0] == check(db, "changing_packed")[0] > 6000
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "REINDEX INDEX rebuilt_packed",
+        "REINDEX INDEX CONCURRENTLY rebuilt_packed",
+        "VACUUM FULL rebuilt",
+        "CREATE INDEX by_value ON rebuilt (value); CLUSTER rebuilt USING by_value",
+        "TRUNCATE rebuilt; INSERT INTO rebuilt SELECT * FROM still LIMIT 300",
+        "ALTER TABLE rebuilt SET UNLOGGED",
+        "ALTER TABLE rebuilt ALTER value TYPE numeric, DROP note, ADD later integer DEFAULT 1",
+    ],
+)
+def test_rebuilding(db, command):
+    create_indexed(db, "rebuilt", 300)
+    db.execute(command)
+    assert sum(agree(db, search_sql("rebuilt"))) == 300
+    if not command.startswith("REINDEX"):
+        db.execute("VACUUM rebuilt")
+    assert agree(db, search_sql("rebuilt")) == (300, 0)
+
+
+def test_partitions_with_and_without_an_index(db):
+    db.execute(
+        f"""CREATE TABLE parted ({COLUMNS}) PARTITION BY RANGE (at);
+        CREATE TABLE early (note integer, other float8, value real, at bigint, sensor integer);
+        ALTER TABLE parted ATTACH PARTITION early FOR VALUES FROM (0) TO (300);
+        CREATE TABLE late PARTITION OF parted DEFAULT;
+        INSERT INTO parted SELECT * FROM still WHERE at < 1000;
+        CREATE INDEX ON early USING gpusdtw (sensor, at) INCLUDE (value);
+        GRANT SELECT (sensor, at, value) ON parted TO index_reader"""
+    )
+    db.execute("VACUUM parted")
+    assert agree(db, search_sql("parted")) == (299, 700)
+    db.execute("CREATE INDEX parted_packed ON parted USING gpusdtw (sensor, at) INCLUDE (value)")
+    assert check(db, "parted_packed")[0] == 999
+    db.execute("SET ROLE index_reader")
+    assert agree(db, search_sql("parted")) == (999, 0)
+    assert agree(db, search_sql("parted", f"{USUAL}, since => '500'")) == (500, 0)
+
+
+def test_workers_share_the_keys(db):
+    """The planner's estimate decides, so a small table can stand for a large one."""
+    create_indexed(db, "shared")
+    db.execute("ANALYZE shared")
+    db.execute("INSERT INTO shared VALUES (NULL, 1, 1, 1), (3, 0, 1, 1)")
+    db.execute("UPDATE pg_class SET reltuples = 1e8 WHERE relname = 'shared'")
+    for more in ["", ", keys => '{1,2,3,NULL}', since => '50'", ", step => '21'"]:
+        statement = search_sql("shared", USUAL + more)
+        expected = without_index(db, statement)
+        assert digest(db, statement) == expected
+        wait_until(lambda it=statement: digest(db, it) and last_search(db)["readers"] > 1, 10)
+    assert sum(origins(db, search_sql("shared"))) == ROWS + 2
+
+
+def test_a_b_tree_serves_where_it_reads_less(db):
+    create_indexed(db, "both_ways", 7000)
+    db.execute("CREATE INDEX ON both_ways (sensor, at); ANALYZE both_ways")
+    db.execute("DELETE FROM both_ways WHERE at = 6999")
+    narrow = search_sql("both_ways", f"{USUAL}, keys => '{{1}}', since => '6900'")
+    assert agree(db, narrow) == (0, count(db, "both_ways", "sensor = 1 AND at >= 6900"))
+    assert agree(db, search_sql("both_ways"))[0] > 0
+
+
+def test_the_planner_picks_it_for_nothing_else(db):
+    db.execute("SET enable_seqscan = off")
+    for rest in ["WHERE sensor = 1", "WHERE sensor IS NULL", "ORDER BY sensor, at", ""]:
+        plan = db.execute(f"EXPLAIN SELECT sensor, value FROM still {rest}").fetchall()
+        assert "still_packed" not in str(plan)
+
+
+def test_privileges_and_row_level_security(db):
+    create_indexed(db, "guarded", 700)
+    statement = search_sql("guarded")
+
+    def as_reader(grant):
+        db.execute(f"RESET ROLE; {grant}; SET ROLE index_reader")
+
+    for grant in ["SELECT 1", "GRANT SELECT (sensor, at, other) ON guarded TO index_reader"]:
+        as_reader(grant)
+        for refused in [statement, "SELECT gpusdtw_check_index('guarded_packed')"]:
+            with pytest.raises(errors.InsufficientPrivilege):
+                db.execute(refused)
+    as_reader("GRANT SELECT (value) ON guarded TO index_reader")
+    assert agree(db, statement) == (700, 0)
+    as_reader(
+        """GRANT SELECT ON guarded TO index_reader; ALTER TABLE guarded ENABLE ROW LEVEL SECURITY;
+        CREATE POLICY one_sensor ON guarded USING (sensor = 3)"""
+    )
+    assert agree(db, statement) == (0, 100)
+    with pytest.raises(errors.InsufficientPrivilege):
+        check(db, "guarded_packed")
+    db.execute("RESET ROLE")
+    assert agree(db, statement) == (700, 0)
+
+
+def test_write_skew_fails_under_serializable(home, db):
+    create_indexed(db, "skewed", 300)
+    with home() as other:
+        for session in (db, other):
+            session.execute("BEGIN ISOLATION LEVEL SERIALIZABLE")
+            assert origins(session, search_sql("skewed")) == (300, 0)
+        db.execute("INSERT INTO skewed VALUES (1, 400, 1, 1); COMMIT")
+        with pytest.raises(errors.SerializationFailure):
+            other.execute("INSERT INTO skewed VALUES (1, 401, 1, 1); COMMIT")
+
+
+def test_a_concurrent_build_sees_the_rows_that_it_waited_for(home, db):
+    create_indexed(db, "busy", 7000)
+    db.execute("DROP INDEX busy_packed")
+    build = "CREATE INDEX CONCURRENTLY busy_packed ON busy USING gpusdtw (sensor, at) INCLUDE (value)"
+    phase = "SELECT phase, blocks_total FROM pg_stat_progress_create_index WHERE relid = 'busy'::regclass"
+    with home() as first, home() as second, concurrent.futures.ThreadPoolExecutor() as threads:
+
+        def wait_for(words):
+            wait_until(lambda: words in str(db.execute(phase).fetchall()))
+
+        first.execute("BEGIN; LOCK busy IN ROW EXCLUSIVE MODE")
+        building = threads.submit(lambda: home().execute(build).connection.close())
+        wait_until(lambda: count(db, "pg_locks", "locktype = 'virtualxid' AND NOT granted"))
+
+        # This one does not know that the index is ready, and writes after its range is packed.
+        second.execute("BEGIN; LOCK busy IN ROW EXCLUSIVE MODE")
+        first.execute("COMMIT")
+        wait_for("before validation")
+        second.execute("INSERT INTO busy VALUES (1, 0, 1, 1); DELETE FROM busy WHERE at = 3; COMMIT")
+        building.result()
+    db.execute("VACUUM (INDEX_CLEANUP off) busy")
+    assert sum(agree(db, search_sql("busy"))) == 7000
+    db.execute("VACUUM (INDEX_CLEANUP on) busy")
+    assert agree(db, search_sql("busy")) == (7000, 0)
+
+
+def test_a_build_keeps_to_its_memory_and_can_be_cancelled(db):
+    db.execute(
+        """CREATE UNLOGGED TABLE many_keys AS
+        SELECT n AS sensor, n AS at, 1::real AS value FROM generate_series(1, 60000) AS n"""
+    )
+    db.execute("VACUUM many_keys")
+    build = "CREATE INDEX many_packed ON many_keys USING gpusdtw (sensor, at) INCLUDE (value)"
+    with pytest.raises(errors.QueryCanceled):
+        db.execute(f"SET LOCAL statement_timeout = 2; {build}")
+    db.execute(f"SET maintenance_work_mem = '1MB'; {build}")
+    assert 0 < check(db, "many_packed")[0] < 60000
+
+
+@pytest.mark.parametrize(
+    ("definition", "reason"),
+    [
+        ("(sensor, at) INCLUDE (value) WHERE at > 0", "cannot be partial"),
+        ("((sensor + 1), at) INCLUDE (value)", "cannot hold an expression"),
+        ("(sensor, at)", "needs the columns of values in INCLUDE"),
+        ("(at, label) INCLUDE (value)", 'as its time, but column "label" is of type text'),
+        ("(sensor, at) INCLUDE (samples)", r'values, but column "samples" is of type real\[\]'),
+        ("(sensor, at) INCLUDE (value) WITH (fillfactor = 50)", "has no storage parameters"),
+        ("(sensor, at DESC) INCLUDE (value)", "does not support ASC/DESC"),
+    ],
+)
+def test_refusals(db, definition, reason):
+    db.execute(f"CREATE TEMP TABLE refused ({COLUMNS}, label text, samples real[]) {SPARSE}")
+    with pytest.raises(errors.FeatureNotSupported, match=reason):
+        db.execute(f"CREATE INDEX ON refused USING gpusdtw {definition}")
+
+
+def test_only_its_own_kind_of_index_is_checked(db):
+    for name in ["still", "pg_class_oid_index"]:
+        with pytest.raises(errors.WrongObjectType):
+            check(db, name)
+
+
+@pytest.fixture
+def overwrite(cluster, db):
+    """Changes the file of a temporary relation, whose pages are not in shared buffers."""
+    db.execute("SET temp_buffers = 100; SET ignore_checksum_failure = on")
+    create_indexed(db, "fragile", 2000, "TEMP")
+
+    def change(name, offset, make):
+        path = cluster.root / "data" / one_row(db, "SELECT pg_relation_filepath(%s)", name)[0]
+        # Reading the table pushes every other page out to its file.
+        for _ in range(8):
+            count(db, "fragile")
+        with path.open("r+b") as file:
+            whole = file.read()
+            file.seek(offset)
+            file.write(make(whole))
+
+    return change
+
+
+@pytest.mark.parametrize(
+    ("offset", "make"),
+    [
+        (40, lambda whole: b"\2"),
+        (8192 + 41, lambda whole: b"\1"),
+        (2 * 8192 + 44, lambda whole: b"\xff\xff"),
+        (3 * 8192 + 5000, lambda whole: bytes([whole[3 * 8192 + 5000] ^ 1])),
+        (3 * 8192 + 12, lambda whole: struct.pack("H", 30)),
+        (3 * 8192, lambda whole: bytes(8192)),
+        (3 * 8192, lambda whole: whole[2 * 8192 : 3 * 8192]),
+    ],
+)
+def test_a_damaged_page_is_an_error(db, overwrite, offset, make):
+    overwrite("fragile_packed", offset, make)
+    for statement in [search_sql("fragile"), "SELECT gpusdtw_check_index('fragile_packed')"]:
+        with pytest.raises(errors.IndexCorrupted, match="is damaged"):
+            db.execute(statement)
+    db.execute("REINDEX INDEX fragile_packed")
+    assert agree(db, search_sql("fragile")) == (2000, 0)
+
+
+def test_the_check_finds_a_row_that_differs(db, overwrite):
+    value = struct.pack("d", one_row(db, "SELECT other FROM fragile WHERE at = 1")[0])
+    overwrite("fragile", 0, lambda whole: whole[:8192].replace(value, bytes(8)))
+    with pytest.raises(psycopg.errors.IndexCorrupted, match="differ from those on pages 0 to"):
+        check(db, "fragile_packed")
