@@ -18,6 +18,7 @@ from typing import Any
 import numpy as np
 import psycopg
 from psycopg import sql
+from psycopg.pq import TransactionStatus
 
 from gpusdtw import appending, chunks, progress
 from gpusdtw.arrays import check_size, is_flattened
@@ -194,6 +195,8 @@ class Loader:
             self.table = relation.identifier
             self.appended = relation if if_exists == "append" else None
         self.kept = None if self.appended is None else self.appended.types
+        self.may_vacuum = False  # true if the load has a transaction of its own
+        self.needs_vacuum = False  # which fills a new gpusdtw index
         self.primary_key = ["id"] if self.appended is None else self.appended.primary_key
         self.chunk_size = None
         if self.appended is not None and self.has_chunks:
@@ -329,7 +332,7 @@ class Loader:
             if self.has_overlaps:
                 self.skipped += appending.settle_overlaps(self.session, self.table, self.known)
             if self.one_per_row:
-                self.run("CREATE INDEX ON {} (id, at)")
+                self.create_indexes()
             self.run("ANALYZE {} (id, at)" if self.one_per_row else "ANALYZE {} (id)")
         if self.skipped:
             self.notes[
@@ -343,6 +346,23 @@ class Loader:
             )
         columns = {name: (self.kept or self.schema)[name] for name in self.schema}
         return Loaded(self.name, self.rows - self.skipped, self.samples, columns, tuple(self.notes))
+
+    def create_indexes(self) -> None:
+        """The B-tree serves standing queries and appends, and the other index serves searches."""
+        self.run("CREATE INDEX ON {} (id, at)")
+        values = [sql.Identifier(name) for name in self.schema if name not in ("id", "at", "label")]
+        if len(values) > MOST_INDEXED_VALUES:
+            lack = f"holds at most {MOST_INDEXED_VALUES} columns of values"
+        elif not self.session.rows("SELECT 1 FROM pg_catalog.pg_am WHERE amname = 'gpusdtw'"):
+            lack = "needs CREATE EXTENSION gpusdtw"
+        else:
+            if self.may_vacuum:  # so the index need not ask for that
+                self.session.rows("SET LOCAL client_min_messages = warning")
+            included = sql.SQL(", ").join(values)
+            self.run("CREATE INDEX ON {} USING gpusdtw (id, at) INCLUDE ({})", included)
+            self.needs_vacuum = True
+            return
+        self.notes[f"The table has no gpusdtw index, which speeds up searches but {lack}."] = None
 
     def kept_type(self, name: str, needed: str) -> str:
         """The type in which to send a column. A table that the user has is never altered."""
@@ -486,11 +506,17 @@ def load(
     known_readings: str | None = None,
 ) -> Loaded:
     """`read` is told whether the series will be cut into chunks. If `one_per_row` is None, they choose."""
+    connection = session.connection
+    is_own = connection.autocommit and connection.info.transaction_status == TransactionStatus.IDLE
     with session.transaction(), progress.counting("load", session.shows_progress) as count:
         loader = Loader(session, table, if_exists, one_per_row, known_readings)
+        loader.may_vacuum = is_own
         size = loader.chunk_size if chunk_size is None else chunk_size
         if size is not None:
             return loader.load(loader.in_chunks(read(True), size, rate), count)
         if rate is not None:
             raise InputError("--rate applies only to chunks. Pass --chunk-size too.")
-        return loader.load(loader.laid_out(read(False)), count)
+        loaded = loader.load(loader.laid_out(read(False)), count)
+    if loader.may_vacuum and loader.needs_vacuum:
+        connection.execute(sql.SQL("VACUUM {}").format(loader.table))
+    return loaded
