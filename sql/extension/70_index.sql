@@ -10,7 +10,8 @@ COMMENT ON ACCESS METHOD gpusdtw IS 'a packed copy of readings for searches: (ke
 -- The index compares nothing, so one class with no operators serves every type.
 CREATE OPERATOR CLASS @extschema@.gpusdtw_ops DEFAULT FOR TYPE anyelement USING gpusdtw
     AS STORAGE anyelement;
-COMMENT ON OPERATOR CLASS @extschema@.gpusdtw_ops USING gpusdtw IS 'any column, as the key or the time of a gpusdtw index';
+COMMENT ON OPERATOR CLASS @extschema@.gpusdtw_ops USING gpusdtw IS 'internal: any column, as the key or the time of an index';
+COMMENT ON OPERATOR FAMILY @extschema@.gpusdtw_ops USING gpusdtw IS 'internal: the family of that class';
 
 CREATE FUNCTION @extschema@.gpusdtw_check_index(
     index regclass, OUT index_rows bigint, OUT index_pages bigint, OUT table_pages bigint)
