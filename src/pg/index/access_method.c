@@ -5,10 +5,15 @@
 #include "access/htup_details.h"
 #include "access/table.h"
 #include "access/tableam.h"
+#include "access/xact.h"
+#include "catalog/index.h"
+#include "catalog/objectaccess.h"
+#include "commands/defrem.h"
 #include "commands/vacuum.h"
 #include "miscadmin.h"
 #include "nodes/execnodes.h"
 #include "optimizer/cost.h"
+#include "storage/predicate.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
@@ -22,6 +27,8 @@
 #define FORM_HINT                                                                                  \
 	"Write the columns as (key, time) INCLUDE (value). The key may have no column, or several."
 
+static object_access_hook_type previous_access_hook;
+
 static _Noreturn void
 refuse(const char *complaint, const char *hint)
 {
@@ -32,7 +39,7 @@ refuse(const char *complaint, const char *hint)
 static void
 check_definition(Relation heap, const IndexInfo *info)
 {
-	if (heap->rd_tableam != GetHeapamTableAmRoutine())
+	if (heap->rd_tableam != NULL && heap->rd_tableam != GetHeapamTableAmRoutine())
 		refuse("needs a table whose access method is heap", "Search the table without an index.");
 	if (info->ii_Predicate != NIL)
 		refuse("cannot be partial",
@@ -56,6 +63,40 @@ check_definition(Relation heap, const IndexInfo *info)
 			       is_time ? FORM_HINT
 			               : "It is for one reading in each row. Arrays need no such index.");
 	}
+}
+
+/* A partitioned index is never built, so only its first partition would be refused otherwise. */
+static void
+check_new_relation(ObjectAccessType access, Oid catalog, Oid id, int column, void *argument)
+{
+	Relation index;
+
+	if (previous_access_hook != NULL)
+		previous_access_hook(access, catalog, id, column, argument);
+	if (access != OAT_POST_CREATE || catalog != RelationRelationId || column != 0)
+		return;
+	index = RelationIdGetRelation(id);
+	if (!RelationIsValid(index))
+		return;
+	if (index->rd_rel->relkind == RELKIND_PARTITIONED_INDEX &&
+	    index->rd_rel->relam == get_index_am_oid("gpusdtw", true))
+	{
+		Relation table;
+
+		/* PostgreSQL does this next, and it fills in the index's entry in the cache. */
+		CommandCounterIncrement();
+		table = table_open(index->rd_index->indrelid, NoLock);
+		check_definition(table, BuildIndexInfo(index));
+		table_close(table, NoLock);
+	}
+	RelationClose(index);
+}
+
+void
+install_index_hook(void)
+{
+	previous_access_hook = object_access_hook;
+	object_access_hook = check_new_relation;
 }
 
 static IndexBuildResult *
@@ -115,6 +156,9 @@ insert(Relation index, Datum *values, bool *nulls, ItemPointer row, Relation hea
 	if (info->ii_Concurrent || (marked != NULL && *marked == page))
 		return false;
 	mark_changed(index, page);
+
+	/* A search may have locked the table after the heap's own check, and still seen the bit set. */
+	CheckForSerializableConflictIn(heap, NULL, InvalidBlockNumber);
 	if (marked == NULL)
 		marked = info->ii_AmCache = MemoryContextAlloc(info->ii_Context, sizeof(BlockNumber));
 	*marked = is_speculative(heap, row) ? InvalidBlockNumber : page;

@@ -3,6 +3,8 @@
 
 #include "utils/rel.h"
 
+extern void install_index_hook(void);
+
 /* Whether it is an index of ours that has pages. */
 extern bool is_readings_index(Relation index);
 

@@ -1,5 +1,4 @@
-/* gpusdtw_check_index, which compares each range that would serve a search with the table's rows.
- */
+/* gpusdtw_check_index compares each range that would serve a search with the table's rows. */
 #include "postgres.h"
 
 #include "access/relation.h"

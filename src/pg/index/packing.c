@@ -79,8 +79,7 @@ pack_row(Packing *packing)
 		keep_runs(packing);
 }
 
-/* On a page that is visible to all, every row is. Returns false, part way, if it cannot be packed.
- */
+/* On a page that is visible to all, every row is. It may return false part way through. */
 static bool
 pack_page(Packing *packing, BlockNumber block)
 {

@@ -8,6 +8,10 @@
 
 #include "pg/index/pages.h"
 
+#if PG_VERSION_NUM >= 190000
+#error "The index is right only while no bit of the visibility map is set by pruning. See README.md."
+#endif
+
 #define FORMAT_VERSION 1
 #define METAPAGE 0
 
@@ -400,8 +404,7 @@ writer_store(IndexWriter *writer, uint32 range, RangeEntry entry, const uint8 *b
 		write_page(writer, entry.first + number, (Label){PAGE_EXTENT, range, entry.generation},
 		           bytes + (size_t) number * PAYLOAD_BYTES, size_on_page(&entry, number));
 
-	/* An insert clears its page's bit and then takes this lock, so one of the two sees the other.
-	 */
+	/* An insert clears its page's bit and then takes this lock, so one sees the other. */
 	directory = lock_directory(index, range, BUFFER_LOCK_EXCLUSIVE);
 	if (count_visible_pages(writer->heap, range, entry.heap_pages) == entry.heap_pages)
 		change_page(index, directory, entry_offset(range), &entry, sizeof(entry));

@@ -157,9 +157,13 @@ put_readers_on_top(PlannerInfo *root, RelOptInfo *rows, RelOptInfo *top)
 			measure_holders(root, rows, lsecond_node(TargetEntry, root->processed_tlist)->expr)
 				.bytes;
 	if (readers->kind == &chunk_node && readers->detail > 0)
+	{
 		bulk.bytes = readers->detail * 1024.0 * 1024;
-	if (readers->kind == &chunk_node)
-		child = divide_keys(root, rows, list_nth_node(TargetEntry, root->processed_tlist, readers->detail > 0 ? SAMPLE_TIME : SAMPLE_VALUE)->expr, bulk,
+		child = divide_keys(root, rows, lsecond_node(TargetEntry, root->processed_tlist)->expr, bulk,
+		                    &division);
+	}
+	else if (readers->kind == &chunk_node)
+		child = divide_keys(root, rows, lthird_node(TargetEntry, root->processed_tlist)->expr, bulk,
 		                    &division);
 	else
 		child = divide_rows(root, rows, lsecond_node(TargetEntry, root->processed_tlist)->expr,

@@ -10,6 +10,7 @@
 #include "optimizer/planner.h"
 
 #include "pg/base/settings.h"
+#include "pg/index/access_method.h"
 #include "pg/index/indexed_read.h"
 #include "pg/parallel/scan.h"
 #include "pg/plan/choosing_select.h"
@@ -102,6 +103,7 @@ _PG_init(void)
 {
 	define_settings();
 	install_shard_hook();
+	install_index_hook();
 	read_by_index = read_with_indexes;
 	group_in_parallel = group_with_workers;
 	RegisterCustomScanMethods(&scan_node.plan);

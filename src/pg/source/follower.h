@@ -68,6 +68,7 @@ typedef struct Follower
 
 	/* Called next, to choose the rows to visit. If it is NULL, they are the new ones. */
 	void (*choose_rows)(void *argument, SeriesRows *rows);
+	bool is_first; /* find_done knows no series, so every row will be read */
 } Follower;
 
 static inline void

@@ -15,6 +15,9 @@
 /* Reading fewer rows again takes less than a tenth of a second. */
 #define MANY_OLD_ROWS 100000
 
+/* So often, a run is tried for even steps. */
+#define STEADY_TRIAL_ROWS 16
+
 /* A numeric that no float8 can hold would fail the statement. One that is finite stays so. */
 #define DECIMAL_IN_RANGE_SQL                                                                       \
 	"(ARRAY[0, %s, 1e300, %s])[pg_catalog.width_bucket(pg_catalog.abs(%s), "                       \
@@ -322,8 +325,9 @@ group_row(void *argument, const NullableDatum *row)
 		group_runs(reader);
 }
 
-static void
-group_rows(Reader *reader)
+/* Returns false, having read nothing, if it must use a gpusdtw index and none would help. */
+static bool
+group_rows(Reader *reader, bool needs_index)
 {
 	TimedTable *table = reader->table;
 	RowFilter filter = filter_by_time_and_key(table);
@@ -333,6 +337,8 @@ group_rows(Reader *reader)
 	table->read_rows = table->index_rows = table->readers = 0;
 	if (!read_by_index(table, (RowSink){group_run, group_row, reader}))
 	{
+		if (needs_index)
+			return false;
 		if (table->held_rows == NULL)
 			table->readers =
 				group_in_parallel(table, &filter, reader->format.is_narrow, reader->grouping);
@@ -341,6 +347,7 @@ group_rows(Reader *reader)
 	}
 	packer_flush(reader->packer);
 	group_runs(reader);
+	return true;
 }
 
 static void
@@ -359,7 +366,34 @@ unpack_run(const Reader *reader, RunCursor *run, int64 until, SampleGroup *group
 }
 
 /*
- * The same for plain times. No worker can help with this loop, so it makes no call, and is compiled
+ * Goes on from the run's row that is just before `sample`, while the step stays the same. It leaves
+ * the run at least one more row, whose step is that one too. Returns the place for that row.
+ */
+static pg_noinline Sample *
+unpack_steady_floats(RunCursor *run, int64 until, Sample *sample, const Sample *end)
+{
+	const size_t row_bytes = sizeof(float) + 1;
+	const uint8 *at = run->at;
+	uint64 step = run->stepper.step;
+	int64 time = (int64) run->stepper.time;
+	int64 last = (int64) (until - step);
+
+	end = sample + Min((size_t) (end - sample - 1), (run->end - at) / row_bytes);
+	for (; sample < end && at[sizeof(float)] == 0 && time <= last; sample++, at += row_bytes)
+	{
+		float value;
+
+		memcpy(&value, at, sizeof(float));
+		*sample = (Sample){{time, time}, {value}};
+		time = (int64) (time + step);
+	}
+	run->at = at;
+	run->stepper.time = time;
+	return sample;
+}
+
+/*
+ * The same as unpack_run, for plain times. No worker can help with this loop, so it makes no call, and is compiled
  * apart for one channel.
  */
 static pg_attribute_always_inline void
@@ -373,13 +407,24 @@ unpack_plain_run(const Reader *reader, RunCursor *run, int64 until, uint32 chann
 	const Sample *end = samples + group->capacity;
 	uint64 least = group->least_step;
 	uint64 greatest = group->greatest_step;
+	uint32 count = 0;
 
 	do
 	{
-		size_t first = (sample - samples) * channels;
-		double *values = channels == 1 ? &sample->value : group->values + first;
-		int64 time = (int64) run_read(&cursor, channels, is_narrow, values).value;
+		size_t first;
+		double *values;
+		int64 time;
 
+		if (channels == 1 && is_narrow && ++count % STEADY_TRIAL_ROWS == 2 &&
+		    run_rough_time(&cursor) > sample[-1].time.order)
+		{
+			*run = cursor;
+			sample = unpack_steady_floats(run, until, sample, end);
+			cursor = (RunCursor){run->at, run->end, run->stepper, TIMES_BY_VALUE};
+		}
+		first = (sample - samples) * channels;
+		values = channels == 1 ? &sample->value : group->values + first;
+		time = (int64) run_read(&cursor, channels, is_narrow, values).value;
 		if (!is_narrow && !fit_floats(values, channels) && reader->table->faults == NULL)
 			refuse_series(group, &problem_of_overflow);
 		if (channels > 1)
@@ -445,7 +490,6 @@ read_in_one_pass(Reader *reader)
 
 	reader->rows = (SeriesRows){count_in_group, visit_copy, visit_new};
 	reader->group = &group;
-	group_rows(reader);
 	MemoryContextSwitchTo(reader->series_context);
 	while (grouping_next(reader->grouping, &group.key))
 	{
@@ -469,7 +513,7 @@ read_in_one_pass(Reader *reader)
 		advise_on_index(table, old_rows);
 }
 
-/* Only an index on key and time can skip the rows that have been searched. */
+/* Only a B-tree can skip the rows that have been searched, but it is the slower if there are none. */
 static void
 follow_readings(const Source *source, const Follower *follower)
 {
@@ -482,9 +526,12 @@ follow_readings(const Source *source, const Follower *follower)
 	                 new_context("gpusdtw series"),
 	                 {table->order->type, table->timeline->clock.type.length,
 	                  list_length(table->values), table->has_narrow_values}};
+	bool is_grouped = follower->is_first && group_rows(&reader, true);
 
-	if (follower->find_done != NULL)
+	if (follower->find_done != NULL && !is_grouped)
 		reader.walk = series_walk_plan(table, take_row, &reader);
+	if (reader.walk == NULL && !is_grouped)
+		group_rows(&reader, false);
 	if (reader.walk != NULL)
 		read_by_walk(&reader);
 	else

@@ -156,6 +156,12 @@ progress_open(Oid id, const TimedTable *table, Jsonb *standing_query)
 	return progress;
 }
 
+bool
+progress_is_empty(const ProgressRows *progress)
+{
+	return progress->count == 0;
+}
+
 static Ledger *
 parse_ledger(const ProgressRows *progress, const StoredRow *row)
 {

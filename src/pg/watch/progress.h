@@ -22,6 +22,9 @@ typedef struct Bookmark
  */
 extern ProgressRows *progress_open(Oid id, const TimedTable *table, Jsonb *standing_query);
 
+/* Whether no series has been searched yet. */
+extern bool progress_is_empty(const ProgressRows *progress);
+
 /* For each series at most once. It allocates in the current memory context. */
 extern Bookmark progress_find(ProgressRows *progress, NullableDatum key);
 
