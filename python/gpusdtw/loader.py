@@ -18,7 +18,6 @@ from typing import Any
 import numpy as np
 import psycopg
 from psycopg import sql
-from psycopg.pq import TransactionStatus
 
 from gpusdtw import appending, chunks, progress
 from gpusdtw.arrays import check_size, is_flattened
@@ -27,7 +26,7 @@ from gpusdtw.errors import InputError, warn
 from gpusdtw.formats import checks
 from gpusdtw.formats.base import Key, Series, Source
 from gpusdtw.relations import Relation, TableName, identify
-from gpusdtw.session import Session, trusted
+from gpusdtw.session import VERSION, Session, trusted
 from gpusdtw.spool import Spool
 
 TIMESTAMP, TIMESTAMPTZ = "timestamp without time zone", "timestamp with time zone"
@@ -45,6 +44,9 @@ DETAILS = {"rate": FLOAT8, "units": "text[]", "channels": "text[]", "label": "te
 BATCH_SAMPLES = 1 << 15
 BATCH_SERIES = 1000
 WRITE_BYTES = 1 << 16
+
+# An index has at most 32 columns, and the key and the time take two.
+MOST_INDEXED_VALUES = 30
 
 
 @dataclass(frozen=True)
@@ -195,8 +197,7 @@ class Loader:
             self.table = relation.identifier
             self.appended = relation if if_exists == "append" else None
         self.kept = None if self.appended is None else self.appended.types
-        self.may_vacuum = False  # true if the load has a transaction of its own
-        self.needs_vacuum = False  # which fills a new gpusdtw index
+        self.has_new_index = False
         self.primary_key = ["id"] if self.appended is None else self.appended.primary_key
         self.chunk_size = None
         if self.appended is not None and self.has_chunks:
@@ -351,18 +352,16 @@ class Loader:
         """The B-tree serves standing queries and appends, and the other index serves searches."""
         self.run("CREATE INDEX ON {} (id, at)")
         values = [sql.Identifier(name) for name in self.schema if name not in ("id", "at", "label")]
+        lack = "The table has no gpusdtw index, which speeds up searches but"
         if len(values) > MOST_INDEXED_VALUES:
-            lack = f"holds at most {MOST_INDEXED_VALUES} columns of values"
-        elif not self.session.rows("SELECT 1 FROM pg_catalog.pg_am WHERE amname = 'gpusdtw'"):
-            lack = "needs CREATE EXTENSION gpusdtw"
+            self.notes[f"{lack} holds at most {MOST_INDEXED_VALUES} columns of values."] = None
+        elif not self.session.rows(b"SELECT 1 FROM pg_catalog.pg_am WHERE amname = 'gpusdtw'"):
+            self.notes[f"{lack} needs the extension, at version {VERSION} or later."] = None
         else:
-            if self.may_vacuum:  # so the index need not ask for that
-                self.session.rows("SET LOCAL client_min_messages = warning")
             included = sql.SQL(", ").join(values)
-            self.run("CREATE INDEX ON {} USING gpusdtw (id, at) INCLUDE ({})", included)
-            self.needs_vacuum = True
-            return
-        self.notes[f"The table has no gpusdtw index, which speeds up searches but {lack}."] = None
+            with self.session.without_notices():  # one would ask for the VACUUM that is to come
+                self.run("CREATE INDEX ON {} USING gpusdtw (id, at) INCLUDE ({})", included)
+            self.has_new_index = True
 
     def kept_type(self, name: str, needed: str) -> str:
         """The type in which to send a column. A table that the user has is never altered."""
@@ -506,17 +505,14 @@ def load(
     known_readings: str | None = None,
 ) -> Loaded:
     """`read` is told whether the series will be cut into chunks. If `one_per_row` is None, they choose."""
-    connection = session.connection
-    is_own = connection.autocommit and connection.info.transaction_status == TransactionStatus.IDLE
     with session.transaction(), progress.counting("load", session.shows_progress) as count:
         loader = Loader(session, table, if_exists, one_per_row, known_readings)
-        loader.may_vacuum = is_own
         size = loader.chunk_size if chunk_size is None else chunk_size
         if size is not None:
             return loader.load(loader.in_chunks(read(True), size, rate), count)
         if rate is not None:
             raise InputError("--rate applies only to chunks. Pass --chunk-size too.")
         loaded = loader.load(loader.laid_out(read(False)), count)
-    if loader.may_vacuum and loader.needs_vacuum:
-        connection.execute(sql.SQL("VACUUM {}").format(loader.table))
+    if loader.has_new_index:
+        session.vacuum(loader.name)
     return loaded

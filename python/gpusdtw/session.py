@@ -13,7 +13,7 @@ import pandas as pd
 import psycopg
 from psycopg import sql
 from psycopg.adapt import Buffer, Dumper, Loader
-from psycopg.pq import Format
+from psycopg.pq import Format, TransactionStatus
 from psycopg.rows import tuple_row
 
 from gpusdtw import progress
@@ -153,6 +153,27 @@ class Session:
             ) from error
         if is_undecoded:
             self.connection.execute(b"SET LOCAL client_encoding = 'SQL_ASCII'", prepare=False)
+
+    @contextlib.contextmanager
+    def without_notices(self) -> Iterator[None]:
+        """For use in a transaction. After an error, the rollback restores the setting."""
+        ((level,),) = self.rows(b"SHOW client_min_messages")
+        self.rows(b"SET LOCAL client_min_messages = warning")
+        yield
+        self.rows(b"SELECT pg_catalog.set_config('client_min_messages', $1, true)", level)
+
+    def vacuum(self, table: str) -> None:
+        """Takes a quoted name. In the caller's transaction it leaves the table to autovacuum."""
+        connection, autocommit = self.connection, self.connection.autocommit
+        if connection.info.transaction_status != TransactionStatus.IDLE:
+            return
+        connection.autocommit = True
+        try:
+            encoding = "utf-8" if connection.info.encoding == "ascii" else connection.info.encoding
+            connection.execute(f"VACUUM {table}".encode(encoding), prepare=False)
+        finally:
+            if not connection.broken:
+                connection.autocommit = autocommit
 
     def cursor(self, kind: type[psycopg.Cursor[Row]] = psycopg.RawCursor) -> psycopg.Cursor[Row]:
         """By default its placeholders are $1, $2 and so on, so a % in a name is harmless."""
