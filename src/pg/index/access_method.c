@@ -109,11 +109,14 @@ build(Relation heap, Relation index, IndexInfo *info)
 	check_definition(heap, info);
 	create_metapage(index, MAIN_FORKNUM);
 	packed = pack_ranges(heap, index, GetAccessStrategy(BAS_BULKREAD), true);
-	if (length > RANGE_PAGES && packed.heap_pages < length / 2)
-		ereport(NOTICE,
-		        errmsg("index \"%s\" holds only %u of the table's %u pages so far",
-		               RelationGetRelationName(index), packed.heap_pages, length),
-		        errhint("VACUUM the table, which adds the pages that are new or have changed."));
+	if (length > RANGE_PAGES && packed.heap_pages < (packed.lacked_memory ? length : length / 2))
+		ereport(
+			NOTICE,
+			errmsg("index \"%s\" holds only %u of the table's %u pages so far",
+		           RelationGetRelationName(index), packed.heap_pages, length),
+			packed.lacked_memory
+				? errhint("Raise maintenance_work_mem, and VACUUM the table.")
+				: errhint("VACUUM the table, which adds the pages that are new or have changed."));
 
 	/* -1 leaves the table's estimate of its rows alone. */
 	result->heap_tuples = packed.heap_pages == length ? (double) packed.rows : -1;
@@ -176,11 +179,11 @@ remove_rows(IndexVacuumInfo *info, IndexBulkDeleteResult *result, IndexBulkDelet
 
 	for (uint32 range = 0; range < ranges_in(length); range++)
 	{
-		uint32 pages = Min(entries[range].heap_pages, pages_in_range(length, range));
+		PageSet pages = common_pages(entries[range].pages, pages_of_range(length, range));
 
 		CHECK_FOR_INTERRUPTS();
-		if (count_visible_pages(heap, range, pages) < pages)
-			mark_changed(info->index, range * RANGE_PAGES);
+		if (!are_all_visible(heap, range, pages))
+			withdraw_range(info->index, range);
 	}
 	pfree(entries);
 	table_close(heap, AccessShareLock);

@@ -9,7 +9,6 @@
 #include "common/hashfn.h"
 #include "funcapi.h"
 #include "miscadmin.h"
-#include "storage/lmgr.h"
 #include "utils/acl.h"
 #include "utils/lsyscache.h"
 #include "utils/rls.h"
@@ -102,21 +101,22 @@ check_range(Check *check, RangeReader *reader, uint32 range)
 	stored = check->digest;
 	check->digest = EMPTY_DIGEST;
 	check->packer = packer_create(check->shape.format);
-	read_table_pages(reader, first, plan->covered_pages);
+	read_table_pages(reader, range, plan->entry.pages);
 	packer_flush(check->packer);
 	digest_ready_runs(check);
 	if (memcmp(&stored, &check->digest, sizeof(Digest)) != 0 ||
 	    stored.earliest != plan->entry.earliest || stored.latest != plan->entry.latest)
 		report_damage(reader->index,
 		              psprintf("Its rows differ from those on pages %u to %u of the table.", first,
-		                       first + plan->covered_pages - 1));
+		                       Min(first + RANGE_PAGES, reader->length) - 1));
 	check->index_rows += stored.rows;
-	check->index_pages += plan->covered_pages;
+	check->index_pages += count_pages(plan->entry.pages);
 }
 
 static void
 check_index(Check *check, Oid id)
 {
+	MemoryContext outer = enter_scratch("gpusdtw index");
 	Relation heap = table_open(IndexGetRelation(id, false), AccessShareLock);
 	Relation index = relation_open(id, AccessShareLock);
 	RangeReader *reader;
@@ -128,7 +128,10 @@ check_index(Check *check, Oid id)
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 		        errmsg("this session cannot read table \"%s\"", RelationGetRelationName(heap)));
 	check->shape = shape_of_index(heap, index);
-	reader = ranges_open(index, (Selection){check->shape, NULL, {digest_run, digest_row, check}});
+	reader = ranges_open(index, (Selection){check->shape,
+	                                        NULL,
+	                                        {digest_run, digest_row, check},
+	                                        range_room_create(check->shape.format.key_type)});
 	for (uint32 range = 0; range < ranges_in(reader->length); range++)
 	{
 		MemoryContext caller = enter_scratch("gpusdtw check");
@@ -140,6 +143,40 @@ check_index(Check *check, Oid id)
 	}
 	check->table_pages += reader->length;
 	relation_close(index, NoLock);
+	table_close(heap, NoLock);
+	leave_scratch(outer);
+}
+
+static char *
+describe_columns(Relation heap, Relation index)
+{
+	RowShape shape = shape_of_index(heap, index);
+
+	return psprintf("(%s) %s", column_names(heap, lappend_int(shape.key, shape.time)),
+	                column_names(heap, shape.values));
+}
+
+/* No catalog of PostgreSQL's ties the index of a child table, or of a chunk, to its parent's. */
+static void
+check_child(Check *check, Oid id, const char *columns)
+{
+	Relation heap = table_open(id, NoLock);
+	Oid found = InvalidOid;
+	ListCell *cell;
+
+	foreach (cell, RelationGetIndexList(heap))
+	{
+		Relation index = relation_open(lfirst_oid(cell), AccessShareLock);
+
+		if (is_readings_index(index) && index->rd_index->indisvalid &&
+		    strcmp(describe_columns(heap, index), columns) == 0)
+			found = lfirst_oid(cell);
+		relation_close(index, NoLock);
+	}
+	if (OidIsValid(found))
+		check_index(check, found);
+	else if (RELKIND_HAS_STORAGE(heap->rd_rel->relkind))
+		check->table_pages += RelationGetNumberOfBlocks(heap);
 	table_close(heap, NoLock);
 }
 
@@ -166,14 +203,26 @@ gpusdtw_check_index(PG_FUNCTION_ARGS)
 	Oid table = readable_table_of(id);
 	Check check = {0};
 	TupleDesc columns;
+	Relation heap;
+	List *tables;
 	ListCell *cell;
 
 	/* Tables are locked before their indexes. */
-	LockRelationOid(table, AccessShareLock);
-	find_all_inheritors(table, AccessShareLock, NULL);
+	heap = table_open(table, AccessShareLock);
+	tables = find_all_inheritors(table, AccessShareLock, NULL);
 	foreach (cell, find_all_inheritors(id, AccessShareLock, NULL))
 		if (get_rel_relkind(lfirst_oid(cell)) != RELKIND_PARTITIONED_INDEX)
 			check_index(&check, lfirst_oid(cell));
+	if (heap->rd_rel->relkind != RELKIND_PARTITIONED_TABLE)
+	{
+		Relation index = relation_open(id, NoLock);
+		const char *names = describe_columns(heap, index);
+
+		foreach (cell, list_delete_first(tables))
+			check_child(&check, lfirst_oid(cell), names);
+		relation_close(index, NoLock);
+	}
+	table_close(heap, NoLock);
 	get_call_result_type(fcinfo, NULL, &columns);
 	return HeapTupleGetDatum(
 		heap_form_tuple(columns,

@@ -31,6 +31,7 @@ typedef struct IndexedRead
 {
 	const TimedTable *table;
 	RowSink sink;
+	RangeRoom *room;
 	Statement *statement;
 	List *readers; /* one for each scan that was taken out */
 	double rows;   /* that the planner expects of those */
@@ -91,9 +92,9 @@ open_reader(const IndexedRead *read, Relation heap)
 	}
 	if (!OidIsValid(chosen))
 		return NULL;
-	return ranges_open(
-		index_open(chosen, NoLock),
-		(Selection){row_shape(heap, key, linitial_int(time), values), table, read->sink});
+	return ranges_open(index_open(chosen, NoLock),
+	                   (Selection){row_shape(heap, key, linitial_int(time), values), table,
+	                               read->sink, read->room});
 }
 
 static void
@@ -197,6 +198,7 @@ plan_read(IndexedRead *read)
 {
 	RowFilter filter = filter_by_time_and_key(read->table);
 
+	read->room = range_room_create(read->table->order->type);
 	read->statement = statement_parse(filter.sql.data, read->table->name, filter.values);
 	statement_plan(read->statement, false);
 	if (may_use_indexes(read->table))

@@ -61,12 +61,12 @@ keep_runs(Packing *packing)
 }
 
 static void
-pack_row(Packing *packing)
+pack_row(Packing *packing, TupleTableSlot *slot)
 {
 	NullableDatum row[MAX_ROW_COLUMNS];
 
-	read_key_and_time(&packing->shape, packing->slot, row);
-	read_values(&packing->shape, packing->slot, row);
+	read_key_and_time(&packing->shape, slot, row);
+	read_values(&packing->shape, slot, row);
 	if (!row[SAMPLE_TIME].isnull)
 	{
 		int64 time = rough_time(&packing->shape, row[SAMPLE_TIME].value);
@@ -79,7 +79,19 @@ pack_row(Packing *packing)
 		keep_runs(packing);
 }
 
-/* On a page that is visible to all, every row is. It may return false part way through. */
+static bool
+get_row(Page page, OffsetNumber number, HeapTuple tuple)
+{
+	ItemId item = PageGetItemId(page, number);
+
+	if (!ItemIdIsNormal(item))
+		return false;
+	tuple->t_data = (HeapTupleHeader) PageGetItem(page, item);
+	tuple->t_len = ItemIdGetLength(item);
+	return true;
+}
+
+/* On a page that is visible to all, every row is. It packs them all, or returns false. */
 static bool
 pack_page(Packing *packing, BlockNumber block)
 {
@@ -89,24 +101,20 @@ pack_page(Packing *packing, BlockNumber block)
 	PGAlignedBlock copy;
 	Page page = copy.data;
 	HeapTupleData tuple = {0};
+	OffsetNumber last;
 	bool is_packed;
 
 	LockBuffer(buffer, BUFFER_LOCK_SHARE);
 	memcpy(page, BufferGetPage(buffer), BLCKSZ);
 	UnlockReleaseBuffer(buffer);
 	is_packed = PageIsAllVisible(page);
-	for (OffsetNumber at = FirstOffsetNumber; is_packed && at <= PageGetMaxOffsetNumber(page); at++)
-	{
-		ItemId item = PageGetItemId(page, at);
-
-		if (!ItemIdIsNormal(item))
-			continue;
-		tuple.t_data = (HeapTupleHeader) PageGetItem(page, item);
-		tuple.t_len = ItemIdGetLength(item);
-		is_packed = is_packable(&packing->shape, ExecStoreHeapTuple(&tuple, packing->slot, false));
-		if (is_packed)
-			pack_row(packing);
-	}
+	last = PageGetMaxOffsetNumber(page);
+	for (OffsetNumber at = FirstOffsetNumber; is_packed && at <= last; at++)
+		is_packed =
+			!get_row(page, at, &tuple) || is_packable(&packing->shape, &tuple, packing->slot);
+	for (OffsetNumber at = FirstOffsetNumber; is_packed && at <= last; at++)
+		if (get_row(page, at, &tuple))
+			pack_row(packing, ExecStoreHeapTuple(&tuple, packing->slot, false));
 	ExecClearTuple(packing->slot);
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(packing->row_context);
@@ -124,29 +132,27 @@ is_out_of_memory(const Packing *packing)
 	       Min((size_t) kilobytes * 1024 / MEMORY_SHARES, MOST_RANGE_BYTES);
 }
 
-/* Returns false if it must start again, and stop before the page that it could not pack. */
-static bool
-pack_pages(Packing *packing, uint32 range, uint32 count)
+/* The entry gets those of the pages that could be packed. */
+static void
+pack_pages(Packing *packing, uint32 range, PageSet pages)
 {
 	MemoryContextReset(packing->context);
 	packing->packer = packer_create(packing->shape.format);
 	packing->runs = NIL;
 	packing->entry = (RangeEntry){.earliest = PG_INT64_MAX, .latest = PG_INT64_MIN};
 	packing->rows = 0;
-	for (; packing->entry.heap_pages < count && !is_out_of_memory(packing);
-	     packing->entry.heap_pages++)
+	for (uint32 page = 0; page < RANGE_PAGES && !is_out_of_memory(packing); page++)
 	{
 #if PG_VERSION_NUM >= 180000
 		vacuum_delay_point(false);
 #else
 		vacuum_delay_point();
 #endif
-		if (!pack_page(packing, range * RANGE_PAGES + packing->entry.heap_pages))
-			return false;
+		if (has_page(&pages, page) && pack_page(packing, range * RANGE_PAGES + page))
+			add_page(&packing->entry.pages, page);
 	}
 	packer_flush(packing->packer);
 	keep_runs(packing);
-	return true;
 }
 
 static int
@@ -219,7 +225,7 @@ pack_ranges(Relation heap, Relation index, BufferAccessStrategy strategy, bool i
 
 	for (uint32 range = 0; range < count; range++)
 	{
-		uint32 pages = count_visible_pages(heap, range, pages_in_range(length, range));
+		PageSet pages = visible_pages(heap, range, pages_of_range(length, range));
 		StringInfoData extent;
 
 		CHECK_FOR_INTERRUPTS();
@@ -229,19 +235,20 @@ pack_ranges(Relation heap, Relation index, BufferAccessStrategy strategy, bool i
 				(const int[]){PROGRESS_SCAN_BLOCKS_TOTAL, PROGRESS_SCAN_BLOCKS_DONE,
 			                  PROGRESS_CREATEIDX_TUPLES_DONE},
 				(const int64[]){length, (int64) range * RANGE_PAGES, packed.rows});
-		if (pages <= entries[range].heap_pages)
+		if (are_same_pages(pages, entries[range].pages))
 			continue;
 		MemoryContextSwitchTo(packing.context);
-		while (!pack_pages(&packing, range, pages))
-			pages = packing.entry.heap_pages;
+		pack_pages(&packing, range, pages);
+		packed.lacked_memory |= is_out_of_memory(&packing);
 		extent = assemble_extent(&packing);
 		MemoryContextSwitchTo(scratch);
-		if (packing.entry.heap_pages <= entries[range].heap_pages)
+		pages = packing.entry.pages;
+		if (count_pages(pages) == 0 || are_same_pages(pages, entries[range].pages))
 			continue;
 		packing.entry.size = extent.len;
 		writer_store(writer, range, packing.entry, (const uint8 *) extent.data);
 		packed.rows += packing.rows;
-		packed.heap_pages += packing.entry.heap_pages;
+		packed.heap_pages += count_pages(pages);
 	}
 	ExecDropSingleTupleTableSlot(packing.slot);
 	leave_scratch(caller);

@@ -9,6 +9,7 @@ typedef struct Packed
 {
 	int64 rows;
 	BlockNumber heap_pages;
+	bool lacked_memory; /* for the whole of some range */
 } Packed;
 
 /* Returns what this call has packed. */

@@ -9,7 +9,8 @@
 #include "pg/index/pages.h"
 
 #if PG_VERSION_NUM >= 190000
-#error "The index is right only while no bit of the visibility map is set by pruning. See README.md."
+#error                                                                                             \
+	"The index is right only while no bit of the visibility map is set by pruning. See README.md."
 #endif
 
 #define FORMAT_VERSION 1
@@ -70,17 +71,18 @@ report_page(Relation index, BlockNumber block)
 	report_damage(index, psprintf("Page %u is not as it was written.", block));
 }
 
-uint32
-count_visible_pages(Relation heap, uint32 range, uint32 most)
+PageSet
+visible_pages(Relation heap, uint32 range, PageSet pages)
 {
 	Buffer map = InvalidBuffer;
-	uint32 count = 0;
+	PageSet visible = NO_PAGES;
 
-	while (count < most && VM_ALL_VISIBLE(heap, range * RANGE_PAGES + count, &map))
-		count++;
+	for (uint32 page = 0; page < RANGE_PAGES; page++)
+		if (has_page(&pages, page) && VM_ALL_VISIBLE(heap, range * RANGE_PAGES + page, &map))
+			add_page(&visible, page);
 	if (BufferIsValid(map))
 		ReleaseBuffer(map);
-	return count;
+	return visible;
 }
 
 static Contents *
@@ -218,7 +220,7 @@ static RangeEntry
 entry_in(Buffer buffer, uint32 range)
 {
 	Page page = BufferGetPage(buffer);
-	RangeEntry entry = {0};
+	RangeEntry entry = {NO_PAGES};
 
 	if (entry_offset(range) < payload_size(page))
 		memcpy(&entry, contents_of(page)->payload + entry_offset(range), sizeof(entry));
@@ -248,7 +250,7 @@ static RangeEntry
 read_entry(Relation index, uint32 range)
 {
 	Buffer buffer = lock_directory(index, range, BUFFER_LOCK_SHARE);
-	RangeEntry entry = {0};
+	RangeEntry entry = {NO_PAGES};
 
 	if (BufferIsValid(buffer))
 	{
@@ -259,18 +261,22 @@ read_entry(Relation index, uint32 range)
 }
 
 void
+withdraw_range(Relation index, uint32 range)
+{
+	Buffer buffer = lock_directory(index, range, BUFFER_LOCK_EXCLUSIVE);
+
+	change_page(index, buffer, entry_offset(range) + offsetof(RangeEntry, pages), &NO_PAGES,
+	            sizeof(PageSet));
+	UnlockReleaseBuffer(buffer);
+}
+
+void
 mark_changed(Relation index, BlockNumber heap_page)
 {
-	uint32 range = heap_page / RANGE_PAGES;
-	uint32 none = 0;
-	Buffer buffer;
+	RangeEntry entry = read_entry(index, heap_page / RANGE_PAGES);
 
-	if (heap_page % RANGE_PAGES >= read_entry(index, range).heap_pages)
-		return;
-	buffer = lock_directory(index, range, BUFFER_LOCK_EXCLUSIVE);
-	change_page(index, buffer, entry_offset(range) + offsetof(RangeEntry, heap_pages), &none,
-	            sizeof(none));
-	UnlockReleaseBuffer(buffer);
+	if (has_page(&entry.pages, heap_page % RANGE_PAGES))
+		withdraw_range(index, heap_page / RANGE_PAGES);
 }
 
 static size_t
@@ -299,7 +305,7 @@ read_extent_page(Relation index, uint32 range, const RangeEntry *entry, uint32 n
 	if (is_read)
 		return true;
 	current = read_entry(index, range);
-	if (current.heap_pages > 0 && current.generation == entry->generation)
+	if (count_pages(current.pages) > 0 && current.generation == entry->generation)
 		report_page(index, entry->first + number);
 	return false;
 }
@@ -334,7 +340,7 @@ writer_open(Relation heap, Relation index)
 		take_pages(writer, block, 1);
 		entries = read_entries(index, number * ENTRIES_PER_PAGE, ENTRIES_PER_PAGE);
 		for (const RangeEntry *entry = entries; entry < entries + ENTRIES_PER_PAGE; entry++)
-			if (entry->heap_pages > 0)
+			if (count_pages(entry->pages) > 0)
 				take_pages(writer, entry->first, pages_for(entry->size));
 		pfree(entries);
 	}
@@ -406,7 +412,7 @@ writer_store(IndexWriter *writer, uint32 range, RangeEntry entry, const uint8 *b
 
 	/* An insert clears its page's bit and then takes this lock, so one sees the other. */
 	directory = lock_directory(index, range, BUFFER_LOCK_EXCLUSIVE);
-	if (count_visible_pages(writer->heap, range, entry.heap_pages) == entry.heap_pages)
+	if (are_all_visible(writer->heap, range, entry.pages))
 		change_page(index, directory, entry_offset(range), &entry, sizeof(entry));
 	UnlockReleaseBuffer(directory);
 }

@@ -5,17 +5,18 @@
 #include "storage/bufmgr.h"
 #include "utils/rel.h"
 
-#define RANGE_PAGES 512
+#include "pg/index/page_set.h"
 
 /* Of a page, after PostgreSQL's header and our own. */
 #define PAYLOAD_BYTES (BLCKSZ - 40)
 
 typedef struct RangeEntry
 {
-	uint32 heap_pages; /* so many of the range's first pages are packed; 0 if one has changed */
+	PageSet pages;     /* of the table, whose rows are packed; none once one of them has changed */
 	uint32 generation; /* how often it has been packed */
 	BlockNumber first; /* of its extent */
 	uint32 size;       /* in bytes */
+	uint32 spare;      /* 0 */
 	int64 earliest;    /* as rough_time gives them */
 	int64 latest;
 } RangeEntry;
@@ -25,18 +26,6 @@ typedef struct RangeEntry
 #define MAX_RANGES (ENTRIES_PER_PAGE * MAX_DIRECTORY_PAGES)
 
 static inline uint32
-ranges_in(BlockNumber heap_pages)
-{
-	return heap_pages / RANGE_PAGES + (heap_pages % RANGE_PAGES > 0);
-}
-
-static inline uint32
-pages_in_range(BlockNumber heap_pages, uint32 range)
-{
-	return Min(heap_pages - range * RANGE_PAGES, RANGE_PAGES);
-}
-
-static inline uint32
 pages_for(uint32 bytes)
 {
 	return (bytes + PAYLOAD_BYTES - 1) / PAYLOAD_BYTES;
@@ -44,13 +33,22 @@ pages_for(uint32 bytes)
 
 extern _Noreturn void report_damage(Relation index, const char *detail);
 
-/* How many of the range's first pages, up to `most`, the visibility map has as visible to all. */
-extern uint32 count_visible_pages(Relation heap, uint32 range, uint32 most);
+/* Those of the pages that the visibility map has as visible to all. */
+extern PageSet visible_pages(Relation heap, uint32 range, PageSet pages);
+
+static inline bool
+are_all_visible(Relation heap, uint32 range, PageSet pages)
+{
+	return are_same_pages(visible_pages(heap, range, pages), pages);
+}
 
 extern void create_metapage(Relation index, ForkNumber fork);
 
 /* The entries of so many ranges. One that was never packed is zeros. */
 extern RangeEntry *read_entries(Relation index, uint32 first, uint32 count);
+
+/* The range must have been packed at some time. */
+extern void withdraw_range(Relation index, uint32 range);
 
 /* Withdraws the range that holds this page of the table, if the page is packed. */
 extern void mark_changed(Relation index, BlockNumber heap_page);

@@ -61,28 +61,42 @@ plan_ranges(RangeReader *reader)
 	for (uint32 range = 0; range < count; range++)
 	{
 		RangePlan *plan = &reader->plans[range];
-		uint32 pages = Min(before[range].heap_pages, pages_in_range(reader->length, range));
+		PageSet *pages = &plan->entry.pages;
 
 		CHECK_FOR_INTERRUPTS();
-		*plan = (RangePlan){before[range], pages, may_have_wanted_times(reader, &before[range])};
+		*plan = (RangePlan){before[range], may_have_wanted_times(reader, &before[range])};
+		*pages = common_pages(*pages, pages_of_range(reader->length, range));
 		if ((plan->is_wanted || IsolationIsSerializable()) &&
-		    count_visible_pages(reader->stored.heap, range, pages) < pages)
-			plan->covered_pages = 0;
+		    !are_all_visible(reader->stored.heap, range, *pages))
+			*pages = NO_PAGES;
 	}
 	after = read_entries(reader->index, 0, count);
+	reader->table_pages = reader->length;
 	for (uint32 range = 0; range < count; range++)
 	{
 		RangePlan *plan = &reader->plans[range];
+		uint32 served;
 
 		if (memcmp(&before[range], &after[range], sizeof(RangeEntry)) != 0)
-			plan->covered_pages = 0;
-		plan->is_wanted &= plan->covered_pages > 0;
+			plan->entry.pages = NO_PAGES;
+		served = count_pages(plan->entry.pages);
+		plan->is_wanted &= served > 0;
 		reader->wanted_ranges += plan->is_wanted;
-		reader->wanted_pages += plan->is_wanted ? plan->covered_pages : 0;
-		reader->table_pages += pages_in_range(reader->length, range) - plan->covered_pages;
+		reader->wanted_pages += plan->is_wanted ? served : 0;
+		reader->table_pages -= served;
 	}
 	pfree(before);
 	pfree(after);
+}
+
+RangeRoom *
+range_room_create(KeyType key_type)
+{
+	RangeRoom *room = palloc(sizeof(RangeRoom));
+
+	*room = (RangeRoom){key_table_create(key_type, sizeof(Verdict)),
+	                    backend_host(CurrentMemoryContext)};
+	return room;
 }
 
 RangeReader *
@@ -92,15 +106,12 @@ ranges_open(Relation index, Selection selection)
 	Relation heap = selection.shape.heap;
 
 	PredicateLockRelation(heap, GetActiveSnapshot());
-	*reader =
-		(RangeReader){selection,
-	                  index,
-	                  shape_of_index(heap, index),
-	                  RelationGetNumberOfBlocks(heap),
-	                  .since = PG_INT64_MIN,
-	                  .until = PG_INT64_MAX,
-	                  .keys = key_table_create(selection.shape.format.key_type, sizeof(Verdict)),
-	                  .memory = backend_host(CurrentMemoryContext)};
+	*reader = (RangeReader){selection,
+	                        index,
+	                        shape_of_index(heap, index),
+	                        RelationGetNumberOfBlocks(heap),
+	                        .since = PG_INT64_MIN,
+	                        .until = PG_INT64_MAX};
 	reader->plans = palloc(ranges_in(reader->length) * sizeof(RangePlan));
 	if (selection.table != NULL)
 		set_bounds(reader, selection.table);
@@ -133,18 +144,19 @@ static bool
 wants_key(RangeReader *reader, NullableDatum key)
 {
 	const TimedTable *table = reader->selection.table;
+	KeyTable *verdicts = &reader->selection.room->verdicts;
 	Verdict *verdict;
 	bool is_wanted;
 
 	if (table == NULL || (table->chosen == NULL && table->share.count <= 1))
 		return true;
-	verdict = key_table_enter(&reader->keys, key);
+	verdict = key_table_enter(verdicts, key);
 	if (verdict->is_known)
 		return verdict->is_wanted;
 	is_wanted = verdict->is_wanted = judge_key(reader, key);
 	verdict->is_known = true;
-	if (MemoryContextMemAllocated(reader->keys.context, false) > KEY_MEMORY)
-		key_table_clear(&reader->keys);
+	if (MemoryContextMemAllocated(verdicts->context, false) > KEY_MEMORY)
+		key_table_clear(verdicts);
 	return is_wanted;
 }
 
@@ -161,23 +173,18 @@ wants_time(const RangeReader *reader, NullableDatum time)
 	        (table->until.isnull || order->comparator(time.value, table->until.value, order) < 0));
 }
 
-void
-read_table_pages(RangeReader *reader, BlockNumber first, uint32 count)
+static void
+read_span(RangeReader *reader, BlockNumber first, uint32 count)
 {
 	const RowShape *shape = &reader->selection.shape;
 	const RowSink *sink = &reader->selection.sink;
-	MemoryContext caller;
-	MemoryContext scratch;
-	MemoryContext row_context;
+	MemoryContext caller = enter_scratch("gpusdtw pages");
+	MemoryContext scratch = CurrentMemoryContext;
+	MemoryContext row_context = new_context("gpusdtw row");
 	ItemPointerData bounds[2];
 	TupleTableSlot *slot;
 	TableScanDesc scan;
 
-	if (count == 0)
-		return;
-	caller = enter_scratch("gpusdtw pages");
-	scratch = CurrentMemoryContext;
-	row_context = new_context("gpusdtw row");
 	ItemPointerSet(&bounds[0], first, FirstOffsetNumber);
 	ItemPointerSet(&bounds[1], first + count - 1, MaxOffsetNumber);
 	slot = table_slot_create(shape->heap, NULL);
@@ -200,6 +207,22 @@ read_table_pages(RangeReader *reader, BlockNumber first, uint32 count)
 	table_endscan(scan);
 	ExecDropSingleTupleTableSlot(slot);
 	leave_scratch(caller);
+}
+
+void
+read_table_pages(RangeReader *reader, uint32 range, PageSet pages)
+{
+	for (uint32 first = 0, left = count_pages(pages); left > 0; first++)
+	{
+		uint32 count = 0;
+
+		while (count < left && has_page(&pages, first + count))
+			count++;
+		if (count > 0)
+			read_span(reader, range * RANGE_PAGES + first, count);
+		first += count;
+		left -= count;
+	}
 }
 
 /* Leaves the run with only the wanted channels, and with only the wanted times if it has others. */
@@ -246,7 +269,8 @@ fetch_bytes(RangeReader *reader, uint32 range, uint32 start, uint32 end, uint32 
 	if (start > end || end > entry->size)
 		report_damage(reader->index, psprintf("Range %u overruns its extent.", range));
 	for (*next = Max(*next, start / PAYLOAD_BYTES); *next < pages_for(end); (*next)++)
-		if (!read_extent_page(reader->index, range, entry, *next, reader->strategy, reader->extent))
+		if (!read_extent_page(reader->index, range, entry, *next, reader->strategy,
+		                      reader->selection.room->extent))
 			return false;
 	return true;
 }
@@ -254,7 +278,7 @@ fetch_bytes(RangeReader *reader, uint32 range, uint32 start, uint32 end, uint32 
 static bool
 fetch_runs(RangeReader *reader, uint32 range, List **runs)
 {
-	const uint8 *extent = reader->extent;
+	const uint8 *extent = reader->selection.room->extent;
 	uint32 next = 0;
 	uint32 list_end;
 
@@ -289,12 +313,12 @@ read_packed_range(RangeReader *reader, uint32 range)
 	const RowSink *sink = &reader->selection.sink;
 	bool is_alike = equal(reader->stored.values, reader->selection.shape.values);
 	bool is_inside = entry->earliest > reader->since && entry->latest < reader->until;
+	RangeRoom *room = reader->selection.room;
 	List *runs = NIL;
 	ListCell *cell;
 	bool is_fetched;
 
-	reader->extent =
-		host_reserve(&reader->memory.host, reader->extent, &reader->capacity, entry->size, 1);
+	room->extent = host_reserve(&room->memory.host, room->extent, &room->capacity, entry->size, 1);
 	is_fetched = fetch_runs(reader, range, &runs);
 	foreach (cell, is_fetched ? runs : NIL)
 	{
@@ -324,13 +348,12 @@ ranges_read(RangeReader *reader)
 	for (uint32 range = 0; range < ranges_in(reader->length); range++)
 	{
 		const RangePlan *plan = &reader->plans[range];
-		uint32 covered = plan->covered_pages;
+		PageSet rest = pages_of_range(reader->length, range);
 
 		CHECK_FOR_INTERRUPTS();
-		if (plan->is_wanted && !read_packed_range(reader, range))
-			covered = 0;
-		read_table_pages(reader, range * RANGE_PAGES + covered,
-		                 pages_in_range(reader->length, range) - covered);
+		if (!plan->is_wanted || read_packed_range(reader, range))
+			rest = pages_except(rest, plan->entry.pages);
+		read_table_pages(reader, range, rest);
 	}
 	pgstat_count_index_tuples(reader->index, reader->index_rows);
 }

@@ -7,19 +7,28 @@
 #include "pg/source/source.h"
 #include "pg/time/key_table.h"
 
+/* The readers of one table's partitions take turns with it, so its size does not grow with them. */
+typedef struct RangeRoom
+{
+	KeyTable verdicts;
+	BackendHost memory;
+	uint8 *extent;
+	size_t capacity;
+} RangeRoom;
+
 /* The rows that are wanted, and where they go. */
 typedef struct Selection
 {
 	RowShape shape;          /* the index has all its columns */
 	const TimedTable *table; /* for its keys, share, since and until; or NULL for every row */
 	RowSink sink;
+	RangeRoom *room;
 } Selection;
 
 typedef struct RangePlan
 {
-	RangeEntry entry;
-	uint32 covered_pages; /* the range's others must be read from the table */
-	bool is_wanted;       /* the covered ones may have wanted times */
+	RangeEntry entry; /* with only the pages that it can serve */
+	bool is_wanted;   /* those may have wanted times */
 } RangePlan;
 
 typedef struct RangeReader
@@ -31,19 +40,18 @@ typedef struct RangeReader
 	BlockNumber length;
 	RangePlan *plans;
 	uint32 wanted_ranges;
-	BlockNumber wanted_pages; /* that those cover */
-	BlockNumber table_pages;  /* that no range covers */
+	BlockNumber wanted_pages; /* that those serve */
+	BlockNumber table_pages;  /* that no range serves */
 	int64 index_rows;         /* that it has handed on */
 
 	int64 since; /* these two are rough */
 	int64 until;
 	SortSupport time_order; /* NULL if the call has neither */
-	KeyTable keys;
 	BufferAccessStrategy strategy;
-	BackendHost memory;
-	uint8 *extent;
-	size_t capacity;
 } RangeReader;
+
+/* It lives in the current memory context. */
+extern RangeRoom *range_room_create(KeyType key_type);
 
 /* Decides where each page's rows will come from. It lives in the current memory context. */
 extern RangeReader *ranges_open(Relation index, Selection selection);
@@ -52,7 +60,7 @@ extern void ranges_read(RangeReader *reader);
 
 /* The two halves of that. The first hands on nothing, and returns false, if the extent has gone. */
 extern bool read_packed_range(RangeReader *reader, uint32 range);
-extern void read_table_pages(RangeReader *reader, BlockNumber first, uint32 count);
+extern void read_table_pages(RangeReader *reader, uint32 range, PageSet pages);
 
 /* The selection must have a table. */
 extern bool is_in_share(Selection *selection, NullableDatum key);

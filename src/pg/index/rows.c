@@ -61,6 +61,7 @@ row_shape(Relation heap, List *key, int time, List *values)
 		Oid type = getBaseType(column_at(heap, lfirst_int(cell))->atttypid);
 
 		shape.value_types[foreach_current_index(cell)] = type;
+		shape.has_decimal_values |= type == NUMERICOID;
 		shape.format.is_narrow &= is_narrow_type(type);
 	}
 	return shape;
@@ -170,17 +171,19 @@ is_convertible(Datum decimal)
 }
 
 bool
-is_packable(const RowShape *shape, TupleTableSlot *slot)
+is_packable(const RowShape *shape, HeapTuple tuple, TupleTableSlot *slot)
 {
-	bool may_be_external = HeapTupleHasExternal(((HeapTupleTableSlot *) slot)->tuple);
+	bool may_be_external = HeapTupleHasExternal(tuple);
 
-	slot_getsomeattrs(slot, shape->last_column);
+	if (!may_be_external && !shape->has_decimal_values)
+		return true;
+	slot_getsomeattrs(ExecStoreHeapTuple(tuple, slot, false), shape->last_column);
 	for (int number = 1; may_be_external && number <= shape->last_column; number++)
 		if (is_external(shape, slot, number) &&
 		    (number == shape->time || list_member_int(shape->key, number) ||
 		     list_member_int(shape->values, number)))
 			return false;
-	for (int at = 0; !shape->format.is_narrow && at < (int) shape->format.channels; at++)
+	for (int at = 0; at < (int) shape->format.channels; at++)
 	{
 		NullableDatum value = column_of(slot, list_nth_int(shape->values, at));
 

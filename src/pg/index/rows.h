@@ -23,6 +23,7 @@ typedef struct RowShape
 	TupleDesc key_row; /* if the key has several columns */
 	Oid time_type;     /* like the next, under any domain */
 	Oid value_types[INDEX_MAX_KEYS];
+	bool has_decimal_values;
 	FmgrInfo hash; /* of the key, or zeros */
 	Oid collation;
 } RowShape;
@@ -39,7 +40,7 @@ extern void read_key_and_time(const RowShape *shape, TupleTableSlot *slot, Nulla
 extern void read_values(const RowShape *shape, const TupleTableSlot *slot, NullableDatum *row);
 
 /* Whether those two would neither fail nor fetch from a TOAST table, as VACUUM must not. */
-extern bool is_packable(const RowShape *shape, TupleTableSlot *slot);
+extern bool is_packable(const RowShape *shape, HeapTuple tuple, TupleTableSlot *slot);
 
 /* Equal keys have equal hashes. It is 0 for a type that has no hash function. */
 extern uint32 hash_of_key(RowShape *shape, NullableDatum key);

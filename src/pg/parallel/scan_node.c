@@ -159,8 +159,8 @@ put_readers_on_top(PlannerInfo *root, RelOptInfo *rows, RelOptInfo *top)
 	if (readers->kind == &chunk_node && readers->detail > 0)
 	{
 		bulk.bytes = readers->detail * 1024.0 * 1024;
-		child = divide_keys(root, rows, lsecond_node(TargetEntry, root->processed_tlist)->expr, bulk,
-		                    &division);
+		child = divide_keys(root, rows, lsecond_node(TargetEntry, root->processed_tlist)->expr,
+		                    bulk, &division);
 	}
 	else if (readers->kind == &chunk_node)
 		child = divide_keys(root, rows, lthird_node(TargetEntry, root->processed_tlist)->expr, bulk,

@@ -393,8 +393,8 @@ unpack_steady_floats(RunCursor *run, int64 until, Sample *sample, const Sample *
 }
 
 /*
- * The same as unpack_run, for plain times. No worker can help with this loop, so it makes no call, and is compiled
- * apart for one channel.
+ * The same as unpack_run, for plain times. No worker can help with this loop, so it makes no call,
+ * and is compiled apart for one channel.
  */
 static pg_attribute_always_inline void
 unpack_plain_run(const Reader *reader, RunCursor *run, int64 until, uint32 channels,
@@ -513,7 +513,8 @@ read_in_one_pass(Reader *reader)
 		advise_on_index(table, old_rows);
 }
 
-/* Only a B-tree can skip the rows that have been searched, but it is the slower if there are none. */
+/* Only a B-tree can skip the rows that have been searched, but it is the slower if there are none.
+ */
 static void
 follow_readings(const Source *source, const Follower *follower)
 {

@@ -96,8 +96,9 @@ watch_source(WatchCall *call, const Source *source)
 	watch->statistics = &best->statistics;
 	source->table->timeline->longest_gap = request_purpose(watch->request).width;
 	result_rows_add_query(watch->alerts, NULL);
-	source->layout->follow(source, &(Follower){find_done, visit_group, call, watch_lookback(watch),
-	                                           true, choose_rows, progress_is_empty(call->progress)});
+	source->layout->follow(source,
+	                       &(Follower){find_done, visit_group, call, watch_lookback(watch), true,
+	                                   choose_rows, progress_is_empty(call->progress)});
 
 	count_reading(source->table, &best->statistics);
 	best->statistics.read_seconds = clock_seconds() - began - best->statistics.kernel_seconds;
