@@ -1,6 +1,8 @@
 """A gpusdtw index changes where a search's rows come from, and nothing else."""
 
 import concurrent.futures
+import itertools
+import random
 import struct
 
 import psycopg
@@ -10,7 +12,6 @@ from indexes import (
     COLUMNS,
     RANGE_PAGES,
     ROWS,
-    SPARSE,
     USUAL,
     agree,
     check,
@@ -22,7 +23,7 @@ from indexes import (
 )
 from psycopg import errors
 
-from bench.tables import last_search, one_row
+from bench.tables import one_row
 
 BY_SENSOR = "time_column => 'at', key_column => 'sensor'"
 
@@ -47,6 +48,11 @@ def db(home):
 
 def count(db, table, condition="true"):
     return one_row(db, f"SELECT count(*) FROM {table} WHERE {condition}")[0]
+
+
+def own_scans(db, index):
+    """By this process, in a transaction."""
+    return one_row(db, "SELECT pg_stat_get_xact_numscans(%s::regclass)", index)[0]
 
 
 @pytest.mark.parametrize(
@@ -79,16 +85,64 @@ def test_what_the_index_lacks_is_read_from_the_table(db):
     assert origins(db, search_sql("still")) == (0, ROWS)
 
 
-@pytest.mark.parametrize("function", ["dtw_motifs", "dtw_discords"])
-def test_profiles_use_it(db, function):
-    statement = f"SELECT * FROM {function}('still'::regclass, 16, {USUAL}, until => '1000')"
+@pytest.mark.parametrize(
+    "call",
+    [
+        "dtw_motifs('still'::regclass, 16",
+        "dtw_discords('still'::regclass, 16",
+        "sdtw_label('shapes', 'still', k => 9",
+    ],
+)
+def test_profiles_and_labels_use_it(db, call):
+    db.execute("CREATE TEMP TABLE shapes (id integer PRIMARY KEY, samples real[])")
+    db.execute("INSERT INTO shapes VALUES (1, '{0,1,2,3}'), (2, '{3,1,0,2}')")
+    statement = f"SELECT * FROM {call}, {USUAL}, until => '1000')"
     expected = without_index(db, statement)
-    scans = "SELECT pg_stat_get_xact_numscans('still_packed'::regclass)"
     with db.transaction():
-        before = one_row(db, scans)[0]
+        before = own_scans(db, "still_packed")
         assert digest(db, statement) == expected
         assert expected[0] > 0
-        assert one_row(db, scans)[0] == before + 1
+        assert own_scans(db, "still_packed") == before + 1
+
+
+@pytest.mark.parametrize("has_b_tree", [False, True])
+def test_a_standing_query_leaves_it_for_a_b_tree_once_that_can_skip_rows(db, has_b_tree):
+    create_indexed(db, "watched", 700)
+    if has_b_tree:
+        db.execute("CREATE INDEX ON watched (sensor, at)")
+    db.execute("CREATE TEMP TABLE done (key text PRIMARY KEY, done_at text)")
+    statement = f"""SELECT * FROM sdtw_watch('{{1,0,-1}}', 'watched', {USUAL}, progress => 'done',
+        max_distance => 1, normalization => 'none')"""
+    for is_first in (True, False):
+        with db.transaction(force_rollback=True):
+            expected = without_index(db, statement)
+        with db.transaction():
+            before = own_scans(db, "watched_packed")
+            assert digest(db, statement) == expected
+            assert expected[0] > 0
+            assert own_scans(db, "watched_packed") - before == (is_first or not has_b_tree)
+        if is_first:
+            db.execute("INSERT INTO watched SELECT * FROM still WHERE at BETWEEN 701 AND 1400")
+            db.execute("VACUUM watched")
+
+
+def test_floats_with_steps_that_are_even_for_a_while(db):
+    """Those have a loop of their own, which a column of doubles does not take."""
+    chance = random.Random(0)
+    steps = chance.choices([-9, 0, 1, 7, 10**15], [1, 1, 4, 4, 1], k=60)
+    times = [*itertools.accumulate(step for step in steps for _ in range(chance.randrange(70)))]
+    times += range(2**63 - 40, 2**63)
+    db.execute(
+        """CREATE TEMP TABLE stepped AS SELECT 1 AS sensor, at, sin(n)::real AS value,
+            sin(n)::real::float8 AS other FROM unnest(%s::bigint[]) WITH ORDINALITY AS t (at, n)""",
+        [times],
+    )
+    narrow, wide = (
+        search_sql("stepped", f"value_column => '{name}', {BY_SENSOR}", "{1,0}", "k => 9999")
+        for name in ("value", "other")
+    )
+    assert digest(db, narrow) == digest(db, wide)
+    assert digest(db, wide)[0] > 100
 
 
 @pytest.mark.parametrize(
@@ -148,7 +202,7 @@ def test_a_key_of_several_columns_or_of_none(db):
         "(SELECT string_agg(md5(n::text), '') FROM generate_series(1, 400) n), 0, 1",
     ],
 )
-def test_packing_stops_before_a_row_on_which_vacuum_could_fail(db, row):
+def test_packing_skips_a_page_on_which_vacuum_could_fail(db, row):
     db.execute(
         f"""DROP TABLE IF EXISTS awkward;
         CREATE TABLE awkward AS SELECT 'a' AS sensor, n AS at, n % 5 + 0.5 AS value
@@ -179,6 +233,22 @@ def test_each_kind_of_change_and_the_vacuum_after_it(db):
         agree(db, statement)
         db.execute("VACUUM (INDEX_CLEANUP on) changing")
         assert agree(db, statement)[0] == check(db, "changing_packed")[0] > 6000
+
+
+def test_dead_rows_that_vacuum_leaves_cost_only_their_pages(db):
+    create_indexed(db, "holed", 7000)
+    statement = search_sql("holed")
+    db.execute("DELETE FROM holed WHERE at IN (1, 3000, 3011, 6000)")
+    db.execute("VACUUM holed")
+    rows, packed, pages = check(db, "holed_packed")
+    assert packed == pages - 4
+    assert agree(db, statement) == (rows, 6996 - rows)
+
+    # A range is skipped for its times, but a hole in it may have any.
+    db.execute("UPDATE holed SET at = 9000 WHERE at = 2")
+    assert agree(db, search_sql("holed", f"{USUAL}, since => '9000'", "{1}"))[1] == 1
+    db.execute("VACUUM (INDEX_CLEANUP on) holed")
+    assert agree(db, statement) == (6996, 0)
 
 
 @pytest.mark.parametrize(
@@ -221,18 +291,32 @@ def test_partitions_with_and_without_an_index(db):
     assert agree(db, search_sql("parted", f"{USUAL}, since => '500'")) == (500, 0)
 
 
+def test_the_check_covers_child_tables_as_a_hypertable_has(db):
+    create_indexed(db, "elder", 110)
+    db.execute(
+        """CREATE TABLE heir () INHERITS (elder); CREATE TABLE bare_heir () INHERITS (elder);
+        INSERT INTO heir SELECT * FROM still WHERE at BETWEEN 201 AND 250;
+        INSERT INTO bare_heir SELECT * FROM still WHERE at = 300;
+        CREATE INDEX ON heir USING gpusdtw (sensor, at) INCLUDE (value, other)"""
+    )
+    db.execute("VACUUM heir")
+    rows, packed, pages = check(db, "elder_packed")
+    assert (rows, pages - packed) == agree(db, search_sql("elder")) == (160, 1)
+
+
 def test_workers_share_the_keys(db):
-    """The planner's estimate decides, so a small table can stand for a large one."""
-    create_indexed(db, "shared")
+    """With the planner's estimate raised, a table that is worth one worker stands for a large one."""
+    create_indexed(db, "shared", 24_000)
     db.execute("ANALYZE shared")
     db.execute("INSERT INTO shared VALUES (NULL, 1, 1, 1), (3, 0, 1, 1)")
     db.execute("UPDATE pg_class SET reltuples = 1e8 WHERE relname = 'shared'")
+    db.execute("SET parallel_leader_participation = off; SET work_mem = '64MB'")
     for more in ["", ", keys => '{1,2,3,NULL}', since => '50'", ", step => '21'"]:
-        statement = search_sql("shared", USUAL + more)
-        expected = without_index(db, statement)
-        assert digest(db, statement) == expected
-        wait_until(lambda it=statement: digest(db, it) and last_search(db)["readers"] > 1, 10)
-    assert sum(origins(db, search_sql("shared"))) == ROWS + 2
+        with db.transaction():
+            before = own_scans(db, "shared_packed")
+            packed, rest = agree(db, search_sql("shared", USUAL + more))
+            assert packed > rest > 0
+            assert own_scans(db, "shared_packed") == before
 
 
 def test_a_b_tree_serves_where_it_reads_less(db):
@@ -316,14 +400,17 @@ def test_a_concurrent_build_sees_the_rows_that_it_waited_for(home, db):
 def test_a_build_keeps_to_its_memory_and_can_be_cancelled(db):
     db.execute(
         """CREATE UNLOGGED TABLE many_keys AS
-        SELECT n AS sensor, n AS at, 1::real AS value FROM generate_series(1, 60000) AS n"""
+        SELECT n AS sensor, n AS at, 1::real AS value FROM generate_series(1, 100000) AS n"""
     )
     db.execute("VACUUM many_keys")
     build = "CREATE INDEX many_packed ON many_keys USING gpusdtw (sensor, at) INCLUDE (value)"
     with pytest.raises(errors.QueryCanceled):
         db.execute(f"SET LOCAL statement_timeout = 2; {build}")
+    hints = []
+    db.add_notice_handler(lambda it: hints.append(it.message_hint))
     db.execute(f"SET maintenance_work_mem = '1MB'; {build}")
-    assert 0 < check(db, "many_packed")[0] < 60000
+    assert hints == ["Raise maintenance_work_mem, and VACUUM the table."]
+    assert 0 < check(db, "many_packed")[0] < 100000
 
 
 @pytest.mark.parametrize(
@@ -339,15 +426,54 @@ def test_a_build_keeps_to_its_memory_and_can_be_cancelled(db):
     ],
 )
 def test_refusals(db, definition, reason):
-    db.execute(f"CREATE TEMP TABLE refused ({COLUMNS}, label text, samples real[]) {SPARSE}")
-    with pytest.raises(errors.FeatureNotSupported, match=reason):
-        db.execute(f"CREATE INDEX ON refused USING gpusdtw {definition}")
+    for name, kind in [("plain", ""), ("empty_parent", "PARTITION BY RANGE (at)")]:
+        db.execute(f"CREATE TEMP TABLE {name} ({COLUMNS}, label text, samples real[]) {kind}")
+        with pytest.raises(errors.FeatureNotSupported, match=reason):
+            db.execute(f"CREATE INDEX ON {name} USING gpusdtw {definition}")
 
 
 def test_only_its_own_kind_of_index_is_checked(db):
     for name in ["still", "pg_class_oid_index"]:
         with pytest.raises(errors.WrongObjectType):
             check(db, name)
+
+
+def test_the_pages_of_format_1(db):
+    """Stored indexes have these bytes, so a change to them needs a new format number."""
+    db.execute(
+        """CREATE TABLE pinned (sensor text, at integer, value real);
+        INSERT INTO pinned VALUES ('ab', 100, 1), ('ab', 110, NULL), ('ab', 120, 2), ('ab', 129, 3);
+        CREATE INDEX pinned_packed ON pinned USING gpusdtw (sensor, at) INCLUDE (value);
+        CREATE EXTENSION pageinspect"""
+    )
+    db.execute("VACUUM pinned")
+
+    def times(*changes):
+        return [bytes([2 * change if change >= 0 else -2 * change - 1]) for change in changes]
+
+    values = [struct.pack("f", value) for value in (1, float("nan"), 2, 3)]
+    rows = zip([b"\xc8\1", *times(10, 0, -1)], values, strict=True)
+    run = b"\0" + b"".join(time + value for time, value in rows)
+    key_size, row_count, run_size = times(3, 4, len(run))
+    extent = struct.pack("I", 9) + key_size + b"ab" + row_count + run_size + run
+    entry = struct.pack("8Q4I2q", 1, *[0] * 7, 1, 2, len(extent), 0, 100, 129)
+    for block, (generation, payload) in enumerate(
+        [(0, struct.pack("2I", 1, 1)), (0, entry), (1, extent)]
+    ):
+        (page,) = one_row(db, "SELECT get_raw_page('pinned_packed', %s)", block)
+        contents = struct.pack("3I", 0x57544401 + block, 0, generation) + payload
+        assert page[28 : struct.unpack_from("H", page, 12)[0]] == contents
+        covered = struct.pack("I", block) + contents
+        assert struct.unpack_from("I", page, 24)[0] == crc32c(covered)
+
+
+def crc32c(data):
+    crc = 0xFFFFFFFF
+    for byte in data:
+        crc ^= byte
+        for _ in range(8):
+            crc = crc >> 1 ^ 0x82F63B78 * (crc & 1)
+    return crc ^ 0xFFFFFFFF
 
 
 @pytest.fixture

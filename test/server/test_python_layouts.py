@@ -37,6 +37,23 @@ def test_several_metrics_in_each_row(client):
     assert [axes.lines[0].get_ydata()[0] for axes in client.plot(found).axes] == [*exact[::-1, 40]]
 
 
+def test_a_new_table_of_readings_has_a_filled_index(client):
+    """A table of over 4 MB makes CREATE INDEX ask for a VACUUM, which must not reach the user."""
+    frame = pd.DataFrame({"time": np.arange(90_000), "a": 1.5, "b": 2.5})
+    served = "SELECT index_rows FROM pg_index, gpusdtw_check_index(indexrelid) WHERE indrelid = '\"é t\"'::regclass AND indnatts > indnkeyatts"
+    options = {"column": ["a", "b"], "time_column": "time", "one_per_row": True, "quiet": True}
+    client.load("é t", frame, **options)
+    assert rows(client.sql(served)) == [(90_000,)]
+    with client.connection.transaction():
+        client.load("é t", frame[:9], if_exists="replace", **options)
+        assert rows(client.sql("SHOW client_min_messages")) == [("notice",)]
+    assert rows(client.sql(served)) == [(0,)]
+
+    wide = frame[:9].assign(**{f"c{at}": 0.5 for at in range(29)})
+    loaded = client.load("wide", wide, **options | {"column": list(wide.columns[1:])})
+    assert "at most 30 columns" in str(loaded)
+
+
 @pytest.mark.parametrize(
     ("kind", "time", "first"),
     [

@@ -7,6 +7,7 @@ import psycopg
 import pytest
 import released
 from cluster import NO_GPU, Cluster
+from indexes import agree, create_indexed, search_sql
 
 import gpusdtw
 from bench.tables import PROJECT, one_row
@@ -180,6 +181,12 @@ def test_stored_results_equal_those_computed_now(upgraded, stage):
             lookup = f"SELECT id FROM signals WHERE {key} = '{distance!r}'"
             assert "by_distance" in str(db.execute(f"EXPLAIN {lookup}").fetchall())
             assert db.execute(lookup).fetchall() == [(row,)]
+
+
+def test_the_update_brings_the_index(upgraded):
+    with upgraded.connect(dbname="updated") as db:
+        create_indexed(db, "packed_readings", 100, "TEMP")
+        assert agree(db, search_sql("packed_readings")) == (100, 0)
 
 
 @pytest.mark.parametrize("upgraded", ["0.2.0"], indirect=True)

@@ -132,16 +132,18 @@ is_out_of_memory(const Packing *packing)
 	       Min((size_t) kilobytes * 1024 / MEMORY_SHARES, MOST_RANGE_BYTES);
 }
 
-/* The entry gets those of the pages that could be packed. */
-static void
+/* The entry gets those of the pages that could be packed. Returns whether the memory sufficed. */
+static bool
 pack_pages(Packing *packing, uint32 range, PageSet pages)
 {
+	uint32 page;
+
 	MemoryContextReset(packing->context);
 	packing->packer = packer_create(packing->shape.format);
 	packing->runs = NIL;
 	packing->entry = (RangeEntry){.earliest = PG_INT64_MAX, .latest = PG_INT64_MIN};
 	packing->rows = 0;
-	for (uint32 page = 0; page < RANGE_PAGES && !is_out_of_memory(packing); page++)
+	for (page = 0; page < RANGE_PAGES && !is_out_of_memory(packing); page++)
 	{
 #if PG_VERSION_NUM >= 180000
 		vacuum_delay_point(false);
@@ -153,6 +155,7 @@ pack_pages(Packing *packing, uint32 range, PageSet pages)
 	}
 	packer_flush(packing->packer);
 	keep_runs(packing);
+	return page == RANGE_PAGES;
 }
 
 static int
@@ -238,8 +241,7 @@ pack_ranges(Relation heap, Relation index, BufferAccessStrategy strategy, bool i
 		if (are_same_pages(pages, entries[range].pages))
 			continue;
 		MemoryContextSwitchTo(packing.context);
-		pack_pages(&packing, range, pages);
-		packed.lacked_memory |= is_out_of_memory(&packing);
+		packed.lacked_memory |= !pack_pages(&packing, range, pages);
 		extent = assemble_extent(&packing);
 		MemoryContextSwitchTo(scratch);
 		pages = packing.entry.pages;
