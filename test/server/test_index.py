@@ -374,7 +374,9 @@ def test_write_skew_fails_under_serializable(home, db):
 def test_a_concurrent_build_sees_the_rows_that_it_waited_for(home, db):
     create_indexed(db, "busy", 7000)
     db.execute("DROP INDEX busy_packed")
-    build = "CREATE INDEX CONCURRENTLY busy_packed ON busy USING gpusdtw (sensor, at) INCLUDE (value)"
+    build = (
+        "CREATE INDEX CONCURRENTLY busy_packed ON busy USING gpusdtw (sensor, at) INCLUDE (value)"
+    )
     phase = "SELECT phase, blocks_total FROM pg_stat_progress_create_index WHERE relid = 'busy'::regclass"
     with home() as first, home() as second, concurrent.futures.ThreadPoolExecutor() as threads:
 
@@ -389,7 +391,9 @@ def test_a_concurrent_build_sees_the_rows_that_it_waited_for(home, db):
         second.execute("BEGIN; LOCK busy IN ROW EXCLUSIVE MODE")
         first.execute("COMMIT")
         wait_for("before validation")
-        second.execute("INSERT INTO busy VALUES (1, 0, 1, 1); DELETE FROM busy WHERE at = 3; COMMIT")
+        second.execute(
+            "INSERT INTO busy VALUES (1, 0, 1, 1); DELETE FROM busy WHERE at = 3; COMMIT"
+        )
         building.result()
     db.execute("VACUUM (INDEX_CLEANUP off) busy")
     assert sum(agree(db, search_sql("busy"))) == 7000
