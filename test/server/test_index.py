@@ -391,6 +391,7 @@ def test_a_concurrent_build_sees_the_rows_that_it_waited_for(home, db):
         second.execute("BEGIN; LOCK busy IN ROW EXCLUSIVE MODE")
         first.execute("COMMIT")
         wait_for("before validation")
+        assert one_row(db, phase)[1] == one_row(db, "SELECT pg_relation_size('busy') / 8192")[0]
         second.execute(
             "INSERT INTO busy VALUES (1, 0, 1, 1); DELETE FROM busy WHERE at = 3; COMMIT"
         )
