@@ -1,5 +1,7 @@
 #include "postgres.h"
 
+#include <sys/mman.h>
+
 #include "catalog/pg_operator.h"
 #include "catalog/pg_type.h"
 #include "executor/tuptable.h"
@@ -17,6 +19,8 @@
 
 /* A run of this size is worth a tuple of its own. */
 #define LONG_RUN_BYTES 2000
+
+#define HUGE_PAGE_BYTES ((size_t) 2 << 20)
 
 /* The sort's columns. */
 enum
@@ -164,6 +168,22 @@ sort_run(Grouping *grouping, PackedRun run)
 	pfree(copy);
 }
 
+/* Faults on small pages would take a third of a search through an index. */
+static KeptRun *
+allocate_run(const Grouping *grouping, uint32 size)
+{
+	size_t before = MemoryContextMemAllocated(grouping->run_context, false);
+	char *run = MemoryContextAlloc(grouping->run_context, offsetof(KeptRun, bytes) + size);
+	size_t block_size = MemoryContextMemAllocated(grouping->run_context, false) - before;
+	size_t skipped = TYPEALIGN(HUGE_PAGE_BYTES, run) - (uintptr_t) run;
+
+	/* The run is then the first in a new block. It is only advice, so it may fail. */
+	if (block_size > skipped + HUGE_PAGE_BYTES)
+		(void) madvise(run + skipped, TYPEALIGN_DOWN(HUGE_PAGE_BYTES, block_size - skipped),
+		               MADV_HUGEPAGE);
+	return (KeptRun *) run;
+}
+
 void
 grouping_add(Grouping *grouping, PackedRun run)
 {
@@ -176,7 +196,7 @@ grouping_add(Grouping *grouping, PackedRun run)
 		return;
 	}
 	entry = key_table_enter(&grouping->table, run.key);
-	kept = MemoryContextAlloc(grouping->run_context, offsetof(KeptRun, bytes) + run.size);
+	kept = allocate_run(grouping, run.size);
 	kept->next = entry->runs;
 	kept->size = run.size;
 	memcpy(kept->bytes, run.bytes, run.size);

@@ -320,6 +320,9 @@ timeline_lay_out(Timeline *timeline, SampleGroup *group)
 	if (timeline->grid != NULL)
 		for (uint32 channel = 0; channel < series.channels; channel++)
 			fill_from_points(timeline->grid, group, channel, &series);
+	else if (series.channels == 1 && series.length == group->count)
+		for (uint32 at = 0; at < series.length; at++)
+			series.values[at] = group->samples[at].value;
 	else if (series.channels == 1)
 		fill_from_rows(*group, 1, series);
 	else
