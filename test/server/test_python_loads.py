@@ -81,7 +81,7 @@ def test_times_with_no_zone_take_the_sessions_as_since_does(client, zone, hour):
     assert "the session's" not in repr(append(client, readings([0], key="b"), time_zone="UTC"))
     assert rows(
         client.sql(
-            "SELECT extract(hour FROM min(at) AT TIME ZONE 'UTC') FROM t GROUP BY id ORDER BY id"
+            "SELECT extract(hour FROM timezone('Etc/UTC', min(at))) FROM t GROUP BY id ORDER BY id"
         )
     ) == [(hour,), (12,)]
     span = {"since": NOON, "until": NOON + timedelta(minutes=3), "keys": ["a"]}
