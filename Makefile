@@ -33,6 +33,11 @@ override with_llvm = no
 PGXS := $(shell $(PG_CONFIG) --pgxs)
 include $(PGXS)
 
+# A later version may compile, and still change what the index or the planner's nodes rely on.
+ifeq ($(filter 15 16 17 18 19,$(MAJORVERSION))$(filter clean uninstall,$(MAKECMDGOALS)),)
+$(error gpusdtw needs PostgreSQL 15 to 19, but $(PG_CONFIG) gives $(or $(MAJORVERSION),none). Name another with PG_CONFIG=)
+endif
+
 # Equal bits on every device need each operation rounded as it is written. CI sets WERROR=-Werror.
 WARNINGS = -Wall -Wextra -Wno-unused-parameter -Wno-missing-field-initializers $(WERROR)
 EXACT_FLAGS = -O3 -ffp-contract=off -fno-trapping-math -fno-math-errno -Isrc

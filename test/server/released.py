@@ -224,6 +224,9 @@ DENIED = "permission denied"
 @functools.cache
 def build(version):
     """The folder of the release, which is built."""
+    pg_config = [os.environ.get("PG_CONFIG", "pg_config"), "--version"]
+    if subprocess.check_output(pg_config, text=True).split()[1] >= "19":
+        pytest.skip(f"gpusdtw {version} does not compile for a PostgreSQL after 18")
     folder, commit = BUILDS / version, COMMITS[version]
     git = ["git", f"--git-dir={PROJECT / '.git'}"]
     folder.mkdir(parents=True, exist_ok=True)

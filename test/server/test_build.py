@@ -1,5 +1,6 @@
 """Which GPU libraries `make` builds and installs. Small scripts stand in for the compilers."""
 
+import json
 import os
 import re
 import subprocess
@@ -134,3 +135,16 @@ def test_a_library_that_was_asked_for_must_be_built(checkout, vendor):
         assert result.returncode != 0
         assert "unsupported host compiler" in result.stderr
     assert checkout.make(f"build/{vendor.library}", f"{vendor.compiler.upper()}=").returncode != 0
+
+
+@pytest.mark.parametrize("major", range(14, 21))
+def test_a_postgresql_that_is_not_supported_stops_the_build_with_one_line(tmp_path, major):
+    needs = json.loads((PROJECT / "META.json").read_text())["prereqs"]["runtime"]["requires"]
+    first, end = map(int, re.findall(r"(\d+)\.0\.0", needs["PostgreSQL"]))
+    result = Checkout(tmp_path, VENDORS[0]).make(f"MAJORVERSION={major}", "NVCC=", "Makefile")
+    if first <= major < end:
+        assert (result.returncode, result.stderr) == (0, "")
+    else:
+        (line,) = result.stderr.splitlines()
+        assert result.returncode != 0
+        assert re.search(f"needs PostgreSQL {first} to {end - 1}, but .* gives {major}", line)

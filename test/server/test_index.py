@@ -4,6 +4,7 @@ import concurrent.futures
 import itertools
 import random
 import struct
+import time
 
 import psycopg
 import pytest
@@ -146,7 +147,7 @@ def test_floats_with_steps_that_are_even_for_a_while(db):
 
 
 @pytest.mark.parametrize(
-    ("key", "time", "since", "value"),
+    ("key", "at", "since", "value"),
     [
         ("('é' || n % 3)::text", "'2024-01-01'::timestamptz + n * interval '1.5 s'", "2024-01-01 00:01", "real"),
         ("repeat('ab', 5000) || n % 3", "'1999-12-01'::date + n", "2000-01-02", "smallint"),
@@ -157,11 +158,11 @@ def test_floats_with_steps_that_are_even_for_a_while(db):
         ("(n % 3)::text::name", "(n / 9)::integer", "5", "real"),
     ],
 )  # fmt: skip
-def test_types_and_nulls(db, key, time, since, value):
+def test_types_and_nulls(db, key, at, since, value):
     db.execute(
         f"""DROP TABLE IF EXISTS typed;
         CREATE TABLE typed AS SELECT CASE WHEN n % 11 > 0 THEN {key} END AS sensor,
-            CASE WHEN n > 1 THEN {time} END AS at, nullif(n * n % 17, 4)::{value} AS value
+            CASE WHEN n > 1 THEN {at} END AS at, nullif(n * n % 17, 4)::{value} AS value
         FROM generate_series(1, 400) AS n;
         CREATE INDEX typed_packed ON typed USING gpusdtw (sensor, at) INCLUDE (value)"""
     )
@@ -213,6 +214,10 @@ def test_packing_skips_a_page_on_which_vacuum_could_fail(db, row):
     db.execute("VACUUM awkward")
     rows, packed, pages = check(db, "awkward_packed")
     assert packed == pages - 1
+    size = "SELECT pg_relation_size('awkward_packed')"
+    before = one_row(db, size)
+    db.execute("VACUUM awkward")
+    assert one_row(db, size) == before
     assert agree(db, search_sql("awkward", f"{USUAL}, since => '1'")) == (rows, 1000 - rows)
 
 
@@ -371,35 +376,87 @@ def test_write_skew_fails_under_serializable(home, db):
             other.execute("INSERT INTO skewed VALUES (1, 401, 1, 1); COMMIT")
 
 
-def test_a_concurrent_build_sees_the_rows_that_it_waited_for(home, db):
-    create_indexed(db, "busy", 7000)
-    db.execute("DROP INDEX busy_packed")
-    build = (
-        "CREATE INDEX CONCURRENTLY busy_packed ON busy USING gpusdtw (sensor, at) INCLUDE (value)"
-    )
-    phase = "SELECT phase, blocks_total FROM pg_stat_progress_create_index WHERE relid = 'busy'::regclass"
-    with home() as first, home() as second, concurrent.futures.ThreadPoolExecutor() as threads:
+def create_with_room_on_page_0(db, name, rows):
+    create_indexed(db, name, rows)
+    db.execute(f"DELETE FROM {name} WHERE at <= 5")
+    db.execute(f"VACUUM (INDEX_CLEANUP on) {name}")
 
-        def wait_for(words):
-            wait_until(lambda: words in str(db.execute(phase).fetchall()))
+
+def slip_in_a_row(home, table):
+    """The updates make page 0 worth pruning. From PostgreSQL 19 on, a SELECT then sets its bit."""
+    with home() as db:
+        added = f"INSERT INTO {table} VALUES (1, 99999, 1, 1, 0) RETURNING ctid::text"
+        assert one_row(db, added)[0].startswith("(0,")
+        db.execute(f"UPDATE {table} SET note = 1 WHERE ctid < '(1,0)'")
+
+
+def assert_finds_that_row(db, table, rows):
+    assert count(db, table) == rows
+    assert sum(agree(db, search_sql(table))) == rows
+    assert sum(agree(db, search_sql(table, f"{USUAL}, since => '99999'", "{1}"))) == 1
+
+
+def test_a_row_that_arrives_while_vacuum_packs_its_page(home, db):
+    create_with_room_on_page_0(db, "raced", 1100)
+    db.execute("DELETE FROM raced WHERE at = 1100")
+    packing = """SELECT count(*) FROM pg_stat_progress_vacuum JOIN pg_stat_activity USING (pid)
+        WHERE relid = 'raced'::regclass AND phase = 'cleaning up indexes'
+        AND wait_event = 'VacuumDelay'"""
+    with (
+        home(vacuum_cost_delay=10, vacuum_cost_limit=1) as slow,
+        concurrent.futures.ThreadPoolExecutor() as threads,
+    ):
+        vacuum = threads.submit(slow.execute, "VACUUM (INDEX_CLEANUP on) raced")
+        wait_until(lambda: vacuum.done() or one_row(db, packing)[0])
+        time.sleep(0.1)
+        slip_in_a_row(home, "raced")
+        count(db, "raced")
+        vacuum.result()
+    assert_finds_that_row(db, "raced", 1095)
+    db.execute("VACUUM raced")
+    assert agree(db, search_sql("raced")) == (1095, 0)
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        "CREATE INDEX CONCURRENTLY busy_packed ON busy USING gpusdtw (sensor, at) INCLUDE (value)",
+        "REINDEX INDEX CONCURRENTLY busy_packed",
+    ],
+)
+def test_a_concurrent_build_sees_the_rows_that_did_not_reach_it(home, db, build):
+    create_with_room_on_page_0(db, "busy", 7000)
+    if build.startswith("CREATE"):
+        db.execute("DROP INDEX busy_packed")
+    progress = "FROM pg_stat_progress_create_index WHERE relid = 'busy'::regclass"
+    with concurrent.futures.ThreadPoolExecutor() as threads, home() as first, home() as second:
+
+        def wait_for_lock(kind):
+            wait_until(lambda: count(db, "pg_locks", f"locktype = '{kind}' AND NOT granted"))
+
+        def wait_for_phase(words):
+            wait_until(lambda: words in str(db.execute(f"SELECT phase {progress}").fetchall()))
 
         first.execute("BEGIN; LOCK busy IN ROW EXCLUSIVE MODE")
         building = threads.submit(lambda: home().execute(build).connection.close())
-        wait_until(lambda: count(db, "pg_locks", "locktype = 'virtualxid' AND NOT granted"))
+        wait_for_phase("before build")
 
-        # This one does not know that the index is ready, and writes after its range is packed.
-        second.execute("BEGIN; LOCK busy IN ROW EXCLUSIVE MODE")
+        # The index is built, and this keeps it from being marked as ready for inserts.
+        second.execute("BEGIN; SELECT FROM pg_index WHERE NOT indisready FOR UPDATE")
+        first.execute("COMMIT; BEGIN")
+        wait_for_lock("transactionid")
+        slip_in_a_row(home, "busy")
+        db.execute("DELETE FROM busy WHERE at = 6999")
+        first.execute("LOCK busy IN ROW EXCLUSIVE MODE")
+        second.execute("COMMIT")
+        wait_for_phase("before validation")
+        count(db, "busy")
         first.execute("COMMIT")
-        wait_for("before validation")
-        assert one_row(db, phase)[1] == one_row(db, "SELECT pg_relation_size('busy') / 8192")[0]
-        second.execute(
-            "INSERT INTO busy VALUES (1, 0, 1, 1); DELETE FROM busy WHERE at = 3; COMMIT"
-        )
         building.result()
-    db.execute("VACUUM (INDEX_CLEANUP off) busy")
-    assert sum(agree(db, search_sql("busy"))) == 7000
+    assert check(db, "busy_packed")[0] > 6900
+    assert_finds_that_row(db, "busy", 6995)
     db.execute("VACUUM (INDEX_CLEANUP on) busy")
-    assert agree(db, search_sql("busy")) == (7000, 0)
+    assert agree(db, search_sql("busy")) == (6995, 0)
 
 
 def test_a_build_keeps_to_its_memory_and_can_be_cancelled(db):
@@ -458,7 +515,7 @@ def test_the_pages_of_format_1(db):
 
     values = [struct.pack("f", value) for value in (1, float("nan"), 2, 3)]
     rows = zip([b"\xc8\1", *times(10, 0, -1)], values, strict=True)
-    run = b"\0" + b"".join(time + value for time, value in rows)
+    run = b"\0" + b"".join(at + value for at, value in rows)
     key_size, row_count, run_size = times(3, 4, len(run))
     extent = struct.pack("I", 9) + key_size + b"ab" + row_count + run_size + run
     entry = struct.pack("8Q4I2q", 1, *[0] * 7, 1, 2, len(extent), 0, 100, 129)

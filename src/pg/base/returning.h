@@ -6,6 +6,7 @@
 #include "funcapi.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
+#include "utils/tuplestore.h"
 
 /* It must follow InitMaterializedSRF. `nulls` may be NULL if there are none. */
 static inline void

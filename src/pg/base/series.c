@@ -214,7 +214,7 @@ read_as_doubles(const ArrayType *array, uint32 count, double *values, bool *has_
 
 /* How many of the elements from `first` on are not NULL. */
 static uint32
-count_present(const bits8 *bitmap, uint32 first, uint32 count)
+count_present(const uint8 *bitmap, uint32 first, uint32 count)
 {
 	uint32 present = count;
 
@@ -263,7 +263,7 @@ series_read(Series *series, const Options *options, float *values, Problem *prob
 {
 	Oid type = series->values != NULL ? FLOAT4OID : element_type(series->array);
 	uint32 count = series->size;
-	const bits8 *bitmap = series->values != NULL ? NULL : ARR_NULLBITMAP(series->array);
+	const uint8 *bitmap = series->values != NULL ? NULL : ARR_NULLBITMAP(series->array);
 	uint32 present = count_present(bitmap, 0, count);
 
 	if (!read_exactly(series, type, options->is_whole, present, values) &&
@@ -283,7 +283,7 @@ series_read(Series *series, const Options *options, float *values, Problem *prob
 const double *
 exact_values(const Series *series, bool is_lenient)
 {
-	const bits8 *bitmap = ARR_NULLBITMAP(series->array);
+	const uint8 *bitmap = ARR_NULLBITMAP(series->array);
 	uint32 present = count_present(bitmap, 0, series->size);
 	double *values;
 	int overflows = 0;

@@ -16,6 +16,7 @@
 #include "utils/fmgroids.h"
 #include "utils/rel.h"
 
+#include "pg/base/compat.h"
 #include "pg/base/series.h"
 
 /* They fill a page. Reading further ahead gains nothing. */
@@ -58,13 +59,8 @@ find_chunks(Reader *reader)
 	IndexScanDesc scan;
 	ScanKeyData key;
 
-#if PG_VERSION_NUM >= 180000
-	reader->snapshot = *get_toast_snapshot();
-	scan = index_beginscan(reader->toast, indexes[valid], &reader->snapshot, NULL, 1, 0);
-#else
-	init_toast_snapshot(&reader->snapshot);
-	scan = index_beginscan(reader->toast, indexes[valid], &reader->snapshot, 1, 0);
-#endif
+	copy_toast_snapshot(&reader->snapshot);
+	scan = begin_index_scan(reader->toast, indexes[valid], &reader->snapshot);
 	ScanKeyInit(&key, CHUNK_ID + 1, BTEqualStrategyNumber, F_OIDEQ,
 	            ObjectIdGetDatum(reader->value));
 	index_rescan(scan, &key, 1, NULL, 0);

@@ -14,11 +14,8 @@
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
+#include "pg/base/compat.h"
 #include "pg/base/value_id.h"
-
-#if PG_VERSION_NUM < 170000
-#define TransamVariables ShmemVariableCache
-#endif
 
 /* Each is 268 million OIDs before the next, and no server uses that many in a second. */
 #define WARY_OID 0xE0000000U

@@ -17,6 +17,7 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
+#include "pg/base/compat.h"
 #include "pg/base/series.h"
 #include "pg/index/access_method.h"
 #include "pg/index/packing.h"
@@ -99,16 +100,12 @@ install_index_hook(void)
 	object_access_hook = check_new_relation;
 }
 
-static IndexBuildResult *
-build(Relation heap, Relation index, IndexInfo *info)
+static Packed
+pack_new_index(Relation heap, Relation index)
 {
-	IndexBuildResult *result = palloc(sizeof(IndexBuildResult));
 	BlockNumber length = RelationGetNumberOfBlocks(heap);
-	Packed packed;
+	Packed packed = pack_ranges(heap, index, GetAccessStrategy(BAS_BULKREAD), true);
 
-	check_definition(heap, info);
-	create_metapage(index, MAIN_FORKNUM);
-	packed = pack_ranges(heap, index, GetAccessStrategy(BAS_BULKREAD), true);
 	if (length > RANGE_PAGES && packed.heap_pages < (packed.lacked_memory ? length : length / 2))
 		ereport(
 			NOTICE,
@@ -117,6 +114,21 @@ build(Relation heap, Relation index, IndexInfo *info)
 			packed.lacked_memory
 				? errhint("Raise maintenance_work_mem, and VACUUM the table.")
 				: errhint("VACUUM the table, which adds the pages that are new or have changed."));
+	return packed;
+}
+
+/* No insert reaches a concurrent build yet, so that one packs when it is validated. */
+static IndexBuildResult *
+build(Relation heap, Relation index, IndexInfo *info)
+{
+	IndexBuildResult *result = palloc(sizeof(IndexBuildResult));
+	BlockNumber length = RelationGetNumberOfBlocks(heap);
+	Packed packed = {0};
+
+	check_definition(heap, info);
+	create_metapage(index, MAIN_FORKNUM);
+	if (!info->ii_Concurrent)
+		packed = pack_new_index(heap, index);
 
 	/* -1 leaves the table's estimate of its rows alone. */
 	result->heap_tuples = packed.heap_pages == length ? (double) packed.rows : -1;
@@ -147,7 +159,7 @@ is_speculative(Relation heap, ItemPointer row)
 
 /*
  * A statement marks each page once, since its first row there keeps the page from being packed. The
- * rows that CREATE INDEX CONCURRENTLY offers need no mark, because it has called remove_rows.
+ * rows that CREATE INDEX CONCURRENTLY offers need no mark, because packing has seen them.
  */
 static bool
 insert(Relation index, Datum *values, bool *nulls, ItemPointer row, Relation heap,
@@ -186,6 +198,10 @@ remove_rows(IndexVacuumInfo *info, IndexBulkDeleteResult *result, IndexBulkDelet
 			withdraw_range(info->index, range);
 	}
 	pfree(entries);
+
+	/* The validation of a concurrent build calls this too, and only it asks for progress. */
+	if (!info->index->rd_index->indisvalid && info->report_progress)
+		pack_new_index(heap, info->index);
 	table_close(heap, AccessShareLock);
 	return result != NULL ? result : palloc0(sizeof(IndexBulkDeleteResult));
 }
@@ -243,20 +259,19 @@ PG_FUNCTION_INFO_V1(gpusdtw_index_handler);
 Datum
 gpusdtw_index_handler(PG_FUNCTION_ARGS)
 {
-	IndexAmRoutine *methods = palloc(sizeof(IndexAmRoutine));
+	static const IndexAmRoutine methods = {T_IndexAmRoutine,
+	                                       .amcanmulticol = true,
+	                                       .amcaninclude = true,
+	                                       .amusemaintenanceworkmem = true,
+	                                       .amparallelvacuumoptions = VACUUM_OPTION_NO_PARALLEL,
+	                                       .ambuild = build,
+	                                       .ambuildempty = build_empty,
+	                                       .aminsert = insert,
+	                                       .ambulkdelete = remove_rows,
+	                                       .amvacuumcleanup = finish_vacuum,
+	                                       .amcostestimate = estimate_cost,
+	                                       .amoptions = parse_options,
+	                                       .amvalidate = validate_class};
 
-	*methods = (IndexAmRoutine){T_IndexAmRoutine,
-	                            .amcanmulticol = true,
-	                            .amcaninclude = true,
-	                            .amusemaintenanceworkmem = true,
-	                            .amparallelvacuumoptions = VACUUM_OPTION_NO_PARALLEL,
-	                            .ambuild = build,
-	                            .ambuildempty = build_empty,
-	                            .aminsert = insert,
-	                            .ambulkdelete = remove_rows,
-	                            .amvacuumcleanup = finish_vacuum,
-	                            .amcostestimate = estimate_cost,
-	                            .amoptions = parse_options,
-	                            .amvalidate = validate_class};
-	PG_RETURN_POINTER(methods);
+	return index_methods_result(&methods);
 }

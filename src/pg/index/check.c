@@ -1,6 +1,7 @@
 /* gpusdtw_check_index compares each range that would serve a search with the table's rows. */
 #include "postgres.h"
 
+#include "access/htup_details.h"
 #include "access/relation.h"
 #include "access/table.h"
 #include "access/xlog.h"

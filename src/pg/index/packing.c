@@ -7,6 +7,7 @@
 #include "pgstat.h"
 #include "postmaster/autovacuum.h"
 
+#include "pg/base/compat.h"
 #include "pg/index/packing.h"
 #include "pg/index/pages.h"
 #include "pg/index/rows.h"
@@ -145,11 +146,7 @@ pack_pages(Packing *packing, uint32 range, PageSet pages)
 	packing->rows = 0;
 	for (page = 0; page < RANGE_PAGES && !is_out_of_memory(packing); page++)
 	{
-#if PG_VERSION_NUM >= 180000
-		vacuum_delay_point(false);
-#else
-		vacuum_delay_point();
-#endif
+		pace_vacuum();
 		if (has_page(&pages, page) && pack_page(packing, range * RANGE_PAGES + page))
 			add_page(&packing->entry.pages, page);
 	}
@@ -220,7 +217,7 @@ pack_ranges(Relation heap, Relation index, BufferAccessStrategy strategy, bool i
 	BlockNumber length = RelationGetNumberOfBlocks(heap);
 	uint32 count = Min(ranges_in(length), MAX_RANGES);
 	const RangeEntry *entries = read_entries(index, 0, count);
-	IndexWriter *writer = writer_open(heap, index);
+	IndexWriter *writer = writer_open(index);
 	Packing packing = {shape_of_index(heap, index), strategy,
 	                   MakeSingleTupleTableSlot(RelationGetDescr(heap), &TTSOpsHeapTuple),
 	                   new_context("gpusdtw row"), new_context("gpusdtw range")};
@@ -238,19 +235,17 @@ pack_ranges(Relation heap, Relation index, BufferAccessStrategy strategy, bool i
 				(const int[]){PROGRESS_SCAN_BLOCKS_TOTAL, PROGRESS_SCAN_BLOCKS_DONE,
 			                  PROGRESS_CREATEIDX_TUPLES_DONE},
 				(const int64[]){length, (int64) range * RANGE_PAGES, packed.rows});
-		if (are_same_pages(pages, entries[range].pages))
+		if (count_pages(pages) == 0 || are_same_pages(pages, entries[range].pages))
 			continue;
+		writer_announce(writer, range, pages);
 		MemoryContextSwitchTo(packing.context);
 		packed.lacked_memory |= !pack_pages(&packing, range, pages);
 		extent = assemble_extent(&packing);
 		MemoryContextSwitchTo(scratch);
-		pages = packing.entry.pages;
-		if (count_pages(pages) == 0 || are_same_pages(pages, entries[range].pages))
-			continue;
 		packing.entry.size = extent.len;
 		writer_store(writer, range, packing.entry, (const uint8 *) extent.data);
 		packed.rows += packing.rows;
-		packed.heap_pages += count_pages(pages);
+		packed.heap_pages += count_pages(packing.entry.pages);
 	}
 	ExecDropSingleTupleTableSlot(packing.slot);
 	leave_scratch(caller);

@@ -8,11 +8,6 @@
 
 #include "pg/index/pages.h"
 
-#if PG_VERSION_NUM >= 190000
-#error                                                                                             \
-	"The index is right only while no bit of the visibility map is set by pruning. See README.md."
-#endif
-
 #define FORMAT_VERSION 1
 #define METAPAGE 0
 
@@ -50,11 +45,11 @@ typedef struct Meta
 
 struct IndexWriter
 {
-	Relation heap;
 	Relation index;
 	BlockNumber length;
 	Bitmapset *unused;
 	BufferAccessStrategy strategy;
+	RangeEntry replaced; /* by the latest announcement */
 };
 
 void
@@ -227,6 +222,15 @@ entry_in(Buffer buffer, uint32 range)
 	return entry;
 }
 
+/* An announcement has no extent, so to all but an insert and its packer it is withdrawn. */
+static RangeEntry
+without_announcement(RangeEntry entry)
+{
+	if (entry.size == 0)
+		entry.pages = NO_PAGES;
+	return entry;
+}
+
 RangeEntry *
 read_entries(Relation index, uint32 first, uint32 count)
 {
@@ -240,7 +244,7 @@ read_entries(Relation index, uint32 first, uint32 count)
 		if (!BufferIsValid(buffer))
 			continue;
 		for (uint32 at = range; at < end; at++)
-			entries[at - first] = entry_in(buffer, at);
+			entries[at - first] = without_announcement(entry_in(buffer, at));
 		UnlockReleaseBuffer(buffer);
 	}
 	return entries;
@@ -304,7 +308,7 @@ read_extent_page(Relation index, uint32 range, const RangeEntry *entry, uint32 n
 	UnlockReleaseBuffer(buffer);
 	if (is_read)
 		return true;
-	current = read_entry(index, range);
+	current = without_announcement(read_entry(index, range));
 	if (count_pages(current.pages) > 0 && current.generation == entry->generation)
 		report_page(index, entry->first + number);
 	return false;
@@ -319,7 +323,7 @@ take_pages(IndexWriter *writer, BlockNumber first, uint32 count)
 
 /* Every page that nothing points to is unused, so a crash leaks none. */
 IndexWriter *
-writer_open(Relation heap, Relation index)
+writer_open(Relation index)
 {
 	IndexWriter *writer = palloc(sizeof(IndexWriter));
 	BlockNumber length = RelationGetNumberOfBlocks(index);
@@ -328,7 +332,7 @@ writer_open(Relation heap, Relation index)
 
 	directory_length = payload_size(BufferGetPage(meta)) / sizeof(BlockNumber) - 1;
 	UnlockReleaseBuffer(meta);
-	*writer = (IndexWriter){heap, index, length, bms_add_range(NULL, 1, (int) length - 1),
+	*writer = (IndexWriter){index, length, bms_add_range(NULL, 1, (int) length - 1),
 	                        GetAccessStrategy(BAS_BULKWRITE)};
 	for (uint32 number = 0; number < directory_length; number++)
 	{
@@ -397,22 +401,44 @@ add_directory_page(IndexWriter *writer, uint32 number)
 }
 
 void
-writer_store(IndexWriter *writer, uint32 range, RangeEntry entry, const uint8 *bytes)
+writer_announce(IndexWriter *writer, uint32 range, PageSet pages)
 {
-	Relation index = writer->index;
 	Buffer directory;
 
-	if (find_directory_page(index, range / ENTRIES_PER_PAGE) == METAPAGE)
+	if (find_directory_page(writer->index, range / ENTRIES_PER_PAGE) == METAPAGE)
 		add_directory_page(writer, range / ENTRIES_PER_PAGE);
-	entry.generation = read_entry(index, range).generation + 1;
-	entry.first = allocate_pages(writer, pages_for(entry.size));
-	for (uint32 number = 0; number < pages_for(entry.size); number++)
-		write_page(writer, entry.first + number, (Label){PAGE_EXTENT, range, entry.generation},
-		           bytes + (size_t) number * PAYLOAD_BYTES, size_on_page(&entry, number));
+	directory = lock_directory(writer->index, range, BUFFER_LOCK_EXCLUSIVE);
+	writer->replaced = without_announcement(entry_in(directory, range));
+	change_page(writer->index, directory, entry_offset(range),
+	            &(RangeEntry){pages, writer->replaced.generation}, sizeof(RangeEntry));
+	UnlockReleaseBuffer(directory);
+}
 
-	/* An insert clears its page's bit and then takes this lock, so one sees the other. */
-	directory = lock_directory(index, range, BUFFER_LOCK_EXCLUSIVE);
-	if (are_all_visible(writer->heap, range, entry.pages))
-		change_page(index, directory, entry_offset(range), &entry, sizeof(entry));
+static void
+write_extent(IndexWriter *writer, uint32 range, RangeEntry *entry, const uint8 *bytes)
+{
+	entry->generation = writer->replaced.generation + 1;
+	entry->first = allocate_pages(writer, pages_for(entry->size));
+	for (uint32 number = 0; number < pages_for(entry->size); number++)
+		write_page(writer, entry->first + number, (Label){PAGE_EXTENT, range, entry->generation},
+		           bytes + (size_t) number * PAYLOAD_BYTES, size_on_page(entry, number));
+}
+
+void
+writer_store(IndexWriter *writer, uint32 range, RangeEntry entry, const uint8 *bytes)
+{
+	Buffer directory;
+
+	if (count_pages(entry.pages) == 0)
+		return;
+
+	/* A page that cannot be packed would otherwise have every VACUUM write its range again. */
+	if (are_same_pages(entry.pages, writer->replaced.pages))
+		entry = writer->replaced;
+	else
+		write_extent(writer, range, &entry, bytes);
+	directory = lock_directory(writer->index, range, BUFFER_LOCK_EXCLUSIVE);
+	if (count_pages(entry_in(directory, range).pages) > 0)
+		change_page(writer->index, directory, entry_offset(range), &entry, sizeof(entry));
 	UnlockReleaseBuffer(directory);
 }

@@ -15,7 +15,7 @@ typedef struct RangeEntry
 	PageSet pages;     /* of the table, whose rows are packed; none once one of them has changed */
 	uint32 generation; /* how often it has been packed */
 	BlockNumber first; /* of its extent */
-	uint32 size;       /* in bytes */
+	uint32 size;       /* in bytes, or 0 if the pages are only announced */
 	uint32 spare;      /* 0 */
 	int64 earliest;    /* as rough_time gives them */
 	int64 latest;
@@ -44,13 +44,13 @@ are_all_visible(Relation heap, uint32 range, PageSet pages)
 
 extern void create_metapage(Relation index, ForkNumber fork);
 
-/* The entries of so many ranges. One that was never packed is zeros. */
+/* The entries of so many ranges. One that was never packed, or is being packed, has no pages. */
 extern RangeEntry *read_entries(Relation index, uint32 first, uint32 count);
 
 /* The range must have been packed at some time. */
 extern void withdraw_range(Relation index, uint32 range);
 
-/* Withdraws the range that holds this page of the table, if the page is packed. */
+/* Withdraws the range that holds this page of the table, if the page is packed or announced. */
 extern void mark_changed(Relation index, BlockNumber heap_page);
 
 /*
@@ -63,11 +63,14 @@ extern bool read_extent_page(Relation index, uint32 range, const RangeEntry *ent
 /* The one process that may pack an index, which holds a lock on the table that excludes VACUUM. */
 typedef struct IndexWriter IndexWriter;
 
-extern IndexWriter *writer_open(Relation heap, Relation index);
+extern IndexWriter *writer_open(Relation index);
+
+/* It must come before the pages are read. The range serves no search until writer_store. */
+extern void writer_announce(IndexWriter *writer, uint32 range, PageSet pages);
 
 /*
- * Stores the bytes, and makes the entry the range's, unless one of its pages has changed meanwhile.
- * It sets the entry's generation and extent.
+ * Stores the bytes of some of the announced pages, and makes the entry the range's, unless an
+ * insert has withdrawn the announcement. It sets the entry's generation and extent.
  */
 extern void writer_store(IndexWriter *writer, uint32 range, RangeEntry entry, const uint8 *bytes);
 

@@ -8,6 +8,7 @@
 #include "storage/predicate.h"
 #include "utils/snapmgr.h"
 
+#include "pg/base/compat.h"
 #include "pg/index/ranges.h"
 
 /* The verdicts on keys are forgotten when they take more. */
@@ -188,7 +189,7 @@ read_span(RangeReader *reader, BlockNumber first, uint32 count)
 	ItemPointerSet(&bounds[0], first, FirstOffsetNumber);
 	ItemPointerSet(&bounds[1], first + count - 1, MaxOffsetNumber);
 	slot = table_slot_create(shape->heap, NULL);
-	scan = table_beginscan_tidrange(shape->heap, GetActiveSnapshot(), &bounds[0], &bounds[1]);
+	scan = begin_tid_range_scan(shape->heap, GetActiveSnapshot(), &bounds[0], &bounds[1]);
 	while (table_scan_getnextslot_tidrange(scan, ForwardScanDirection, slot))
 	{
 		NullableDatum row[MAX_ROW_COLUMNS];

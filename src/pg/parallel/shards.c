@@ -18,6 +18,7 @@
 #include "foreign/foreign.h"
 #include "miscadmin.h"
 #include "optimizer/optimizer.h"
+#include "optimizer/pathnode.h"
 #include "optimizer/plancat.h"
 #include "parser/parse_func.h"
 #include "utils/acl.h"
@@ -28,6 +29,7 @@
 #include "utils/typcache.h"
 #include "utils/varlena.h"
 
+#include "pg/base/compat.h"
 #include "pg/parallel/scan.h"
 #include "pg/parallel/timed_shard.h"
 #include "pg/source/columns.h"
@@ -38,7 +40,7 @@
 /* With so many rows, an aggregate is cheaper on a foreign server, however stale its statistics. */
 #define LEAST_FOREIGN_ROWS 1000
 
-static get_relation_info_hook_type next_hook;
+static relation_hook_type next_hook;
 
 typedef struct Gathering
 {
@@ -82,13 +84,13 @@ is_remote(const Source *shard)
 
 /* The hook knows a branch by its aggregate. */
 static void
-adjust_foreign_table(PlannerInfo *root, Oid relation, bool is_parent, RelOptInfo *rel)
+adjust_foreign_table(RELATION_HOOK_PARAMETERS)
 {
 	const List *targets = root->parse->targetList;
 	const Expr *first = targets != NIL ? linitial_node(TargetEntry, targets)->expr : NULL;
 
 	if (next_hook != NULL)
-		next_hook(root, relation, is_parent, rel);
+		next_hook(RELATION_HOOK_ARGUMENTS);
 	if (OidIsValid(rel->serverid) && first != NULL && IsA(first, Aggref) &&
 	    strcmp(get_func_name(((const Aggref *) first)->aggfnoid), AGGREGATE_NAME) == 0)
 		rel->tuples = Max(rel->tuples, LEAST_FOREIGN_ROWS);
@@ -97,8 +99,8 @@ adjust_foreign_table(PlannerInfo *root, Oid relation, bool is_parent, RelOptInfo
 void
 install_shard_hook(void)
 {
-	next_hook = get_relation_info_hook;
-	get_relation_info_hook = adjust_foreign_table;
+	next_hook = relation_hook;
+	relation_hook = adjust_foreign_table;
 }
 
 /* Naming a partition would check its own privileges and policies, in place of the parent's. */

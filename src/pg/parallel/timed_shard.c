@@ -16,6 +16,7 @@
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
 
+#include "pg/base/compat.h"
 #include "pg/parallel/scan.h"
 #include "pg/parallel/timed_shard.h"
 
@@ -236,6 +237,7 @@ begin_rows(FunctionCallInfo fcinfo)
 		                   exprTypmod(value), 0);
 		TupleDescInitEntryCollation(state->columns, number, exprCollation(value));
 	}
+	TupleDescFinalize(state->columns);
 	state->byte_limit = MAX_SHARD_BYTES;
 	state->rows = tuplestore_begin_heap(false, false, work_mem);
 	AggRegisterCallback(fcinfo, end_rows, PointerGetDatum(state));

@@ -8,6 +8,7 @@
 #include "utils/datum.h"
 #include "utils/tuplestore.h"
 
+#include "pg/base/compat.h"
 #include "pg/plan/held_rows.h"
 
 int64
@@ -80,6 +81,7 @@ found_rows_create(TupleDesc scan_tuple, int held_count)
 	for (int at = 1; at <= held_count; at++)
 		TupleDescCopyEntry(columns, (AttrNumber) at, scan_tuple, (AttrNumber) at);
 	TupleDescInitEntry(columns, (AttrNumber) (held_count + 1), NULL, BYTEAOID, -1, 0);
+	TupleDescFinalize(columns);
 	found->held_count = held_count;
 	found->store = tuplestore_begin_heap(false, false, work_mem);
 	found->written = MakeSingleTupleTableSlot(columns, &TTSOpsVirtual);

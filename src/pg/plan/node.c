@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "executor/executor.h"
+#include "executor/instrument.h"
 #include "miscadmin.h"
 
 #include "pg/base/settings.h"

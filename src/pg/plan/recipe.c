@@ -10,6 +10,7 @@
 #include "optimizer/planmain.h"
 #include "utils/builtins.h"
 
+#include "pg/base/compat.h"
 #include "pg/plan/recipe.h"
 
 enum

@@ -71,7 +71,7 @@ take_item(Query *query, int number)
 }
 
 static Node *
-parameter_for(Var *column, replace_rte_variables_context *context)
+parameter_for(const Var *column, replace_rte_variables_context *context)
 {
 	Param parameter = {.xpr.type = T_Param,
 	                   .paramkind = PARAM_SUBLINK,
@@ -156,7 +156,8 @@ sublink_of(Query *query, JoinExpr *join)
 	{
 		sublink->subLinkType = ANY_SUBLINK;
 		sublink->subselect = (Node *) take_item(query, item)->subquery;
-		sublink->testexpr = replace_rte_variables(join->quals, item, 0, parameter_for, NULL, NULL);
+		sublink->testexpr = replace_rte_variables(
+			join->quals, item, 0, (replace_rte_variables_callback) parameter_for, NULL, NULL);
 	}
 	else
 	{

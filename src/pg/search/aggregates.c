@@ -141,13 +141,10 @@ json_check_room(const BestMatches *best)
 		report_too_many();
 }
 
-static void
-push_member(JsonbParseState **json, const char *name, JsonbValue value)
+static JsonbValue
+json_string(const char *string)
 {
-	JsonbValue key = {jbvString, {.string = {(int) strlen(name), unconstify(char *, name)}}};
-
-	pushJsonbValue(json, WJB_KEY, &key);
-	pushJsonbValue(json, WJB_VALUE, &value);
+	return (JsonbValue){jbvString, {.string = {(int) strlen(string), unconstify(char *, string)}}};
 }
 
 static JsonbValue
@@ -156,20 +153,17 @@ json_number(double number)
 	return (JsonbValue){jbvNumeric, {.numeric = DatumGetNumeric(decimal_of_float(number))}};
 }
 
+/* jsonb needs an object's members in order of their names' lengths. */
 static Jsonb *
 json_of_match(const KeyedMatch *match, Metric metric)
 {
-	JsonbParseState *json = NULL;
-	JsonbValue key = {jbvNull};
+	JsonbPair members[] = {
+		{json_string("key"), match->key != NULL ? json_string(match->key) : (JsonbValue){jbvNull}},
+		{json_string("end_pos"), json_number(match->end + 1)},
+		{json_string("distance"), json_number(distance_of_cost(metric, match->cost))},
+		{json_string("start_pos"), json_number(match->start + 1)}};
 
-	if (match->key != NULL)
-		key = (JsonbValue){jbvString, {.string = {(int) strlen(match->key), match->key}}};
-	pushJsonbValue(&json, WJB_BEGIN_OBJECT, NULL);
-	push_member(&json, "key", key);
-	push_member(&json, "distance", json_number(distance_of_cost(metric, match->cost)));
-	push_member(&json, "start_pos", json_number(match->start + 1));
-	push_member(&json, "end_pos", json_number(match->end + 1));
-	return JsonbValueToJsonb(pushJsonbValue(&json, WJB_END_OBJECT, NULL));
+	return JsonbValueToJsonb(&(JsonbValue){jbvObject, {.object = {lengthof(members), members}}});
 }
 
 /* As in jsonb.h, an element is aligned, and its length includes the padding before it. */

@@ -5,6 +5,7 @@
 #include "utils/tuplesort.h"
 #include "utils/typcache.h"
 
+#include "pg/base/compat.h"
 #include "pg/base/returning.h"
 #include "pg/search/result_rows.h"
 #include "pg/time/series_time.h"
@@ -74,6 +75,7 @@ result_rows_begin(FunctionCallInfo fcinfo, const Options *options, ResultOrder o
 	rows->columns = CreateTemplateTupleDesc(COLUMN_COUNT);
 	for (int at = 0; at < COLUMN_COUNT; at++)
 		TupleDescInitEntry(rows->columns, (AttrNumber) (at + 1), NULL, column_types[at], -1, 0);
+	TupleDescFinalize(rows->columns);
 	rows->slot = MakeSingleTupleTableSlot(rows->columns, &TTSOpsVirtual);
 	rows->sort = begin_sort(rows->columns, sort_keys[order]);
 	return rows;

@@ -44,7 +44,7 @@ typedef struct Sections
 	 * NULL, or a bit for each sample that a match has taken. Then the sections may overlap in any
 	 * way. They keep their borders, and whoever searches one must make gaps of those samples.
 	 */
-	bits8 *taken_samples;
+	uint8 *taken_samples;
 } Sections;
 
 /* Returns NULL if the series must be searched whole, or is short enough for that. */

@@ -73,7 +73,7 @@ is_evenly_spaced(const SeekableArray *seekable)
 static ArrayPlace
 walk(const SeekableArray *seekable, ArrayPlace place, uint32 element)
 {
-	const bits8 *bitmap = ARR_NULLBITMAP(seekable->array);
+	const uint8 *bitmap = ARR_NULLBITMAP(seekable->array);
 	const char *data = ARR_DATA_PTR(seekable->array);
 
 	CHECK_FOR_INTERRUPTS();

@@ -9,6 +9,7 @@
 #include "utils/lsyscache.h"
 #include "utils/tuplesort.h"
 
+#include "pg/base/compat.h"
 #include "pg/source/chunk_rows.h"
 #include "pg/source/row_filter.h"
 
@@ -45,6 +46,7 @@ chunk_rows_begin(const TimedTable *table, bool is_backward)
 		operators[at] = key_order_create(key_type_of(types[at]), collations[at])->less;
 		TupleDescInitEntry(columns, numbers[at], NULL, types[at], -1, 0);
 	}
+	TupleDescFinalize(columns);
 	if (is_backward)
 		operators[SAMPLE_TIME] = get_commutator(operators[SAMPLE_TIME]);
 	rows->table = table;

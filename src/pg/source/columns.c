@@ -11,6 +11,7 @@
 #include "utils/lsyscache.h"
 #include "utils/regproc.h"
 
+#include "pg/base/compat.h"
 #include "pg/source/columns.h"
 
 Form_pg_attribute
@@ -141,6 +142,7 @@ row_key_modifier(Relation relation, const List *columns)
 		                   0);
 		TupleDescInitEntryCollation(row_type, (AttrNumber) (at + 1), column->attcollation);
 	}
+	TupleDescFinalize(row_type);
 	return BlessTupleDesc(row_type)->tdtypmod;
 }
 

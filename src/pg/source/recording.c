@@ -442,7 +442,7 @@ pass_cut(PresentValues *present, size_t wanted)
 	const Cuts *cuts = &present->cuts;
 	size_t first;
 	const double *all;
-	const bits8 *bitmap;
+	const uint8 *bitmap;
 	double *kept;
 
 	exact->first += exact->held_count;

@@ -12,6 +12,7 @@
 
 #include "engine/base/job.h"
 #include "pg/base/backend_host.h"
+#include "pg/base/compat.h"
 #include "pg/base/problem.h"
 #include "pg/source/statement.h"
 
@@ -78,8 +79,8 @@ statement_plan(Statement *statement, bool may_be_parallel)
 
 	push_context(&naming, statement->context);
 	statement->plan =
-		pg_plan_query(statement->query, statement->select,
-	                  may_be_parallel ? CURSOR_OPT_PARALLEL_OK : 0, statement->parameters);
+		plan_query(statement->query, statement->select,
+	               may_be_parallel ? CURSOR_OPT_PARALLEL_OK : 0, statement->parameters);
 	statement->query = NULL;
 
 	/* Compiling takes longer than it saves in a statement that only hands on columns. */
@@ -124,9 +125,9 @@ time_foreign_scans(PlanState *plan, void *scans)
 		TimedScan *scan = palloc(sizeof(TimedScan));
 
 		if (plan->instrument == NULL)
-			plan->instrument = InstrAlloc(1, INSTRUMENT_TIMER, plan->async_capable);
-		plan->instrument->need_timer = true;
-		*scan = (TimedScan){plan->instrument,
+			plan->instrument = InstrAllocNode(INSTRUMENT_TIMER, plan->async_capable);
+		timer_of(plan)->need_timer = true;
+		*scan = (TimedScan){timer_of(plan),
 		                    GetForeignServer(((ForeignScan *) plan->plan)->fs_server)->servername};
 		*(List **) scans = lappend(*(List **) scans, scan);
 	}
@@ -162,11 +163,7 @@ run_to_end(QueryDesc *running)
 	time_foreign_scans(running->planstate, &scans);
 	naming.arg = scans;
 	error_context_stack = &naming;
-#if PG_VERSION_NUM >= 180000
-	ExecutorRun(running, ForwardScanDirection, 0);
-#else
-	ExecutorRun(running, ForwardScanDirection, 0, true);
-#endif
+	run_executor(running);
 	error_context_stack = naming.previous;
 }
 

@@ -11,6 +11,7 @@
 #include "utils/tuplesort.h"
 
 #include "pg/base/backend_host.h"
+#include "pg/base/compat.h"
 #include "pg/time/grouping.h"
 #include "pg/time/key_table.h"
 
@@ -93,6 +94,7 @@ grouping_begin(KeyOrder *order, Oid hash)
 
 	for (int at = 0; at < SORTED_COLUMNS; at++)
 		TupleDescInitEntry(columns, (AttrNumber) (at + 1), NULL, types[at], -1, 0);
+	TupleDescFinalize(columns);
 	*grouping = (Grouping){order,
 	                       key_table_create(order->type, sizeof(Entry)),
 	                       GenerationContextCreate(CurrentMemoryContext, "gpusdtw runs", 0,

@@ -7,6 +7,7 @@
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 
+#include "pg/base/compat.h"
 #include "pg/source/row_filter.h"
 #include "pg/source/statement.h"
 #include "pg/watch/writers.h"
@@ -71,17 +72,6 @@ writers_find(void)
 	return writers;
 }
 
-/* With the process, it tells transactions apart. A prepared one has the process 0. */
-static LocalTransactionId
-local_number(const LockInstanceData *lock)
-{
-#if PG_VERSION_NUM >= 170000
-	return lock->vxid.localTransactionId;
-#else
-	return lock->lxid;
-#endif
-}
-
 /* A transaction holds a lock on its own ID, and on those of its open subtransactions. */
 static TransactionId
 id_of_holder(const LockData *locks, const LockInstanceData *held)
@@ -90,7 +80,7 @@ id_of_holder(const LockData *locks, const LockInstanceData *held)
 
 	for (const LockInstanceData *lock = locks->locks; lock < locks->locks + locks->nelements;
 	     lock++)
-		if (lock->pid == held->pid && local_number(lock) == local_number(held) &&
+		if (lock->pid == held->pid && local_transaction_of(lock) == local_transaction_of(held) &&
 		    lock->locktag.locktag_type == LOCKTAG_TRANSACTION &&
 		    (lock->holdMask & LOCKBIT_ON(ExclusiveLock)))
 			include_id(&own, lock->locktag.locktag_field1);
@@ -147,8 +137,8 @@ find_open_writers(Writers *writers, const TimedTable *table)
 		if (!is_writing(lock, relations))
 			continue;
 		writer = palloc(sizeof(Writer));
-		*writer =
-			(Writer){psprintf(" %d/%u ", lock->pid, local_number(lock)), id_of_holder(locks, lock)};
+		*writer = (Writer){psprintf(" %d/%u ", lock->pid, local_transaction_of(lock)),
+		                   id_of_holder(locks, lock)};
 		writers->open = lappend(writers->open, writer);
 		include_id(&writers->all, writer->xid);
 		if (!TransactionIdIsValid(writer->xid) && strstr(names->data, writer->name) == NULL)
