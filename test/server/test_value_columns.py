@@ -232,3 +232,27 @@ def test_bad_input(db):
     insert(db, [(2, [1, 2, 1e300])])
     with pytest.raises(psycopg.errors.NumericValueOutOfRange, match='series with key "a"'):
         run(db, "sdtw_search_samples", np.eye(3))
+
+
+@pytest.mark.parametrize("channels", [1, 2, 3, 5])
+def test_long_even_stretches_of_reals_are_the_arrays_samples(db, channels):
+    rng = np.random.default_rng(channels)
+    series = rng.normal(size=(channels, 3000)).astype(np.float32).astype(float)
+    times = np.repeat([2, 3, 2, 1, 2], [700, 15, 1, 1284, 1000]).cumsum()
+    names = [f"v{at}" for at in range(channels)]
+    db.execute(f"""
+        DISCARD TEMP;
+        CREATE TEMP TABLE metrics (pump text, at integer, {" real, ".join(names)} real);
+        CREATE TEMP TABLE whole (pump text PRIMARY KEY, samples real[])
+    """)
+    db.execute("INSERT INTO whole VALUES ('a', %s)", [series.squeeze().tolist()])
+    with db.cursor().copy("COPY metrics FROM STDIN") as copy:
+        for time, values in zip(times, series.T.tolist(), strict=True):
+            copy.write_row(("a", time, *values))
+    query, options = series[:, 690:698].squeeze(), {"k": 3000, "normalization": "window"}
+    found = run(db, "sdtw_search_samples", query, value_columns=names, **options)
+    expected = search(db, query, "whole", **options)
+    assert len(expected) > 200
+    assert [(it[1], int(it[4]), int(it[5])) for it in found] == [
+        (distance, times[start - 1], times[end - 1]) for _, distance, start, end in expected
+    ]

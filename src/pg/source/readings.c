@@ -369,27 +369,49 @@ unpack_run(const Reader *reader, RunCursor *run, int64 until, SampleGroup *group
  * Goes on from the run's row that is just before `sample`, while the step stays the same. It leaves
  * the run at least one more row, whose step is that one too. Returns the place for that row.
  */
-static pg_noinline Sample *
-unpack_steady_floats(RunCursor *run, int64 until, Sample *sample, const Sample *end)
+static pg_attribute_always_inline Sample *
+unpack_steady_rows(RunCursor *run, int64 until, size_t channels, SampleGroup group, Sample *sample)
 {
-	const size_t row_bytes = sizeof(float) + 1;
+	const size_t row_bytes = channels * sizeof(float) + 1;
+	const Sample *end = group.samples + group.capacity;
+	size_t first = (sample - group.samples) * channels;
 	const uint8 *at = run->at;
 	uint64 step = run->stepper.step;
 	int64 time = (int64) run->stepper.time;
 	int64 last = (int64) (until - step);
 
 	end = sample + Min((size_t) (end - sample - 1), (run->end - at) / row_bytes);
-	for (; sample < end && at[sizeof(float)] == 0 && time <= last; sample++, at += row_bytes)
+	for (; sample < end && at[row_bytes - 1] == 0 && time <= last; sample++, at += row_bytes)
 	{
-		float value;
+		double *values = channels == 1 ? &sample->value : group.values + first;
 
-		memcpy(&value, at, sizeof(float));
-		*sample = (Sample){{time, time}, {value}};
+		*sample = (Sample){{time, time}, .first = first};
+		for (size_t channel = 0; channel < channels; channel++)
+		{
+			float value;
+
+			memcpy(&value, at + channel * sizeof(float), sizeof(float));
+			values[channel] = value;
+		}
+		first += channels;
 		time = (int64) (time + step);
 	}
 	run->at = at;
 	run->stepper.time = time;
 	return sample;
+}
+
+/* A loop over a few channels costs more than its work, unless the compiler knows their number. */
+static pg_noinline Sample *
+unpack_steady_floats(RunCursor *run, int64 until, const SampleGroup *group, Sample *sample)
+{
+	if (group->channels == 1)
+		return unpack_steady_rows(run, until, 1, *group, sample);
+	if (group->channels == 2)
+		return unpack_steady_rows(run, until, 2, *group, sample);
+	if (group->channels == 3)
+		return unpack_steady_rows(run, until, 3, *group, sample);
+	return unpack_steady_rows(run, until, group->channels, *group, sample);
 }
 
 /*
@@ -415,11 +437,11 @@ unpack_plain_run(const Reader *reader, RunCursor *run, int64 until, uint32 chann
 		double *values;
 		int64 time;
 
-		if (channels == 1 && is_narrow && ++count % STEADY_TRIAL_ROWS == 2 &&
+		if (is_narrow && ++count % STEADY_TRIAL_ROWS == 2 &&
 		    run_rough_time(&cursor) > sample[-1].time.order)
 		{
 			*run = cursor;
-			sample = unpack_steady_floats(run, until, sample, end);
+			sample = unpack_steady_floats(run, until, group, sample);
 			cursor = (RunCursor){run->at, run->end, run->stepper, TIMES_BY_VALUE};
 		}
 		first = (sample - samples) * channels;
