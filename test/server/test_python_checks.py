@@ -417,6 +417,8 @@ def test_a_frame_takes_the_same_options():
         ("t,v / 2024-01-01 10:00-11:00,5 / 2024-01-01 11:00-12:00,6", {}, "'t' looks like times"),
         ("site,sensor,v / a,x,1 / a,x,2 / b,x,3 / b,x,4", {}, "line 4: column 'site'"),
         ("deviceId,t,v / a,1,5 / b,2,6 / a,3,7", {}, "line 3: column 'deviceId'.*--key-column"),
+        ("t,City,v / 1,Oslo,5 / 2,Rome,6 / 3,Oslo,7", {}, "line 3: column 'City'.*--key-column"),
+        ("site,sensor,v / 1,x,1 / 1,x,2 / 2,x,3 / 2,x,4", {"column": "v"}, "line 4: column 'site'"),
         ("x,v / Jan-24,5 / Dec-23,3", {}, "'x' looks like times"),
         ("x,v / 10 Jan,5 / 9 Jan,3", {}, "'x' looks like times"),
         ("id,kwh / a,1 / a,3 / Sum,4", {}, "line 4: 'Sum'.*--footer"),

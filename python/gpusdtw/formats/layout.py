@@ -23,6 +23,8 @@ HEAD_ROWS = 1000
 KEY_NAME = re.compile(
     r"(.*[ _])?(id|key|name)|series|sensor|device|station|patient|subject|record|read|channel", re.I
 )
+# Too loose to choose the key by, but such a column must not change within a series.
+LIKE_KEY = r"(?-i:.*[a-z]I[dD])|(sensor|device|station|meter|site|patient|subject|city|host|machine|symbol|ticker)[ _]?(id|no\.?|number|code)?"
 TIME_NAME = re.compile(
     r"((elapsed|date|unix)[ _]?)?time([ _]?stamp)?([ _].*)?|date|t|ts|at|epoch|seconds|year", re.I
 )
@@ -287,7 +289,7 @@ def plan_readings(source: Source, head: Head, plan: Plan, layout: str | None) ->
 
 
 def may_be_key(head: Head, plan: Plan, at: int) -> bool:
-    if head.kinds[at] == "number" and plan.time:
+    if head.kinds[at] == "number" and (plan.time or head.named(LIKE_KEY, [at])):
         return all(map(str.isdigit, head.cells(at))) and 2 * len(set(head.cells(at))) <= head.rows
     return head.kinds[at] == "text" and head.repeats(at)
 

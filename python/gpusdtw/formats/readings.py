@@ -15,15 +15,13 @@ from numpy.typing import NDArray
 
 from gpusdtw.formats import cells, checks
 from gpusdtw.formats.base import Key, Series, Source, as_key, listed, without_extra_axis
-from gpusdtw.formats.layout import TOTAL, Head, Plan
+from gpusdtw.formats.layout import LIKE_KEY, TOTAL, Head, Plan
 from gpusdtw.formats.times import NO_DATE, at_resolution, find_date_order, to_times
 from gpusdtw.spool import Spool
 
 # Gives the rows in chunks, from the first, each time that it is called. Their index is their line.
 Chunks = Callable[[], Iterator[pd.DataFrame]]
 
-# Too loose to choose the key by, but such a column must not change within a series.
-LIKE_KEY = r"(?-i:.*[a-z]I[dD])|(sensor|device|station|meter|site|patient|subject)[ _]?(id|no\.?|number|code)"
 FULL_YEARS = {f"{year % 100:0{width}}": str(year) for year in range(1969, 2069) for width in (1, 2)}
 SPREADSHEET_EPOCH = np.datetime64("1899-12-30", "us")
 
