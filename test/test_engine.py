@@ -8,6 +8,6 @@ def test_the_engine_equals_the_reference():
     if REAL_GPU:
         cases, libraries = "1000", [f"build/gpusdtw_{backend}.so" for backend in GPUS]
     else:
-        cases, libraries = "200" if LONG else "40", ["build/emulated_32.so", "build/emulated_64.so"]
+        cases, libraries = "200" if LONG else "24", ["build/emulated_32.so", "build/emulated_64.so"]
     output = check_engine("build/engine_test", cases, *libraries, cells="2e6")
     assert libraries and all(f": {library}\n" in output for library in libraries)

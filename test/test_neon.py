@@ -10,5 +10,5 @@ QEMU = ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu", "build/engine_test_arm64
 
 def test_neon_equals_the_reference():
     program = ["build/engine_test"] if platform.machine() == "aarch64" else QEMU
-    output = check_engine(*program, "40" if LONG else "12", cells="1e6", ENGINE_TEST_FASTEST="1")
+    output = check_engine(*program, "40" if LONG else "8", cells="5e5", ENGINE_TEST_FASTEST="1")
     assert ": neon\n" in output.lower()

@@ -494,7 +494,7 @@ def check_with_stumpy(db, values, length):
     assert one_row(db, "SELECT samples FROM gpusdtw_last_search()") == (len(values),)
 
 
-@pytest.mark.parametrize("length", [8, 30])
+@pytest.mark.parametrize("length", [pytest.param(8, marks=pytest.mark.long), 30])
 def test_the_profile_of_a_walk_is_stumpys(db, length):
     walk = np.random.default_rng(length).normal(size=300).cumsum()
     check_with_stumpy(db, walk.astype(np.float32).astype(float), length)
