@@ -27,15 +27,35 @@ def template():
 
 
 @pytest.fixture(scope="session")
-def cluster():
+def shared_clusters():
+    return []
+
+
+@pytest.fixture(scope="session")
+def cluster(shared_clusters):
     with Cluster(None if REAL_GPU else EMULATOR, SETTINGS) as cluster:
+        shared_clusters.append(cluster)
         yield cluster
 
 
 @pytest.fixture(scope="session")
-def cluster_without_gpu():
+def cluster_without_gpu(shared_clusters):
     with Cluster(NO_GPU, SETTINGS) as cluster:
+        shared_clusters.append(cluster)
         yield cluster
+
+
+@pytest.fixture(scope="module", autouse=True)
+def no_tables_left(shared_clusters):
+    """Which files share a cluster varies from run to run, so none may meet another's tables."""
+    yield
+    for cluster in shared_clusters:
+        with cluster.connect() as db:
+            tables = db.execute("""
+                SELECT string_agg(quote_ident(tablename), ', ') FROM pg_tables WHERE schemaname = 'public'
+            """).fetchone()[0]
+            if tables:
+                db.execute(f"DROP TABLE {tables} CASCADE")
 
 
 @pytest.fixture(params=["cpu", "gpu"])
@@ -63,7 +83,7 @@ def cpu(cluster):
 
 @pytest.fixture(scope="session")
 def client_address(cluster):
-    """Of a database that has none of the tables that other tests leave in the schema public."""
+    """Of a database that has none of the other tests' tables in the schema public."""
     with cluster.connect() as db:
         db.execute("CREATE DATABASE client" + " ENCODING SQL_ASCII TEMPLATE template0" * POOLED)
         db.execute("ALTER DATABASE client SET search_path = client, public")

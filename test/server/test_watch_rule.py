@@ -46,8 +46,12 @@ def lay_out_rows(rows, max_gap):
     for time, value in sorted(rows, key=lambda it: (it[0], not is_number(it[1]), it[1] or 0)):
         last = samples[-1][0] if samples else time
         if time > last and (time in after_gap if max_gap is None else time - last > max_gap):
+            # A series' only step cannot show that it is an outage.
             settled = arrived(
-                later >= time and not doubt for (later, _), doubt in zip(rows, doubts, strict=True)
+                later >= time
+                and not doubts[at]
+                and (max_gap is not None or len({it for it, _ in rows[: at + 1]}) > 2)
+                for at, (later, _) in enumerate(rows)
             )
             samples.append((last, math.nan, settled))
         samples.append((time, value if is_reading(value) else math.nan, known(time)))
