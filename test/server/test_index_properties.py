@@ -156,6 +156,9 @@ def test_searches_race_with_writers_and_vacuum(primary):
         chance = random.Random(0)
         try:
             served = sum(compare(db, chance) for _ in range(STEPS // 3))
+
+            # The writers may have kept every range withdrawn so far.
+            served = served or wait_until(lambda: compare(db, chance))
         finally:
             over.append(True)
         assert all(other.result() for other in others)
