@@ -72,6 +72,25 @@ def is_found_first(found: Matches, start: int, length: int) -> bool:
     )
 
 
+def label_by_lengths(db: Connection, query: Signal) -> Matches:
+    """The query competes with itself at lengths that are 1% apart, from half to twice its own."""
+    lengths = {round(len(query) * 1.01**step) for step in range(-70, 71)}
+    create_table(db, "lengths", [(length, resample(query, length)) for length in lengths])
+    statement = f"""
+        SELECT key, distance, start_pos, end_pos
+        FROM sdtw_label('lengths', 'recording', k => 1, radius => {len(query) // 100})"""
+    return db.execute(statement.encode()).fetchall()
+
+
+def best_matches(db: Connection, query: Signal, is_ecg: bool) -> Iterator[tuple[str, Matches]]:
+    yield "with scales", harness.search(db, query, "recording", f"k => 1, {HALF_TO_TWICE}")
+    yield "without", harness.search(db, query, "recording", "k => 1")
+    if is_ecg:
+        wide = f"k => 1, {HALF_TO_TWICE}, radius => {len(query) // 5}"
+        yield "with scales and a wide radius", harness.search(db, query, "recording", wide)
+        yield "by lengths 1% apart", label_by_lengths(db, query)
+
+
 def speeds() -> None:
     """How often an excerpt, replayed faster or slower and with noise, is found first."""
     harness.require_data()
@@ -85,8 +104,7 @@ def speeds() -> None:
                 for length in EXCERPT_LENGTHS * EXCERPTS_OF_EACH:
                     start = int(draws.integers(len(samples) - length))
                     query = replay(samples[start : start + length], change, draws)
-                    for way, options in [("with scales", f", {HALF_TO_TWICE}"), ("without", "")]:
-                        found = harness.search(db, query, "recording", f"k => 1{options}")
+                    for way, found in best_matches(db, query, name.startswith("ECG")):
                         hits[change, way].setdefault(name, []).append(
                             is_found_first(found, start, length)
                         )
