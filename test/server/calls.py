@@ -68,6 +68,7 @@ FAMILIES = {
     "profile": {
         "dtw_discords": f"SELECT * FROM dtw_discords('{{source}}_heads', {LENGTH}, 5, radius => 1)",
         "dtw_motifs": f"SELECT * FROM dtw_motifs('{{source}}_heads', {LENGTH}, normalization => 'none')",
+        "each_series of channels": f"SELECT * FROM dtw_discords('{{source}}_channels', {LENGTH}, weights => ARRAY[2, 0.5], each_series => true)",
         "series_profile": f"SELECT * FROM series_profile((SELECT array_agg(value ORDER BY id, at) FROM {{source}}_heads, unnest(samples) WITH ORDINALITY AS s (value, at)), {LENGTH})",
     },
     "join": {
@@ -178,7 +179,10 @@ def create_views(db, name):
         CREATE VIEW {name}_centroids WITH (security_invoker) AS SELECT samples AS centroid FROM {name};
         CREATE VIEW {name}_heads WITH (security_invoker) AS
             SELECT id, samples[:120 + cardinality(samples) / 27] FROM {name};
-        GRANT SELECT ON {name}_samples, {name}_metrics, {name}_chunks, {name}_points, {name}_centroids, {name}_heads TO PUBLIC
+        CREATE VIEW {name}_channels WITH (security_invoker) AS
+            SELECT id, ARRAY[samples[:n], samples[cardinality(samples) - n + 1:]] AS samples
+            FROM {name}, LATERAL (SELECT 130 + cardinality(samples) / 19) AS ends (n);
+        GRANT SELECT ON {name}_samples, {name}_metrics, {name}_chunks, {name}_points, {name}_centroids, {name}_heads, {name}_channels TO PUBLIC
     """)
 
 
