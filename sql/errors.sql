@@ -97,6 +97,7 @@ SELECT pg_temp.failure($$sdtw_search('{1}', 'two')$$);
 SELECT pg_temp.failure($$sdtw_search_batch('two', 'one')$$);
 SELECT pg_temp.failure($$sdtw_search('{1}', 'two', 1, 'a', 'label')$$);
 SELECT pg_temp.failure($$sdtw_search('{1}', 'scalars')$$);
+SELECT pg_temp.failure($$sdtw_label('scalars', 'one')$$);
 SELECT pg_temp.failure($$sdtw_search('{1}', 'one_pkey')$$);
 SELECT pg_temp.failure($$sdtw_search('{1}', 0)$$);
 

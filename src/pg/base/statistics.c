@@ -140,7 +140,7 @@ notice_short_series(const Statistics *statistics)
 		errdetail("A match is as long as its query, and the longest series of this call has %u.",
 	              statistics->longest_series),
 		errhint(
-			"Shorten the query with series_resample or a lower min_scale, compare whole series with dtw_search, or use normalization => 'zscore', under which a match may be shorter."));
+			"Shorten the query with series_resample or a lower min_scale, or compare whole series with dtw_search. Except in sdtw_label, normalization => 'zscore' lets a match be shorter."));
 }
 
 static void

@@ -70,9 +70,11 @@ series_column(Relation relation, const ColumnChoice *choice)
 			errmsg("relation \"%s\" has no numeric array column",
 		           RelationGetRelationName(relation)),
 			errdetail("Its columns are: %s.", column_names(relation, columns)),
-			errhint(
-				"If each row has a time and a reading, use sdtw_search_samples. Otherwise search a view "
-				"that builds each series with array_agg."));
+			choice->series_argument == NULL || strcmp(choice->series_argument, "series_column") == 0
+				? errhint(
+					  "If each row has a time and a reading, use sdtw_search_samples. Otherwise search a view that builds each series with array_agg.")
+				: errhint(
+					  "It needs an array in each row. Check the order of the relations, or pass a view that builds the arrays."));
 	if (list_length(candidates) > 1)
 		ereport(ERROR, errcode(ERRCODE_AMBIGUOUS_COLUMN),
 		        errmsg("relation \"%s\" has several numeric array columns",
