@@ -262,7 +262,7 @@ def search_batch(
         table = open_source(session, source, options)
         found = session.call(function, {"queries": asked, "source": table, **options}, table.rows)
         other = settle(session, found, asked, query_options(options), "query_")
-        return by_query(conclude(session, function, found, table, other, options))
+        return in_key_order(conclude(session, function, found, table, other, options), "query_key")
 
 
 def open_beside(
@@ -303,6 +303,8 @@ def pairs(
             settle(session, found, side, options, prefix, is_timed, int(length))
             for side, prefix in zip(sides, ("", "other_"), strict=True)
         )
+    if options.get("each_series"):
+        found = in_key_order(found, "key")
     default = "none" if function == "dtw_discords" else "window"
     normalization = options.get("normalization") or default
     return Origin(place, other, normalization, int(length), weights=weights_in(options)).attach(
@@ -354,9 +356,7 @@ def add_times(found: pd.DataFrame, series: object, *positions: str) -> None:
             found[name.removesuffix("pos") + "at"] = index[found[name].to_numpy(int) - 1]
 
 
-def by_query(found: pd.DataFrame) -> pd.DataFrame:
+def in_key_order(found: pd.DataFrame, column: str) -> pd.DataFrame:
     """SQL orders the keys as text, which puts 10 before 2."""
-    is_numbered = found["query_key"].dtype.kind in "iuf"
-    return (
-        found.sort_values("query_key", kind="stable", ignore_index=True) if is_numbered else found
-    )
+    is_numbered = found[column].dtype.kind in "iuf"
+    return found.sort_values(column, kind="stable", ignore_index=True) if is_numbered else found

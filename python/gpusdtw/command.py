@@ -258,7 +258,7 @@ def say(name: str, note: str) -> None:
 
 def search(db: Database, arguments: argparse.Namespace) -> None:
     reading: Any = given(arguments, ["column", *TEXT])
-    queries = list(formats.read_all(arguments.query, reading, say))
+    queries = list(formats.read_all(arguments.query, reading, say, is_for_call=True))
     for query in queries:
         available = query.samples.shape[-1]
         end = available if arguments.length is None else arguments.start + arguments.length - 1
@@ -288,7 +288,9 @@ def label(db: Database, arguments: argparse.Namespace) -> None:
     if arguments.examples and (unused := options.keys() & QUERIES.keys()):
         raise InputError(f"{flag(unused.pop())} applies only with --queries. Leave it out.")
     if arguments.examples:
-        options["queries"] = list(formats.read_all(arguments.examples, reading, say))
+        options["queries"] = list(
+            formats.read_all(arguments.examples, reading, say, is_for_call=True)
+        )
     elif reading:
         raise InputError(f"{flag(next(iter(reading)))} applies only to files. Leave it out.")
     show(db, db.label(source=arguments.table, **options), arguments)

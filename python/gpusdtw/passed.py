@@ -131,14 +131,16 @@ def time_type(one: Series) -> str:
     return "bigint" if one.times.dtype.kind in "iu" else "double precision"
 
 
-def read(data: Any, options: Mapping[str, Any], channels: int = 1) -> Passed:
+def read(data: Any, options: Any, channels: int = 1) -> Passed:
     """`options` are those of `load`. A matrix with that many `channels`, if several, is one series."""
     if isinstance(data, Iterator):  # it may fill one array again and again
         data = [np.ma.copy(item) if isinstance(item, np.ndarray) else item for item in data]
     items = None if options else arrays_by_key(data, channels)
     if items is None or any(isinstance(item, LOADED) for _, item in items):
         try:
-            series = list(formats.read(data, **options))
+            series = list(
+                formats.read_all(data, options, lambda name, note: None, is_for_call=True)
+            )
         except InputError as error:
             if "--" in str(error):
                 error.add_note(

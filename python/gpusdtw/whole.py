@@ -12,7 +12,7 @@ from gpusdtw import passed
 from gpusdtw.arrays import Samples
 from gpusdtw.calls import (
     Tabular,
-    by_query,
+    in_key_order,
     is_table_name,
     open_source,
     place_of,
@@ -93,7 +93,7 @@ def classify(
             found["label"] = table.typed(session, found["label"], [column])
         else:
             found["label"] = pd.Series([by_text[text] for text in found["label"]])
-    return by_query(found)
+    return in_key_order(found, "query_key")
 
 
 def distances(

@@ -184,6 +184,25 @@ def test_a_time_index_gives_times(reader, index):
     assert rows(reader.search_batch([PEAK], series, **RAW)) == [(0, 0, 0, 3, 5, start, end)]
 
 
+def test_gaps_that_the_options_allow_for_give_no_warning(reader):
+    named = {"value_columns": ["v", "w"], "k": 1, **RAW}
+    dead = pd.DataFrame({"v": [9, 9, *PEAK, 9], "w": np.nan}, HOURS)
+    assert reader.search([PEAK] * 2, dead, weights=[1, 0], **named)["start_pos"].tolist() == [3]
+    with pytest.warns(Notice, match="channel 2 of a series is all gaps"):
+        assert reader.search([PEAK] * 2, dead.reset_index(drop=True), weights=[1, 2], **named).empty
+
+    in_turns = pd.DataFrame({"v": [1, None] * 3, "w": [None, 2] * 3}, HOURS)
+    found = reader.search([[1, 1], [2, 2]], in_turns, step="2 hours", origin=HOURS[0], **named)
+    assert found["distance"].tolist() == [0]
+
+
+def test_each_series_comes_in_numeric_order(reader):
+    found = reader.discords(WALKS, 5, k=2, each_series=True)
+    assert found["key"].tolist() == sorted([*range(12)] * 2)
+    assert (found["distance"][::2].to_numpy() >= found["distance"][1::2]).all()
+    assert_array_equal(reader.samples(found)[4], WALKS[2, found["start_pos"][4] - 1 :][:5])
+
+
 def test_readings_in_memory(client, reader):
     minutes = pd.to_datetime([0, 1, 2, 3, 200_000, 200_001], unit="m")
     found = reader.search(PEAK, pd.Series([9, 9, 0, 5, 0, 9], minutes), k=1, **RAW)

@@ -1,5 +1,6 @@
 """Turns files, arrays and DataFrames into series. To add a format, add its reader to FORMATS."""
 
+import functools
 import os
 import shutil
 import tempfile
@@ -77,13 +78,15 @@ def read_all(
     options: ReadOptions,
     say: Callable[[str, str], None],
     in_chunks: bool = False,
+    is_for_call: bool = False,
 ) -> Iterator[Series]:
     """`say` is given the name of each source, and how it was understood."""
     if unknown := options.keys() - ReadOptions.__annotations__.keys():
         raise TypeError(f"unexpected argument {unknown.pop()!r}")
 
     def source(name: str, key: Key, is_alone: bool) -> Source:
-        return Source(name, key, options, lambda note: say(name, note), Path(), is_alone, in_chunks)
+        tell = functools.partial(say, name)
+        return Source(name, key, options, tell, Path(), is_alone, in_chunks, is_for_call)
 
     if isinstance(data, list | tuple) and data and isinstance(data[0], int | float | np.number):
         data = np.asarray(data)

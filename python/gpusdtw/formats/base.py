@@ -74,6 +74,7 @@ class Source:
     path: Path = Path()
     is_alone: bool = True  # whether nothing else is being loaded with it
     in_chunks: bool = False  # whether its series will be cut, and so need not fit in a row
+    is_for_call: bool = False  # whether it goes straight to a SQL function, and is not stored
     line_word: str = "line"  # what messages call a line of it
 
     def check_size(self, channels: int, length: int) -> None:

@@ -61,7 +61,10 @@ def checked(source: Source, series: Iterable[Series], is_read: bool = True) -> I
 
 
 def has_a_sample(source: Source, one: Series, counts: Counter[str]) -> bool:
-    """Also warns of a channel that is all gaps, since one gap hides the other channels' samples."""
+    """Also warns of a channel that is all gaps, since one gap hides the other channels' samples.
+
+    In a call that is left to the server, which knows the weights and the step.
+    """
     samples = one.samples
     if samples.size == 0:
         return False
@@ -69,6 +72,8 @@ def has_a_sample(source: Source, one: Series, counts: Counter[str]) -> bool:
         return True
     is_present = np.isfinite(np.atleast_2d(samples))
     dead = np.flatnonzero(~is_present.any(axis=1)).tolist()
+    if source.is_for_call:
+        return len(dead) < len(is_present)
     if 0 < len(dead) < len(is_present):
         counts["dead"] += 1
         if counts["dead"] == 1:
