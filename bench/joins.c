@@ -102,7 +102,7 @@ main(int argc, char **argv)
 	if (argc != 6)
 		give_up(NULL, FAILURE_PROTOCOL,
 		        "usage: join_bench LIBRARY.so FILE DIMENSIONS EPSILON METHOD");
-	loaded = library_load(argv[1]);
+	loaded = library_load(argv[1], ANY_CARD);
 	if (loaded.library == NULL || !loaded.library->pin(pairs, sizeof(pairs)))
 		give_up(NULL, FAILURE_DEVICE, loaded.problem);
 	job = read_job(argv);

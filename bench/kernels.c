@@ -242,7 +242,7 @@ main(int argc, char **argv)
 	sample_count = 10 * ROW_LENGTH;
 	if (argc > 1)
 	{
-		loaded = library_load(argv[1]);
+		loaded = library_load(argv[1], ANY_CARD);
 		if (loaded.library == NULL)
 		{
 			printf("%s cannot run here: %s\n", argv[1], loaded.problem);

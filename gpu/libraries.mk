@@ -43,10 +43,12 @@ build/gpusdtw_cuda.so: $(GPU_SOURCES) build/cuda_configuration
 		-gencode $(subst sm_,compute_,arch=$(lastword $(CUDA_TARGETS)),code=$(lastword $(CUDA_TARGETS))) \
 		-o $@ -x cu gpu/library.hip
 
+COMMA = ,
 build/gpusdtw_hip.so: $(GPU_SOURCES) build/hip_configuration
 	@rm -f $@
 	$(if $(HIP_IS_ASKED_FOR),,-)$(HIPCC) -std=c++17 -shared -fPIC -fvisibility=hidden \
 		-fno-gpu-flush-denormals-to-zero $(WARNINGS) $(EXACT_FLAGS) -Igpu \
+		-DBUILT_HIP_TARGETS=$(subst $() ,$(COMMA),$(strip $(HIP_TARGETS))) \
 		$(addprefix --offload-arch=,$(HIP_TARGETS)) -o $@ gpu/library.hip
 
 WHY_NO_CUDA ?= $(if $(NVCC),$(NVCC) failed,nvcc was not found)

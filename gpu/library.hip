@@ -1,4 +1,5 @@
 // The GPU library's one export: the GPU code behind a C interface.
+#include <cctype>
 #include <cstdio>
 #include <type_traits>
 
@@ -6,16 +7,18 @@
 #include "gpu_device.h"
 #include "join/gpu_joiner.h"
 #include "profile/gpu_profiler.h"
+#include "vendors/targets.h"
 
 namespace
 {
 
+int card_in_use;
 Chip chip;
 
 // Returns NULL, or what went wrong.
 template <class Work>
 const char *
-attempt(Work work) noexcept
+problem_of(Work work) noexcept
 {
 	try
 	{
@@ -30,6 +33,19 @@ attempt(Work work) noexcept
 	{
 		return "out of host memory";
 	}
+}
+
+// The same, on the card in use. Each thread has a current card of its own, which starts as card 0.
+template <class Work>
+const char *
+attempt(Work work) noexcept
+{
+	return problem_of(
+		[&]
+		{
+			check(hipSetDevice(card_in_use));
+			work();
+		});
 }
 
 // Finds the object behind the C struct that the engine holds.
@@ -98,34 +114,80 @@ running_target()
 	return *target.data();
 }
 
-const char *
-open_gpu(char *name, size_t name_size, size_t *memory_size)
+// None of these calls makes a context, which would take hundreds of MB of the card's memory.
+void
+describe(int number, GpuCard *card)
 {
+	hipDeviceProp_t properties;
+
+	check(hipGetDeviceProperties(&properties, number));
+	snprintf(card->model, sizeof(card->model), "%.95s", properties.name);
+	card->memory_size = properties.totalGlobalMem;
+
+	// A card whose driver keeps its address back can still be used.
+	problem_of([&] { check(hipDeviceGetPCIBusId(card->address, sizeof(card->address), number)); });
+	for (char &digit : card->address)
+		digit = static_cast<char>(tolower(digit));
+	check_amd_target(properties);
+}
+
+const char *
+list_cards(GpuCard cards[MAX_CARDS], uint32_t *count)
+{
+	int found = 0;
+
+	*count = 0;
+	if (const char *problem = problem_of([&] { check(hipGetDeviceCount(&found)); }))
+		return problem;
+	*count = std::min(found, MAX_CARDS);
+	for (int at = 0; at < static_cast<int>(*count); at++)
+	{
+		cards[at] = {};
+		if (const char *problem = problem_of([&] { describe(at, &cards[at]); }))
+			snprintf(cards[at].problem, sizeof(cards[at].problem), "%s", problem);
+	}
+	return found > 0 ? nullptr : "no GPU was found";
+}
+
+void
+measure_chip(const hipDeviceProp_t &properties)
+{
+	int blocks = 0;
+
+	check(hipOccupancyMaxActiveBlocksPerMultiprocessor(
+		&blocks, score_kernel<Recurrence<METRIC_EUCLIDEAN, false>>, properties.warpSize, 0));
+	chip.processors = properties.multiProcessorCount;
+	chip.wave_lanes = properties.warpSize;
+	chip.resident_threads = blocks * properties.warpSize;
+	chip.memory = properties.totalGlobalMem;
+
+	const Target target = running_target();
+
+	if (target.wave_lanes != chip.wave_lanes)
+		throw GpuError("the GPU library was built for waves of another size");
+	chip.has_fast_matrix_cores = target.has_matrix_cores && matrix_cores_are_fast(properties);
+}
+
+const char *
+open_card(uint32_t number)
+{
+	card_in_use = static_cast<int>(number);
 	return attempt(
-		[&]
+		[]
 		{
-			hipDeviceProp_t properties;
-			int blocks = 0;
+			hipDeviceProp_t properties = {};
 
-			check(hipGetDeviceProperties(&properties, 0));
-			snprintf(name, name_size, "%s", properties.name);
-			*memory_size = properties.totalGlobalMem;
-
-			// This also fails if the kernels were not built for this GPU.
-			check(hipOccupancyMaxActiveBlocksPerMultiprocessor(
-				&blocks, score_kernel<Recurrence<METRIC_EUCLIDEAN, false>>, properties.warpSize,
-				0));
-			chip.processors = properties.multiProcessorCount;
-			chip.wave_lanes = properties.warpSize;
-			chip.resident_threads = blocks * properties.warpSize;
-			chip.memory = properties.totalGlobalMem;
-
-			const Target target = running_target();
-
-			if (target.wave_lanes != chip.wave_lanes)
-				throw GpuError("the GPU library was built for waves of another size");
-			chip.has_fast_matrix_cores =
-				target.has_matrix_cores && matrix_cores_are_fast(properties);
+			try
+			{
+				check(hipGetDeviceProperties(&properties, card_in_use));
+				measure_chip(properties);
+			}
+			catch (const GpuError &error)
+			{
+				// A card that is passed over gets the memory of its context back.
+				problem_of([] { check(hipDeviceReset()); });
+				throw with_nvidia_target(error, properties);
+			}
 		});
 }
 
@@ -155,7 +217,7 @@ create_device()
 void
 destroy_device(SearchDevice *device)
 {
-	delete static_cast<GpuDevice *>(device);
+	attempt([&] { delete static_cast<GpuDevice *>(device); });
 }
 
 size_t
@@ -179,7 +241,7 @@ create_joiner()
 void
 destroy_joiner(Joiner *joiner)
 {
-	delete static_cast<GpuJoiner *>(joiner);
+	attempt([&] { delete static_cast<GpuJoiner *>(joiner); });
 }
 
 Profiler *
@@ -203,7 +265,7 @@ create_profiler()
 void
 destroy_profiler(Profiler *profiler)
 {
-	delete static_cast<GpuProfiler *>(profiler);
+	attempt([&] { delete static_cast<GpuProfiler *>(profiler); });
 }
 
 bool
@@ -246,7 +308,8 @@ extern "C" __attribute__((visibility("default"))) const GpuLibrary *
 gpusdtw_library()
 {
 	static const GpuLibrary library = {GPU_LIBRARY_VERSION,
-	                                   open_gpu,
+	                                   list_cards,
+	                                   open_card,
 	                                   create_device,
 	                                   destroy_device,
 	                                   device_memory,

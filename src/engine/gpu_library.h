@@ -9,14 +9,31 @@
 #define GPU_LIBRARY_SYMBOL "gpusdtw_library"
 
 /* Raise it when GpuLibrary, SearchDevice, Joiner, Profiler or what they take changes. */
-#define GPU_LIBRARY_VERSION 15
+#define GPU_LIBRARY_VERSION 16
+
+/* Of one vendor. */
+#define MAX_CARDS 64
+
+typedef struct GpuCard
+{
+	char model[96];
+	char address[24];  /* on the PCI bus, as in 0000:3b:00.0 */
+	char problem[256]; /* empty unless it is known that the card cannot be used */
+	size_t memory_size;
+} GpuCard;
 
 typedef struct GpuLibrary
 {
 	uint32_t version;
 
-	/* Comes first. Returns NULL, or why no GPU can be used. */
-	const char *(*open)(char *name, size_t name_size, size_t *memory_size);
+	/* Comes first, and opens no card. Returns NULL, or why there is none. */
+	const char *(*list_cards)(GpuCard cards[MAX_CARDS], uint32_t *count);
+
+	/*
+	 * Takes a place in that list, whose card has no problem. Returns NULL, or why the card cannot
+	 * be used. Once it has succeeded it is not called again, and all that follows is on that card.
+	 */
+	const char *(*open)(uint32_t card);
 
 	/* A device serves one job at a time, and keeps its buffers for the next. NULL on failure. */
 	SearchDevice *(*create_device)(void);

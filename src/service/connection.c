@@ -278,9 +278,10 @@ run_profile(Connection *connection)
 }
 
 static void
-list_gpus(const Connection *connection)
+list_gpus(Connection *connection)
 {
-	GpuStatus statuses[MAX_LIBRARIES];
+	GpuStatus *statuses =
+		host_allocate(&connection->heap.host, MAX_GPU_STATUSES, sizeof(GpuStatus));
 	char problem[PROBLEM_SIZE];
 
 	gpu_open(GPU_AWAITED, problem);

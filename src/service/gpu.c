@@ -2,8 +2,10 @@
 
 #include <limits.h>
 #include <pthread.h>
+#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/queue.h>
 #include <time.h>
 #include <unistd.h>
@@ -26,10 +28,19 @@
 /* A GPU that would not open may only have been full, or recovering from a fault. */
 #define REOPEN_SECONDS 5
 
+#define NO_SUCH_GPU "gpusdtw.gpu_name names none of this machine's GPUs"
+
+/* Old versions of it abort at the first call, unless every card's kernels have been built. */
+#define HIP_CRASH                                                                                  \
+	"AMD's runtime crashed as it started; put the target of every card that rocminfo lists in "    \
+	"HIP_TARGETS, and build again"
+
 typedef struct Candidate
 {
 	const char *label;
 	const char *compiler;
+	const char *crash_problem; /* NULL if its runtime is trusted not to crash as it starts */
+	bool has_crashed;
 	char path[PATH_MAX];
 	LoadedLibrary loaded;
 } Candidate;
@@ -49,8 +60,9 @@ typedef struct DevicePool
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t changed;
-static Candidate candidates[MAX_LIBRARIES] = {{"cuda", "nvcc"}, {"hip", "hipcc"}};
+static Candidate candidates[MAX_LIBRARIES] = {{"cuda", "nvcc"}, {"hip", "hipcc", HIP_CRASH}};
 static size_t candidate_count = MAX_LIBRARIES;
+static const char *wanted_name;
 static bool is_opening;
 static bool has_tried;
 static double next_try;
@@ -60,7 +72,7 @@ static DevicePool small_jobs = {SMALL_JOB_DEVICES, .line = TAILQ_HEAD_INITIALIZE
 static DevicePool large_jobs = {LARGE_JOB_DEVICES, .line = TAILQ_HEAD_INITIALIZER(large_jobs.line)};
 
 void
-gpu_init(const char *directory)
+gpu_init(const char *directory, const char *gpu_name)
 {
 	const char *chosen = getenv("GPUSDTW_BACKEND");
 	pthread_condattr_t monotonic;
@@ -70,6 +82,7 @@ gpu_init(const char *directory)
 	pthread_cond_init(&changed, &monotonic);
 	pthread_condattr_destroy(&monotonic);
 
+	wanted_name = gpu_name;
 	for (size_t at = 0; at < candidate_count; at++)
 		snprintf(candidates[at].path, PATH_MAX, "%s/gpusdtw_%s.so", directory,
 		         candidates[at].label);
@@ -87,14 +100,22 @@ gpu_init(const char *directory)
  * process tries first, and if only that one succeeds, the service gives way to a new one.
  */
 static LoadedLibrary
-open_candidate(Candidate *candidate)
+open_candidate(Candidate *candidate, const char *wanted)
 {
 	bool has_failed = candidate->loaded.was_started;
-	LoadedLibrary loaded;
+	LoadedLibrary loaded = {0};
 
-	if (has_failed && !library_opens_in_new_process(candidate->path))
+	if (!has_failed && candidate->crash_problem != NULL && !candidate->has_crashed)
+		candidate->has_crashed =
+			library_try_in_new_process(candidate->path, NO_CARD) == TRIAL_CRASHED;
+	if (candidate->has_crashed)
+	{
+		snprintf(loaded.problem, sizeof(loaded.problem), "%s", candidate->crash_problem);
+		return loaded;
+	}
+	if (has_failed && library_try_in_new_process(candidate->path, wanted) != TRIAL_OPENED)
 		return candidate->loaded;
-	loaded = library_load(candidate->path);
+	loaded = library_load(candidate->path, wanted);
 	if (has_failed && loaded.library == NULL)
 	{
 		fprintf(stderr, "gpusdtw: the service stops, because only a new one can open the GPU\n");
@@ -117,9 +138,9 @@ open_first_usable(void *unused)
 		if (candidate->compiler != NULL && access(candidate->path, F_OK) != 0)
 			snprintf(loaded->problem, sizeof(loaded->problem),
 			         "not installed; building it needs %s", candidate->compiler);
-		else if (found != NULL)
-			snprintf(loaded->problem, sizeof(loaded->problem), "another GPU is in use");
-		else if ((*loaded = open_candidate(candidate)).library != NULL)
+		else
+			*loaded = open_candidate(candidate, found == NULL ? wanted_name : NO_CARD);
+		if (loaded->library != NULL)
 			found = loaded;
 	}
 	if (found != NULL)
@@ -139,15 +160,52 @@ open_first_usable(void *unused)
 }
 
 /* Called with the lock held. */
+static bool
+wanted_card_exists(void)
+{
+	for (size_t at = 0; at < candidate_count; at++)
+		for (uint32_t card = 0; card < candidates[at].loaded.card_count; card++)
+			if (card_is_wanted(&candidates[at].loaded.cards[card].card, wanted_name))
+				return true;
+	return false;
+}
+
+__attribute__((format(printf, 2, 3))) static void
+append(char problem[PROBLEM_SIZE], const char *format, ...)
+{
+	size_t length = strlen(problem);
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(problem + length, PROBLEM_SIZE - length, format, arguments);
+	va_end(arguments);
+}
+
+/* Called with the lock held. It has a sentence for each library. */
 static void
 explain_no_gpu(char problem[PROBLEM_SIZE])
 {
-	int length = 0;
+	bool is_misnamed = strcmp(wanted_name, ANY_CARD) != 0 && !wanted_card_exists();
 
-	snprintf(problem, PROBLEM_SIZE, "the GPU is not open yet");
-	for (size_t at = 0; has_tried && at < candidate_count && length < PROBLEM_SIZE; at++)
-		length += snprintf(problem + length, PROBLEM_SIZE - length, "%s%s: %s", at > 0 ? ". " : "",
-		                   candidates[at].label, candidates[at].loaded.problem);
+	snprintf(problem, PROBLEM_SIZE, "%s",
+	         !has_tried    ? "the GPU is not open yet"
+	         : is_misnamed ? NO_SUCH_GPU
+	                       : "");
+	for (size_t at = 0; has_tried && at < candidate_count; at++)
+	{
+		const LoadedLibrary *loaded = &candidates[at].loaded;
+
+		append(problem, "%s%s: %s", problem[0] != '\0' ? ". " : "", candidates[at].label,
+		       loaded->card_count == 0 ? loaded->problem : "");
+		for (uint32_t card = 0; card < loaded->card_count; card++)
+		{
+			const ListedCard *listed = &loaded->cards[card];
+
+			append(problem, "%s\"%s\"", card > 0 ? ", " : "", listed->name);
+			if (listed->card.problem[0] != '\0')
+				append(problem, " (%s)", listed->card.problem);
+		}
+	}
 }
 
 const LoadedLibrary *
@@ -267,27 +325,49 @@ gpu_is_healthy(void)
 	return gpu->library->is_healthy();
 }
 
-size_t
-gpu_describe(GpuStatus statuses[MAX_LIBRARIES])
+/* Called with the lock held. */
+static void
+describe_card(const LoadedLibrary *loaded, uint32_t card, GpuStatus *status)
 {
-	size_t count;
+	const ListedCard *listed = &loaded->cards[card];
+
+	snprintf(status->name, NAME_SIZE, "%s", listed->name);
+	status->memory_bytes = listed->card.memory_size;
+	if (loaded == gpu && card == loaded->open_card)
+	{
+		status->workspace_bytes = workspace_bytes;
+		status->staging_bytes = staging_pool_bytes();
+		cache_usage(&status->cache_bytes, &status->cache_rows);
+	}
+	else if (listed->card.problem[0] != '\0')
+		append(status->problem, "%s", listed->card.problem);
+	else if (gpu != NULL)
+		append(status->problem, "another GPU is in use");
+	else
+		append(status->problem, "%s",
+		       wanted_card_exists() ? "gpusdtw.gpu_name names another GPU" : NO_SUCH_GPU);
+}
+
+size_t
+gpu_describe(GpuStatus statuses[MAX_GPU_STATUSES])
+{
+	size_t count = 0;
 
 	pthread_mutex_lock(&lock);
-	count = has_tried ? candidate_count : 0;
-	for (size_t at = 0; at < count; at++)
+	for (size_t at = 0; has_tried && at < candidate_count; at++)
 	{
 		const LoadedLibrary *loaded = &candidates[at].loaded;
-		GpuStatus *status = &statuses[at];
 
-		*status = (GpuStatus){.memory_bytes = loaded->memory_size};
-		snprintf(status->library, NAME_SIZE, "%s", candidates[at].label);
-		snprintf(status->name, NAME_SIZE, "%s", loaded->name);
-		snprintf(status->problem, PROBLEM_SIZE, "%s", loaded->problem);
-		if (loaded == gpu)
+		for (uint32_t card = 0; card < max_u32(loaded->card_count, 1); card++)
 		{
-			status->workspace_bytes = workspace_bytes;
-			status->staging_bytes = staging_pool_bytes();
-			cache_usage(&status->cache_bytes, &status->cache_rows);
+			GpuStatus *status = &statuses[count++];
+
+			*status = (GpuStatus){{0}};
+			snprintf(status->library, NAME_SIZE, "%s", candidates[at].label);
+			if (loaded->card_count == 0)
+				append(status->problem, "%s", loaded->problem);
+			else
+				describe_card(loaded, card, status);
 		}
 	}
 	pthread_mutex_unlock(&lock);

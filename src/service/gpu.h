@@ -7,9 +7,13 @@
 #include "service/protocol.h"
 
 #define MAX_LIBRARIES 2
+#define MAX_GPU_STATUSES ((size_t) MAX_LIBRARIES * MAX_CARDS)
 
-/* Comes first. The GPU libraries are in this directory, unless GPUSDTW_BACKEND names another. */
-extern void gpu_init(const char *directory);
+/*
+ * Comes first. The GPU libraries are in this directory, unless GPUSDTW_BACKEND names another.
+ * `gpu_name` is the setting, which holds for the life of the process.
+ */
+extern void gpu_init(const char *directory, const char *gpu_name);
 
 /* Returns NULL if there is no GPU to use, or none yet, and writes why. */
 extern const LoadedLibrary *gpu_open(GpuWish wish, char problem[PROBLEM_SIZE]);
@@ -31,7 +35,7 @@ extern void gpu_end_turn(Turn *turn, bool device_failed);
 /* False after a fault that only a new process can clear. */
 extern bool gpu_is_healthy(void);
 
-/* Returns how many GPU libraries it described. Follows gpu_open(GPU_AWAITED). */
-extern size_t gpu_describe(GpuStatus statuses[MAX_LIBRARIES]);
+/* Returns how many statuses it wrote. Follows gpu_open(GPU_AWAITED). */
+extern size_t gpu_describe(GpuStatus statuses[MAX_GPU_STATUSES]);
 
 #endif

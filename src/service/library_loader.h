@@ -1,3 +1,4 @@
+/* Loading one vendor's GPU library, and choosing among its cards. */
 #ifndef GPUSDTW_LIBRARY_LOADER_H
 #define GPUSDTW_LIBRARY_LOADER_H
 
@@ -5,19 +6,43 @@
 
 #define TRY_LIBRARY_OPTION "--try"
 
+/* In place of the name of the card that is wanted. */
+#define ANY_CARD ""
+#define NO_CARD NULL
+
+typedef struct ListedCard
+{
+	GpuCard card;
+	char name[128]; /* its model, and its address if the model does not tell it from the others */
+} ListedCard;
+
 typedef struct LoadedLibrary
 {
-	const GpuLibrary *library; /* NULL if it cannot be used */
-	char name[128];            /* of the GPU */
-	char problem[256];
+	const GpuLibrary *library; /* NULL unless one of its cards is open */
+	char problem[256];         /* why none is */
+	char name[128];            /* of the open card, as are the next two */
 	size_t memory_size;
-	bool was_started; /* it loaded, so the vendor's runtime was asked for the GPU */
+	uint32_t open_card;
+
+	uint32_t card_count;
+	ListedCard cards[MAX_CARDS];
+	bool was_started; /* it loaded, so the vendor's runtime was asked for its cards */
 } LoadedLibrary;
 
-/* Loads a GPU library and opens its GPU. */
-extern LoadedLibrary library_load(const char *path);
+/* Whether `wanted` is ANY_CARD, or the card's model, its address, or "MODEL at ADDRESS". */
+extern bool card_is_wanted(const GpuCard *card, const char *wanted);
 
-/* Whether library_load succeeds in another run of the service, which then exits. */
-extern bool library_opens_in_new_process(char *path);
+/* Loads a GPU library, lists its cards, and opens the first wanted one that works. */
+extern LoadedLibrary library_load(const char *path, const char *wanted);
+
+typedef enum TrialOutcome
+{
+	TRIAL_OPENED,
+	TRIAL_FAILED,
+	TRIAL_CRASHED
+} TrialOutcome;
+
+/* What library_load does in another run of the service, which then exits. */
+extern TrialOutcome library_try_in_new_process(const char *path, const char *wanted);
 
 #endif

@@ -1,11 +1,12 @@
 /*
  * The service: one process for each cluster, which owns the GPU and a pool of CPU threads.
  *
- * usage: gpusdtw_service SOCKET PARENT_PID
- *        gpusdtw_service --try LIBRARY
+ * usage: gpusdtw_service SOCKET PARENT_PID GPU_NAME
+ *        gpusdtw_service --try LIBRARY [GPU_NAME]
  *
  * A background worker runs it in the data directory, and starts it again unless it exits with 0.
- * The second form only tells, by its exit status, whether a GPU library can open its GPU.
+ * The second form only tells, by its exit status, whether a GPU library can open that GPU.
+ * With no name, it lists the cards and opens none.
  */
 #include <err.h>
 #include <libgen.h>
@@ -83,11 +84,11 @@ main(int argc, char **argv)
 {
 	int listener;
 
-	if (argc != 3)
+	if (argc < 3)
 		errx(EXIT_FAILURE, "PostgreSQL starts this program by itself");
 	if (strcmp(argv[1], TRY_LIBRARY_OPTION) == 0)
-		_exit(library_load(argv[2]).library != NULL ? EXIT_SUCCESS : EXIT_FAILURE);
-	if (strcmp(argv[1], service_socket_path) != 0)
+		_exit(library_load(argv[2], argv[3]).library != NULL ? EXIT_SUCCESS : EXIT_FAILURE);
+	if (strcmp(argv[1], service_socket_path) != 0 || argc != 4)
 		errx(EXIT_SUCCESS, "another build of gpusdtw has been installed; new sessions will use it");
 	if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != strtol(argv[2], NULL, 10))
 		errx(EXIT_FAILURE, "its background worker has gone");
@@ -95,7 +96,7 @@ main(int argc, char **argv)
 	tune_process();
 	if (!spare_memory_start())
 		errx(EXIT_FAILURE, "could not start a thread");
-	gpu_init(dirname(strdup(argv[0])));
+	gpu_init(dirname(strdup(argv[0])), argv[3]);
 	listener = listen_privately();
 	for (;;)
 	{

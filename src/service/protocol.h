@@ -34,7 +34,7 @@ extern const char service_lock_path[];
 #define MAX_REQUEST_BYTES (UINT32_C(1) << 26)
 
 #define NAME_SIZE 128
-#define PROBLEM_SIZE 256
+#define PROBLEM_SIZE 1024
 
 /* A Row's offset, when its samples are in the cache and not in the staging buffer. */
 #define ROW_IN_CACHE UINT32_MAX
@@ -146,6 +146,7 @@ typedef struct RunReply
 	double aligned_windows;
 } RunReply;
 
+/* Of a card, or of a GPU library that has none. */
 typedef struct GpuStatus
 {
 	char library[NAME_SIZE];

@@ -428,7 +428,7 @@ choose_devices(char **libraries, int library_count)
 		subject_count = 1;
 	for (int at = 0; at < library_count; at++)
 	{
-		LoadedLibrary loaded = library_load(libraries[at]);
+		LoadedLibrary loaded = library_load(libraries[at], ANY_CARD);
 		SearchDevice *gpu = loaded.library != NULL ? loaded.library->create_device() : NULL;
 
 		if (gpu == NULL)

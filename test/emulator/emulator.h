@@ -187,8 +187,16 @@ enum hipError_t
 	hipSuccess,
 	hipErrorNotReady,
 	hipErrorOutOfMemory,
-	hipErrorInjected
+	hipErrorInjected,
+	cudaErrorInvalidDeviceFunction,
+	cudaErrorNoKernelImageForDevice,
+	cudaErrorUnsupportedPtxVersion
 };
+
+// The emulated cards that have kernels are these of AMD's, and NVIDIA's from sm_70.
+// clang-format off
+#define BUILT_HIP_TARGETS gfx90a:xnack-,gfx1100
+// clang-format on
 
 enum
 {
@@ -207,16 +215,25 @@ struct hipDeviceProp_t
 	int warpSize;
 	int major;
 	int minor;
+	const char *gcnArchName;
 };
 
 using hipStream_t = int;
 
-// Counts a call of the runtime, and returns the failure that a test has planned for it.
+// Makes a context on the thread's current card, as most calls of a real runtime do.
+hipError_t emulator_use_card();
+
+// The same, but counts the call, and returns the failure that a test has planned for it.
 hipError_t emulator_call();
+hipError_t emulator_find_kernel();
 hipError_t emulator_copy(void *to, const void *from, size_t size);
 
 const char *hipGetErrorString(hipError_t error);
+hipError_t hipGetDeviceCount(int *count);
 hipError_t hipGetDeviceProperties(hipDeviceProp_t *properties, int device);
+hipError_t hipDeviceGetPCIBusId(char *address, int size, int device);
+hipError_t hipSetDevice(int device);
+hipError_t hipDeviceReset();
 hipError_t hipGetLastError();
 hipError_t hipMalloc(void **memory, size_t size);
 hipError_t hipFree(void *memory);
@@ -236,14 +253,15 @@ hipHostFree(void *memory)
 #define hipLaunchKernelGGL(kernel, blocks, threads, shared, stream, ...)                           \
 	emulator_launch(blocks, threads, [&] { kernel(__VA_ARGS__); })
 #define hipMemcpyAsync(to, from, size, kind, stream) emulator_copy(to, from, size)
-#define hipOccupancyMaxActiveBlocksPerMultiprocessor(blocks, ...) (*(blocks) = 2, emulator_call())
+#define hipOccupancyMaxActiveBlocksPerMultiprocessor(blocks, ...)                                  \
+	(*(blocks) = 2, emulator_find_kernel())
 
 // With nothing asynchronous and one kind of memory, these can only fail.
 #define hipDeviceGetStreamPriorityRange(least, greatest) (*(least) = *(greatest), emulator_call())
 #define hipHostRegister(...) emulator_call()
-#define hipHostUnregister(...) hipSuccess
+#define hipHostUnregister(...) emulator_use_card()
 #define hipStreamCreateWithPriority(...) emulator_call()
-#define hipStreamDestroy(...) hipSuccess
+#define hipStreamDestroy(...) emulator_use_card()
 #define hipStreamQuery(...) emulator_call()
 
 #endif

@@ -1,10 +1,14 @@
-// The emulator's memory and errors, and the faults that tests inject into them.
+// The emulator's cards, memory and errors, and the faults that tests inject into them.
 #include "emulator.h"
 
 #include <atomic>
+#include <cstdio>
 #include <cstdlib>
+#include <deque>
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <malloc.h>
+#include <string>
 #include <sys/mman.h>
 
 namespace
@@ -36,16 +40,104 @@ std::atomic<bool> is_broken;
 std::atomic<int64_t> memory_in_use;
 thread_local hipError_t launch_error;
 
-} // namespace
-
 hipError_t
-emulator_call()
+planned_failure()
 {
 	bool fails = faults().calls_until_failure > 0 && --faults().calls_until_failure == 0;
 
 	if (fails && faults().failure_lasts != 0)
 		is_broken = true;
 	return fails || is_broken ? hipErrorInjected : hipSuccess;
+}
+
+struct Card
+{
+	char address[24] = "0000:01:00.0";
+	char target[32] = "sm_75";
+	char model[64] = "emulated GPU";
+	std::atomic<bool> has_context = false;
+};
+
+// A test may list cards in a file with the library's name and ".cards", each as a line such as
+// "0000:3B:00.0 sm_90 Its Model". Their contexts are then logged as they are made and destroyed.
+struct Machine
+{
+	std::deque<Card> cards;
+	bool logs_contexts = false;
+
+	Machine()
+	{
+		Dl_info library;
+
+		dladdr(&is_broken, &library);
+		FILE *file = fopen((std::string(library.dli_fname) + ".cards").c_str(), "r");
+
+		cards.emplace_back();
+		if (file == nullptr)
+			return;
+		while (fscanf(file, "%23s %31s %63[^\n]", cards.back().address, cards.back().target,
+		              cards.back().model) == 3)
+			cards.emplace_back();
+		cards.pop_back();
+		fclose(file);
+		logs_contexts = true;
+	}
+};
+
+Machine &
+machine()
+{
+	static Machine only;
+
+	return only;
+}
+
+thread_local int current_card;
+
+hipError_t
+set_context(bool exists)
+{
+	Card &card = machine().cards[current_card];
+
+	if (card.has_context.exchange(exists) != exists && machine().logs_contexts)
+		fprintf(stderr, "emulator: %s a context on %s\n", exists ? "made" : "destroyed",
+		        card.address);
+	return hipSuccess;
+}
+
+// It is 0 for a card of AMD's.
+int
+compute_capability(const Card &card)
+{
+	return card.target[0] == 's' ? static_cast<int>(strtol(card.target + 3, nullptr, 10)) : 0;
+}
+
+} // namespace
+
+hipError_t
+emulator_use_card()
+{
+	return set_context(true);
+}
+
+hipError_t
+emulator_call()
+{
+	emulator_use_card();
+	return planned_failure();
+}
+
+// For a kernel that was not built, NVIDIA's runtime returns an error, and AMD's may crash.
+hipError_t
+emulator_find_kernel()
+{
+	const Card &card = machine().cards[current_card];
+	const int capability = compute_capability(card);
+	const std::string target(card.target, strcspn(card.target, ":"));
+
+	if (capability == 0 && target != "gfx90a" && target != "gfx1100")
+		abort();
+	return capability > 0 && capability < 70 ? cudaErrorNoKernelImageForDevice : emulator_call();
 }
 
 void
@@ -75,11 +167,51 @@ hipGetErrorString(hipError_t error)
 	return error == hipErrorOutOfMemory ? "out of memory" : "injected failure";
 }
 
+// A card with the target "aborts" stands for one without kernels under ROCm 5.2.
+hipError_t
+hipGetDeviceCount(int *count)
+{
+	for (const Card &card : machine().cards)
+		if (strcmp(card.target, "aborts") == 0)
+			abort();
+	*count = static_cast<int>(machine().cards.size());
+	return planned_failure();
+}
+
 hipError_t
 hipGetDeviceProperties(hipDeviceProp_t *properties, int device)
 {
-	*properties = {"emulated GPU", size_t{1} << 32, 3, EMULATED_LANES};
-	return emulator_call();
+	const Card &card = machine().cards[device];
+	const int capability = compute_capability(card);
+
+	*properties = {card.model,
+	               size_t{1} << 32,
+	               3,
+	               EMULATED_LANES,
+	               capability / 10,
+	               capability % 10,
+	               capability == 0 ? card.target : ""};
+	return planned_failure();
+}
+
+hipError_t
+hipDeviceGetPCIBusId(char *address, int size, int device)
+{
+	snprintf(address, size, "%s", machine().cards[device].address);
+	return hipSuccess;
+}
+
+hipError_t
+hipSetDevice(int device)
+{
+	current_card = device;
+	return emulator_use_card();
+}
+
+hipError_t
+hipDeviceReset()
+{
+	return set_context(false);
 }
 
 hipError_t
@@ -113,5 +245,5 @@ hipFree(void *memory)
 {
 	faults().memory_in_use = memory_in_use -= malloc_usable_size(memory);
 	free(memory);
-	return hipSuccess;
+	return emulator_use_card();
 }

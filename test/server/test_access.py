@@ -129,12 +129,13 @@ def test_statistics_show_nothing_of_another_roles_search(db, reader):
     assert (one_row(reader, sizes), one_row(db, sizes)) == ((0,), (1,))
 
 
-def test_only_the_configuration_sizes_the_cache(reader):
+@pytest.mark.parametrize("setting", ["cache_size", "gpu_name"])
+def test_only_the_configuration_sizes_the_cache_and_names_the_gpu(reader, setting):
     reader.execute("SELECT series_znorm('{1}')")
     with pytest.raises(psycopg.errors.CantChangeRuntimeParam):
-        reader.execute("SET gpusdtw.cache_size = 0")
+        reader.execute(f"SET gpusdtw.{setting} = 0")
     with pytest.raises(psycopg.errors.InsufficientPrivilege):
-        reader.execute("ALTER SYSTEM SET gpusdtw.cache_size = 0")
+        reader.execute(f"ALTER SYSTEM SET gpusdtw.{setting} = 0")
 
 
 def test_only_the_servers_account_can_open_the_socket(cluster, gpu):

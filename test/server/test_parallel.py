@@ -241,7 +241,7 @@ def test_many_connections_at_once(cluster, device):
 
 def test_auto_chooses_by_size(cluster):
     with cluster.connect("auto") as db:
-        assert one_row(db, "SELECT bool_and(usable) FROM gpusdtw_devices WHERE name IS NOT NULL")[0]
+        assert one_row(db, "SELECT count(*) FROM gpusdtw_devices WHERE usable") == (2,)
         db.execute("SELECT sdtw_match('{1,2}', '{1,2,3}')")
         assert last_search(db)["device"] == "cpu"
         assert search_peaks(db, "toasted") == EXPECTED

@@ -9,6 +9,7 @@
 #include "service/protocol.h"
 
 int gpusdtw_device = DEVICE_AUTO;
+char *gpusdtw_gpu_name;
 int gpusdtw_max_cores;
 bool gpusdtw_verify = false;
 int gpusdtw_cache_size = -1;
@@ -26,6 +27,10 @@ define_settings(void)
 	                         "With auto, large searches run on the GPU if there is one.",
 	                         &gpusdtw_device, DEVICE_AUTO, device_words, PGC_USERSET, 0, NULL, NULL,
 	                         NULL);
+	DefineCustomStringVariable(
+		"gpusdtw.gpu_name", "Chooses the GPU that the service uses.",
+		"It is a name from gpusdtw_devices or a PCI address. Empty means the first GPU that works.",
+		&gpusdtw_gpu_name, "", PGC_SIGHUP, 0, NULL, NULL, NULL);
 	DefineCustomIntVariable("gpusdtw.max_cores", "Sets the most CPU cores that one search may use.",
 	                        "Parallel workers and the service's threads both count.",
 	                        &gpusdtw_max_cores, Min(usable_cores(), MAX_CORES), 1, MAX_CORES,

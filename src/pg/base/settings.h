@@ -9,6 +9,7 @@ typedef enum DeviceSetting
 } DeviceSetting;
 
 extern int gpusdtw_device;
+extern char *gpusdtw_gpu_name;
 extern int gpusdtw_max_cores;
 extern bool gpusdtw_verify;
 extern int gpusdtw_cache_size;

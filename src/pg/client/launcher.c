@@ -21,9 +21,11 @@
 #include "storage/fd.h"
 #include "storage/latch.h"
 #include "utils/builtins.h"
+#include "utils/guc.h"
 #include "utils/wait_event.h"
 
 #include "engine/base/clock.h"
+#include "pg/base/settings.h"
 #include "pg/base/value_id.h"
 #include "pg/client/launcher.h"
 #include "service/protocol.h"
@@ -194,7 +196,7 @@ spawn_service(void)
 {
 	char program[MAXPGPATH];
 	char parent[MAXINT8LEN + 1];
-	char *arguments[] = {program, MyBgworkerEntry->bgw_extra, parent, NULL};
+	char *arguments[] = {program, MyBgworkerEntry->bgw_extra, parent, gpusdtw_gpu_name, NULL};
 	posix_spawnattr_t attributes;
 	sigset_t no_signals;
 	pid_t service;
@@ -212,12 +214,30 @@ spawn_service(void)
 	return service;
 }
 
+/* Reads the configuration again, if that has been asked for. */
+static bool
+reload_changes_gpu(void)
+{
+	char *before;
+	bool is_changed;
+
+	if (!ConfigReloadPending)
+		return false;
+	ConfigReloadPending = false;
+	before = pstrdup(gpusdtw_gpu_name);
+	ProcessConfigFile(PGC_SIGHUP);
+	is_changed = strcmp(before, gpusdtw_gpu_name) != 0;
+	pfree(before);
+	return is_changed;
+}
+
 /*
  * Returns its wait status. A stopped service would hold up every search, so it is killed; so is
- * one whose cache is about to become unsafe, once in four billion OIDs.
+ * one whose cache is about to become unsafe, once in four billion OIDs, and one that is to move
+ * to another GPU.
  */
 static int
-watch_service(pid_t service)
+watch_service(pid_t service, bool *is_moving)
 {
 	bool were_expiring = value_ids_are_expiring();
 	int status = 0;
@@ -226,7 +246,9 @@ watch_service(pid_t service)
 	{
 		bool are_expiring = value_ids_are_expiring();
 
-		if (WIFSTOPPED(status) || ShutdownRequestPending || (are_expiring && !were_expiring))
+		*is_moving |= reload_changes_gpu();
+		if (WIFSTOPPED(status) || ShutdownRequestPending || *is_moving ||
+		    (are_expiring && !were_expiring))
 			kill(service, SIGKILL);
 		were_expiring = are_expiring;
 		status = 0;
@@ -242,6 +264,7 @@ gpusdtw_worker_main(Datum unused)
 	long backoff = 0;
 
 	pqsignal(SIGTERM, SignalHandlerForShutdownRequest);
+	pqsignal(SIGHUP, SignalHandlerForConfigReload);
 	pqsignal(SIGCHLD, wake_worker);
 	BackgroundWorkerUnblockSignals();
 	if (!try_lock(lock_file, WORKER_BYTE))
@@ -250,12 +273,20 @@ gpusdtw_worker_main(Datum unused)
 	while (!ShutdownRequestPending)
 	{
 		double began = clock_seconds();
-		int status = watch_service(spawn_service());
+		bool is_moving = false;
+		int status = watch_service(spawn_service(), &is_moving);
 		double ended = clock_seconds();
 
 		unlink(MyBgworkerEntry->bgw_extra);
 		if (status == 0 || ShutdownRequestPending)
 			break;
+		if (is_moving)
+		{
+			ereport(LOG,
+			        errmsg("gpusdtw service starts again, because gpusdtw.gpu_name is now \"%s\"",
+			               gpusdtw_gpu_name));
+			continue;
+		}
 
 		/* A service that has outlived the last delay earns the shortest one again. */
 		backoff = 1000 * (ended - began) > (double) backoff + 1000 ? 0 : backoff;

@@ -31,12 +31,12 @@ sees_all_statistics(void)
 	return has_privs_of_role(GetUserId(), ROLE_PG_READ_ALL_STATS);
 }
 
-/* Only a GPU in use has sizes. Those that others' searches change are not shown to all. */
+/* Only the GPU in use has the sizes that searches change, and those are not shown to all. */
 static void
 put_device(FunctionCallInfo fcinfo, const char *device, const GpuStatus *status)
 {
 	bool is_usable = status->problem[0] == '\0';
-	bool no_sizes = !is_usable || status->memory_bytes == 0;
+	bool no_memory = status->memory_bytes == 0;
 	Datum values[] = {
 		CStringGetTextDatum(device),
 		CStringGetTextDatum(status->library),
@@ -49,13 +49,13 @@ put_device(FunctionCallInfo fcinfo, const char *device, const GpuStatus *status)
 		Int64GetDatum((int64) status->cache_bytes),
 		Int64GetDatum((int64) status->cache_rows),
 	};
-	bool no_use = no_sizes || !sees_all_statistics();
+	bool no_use = no_memory || !is_usable || !sees_all_statistics();
 	bool nulls[] = {false,
 	                status->library[0] == '\0',
 	                status->name[0] == '\0',
 	                false,
 	                is_usable,
-	                no_sizes,
+	                no_memory,
 	                no_use,
 	                no_use,
 	                no_use,
