@@ -208,7 +208,7 @@ write_span(const Span &span, float *stream, Convert convert)
 }
 
 __global__ void
-__launch_bounds__(NORMALIZER_THREADS, ZSCORE_BLOCKS)
+LAUNCH_BOUNDS(NORMALIZER_THREADS, ZSCORE_BLOCKS)
 	zscore_kernel(const Span *spans, uint32_t span_count, const LongRow *long_rows, float *stream)
 {
 	if (team_index() >= span_count)
@@ -332,7 +332,7 @@ prefetch_window(const Pyramid &pyramid, Framing framing, uint32_t position)
 }
 
 __global__ void
-__launch_bounds__(NORMALIZER_THREADS, ZSCORE_BLOCKS)
+LAUNCH_BOUNDS(NORMALIZER_THREADS, ZSCORE_BLOCKS)
 	slide_kernel(const Span *spans, uint32_t span_count, Tally *tallies, uint32_t total,
                  uint32_t width, float *stream)
 {

@@ -214,7 +214,7 @@ group_band_width(const WindowScan *scan)
 // its wave together: without one, the compiler has each thread wait for all the others' groups.
 template <Metric METRIC, bool PENALIZED>
 __global__ void
-__launch_bounds__(BAND_THREADS, 4)
+LAUNCH_BOUNDS(BAND_THREADS, 4)
 	align_groups_kernel(WindowScan scan, PaddedPoints points, GroupLists lists, float *scratch)
 {
 	__shared__ float shared_band[SHARED_BAND_CELLS * BAND_THREADS];

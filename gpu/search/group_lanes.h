@@ -5,7 +5,8 @@
 #include "engine/search/window_methods.h"
 #include "search/recurrence.h"
 
-constexpr uint32_t SIEVE_THREADS = 256;
+// An AMD processor may have shared memory for only one tile, so one block must keep it busy.
+constexpr uint32_t SIEVE_THREADS = HAS_AMD_SHAPES ? 512 : 256;
 
 template <class Element, uint32_t COUNT>
 struct Several

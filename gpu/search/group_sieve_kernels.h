@@ -310,7 +310,7 @@ score_flat_group(const WindowScan &scan, uint32_t place, BlockMinima minima)
 // Lists the places of the groups that may be within their limits. Flat groups are scored instead.
 template <Metric METRIC>
 __global__ void
-__launch_bounds__(SIEVE_THREADS, 4)
+LAUNCH_BOUNDS(SIEVE_THREADS, 4)
 	sieve_groups_kernel(WindowScan scan, const EarlyPacks early, const TileSite *sites,
                         BlockMinima minima, uint32_t *sieved)
 {

@@ -15,7 +15,7 @@
 #include "search/wavefront.h"
 
 // Like SCORE_ROWS, this is for cells of one path. A lane holds half as many rows with two.
-constexpr uint32_t TRACE_ROWS = 32;
+constexpr uint32_t TRACE_ROWS = SCORE_ROWS / 2;
 
 struct PlannedQuery
 {

@@ -16,10 +16,10 @@ constexpr uint32_t STEP_COLUMNS = 8;
 constexpr uint32_t MAX_THREADS = 256;
 
 // Rows for each lane: what its registers hold, with room for a few waves on each scheduler.
-constexpr uint32_t SCORE_ROWS = 64;
+constexpr uint32_t SCORE_ROWS = HAS_AMD_SHAPES ? 32 : 64;
 
 // What queries of 250, 500, 1,000 and 2,000 points leave in each lane.
-constexpr uint32_t NEARLY_FULL_ROWS = 62;
+constexpr uint32_t NEARLY_FULL_ROWS = SCORE_ROWS - 2;
 
 // The cells that one thread computes in a launch: about ten milliseconds. Urgent work gets its
 // turn only between launches, so they are shorter when there are other jobs.
@@ -178,6 +178,7 @@ struct Lane
 					diagonal = cells.at[column];
 					cells.at[column] = left[slot];
 				}
+				finish(left[slot]);
 				row++;
 			});
 	}

@@ -305,7 +305,10 @@ struct Alignments
 	template <bool NARROW>
 	INLINE bool run_straight(const Strip<SCORE_ROWS> &strip, uint32_t block_steps) const
 	{
-		auto run = [&](auto rows) { run_pass<NARROW>(0, rows, block_steps); };
+		auto run = [&](auto rows) __attribute__((always_inline))
+		{
+			run_pass<NARROW>(0, rows, block_steps);
+		};
 
 		if (passes > 1 || strip.rows < SCORE_ROWS / 2)
 			return false;

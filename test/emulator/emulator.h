@@ -58,7 +58,7 @@ same_bits(From from)
 	return to;
 }
 
-constexpr uint32_t EMULATED_THREADS = 256;
+constexpr uint32_t EMULATED_THREADS = 512;
 
 // The fewest words that a step of the wavefront hands down, so no lane gets a step ahead.
 constexpr uint32_t UPWARD_LEAD = 8;
