@@ -5,7 +5,7 @@ BUILT_GPU_LIBRARIES = $(foreach library,$(GPU_LIBRARIES),$(shell ls $(library) 2
 
 # The driver compiles for any later NVIDIA GPU from the last target.
 USUAL_CUDA_TARGETS = sm_70 sm_75 sm_80 sm_90 sm_100 sm_120
-USUAL_HIP_TARGETS = gfx906 gfx908 gfx90a gfx942 gfx950 gfx1030 gfx1100 gfx1101 gfx1102 gfx1200 gfx1201
+USUAL_HIP_TARGETS = gfx906 gfx908 gfx90a gfx942 gfx950 gfx1030 gfx1100 gfx1101 gfx1102 gfx1150 gfx1151 gfx1200 gfx1201
 KNOWN_CUDA_TARGETS = $(filter $(shell $(NVCC) --list-gpu-code 2>/dev/null),$(USUAL_CUDA_TARGETS))
 KNOWN_HIP_TARGETS = $(foreach target,$(USUAL_HIP_TARGETS),$(shell \
 	$(HIPCC) --offload-arch=$(target) --cuda-device-only -nogpuinc -fsyntax-only -x hip /dev/null \
@@ -14,6 +14,7 @@ KNOWN_HIP_TARGETS = $(foreach target,$(USUAL_HIP_TARGETS),$(shell \
 # Naming a library, its compiler or its targets asks for it. Any other may fail, and the build goes on.
 CUDA_IS_ASKED_FOR := $(NVCC)$(CUDA_TARGETS)$(filter build/gpusdtw_cuda.so,$(MAKECMDGOALS))
 HIP_IS_ASKED_FOR := $(HIPCC)$(HIP_TARGETS)$(filter build/gpusdtw_hip.so,$(MAKECMDGOALS))
+NAMED_HIP_TARGETS := $(HIP_TARGETS)
 
 # sudo changes PATH and drops variables, so `make install` repeats what the last build chose.
 # $(call recalled,VENDOR,1) is that build's compiler, and $(call recalled,VENDOR,2) its targets.
@@ -43,20 +44,21 @@ build/gpusdtw_cuda.so: $(GPU_SOURCES) build/cuda_configuration
 		-gencode $(subst sm_,compute_,arch=$(lastword $(CUDA_TARGETS)),code=$(lastword $(CUDA_TARGETS))) \
 		-o $@ -x cu gpu/library.hip
 
-COMMA = ,
+# Pairing the floats of a strip into vectors would take more registers than a lane has.
 build/gpusdtw_hip.so: $(GPU_SOURCES) build/hip_configuration
-	@rm -f $@
-	$(if $(HIP_IS_ASKED_FOR),,-)$(HIPCC) -std=c++17 -shared -fPIC -fvisibility=hidden \
-		-fno-gpu-flush-denormals-to-zero $(WARNINGS) $(EXACT_FLAGS) -Igpu \
-		-DBUILT_HIP_TARGETS=$(subst $() ,$(COMMA),$(strip $(HIP_TARGETS))) \
-		$(addprefix --offload-arch=,$(HIP_TARGETS)) -o $@ gpu/library.hip
+	$(if $(HIP_IS_ASKED_FOR),,-)NEEDS_EVERY_TARGET='$(NAMED_HIP_TARGETS)' scripts/hip-library $@ '$(HIP_TARGETS)' \
+		$(HIPCC) -std=c++17 -fPIC -fvisibility=hidden -fno-gpu-flush-denormals-to-zero -fno-slp-vectorize \
+		$(WARNINGS) $(EXACT_FLAGS) -Igpu
 
 WHY_NO_CUDA ?= $(if $(NVCC),$(NVCC) failed,nvcc was not found)
 WHY_NO_HIP ?= $(if $(HIPCC),$(HIPCC) failed,hipcc was not found)
 is_built = $(filter build/gpusdtw_$(1).so,$(BUILT_GPU_LIBRARIES))
+FAILED_HIP_TARGETS = $(strip $(foreach target,$(HIP_TARGETS),$(shell test -e build/hip/$(target).co || echo $(target))))
 
 all: $(GPU_LIBRARIES)
 	@echo "gpusdtw: built for the CPU$(if $(call is_built,cuda),; for NVIDIA $(CUDA_TARGETS))$(if \
-		$(call is_built,hip),; for AMD $(HIP_TARGETS))"
+		$(call is_built,hip),; for AMD $(filter-out $(FAILED_HIP_TARGETS),$(HIP_TARGETS)))"
 	@$(if $(call is_built,cuda),,echo "gpusdtw: no NVIDIA library, because $(WHY_NO_CUDA)")
 	@$(if $(call is_built,hip),,echo "gpusdtw: no AMD library, because $(WHY_NO_HIP)")
+	@$(if $(and $(call is_built,hip),$(FAILED_HIP_TARGETS)),echo \
+		"gpusdtw: no AMD code for $(FAILED_HIP_TARGETS) in that library; $(HIPCC) failed")

@@ -39,7 +39,7 @@ paper:
 	@scripts/cluster local scripts/paper "$${DIR:-.}"/query.raw "$${DIR:-.}"/reference.raw "$${DIR:-.}"/result.raw
 
 test:
-	@scripts/setup test
+	@scripts/setup test $(ONLY)
 	@$(BUILD) test-programs all
 	@PYTHON=$(PYTHON_IN_USE) test/run $(ONLY)
 

@@ -13,17 +13,20 @@ from bench.tables import PROJECT
 
 MAKE = ["make", "-s", "-o", "gpusdtw.so", "-o", "build/gpusdtw_service", "DESTDIR=root"]
 
-# It refuses the targets that it does not know, and writes its arguments as the library.
+# It refuses the targets that it does not know, and fails for those that match its file `.broken`.
+# Its output is its arguments, after any bundle. It is also AMD's bundler, which joins its inputs.
 STAND_IN = """#!/bin/bash
 known='{known}'
 [ "$1" != --list-gpu-code ] || exec printf '%s\\n' $known
 for target in $(grep -oE '(sm_|gfx)[0-9a]+' <<<"$*"); do
     [[ " $known " = *" $target "* ]] || exit 1
 done
+[[ $* != *-print-prog-name* ]] || exec echo "$0"
+[[ ! $* =~ -output=(.+) ]] || exec cat $(grep -oP '(?<=-input=)\\S+' <<<"$*") >"${{BASH_REMATCH[1]}}"
 [[ $* =~ -o\\ ([^ ]+) ]] || exit 0
-echo >>"$0.runs"
-[ ! -e "$0.broken" ] || {{ echo 'unsupported host compiler' >&2 && exit 1; }}
-echo "$*" >"${{BASH_REMATCH[1]}}"
+! grep -qsf "$0.broken" <<<"$*" || {{ echo 'unsupported host compiler' >&2 && exit 1; }}
+[[ $* != *-shared* ]] || echo >>"$0.runs"
+{{ cat $(grep -oP '\\S+/bundle' <<<"$*") /dev/null && echo "$*"; }} >"${{BASH_REMATCH[1]}}"
 """
 
 
@@ -52,7 +55,7 @@ class Checkout:
         self.compiler.parent.mkdir()
         self.compiler.write_text(STAND_IN.format(known=vendor.known))
         self.compiler.chmod(0o755)
-        for name in ("Makefile", "gpusdtw.control", "src", "gpu", "sql", "test"):
+        for name in ("Makefile", "gpusdtw.control", "src", "gpu", "scripts", "sql", "test"):
             (folder / name).symlink_to(PROJECT / name)
         (folder / "build").mkdir()
         for name in ("gpusdtw.so", "build/gpusdtw_service"):
@@ -72,8 +75,8 @@ class Checkout:
     def compilations(self):
         return len(self.compiler.with_suffix(".runs").read_text())
 
-    def break_compiler(self):
-        self.compiler.with_suffix(".broken").touch()
+    def break_compiler(self, pattern="."):
+        self.compiler.with_suffix(".broken").write_text(pattern)
 
     def install(self):
         """Returns the installed programs, by name."""
@@ -122,6 +125,23 @@ def test_a_failing_compiler_leaves_the_rest_to_be_installed(checkout, vendor):
     assert "unsupported host compiler" in result.stderr
     assert f"no {vendor.maker} library, because {checkout.compiler} failed" in result.stdout
     assert list(checkout.install()) == ["gpusdtw_service"]
+
+
+@pytest.mark.parametrize("broken, sound", [("gfx950", "gfx1201"), ("gfx1201", "gfx950")])
+def test_an_amd_target_that_fails_is_left_out_unless_it_was_named(tmp_path, broken, sound):
+    checkout = Checkout(tmp_path, VENDORS[1])
+    checkout.break_compiler(broken)
+    assert checkout.make(f"HIP_TARGETS={broken} {sound}").returncode != 0
+    result = checkout.make()
+    assert result.returncode == 0
+    assert "unsupported host compiler" in result.stderr
+    assert f"; for AMD {sound}\n" in result.stdout
+    assert f"no AMD code for {broken} " in result.stdout
+    library = checkout.install()["gpusdtw_hip.so"]
+    assert f"--offload-arch={sound} --cuda-device-only" in library
+    assert f"-DBUILT_HIP_TARGETS={sound} " in library
+    assert broken not in library
+    assert checkout.compilations() == 1
 
 
 def test_a_library_that_was_asked_for_must_be_built(checkout, vendor):
