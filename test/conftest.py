@@ -16,7 +16,7 @@ if not RUNS_LONG_TESTS:
     os.environ["NUMBA_DISABLE_JIT"] = "1"
 
 # These files start first, so that the cores finish together. The others go by their number of tests.
-FIRST = ["test_gpu", "test_engine", "test_neon", "test_regress"]
+FIRST = ["test_engine", "test_neon", "test_regress"]
 
 # If CI sets this pattern, a test that is skipped for a reason that does not match it fails.
 EXPECTED_SKIPS = os.environ.get("GPUSDTW_TEST_EXPECTED_SKIPS")
