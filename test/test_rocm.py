@@ -37,7 +37,7 @@ BUILD = f"""
     hipcc --version
     make -s build/gpusdtw_hip.so WERROR=-Werror HIP_TARGETS='{" ".join(TARGETS)}' \\
         HIPCC='hipcc -Rpass-analysis=kernel-resource-usage' \\
-        PG_CONFIG=$(echo /usr/lib/postgresql/*/bin/pg_config)
+        PG_CONFIG=$(echo /usr/lib/postgresql/*/bin/pg_config) 2>log || {{ grep -A3 -E 'error|failed' log; exit 1; }}
 """
 
 
