@@ -8,8 +8,6 @@
 #ifndef GPUSDTW_WAVEFRONT_H
 #define GPUSDTW_WAVEFRONT_H
 
-#include <string.h>
-
 #include "search/recurrence.h"
 
 constexpr uint32_t STEP_COLUMNS = 8;
@@ -95,11 +93,12 @@ hand_down(Value value, uint32_t turn)
 	int words[sizeof(Value) / sizeof(int)];
 	Value result;
 
-	memcpy(words, &value, sizeof(Value));
+	// HIP's own memcpy works on bytes, and each would then get a register.
+	__builtin_memcpy(words, &value, sizeof(Value));
 	UNROLL
 	for (int &word : words)
 		word = __shfl_up(word, 1);
-	memcpy(&result, words, sizeof(Value));
+	__builtin_memcpy(&result, words, sizeof(Value));
 
 	if (ACROSS_WAVES && blockDim.x > WAVE_LANES)
 	{
