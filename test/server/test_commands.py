@@ -20,9 +20,14 @@ def run(*command, **environment):
         not in ("NVCC", "HIPCC", "MAKEFLAGS", "FILE", "PYTEST_ADDOPTS", "GPUSDTW_TEST_REPORTS")
     }
     done = subprocess.run(
-        command, env=inherited | environment, cwd=PROJECT, capture_output=True, text=True
+        command,
+        env=inherited | environment,
+        cwd=PROJECT,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
     )
-    return done.returncode, done.stdout + done.stderr
+    return done.returncode, done.stdout
 
 
 @pytest.fixture
