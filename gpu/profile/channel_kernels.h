@@ -1,103 +1,199 @@
 // Euclidean costs between windows of several channels. engine/profile/diagonal.h has the totals.
 //
 // The terms of many channels would not fit in shared memory, nor their running sums in registers.
-// So a thread follows one diagonal, takes each channel through a leap in turn, and keeps only the
-// leap's totals in registers. A block shares the goals of a chunk of rows, and of their columns.
+// So a block takes each channel through a leap in turn, and shares only that channel's terms. A
+// thread keeps the leap's totals in registers. Loads limit its speed, so it follows a few adjacent
+// diagonals, which have their rows and most of their columns in common.
 #ifndef GPUSDTW_CHANNEL_KERNELS_H
 #define GPUSDTW_CHANNEL_KERNELS_H
 
 #include "profile/diagonal_kernels.h"
 
+// A thread's leap. With an odd number of diagonals, adjacent threads read from different banks.
+constexpr uint32_t TOTAL_DIAGONALS = 3;
 constexpr uint32_t TOTAL_ROWS = 16;
+constexpr uint32_t TOTAL_PAIRS = TOTAL_ROWS * TOTAL_DIAGONALS;
 
-static_assert(TOTAL_ROWS <= MAX_LEAP_ROWS && CHUNK_WINDOWS % TOTAL_ROWS == 0);
-static_assert(CHUNK_WINDOWS == SWEEP_THREADS);
+// A block's chunk. It is low, because a block can stop only between chunks.
+constexpr uint32_t CHANNEL_DIAGONALS = SWEEP_THREADS * TOTAL_DIAGONALS;
+constexpr uint32_t CHANNEL_ROWS = 64;
+
+// The noise and the peak weight of a leap's first column serve for all its diagonals.
+static_assert(TOTAL_ROWS + TOTAL_DIAGONALS - 1 <= MAX_LEAP_ROWS);
+static_assert(TOTAL_PAIRS <= 64 && CHANNEL_ROWS % TOTAL_ROWS == 0);
+
+// A block shares what it needs of a leap or a chunk in these places: first of the rows, and then of
+// the columns. Each thread fills as many, so that no branch holds up a load.
+constexpr uint32_t THREAD_PLACES = TOTAL_DIAGONALS + 1;
+constexpr uint32_t BLOCK_PLACES = THREAD_PLACES * SWEEP_THREADS;
+
+static_assert(2 * CHANNEL_ROWS + CHANNEL_DIAGONALS <= BLOCK_PLACES);
+
+// The block's first pair in a leap or a chunk, and the rows of that.
+struct Corner
+{
+	uint32_t row;
+	uint32_t column;
+	uint32_t rows;
+
+	// Past the last window the weight is NaN, so no total there reaches a goal.
+	INLINE uint32_t window_at(const WindowTable &table, uint32_t place) const
+	{
+		return min_u32(place < rows ? row + place : column + place - rows, table.count);
+	}
+
+	// Of the thread's first column.
+	INLINE uint32_t own_place() const
+	{
+		return rows + threadIdx.x * TOTAL_DIAGONALS;
+	}
+};
+
+// Calls visit(step, diagonal) for a thread's leap. It is unrolled, so each term is loaded once.
+template <class Visit>
+INLINE void
+for_each_pair(Visit visit)
+{
+	UNROLL
+	for (uint32_t pair = 0; pair < TOTAL_PAIRS; pair++)
+		visit(pair / TOTAL_DIAGONALS, pair % TOTAL_DIAGONALS);
+}
 
 // Of the pairs of one leap.
 struct Totals
 {
-	double likenesses[TOTAL_ROWS];
-	double error;
-
-	// It uses no index that is unknown to the compiler, so that they can stay in registers.
-	INLINE RunningSum at(uint32_t wanted) const
-	{
-		RunningSum total = {0, error};
-
-		UNROLL
-		for (uint32_t step = 0; step < TOTAL_ROWS; step++)
-			total.likeness = step == wanted ? likenesses[step] : total.likeness;
-		return total;
-	}
+	double likenesses[TOTAL_ROWS][TOTAL_DIAGONALS];
+	double errors[TOTAL_DIAGONALS];
 };
 
-template <bool IS_NORMALIZED>
-INLINE RunningSum
-start_diagonal(const WindowTable &table, uint32_t row, uint32_t column)
+// Copied whole, it takes one load.
+struct alignas(16) StoredSum : RunningSum
 {
-	const double mean = table.means[row];
-	const double other_mean = table.means[column];
-	double sum = 0;
-
-	for (uint32_t at = 0; at < table.length; at++)
-	{
-		const double value = table.values[row + at] - mean;
-		const double other = table.values[column + at] - (IS_NORMALIZED ? other_mean : value);
-
-		sum = fma(IS_NORMALIZED ? value : other, other, sum);
-	}
-	return start_running(&table, row, column, sum);
-}
-
-// Adds one channel of the leap that starts with this pair. Returns its sum for the next leap.
-template <bool IS_NORMALIZED>
-INLINE RunningSum
-add_channel(const WindowTable &table, size_t row, size_t column, RunningSum running, Totals &totals)
-{
-	UNROLL
-	for (uint32_t step = 0; step < TOTAL_ROWS; step++)
-	{
-		totals.likenesses[step] = fma(running.likeness * table.weights[row + step],
-		                              table.weights[column + step], totals.likenesses[step]);
-		running = take_step<IS_NORMALIZED>(
-			running, Change{table.rises[row + step + 1], table.swings[row + step + 1]},
-			Change{table.rises[column + step + 1], table.swings[column + step + 1]});
-	}
-	running.error = fma(TOTAL_ROWS * table.noises[row], table.noises[column], running.error);
-	totals.error =
-		fma(running.error * table.peak_weights[row], table.peak_weights[column], totals.error);
-	return running;
-}
+};
 
 // A thread's running sums. Those of a block's threads are interleaved.
 struct ChannelSums
 {
-	RunningSum *sums;
+	StoredSum *sums;
 	bool are_started;
+
+	INLINE StoredSum &of(uint32_t channel, uint32_t diagonal) const
+	{
+		return sums[size_t{channel} * CHANNEL_DIAGONALS + size_t{diagonal} * SWEEP_THREADS];
+	}
 };
 
 template <bool IS_NORMALIZED>
-INLINE Totals
-total_leap(const WindowTable &table, uint32_t row, uint32_t column, ChannelSums &own)
+INLINE void
+start_channels(const WindowTable &table, uint32_t row, uint32_t column, ChannelSums &own)
 {
-	Totals totals = {};
-
-	UNROLL
-	for (uint32_t step = 0; step < TOTAL_ROWS; step++)
-		totals.likenesses[step] = table.biases[row + step] + table.biases[column + step];
-
-	NO_UNROLL
 	for (uint32_t channel = 0; channel < table.channels; channel++)
 	{
-		const uint32_t first = window_in_channel(&table, 0, channel);
-		RunningSum &running = own.sums[size_t{channel} * SWEEP_THREADS];
+		RunningSum running[TOTAL_DIAGONALS];
 
-		if (!own.are_started)
-			running = start_diagonal<IS_NORMALIZED>(table, first + row, first + column);
-		running = add_channel<IS_NORMALIZED>(table, first + row, first + column, running, totals);
+		start_diagonals<IS_NORMALIZED>(table, window_in_channel(&table, row, channel),
+		                               window_in_channel(&table, column, channel), running);
+		UNROLL
+		for (uint32_t at = 0; at < TOTAL_DIAGONALS; at++)
+			own.of(channel, at) = {running[at]};
 	}
 	own.are_started = true;
-	return totals;
+}
+
+// Of one channel. A change is that of the step to the next window.
+struct LeapTerms
+{
+	Change changes[BLOCK_PLACES];
+	double weights[BLOCK_PLACES];
+
+	// For all the threads of a block. The loads come first, so that it waits for memory only once.
+	INLINE void load(const WindowTable &table, uint32_t channel, Corner leap)
+	{
+		Change new_changes[THREAD_PLACES];
+		double new_weights[THREAD_PLACES];
+
+		UNROLL
+		for (uint32_t turn = 0; turn < THREAD_PLACES; turn++)
+		{
+			const size_t window = window_in_channel(
+				&table, leap.window_at(table, turn * SWEEP_THREADS + threadIdx.x), channel);
+
+			new_changes[turn] = {table.rises[window + 1], table.swings[window + 1]};
+			new_weights[turn] = table.weights[window];
+		}
+		__syncthreads();
+		UNROLL
+		for (uint32_t turn = 0; turn < THREAD_PLACES; turn++)
+		{
+			changes[turn * SWEEP_THREADS + threadIdx.x] = new_changes[turn];
+			weights[turn * SWEEP_THREADS + threadIdx.x] = new_weights[turn];
+		}
+		__syncthreads();
+	}
+};
+
+// Adds one channel of a leap, and leaves its sums at the next. All the block's threads take part.
+template <bool IS_NORMALIZED>
+INLINE void
+add_channel(const WindowTable &table, uint32_t channel, Corner leap, const ChannelSums &own,
+            Totals &totals)
+{
+	__shared__ LeapTerms terms;
+	const uint32_t row = window_in_channel(&table, leap.row, channel);
+	const uint32_t column =
+		window_in_channel(&table, leap.window_at(table, leap.own_place()), channel);
+	const double leap_error = TOTAL_ROWS * table.noises[row] * table.noises[column];
+	const double peak_weight = table.peak_weights[row] * table.peak_weights[column];
+	RunningSum running[TOTAL_DIAGONALS];
+
+	UNROLL
+	for (uint32_t at = 0; at < TOTAL_DIAGONALS; at++)
+		running[at] = StoredSum{own.of(channel, at)};
+	terms.load(table, channel, leap);
+	for_each_pair(
+		[&](uint32_t step, uint32_t at)
+		{
+			const uint32_t place = leap.own_place() + step + at;
+			double &total = totals.likenesses[step][at];
+
+			total = fma(running[at].likeness * terms.weights[step], terms.weights[place], total);
+			running[at] =
+				take_step<IS_NORMALIZED>(running[at], terms.changes[step], terms.changes[place]);
+		});
+
+	UNROLL
+	for (uint32_t at = 0; at < TOTAL_DIAGONALS; at++)
+	{
+		running[at].error += leap_error;
+		totals.errors[at] = fma(running[at].error, peak_weight, totals.errors[at]);
+		own.of(channel, at) = {running[at]};
+	}
+}
+
+// `reaching` has a bit for each pair of the leap. Returns the direct terms that it added up.
+INLINE uint32_t
+meet_reaching(const WindowTable &table, uint32_t row, uint32_t column, uint32_t end_row,
+              const Totals &totals, uint64_t reaching)
+{
+	// An index that the compiler does not know puts an array in memory, so this is a copy.
+	RunningSum kept[TOTAL_PAIRS];
+	uint32_t direct_terms = 0;
+
+	for_each_pair(
+		[&](uint32_t step, uint32_t at) {
+			kept[step * TOTAL_DIAGONALS + at] = {totals.likenesses[step][at], totals.errors[at]};
+		});
+	for (; reaching != 0; reaching &= reaching - 1)
+	{
+		const uint32_t pair = lowest_bit(reaching);
+		const uint32_t step = pair / TOTAL_DIAGONALS;
+
+		if (row + step < end_row &&
+		    meet_windows(&table, true, row + step, column + step + pair % TOTAL_DIAGONALS,
+		                 &kept[pair]))
+			direct_terms += table.length * table.channels;
+	}
+	return direct_terms;
 }
 
 // The rows from `first` on, within one chunk. Returns the direct terms that it added up.
@@ -105,41 +201,57 @@ template <bool IS_NORMALIZED>
 INLINE uint32_t
 sweep_channel_chunk(const WindowTable &table, const Swath &swath, uint32_t first, ChannelSums &own)
 {
-	__shared__ double row_goals[CHUNK_WINDOWS];
-	__shared__ double column_goals[CHUNK_WINDOWS + SWEEP_THREADS];
-	const uint32_t first_column = first + swath.first_diagonal;
-	const uint32_t column = first_column + threadIdx.x;
-	const uint32_t rows = min_u32(min_u32(CHUNK_WINDOWS, swath.end_row - first),
-	                              table.count - min_u32(column, table.count));
+	__shared__ double biases[BLOCK_PLACES];
+	__shared__ double goals[BLOCK_PLACES];
+	const Corner chunk = {first, first + swath.first_diagonal, CHANNEL_ROWS};
 	uint32_t direct_terms = 0;
 
-	row_goals[threadIdx.x] = goal_for(&table, min_u32(first + threadIdx.x, table.count), column);
-	for (uint32_t at = threadIdx.x; at < CHUNK_WINDOWS + SWEEP_THREADS; at += SWEEP_THREADS)
-		column_goals[at] = goal_for(&table, min_u32(first_column + at, table.count), first);
+	for (uint32_t place = threadIdx.x; place < BLOCK_PLACES; place += SWEEP_THREADS)
+	{
+		const uint32_t window = chunk.window_at(table, place);
+
+		biases[place] = table.biases[window];
+		goals[place] =
+			goal_for(&table, window, place < CHANNEL_ROWS ? chunk.column + place : first);
+	}
 	__syncthreads();
 
 	NO_UNROLL
-	for (uint32_t leap = 0; leap < rows; leap += TOTAL_ROWS)
+	for (uint32_t leap = 0; leap < min_u32(CHANNEL_ROWS, swath.end_row - first); leap += TOTAL_ROWS)
 	{
-		const Totals totals = total_leap<IS_NORMALIZED>(table, first + leap, column + leap, own);
-		uint32_t reaching = 0;
+		const uint32_t row = first + leap;
+		const uint32_t place = chunk.own_place() + leap;
+		const uint32_t column = chunk.window_at(table, place);
+		Totals totals = {};
+		uint64_t reaching = 0;
 
-		UNROLL
-		for (uint32_t step = 0; step < TOTAL_ROWS; step++)
-			if (leap + step < rows &&
-			    totals.likenesses[step] + totals.error >=
-			        fmin(row_goals[leap + step], column_goals[leap + step + threadIdx.x]))
-				reaching |= 1 << step;
-		for (; reaching != 0; reaching &= reaching - 1)
-		{
-			const uint32_t step = lowest_bit(reaching);
-			RunningSum total = totals.at(step);
+		if (!own.are_started)
+			start_channels<IS_NORMALIZED>(table, row, column, own);
+		for_each_pair(
+			[&](uint32_t step, uint32_t at)
+			{ totals.likenesses[step][at] = biases[leap + step] + biases[place + step + at]; });
 
-			if (meet_windows(&table, true, first + leap + step, column + leap + step, &total))
+		NO_UNROLL
+		for (uint32_t channel = 0; channel < table.channels; channel++)
+			add_channel<IS_NORMALIZED>(table, channel, {row, chunk.column + leap, TOTAL_ROWS}, own,
+			                           totals);
+
+		for_each_pair(
+			[&](uint32_t step, uint32_t at)
 			{
-				direct_terms += table.length * table.channels;
-				own.are_started = false;
-			}
+				const double most = totals.likenesses[step][at] + totals.errors[at];
+				const double column_goal = goals[place + step + at];
+
+				if (most >= goals[leap + step] || most >= column_goal)
+					reaching |= uint64_t{1} << (step * TOTAL_DIAGONALS + at);
+			});
+		if (reaching != 0)
+		{
+			const uint32_t terms =
+				meet_reaching(table, row, column, swath.end_row, totals, reaching);
+
+			direct_terms += terms;
+			own.are_started = terms == 0;
 		}
 	}
 	return direct_terms;
@@ -150,12 +262,12 @@ template <bool IS_NORMALIZED>
 __global__ void
 __launch_bounds__(SWEEP_THREADS)
 	channel_sweep_kernel(WindowTable table, Swath whole, uint32_t pieces, uint32_t block_rows,
-                         RunningSum *sums, uint32_t *end_row)
+                         StoredSum *sums, uint32_t *end_row)
 {
-	sums += size_t{blockIdx.x} * table.channels * SWEEP_THREADS + threadIdx.x;
+	sums += size_t{blockIdx.x} * table.channels * CHANNEL_DIAGONALS + threadIdx.x;
 	for (uint32_t piece = blockIdx.x; piece < pieces; piece += gridDim.x)
 	{
-		const Swath swath = block_swath(&table, whole, piece, block_rows, SWEEP_THREADS);
+		const Swath swath = block_swath(&table, whole, piece, block_rows, CHANNEL_DIAGONALS);
 		ChannelSums own = {sums, false};
 		uint32_t direct_terms = 0;
 
@@ -163,7 +275,7 @@ __launch_bounds__(SWEEP_THREADS)
 			continue;
 		for (uint32_t first = swath.first_row;
 		     first < swath.end_row && !stops_early(direct_terms, first, end_row);
-		     first += CHUNK_WINDOWS)
+		     first += CHANNEL_ROWS)
 			direct_terms += sweep_channel_chunk<IS_NORMALIZED>(table, swath, first, own);
 	}
 }

@@ -152,19 +152,18 @@ load_terms(const WindowTable &table, SweepTerms &terms, const Swath &swath, uint
 	__syncthreads();
 }
 
-template <bool IS_NORMALIZED>
+template <bool IS_NORMALIZED, uint32_t DIAGONALS>
 INLINE void
-start_diagonals(const WindowTable &table, uint32_t row, uint32_t column, RunningSum *running)
+start_diagonals(const WindowTable &table, uint32_t row, uint32_t column,
+                RunningSum (&running)[DIAGONALS])
 {
 	const double mean = table.means[row];
-	double means[THREAD_DIAGONALS];
-	double others[THREAD_DIAGONALS];
-	double sums[THREAD_DIAGONALS] = {};
+	double means[DIAGONALS];
+	double others[DIAGONALS];
+	double sums[DIAGONALS] = {};
 
-	// The diagonals that begin past the last window meet none.
-	column = min_u32(column, table.count);
 	UNROLL
-	for (uint32_t at = 0; at < THREAD_DIAGONALS; at++)
+	for (uint32_t at = 0; at < DIAGONALS; at++)
 	{
 		means[at] = table.means[column + at];
 		others[at] = table.values[column + at];
@@ -174,18 +173,17 @@ start_diagonals(const WindowTable &table, uint32_t row, uint32_t column, Running
 		const double value = table.values[row + position] - mean;
 
 		UNROLL
-		for (uint32_t at = 0; at < THREAD_DIAGONALS; at++)
+		for (uint32_t at = 0; at < DIAGONALS; at++)
 		{
 			const double other = others[at] - (IS_NORMALIZED ? means[at] : value);
 
 			sums[at] = fma(IS_NORMALIZED ? value : other, other, sums[at]);
-			others[at] = at + 1 < THREAD_DIAGONALS
-			                 ? others[at + 1]
-			                 : table.values[column + position + THREAD_DIAGONALS];
+			others[at] =
+				at + 1 < DIAGONALS ? others[at + 1] : table.values[column + position + DIAGONALS];
 		}
 	}
 	UNROLL
-	for (uint32_t at = 0; at < THREAD_DIAGONALS; at++)
+	for (uint32_t at = 0; at < DIAGONALS; at++)
 		running[at] = start_running(&table, row, column + at, sums[at]);
 }
 
@@ -415,7 +413,10 @@ __launch_bounds__(SWEEP_THREADS)
 
 	if (!has_rows_to_sweep(swath, end_row))
 		return;
-	start_diagonals<IS_NORMALIZED>(*table, swath.first_row, swath.first_row + diagonal, running);
+
+	// The diagonals that begin past the last window meet none.
+	start_diagonals<IS_NORMALIZED>(*table, swath.first_row,
+	                               min_u32(swath.first_row + diagonal, table->count), running);
 	for (uint32_t chunk = 0; swath.first_row + chunk * CHUNK_WINDOWS < swath.end_row; chunk++)
 	{
 		if (stops_early(direct_terms, swath.first_row + chunk * CHUNK_WINDOWS, end_row))

@@ -23,6 +23,7 @@ class GpuProfiler : public Profiler
 		host_table = given;
 		table = *given;
 		table.kinds = nullptr;
+		swath_rows = MAX_SWATH_ROWS / table.channels;
 		move_to_gpu(table.size, table.first_later, table.next_candidate, table.nearest);
 		move_to_gpu(planes_size(), table.values, table.means, table.weights, table.rises,
 		            table.swings, table.noises);
@@ -30,7 +31,7 @@ class GpuProfiler : public Profiler
 		{
 			move_to_gpu(planes_size(), table.peak_weights);
 			move_to_gpu(table.size, table.biases);
-			channel_sums.reserve(size_t{channel_blocks()} * SWEEP_THREADS * table.channels);
+			channel_sums.reserve(size_t{channel_blocks()} * CHANNEL_DIAGONALS * table.channels);
 		}
 		if (table.radius > 0)
 			move_warped_terms();
@@ -46,7 +47,6 @@ class GpuProfiler : public Profiler
 		}
 		breadth = min_u32(chip.processors * BLOCK_DIAGONALS, pair_blocks * PAIR_THREADS);
 		most_cells = chip.processors * PROCESSOR_LAUNCH_CELLS;
-		swath_rows = MAX_SWATH_ROWS / table.channels;
 		queue.wait();
 	}
 
@@ -63,7 +63,7 @@ class GpuProfiler : public Profiler
 	{
 		const uint32_t block_rows = max_u32(SWATH_LENGTHS * table.length, BLOCK_ROWS);
 		const uint32_t pieces = divide_up(swath.end_diagonal - swath.first_diagonal,
-		                                  has_channels() ? SWEEP_THREADS : BLOCK_DIAGONALS) *
+		                                  has_channels() ? CHANNEL_DIAGONALS : BLOCK_DIAGONALS) *
 		                        divide_up(swath.end_row - swath.first_row, block_rows);
 
 		if (has_channels())
@@ -146,7 +146,7 @@ class GpuProfiler : public Profiler
 
 	// A processor's blocks in a sweep of channels. Their running sums take memory, so many channels
 	// get fewer.
-	static constexpr uint32_t PROCESSOR_CHANNEL_BLOCKS = 8;
+	static constexpr uint32_t PROCESSOR_CHANNEL_BLOCKS = 12;
 	static constexpr uint32_t CHANNEL_SUM_BLOCKS = 256;
 
 	// About a tenth of a second's work on an H100.
@@ -167,7 +167,7 @@ class GpuProfiler : public Profiler
 	std::list<Buffer<char, Place::GPU>> arrays;
 	Buffer<WindowTable, Place::GPU> gpu_table;
 	Table<uint32_t> tally;
-	Buffer<RunningSum, Place::GPU> channel_sums;
+	Buffer<StoredSum, Place::GPU> channel_sums;
 	Buffer<Tile, Place::GPU> tiles;
 	Buffer<float, Place::GPU> wide_bands;
 	Buffer<WindowPair, Place::GPU> pairs;
@@ -183,10 +183,13 @@ class GpuProfiler : public Profiler
 		return size_t{table.size} * table.channels;
 	}
 
+	// A small table gets no more than it has pieces in a swath.
 	uint32_t channel_blocks() const
 	{
-		return chip.processors *
-		       std::clamp(CHANNEL_SUM_BLOCKS / table.channels, 1U, PROCESSOR_CHANNEL_BLOCKS);
+		return min_u32(
+			chip.processors *
+				std::clamp(CHANNEL_SUM_BLOCKS / table.channels, 1U, PROCESSOR_CHANNEL_BLOCKS),
+			divide_up(table.count, CHANNEL_DIAGONALS) * divide_up(swath_rows, BLOCK_ROWS));
 	}
 
 	// A number that the next kernel changes.
