@@ -29,12 +29,15 @@ once = $(eval $(1) := $(strip $(2)))$($(1))
 CUDA_TARGETS ?= $(call once,CUDA_TARGETS,$(or $(call recalled,cuda,2),$(KNOWN_CUDA_TARGETS),$(USUAL_CUDA_TARGETS)))
 HIP_TARGETS ?= $(call once,HIP_TARGETS,$(or $(call recalled,hip,2),$(strip $(KNOWN_HIP_TARGETS)),$(USUAL_HIP_TARGETS)))
 
-# Rewritten when it differs, so that another compiler or other targets build the library again.
+# Rewritten when it differs, so that another compiler or other targets build the library again. So does
+# naming a target that the last build left out.
+build/hip_configuration: IS_STALE = $(and $(NAMED_HIP_TARGETS),$(FAILED_HIP_TARGETS))
 build/cuda_configuration: LINES = '$(or $(NVCC),$(error NVCC is empty))' '$(CUDA_TARGETS)'
 build/hip_configuration: LINES = '$(or $(HIPCC),$(error HIPCC is empty))' '$(HIP_TARGETS)'
 build/cuda_configuration build/hip_configuration: FORCE
 	@mkdir -p $(@D)
 	@printf '%s\n' $(LINES) | cmp -s - $@ || printf '%s\n' $(LINES) >$@
+	@$(if $(IS_STALE),touch $@)
 
 build/gpusdtw_cuda.so: $(GPU_SOURCES) build/cuda_configuration
 	@rm -f $@
@@ -61,4 +64,4 @@ all: $(GPU_LIBRARIES)
 	@$(if $(call is_built,cuda),,echo "gpusdtw: no NVIDIA library, because $(WHY_NO_CUDA)")
 	@$(if $(call is_built,hip),,echo "gpusdtw: no AMD library, because $(WHY_NO_HIP)")
 	@$(if $(and $(call is_built,hip),$(FAILED_HIP_TARGETS)),echo \
-		"gpusdtw: no AMD code for $(FAILED_HIP_TARGETS) in that library; $(HIPCC) failed")
+		"gpusdtw: $(HIPCC) failed for $(FAILED_HIP_TARGETS). Name the targets in HIP_TARGETS to try again")

@@ -136,12 +136,17 @@ def test_an_amd_target_that_fails_is_left_out_unless_it_was_named(tmp_path, brok
     assert result.returncode == 0
     assert "unsupported host compiler" in result.stderr
     assert f"; for AMD {sound}\n" in result.stdout
-    assert f"no AMD code for {broken} " in result.stdout
+    assert f"failed for {broken}. " in result.stdout
     library = checkout.install()["gpusdtw_hip.so"]
     assert f"--offload-arch={sound} --cuda-device-only" in library
     assert f"-DBUILT_HIP_TARGETS={sound} " in library
     assert broken not in library
     assert checkout.compilations() == 1
+
+    both = f"HIP_TARGETS={checkout.vendor.usual}"
+    assert checkout.make(both).returncode != 0
+    checkout.break_compiler("no target")
+    assert f"; for AMD {checkout.vendor.usual}\n" in checkout.make(both).stdout
 
 
 def test_a_library_that_was_asked_for_must_be_built(checkout, vendor):
