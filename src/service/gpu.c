@@ -32,8 +32,8 @@
 
 /* Old versions of it abort at the first call, unless every card's kernels have been built. */
 #define HIP_CRASH                                                                                  \
-	"AMD's runtime crashed as it started; put the target of every card that rocminfo lists in "    \
-	"HIP_TARGETS, and build again"
+	"AMD's runtime crashed or hung as it started; put the target of every card that rocminfo "     \
+	"lists in HIP_TARGETS, and build again"
 
 typedef struct Candidate
 {

@@ -6,6 +6,9 @@
 
 #define TRY_LIBRARY_OPTION "--try"
 
+/* A runtime that takes longer to list its cards in a trial counts as having crashed. */
+#define LISTING_SECONDS 30
+
 /* In place of the name of the card that is wanted. */
 #define ANY_CARD ""
 #define NO_CARD NULL

@@ -87,7 +87,12 @@ main(int argc, char **argv)
 	if (argc < 3)
 		errx(EXIT_FAILURE, "PostgreSQL starts this program by itself");
 	if (strcmp(argv[1], TRY_LIBRARY_OPTION) == 0)
+	{
+		/* Opening a card has no limit, because its driver may have to compile the kernels. */
+		if (argv[3] == NO_CARD)
+			alarm(LISTING_SECONDS);
 		_exit(library_load(argv[2], argv[3]).library != NULL ? EXIT_SUCCESS : EXIT_FAILURE);
+	}
 	if (strcmp(argv[1], service_socket_path) != 0 || argc != 4)
 		errx(EXIT_SUCCESS, "another build of gpusdtw has been installed; new sessions will use it");
 	if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != strtol(argv[2], NULL, 10))

@@ -10,6 +10,7 @@
 #include <malloc.h>
 #include <string>
 #include <sys/mman.h>
+#include <unistd.h>
 
 namespace
 {
@@ -167,13 +168,16 @@ hipGetErrorString(hipError_t error)
 	return error == hipErrorOutOfMemory ? "out of memory" : "injected failure";
 }
 
-// A card with the target "aborts" stands for one without kernels under ROCm 5.2.
+// A card with the target "aborts" stands for one without kernels under ROCm 5.2. One that "hangs"
+// stands for a driver that never answers.
 hipError_t
 hipGetDeviceCount(int *count)
 {
 	for (const Card &card : machine().cards)
 		if (strcmp(card.target, "aborts") == 0)
 			abort();
+		else if (strcmp(card.target, "hangs") == 0)
+			pause();
 	*count = static_cast<int>(machine().cards.size());
 	return planned_failure();
 }

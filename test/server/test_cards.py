@@ -230,9 +230,10 @@ def test_a_search_that_is_running_when_the_name_changes(machine, device):
         wait_until(lambda: db.execute(IN_USE).fetchall() == [(FIRST_TWIN,)])
 
 
-def test_the_name_holds_from_the_start_and_a_runtime_that_aborts_spares_the_service(machine):
+@pytest.mark.parametrize("fault", ["aborts", pytest.param("hangs", marks=pytest.mark.long)])
+def test_the_name_holds_from_the_start_and_a_broken_runtime_spares_the_service(machine, fault):
     choose(machine, SECOND_TWIN)
-    describe_cards(machine, hip="0000:c1:00.0 aborts Integrated")
+    describe_cards(machine, hip=f"0000:c1:00.0 {fault} Integrated")
     try:
         machine.control("restart")
         with machine.connect() as db:
