@@ -6,9 +6,13 @@
 #include <cmath>
 #include <vector>
 
+#include "engine/search/policy.h"
 #include "norm/normalizer.h"
 #include "search/sdtw_kernels.h"
 #include "search/stream_walker.h"
+
+// A sparse plan has no checkpoints, so its query must take one pass, even with two paths to a cell.
+static_assert(MAX_THREADS * SCORE_ROWS / 2 >= MAX_PRUNED_POINTS);
 
 class SubsequenceSearcher
 {

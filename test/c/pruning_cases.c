@@ -128,7 +128,7 @@ test_displaced_matches(void)
 static void
 test_long_queries(void)
 {
-	static const uint32_t lengths[] = {1023, 1024, 1041, 2100};
+	static const uint32_t lengths[] = {1023, 1024, 1041, 2100, 4095, 4096};
 
 	for (uint32_t number = 0; number < sizeof(lengths) / sizeof(*lengths); number++)
 	{
