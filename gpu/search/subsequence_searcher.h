@@ -6,7 +6,6 @@
 #include <cmath>
 #include <vector>
 
-#include "engine/search/policy.h"
 #include "norm/normalizer.h"
 #include "search/sdtw_kernels.h"
 #include "search/stream_walker.h"

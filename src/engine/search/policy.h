@@ -15,9 +15,6 @@
 
 /* Deciding whether to prune (prune.c) */
 
-/* A longer query would need checkpoints between the passes of a GPU. */
-#define MAX_PRUNED_POINTS 4096
-
 /* A trial walks one stretch in so many, and only the first strips of a long query. */
 #define TRIAL_PERIOD 128
 #define LEAST_TRIAL_STRETCHES 8

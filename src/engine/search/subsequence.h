@@ -11,6 +11,9 @@
 #include "engine/search/run.h"
 #include "engine/search/walk.h"
 
+/* Of a sparse plan. A longer query would need checkpoints between the passes of a GPU. */
+#define MAX_PRUNED_POINTS 4096
+
 typedef enum SweepKind
 {
 	SWEEP_FRESH,    /* as if a gap came just before the first segment */
